@@ -1,0 +1,52 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cerrno>
+#include <cstring>
+#include <string>
+#include <utility>
+#include <variant>
+
+namespace supd {
+
+// What was tried, on what, and why it failed. Whoever decides what happens next reports it, once.
+struct Error {
+    std::string message;
+    int code = 0;  // errno, where a system call was the cause
+
+    // The machine is short of something that may come back, so the same call is worth another try.
+    bool is_shortage() const { return code == EAGAIN || code == ENOMEM || code == EMFILE || code == ENFILE; }
+};
+
+template <typename... Args>
+Error failure(fmt::format_string<Args...> format, Args&&... args) {
+    return {fmt::format(format, std::forward<Args>(args)...)};
+}
+
+template <typename... Args>
+Error errno_error(fmt::format_string<Args...> format, Args&&... args) {
+    const int code = errno;
+    return {fmt::format(format, std::forward<Args>(args)...) + ": " + std::strerror(code), code};
+}
+
+// A value, or the Error that took its place. `Result<>` carries no value, and `return {};` is its success.
+template <typename T = std::monostate>
+class [[nodiscard]] Result {
+public:
+    Result() = default;
+    Result(T value) : held_(std::in_place_index<0>, std::move(value)) {}
+    Result(Error error) : held_(std::in_place_index<1>, std::move(error)) {}
+
+    explicit operator bool() const { return held_.index() == 0; }
+    T& operator*() { return std::get<0>(held_); }
+    const T& operator*() const { return std::get<0>(held_); }
+    T* operator->() { return &**this; }
+    const T* operator->() const { return &**this; }
+    const Error& error() const { return std::get<1>(held_); }
+
+private:
+    std::variant<T, Error> held_;
+};
+
+}  // namespace supd

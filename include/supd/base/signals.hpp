@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/base/result.hpp"
+
+namespace supd {
+
+// "TERM", "sigterm", "RTMIN+3" or "15".
+Result<int> parse_signal(std::string_view text);
+
+// Without "SIG".
+std::string signal_name(int signal);
+std::vector<std::string> signal_names();
+
+}  // namespace supd

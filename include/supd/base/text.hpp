@@ -1,0 +1,48 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace supd {
+
+std::string_view trim(std::string_view text);
+std::vector<std::string_view> split(std::string_view text, char separator);
+std::string join(const std::vector<std::string>& words, std::string_view separator);
+
+// "a", "a and b", "a, b and c"; past `most`, "a, b and 7 more".
+std::string list_in_words(const std::vector<std::string>& words, std::string_view conjunction = "and",
+                          size_t most = 8);
+
+// "1 restart", "2 restarts"
+std::string count_of(size_t count, std::string_view noun);
+
+// The form in which keywords are compared: trimmed, in lower case, with "_" for "-".
+std::string keyword_form(std::string_view text);
+
+// The candidate that `word` is most likely a slip for.
+std::optional<std::string> closest(std::string_view word, const std::vector<std::string>& candidates);
+
+// `; did you mean "x"?`, or nothing.
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
+
+// With control characters written as escapes, so that the text is one line and cannot drive a terminal.
+std::string printable(std::string_view text);
+
+// A JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
+std::string json_quote(std::string_view text);
+
+// One word for sh.
+std::string shell_quote(std::string_view text);
+
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text, int base = 10) {
+    Number number{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, base);
+    if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+    return number;
+}
+
+}  // namespace supd

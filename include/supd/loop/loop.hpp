@@ -1,0 +1,81 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "supd/base/result.hpp"
+#include "supd/base/time.hpp"
+
+struct uv_loop_s;
+
+// libuv handles that own themselves. Each stops when it is destroyed, which its own callback may do.
+namespace supd::loop {
+
+using Callback = std::function<void()>;
+
+inline Time now() { return std::chrono::steady_clock::now(); }
+
+class Loop {
+public:
+    static Result<std::unique_ptr<Loop>> create();
+    ~Loop();
+
+    void run();  // until `stop`
+    void stop();
+    uv_loop_s* raw() { return raw_.get(); }
+
+private:
+    Loop();
+    std::unique_ptr<uv_loop_s> raw_;
+};
+
+struct Handle;
+struct CloseHandle {
+    void operator()(Handle* handle) const;
+};
+using OwnedHandle = std::unique_ptr<Handle, CloseHandle>;
+
+// Fires once for each `start`, never early, and at least a millisecond later so that it cannot starve I/O.
+class Timer {
+public:
+    Timer(Loop& loop, Callback fire);
+
+    void start(Duration wait) { start_at(after(now(), wait)); }
+    void start_at(Time deadline);  // `never` stops it
+    void stop() { start_at(never); }
+    bool is_running() const;
+
+private:
+    OwnedHandle handle_;
+};
+
+// Runs once on the loop's next turn, however often it is scheduled before then.
+class Deferred {
+public:
+    Deferred(Loop& loop, Callback run);
+
+    void schedule();
+
+private:
+    OwnedHandle handle_;
+};
+
+enum Interest : unsigned { none = 0, readable = 1, writable = 2 };
+
+// Watches a descriptor, which it makes non-blocking and does not own: destroy the Watch first.
+// An error or a hang-up is reported as both readable and writable.
+class Watch {
+public:
+    using Ready = std::function<void(unsigned interest)>;
+
+    static Result<Watch> create(Loop& loop, int fd, unsigned interest, Ready ready);
+    Watch() = default;
+
+    explicit operator bool() const { return handle_ != nullptr; }
+    void want(unsigned interest);
+
+private:
+    OwnedHandle handle_;
+};
+
+}  // namespace supd::loop

@@ -1,0 +1,122 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "supd/base/time.hpp"
+#include "supd/spec/worker.hpp"
+
+// The immutable description of a tree.
+namespace supd::spec {
+
+enum class Restart : uint8_t { permanent, transient, temporary };
+enum class Strategy : uint8_t { one_for_one, one_for_all, rest_for_one, simple_one_for_one };
+enum class AutoShutdown : uint8_t { never, any_significant, all_significant };
+enum class LogFormat : uint8_t { text, json, raw };
+enum class LogOverflow : uint8_t { block, drop };
+enum class CgroupUse : uint8_t { automatic, off, required };
+
+std::string_view name_of(Restart restart);
+std::string_view name_of(Strategy strategy);
+std::string_view name_of(AutoShutdown rule);
+std::string_view name_of(LogFormat format);
+
+struct Shutdown {
+    Duration timeout = 5s;
+    bool brutal_kill = false;
+
+    bool operator==(const Shutdown&) const = default;
+};
+
+// `backoff = false` is two zeros.
+struct Backoff {
+    Duration min = 100ms;
+    Duration max = 30s;
+
+    bool operator==(const Backoff&) const = default;
+};
+
+struct Child;
+using ChildPtr = std::shared_ptr<const Child>;
+
+struct Supervisor {
+    std::vector<ChildPtr> children;  // a pool has one, its template
+    Strategy strategy = Strategy::one_for_one;
+    std::optional<uint32_t> intensity;  // see `intensity_of` for the default
+    Duration period = 10s;
+    Backoff backoff;
+    bool parallel = false;
+    AutoShutdown auto_shutdown = AutoShutdown::never;
+    uint32_t instances = 0;
+
+    bool is_pool() const { return strategy == Strategy::simple_one_for_one; }
+    bool is_side_by_side() const { return parallel || is_pool(); }
+};
+
+// Has either a `worker` or a `supervisor`. Root's `shutdown` is `[daemon] shutdown_timeout`.
+struct Child {
+    std::string name;
+    Restart restart = Restart::permanent;
+    bool significant = false;
+    bool optional = false;
+    bool autostart = true;
+    Shutdown shutdown;
+    Command command;
+    std::shared_ptr<const Worker> worker;  // large, so shared among workers that differ only above
+    std::shared_ptr<const Supervisor> supervisor;
+
+    bool is_pool() const { return supervisor && supervisor->is_pool(); }
+    bool is_supervisor_process() const { return worker && !worker->surroundings.tree_file.empty(); }
+};
+
+struct Daemon {
+    std::string state_dir;  // empty for the runtime folder
+    Duration shutdown_timeout = forever;
+    LogFormat log_format = LogFormat::text;
+    LogOverflow log_overflow = LogOverflow::block;
+    CgroupUse cgroup = CgroupUse::automatic;
+
+    bool operator==(const Daemon&) const = default;
+};
+
+struct Tree {
+    ChildPtr root;
+    ChildPtr defaults;  // a nameless worker made of the main file's [defaults], for children added by hand
+    Daemon daemon;
+};
+
+// A root with no children.
+Tree empty_tree();
+
+// Why this cannot be the name of a child or the ID of an instance.
+std::optional<std::string> name_problem(std::string_view name);
+
+// How many restarts a supervisor allows within its period, given how many instances it has now.
+uint32_t intensity_of(const Supervisor& supervisor, size_t instances);
+
+// The wait before a restart that follows `streak` others with no calm in between.
+Duration backoff_delay(const Backoff& backoff, uint32_t streak);
+
+// How many workers and supervisors start with this child, itself included. Stops counting past any bound.
+size_t size_of(const Child& child);
+
+// How long stopping this child can take, if every worker uses all of its `shutdown`.
+Duration longest_stop(const Child& child);
+
+// Whether a process started as `before` is just what `after` would start.
+bool same_process(const Child& before, const Child& after);
+
+// Whether all else is the same too, leaving aside a supervisor's children.
+bool same_policy(const Child& before, const Child& after);
+
+// Calls `visit(child)` for `top` and all below it, in start order.
+template <typename Visit>
+void walk(const Child& top, const Visit& visit) {
+    visit(top);
+    if (!top.supervisor) return;
+    for (const ChildPtr& child : top.supervisor->children) walk(*child, visit);
+}
+
+}  // namespace supd::spec

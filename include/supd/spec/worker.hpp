@@ -1,0 +1,143 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <limits>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/base/time.hpp"
+
+// How a worker is run. Paths are absolute, and `${env:...}` has been replaced.
+namespace supd::spec {
+
+// Stands for `${instance:id}` in any text below. NUL is free for this, as no argument or path can hold one.
+inline constexpr char instance_mark = '\0';
+std::string for_instance(std::string_view text, std::string_view id);
+
+// The count that "infinity" gives.
+inline constexpr uint32_t unlimited = std::numeric_limits<uint32_t>::max();
+
+struct Command {
+    std::vector<std::string> argv;
+    // argv is {"/bin/sh", "-c", SCRIPT, "sh", VALUE...}, and SCRIPT shifts the VALUEs away before it begins.
+    bool through_shell = false;
+
+    bool operator==(const Command&) const = default;
+};
+
+// What to execute for one instance, with `spawn`'s arguments appended as literal text.
+std::vector<std::string> arguments_of(const Command& command, std::string_view id,
+                                      const std::vector<std::string>& appended = {});
+
+struct Probe {
+    enum class Kind : uint8_t { tcp, unix_socket, http, command };
+    Kind kind = Kind::tcp;
+    std::string target;  // "host:port", a path, or a URL
+    Command command;
+
+    bool operator==(const Probe&) const = default;
+};
+
+struct Ready {
+    enum class Kind : uint8_t { exec, notify, exit, fd, log, probe };
+    Kind kind = Kind::exec;
+    int fd = -1;
+    std::string log_text;
+    Probe probe;
+
+    bool operator==(const Ready&) const = default;
+};
+
+struct Health {
+    Probe probe;
+    Duration interval = 10s;
+    Duration timeout = 3s;
+    uint32_t failures = 3;
+
+    bool operator==(const Health&) const = default;
+};
+
+struct Output {
+    enum class Kind : uint8_t { capture, inherit, null, file };
+    Kind kind = Kind::capture;
+    std::string path;
+    uint64_t max_size = 10'000'000;
+    uint32_t keep = 5;
+
+    bool operator==(const Output&) const = default;
+};
+
+struct Listen {
+    enum class Kind : uint8_t { tcp, udp, unix_socket };
+    Kind kind = Kind::tcp;
+    std::string address;  // "host:port", where host is an IP address, "localhost", "*" or empty; or a path
+
+    bool operator==(const Listen&) const = default;
+};
+
+struct Limit {
+    std::string name;  // as in the tree file
+    int resource = 0;  // RLIMIT_*
+    uint64_t soft = 0;
+    uint64_t hard = 0;
+
+    bool operator==(const Limit&) const = default;
+};
+
+struct OnDown {
+    int signal = 0;
+    Command command;
+
+    bool operator==(const OnDown&) const = default;
+};
+
+// What a process is given when it starts, so that a change takes a restart.
+struct Surroundings {
+    std::map<std::string, std::string> env;
+    std::string env_file;
+    std::string directory;
+    bool inherit_env = true;
+    bool stdin_open = false;
+    std::string user;  // "name", "uid", or either with ":group"
+    std::optional<uint32_t> umask;
+    std::optional<int> nice;
+    std::vector<Limit> limits;
+    Output output;
+    std::optional<Output> error_output;  // without one, stderr goes with stdout
+    Duration watchdog = forever;
+    std::vector<Listen> listen;
+    std::optional<uint32_t> listen_mode;
+    std::string listen_owner;
+    uint32_t fd_store = 0;
+    bool scratch_state = false;
+    // Set for a supervisor that is a supd process. It is run as a worker that has no command.
+    std::string tree_file;
+
+    bool operator==(const Surroundings&) const = default;
+};
+
+struct Worker {
+    Surroundings surroundings;
+
+    // How supd treats the process, which can change while it runs.
+    std::vector<int> success{0};
+    int stop_signal = SIGTERM;
+    Command stop_command;
+    Ready ready;
+    Duration start_timeout = 60s;
+    uint32_t start_retries = 0;
+    std::optional<Health> health;
+    std::vector<std::string> links;
+    bool trap_exit = false;
+    std::vector<std::string> monitors;
+    OnDown on_down;
+
+    bool receives_messages() const { return trap_exit || !monitors.empty(); }
+    bool operator==(const Worker&) const = default;
+};
+
+}  // namespace supd::spec

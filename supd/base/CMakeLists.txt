@@ -1,0 +1,1 @@
+supd_module(base lib_fmt PRIVATE lib_json)

@@ -1,0 +1,1 @@
+supd_module(loop supd_base PRIVATE lib_uv)

@@ -1,0 +1,1 @@
+supd_module(spec supd_base)

@@ -1,0 +1,101 @@
+#include "supd/spec/tree.hpp"
+
+#include <algorithm>
+#include <array>
+#include <tuple>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+
+namespace supd::spec {
+
+std::string_view name_of(Restart restart) {
+    return std::array{"permanent", "transient", "temporary"}.at(static_cast<size_t>(restart));
+}
+
+std::string_view name_of(Strategy strategy) {
+    constexpr std::array names{"one_for_one", "one_for_all", "rest_for_one", "simple_one_for_one"};
+    return names.at(static_cast<size_t>(strategy));
+}
+
+std::string_view name_of(AutoShutdown rule) {
+    return std::array{"never", "any_significant", "all_significant"}.at(static_cast<size_t>(rule));
+}
+
+std::string_view name_of(LogFormat format) {
+    return std::array{"text", "json", "raw"}.at(static_cast<size_t>(format));
+}
+
+Tree empty_tree() {
+    Child root{.name = "root", .shutdown = {forever}, .supervisor = std::make_shared<Supervisor>()};
+    return {.root = std::make_shared<Child>(std::move(root)),
+            .defaults = std::make_shared<Child>(Child{.worker = std::make_shared<Worker>()})};
+}
+
+std::optional<std::string> name_problem(std::string_view name) {
+    if (name.empty()) return "it is empty";
+    if (name.size() > bounds::name_bytes)
+        return fmt::format("it is longer than {} bytes", bounds::name_bytes);
+    if (name.find('@') != std::string_view::npos) return R"("@" is reserved for pool instances)";
+    if (name.find('/') != std::string_view::npos) return R"("/" is reserved for supervisor processes)";
+    if (printable(name) != name || name.find('\t') != std::string_view::npos)
+        return "it has a control character";
+    if (trim(name) != name) return "it begins or ends with a space";
+    if (name.front() == '-') return R"(it begins with "-", as an option does)";
+    if (name == "." || name == "..") return "it could not name a folder";
+    return std::nullopt;
+}
+
+uint32_t intensity_of(const Supervisor& supervisor, size_t instances) {
+    constexpr uint32_t usual = 5;
+    const size_t shares = supervisor.is_pool() ? std::max<size_t>(instances, 1) : 1;
+    return supervisor.intensity.value_or(usual * shares);
+}
+
+Duration backoff_delay(const Backoff& backoff, uint32_t streak) {
+    if (streak == 0 || backoff.min == Duration::zero()) return Duration::zero();
+    Duration delay = backoff.min;
+    for (; streak > 1 && delay < backoff.max; --streak) delay = sum(delay, delay);
+    return std::min(delay, backoff.max);
+}
+
+size_t size_of(const Child& child) {
+    if (!child.supervisor) return 1;
+    size_t below = 0;
+    for (const ChildPtr& each : child.supervisor->children) below += size_of(*each);
+    if (child.is_pool()) below *= child.supervisor->instances;
+    return std::min(below, bounds::children) + 1;
+}
+
+Duration longest_stop(const Child& child) {
+    if (child.shutdown.brutal_kill) return Duration::zero();
+    if (!child.supervisor) return child.shutdown.timeout;
+    Duration total = Duration::zero();
+    for (const ChildPtr& each : child.supervisor->children) {
+        const Duration own = longest_stop(*each);
+        total = child.supervisor->is_side_by_side() ? std::max(total, own) : sum(total, own);
+    }
+    return std::min(total, child.shutdown.timeout);
+}
+
+bool same_process(const Child& before, const Child& after) {
+    return before.worker && after.worker && before.command == after.command &&
+           before.worker->surroundings == after.worker->surroundings &&
+           before.worker->receives_messages() == after.worker->receives_messages();
+}
+
+bool same_policy(const Child& before, const Child& after) {
+    const auto as_child = [](const Child& c) {
+        return std::tie(c.restart, c.significant, c.optional, c.autostart, c.shutdown);
+    };
+    const auto as_supervisor = [](const Supervisor& s) {
+        return std::tie(s.strategy, s.intensity, s.period, s.backoff, s.parallel, s.auto_shutdown,
+                        s.instances);
+    };
+    if (as_child(before) != as_child(after)) return false;
+    if (before.worker && after.worker) return *before.worker == *after.worker;
+    return before.supervisor && after.supervisor &&
+           as_supervisor(*before.supervisor) == as_supervisor(*after.supervisor);
+}
+
+}  // namespace supd::spec

@@ -1,0 +1,24 @@
+#include "supd/spec/worker.hpp"
+
+namespace supd::spec {
+
+std::string for_instance(std::string_view text, std::string_view id) {
+    std::string filled;
+    for (size_t mark = 0; (mark = text.find(instance_mark)) != std::string_view::npos;) {
+        filled.append(text.substr(0, mark)).append(id);
+        text.remove_prefix(mark + 1);
+    }
+    return filled.append(text);
+}
+
+std::vector<std::string> arguments_of(const Command& command, std::string_view id,
+                                      const std::vector<std::string>& appended) {
+    std::vector<std::string> argv;
+    argv.reserve(command.argv.size() + appended.size());
+    for (const std::string& word : command.argv) argv.push_back(for_instance(word, id));
+    if (command.through_shell && !appended.empty()) argv.at(2) += R"( "$@")";
+    argv.insert(argv.end(), appended.begin(), appended.end());
+    return argv;
+}
+
+}  // namespace supd::spec

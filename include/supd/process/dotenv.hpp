@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/base/result.hpp"
+
+namespace supd::process {
+
+struct Variable {
+    std::string name;
+    std::string value;
+
+    bool operator==(const Variable&) const = default;
+};
+
+// Lines of `[export] NAME=value`, in order, repeats included. A value in quotes may span lines, and in
+// double quotes takes \n, \r, \t, \", \$ and \\. Nothing is expanded. An error begins with "FILE:LINE: "
+// and never shows a value, which may be a secret.
+Result<std::vector<Variable>> parse_dotenv(std::string_view text, std::string_view file);
+
+}  // namespace supd::process

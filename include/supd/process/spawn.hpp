@@ -1,0 +1,89 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/base/result.hpp"
+#include "supd/base/unique_fd.hpp"
+#include "supd/process/identity.hpp"
+#include "supd/process/limits.hpp"
+#include "supd/spec/worker.hpp"
+
+namespace supd::process {
+
+// Which of supd's own variables a child starts from.
+enum class Inherit : uint8_t {
+    nothing,
+    ordinary,  // all but NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and SUPD_*, which were addressed to supd
+    everything,
+};
+
+struct Descriptor {
+    int child = -1;
+    int ours = -1;  // not owned
+};
+
+struct Launch {
+    std::vector<std::string> argv;
+    std::string program;  // what to execute, if not argv[0]
+
+    Inherit inherit = Inherit::ordinary;
+    std::vector<std::string> env;                // "NAME=value", one for each name: see `set_env`
+    std::vector<std::string> own_pid_variables;  // names, such as LISTEN_PID, to set to the child's pid
+
+    std::string directory;
+    std::optional<Identity> identity;
+    std::optional<uint32_t> umask;
+    std::optional<int> nice;
+    std::vector<spec::Limit> limits;
+    std::vector<Descriptor> descriptors;  // any of 0, 1 and 2 that is left out is /dev/null
+    int parent_death_signal = SIGTERM;    // 0 for none
+
+    // For COMMAND, in place of a new session: a process group in ours, which takes over the terminal if
+    // we have it, and keeps every descriptor that supd inherited.
+    bool foreground = false;
+
+    // Families::spawn fills these in.
+    uint64_t mark = 0;
+    int cgroup_procs = -1;
+
+    void set_env(std::string_view name, std::string_view value);  // replaces an earlier value
+};
+
+// Starts processes at a cost that does not grow with supd's memory or descriptors. Use it from one thread,
+// which must live as long as the children: their parent-death signal follows the thread.
+class Spawner {
+public:
+    // `original` is what children get back, if supd has raised its own limit. Makes no system call.
+    explicit Spawner(std::optional<DescriptorLimit> original = std::nullopt) : original_(original) {}
+
+    // Takes a few low descriptors. The first `spawn` does so too, but after an upgrade they should be
+    // taken before anything else is opened.
+    void reserve_descriptors();
+
+    // Returns once the program has been executed. After a failure there is no child, not even to reap, and
+    // Error::code is the errno of the step that the message names.
+    Result<pid_t> spawn(const Launch& launch);
+
+    bool uses_fallback() const { return inherited_.has_value(); }
+
+private:
+    class Staging;
+
+    std::optional<DescriptorLimit> original_;
+    std::optional<uint64_t> ignored_signals_;
+    std::optional<std::vector<int>> inherited_;  // listed once close_range has been refused
+    UniqueFd null_;
+    std::vector<UniqueFd> low_descriptors_;
+    pid_t self_ = 0;
+};
+
+// Once a `foreground` child has ended, gives the terminal that it took back to supd's process group.
+void take_back_terminal(pid_t child);
+
+}  // namespace supd::process

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "supd/base/result.hpp"
+#include "supd/base/unique_fd.hpp"
+
+namespace supd::control {
+
+// A listening socket as plain data, to be carried across an exec.
+struct ListenerState {
+    int fd = -1;
+    std::string address;
+    uint64_t device = 0;  // with `inode`, tells its file from one that has taken the path since
+    uint64_t inode = 0;
+};
+
+// The listening socket. Its file is removed with it, unless that is no longer its own.
+class Listener {
+public:
+    // The error's code is EADDRINUSE if another process listens there, or is about to.
+    static Result<Listener> open(const std::string& address);
+
+    explicit Listener(ListenerState state);
+    Listener(Listener&&) = default;
+    ~Listener();
+
+    const ListenerState& state() const { return state_; }
+
+    // A socket file was there with nobody listening, so the last supd on it did not end in order.
+    bool replaced_stale_socket() const { return replaced_stale_socket_; }
+
+private:
+    UniqueFd fd_;
+    ListenerState state_;
+    bool replaced_stale_socket_ = false;
+};
+
+}  // namespace supd::control

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/control/listener.hpp"
+#include "supd/loop/loop.hpp"
+#include "supd/protocol/lines.hpp"
+#include "supd/protocol/request.hpp"
+
+namespace supd::control {
+
+// Never 0, and never used again.
+using ClientId = uint64_t;
+
+// `input` and `output` are bytes, and may be cut in the middle of a character.
+struct ClientState {
+    ClientId id = 0;
+    int fd = -1;
+    std::string input;    // read, and not yet handled
+    std::string output;   // not yet sent
+    bool busy = false;    // its request has no reply yet
+    uint64_t missed = 0;  // items left out that it has not been told of
+};
+
+// All that a server is, to be carried across an exec.
+struct Handover {
+    ListenerState listener;
+    std::vector<ClientState> clients;
+    ClientId last_id = 0;
+};
+
+// Called from the loop, never from inside a call to the server. They may call it, but not destroy it.
+struct Handlers {
+    // To be answered, now or later, by one `reply` or `fail`. The client's next request waits until then.
+    std::function<void(ClientId, protocol::Request)> request;
+    // The client has left before its reply.
+    std::function<void(ClientId)> gone;
+};
+
+class Connection;
+
+// Serves docs/protocol.md. No call blocks but `flush`, and one for a client that awaits no reply does
+// nothing.
+class Server {
+public:
+    static Result<std::unique_ptr<Server>> create(loop::Loop& loop, Listener listener, Handlers handlers);
+    // Takes the descriptors over, and makes them close-on-exec again.
+    static Result<std::unique_ptr<Server>> adopt(loop::Loop& loop, Handover handover, Handlers handlers);
+    ~Server();
+
+    // Sent whole, however large.
+    void reply(ClientId id, std::string_view json = "{}");
+    void fail(ClientId id, protocol::ErrorCode code, std::string_view message);
+    // Left out while the client has earlier lines to read.
+    void progress(ClientId id, std::string_view message);
+    // Left out, and counted in a `missed` line, while the client is too far behind.
+    void item(ClientId id, std::string_view json);
+    // An item of a history, which is bounded already: never left out.
+    void past_item(ClientId id, std::string_view json);
+
+    // Before exit: sends what is waiting, for `limit` at most.
+    void flush(Duration limit = 500ms);
+
+    // A copy, so the server can go on if the exec fails. The caller keeps the descriptors open across the
+    // exec, and makes no other call in between.
+    Handover hand_over() const;
+
+    const std::string& address() const { return listener_.state().address; }
+
+private:
+    Server(loop::Loop& loop, Listener listener, Handlers handlers);
+
+    void accept_client();
+    void admit(UniqueFd fd);
+    Result<> add(UniqueFd fd, ClientState state);
+    bool drop_longest_idle(Duration at_least);
+    void drop(ClientId id);
+
+    void collect_events();
+    void schedule(Connection& client);
+    void take_turns();
+    void serve(Connection& client);
+    void handle(Connection& client, std::string_view line);
+    Connection* awaiting(ClientId id);
+    void finish(ClientId id, std::string line);
+
+    // Destroyed after the listener, so a client that sees its connection close finds the socket free.
+    std::map<ClientId, std::unique_ptr<Connection>> clients_;
+    Listener listener_;
+    Handlers handlers_;
+    std::deque<ClientId> due_;
+    ClientId last_id_ = 0;
+    UniqueFd epoll_;
+    UniqueFd spare_;  // given up for a client when the process has no other descriptor left
+    loop::Watch arrivals_;
+    loop::Watch events_;
+    loop::Timer accept_again_;
+    loop::Deferred next_turn_;
+};
+
+}  // namespace supd::control

@@ -1,0 +1,1 @@
+supd_module(control supd_loop supd_protocol)

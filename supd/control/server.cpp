@@ -1,0 +1,254 @@
+#include "supd/control/server.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/epoll.h>
+
+#include <array>
+
+#include "connection.hpp"
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+#include "supd/protocol/socket.hpp"
+
+namespace supd::control {
+namespace {
+
+using protocol::ErrorCode;
+
+// However many clients have work, the tree's own events wait for no more than this many of them.
+constexpr size_t clients_per_turn = 16;
+
+// For a connection that is about to be closed, and has nothing else waiting to be sent.
+void refuse(int fd, ErrorCode code, std::string_view message) {
+    const std::string line = protocol::failure_line(code, message);
+    ::send(fd, line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+UniqueFd spare_copy_of(const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)}; }
+
+}  // namespace
+
+Server::Server(loop::Loop& loop, Listener listener, Handlers handlers)
+    : listener_(std::move(listener)),
+      handlers_(std::move(handlers)),
+      accept_again_(loop, [this] { arrivals_.want(loop::readable); }),
+      next_turn_(loop, [this] { take_turns(); }) {}
+
+Server::~Server() = default;
+
+Result<std::unique_ptr<Server>> Server::create(loop::Loop& loop, Listener listener, Handlers handlers) {
+    std::unique_ptr<Server> server{new Server{loop, std::move(listener), std::move(handlers)}};
+    Server* self = server.get();
+    // A set of its own, since libuv cannot tell a client that has left from one that has finished writing.
+    self->epoll_.reset(::epoll_create1(EPOLL_CLOEXEC));
+    if (!self->epoll_) return errno_error("cannot watch the clients of {}", printable(self->address()));
+    self->spare_ = spare_copy_of(self->epoll_);
+
+    auto events = loop::Watch::create(loop, self->epoll_.get(), loop::readable,
+                                      [self](unsigned) { self->collect_events(); });
+    if (!events) return events.error();
+    self->events_ = std::move(*events);
+    auto arrivals = loop::Watch::create(loop, self->listener_.state().fd, loop::readable,
+                                        [self](unsigned) { self->accept_client(); });
+    if (!arrivals) return arrivals.error();
+    self->arrivals_ = std::move(*arrivals);
+    return server;
+}
+
+Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, Handover handover, Handlers handlers) {
+    ::fcntl(handover.listener.fd, F_SETFD, FD_CLOEXEC);
+    auto server = create(loop, Listener{std::move(handover.listener)}, std::move(handlers));
+    if (!server) return server;
+    (*server)->last_id_ = handover.last_id;
+    for (ClientState& client : handover.clients) {
+        UniqueFd fd{client.fd};
+        ::fcntl(fd.get(), F_SETFD, FD_CLOEXEC);
+        if (const auto added = (*server)->add(std::move(fd), std::move(client)); !added) return added.error();
+    }
+    return server;
+}
+
+Handover Server::hand_over() const {
+    Handover handover{.listener = listener_.state(), .last_id = last_id_};
+    for (const auto& [id, client] : clients_) handover.clients.push_back(client->state());
+    return handover;
+}
+
+void Server::accept_client() {
+    UniqueFd fd{::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+    if (fd) return admit(std::move(fd));
+    if (errno == EAGAIN || errno == ECONNABORTED) return;
+    if ((errno == EMFILE || errno == ENFILE) && (spare_ || drop_longest_idle(1s))) {
+        spare_.reset();
+        fd.reset(::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        if (fd) return admit(std::move(fd));
+    }
+    // The client stays in the kernel's queue, where it would wake the loop without end.
+    arrivals_.want(loop::none);
+    accept_again_.start(100ms);
+}
+
+void Server::admit(UniqueFd fd) {
+    const auto peer = protocol::peer_of(fd.get());
+    if (!peer || (peer->uid != 0 && peer->uid != ::geteuid())) {
+        refuse(fd.get(), ErrorCode::denied,
+               fmt::format("only root and supd's own user (uid {}) may use this socket", ::geteuid()));
+    } else if (clients_.size() >= bounds::clients && !drop_longest_idle(0s)) {
+        refuse(fd.get(), ErrorCode::too_many_clients,
+               fmt::format("{} clients are waiting for replies already; try again later", bounds::clients));
+    } else if (add(std::move(fd), {.id = ++last_id_})) {
+        take_turns();  // its request has usually arrived by now
+    }
+}
+
+Result<> Server::add(UniqueFd fd, ClientState state) {
+    const ClientId id = state.id;
+    epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.u64 = id}};
+    if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &event) < 0)
+        return errno_error("cannot watch a client");
+    clients_[id] = std::make_unique<Connection>(std::move(fd), std::move(state));
+    schedule(*clients_[id]);
+    return {};
+}
+
+bool Server::drop_longest_idle(Duration at_least) {
+    const Connection* idlest = nullptr;
+    for (const auto& [id, client] : clients_) {
+        if (!client->busy && (idlest == nullptr || client->last_active < idlest->last_active))
+            idlest = client.get();
+    }
+    if (idlest == nullptr || loop::now() - idlest->last_active < at_least) return false;
+    if (idlest->unsent() == 0) {
+        refuse(idlest->fd(), ErrorCode::too_many_clients,
+               "this idle connection was closed to make room for another");
+    }
+    drop(idlest->id);
+    return true;
+}
+
+void Server::drop(ClientId id) {
+    const Connection& client = *clients_.at(id);
+    const bool unanswered = client.busy;
+    // Closing is not enough while a child that is being spawned holds a copy.
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, client.fd(), nullptr);
+    clients_.erase(id);
+    if (!spare_) spare_ = spare_copy_of(epoll_);
+    if (unanswered && handlers_.gone) handlers_.gone(id);
+}
+
+void Server::collect_events() {
+    std::array<epoll_event, clients_per_turn> events;
+    const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+    for (int i = 0; i < count; ++i) {
+        Connection& client = *clients_.at(ClientId{events[i].data.u64});
+        if ((events[i].events & (EPOLLHUP | EPOLLERR)) != 0) client.hung_up = true;
+        schedule(client);
+    }
+}
+
+void Server::schedule(Connection& client) {
+    if (std::exchange(client.due, true)) return;
+    due_.push_back(client.id);
+    next_turn_.schedule();
+}
+
+void Server::take_turns() {
+    for (size_t left = std::min(due_.size(), clients_per_turn); left > 0; --left) {
+        const auto found = clients_.find(due_.front());
+        due_.pop_front();
+        if (found == clients_.end()) continue;
+        found->second->due = false;
+        serve(*found->second);
+    }
+    if (!due_.empty()) next_turn_.schedule();
+}
+
+// Events are edge-triggered: a turn ends waiting for one, or for a reply, or else asks for another turn.
+void Server::serve(Connection& client) {
+    client.send();
+    if (client.busy && client.hung_up) return drop(client.id);
+    // A client that does not read its replies is not read either, which bounds what it can make supd hold.
+    if (client.busy || client.unsent() > 0) return;
+
+    std::string line;
+    switch (client.receive(line)) {
+    case Connection::Input::none: return;
+    case Connection::Input::partial: return schedule(client);
+    case Connection::Input::line: schedule(client); return handle(client, line);
+    case Connection::Input::too_large:
+        refuse(client.fd(), ErrorCode::too_large,
+               fmt::format("a request may have {} bytes at most", bounds::request_bytes));
+        return drop(client.id);
+    case Connection::Input::ended: return drop(client.id);
+    }
+}
+
+void Server::handle(Connection& client, std::string_view line) {
+    if (trim(line).empty()) return;
+    client.busy = true;
+    auto request = protocol::parse_request(line);
+    if (request) return handlers_.request(client.id, std::move(*request));
+    const bool other_version = request.error().code == EPROTONOSUPPORT;
+    fail(client.id, other_version ? ErrorCode::unsupported_version : ErrorCode::bad_request,
+         request.error().message);
+}
+
+Connection* Server::awaiting(ClientId id) {
+    const auto found = clients_.find(id);
+    return found != clients_.end() && found->second->busy ? found->second.get() : nullptr;
+}
+
+void Server::finish(ClientId id, std::string line) {
+    Connection* client = awaiting(id);
+    if (client == nullptr) return;
+    client->busy = false;
+    client->last_active = loop::now();
+    client->own_up_to_missed();
+    client->queue(std::move(line));
+    client->send();
+    schedule(*client);
+}
+
+void Server::reply(ClientId id, std::string_view json) { finish(id, protocol::reply_line(json)); }
+
+void Server::fail(ClientId id, ErrorCode code, std::string_view message) {
+    finish(id, protocol::failure_line(code, message));
+}
+
+void Server::progress(ClientId id, std::string_view message) {
+    if (Connection* client = awaiting(id); client != nullptr && client->unsent() == 0) {
+        client->queue(protocol::progress_line(message));
+        schedule(*client);
+    }
+}
+
+void Server::item(ClientId id, std::string_view json) {
+    if (Connection* client = awaiting(id)) {
+        client->queue_item(json);
+        schedule(*client);
+    }
+}
+
+void Server::past_item(ClientId id, std::string_view json) {
+    if (Connection* client = awaiting(id)) {
+        client->queue(protocol::item_line(json));
+        schedule(*client);
+    }
+}
+
+void Server::flush(Duration limit) {
+    const Time deadline = after(loop::now(), limit);
+    while (true) {
+        std::vector<pollfd> behind;
+        for (const auto& [id, client] : clients_) {
+            client->send();
+            if (client->unsent() > 0) behind.push_back({client->fd(), POLLOUT, 0});
+        }
+        const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - loop::now());
+        if (behind.empty() || left <= 0ms) return;
+        ::poll(behind.data(), behind.size(), static_cast<int>(std::min(left, 1000ms).count()));
+    }
+}
+
+}  // namespace supd::control

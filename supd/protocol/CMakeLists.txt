@@ -1,0 +1,1 @@
+supd_module(protocol supd_base PRIVATE lib_json)

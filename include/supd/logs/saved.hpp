@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// What the logs carry across an exec. `partial`, `unsent` and `lines` are arbitrary bytes, not UTF-8.
+namespace supd::logs {
+
+struct SavedStream {
+    int fd = -1;
+    uint32_t serial = 0;
+    std::string name;
+    std::string path;  // of a SavedFile, or "/dev/stdout" or "/dev/stderr"
+    bool pass_through = false;
+    std::string partial;
+};
+
+struct SavedFile {
+    int fd = -1;
+    std::string path;
+    uint64_t max_size = 0;
+    uint32_t keep = 0;
+    std::string unsent;
+};
+
+struct SavedOutput {
+    std::string name;
+    int64_t time = 0;   // nanoseconds since 1970
+    std::string lines;  // each ends in a newline
+};
+
+struct Saved {
+    std::vector<SavedStream> streams;
+    std::vector<SavedFile> files;
+    std::vector<SavedOutput> recent;
+    std::string unsent_stdout;
+    std::string unsent_stderr;
+    uint32_t last_serial = 0;
+    uint64_t lines_lost = 0;
+};
+
+}  // namespace supd::logs

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "supd/probes/attempt.hpp"
+
+namespace supd::probes {
+
+// Tries a probe one `interval` after its start and after each answer. After `failures` failures in a row it
+// calls `unhealthy` with the last answer, once, and stops.
+class HealthChecker {
+public:
+    using Unhealthy = std::function<void(const std::string& answer)>;
+
+    HealthChecker(loop::Loop& loop, const spec::Health& health, std::string instance, RunCommand run_command,
+                  Unhealthy unhealthy);
+
+    uint32_t failures_in_a_row() const { return failures_; }
+
+private:
+    void answered(const Result<>& outcome);
+
+    Target target_;
+    Duration interval_;
+    uint32_t fatal_failures_;
+    uint32_t failures_ = 0;
+    Unhealthy unhealthy_;
+    loop::Timer next_;
+    std::unique_ptr<Attempt> attempt_;
+};
+
+}  // namespace supd::probes

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+
+#include "supd/probes/attempt.hpp"
+
+namespace supd::probes {
+
+// Tries a probe until it succeeds, and then calls `ready`, once.
+class ReadinessPoller {
+public:
+    ReadinessPoller(loop::Loop& loop, Target target, loop::Callback ready);
+
+    // Why it is not ready: "connection refused", or "no answer yet".
+    const std::string& last_answer() const { return last_answer_; }
+
+private:
+    void try_again();
+    void answered(size_t lane, const Result<>& outcome);
+
+    loop::Loop& loop_;
+    Target target_;
+    loop::Callback ready_;
+    Time began_ = loop::now();
+    std::string last_answer_ = "no answer yet";
+    loop::Timer next_;
+    std::array<std::unique_ptr<Attempt>, 3> lanes_;
+};
+
+}  // namespace supd::probes

@@ -1,0 +1,89 @@
+"""Running, finding and ending processes. Only those below the test's own process are ever signalled."""
+
+import contextlib
+import os
+import re
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+from .waiting import PATIENCE, eventually
+
+PYTHON = "/usr/bin/python3"
+SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+
+
+def run(*command, status=0, **options):
+    """Runs a command to its end, and checks its exit status unless that is given as None."""
+    __tracebackhide__ = True
+    options = {"timeout": 3 * PATIENCE, "errors": "replace", **options}
+    if "input" not in options:
+        options.setdefault("stdin", subprocess.DEVNULL)
+    result = subprocess.run(list(map(str, command)), capture_output=True, **options)
+    assert not SANITIZER_REPORT.search(result.stderr), result.stderr
+    assert status in (None, result.returncode), f"expected exit status {status}: {result}"
+    return result
+
+
+def read_proc(pid, file):
+    try:
+        return Path(f"/proc/{pid}/{file}").read_text(errors="replace")
+    except (FileNotFoundError, ProcessLookupError):
+        return ""
+
+
+def proc_status(pid):
+    """The fields of /proc/PID/status, each as a list of words; empty once the process is reaped."""
+    lines = (line.partition(":") for line in read_proc(pid, "status").splitlines())
+    return {key: value.split() for key, _, value in lines}
+
+
+def alive(pid):
+    return proc_status(pid).get("State", "X")[0] not in "XZ"
+
+
+def argv(pid):
+    return read_proc(pid, "cmdline").split("\0")[:-1]
+
+
+def environment(pid):
+    return dict(entry.split("=", 1) for entry in read_proc(pid, "environ").split("\0") if "=" in entry)
+
+
+def children(pid):
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+    return [int(child) for thread in threads for child in read_proc(pid, f"task/{thread}/children").split()]
+
+
+def descendants(pid=None):
+    """By default the test's own, which include every orphan: it is a subreaper."""
+    return [each for child in children(pid or os.getpid()) for each in (child, *descendants(child))]
+
+
+def send(pid, number):
+    ancestor = pid
+    while ancestor != os.getpid():
+        assert ancestor > 1, f"process {pid} is gone, or is not this test's"
+        ancestor = int(proc_status(ancestor).get("PPid", [0])[0])
+    os.kill(pid, number)
+
+
+def end_children(spared):
+    def none_left():
+        left = set(children(os.getpid())) - set(spared)
+        for pid in left:
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, os.WNOHANG)
+        return not left
+
+    eventually(none_left, "the test's processes to end")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

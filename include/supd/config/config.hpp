@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "supd/base/files.hpp"
+#include "supd/base/result.hpp"
+#include "supd/spec/tree.hpp"
+
+// From a tree file to a spec::Tree, or to all that is wrong with the file.
+namespace supd::config {
+
+struct Options {
+    bool warn = false;  // also look for traps, and check the whole of each supervisor process's file
+    Pipes pipes = Pipes::refused;
+};
+
+struct Loaded {
+    std::optional<spec::Tree> tree;  // absent if there is an error
+    std::string report;              // as a compiler prints it, in file order, and safe for a terminal
+    size_t errors = 0;
+    size_t warnings = 0;
+};
+
+Loaded load(const std::string& path, Options options = {});
+
+// `path` names the text in the report, and relative paths start from its folder.
+Loaded parse(std::string_view text, const std::string& path = "supd.toml", Options options = {});
+
+// A worker that is added by hand. `keys` is the body of its table, in which `${env:...}` is ordinary text,
+// and `defaults` is Tree::defaults. An error has one line for each cause.
+Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys, const std::string& folder,
+                                    const spec::Child& defaults);
+
+// The JSON Schema of a tree file.
+std::string json_schema();
+
+}  // namespace supd::config

@@ -1,0 +1,1 @@
+supd_module(process supd_loop supd_spec Threads::Threads)

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "supd/base/result.hpp"
+#include "supd/base/unique_fd.hpp"
+#include "supd/process/mark.hpp"
+
+namespace supd::process {
+
+// A cgroup v2 directory below supd's own, with one below it for each slot. They enable no controller, so
+// supd can stay where it is.
+class Cgroups {
+public:
+    // Fails, saying why, unless supd's cgroup has been delegated to it.
+    static Result<std::unique_ptr<Cgroups>> create(const Issuer& issuer);
+
+    explicit Cgroups(std::string directory) : directory_(std::move(directory)) {}
+    Cgroups(const Cgroups&) = delete;
+    Cgroups& operator=(const Cgroups&) = delete;
+    ~Cgroups();
+
+    const std::string& directory() const { return directory_; }
+
+    // The slot's cgroup.procs, for a child to write itself into.
+    Result<UniqueFd> entrance(Slot slot) const;
+    std::optional<Slot> slot_of(pid_t pid) const;
+    void kill(Slot slot) const;
+
+private:
+    std::string directory_;
+};
+
+}  // namespace supd::process

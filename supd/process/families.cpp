@@ -1,0 +1,342 @@
+#include "supd/process/families.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <map>
+
+#include "cgroups.hpp"
+#include "own_children.hpp"
+#include "proc.hpp"
+#include "supd/base/signals.hpp"
+
+namespace supd::process {
+namespace {
+
+struct Family {
+    pid_t main = 0;
+    FamilyStage stage = FamilyStage::vacant;
+
+    bool has_main() const { return stage == FamilyStage::running || stage == FamilyStage::doomed; }
+};
+
+// What a family needs only while it is being ended.
+struct Sweep {
+    bool begun = false;
+    std::map<pid_t, uint64_t> signalled;  // to the start time; 0 for an orphan, whose pid we hold
+};
+
+using OrphansBySlot = std::map<Slot, std::vector<pid_t>>;
+
+// An unreaped child of ours in the group also keeps the group's number from being reused.
+bool has_child_in_group(pid_t group) {
+    siginfo_t info{};
+    return ::waitid(P_PGID, static_cast<id_t>(group), &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+}  // namespace
+
+struct Families::State {
+    Spawner& spawner;
+    Issuer issuer;
+    Handlers handlers;
+    std::vector<Family> families;
+    std::map<Slot, Sweep> sweeps;
+    std::map<pid_t, std::optional<Slot>> owners;  // of unreaped orphans
+    OwnChildren children;
+    std::unique_ptr<Cgroups> cgroups;
+
+    std::optional<Search> search() { return children.search(issuer.pid); }
+    Family at(Slot slot) const { return slot < families.size() ? families[slot] : Family{}; }
+
+    void occupy(Slot slot, Family family) {
+        if (slot >= families.size()) families.resize(slot + 1);
+        families[slot] = family;
+    }
+
+    void vacate(Slot slot) {
+        families[slot] = {};
+        sweeps.erase(slot);
+    }
+
+    std::optional<Slot> with_living_main(pid_t pid) const {
+        const auto is_it = [pid](const Family& family) { return family.main == pid && family.has_main(); };
+        const auto found = std::find_if(families.begin(), families.end(), is_it);
+        if (found == families.end()) return std::nullopt;
+        return static_cast<Slot>(found - families.begin());
+    }
+
+    std::optional<Slot> with_main(pid_t pid) const {
+        for (const auto& entry : sweeps) {
+            // If the pid of a reaped main process is in use, it is somebody else's by now.
+            if (families[entry.first].main == pid && ::getsid(pid) < 0) return entry.first;
+        }
+        return with_living_main(pid);
+    }
+
+    std::optional<Slot> if_occupied(std::optional<Slot> slot) const {
+        return slot && at(*slot).stage != FamilyStage::vacant ? slot : std::nullopt;
+    }
+
+    std::optional<Slot> marked_by(const std::optional<Mark>& mark) const {
+        if (!mark) return std::nullopt;
+        // Another issuer may be a supd that ran as one of our workers.
+        return mark->issuer == issuer ? if_occupied(mark->slot) : with_main(mark->issuer.pid);
+    }
+
+    std::optional<Slot> swept_before(pid_t pid) const {
+        for (const auto& [slot, sweep] : sweeps) {
+            const auto seen = sweep.signalled.find(pid);
+            if (seen != sweep.signalled.end() && is_alive({pid, seen->second})) return slot;
+        }
+        return std::nullopt;
+    }
+
+    std::optional<Slot> owner_of(pid_t orphan) {
+        if (const auto known = owners.find(orphan); known != owners.end()) return known->second;
+        errno = 0;
+        std::optional<Slot> slot = cgroups ? if_occupied(cgroups->slot_of(orphan)) : std::nullopt;
+        if (!slot) slot = with_main(::getsid(orphan));
+        if (!slot) slot = marked_by(mark_in_limits(orphan));
+        if (!slot) slot = swept_before(orphan);
+        if (!slot) slot = marked_by(mark_in_environment(orphan));
+        // Evidence that could not be read for want of a descriptor is looked for again next time.
+        if (slot || !Error{{}, errno}.is_shortage()) owners.emplace(orphan, slot);
+        return slot;
+    }
+
+    bool is_new_orphan(pid_t child) const {
+        return !owners.contains(child) && !(handlers.is_main && handlers.is_main(child)) &&
+               !with_living_main(child);
+    }
+
+    // An orphan that is dead on arrival should not count as left behind. It may have forked since the list
+    // was read, though, so reaping one means reading again; the last reading counts the dead as well.
+    OrphansBySlot survey() {
+        constexpr int most_readings = 3;
+        for (int reading = 1;; ++reading) {
+            OrphansBySlot found;
+            bool reaped = false;
+            for (const pid_t child : children.list(issuer.pid)) {
+                if (is_new_orphan(child)) {
+                    if (reading<most_readings&& ::waitpid(child, nullptr, WNOHANG)> 0) {
+                        reaped = true;
+                        continue;
+                    }
+                } else if (!owners.contains(child)) {
+                    continue;
+                }
+                if (const std::optional<Slot> slot = owner_of(child)) found[*slot].push_back(child);
+            }
+            if (!reaped) return found;
+        }
+    }
+
+    // Those that are being waited for, as far as they are known without another look.
+    std::vector<pid_t> known_orphans(Slot slot) const {
+        std::vector<pid_t> orphans;
+        for (const auto& [pid, owner] : owners) {
+            if (owner == slot) orphans.push_back(pid);
+        }
+        return orphans;
+    }
+
+    // Returns whether it is due a signal: a process that was swept as a descendant may be adopted later.
+    static bool note_orphan(Sweep& sweep, pid_t orphan) {
+        const auto [entry, is_new] = sweep.signalled.emplace(orphan, 0);
+        const uint64_t started = std::exchange(entry->second, 0);
+        return is_new || (started != 0 && !is_alive({orphan, started}));
+    }
+
+    // `tops` are unreaped children of ours, so their pids are safe to use as they are.
+    void signal_family(Slot slot, const std::vector<pid_t>& tops) {
+        Sweep& sweep = sweeps[slot];
+        const bool killing = families[slot].stage != FamilyStage::sweeping;
+        const int signal = killing ? SIGKILL : SIGTERM;
+        const auto send = [&](pid_t target) {
+            if (::kill(target, signal) == 0 && !killing) ::kill(target, SIGCONT);
+        };
+        const bool first = !std::exchange(sweep.begun, true);
+        const std::optional<Search> way = search();
+        if (!way) {
+            const pid_t group = families[slot].main;
+            if ((first || killing) && has_child_in_group(group)) send(-group);
+            return;
+        }
+        std::vector<pid_t> due;
+        for (const pid_t top : tops) {
+            if (note_orphan(sweep, top) || first) due.push_back(top);
+        }
+        // Listed before any is signalled, so that what a process starts in order to clean up is spared.
+        const auto below = first || killing ? with_descendants(due, *way) : std::vector<Process>{};
+        for (const pid_t top : killing ? tops : due) send(top);
+        for (const Process& process : below) {
+            if (process.parent == issuer.pid) continue;
+            sweep.signalled[process.pid] = process.started;
+            send_signals(process, {signal, SIGCONT});
+        }
+    }
+};
+
+Families::Families(Spawner& spawner, Issuer issuer, Handlers handlers)
+    : state_(new State{spawner, issuer, std::move(handlers)}) {}
+
+Families::~Families() = default;
+
+Result<> Families::use_cgroups(spec::CgroupUse use) {
+    if (use == spec::CgroupUse::off) return {};
+    auto cgroups = Cgroups::create(state_->issuer);
+    if (cgroups) {
+        state_->cgroups = std::move(*cgroups);
+    } else if (use == spec::CgroupUse::required) {
+        return failure(R"(cgroup = "required", but {}; give supd a cgroup of its own (systemd's )"
+                       R"(Delegate=yes, or a container's writable cgroup), or set cgroup = "auto")",
+                       cgroups.error().message);
+    }
+    return {};
+}
+
+bool Families::has_cgroups() const { return state_->cgroups != nullptr; }
+
+Result<pid_t> Families::spawn(Slot slot, Launch launch) {
+    State& state = *state_;
+    if (slot >= slot_count) return Error{fmt::format("cannot run more than {} at once", slot_count), EAGAIN};
+    if (state.at(slot).stage != FamilyStage::vacant) return Error{"its last run has not ended", EBUSY};
+    state.search();  // while there are descriptors to be had
+    launch.mark = Mark{state.issuer, slot}.encode();
+    launch.set_env(mark_variable, std::to_string(launch.mark));
+    const Result<UniqueFd> entrance = state.cgroups ? state.cgroups->entrance(slot) : Result<UniqueFd>{};
+    if (!entrance) return entrance.error();
+    launch.cgroup_procs = entrance->get();
+    Result<pid_t> pid = state.spawner.spawn(launch);
+    if (pid) state.occupy(slot, {*pid, FamilyStage::running});
+    return pid;
+}
+
+Result<> Families::signal_main(Slot slot, int signal) {
+    const Family family = state_->at(slot);
+    if (!family.has_main() || ::kill(family.main, signal) == 0) return {};
+    const int cause = errno;
+    const std::string name = signal_name(signal);
+    errno = cause;
+    return errno_error("cannot send {} to pid {}", name, family.main);
+}
+
+size_t Families::main_reaped(Slot slot) {
+    State& state = *state_;
+    if (!state.at(slot).has_main()) return 0;
+    Family& family = state.families[slot];
+    const bool doomed = family.stage == FamilyStage::doomed;
+    family.stage = doomed ? FamilyStage::killing : FamilyStage::bereaved;
+    state.sweeps[slot].signalled.erase(family.main);
+    const std::vector<pid_t> orphans = state.search() ? state.survey()[slot] : std::vector<pid_t>{};
+    const size_t left = state.search() ? orphans.size() : size_t{has_child_in_group(family.main)};
+    if (left == 0) {
+        state.vacate(slot);
+    } else if (doomed) {
+        state.signal_family(slot, orphans);
+    }
+    return left;
+}
+
+void Families::other_reaped(pid_t pid) {
+    const auto known = state_->owners.extract(pid);
+    if (!known || !known.mapped()) return;
+    const auto sweep = state_->sweeps.find(*known.mapped());
+    if (sweep != state_->sweeps.end()) sweep->second.signalled.erase(pid);
+}
+
+// The last of a family to die has no parent left in it, so it is our child, and its exit ends a batch.
+void Families::batch_ended() {
+    State& state = *state_;
+    if (state.sweeps.empty()) return;
+    OrphansBySlot orphans = state.search() ? state.survey() : OrphansBySlot{};
+    std::vector<Slot> emptied;
+    for (const auto& entry : state.sweeps) {
+        const Slot slot = entry.first;
+        const Family family = state.families[slot];
+        if (family.has_main()) continue;
+        if (state.search() ? !orphans.contains(slot) : !has_child_in_group(family.main)) {
+            emptied.push_back(slot);
+        } else if (family.stage != FamilyStage::bereaved) {
+            state.signal_family(slot, orphans[slot]);
+        }
+    }
+    for (const Slot slot : emptied) {
+        // An earlier call may have abandoned it, and even used the slot again.
+        if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;
+        state.vacate(slot);
+        state.handlers.emptied(slot);
+    }
+}
+
+void Families::sweep(Slot slot) {
+    if (state_->at(slot).stage != FamilyStage::bereaved) return;
+    state_->families[slot].stage = FamilyStage::sweeping;
+    state_->signal_family(slot, state_->known_orphans(slot));
+}
+
+void Families::kill(Slot slot) {
+    State& state = *state_;
+    const Family family = state.at(slot);
+    if (family.stage == FamilyStage::vacant) return;
+    state.families[slot].stage = family.has_main() ? FamilyStage::doomed : FamilyStage::killing;
+    state.sweeps[slot].begun = false;
+    if (state.search()) state.survey();
+    std::vector<pid_t> tops = state.known_orphans(slot);
+    if (family.has_main()) tops.push_back(family.main);
+    if (state.cgroups) state.cgroups->kill(slot);
+    state.signal_family(slot, tops);
+    if (family.has_main() && !state.search()) ::kill(family.main, SIGKILL);  // it may have left its group
+}
+
+void Families::abandon(Slot slot) {
+    State& state = *state_;
+    if (state.at(slot).stage == FamilyStage::vacant) return;
+    if (state.search()) state.survey();
+    for (const pid_t orphan : state.known_orphans(slot)) state.owners[orphan].reset();
+    if (state.at(slot).has_main()) state.owners[state.at(slot).main].reset();
+    state.vacate(slot);
+}
+
+std::optional<Slot> Families::family_of(pid_t pid) {
+    State& state = *state_;
+    if (pid <= 0) return std::nullopt;
+    // A session can be inherited, but never joined.
+    if (const std::optional<Slot> slot = state.with_main(::getsid(pid))) return slot;
+    if (!state.search()) return state.with_main(::getpgid(pid));
+    std::optional<Process> process = find_process(pid);
+    while (process && process->parent != state.issuer.pid) {
+        std::optional<Process> parent = find_process(process->parent);
+        if (parent && parent->started > process->started) return std::nullopt;  // a reused pid
+        process = parent;
+    }
+    if (!process) return std::nullopt;
+    const std::optional<Slot> slot = state.with_living_main(process->pid);
+    return slot ? slot : state.owner_of(process->pid);
+}
+
+SavedFamilies Families::save() const {
+    SavedFamilies saved;
+    for (Slot slot = 0; slot < state_->families.size(); ++slot) {
+        const Family family = state_->families[slot];
+        if (family.stage == FamilyStage::vacant) continue;
+        saved.families.push_back({slot, family.main, static_cast<uint8_t>(family.stage)});
+    }
+    if (state_->cgroups) saved.cgroup = state_->cgroups->directory();
+    return saved;
+}
+
+void Families::restore(const SavedFamilies& saved) {
+    State& state = *state_;
+    for (const SavedFamily& each : saved.families) {
+        const auto stage = static_cast<FamilyStage>(each.stage);
+        if (each.slot >= slot_count || each.main <= 1 || stage == FamilyStage::vacant) continue;
+        state.occupy(each.slot, {each.main, stage});
+        if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);
+    }
+    if (!saved.cgroup.empty()) state.cgroups = std::make_unique<Cgroups>(saved.cgroup);
+    if (state.search() && !state.sweeps.empty()) state.survey();
+}
+
+}  // namespace supd::process

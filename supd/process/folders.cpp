@@ -1,0 +1,90 @@
+#include "folders.hpp"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <memory>
+
+#include "proc.hpp"
+#include "supd/base/text.hpp"
+#include "supd/base/unique_fd.hpp"
+
+namespace supd::process {
+namespace {
+
+struct CloseFolder {
+    void operator()(DIR* folder) const { ::closedir(folder); }
+};
+using OpenFolder = std::unique_ptr<DIR, CloseFolder>;
+
+std::vector<std::string> read_names(const OpenFolder& folder) {
+    std::vector<std::string> names;
+    while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
+        const std::string_view name = entry->d_name;
+        if (name != "." && name != "..") names.emplace_back(name);
+    }
+    return names;
+}
+
+void remove_entry(int parent, const char* name, dev_t device, int depth) {
+    constexpr int deepest = 256;
+    if (::unlinkat(parent, name, 0) == 0 || ::unlinkat(parent, name, AT_REMOVEDIR) == 0) return;
+    UniqueFd fd{::openat(parent, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+    struct stat status {};
+    if (!fd || ::fstat(fd.get(), &status) < 0 || status.st_dev != device || depth == deepest) return;
+    if ((status.st_mode & S_IWUSR) == 0) ::fchmod(fd.get(), S_IRWXU);
+    const OpenFolder folder{::fdopendir(fd.get())};
+    if (!folder) return;
+    const int inside = fd.release();
+    for (const std::string& entry : read_names(folder))
+        remove_entry(inside, entry.c_str(), device, depth + 1);
+    ::unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+std::string issued_prefix(std::string_view kind, const Issuer& issuer) {
+    return fmt::format("{}-{:05x}-", kind, issuer.place);
+}
+
+bool has_ended(pid_t pid) {
+    if (::kill(pid, 0) < 0 && errno == ESRCH) return true;
+    const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
+    return process && process->dead;
+}
+
+}  // namespace
+
+std::vector<std::string> names_in(const std::string& folder) {
+    return read_names(OpenFolder{::opendir(folder.c_str())});
+}
+
+bool is_own_folder(const std::string& path) {
+    struct stat status {};
+    return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == ::geteuid();
+}
+
+void remove_tree(const std::string& path) {
+    struct stat status {};
+    if (::lstat(path.c_str(), &status) == 0) remove_entry(AT_FDCWD, path.c_str(), status.st_dev, 0);
+}
+
+std::string issued_folder(const std::string& parent, std::string_view kind, const Issuer& issuer) {
+    return fmt::format("{}/{}{}", parent, issued_prefix(kind, issuer), issuer.pid);
+}
+
+std::vector<std::string> stale_folders(const std::string& parent, std::string_view kind,
+                                       const Issuer& issuer) {
+    const std::string prefix = issued_prefix(kind, issuer);
+    std::vector<std::string> stale;
+    for (const std::string& name : names_in(parent)) {
+        if (!name.starts_with(prefix)) continue;
+        const pid_t pid = parse_number<pid_t>(name.substr(prefix.size())).value_or(0);
+        if (pid <= 0 || (pid != issuer.pid && !has_ended(pid))) continue;
+        std::string path = fmt::format("{}/{}", parent, name);
+        if (is_own_folder(path)) stale.push_back(std::move(path));
+    }
+    return stale;
+}
+
+}  // namespace supd::process

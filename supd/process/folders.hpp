@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/process/mark.hpp"
+
+namespace supd::process {
+
+// Without "." and "..". Empty if the folder cannot be read.
+std::vector<std::string> names_in(const std::string& folder);
+
+// In a shared folder such as /tmp, another user can take a name before us, or once a cleaner has freed it.
+bool is_own_folder(const std::string& path);
+
+// Removes what it can. Follows no symbolic link and enters no other file system, since a worker that
+// could write there may have fewer rights than supd.
+void remove_tree(const std::string& path);
+
+// "PARENT/KIND-PLACE-PID"
+std::string issued_folder(const std::string& parent, std::string_view kind, const Issuer& issuer);
+
+// Such folders of our own user that a dead supd on the same socket left, or an earlier holder of our pid.
+std::vector<std::string> stale_folders(const std::string& parent, std::string_view kind,
+                                       const Issuer& issuer);
+
+}  // namespace supd::process

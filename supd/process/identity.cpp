@@ -1,0 +1,79 @@
+#include "supd/process/identity.hpp"
+
+#include <grp.h>
+#include <nss.h>
+#include <pwd.h>
+
+#include <optional>
+
+#include "supd/base/text.hpp"
+
+namespace supd::process {
+namespace {
+
+// The highest number means "leave it as it is" to the kernel, which would keep root.
+std::optional<uint32_t> parse_id(std::string_view text) {
+    const std::optional<uint32_t> id = parse_number<uint32_t>(text);
+    return id == UINT32_MAX ? std::nullopt : id;
+}
+
+// A lookup that could not be made must not pass for "no such name".
+bool lookup_ran_short() { return Error{{}, errno}.is_shortage(); }
+
+Result<gid_t> find_group(const std::string& name) {
+    if (const auto gid = parse_id(name)) return *gid;
+    errno = 0;
+    if (const group* entry = ::getgrnam(name.c_str())) return entry->gr_gid;
+    if (lookup_ran_short()) return errno_error(R"(cannot look up the group "{}")", printable(name));
+    return failure(R"(there is no group "{}"; use one from /etc/group, or a number)", printable(name));
+}
+
+std::vector<gid_t> groups_of(const std::string& name, gid_t gid) {
+    int count = 32;
+    std::vector<gid_t> groups(static_cast<size_t>(count));
+    while (::getgrouplist(name.c_str(), gid, groups.data(), &count) < 0 &&
+           static_cast<size_t>(count) > groups.size()) {
+        groups.resize(static_cast<size_t>(count));
+    }
+    groups.resize(static_cast<size_t>(count), gid);
+    return groups;
+}
+
+}  // namespace
+
+Result<Account> find_account(std::string_view user) {
+    const size_t colon = user.find(':');
+    const std::string name{user.substr(0, colon)};
+    const std::optional<uid_t> uid = parse_id(name);
+    errno = 0;
+    const passwd* entry = uid ? ::getpwuid(*uid) : ::getpwnam(name.c_str());
+    const bool listed = entry != nullptr;
+    Account account;
+    if (listed) {
+        account = {{entry->pw_uid, entry->pw_gid}, entry->pw_name, *entry->pw_dir ? entry->pw_dir : "/"};
+    } else if (lookup_ran_short()) {
+        return errno_error(R"(cannot look up the user "{}")", printable(name));
+    } else if (uid) {
+        account = {{*uid, *uid}, name, "/"};
+    } else {
+        return failure(R"(there is no user "{}"; use one from /etc/passwd, or a number)", printable(name));
+    }
+    Identity& identity = account.identity;
+    if (colon != std::string_view::npos) {
+        const Result<gid_t> gid = find_group(std::string{user.substr(colon + 1)});
+        if (!gid) return gid.error();
+        identity.gid = *gid;
+    }
+    identity.groups = listed ? groups_of(account.name, identity.gid) : std::vector{identity.gid};
+    return account;
+}
+
+void configure_name_lookup() {
+#ifdef SUPD_STATIC
+    // A static program that loads one of the system's NSS modules can crash in it.
+    for (const char* database : {"passwd", "group", "initgroups"}) __nss_configure_lookup(database, "files");
+    __nss_configure_lookup("hosts", "files dns");
+#endif
+}
+
+}  // namespace supd::process

@@ -1,0 +1,94 @@
+#include "supd/process/leftovers.hpp"
+
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <set>
+#include <thread>
+
+#include "proc.hpp"
+#include "supd/loop/loop.hpp"
+
+namespace supd::process {
+namespace {
+
+// These are not our children, so their ends raise no signal. Returns whether `done` came true in time.
+template <typename Done>
+bool poll_until(Time deadline, const Done& done) {
+    for (Duration pause = 100us; !done(); pause = std::min<Duration>(2 * pause, 10ms)) {
+        if (loop::now() >= deadline) return false;
+        std::this_thread::sleep_for(pause);
+    }
+    return true;
+}
+
+bool has_outlived(pid_t marked, pid_t issuer) {
+    const std::optional<Process> process = find_process(marked);
+    const std::optional<Process> supd = find_process(issuer);
+    // /proc may hide another user's processes.
+    if (!supd) return ::kill(issuer, 0) < 0 && errno == ESRCH;
+    return process && (supd->dead || supd->started > process->started);
+}
+
+std::vector<pid_t> marked_leftovers(const Issuer& self) {
+    rlimit locks{};
+    const bool limits_carry_marks = ::getrlimit(RLIMIT_LOCKS, &locks) == 0 && locks.rlim_max == RLIM_INFINITY;
+    std::vector<pid_t> marked;
+    for (const pid_t pid : all_pids()) {
+        const std::optional<Mark> mark = limits_carry_marks ? mark_in_limits(pid) : mark_in_environment(pid);
+        if (!mark || mark->issuer.place != self.place) continue;
+        if (mark->issuer.pid == self.pid || has_outlived(pid, mark->issuer.pid)) marked.push_back(pid);
+    }
+    // We may have been started from a leftover, such as a login through a supervised sshd.
+    for (auto up = marked.empty() ? std::nullopt : find_process(self.pid); up;
+         up = find_process(up->parent)) {
+        std::erase(marked, up->pid);
+    }
+    return marked;
+}
+
+}  // namespace
+
+size_t clear_leftovers(const Issuer& self, Duration grace) {
+    if (self.pid == 1 || self.place == 0 || !proc_is_ours()) return 0;
+    std::set<std::pair<pid_t, uint64_t>> seen;
+    std::vector<Process> remaining;
+    const auto look_again = [&] {
+        std::vector<pid_t> tops = marked_leftovers(self);
+        std::erase_if(remaining, [](const Process& process) { return !is_alive(process); });
+        for (const Process& process : remaining) tops.push_back(process.pid);
+        remaining = with_descendants(tops, Search::scan);
+        return !remaining.empty();
+    };
+    const auto all_gone = [&] {
+        while (!remaining.empty() && !is_alive(remaining.back())) remaining.pop_back();
+        return remaining.empty();
+    };
+    constexpr Duration time_to_die = 2s;
+    for (const auto& [signal, wait] : {std::pair{SIGTERM, grace}, std::pair{SIGKILL, time_to_die}}) {
+        const Time deadline = after(loop::now(), wait);
+        do {
+            if (!look_again()) return seen.size();
+            for (const Process& process : remaining) {
+                seen.emplace(process.pid, process.started);
+                send_signals(process, {signal, SIGCONT});
+            }
+        } while (poll_until(deadline, all_gone) && loop::now() < deadline);
+    }
+    return seen.size();
+}
+
+bool end_namespace(Duration grace) {
+    if (::getpid() != 1 || ::kill(-1, SIGTERM) < 0) return true;
+    ::kill(-1, SIGCONT);
+    return poll_until(after(loop::now(), grace), [] {
+        while (::waitpid(-1, nullptr, WNOHANG | __WALL) > 0) {
+        }
+        return ::kill(-1, 0) < 0;  // which also sees those that joined the namespace from outside
+    });
+}
+
+}  // namespace supd::process

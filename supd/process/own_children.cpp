@@ -1,0 +1,43 @@
+#include "own_children.hpp"
+
+#include <fcntl.h>
+
+#include <array>
+
+#include "supd/base/result.hpp"
+
+namespace supd::process {
+
+std::optional<Search> OwnChildren::search(pid_t self) {
+    if (probed_) return search_;
+    // In another namespace's /proc we have no thread of this number.
+    file_.reset(::open(fmt::format("/proc/self/task/{}/children", self).c_str(), O_RDONLY | O_CLOEXEC));
+    probed_ = file_ || !Error{{}, errno}.is_shortage();
+    if (file_) {
+        search_ = Search::children_files;
+    } else if (probed_ && proc_is_ours()) {
+        search_ = Search::scan;
+    }
+    return search_;
+}
+
+std::vector<pid_t> OwnChildren::list(pid_t self) const {
+    std::vector<pid_t> pids;
+    if (!file_) {
+        for (const Process& process : all_processes()) {
+            if (process.parent == self) pids.push_back(process.pid);
+        }
+        return pids;
+    }
+    // Smaller than the kernel's own buffer, so that a short read is the end.
+    std::array<char, 2048> part;
+    std::string text;
+    for (ssize_t count = part.size(); count == static_cast<ssize_t>(part.size());) {
+        count = ::pread(file_.get(), part.data(), part.size(), static_cast<off_t>(text.size()));
+        if (count > 0) text.append(part.data(), static_cast<size_t>(count));
+    }
+    if (!text.empty()) append_pids(text, pids);
+    return pids;
+}
+
+}  // namespace supd::process

@@ -1,0 +1,142 @@
+#include "proc.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+
+#include <array>
+#include <csignal>
+#include <map>
+#include <set>
+
+#include "folders.hpp"
+#include "supd/base/bounds.hpp"
+#include "supd/base/files.hpp"
+#include "supd/base/text.hpp"
+#include "supd/base/unique_fd.hpp"
+
+namespace supd::process {
+namespace {
+
+// The number that follows `label`, and any spaces, in `text`.
+std::optional<Mark> mark_after(std::string_view label, std::string_view text) {
+    const size_t found = text.find(label);
+    const size_t start = text.find_first_not_of(' ', found + label.size());
+    if (found == std::string_view::npos || start == std::string_view::npos) return std::nullopt;
+    uint64_t number = 0;
+    std::from_chars(text.data() + start, text.data() + text.size(), number);
+    return Mark::decode(number);
+}
+
+std::vector<Process> listed_children(const Process& parent) {
+    std::vector<pid_t> pids;
+    for (const std::string& thread : names_in(fmt::format("/proc/{}/task", parent.pid))) {
+        append_pids(read_proc(parent.pid, fmt::format("task/{}/children", thread)), pids);
+    }
+    std::vector<Process> children;
+    for (const pid_t pid : pids) {
+        const std::optional<Process> child = find_process(pid);
+        // One whose parent has just died is an orphan now, and is found as that.
+        if (child && child->parent == parent.pid) children.push_back(*child);
+    }
+    if (!children.empty() && !is_alive(parent)) children.clear();  // they may be a stranger's
+    return children;
+}
+
+}  // namespace
+
+bool proc_is_ours() {
+    std::array<char, 16> target{};
+    return ::readlink("/proc/self", target.data(), target.size() - 1) > 0 &&
+           parse_number<pid_t>(target.data()) == ::getpid();
+}
+
+std::string read_proc(pid_t pid, std::string_view file) {
+    Result<std::string> text = read_file(fmt::format("/proc/{}/{}", pid, file), 16 * bounds::mib);
+    return text ? std::move(*text) : std::string{};
+}
+
+std::optional<Process> find_process(pid_t pid) {
+    // Counted from the state, which follows a name that may hold spaces and brackets.
+    enum Field { state = 0, parent = 1, threads = 17, started = 19 };
+    const std::string stat = read_proc(pid, "stat");
+    const size_t name_end = stat.rfind(") ");
+    if (name_end == std::string::npos) return std::nullopt;
+    const std::vector<std::string_view> fields = split(std::string_view{stat}.substr(name_end + 2), ' ');
+    if (fields.size() <= started) return std::nullopt;
+    // A process whose first thread has ended shows as a zombie while the others run on.
+    const bool dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1");
+    return Process{pid, parse_number<uint64_t>(fields[started]).value_or(0),
+                   parse_number<pid_t>(fields[parent]).value_or(0), dead};
+}
+
+bool is_alive(const Process& process) {
+    const std::optional<Process> now = find_process(process.pid);
+    return now && now->started == process.started && !now->dead;
+}
+
+std::vector<pid_t> all_pids() {
+    std::vector<pid_t> pids;
+    for (const std::string& name : names_in("/proc")) append_pids(name, pids);
+    return pids;
+}
+
+std::vector<Process> all_processes() {
+    std::vector<Process> processes;
+    for (const pid_t pid : all_pids()) {
+        if (const auto process = find_process(pid)) processes.push_back(*process);
+    }
+    return processes;
+}
+
+void append_pids(std::string_view separated_by_spaces, std::vector<pid_t>& pids) {
+    for (const std::string_view word : split(separated_by_spaces, ' ')) {
+        if (const auto pid = parse_number<pid_t>(word)) pids.push_back(*pid);
+    }
+}
+
+std::vector<Process> with_descendants(const std::vector<pid_t>& tops, Search search) {
+    std::vector<Process> found;
+    std::set<pid_t> seen;
+    const auto add = [&](const Process& process) {
+        if (!process.dead && seen.insert(process.pid).second) found.push_back(process);
+    };
+    for (const pid_t top : tops) {
+        if (const auto process = find_process(top)) add(*process);
+    }
+    std::map<pid_t, std::vector<Process>> scanned;
+    if (search == Search::scan && !found.empty()) {
+        for (const Process& process : all_processes()) scanned[process.parent].push_back(process);
+    }
+    for (size_t next = 0; next < found.size();) {
+        const Process parent = found[next++];
+        if (search == Search::scan && !is_alive(parent)) continue;
+        for (const Process& child : search == Search::scan ? scanned[parent.pid] : listed_children(parent)) {
+            add(child);
+        }
+    }
+    return found;
+}
+
+void send_signals(const Process& process, std::initializer_list<int> signals) {
+    // The descriptor stays with whoever had the pid when it was opened, and the check shows who that was.
+    const UniqueFd handle{::open(fmt::format("/proc/{}", process.pid).c_str(), O_DIRECTORY | O_CLOEXEC)};
+    if (!handle || !is_alive(process)) return;
+    for (const int signal : signals) {
+        if (::syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0) == 0 || errno == ESRCH)
+            continue;
+        if (is_alive(process)) ::kill(process.pid, signal);  // the call is refused, or older than Linux 5.1
+    }
+}
+
+std::optional<Mark> mark_in_limits(pid_t pid) {
+    rlimit limit{};
+    if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return Mark::decode(limit.rlim_cur);
+    return mark_after("Max file locks", read_proc(pid, "limits"));  // which any user may read
+}
+
+std::optional<Mark> mark_in_environment(pid_t pid) {
+    return mark_after('\0' + std::string{mark_variable} + '=', '\0' + read_proc(pid, "environ"));
+}
+
+}  // namespace supd::process

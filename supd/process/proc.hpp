@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/process/mark.hpp"
+
+// What /proc says of other processes.
+namespace supd::process {
+
+struct Process {
+    pid_t pid = 0;
+    uint64_t started = 0;  // in clock ticks; with the pid, it tells a process from any that reuses the number
+    pid_t parent = 0;
+    bool dead = false;
+};
+
+// False if there is none, or it is another PID namespace's, where the same numbers mean other processes.
+bool proc_is_ours();
+
+// Empty if it cannot be read.
+std::string read_proc(pid_t pid, std::string_view file);
+
+std::optional<Process> find_process(pid_t pid);
+bool is_alive(const Process& process);
+
+std::vector<pid_t> all_pids();
+std::vector<Process> all_processes();
+void append_pids(std::string_view separated_by_spaces, std::vector<pid_t>& pids);
+
+enum class Search : uint8_t { children_files, scan };
+
+// `tops` and all below them, parents first.
+std::vector<Process> with_descendants(const std::vector<pid_t>& tops, Search search);
+
+// Does nothing if the process has gone, even if another has its pid.
+void send_signals(const Process& process, std::initializer_list<int> signals);
+
+std::optional<Mark> mark_in_limits(pid_t pid);
+std::optional<Mark> mark_in_environment(pid_t pid);
+
+}  // namespace supd::process

@@ -1,0 +1,89 @@
+#include "supd/process/signal_reader.hpp"
+
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <span>
+
+namespace supd::process {
+namespace {
+
+sigset_t handled_signals() {
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) sigdelset(&signals, fault);
+    return signals;
+}
+
+// The write that raised it has failed too, and its caller deals with that.
+bool is_own_failed_write(const Received& received) {
+    return (received.signal == SIGPIPE || received.signal == SIGXFSZ) && received.sender == ::getpid();
+}
+
+}  // namespace
+
+void take_over_signals() {
+    const sigset_t signals = handled_signals();
+    ::pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+    // Other signals are queued while blocked even if ignored, but an ignored CHLD discards exit statuses.
+    std::signal(SIGCHLD, SIG_DFL);
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+Result<std::unique_ptr<SignalReader>> SignalReader::create(loop::Loop& loop, Handlers handlers) {
+    const sigset_t signals = handled_signals();
+    UniqueFd fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
+    if (!fd) return errno_error("cannot open a descriptor for signals");
+    std::unique_ptr<SignalReader> reader{new SignalReader{std::move(fd), std::move(handlers)}};
+    auto watch = loop::Watch::create(loop, reader->signals_.get(), loop::readable,
+                                     [self = reader.get()](unsigned) { self->read_signals(); });
+    if (!watch) return watch.error();
+    reader->watch_ = std::move(*watch);
+    return reader;
+}
+
+void SignalReader::read_signals() {
+    std::array<signalfd_siginfo, 8> infos;
+    const ssize_t bytes = ::read(signals_.get(), infos.data(), sizeof infos);
+    if (bytes <= 0) return;
+    bool child_changed = false;
+    for (const signalfd_siginfo& info :
+         std::span{infos}.first(static_cast<size_t>(bytes) / sizeof infos[0])) {
+        const Received received{static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
+                                info.ssi_code == SI_KERNEL};
+        if (received.signal == SIGCHLD) {
+            child_changed = true;
+            // Waiting for any child walks them all, so the one that is named gets its replacement first.
+            if (received.sender > 0) reap_one(received.sender);
+        } else if (!is_own_failed_write(received)) {
+            handlers_.signal(received);
+        }
+    }
+    if (child_changed) reap();
+}
+
+void SignalReader::reap() {
+    // Children that die as fast as they are replaced must not keep the loop from its other work.
+    constexpr int most_in_a_batch = 64;
+    int count = 0;
+    while (count < most_in_a_batch && reap_one(-1)) ++count;
+    if (count == most_in_a_batch) ::raise(SIGCHLD);
+    handlers_.batch_ended();
+}
+
+bool SignalReader::reap_one(pid_t pid) {
+    int status = 0;
+    const pid_t reaped = ::waitpid(pid, &status, WNOHANG | __WALL);
+    if (reaped <= 0) return false;
+    if (WIFSIGNALED(status)) {
+        handlers_.reaped({reaped, 0, WTERMSIG(status), WCOREDUMP(status) != 0});
+    } else {
+        handlers_.reaped({reaped, WEXITSTATUS(status)});
+    }
+    return true;
+}
+
+}  // namespace supd::process

@@ -1,0 +1,215 @@
+#include "supd/process/spawn.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "child.hpp"
+#include "folders.hpp"
+#include "supd/base/text.hpp"
+#include "supd/process/standard_streams.hpp"
+
+namespace supd::process {
+namespace {
+
+constexpr size_t low_descriptor_count = 8;
+constexpr int smallest_table = 64;  // the kernel copies no fewer descriptors than this
+constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+bool assigns(std::string_view entry, std::string_view name) {
+    return entry.size() > name.size() && entry[name.size()] == '=' && entry.starts_with(name);
+}
+
+bool is_addressed_to_supd(std::string_view name) {
+    return name == "NOTIFY_SOCKET" || name.starts_with("LISTEN_") || name.starts_with("WATCHDOG_") ||
+           name.starts_with("SUPD_");
+}
+
+void plan_environment(ChildPlan& plan) {
+    const Launch& launch = plan.launch;
+    constexpr size_t usual_variables = 64;
+    constexpr size_t pid_digits = 11;
+    plan.envp.reserve(usual_variables);
+    for (const std::string& name : launch.own_pid_variables) {
+        plan.pid_entries.push_back(name + '=' + std::string(pid_digits, '\0'));
+    }
+    const auto is_set_in = [](const std::vector<std::string>& entries, std::string_view name) {
+        return std::any_of(entries.begin(), entries.end(), [&](auto& entry) { return assigns(entry, name); });
+    };
+    const auto name_in = [](std::string_view entry) { return entry.substr(0, entry.find('=')); };
+    const auto add = [&](const char* entry, std::string_view name) {
+        if (is_set_in(plan.pid_entries, name)) return;
+        if (name == "PATH" && entry[name.size()] == '=') plan.search_path = entry + name.size() + 1;
+        plan.envp.push_back(entry);
+    };
+    plan.search_path = default_path;
+    for (char** entry = environ; launch.inherit != Inherit::nothing && entry && *entry; ++entry) {
+        const std::string_view name = name_in(*entry);
+        if (launch.inherit == Inherit::ordinary && is_addressed_to_supd(name)) continue;
+        if (!is_set_in(launch.env, name)) add(*entry, name);
+    }
+    for (const std::string& entry : launch.env) add(entry.c_str(), name_in(entry));
+    for (const std::string& entry : plan.pid_entries) plan.envp.push_back(entry.c_str());
+    plan.envp.push_back(nullptr);
+}
+
+void plan_arguments(ChildPlan& plan) {
+    const Launch& launch = plan.launch;
+    plan.program = (launch.program.empty() ? launch.argv.front() : launch.program).c_str();
+    plan.argv.reserve(launch.argv.size() + 2);
+    plan.argv.push_back(nullptr);
+    for (const std::string& word : launch.argv) plan.argv.push_back(word.c_str());
+    plan.argv.push_back(nullptr);
+}
+
+void plan_descriptors(ChildPlan& plan, int null) {
+    std::vector<Descriptor>& all = plan.descriptors = plan.launch.descriptors;
+    for (int fd = 0; fd <= STDERR_FILENO && !plan.launch.foreground; ++fd) {
+        const auto is_it = [fd](const Descriptor& each) { return each.child == fd; };
+        if (std::none_of(all.begin(), all.end(), is_it)) all.push_back({fd, null});
+    }
+    std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
+}
+
+// Those that exec would leave open. supd opens none such itself, so the list stays true.
+std::vector<int> inherited_descriptors() {
+    std::vector<int> found;
+    const auto consider = [&](int fd) {
+        if (::fcntl(fd, F_GETFD) == 0) found.push_back(fd);
+    };
+    const std::vector<std::string> names = names_in("/proc/self/fd");
+    for (const std::string& name : names) consider(parse_number<int>(name).value_or(-1));
+    constexpr long most_probed = 65'536;
+    const long end = names.empty() ? std::min(::sysconf(_SC_OPEN_MAX), most_probed) : 0;
+    for (int fd = 0; fd < end; ++fd) consider(fd);
+    return found;
+}
+
+Error explain(const ChildPlan& plan) {
+    const Launch& launch = plan.launch;
+    const std::string program = printable(plan.program);
+    const Identity who = launch.identity.value_or(Identity{});
+    const auto because = [&](const std::string& action, std::string_view cure = {}) {
+        return Error{fmt::format("cannot {}: {}{}", action, std::strerror(plan.error), cure), plan.error};
+    };
+    const auto if_refused = [&](std::string_view cure) {
+        return plan.error == EPERM || plan.error == EACCES ? cure : std::string_view{};
+    };
+    const std::string_view needs_root = if_refused("; only a supd that runs as root can");
+    switch (plan.failed) {
+    case Step::cgroup: return because("enter its cgroup", R"(; cgroup = "off" in [daemon] does without)");
+    case Step::session: return because("start a session or process group");
+    case Step::unshare:
+    case Step::descriptors: return because("pass its descriptors");
+    case Step::limit:
+        return because("set the limit " + plan.failed_limit->name,
+                       if_refused("; ask for no more than supd's own hard limit"));
+    case Step::nice: return because(fmt::format("set nice to {}", launch.nice.value_or(0)), needs_root);
+    case Step::groups: return because(fmt::format("take the groups of uid {}", who.uid), needs_root);
+    case Step::user: return because(fmt::format("change to uid {}", who.uid), needs_root);
+    case Step::directory: return because("enter the directory " + printable(launch.directory));
+    case Step::interpreter:
+        return because("run " + program,
+                       "; it exists, but the interpreter on its #! line, or its dynamic "
+                       "loader, does not (a CRLF line ending can cause this)");
+    default: break;
+    }
+    if (plan.error != ENOENT || program.find('/') != std::string::npos) return because("run " + program);
+    return because("run " + program, fmt::format(" (PATH is {})", printable(plan.search_path)));
+}
+
+}  // namespace
+
+// Lends low numbers to a child's descriptors for one spawn, so that it need copy only the table's start.
+class Spawner::Staging {
+public:
+    Staging(const Spawner& spawner, std::vector<Descriptor>& descriptors) : spawner_(spawner) {
+        for (const Descriptor& each : descriptors) {
+            if (used_ == spawner.low_descriptors_.size()) break;
+            const int high = each.ours;
+            const int low = spawner.low_descriptors_[used_].get();
+            if (high < smallest_table || high <= spawner.low_descriptors_.back().get()) continue;
+            if (::dup3(high, low, O_CLOEXEC) < 0) continue;
+            ++used_;
+            for (Descriptor& same : descriptors) {
+                if (same.ours == high) same.ours = low;
+            }
+        }
+    }
+    Staging(const Staging&) = delete;
+    Staging& operator=(const Staging&) = delete;
+    ~Staging() {
+        while (used_ > 0) ::dup3(spawner_.null_.get(), spawner_.low_descriptors_[--used_].get(), O_CLOEXEC);
+    }
+
+private:
+    const Spawner& spawner_;
+    size_t used_ = 0;
+};
+
+void Launch::set_env(std::string_view name, std::string_view value) {
+    std::erase_if(env, [&](const std::string& entry) { return assigns(entry, name); });
+    env.emplace_back(name).append("=").append(value);
+}
+
+void Spawner::reserve_descriptors() {
+    if (null_) return;
+    null_ = open_null();
+    while (null_ && low_descriptors_.size() < low_descriptor_count) {
+        UniqueFd low{::fcntl(null_.get(), F_DUPFD_CLOEXEC, 0)};
+        if (!low) break;
+        low_descriptors_.push_back(std::move(low));
+    }
+}
+
+Result<pid_t> Spawner::spawn(const Launch& launch) {
+    if (launch.argv.empty()) return Error{"cannot run an empty command", EINVAL};
+    if (!ignored_signals_) {
+        ignored_signals_ = find_ignored_signals();
+        self_ = ::getpid();
+    }
+    ChildPlan plan{launch};
+    if (!launch.foreground) {
+        reserve_descriptors();
+        if (!null_) return errno_error("cannot open /dev/null");
+        plan.shares_descriptors = !inherited_;
+        if (inherited_) plan.inherited = *inherited_;
+    }
+    plan_arguments(plan);
+    plan_environment(plan);
+    plan_descriptors(plan, null_.get());
+    if (original_ && original_->soft != original_->hard) plan.descriptor_limit = &*original_;
+    plan.ignored_signals = *ignored_signals_;
+    plan.parent = self_;
+
+    // A child's change of user marks the memory that it shares with us as not dumpable.
+    const bool restores_dumpable = launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
+    pid_t pid = -1;
+    {
+        const Staging staging{*this, plan.descriptors};
+        pid = start_child(plan);
+        if (pid < 0) return errno_error("cannot make a process for {}", printable(plan.program));
+    }
+    if (restores_dumpable) ::prctl(PR_SET_DUMPABLE, 1);
+    if (plan.failed == Step::none) return pid;
+
+    if (launch.foreground) take_back_terminal(pid);
+    ::waitpid(pid, nullptr, 0);
+    if (plan.failed != Step::unshare || plan.error == ENOMEM || plan.error == EMFILE) return explain(plan);
+    inherited_ = inherited_descriptors();
+    return spawn(launch);
+}
+
+void take_back_terminal(pid_t child) {
+    for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
+        const pid_t group = ::tcgetpgrp(fd);
+        if (group <= 0) continue;
+        // A shell may have passed it on to a job that has ended too.
+        if (group == child || (::kill(-group, 0) < 0 && errno == ESRCH)) ::tcsetpgrp(fd, ::getpgrp());
+        return;
+    }
+}
+
+}  // namespace supd::process

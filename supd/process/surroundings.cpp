@@ -1,0 +1,66 @@
+#include "supd/process/surroundings.hpp"
+
+#include <map>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/files.hpp"
+
+namespace supd::process {
+namespace {
+
+Result<std::vector<Variable>> read_env_file(const std::string& path) {
+    const Result<std::string> text = read_file(path, bounds::env_file_bytes);
+    if (!text) return text.error();
+    return parse_dotenv(*text, path);
+}
+
+// Only root may set groups, even to those that it has.
+bool is_unprivileged_self(const Identity& identity) {
+    return identity.uid != 0 && identity.uid == ::geteuid() && identity.gid == ::getegid();
+}
+
+}  // namespace
+
+Result<Launch> launch_in(const spec::Surroundings& surroundings, std::string_view instance,
+                         const std::vector<Variable>& from_supd) {
+    Launch launch;
+    const bool starts_clean = !surroundings.tree_file.empty() && !surroundings.user.empty();
+    if (!surroundings.inherit_env || starts_clean) launch.inherit = Inherit::nothing;
+    launch.directory = spec::for_instance(surroundings.directory, instance);
+    launch.umask = surroundings.umask;
+    launch.nice = surroundings.nice;
+    launch.limits = surroundings.limits;
+
+    std::map<std::string, std::string> env;
+    if (!surroundings.user.empty()) {
+        Result<Account> account = find_account(spec::for_instance(surroundings.user, instance));
+        if (!account) return account.error();
+        env = {{"HOME", account->home}, {"USER", account->name}, {"LOGNAME", account->name}};
+        if (!is_unprivileged_self(account->identity)) launch.identity = std::move(account->identity);
+    }
+    if (!surroundings.env_file.empty()) {
+        auto variables = read_env_file(spec::for_instance(surroundings.env_file, instance));
+        if (!variables) return variables.error();
+        for (Variable& variable : *variables) env[variable.name] = std::move(variable.value);
+    }
+    for (const auto& [name, value] : surroundings.env) env[name] = spec::for_instance(value, instance);
+    for (const auto& [name, value] : env) launch.env.emplace_back(name).append("=").append(value);
+    for (const Variable& variable : from_supd) launch.set_env(variable.name, variable.value);
+    return launch;
+}
+
+void pass_descriptors(Launch& launch, const std::vector<NamedDescriptor>& passed) {
+    if (passed.empty()) return;
+    std::string names;
+    int next = STDERR_FILENO + 1;
+    for (const NamedDescriptor& each : passed) {
+        launch.descriptors.push_back({next++, each.fd});
+        names.append(each.name).append(":");
+    }
+    names.pop_back();
+    launch.set_env("LISTEN_FDS", std::to_string(passed.size()));
+    launch.set_env("LISTEN_FDNAMES", names);
+    launch.own_pid_variables.emplace_back("LISTEN_PID");
+}
+
+}  // namespace supd::process

@@ -44,7 +44,7 @@ private:
     void finish(Result<> outcome);
 
     Done done_;
-    Error at_deadline_;
+    Result<> at_deadline_;
     loop::Timer deadline_;
     std::unique_ptr<Pending> work_;
 };

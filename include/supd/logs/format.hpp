@@ -1,0 +1,29 @@
+#pragma once
+
+#include "supd/logs/line.hpp"
+#include "supd/spec/tree.hpp"
+
+// Throughout the module, `lines` is a run of whole lines, each with its newline.
+namespace supd::logs {
+
+// Removes the first line, and returns it without its newline.
+inline std::string_view take_line(std::string_view& lines) {
+    const std::string_view line = lines.substr(0, lines.find('\n'));
+    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+    return line;
+}
+
+// As many leading lines as fit in `bytes`, which may be none.
+std::string_view lines_within(std::string_view lines, size_t bytes);
+
+// The first line, with its newline.
+std::string_view first_line(std::string_view lines);
+
+struct Formatter {
+    spec::LogFormat format = spec::LogFormat::text;
+    std::string name_prefix;
+
+    void append(std::string& out, WallTime time, std::string_view name, std::string_view lines) const;
+};
+
+}  // namespace supd::logs

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "supd/base/result.hpp"
+#include "supd/base/unique_fd.hpp"
+
+namespace supd::logs {
+
+// An open log file and its rotation. Its descriptor keeps one number for life.
+class LogFile {
+public:
+    // Creates the file and its folders as needed.
+    static Result<UniqueFd> open(const std::string& path);
+
+    LogFile(std::string path, UniqueFd fd);
+
+    // The leading lines that belong in the current file, after rotating it if not even one fits.
+    // After an error, all can still be written to the old file.
+    Result<std::string_view> make_room(std::string_view lines);
+
+    int fd() const { return fd_.get(); }
+
+    uint64_t max_size = 0;  // 0 never rotates
+    uint32_t keep = 0;
+
+private:
+    void measure();
+    Result<> shift_old_files() const;
+    Result<> rotate();
+
+    std::string path_;
+    UniqueFd fd_;
+    uint64_t size_ = 0;
+    bool rotates_ = false;
+};
+
+}  // namespace supd::logs

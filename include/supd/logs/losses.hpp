@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "supd/loop/loop.hpp"
+
+namespace supd::logs {
+
+// Counts lost lines, and reports them at a pace that cannot itself become a flood.
+class Losses {
+public:
+    using Report = std::function<void(std::string_view text)>;
+
+    Losses(loop::Loop& loop, Report report) : loop_(loop), report_(std::move(report)) {}
+
+    void add(const std::string& destination, size_t lines, std::string_view cause);
+    void report();
+
+    uint64_t total = 0;
+
+private:
+    struct Unreported {
+        uint64_t lines = 0;
+        std::string cause;
+    };
+
+    loop::Loop& loop_;
+    Report report_;
+    std::map<std::string, Unreported> unreported_;
+    std::optional<loop::Timer> timer_;
+    Time quiet_until_{};
+    bool reporting_ = false;
+};
+
+}  // namespace supd::logs

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <list>
+#include <map>
+#include <vector>
+
+#include "supd/base/bounds.hpp"
+#include "supd/logs/line.hpp"
+#include "supd/logs/saved.hpp"
+
+namespace supd::logs {
+
+// The last output under each name. When all names together take too much, the longest silent one goes.
+class Recent {
+public:
+    static constexpr size_t bytes_each = 32 * bounds::kib;
+    static constexpr size_t bytes_in_all = 16 * bounds::mib;
+
+    void add(std::string_view name, WallTime time, std::string_view lines);
+    void forget(std::string_view name);
+
+    std::vector<Line> last(std::string_view name, size_t count) const;
+    std::vector<Line> last_of(const NameFilter& accepts, size_t count) const;
+
+    std::vector<SavedOutput> save() const;
+    void restore(const std::vector<SavedOutput>& saved);
+
+private:
+    struct History {
+        std::string name;
+        std::vector<char> records;  // one for each read, so that a flood costs a copy and no work per line
+
+        size_t cost() const;
+    };
+
+    static std::vector<Line> merge(const std::vector<const History*>& histories, size_t count);
+
+    std::list<History> histories_;  // the latest to write comes last
+    std::map<std::string_view, std::list<History>::iterator> by_name_;
+    size_t bytes_ = 0;
+};
+
+}  // namespace supd::logs

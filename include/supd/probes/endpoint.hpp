@@ -1,0 +1,33 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <optional>
+#include <vector>
+
+#include "supd/probes/attempt.hpp"
+#include "supd/spec/address.hpp"
+
+namespace supd::probes {
+
+struct Endpoint {
+    sockaddr_storage storage{};
+    socklen_t size = 0;
+
+    const sockaddr* address() const { return reinterpret_cast<const sockaddr*>(&storage); }
+    sockaddr* address() { return reinterpret_cast<sockaddr*>(&storage); }
+};
+
+using Endpoints = std::vector<Endpoint>;
+
+// A path, or "@name" for an abstract socket.
+Result<Endpoint> unix_endpoint(std::string_view path);
+
+// For a numeric host, and for localhost. Any other name takes `look_up`.
+std::optional<Endpoints> known_endpoints(const spec::HostPort& server);
+
+// Asks the resolver on a thread of its own. `found` may destroy the Pending.
+Result<std::unique_ptr<Pending>> look_up(loop::Loop& loop, const spec::HostPort& server,
+                                         std::function<void(Result<Endpoints>)> found);
+
+}  // namespace supd::probes

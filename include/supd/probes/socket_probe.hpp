@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "supd/probes/attempt.hpp"
+
+namespace supd::probes {
+
+// Begins a tcp, unix or http probe. A null Pending means that it has succeeded already.
+Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done);
+
+// What the start of an HTTP response says of the server, or nothing while it is too short to tell.
+std::optional<Result<>> judge_http_response(std::string_view response);
+
+}  // namespace supd::probes

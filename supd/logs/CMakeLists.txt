@@ -1,0 +1,1 @@
+supd_module(logs supd_loop supd_spec)

@@ -1,0 +1,53 @@
+#include "supd/logs/line_buffer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace supd::logs {
+namespace {
+
+// Steps back from the middle of a UTF-8 character, which neither half of a split line could show.
+size_t character_start(std::string_view text, size_t position) {
+    for (size_t back = 0; back < 4 && back < position; ++back) {
+        if ((text[position - back] & 0xc0) != 0x80) return position - back;
+    }
+    return position;
+}
+
+}  // namespace
+
+void LineBuffer::add(std::string_view piece, size_t longest, const Emit& emit) {
+    if (!partial.empty()) {
+        const size_t newline = piece.find('\n');
+        partial += piece.substr(0, newline);
+        while (partial.size() > longest) {
+            const size_t cut = character_start(partial, longest);
+            emit(partial.substr(0, cut) + '\n');
+            partial.erase(0, cut);
+        }
+        if (newline == std::string_view::npos) return;
+        end_line(emit);
+        piece.remove_prefix(newline + 1);
+    }
+    const size_t whole = piece.rfind('\n') + 1;
+    if (whole > 0) emit(piece.substr(0, whole));
+    partial = piece.substr(whole);
+}
+
+void LineBuffer::end_line(const Emit& emit) {
+    if (partial.empty()) return;
+    std::string line;
+    line.swap(partial);  // the memory goes with it
+    line += '\n';
+    emit(line);
+}
+
+bool TextSearch::found_after(std::string_view piece) {
+    tail_ += piece;
+    const bool found = tail_.find(text_) != std::string::npos;
+    tail_.erase(0, tail_.size() - std::min(tail_.size(), text_.size()));
+    tail_.shrink_to_fit();
+    return found;
+}
+
+}  // namespace supd::logs

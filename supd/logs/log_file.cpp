@@ -1,0 +1,93 @@
+#include "supd/logs/log_file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "supd/base/text.hpp"
+#include "supd/logs/format.hpp"
+
+namespace supd::logs {
+namespace {
+
+mode_t kind_at(const std::string& path) {
+    struct stat status {};
+    return ::lstat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+}
+
+Result<> make_folders_for(const std::string& path) {
+    for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
+        const std::string folder = path.substr(0, slash);
+        if (kind_at(folder) == 0 && ::mkdir(folder.c_str(), 0755) < 0 && errno != EEXIST) {
+            return errno_error("cannot create folder {} for log file {}", printable(folder), printable(path));
+        }
+    }
+    return {};
+}
+
+}  // namespace
+
+Result<UniqueFd> LogFile::open(const std::string& path) {
+    const auto open_for = [&](int access) {
+        return ::open(path.c_str(), access | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0640);
+    };
+    UniqueFd fd{open_for(O_WRONLY)};
+    if (!fd && errno == ENOENT) {
+        if (auto made = make_folders_for(path); !made) return made.error();
+        fd.reset(open_for(O_WRONLY));
+    } else if (!fd && errno == ENXIO) {
+        fd.reset(open_for(O_RDWR));  // a FIFO whose reader is yet to come
+    }
+    if (!fd) return errno_error("cannot open log file {}", printable(path));
+    return fd;
+}
+
+// A symbolic link, such as /dev/fd/3, leads to a file that is not supd's to rename.
+LogFile::LogFile(std::string path, UniqueFd fd)
+    : path_(std::move(path)), fd_(std::move(fd)), rotates_(S_ISREG(kind_at(path_))) {
+    measure();
+}
+
+void LogFile::measure() {
+    struct stat status {};
+    if (::fstat(fd(), &status) == 0) size_ = static_cast<uint64_t>(status.st_size);
+}
+
+Result<std::string_view> LogFile::make_room(std::string_view lines) {
+    if (!rotates_ || max_size == 0) return lines;
+    // The count is too high after a failed write, or if someone has truncated the file.
+    if (size_ + lines.size() > max_size) measure();
+    if (size_ > 0 && size_ + first_line(lines).size() > max_size) {
+        if (auto rotated = rotate(); !rotated) return rotated.error();
+    }
+    std::string_view fitting = lines_within(lines, max_size - std::min(size_, max_size));
+    if (fitting.empty()) fitting = first_line(lines);
+    size_ += fitting.size();
+    return fitting;
+}
+
+// Moves only the files before the first gap, so that another try after a failure deletes nothing more.
+Result<> LogFile::shift_old_files() const {
+    const auto numbered = [&](uint32_t age) { return age == 0 ? path_ : fmt::format("{}.{}", path_, age); };
+    const auto refused = [&] { return errno_error("cannot rotate log file {}", printable(path_)); };
+    if (keep == 0 && ::unlink(path_.c_str()) < 0 && errno != ENOENT) return refused();
+    uint32_t gap = 0;
+    while (gap < keep && kind_at(numbered(gap)) != 0) ++gap;
+    for (uint32_t age = gap; age > 0; --age) {
+        if (::rename(numbered(age - 1).c_str(), numbered(age).c_str()) < 0) return refused();
+    }
+    return {};
+}
+
+Result<> LogFile::rotate() {
+    if (auto shifted = shift_old_files(); !shifted) return shifted;
+    const auto fresh = open(path_);
+    if (!fresh) return fresh.error();
+    if (::dup3(fresh->get(), fd(), O_CLOEXEC) < 0) return errno_error("cannot reopen {}", printable(path_));
+    measure();
+    return {};
+}
+
+}  // namespace supd::logs

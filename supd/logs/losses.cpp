@@ -1,0 +1,34 @@
+#include "supd/logs/losses.hpp"
+
+#include <algorithm>
+
+#include "supd/base/text.hpp"
+
+namespace supd::logs {
+
+void Losses::add(const std::string& destination, size_t lines, std::string_view cause) {
+    // Reporting the loss of a report would never end. The next one carries the total anyway.
+    if (reporting_) return;
+    total += lines;
+    Unreported& loss = unreported_[destination];
+    loss.lines += lines;
+    loss.cause = cause;
+    if (!timer_) timer_.emplace(loop_, [this] { report(); });
+    if (!timer_->is_running()) timer_->start_at(std::max(loop::now() + 1s, quiet_until_));
+}
+
+void Losses::report() {
+    if (unreported_.empty()) return;
+    std::string text;
+    for (const auto& [destination, loss] : std::exchange(unreported_, {})) {
+        text += fmt::format("lost {} of output to {}: {} ({} dropped in all)\n", count_of(loss.lines, "line"),
+                            printable(destination), loss.cause, total);
+    }
+    timer_->stop();
+    quiet_until_ = loop::now() + 10s;
+    reporting_ = true;
+    report_(text);
+    reporting_ = false;
+}
+
+}  // namespace supd::logs

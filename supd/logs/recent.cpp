@@ -1,0 +1,184 @@
+#include "supd/logs/recent.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "supd/logs/format.hpp"
+
+namespace supd::logs {
+namespace {
+
+// A record is this header, and then its lines.
+struct [[gnu::packed]] RecordHeader {
+    int64_t time;
+    uint32_t size;
+};
+
+constexpr size_t header_bytes = sizeof(RecordHeader);
+constexpr size_t longest_record = Recent::bytes_each - header_bytes;
+
+struct Record {
+    int64_t time;
+    std::string_view lines;
+};
+
+WallTime wall_time_of(int64_t nanoseconds) {
+    return WallTime{std::chrono::duration_cast<WallTime::duration>(std::chrono::nanoseconds{nanoseconds})};
+}
+
+Record record_at(const std::vector<char>& records, size_t offset) {
+    RecordHeader header{};
+    std::memcpy(&header, records.data() + offset, header_bytes);
+    return {header.time, {records.data() + offset + header_bytes, header.size}};
+}
+
+void put_header(char* place, int64_t time, size_t size) {
+    const RecordHeader header{time, static_cast<uint32_t>(size)};
+    std::memcpy(place, &header, header_bytes);
+}
+
+template <typename Visit>
+void for_each_record(const std::vector<char>& records, const Visit& visit) {
+    for (size_t offset = 0; offset < records.size();) {
+        const Record record = record_at(records, offset);
+        visit(record);
+        offset += header_bytes + record.lines.size();
+    }
+}
+
+// As many trailing lines as fit in `bytes`, which may be none.
+std::string_view last_lines_within(std::string_view lines, size_t bytes) {
+    if (lines.size() <= bytes) return lines;
+    lines.remove_prefix(lines.size() - bytes - 1);
+    take_line(lines);
+    return lines;
+}
+
+void drop_oldest(std::vector<char>& records, size_t bytes_to_keep) {
+    size_t start = 0;
+    while (records.size() - start > bytes_to_keep) {
+        const Record record = record_at(records, start);
+        const size_t excess = records.size() - start - bytes_to_keep;
+        const size_t size = record.lines.size();
+        const size_t kept = last_lines_within(record.lines, size - std::min(size, excess)).size();
+        start += kept == 0 ? header_bytes + size : size - kept;
+        if (kept > 0) put_header(records.data() + start, record.time, kept);
+    }
+    records.erase(records.begin(), records.begin() + static_cast<ptrdiff_t>(start));
+}
+
+void append_record(std::vector<char>& records, int64_t time, std::string_view lines) {
+    const size_t added = header_bytes + lines.size();
+    if (records.size() + added > Recent::bytes_each) {
+        // An eighth at a time, so that the rest is not moved for every line.
+        drop_oldest(records, Recent::bytes_each - std::max(added, Recent::bytes_each / 8));
+    }
+    const size_t end = records.size();
+    if (end + added > records.capacity()) records.reserve(std::min(2 * end + added, Recent::bytes_each));
+    records.resize(end + header_bytes);
+    put_header(records.data() + end, time, lines.size());
+    records.insert(records.end(), lines.begin(), lines.end());
+}
+
+}  // namespace
+
+size_t Recent::History::cost() const {
+    constexpr size_t bookkeeping = 160;
+    return bookkeeping + name.size() + records.capacity();
+}
+
+void Recent::add(std::string_view name, WallTime time, std::string_view lines) {
+    if (lines.empty()) return;
+    std::string shortened;
+    std::string_view kept = last_lines_within(lines, longest_record);
+    if (kept.empty()) {  // the last line alone is too long, and its start says most
+        lines.remove_suffix(1);
+        shortened = lines.substr(lines.rfind('\n') + 1, Recent::bytes_each / 4);
+        kept = shortened += '\n';
+    }
+    if (const auto found = by_name_.find(name); found == by_name_.end()) {
+        const auto added = histories_.insert(histories_.end(), History{std::string{name}});
+        by_name_.emplace(added->name, added);
+    } else {
+        histories_.splice(histories_.end(), histories_, found->second);
+        bytes_ -= found->second->cost();
+    }
+    History& history = histories_.back();
+    append_record(history.records, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept);
+    bytes_ += history.cost();
+    while (bytes_ > bytes_in_all) forget(histories_.front().name);
+}
+
+void Recent::forget(std::string_view name) {
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end()) return;
+    const auto history = found->second;
+    bytes_ -= history->cost();
+    by_name_.erase(found);
+    histories_.erase(history);
+}
+
+// Walks backwards through all the histories at once, so that only the lines asked for are copied.
+std::vector<Line> Recent::merge(const std::vector<const History*>& histories, size_t count) {
+    struct Cursor {
+        const History* history;
+        std::vector<Record> records;
+
+        bool operator<(const Cursor& other) const { return records.back().time < other.records.back().time; }
+    };
+    std::vector<Cursor> heap;
+    for (const History* history : histories) {
+        std::vector<Record> records;
+        for_each_record(history->records, [&](const Record& record) { records.push_back(record); });
+        const auto needed = static_cast<ptrdiff_t>(std::min(count, records.size()));
+        if (needed > 0) heap.push_back({history, {records.end() - needed, records.end()}});
+    }
+    std::make_heap(heap.begin(), heap.end());
+    std::vector<Line> lines;
+    while (!heap.empty() && lines.size() < count) {
+        std::pop_heap(heap.begin(), heap.end());
+        Cursor& latest = heap.back();
+        Record& record = latest.records.back();
+        const std::string_view text = record.lines.substr(0, record.lines.size() - 1);
+        const size_t start = text.rfind('\n') + 1;
+        lines.push_back({wall_time_of(record.time), latest.history->name, std::string{text.substr(start)}});
+        record.lines = text.substr(0, start);
+        if (record.lines.empty()) latest.records.pop_back();
+        if (latest.records.empty()) {
+            heap.pop_back();
+        } else {
+            std::push_heap(heap.begin(), heap.end());
+        }
+    }
+    std::ranges::reverse(lines);
+    return lines;
+}
+
+std::vector<Line> Recent::last(std::string_view name, size_t count) const {
+    const auto found = by_name_.find(name);
+    return found == by_name_.end() ? std::vector<Line>{} : merge({&*found->second}, count);
+}
+
+std::vector<Line> Recent::last_of(const NameFilter& accepts, size_t count) const {
+    std::vector<const History*> accepted;
+    for (const History& history : histories_) {
+        if (accepts(history.name)) accepted.push_back(&history);
+    }
+    return merge(accepted, count);
+}
+
+std::vector<SavedOutput> Recent::save() const {
+    std::vector<SavedOutput> saved;
+    for (const History& history : histories_) {
+        for_each_record(history.records, [&](const Record& record) {
+            saved.push_back({history.name, record.time, std::string{record.lines}});
+        });
+    }
+    return saved;
+}
+
+void Recent::restore(const std::vector<SavedOutput>& saved) {
+    for (const SavedOutput& output : saved) add(output.name, wall_time_of(output.time), output.lines);
+}
+
+}  // namespace supd::logs

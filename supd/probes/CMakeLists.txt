@@ -1,0 +1,1 @@
+supd_module(probes supd_loop supd_spec Threads::Threads)

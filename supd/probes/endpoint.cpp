@@ -1,0 +1,137 @@
+#include "supd/probes/endpoint.hpp"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/un.h>
+
+#include <atomic>
+#include <csignal>
+
+#include "supd/base/text.hpp"
+#include "supd/base/unique_fd.hpp"
+
+namespace supd::probes {
+namespace {
+
+// A lookup cannot be cancelled, so a dead name server would otherwise pile up threads.
+constexpr int most_lookups = 64;
+constinit std::atomic<int> lookups_running{0};
+
+Endpoint endpoint_of(const void* address, size_t size) {
+    Endpoint endpoint{.size = static_cast<socklen_t>(size)};
+    std::memcpy(&endpoint.storage, address, size);
+    return endpoint;
+}
+
+std::optional<Endpoint> numeric_endpoint(const char* host, uint16_t port) {
+    sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(port)};
+    if (::inet_pton(AF_INET, host, &four.sin_addr) == 1) return endpoint_of(&four, sizeof four);
+    sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    if (::inet_pton(AF_INET6, host, &six.sin6_addr) == 1) return endpoint_of(&six, sizeof six);
+    return std::nullopt;
+}
+
+Result<Endpoints> ask_resolver(const spec::HostPort& server) {
+    const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+    addrinfo* list = nullptr;
+    const int status = ::getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &list);
+    if (status == EAI_SYSTEM) return errno_error("cannot resolve {}", printable(server.host));
+    if (status != 0) return failure("cannot resolve {}: {}", printable(server.host), ::gai_strerror(status));
+    Endpoints endpoints;
+    for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+        endpoints.push_back(endpoint_of(entry->ai_addr, entry->ai_addrlen));
+    }
+    ::freeaddrinfo(list);
+    return endpoints;
+}
+
+// Shared with the thread, which may outlive whoever asked.
+struct Question {
+    spec::HostPort server;
+    UniqueFd wakeup{::eventfd(0, EFD_CLOEXEC)};
+    Result<Endpoints> answer;
+    std::atomic<bool> answered{false};
+};
+
+struct Lookup : Pending {
+    std::shared_ptr<Question> question;
+    loop::Watch watch;
+};
+
+void* answer_question(void* argument) {
+    const std::unique_ptr<std::shared_ptr<Question>> held{static_cast<std::shared_ptr<Question>*>(argument)};
+    Question& question = **held;
+    question.answer = ask_resolver(question.server);
+    question.answered = true;
+    --lookups_running;
+    ::eventfd_write(question.wakeup.get(), 1);
+    return nullptr;
+}
+
+Result<> start_thread(const std::shared_ptr<Question>& question) {
+    auto* held = new std::shared_ptr<Question>{question};
+    // The thread inherits this mask, and so takes no signal that is meant for the loop.
+    sigset_t all;
+    sigset_t before;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread{};
+    const int status = ::pthread_create(&thread, nullptr, answer_question, held);
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    if (status != 0) {
+        delete held;
+        errno = status;
+        return errno_error("cannot start a name lookup");
+    }
+    ++lookups_running;
+    ::pthread_detach(thread);
+    return {};
+}
+
+}  // namespace
+
+Result<Endpoint> unix_endpoint(std::string_view path) {
+    sockaddr_un address{.sun_family = AF_UNIX};
+    if (path.empty() || path.size() >= sizeof address.sun_path) {
+        return failure("a socket's path has 1 to {} bytes, and this one has {}", sizeof address.sun_path - 1,
+                       path.size());
+    }
+    path.copy(address.sun_path, path.size());
+    if (path.starts_with('@')) address.sun_path[0] = '\0';
+    return endpoint_of(&address, offsetof(sockaddr_un, sun_path) + path.size());
+}
+
+std::optional<Endpoints> known_endpoints(const spec::HostPort& server) {
+    const bool local = server.host.empty() || server.host == "*" || keyword_form(server.host) == "localhost";
+    Endpoints endpoints;
+    for (const char* host : local ? std::vector{"127.0.0.1", "::1"} : std::vector{server.host.c_str()}) {
+        const std::optional<Endpoint> endpoint = numeric_endpoint(host, server.port);
+        if (!endpoint) return std::nullopt;
+        endpoints.push_back(*endpoint);
+    }
+    return endpoints;
+}
+
+Result<std::unique_ptr<Pending>> look_up(loop::Loop& loop, const spec::HostPort& server,
+                                         std::function<void(Result<Endpoints>)> found) {
+    if (lookups_running >= most_lookups) return Error{"too many name lookups are waiting", EAGAIN};
+    auto lookup = std::make_unique<Lookup>();
+    lookup->question = std::make_shared<Question>();
+    Question& question = *lookup->question;
+    if (!question.wakeup) return errno_error("cannot start a name lookup");
+    question.server = server;
+    auto watch = loop::Watch::create(loop, question.wakeup.get(), loop::readable,
+                                     [self = lookup.get(), found = std::move(found)](unsigned) {
+                                         if (!self->question->answered) return;
+                                         self->watch.want(loop::none);
+                                         found(self->question->answer);
+                                     });
+    if (!watch) return watch.error();
+    lookup->watch = std::move(*watch);
+    if (auto started = start_thread(lookup->question); !started) return started.error();
+    return std::unique_ptr<Pending>{std::move(lookup)};
+}
+
+}  // namespace supd::probes

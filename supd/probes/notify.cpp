@@ -1,0 +1,114 @@
+#include "supd/probes/notify.hpp"
+
+#include <fcntl.h>
+#include <sys/un.h>
+
+#include <array>
+
+#include "supd/base/text.hpp"
+#include "supd/probes/endpoint.hpp"
+
+namespace supd::probes {
+namespace {
+
+constexpr size_t messages_per_turn = 16;
+constexpr size_t messages_at_exit = 1024;        // above net.unix.max_dgram_qlen: 10, or 512 under systemd
+constexpr size_t descriptors_per_message = 253;  // the kernel's SCM_MAX_FD
+
+struct Datagram {
+    std::string text;
+    std::optional<ucred> sender;
+    std::vector<UniqueFd> descriptors;
+};
+
+std::optional<Datagram> receive_datagram(int socket) {
+    std::array<char, notify_message_bytes + 1> text;  // the extra byte shows one that is too long
+    alignas(
+        cmsghdr) char control[CMSG_SPACE(sizeof(ucred)) + CMSG_SPACE(descriptors_per_message * sizeof(int))];
+    iovec part{text.data(), text.size()};
+    msghdr header{
+        .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+    const ssize_t count = ::recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    if (count < 0) return std::nullopt;
+    Datagram datagram{{text.data(), static_cast<size_t>(count)}};
+    for (cmsghdr* item = CMSG_FIRSTHDR(&header); item != nullptr; item = CMSG_NXTHDR(&header, item)) {
+        if (item->cmsg_type == SCM_CREDENTIALS) {
+            std::memcpy(&datagram.sender.emplace(), CMSG_DATA(item), sizeof(ucred));
+        } else if (item->cmsg_type == SCM_RIGHTS) {
+            for (size_t offset = 0; CMSG_LEN(offset) < item->cmsg_len; offset += sizeof(int)) {
+                int fd = -1;
+                std::memcpy(&fd, CMSG_DATA(item) + offset, sizeof fd);
+                datagram.descriptors.emplace_back(fd);
+            }
+        }
+    }
+    return datagram;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<NotifySocket>> NotifySocket::create(loop::Loop& loop, Accepts accepts,
+                                                           Deliver deliver) {
+    UniqueFd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    const int on = 1;
+    const sockaddr any_name{.sa_family =
+                                AF_UNIX};  // given the family alone, the kernel picks an abstract name
+    if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
+        ::bind(socket.get(), &any_name, sizeof(sa_family_t)) < 0) {
+        return errno_error("cannot make a notify socket");
+    }
+    return adopt(loop, std::move(socket), std::move(accepts), std::move(deliver));
+}
+
+Result<std::unique_ptr<NotifySocket>> NotifySocket::adopt(loop::Loop& loop, UniqueFd socket, Accepts accepts,
+                                                          Deliver deliver) {
+    sockaddr_un name{};
+    socklen_t size = sizeof name - 1;
+    if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) < 0 ||
+        ::fcntl(socket.get(), F_SETFD, FD_CLOEXEC) < 0) {
+        return errno_error("cannot take up a notify socket");
+    }
+    std::unique_ptr<NotifySocket> notify{new NotifySocket};
+    notify->socket_ = std::move(socket);
+    name.sun_path[0] = '@';
+    notify->address_ = name.sun_path;
+    notify->callbacks_ = std::make_shared<Callbacks>(Callbacks{std::move(accepts), std::move(deliver)});
+    auto watch = loop::Watch::create(loop, notify->fd(), loop::readable,
+                                     [self = notify.get()](unsigned) { self->receive(messages_per_turn); });
+    if (!watch) return watch.error();
+    notify->watch_ = std::move(*watch);
+    return notify;
+}
+
+void NotifySocket::drain() { receive(messages_at_exit); }
+
+void NotifySocket::receive(size_t most) {
+    const std::weak_ptr<Callbacks> alive = callbacks_;
+    for (size_t count = 0; count < most && !alive.expired(); ++count) {
+        std::optional<Datagram> datagram = receive_datagram(fd());
+        if (!datagram) return;
+        const std::shared_ptr<Callbacks> callbacks = callbacks_;
+        if (!datagram->sender || !callbacks->accepts(datagram->sender->uid, datagram->sender->pid)) continue;
+        const NotifyMessage message = parse_notify_message(datagram->text);
+        // Closing a barrier's descriptor is its answer: all that came before has been delivered.
+        if (!message.fd_store) datagram->descriptors.clear();
+        if (!message.barrier && message != NotifyMessage{})
+            callbacks->deliver(message, datagram->descriptors);
+    }
+}
+
+Result<> send_notification(std::string_view address, std::string_view message) {
+    if (!address.starts_with('/') && !address.starts_with('@')) {
+        return failure(R"(NOTIFY_SOCKET is "{}"; it must start with "/" or "@")", printable(address));
+    }
+    const auto endpoint = unix_endpoint(address);
+    if (!endpoint) return failure("cannot use NOTIFY_SOCKET: {}", endpoint.error().message);
+    const UniqueFd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+    if (!socket || ::sendto(socket.get(), message.data(), message.size(), MSG_NOSIGNAL, endpoint->address(),
+                            endpoint->size) < 0) {
+        return errno_error("cannot notify {}", printable(address));
+    }
+    return {};
+}
+
+}  // namespace supd::probes

@@ -1,0 +1,219 @@
+#include "supd/probes/socket_probe.hpp"
+
+#include <array>
+#include <cctype>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+#include "supd/base/unique_fd.hpp"
+#include "supd/probes/endpoint.hpp"
+
+namespace supd::probes {
+namespace {
+
+constexpr size_t response_head_bytes = 16 * bounds::kib;
+// Hanging up on a server in the middle of its reply would fill its log with broken pipes.
+constexpr Duration time_for_rest_of_reply = 20ms;
+
+Error answer_for(int code) {
+    std::string words = code == ENOENT ? "no such socket" : std::strerror(code);
+    words[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(words[0])));
+    return {words, code};
+}
+
+// Dialling a closed port of this machine often enough, the kernel picks that very port to dial from.
+bool is_connected_to_itself(int fd) {
+    Endpoint near{.size = sizeof(sockaddr_storage)};
+    Endpoint far = near;
+    return ::getsockname(fd, near.address(), &near.size) == 0 &&
+           ::getpeername(fd, far.address(), &far.size) == 0 && near.size == far.size &&
+           std::memcmp(&near.storage, &far.storage, near.size) == 0;
+}
+
+// Connects to the first endpoint that accepts, and if there is a request, sends it and judges the reply.
+class SocketProbe : public Pending {
+public:
+    SocketProbe(loop::Loop& loop, std::string request, Done done)
+        : loop_(loop), request_(std::move(request)), done_(std::move(done)) {}
+
+    Result<> start(const spec::HostPort& server) {
+        if (auto known = known_endpoints(server)) {
+            endpoints_ = std::move(*known);
+            return connect_next();
+        }
+        auto lookup = look_up(loop_, server, [this](Result<Endpoints> found) {
+            if (!found) return finish(found.error());
+            endpoints_ = std::move(*found);
+            carry_on_connecting();
+        });
+        if (!lookup) return lookup.error();
+        lookup_ = std::move(*lookup);
+        return {};
+    }
+
+private:
+    void finish(Result<> outcome) {
+        hang_up();
+        rest_of_reply_.reset();
+        std::exchange(done_, nullptr)(std::move(outcome));
+    }
+
+    void hang_up() {
+        watch_ = {};
+        socket_.reset();
+    }
+
+    // The first failure says most: the second endpoint of localhost may not even exist here.
+    void note_failure(int code) {
+        if (first_failure_ == 0) first_failure_ = code;
+    }
+
+    Result<> connect_next() {
+        while (next_endpoint_ < endpoints_.size()) {
+            const Endpoint& endpoint = endpoints_[next_endpoint_++];
+            hang_up();
+            socket_.reset(
+                ::socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+            if (!socket_ ||
+                (::connect(socket_.get(), endpoint.address(), endpoint.size) < 0 && errno != EINPROGRESS)) {
+                note_failure(errno);
+                continue;
+            }
+            auto watch =
+                loop::Watch::create(loop_, socket_.get(), loop::writable, [this](unsigned) { step(); });
+            if (!watch) return watch.error();
+            watch_ = std::move(*watch);
+            return {};
+        }
+        return answer_for(first_failure_);
+    }
+
+    void carry_on_connecting() {
+        if (auto begun = connect_next(); !begun) finish(begun);
+    }
+
+    int connect_error() const {
+        int code = 0;
+        socklen_t size = sizeof code;
+        ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &code, &size);
+        // A reset comes only after the connection was made.
+        if (request_.empty() && (code == ECONNRESET || code == EPIPE)) return 0;
+        if (code != 0 || !is_connected_to_itself(socket_.get())) return code;
+        const linger at_once{.l_onoff = 1};  // TIME_WAIT would keep the server off its own port
+        ::setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+        return ECONNREFUSED;
+    }
+
+    void step() {
+        if (!connected_) {
+            if (const int code = connect_error()) {
+                note_failure(code);
+                return carry_on_connecting();
+            }
+            connected_ = true;
+            if (request_.empty()) return finish({});
+        }
+        request_.empty() ? read_reply() : send_request();
+    }
+
+    void send_request() {
+        const ssize_t count = ::send(socket_.get(), request_.data(), request_.size(), MSG_NOSIGNAL);
+        if (count < 0 && errno != EAGAIN) return finish(answer_for(errno));
+        if (count > 0) request_.erase(0, static_cast<size_t>(count));
+        if (request_.empty()) watch_.want(loop::readable);
+    }
+
+    void read_reply() {
+        std::array<char, 4096> buffer;
+        const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
+        if (count < 0 && errno == EAGAIN) return;
+        if (count <= 0) {
+            if (verdict_) return finish(*verdict_);
+            return finish(count < 0 ? answer_for(errno)
+                                    : failure("connection closed without an HTTP status"));
+        }
+        if (verdict_) return;
+        response_.append(buffer.data(), static_cast<size_t>(count));
+        verdict_ = judge_http_response(response_);
+        if (!verdict_) return;
+        rest_of_reply_.emplace(loop_, [this, verdict = *verdict_] { finish(verdict); });
+        rest_of_reply_->start(time_for_rest_of_reply);
+    }
+
+    loop::Loop& loop_;
+    std::string request_;  // what is still to be sent
+    Done done_;
+    std::unique_ptr<Pending> lookup_;
+    Endpoints endpoints_;
+    size_t next_endpoint_ = 0;
+    int first_failure_ = 0;
+    bool connected_ = false;
+    std::string response_;
+    std::optional<Result<>> verdict_;
+    UniqueFd socket_;
+    loop::Watch watch_;
+    std::optional<loop::Timer> rest_of_reply_;
+};
+
+Result<std::unique_ptr<Pending>> dial(loop::Loop& loop, const spec::HostPort& server, std::string request,
+                                      Done done) {
+    auto probe = std::make_unique<SocketProbe>(loop, std::move(request), std::move(done));
+    if (auto begun = probe->start(server); !begun) return begun.error();
+    return std::unique_ptr<Pending>{std::move(probe)};
+}
+
+// A unix socket accepts or refuses at once.
+Result<std::unique_ptr<Pending>> dial_unix(std::string_view path) {
+    const auto endpoint = unix_endpoint(path);
+    if (!endpoint) return endpoint.error();
+    for (const int type : {SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM}) {
+        const UniqueFd socket{::socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+        if (socket && ::connect(socket.get(), endpoint->address(), endpoint->size) == 0) {
+            return std::unique_ptr<Pending>{};
+        }
+        if (errno == EAGAIN) return failure("too many connections are waiting to be accepted");
+        if (errno != EPROTOTYPE) return answer_for(errno);
+    }
+    return answer_for(EPROTOTYPE);
+}
+
+}  // namespace
+
+std::optional<Result<>> judge_http_response(std::string_view response) {
+    constexpr std::string_view protocol = "HTTP/";
+    const Result<> not_http = failure("the answer is not HTTP");
+    for (std::string_view rest = response;;) {
+        if (!protocol.starts_with(rest.substr(0, protocol.size()))) return not_http;
+        const size_t line_end = rest.find('\n');
+        if (line_end == std::string_view::npos) break;
+        const auto words = split(trim(rest.substr(0, line_end)), ' ');
+        const auto status = parse_number<unsigned>(words.size() > 1 && words[1].size() == 3 ? words[1] : "-");
+        if (!status) return not_http;
+        if (*status >= 200 && *status < 400) return Result<>{};
+        if (*status / 100 != 1) return failure("HTTP {}", *status);
+        // An interim response, such as 103 Early Hints, comes before the real one.
+        const size_t head_end = rest.find("\r\n\r\n");
+        if (head_end == std::string_view::npos) break;
+        rest.remove_prefix(head_end + 4);
+    }
+    if (response.size() > response_head_bytes) return not_http;
+    return std::nullopt;
+}
+
+Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done) {
+    const std::string text = spec::for_instance(target.probe.target, target.instance);
+    if (target.probe.kind == spec::Probe::Kind::unix_socket) return dial_unix(text);
+    if (target.probe.kind == spec::Probe::Kind::tcp) {
+        const auto server = spec::parse_host_port(text);
+        if (!server) return server.error();
+        return dial(loop, *server, "", std::move(done));
+    }
+    const auto url = spec::parse_http_url(text);
+    if (!url) return url.error();
+    std::string request = fmt::format(
+        "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: supd\r\nAccept: */*\r\nConnection: close\r\n\r\n",
+        url->path, url->authority);
+    return dial(loop, url->server, std::move(request), std::move(done));
+}
+
+}  // namespace supd::probes

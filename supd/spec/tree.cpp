@@ -89,8 +89,7 @@ bool same_policy(const Child& before, const Child& after) {
         return std::tie(c.restart, c.significant, c.optional, c.autostart, c.shutdown);
     };
     const auto as_supervisor = [](const Supervisor& s) {
-        return std::tie(s.strategy, s.intensity, s.period, s.backoff, s.parallel, s.auto_shutdown,
-                        s.instances);
+        return std::tie(s.strategy, s.intensity, s.period, s.backoff, s.parallel, s.auto_shutdown);
     };
     if (as_child(before) != as_child(after)) return false;
     if (before.worker && after.worker) return *before.worker == *after.worker;

@@ -108,7 +108,7 @@ Duration longest_stop(const Child& child);
 // Whether a process started as `before` is just what `after` would start.
 bool same_process(const Child& before, const Child& after);
 
-// Whether all else is the same too, leaving aside a supervisor's children.
+// Whether all else is the same too, leaving aside a supervisor's children and instances.
 bool same_policy(const Child& before, const Child& after);
 
 // Calls `visit(child)` for `top` and all below it, in start order.

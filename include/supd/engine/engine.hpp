@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "supd/engine/messages.hpp"
+#include "supd/engine/state.hpp"
+
+namespace supd::engine {
+
+// OTP's rules. It has no clock and makes no system call: the caller gives it each event with the time,
+// carries out the actions in order, and reports what comes of them as further events.
+class Engine {
+public:
+    explicit Engine(const spec::ChildPtr& root);
+    explicit Engine(State state) : state_(std::move(state)) {}
+
+    std::vector<Action> handle(Time now, const Event& event);
+    Time next_deadline() const;
+
+    const State& state() const { return state_; }
+
+private:
+    State state_;
+};
+
+}  // namespace supd::engine

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/engine/state.hpp"
+
+// Questions about a State.
+namespace supd::engine {
+
+// What users see of a child's phase and debts.
+enum class Status : uint8_t { starting, running, stopping, restarting, stopped, done, failed };
+
+Status status_of(const Node& node);
+std::string_view name_of(Status status);
+Result<Status> parse_status(std::string_view text);
+
+inline bool is_up(const Node& node) { return node.phase == Phase::starting || node.phase == Phase::running; }
+
+NodeId find(const State& state, std::string_view name);
+
+// The error suggests a name.
+Result<NodeId> look_up(const State& state, std::string_view name);
+
+// The node, if `run` is the life that it is in now.
+const Node* node_of(const State& state, Run run);
+inline Run run_of(const State& state, NodeId id) { return {id, state.nodes[id].serial}; }
+
+// Empty for a worker.
+const std::vector<NodeId>& children_of(const State& state, NodeId id);
+
+bool is_instance(const State& state, NodeId id);
+bool is_within(const State& state, NodeId id, NodeId top);
+
+// "@ID" for each pool above it.
+std::string_view suffix_of(const Node& node);
+
+// Those of the nearest instance at or above the node, or nothing outside a pool.
+std::string_view instance_id(const Node& node);
+std::vector<std::string> instance_args(const State& state, NodeId id);
+
+// Whether `a` comes before `b` in the tree's start order, where a supervisor precedes its children.
+bool starts_before(const State& state, NodeId a, NodeId b);
+
+// Whether it, or a supervisor above it, is stopping or waits its turn to.
+bool is_on_its_way_down(const State& state, NodeId id);
+
+struct Budget {
+    uint32_t used = 0;
+    uint32_t limit = 0;  // or spec::unlimited
+};
+Budget budget_of(const State& state, NodeId supervisor, Time now);
+
+bool is_crash_looping(const Node& node, Time now);
+
+std::vector<NodeId> links_of(const State& state, NodeId id);
+std::vector<NodeId> monitors_on(const State& state, NodeId id);
+
+// The nodes that `name`, as written in the tree file, means to the node `from`.
+std::vector<NodeId> relatives(const State& state, NodeId from, const std::string& name);
+
+// What a command is waiting for, in words.
+std::string waiting_for(const State& state, RequestId request, Time now);
+
+// Nothing is starting or stopping, and no command is under way. A child may be in its backoff.
+bool is_quiet(const State& state);
+
+// Calls `visit(id)` for `top` and all below it, in start order.
+template <typename Visit>
+void walk(const State& state, NodeId top, const Visit& visit) {
+    visit(top);
+    for (const NodeId child : children_of(state, top)) walk(state, child, visit);
+}
+
+}  // namespace supd::engine

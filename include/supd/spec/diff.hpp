@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "supd/spec/tree.hpp"
+
+namespace supd::spec {
+
+// Where a child stands in a tree, which must outlive it.
+struct Place {
+    const Child* child = nullptr;
+    const Child* parent = nullptr;
+    std::string pools;  // each pool above it, with its template; a child cannot move between these
+};
+using Places = std::unordered_map<std::string_view, Place>;
+
+Places places_of(const Child& root);
+
+// The `pools` of `child`, given those of its parent.
+std::string pools_within(const std::string& pools, const Child& parent, const Child& child);
+
+// Both workers, both pools, or both other supervisors.
+bool same_kind(const Child& a, const Child& b);
+
+struct Change {
+    enum class Kind : uint8_t { remove, add, restart, move, scale, update, reorder };
+    Kind kind = Kind::add;
+    std::string name;
+    std::string text;
+};
+
+std::string_view name_of(Change::Kind kind);
+
+// The removals in stop order, then all else in start order.
+std::vector<Change> diff(const Child& before, const Child& after);
+
+}  // namespace supd::spec

@@ -1,0 +1,1 @@
+supd_module(engine supd_spec)

@@ -1,0 +1,74 @@
+#include <set>
+
+#include "turn.hpp"
+
+namespace supd::engine {
+
+void Turn::index_ties() {
+    std::set<std::tuple<std::string, std::string, bool>> ties;
+    const auto gather = [&](const spec::Child& child) {
+        if (!child.worker) return;
+        for (const std::string& partner : child.worker->links) {
+            ties.emplace(child.name, partner, true);
+            ties.emplace(partner, child.name, true);
+        }
+        for (const std::string& watched : child.worker->monitors) ties.emplace(watched, child.name, false);
+    };
+    spec::walk(*node(root_node).spec, gather);
+    for (const Node& n : state_.nodes) {
+        if (n.spec && n.added) gather(*n.spec);
+    }
+    state_.ties.clear();
+    for (const auto& [subject, listener, is_link] : ties)
+        state_.ties.emplace(subject, Tie{listener, is_link});
+}
+
+void Turn::spread_end(NodeId id) {
+    const Node& n = node(id);
+    const bool ran = n.spec->supervisor || n.pid != 0;
+    if (ran) {
+        for (const NodeId watcher : monitors_on(state_, id)) deliver(run_of(state_, watcher), id, false);
+        // The first worker of a cascade has dealt with all the others, so each is visited once.
+        if (n.spec->worker && is_abnormal(n.end) && n.end.why != Why::link) cascade_from(id);
+    }
+    const auto [first, last] = state_.owed_exits.equal_range(id);
+    for (auto owed = first; owed != last; ++owed) deliver(owed->second, id, true);
+    state_.owed_exits.erase(first, last);
+
+    auto& links = state_.links_by_hand;
+    for (auto link = links.lower_bound({id, 0}); link != links.end() && link->first.first == id;) {
+        links.erase({link->first.second, id});
+        link = links.erase(link);
+    }
+}
+
+void Turn::cascade_from(NodeId origin) {
+    if (state_.ties.empty() && state_.links_by_hand.empty()) return;
+    std::vector<NodeId> victims{origin};
+    std::set<NodeId> visited{origin};
+    for (size_t next = 0; next < victims.size(); ++next) {
+        const NodeId victim = victims[next];
+        for (const NodeId partner : links_of(state_, victim)) {
+            Node& p = node(partner);
+            if (!is_up(p) || !visited.insert(partner).second) continue;
+            if (p.spec->worker->trap_exit) {
+                state_.owed_exits.emplace(victim, run_of(state_, partner));
+            } else if (!is_on_its_way_down(state_, partner)) {  // which keeps its place in the order
+                p.cause = node(origin).cause;
+                note(Note::Kind::stopping, partner,
+                     fmt::format("stopping {}, which is linked to {}", p.name, node(victim).name));
+                stop_failed_worker(partner, Why::link, node(victim).name);
+                victims.push_back(partner);
+            }
+        }
+    }
+}
+
+void Turn::deliver(Run to, NodeId about, bool from_link) {
+    const Node* listener = node_of(state_, to);
+    if (listener == nullptr || !is_up(*listener)) return;
+    const Node& n = node(about);
+    actions_.emplace_back(Deliver{to, from_link, n.pid, n.name, describe(n.end)});
+}
+
+}  // namespace supd::engine

@@ -1,0 +1,40 @@
+#include "supd/engine/policy.hpp"
+
+#include <algorithm>
+
+namespace supd::engine {
+
+bool restarts_groups(spec::Strategy strategy) {
+    return strategy == spec::Strategy::one_for_all || strategy == spec::Strategy::rest_for_one;
+}
+
+std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId> all, size_t crashed) {
+    switch (strategy) {
+    case spec::Strategy::one_for_one:
+    case spec::Strategy::simple_one_for_one: return all.subspan(crashed, 1);
+    case spec::Strategy::rest_for_one: return all.subspan(crashed);
+    case spec::Strategy::one_for_all: return all;
+    }
+    return {};
+}
+
+bool needs_restart(const spec::Child& child, const End& end) {
+    switch (child.restart) {
+    case spec::Restart::permanent: return child.autostart || is_failure(end);
+    case spec::Restart::transient: return is_abnormal(end);
+    case spec::Restart::temporary: return false;
+    }
+    return false;
+}
+
+Why judge_exit(const spec::Child& child, bool was_ready, int code, int signal) {
+    const spec::Worker& worker = *child.worker;
+    if (child.is_supervisor_process() && signal == 0) {
+        if (!was_ready) return Why::start_failed;
+        return code == 1 ? Why::gave_up : Why::auto_shutdown;
+    }
+    if (!was_ready && worker.ready.kind != spec::Ready::Kind::exit) return Why::before_ready;
+    return signal == 0 && std::ranges::count(worker.success, code) > 0 ? Why::finished : Why::crashed;
+}
+
+}  // namespace supd::engine

@@ -1,0 +1,80 @@
+#include "turn.hpp"
+
+namespace supd::engine {
+
+// A supervisor that starts remembers nothing, but for which children were stopped by hand.
+void Turn::start_children(NodeId id) {
+    const Node& n = node(id);
+    const spec::Supervisor& own = rules(id);
+    Supervision& s = supervision(id);
+    s.restarts.clear();
+    s.first_failure = {};
+    s.last_id = 0;
+    note(Note::Kind::starting, id, fmt::format("{} is starting", n.name)).routine = true;
+    while (own.is_pool() && s.last_id < own.instances) create_instance(id, std::to_string(++s.last_id));
+    for (const NodeId child : s.children) {
+        Node& c = node(child);
+        c.streak = 0;
+        if (c.held || c.retired || (!c.spec->autostart && !own.is_pool())) continue;
+        c.cause = n.cause;
+        owe_start(child, Due::first, !own.is_side_by_side());
+        c.automatic = n.automatic;
+        if (own.is_side_by_side()) start_when_due(child);
+    }
+    attend(id);
+}
+
+void Turn::stop_children(NodeId id) {
+    const std::vector<NodeId>& children = supervision(id).children;
+    for (auto child = children.rbegin(); child != children.rend(); ++child) {
+        cancel_start(*child, "was not started, as its supervisor is stopping");
+        forget_death(*child);
+        if (node(*child).phase == Phase::down) continue;
+        node(*child).cause = node(id).cause;
+        if (rules(id).is_side_by_side()) {
+            ask_to_stop(*child, Why::with_supervisor);
+        } else {
+            owe_stop(*child, Why::with_supervisor);
+        }
+    }
+    attend(id);
+}
+
+// Whether OTP's supervisor would be in the middle of something. It has no backoff to sit out.
+bool Turn::is_busy(NodeId id) {
+    const Supervision& s = supervision(id);
+    if (!restarts_groups(rules(id).strategy)) return node(id).phase == Phase::starting;
+    if (!s.to_stop.empty()) return true;
+    if (s.to_start.empty()) return false;
+    const Node& next = node(s.to_start.begin()->second);
+    return next.phase != Phase::down || (!next.death_waits && next.not_before <= now_);
+}
+
+// Takes the supervisor's next step, if it has one that it can take now.
+void Turn::advance(NodeId id) {
+    const auto found = state_.supervisions.find(id);
+    if (found == state_.supervisions.end() || node(id).phase == Phase::down) return;
+    Supervision& s = found->second;
+    const Node& n = node(id);
+
+    const bool job_done = s.to_stop.empty() && s.to_start.empty();
+    if (n.phase == Phase::starting && s.first_starts == 0 && job_done) become_ready(id);
+    while (is_up(n) && !s.deaths.empty() && (!is_busy(id) || s.deaths.front().at + death_patience <= now_)) {
+        handle_oldest_death(id);
+    }
+    if (is_up(n)) set_deadline(id, s.deaths.empty() ? never : s.deaths.front().at + death_patience);
+
+    if (!s.to_stop.empty()) {
+        const NodeId last = s.to_stop.rbegin()->second;
+        ask_to_stop(last, node(last).stop_due);
+    } else if (n.phase == Phase::stopping) {
+        if (s.active == 0) go_down(id);
+    } else if (!s.to_start.empty()) {
+        const NodeId next = s.to_start.begin()->second;
+        if (node(next).phase != Phase::down || node(next).death_waits) return;
+        if (now_ < node(next).not_before) return set_deadline(next, node(next).not_before);
+        start(next);
+    }
+}
+
+}  // namespace supd::engine

@@ -1,0 +1,97 @@
+#include "supd/spec/diff.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace supd::spec {
+namespace {
+
+void place(Places& places, const Child& child, const Child* parent, const std::string& pools) {
+    places.emplace(child.name, Place{&child, parent, pools});
+    if (!child.supervisor) return;
+    for (const ChildPtr& each : child.supervisor->children) {
+        place(places, *each, &child, pools_within(pools, child, *each));
+    }
+}
+
+// The same child in the other tree. One that has only its name in common is another child.
+const Place* counterpart(const Place& own, const Places& others) {
+    const auto found = others.find(own.child->name);
+    if (found == others.end()) return nullptr;
+    const bool same = own.parent == nullptr ||
+                      (same_kind(*own.child, *found->second.child) && own.pools == found->second.pools);
+    return same ? &found->second : nullptr;
+}
+
+std::vector<std::string_view> children_also_under(const Child& supervisor, const Places& others) {
+    std::vector<std::string_view> names;
+    for (const ChildPtr& child : supervisor.supervisor->children) {
+        const auto found = others.find(child->name);
+        const bool stays = found != others.end() && found->second.parent != nullptr &&
+                           found->second.parent->name == supervisor.name;
+        if (stays) names.emplace_back(child->name);
+    }
+    return names;
+}
+
+}  // namespace
+
+Places places_of(const Child& root) {
+    Places places;
+    place(places, root, nullptr, "");
+    return places;
+}
+
+std::string pools_within(const std::string& pools, const Child& parent, const Child& child) {
+    return parent.is_pool() ? fmt::format("{}/{}/{}", pools, parent.name, child.name) : pools;
+}
+
+bool same_kind(const Child& a, const Child& b) {
+    return !a.worker == !b.worker && a.is_pool() == b.is_pool();
+}
+
+std::string_view name_of(Change::Kind kind) {
+    constexpr std::array names{"remove", "add", "restart", "move", "scale", "update", "reorder"};
+    return names.at(static_cast<size_t>(kind));
+}
+
+std::vector<Change> diff(const Child& before, const Child& after) {
+    const Places old_places = places_of(before);
+    const Places new_places = places_of(after);
+    std::vector<Change> changes;
+    const auto record = [&](Change::Kind kind, const Child& child, const std::string& more) {
+        changes.push_back({kind, child.name, fmt::format("{} {}{}", name_of(kind), child.name, more)});
+    };
+    walk(before, [&](const Child& child) {
+        if (counterpart(old_places.at(child.name), new_places) == nullptr)
+            record(Change::Kind::remove, child, "");
+    });
+    std::ranges::reverse(changes);
+    walk(after, [&](const Child& child) {
+        const Place& now = new_places.at(child.name);
+        const Place* was = counterpart(now, old_places);
+        if (was == nullptr) return record(Change::Kind::add, child, " to " + now.parent->name);
+        const Child& old = *was->child;
+        if (now.parent != nullptr && now.parent->name != was->parent->name) {
+            record(Change::Kind::move, child,
+                   fmt::format(" from {} to {}", was->parent->name, now.parent->name));
+        }
+        if (child.worker && !same_process(old, child)) {
+            return record(
+                Change::Kind::restart, child,
+                old.command != child.command ? ", whose command changed" : ", whose surroundings changed");
+        }
+        if (child.supervisor && old.supervisor->instances != child.supervisor->instances) {
+            record(Change::Kind::scale, child,
+                   fmt::format(" from {} to {}", old.supervisor->instances, child.supervisor->instances));
+        }
+        if (!same_policy(old, child)) record(Change::Kind::update, child, ", with no restart");
+        if (child.supervisor &&
+            children_also_under(old, new_places) != children_also_under(child, old_places)) {
+            record(Change::Kind::reorder, child, "'s children, with no restart");
+        }
+    });
+    return changes;
+}
+
+}  // namespace supd::spec

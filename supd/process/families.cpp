@@ -119,7 +119,7 @@ struct Families::State {
             bool reaped = false;
             for (const pid_t child : children.list(issuer.pid)) {
                 if (is_new_orphan(child)) {
-                    if (reading<most_readings&& ::waitpid(child, nullptr, WNOHANG)> 0) {
+                    if (reading != most_readings && ::waitpid(child, nullptr, WNOHANG) == child) {
                         reaped = true;
                         continue;
                     }

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "proc.hpp"
+#include "supd/base/result.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/unique_fd.hpp"
 

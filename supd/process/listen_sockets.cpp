@@ -142,6 +142,10 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::Surround
         if (held != held_.end() && has_path && socket_inode(path) != held->second.inode) {
             held_.erase(std::exchange(held, held_.end()));
         }
+        // Others call shutdown() on it, which stops the listening for every holder.
+        if (held != held_.end() && listen.kind == spec::Listen::Kind::tcp) {
+            ::listen(held->second.fd.get(), INT_MAX);
+        }
         if (held == held_.end()) {
             const int type = listen.kind == spec::Listen::Kind::udp ? SOCK_DGRAM : SOCK_STREAM;
             auto fd = has_path ? listen_on_path(path, surroundings.listen_mode) : listen_on_port(key, type);

@@ -15,8 +15,10 @@ namespace {
 constexpr std::string_view state_kind = "supd-state";
 constexpr mode_t passable = 0711;
 
-// No name begins with "@", so these never clash.
-std::string current_folder(const std::string& root, const std::string& worker) { return root + '/' + worker; }
+// No name begins with "@", so these never clash, and none can be "." or "..".
+std::string current_folder(const std::string& root, const std::string& worker) {
+    return root + (worker.starts_with('.') ? "/@" : "/") + worker;
+}
 std::string aside_folder(const std::string& root, const std::string& worker) {
     return root + "/@previous-" + worker;
 }

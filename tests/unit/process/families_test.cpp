@@ -1,0 +1,291 @@
+#include "supd/process/families.hpp"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <sys/xattr.h>
+
+#include <map>
+#include <set>
+
+#include "supd/base/files.hpp"
+#include "supd/process/leftovers.hpp"
+#include "supd/process/second_thread.hpp"
+#include "supd/process/signal_reader.hpp"
+#include "support.hpp"
+
+namespace supd::process {
+namespace {
+
+constexpr const char* cgroup_switch = "TEST_IN_CGROUP";
+
+// A worker whose helper, started through `launcher`, is orphaned at once. The helper prints its pid.
+std::string with_helper(std::string_view launcher, std::string_view before = "") {
+    return fmt::format("({} sh -c '{} echo $$; exec sleep 60' &); exec sleep 60", launcher, before);
+}
+
+// The part of the daemon that drives Families.
+class Keeper {
+public:
+    Keeper() {
+        ::pthread_sigmask(SIG_SETMASK, nullptr, &usual_mask_);
+        take_over_signals();
+        const auto reaped = [this](const Exit& exit) {
+            const auto main = mains_.extract(exit.pid);
+            if (!main) return families.other_reaped(exit.pid);
+            left[main.mapped()] = families.main_reaped(main.mapped());
+        };
+        const auto batch_ended = [this] {
+            families.batch_ended();
+            loop_->stop();
+        };
+        reader_ = std::move(*SignalReader::create(*loop_, {[](const Received&) {}, reaped, batch_ended}));
+        if (::getenv(cgroup_switch))
+            REQUIRE(error_of(families.use_cgroups(spec::CgroupUse::required)) == "no error");
+    }
+    Keeper(const Keeper&) = delete;
+    Keeper& operator=(const Keeper&) = delete;
+    ~Keeper() {
+        for (const SavedFamily& family : families.save().families) families.kill(family.slot);
+        run_until([&] { return families.save().families.empty(); });
+        ::prctl(PR_SET_CHILD_SUBREAPER, 0);
+        ::pthread_sigmask(SIG_SETMASK, &usual_mask_, nullptr);
+    }
+
+    // Returns the pid that the script prints.
+    pid_t start(Slot slot, const std::string& script) {
+        Launch launch = shell(script);
+        launch.descriptors = {{STDOUT_FILENO, output.writer.get()}};
+        const Result<pid_t> pid = families.spawn(slot, launch);
+        REQUIRE(error_of(pid) == "no error");
+        mains_[*pid] = slot;
+        return parse_number<pid_t>(output.read_line()).value_or(0);
+    }
+
+    size_t crash(Slot slot) {
+        left.erase(slot);
+        CHECK(families.signal_main(slot, SIGKILL));
+        run_until([&] { return left.contains(slot); });
+        return left[slot];
+    }
+
+    bool empties(Slot slot) {
+        run_until([&] { return emptied.contains(slot); });
+        return emptied.erase(slot) == 1;
+    }
+
+    template <typename Done>
+    void run_until(const Done& done) {
+        loop::Timer patience{*loop_, [this] { loop_->stop(); }};
+        patience.start(20s);
+        while (!done() && patience.is_running()) loop_->run();
+    }
+
+    Pipe output;
+    std::map<Slot, size_t> left;
+    std::set<Slot> emptied;
+    Spawner spawner;
+    Families families{spawner, Issuer::for_socket("test"), {[this](Slot slot) { emptied.insert(slot); }}};
+
+private:
+    std::map<pid_t, Slot> mains_;
+    sigset_t usual_mask_{};
+    std::unique_ptr<loop::Loop> loop_ = std::move(*loop::Loop::create());
+    std::unique_ptr<SignalReader> reader_;
+};
+
+void sweeps_only_its_own(std::string_view launcher) {
+    Keeper keeper;
+    const pid_t helper = keeper.start(0, with_helper(launcher));
+    const pid_t siblings = keeper.start(1, with_helper(launcher));
+    CHECK(keeper.crash(0) >= 1);
+    keeper.families.sweep(0);
+    CHECK(keeper.empties(0));
+    CHECK(!is_running(helper));
+    CHECK(is_running(siblings));
+}
+
+// Loses the session, the variable and the limit.
+constexpr std::string_view traceless = "setsid env -i prlimit --locks=unlimited";
+
+std::string cgroup_of_this_process() {
+    const std::string mount =
+        ::access("/sys/fs/cgroup/cgroup.procs", F_OK) == 0 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/unified";
+    const std::string groups = *read_file("/proc/self/cgroup", 1 << 16);
+    const std::string_view path = std::string_view{groups}.substr(groups.rfind("0::") + 3);
+    return mount + std::string{trim(path)};
+}
+
+}  // namespace
+
+TEST_SUITE("families") {
+    TEST_CASE("a worker that leaves nothing is over at once") {
+        Keeper keeper;
+        keeper.start(0, "echo $$; exec sleep 60");
+        CHECK(error_of(keeper.families.spawn(0, shell("true"))) == "its last run has not ended");
+        CHECK(keeper.crash(0) == 0);
+        CHECK(keeper.start(0, "echo $$; exec sleep 60") > 0);
+    }
+
+    TEST_CASE("a sweep finds a helper by any one piece of evidence, and spares a sibling's") {
+        SUBCASE("its session") { sweeps_only_its_own("env -i prlimit --locks=unlimited"); }
+        SUBCASE("its limit") { sweeps_only_its_own("setsid env -i"); }
+        SUBCASE("its variable") { sweeps_only_its_own("setsid prlimit --locks=unlimited"); }
+    }
+
+    TEST_CASE("a sweep works from the second thread") {
+        sigset_t usual;
+        ::pthread_sigmask(SIG_SETMASK, nullptr, &usual);
+        take_over_signals();
+        run_on_second_thread([] {
+            sweeps_only_its_own("setsid");
+            return 0;
+        });
+        ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
+    }
+
+    TEST_CASE("a helper with no evidence is found by its cgroup, and otherwise not waited for") {
+        Keeper keeper;
+        if (keeper.families.has_cgroups()) {
+            keeper.start(0, with_helper(traceless));
+            CHECK(keeper.crash(0) >= 1);
+            keeper.families.sweep(0);
+            CHECK(keeper.empties(0));
+            return;
+        }
+        const pid_t helper =
+            keeper.start(0, fmt::format("{} sh -c 'echo $$; exec sleep 60' & wait", traceless));
+        REQUIRE(helper > 0);
+        CHECK(keeper.crash(0) == 0);
+        ::kill(helper, SIGKILL);
+        keeper.run_until([&] { return ::kill(helper, 0) < 0; });
+        CHECK(::kill(helper, 0) < 0);
+    }
+
+    TEST_CASE("a sweep wakes a stopped helper, and lets it clean up") {
+        Keeper keeper;
+        const pid_t helper = keeper.start(
+            0, R"(setsid sh -c 'trap "env echo cleaned; exit" TERM; echo $$; while :; do :; done' & wait)");
+        REQUIRE(helper > 0);
+        ::kill(helper, SIGSTOP);
+        CHECK(keeper.crash(0) == 1);
+        keeper.families.sweep(0);
+        REQUIRE(keeper.empties(0));
+        keeper.output.writer.reset();
+        CHECK(keeper.output.read_line() == "cleaned");
+    }
+
+    TEST_CASE("KILL ends a helper that ignores TERM") {
+        Keeper keeper;
+        const pid_t helper = keeper.start(0, with_helper("setsid", R"(trap "" TERM;)"));
+        CHECK(keeper.crash(0) >= 1);
+        keeper.families.sweep(0);
+        CHECK(is_running(helper));
+        keeper.families.kill(0);
+        CHECK(keeper.empties(0));
+        CHECK(!is_running(helper));
+    }
+
+    TEST_CASE("KILL ends a family that keeps forking") {
+        Keeper keeper;
+        keeper.start(0,
+                     "for i in $(seq 300); do (setsid sleep 60 &); [ $i = 20 ] && echo $$; done; sleep 60");
+        keeper.families.kill(0);
+        keeper.run_until([&] { return keeper.families.save().families.empty(); });
+        CHECK(::waitpid(-1, nullptr, WNOHANG) == -1);
+    }
+
+    TEST_CASE("a member is known by descent, and a stranger is not") {
+        Keeper keeper;
+        const pid_t orphan = keeper.start(0, with_helper("setsid"));
+        const pid_t child = keeper.start(1, "setsid sh -c 'echo $$; exec sleep 60' & wait");
+        CHECK(keeper.families.contains(0, orphan));
+        CHECK(keeper.families.contains(1, child));
+        CHECK(!keeper.families.family_of(::getppid()));
+    }
+
+    TEST_CASE("a sweep carries on after an upgrade") {
+        Keeper keeper;
+        const pid_t helper = keeper.start(0, with_helper("setsid"));
+        CHECK(keeper.crash(0) >= 1);
+        SavedFamilies saved = keeper.families.save();
+        saved.cgroup.clear();  // which the first would remove too
+        Families upgraded{keeper.spawner, Issuer::for_socket("test"), {}};
+        upgraded.restore(saved);
+        upgraded.sweep(0);
+        CHECK(keeper.empties(0));
+        CHECK(!is_running(helper));
+    }
+}
+
+TEST_CASE("families work the same in a delegated cgroup, and leave no cgroup behind") {
+    const std::string group = fmt::format("{}/supd-test-{}", cgroup_of_this_process(), ::getpid());
+    if (::mkdir(group.c_str(), 0755) < 0) {
+        MESSAGE("skipped: this test needs a writable cgroup v2");
+        return;
+    }
+    CHECK(passes_after("--test-suite=families", [&] {
+        const UniqueFd members{::open((group + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC)};
+        return ::setxattr(group.c_str(), "user.delegate", "1", 1, 0) == 0 && write_all(members.get(), "0") &&
+               ::setenv(cgroup_switch, "1", 1) == 0;
+    }));
+    CHECK(::rmdir(group.c_str()) == 0);
+}
+
+TEST_CASE("the process group is swept" * doctest::skip()) {
+    Keeper keeper;
+    const pid_t helper = keeper.start(0, "sleep 60 & echo $!; wait");
+    CHECK(keeper.crash(0) == 1);
+    keeper.families.sweep(0);
+    CHECK(keeper.empties(0));
+    CHECK(!is_running(helper));
+}
+
+#ifndef __SANITIZE_ADDRESS__  // whose runtime cannot do without /proc
+TEST_CASE("without /proc, a family is its process group") {
+    if (skips_without_root()) return;
+    CHECK(passes_after("--test-case=the process group is swept", [] {
+        return ::unshare(CLONE_NEWNS) == 0 &&
+               ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&
+               ::mount("none", "/proc", "tmpfs", 0, nullptr) == 0;
+    }));
+}
+#endif
+
+TEST_CASE("a new supd clears what a killed one left, and nothing else") {
+    const TemporaryFolder folder;
+    const std::string ours = folder.path + "/ours";
+    const std::string others = folder.path + "/others";
+    Pipe pids;
+    // A supd that starts one worker, whose helper ignores TERM, and then waits to be killed.
+    const auto start_supd = [&](const std::string& socket) {
+        const pid_t supd = ::fork();
+        if (supd == 0) {
+            Spawner spawner;
+            Families families{spawner, Issuer::for_socket(socket), {}};
+            Launch launch = shell(with_helper("setsid env -i", R"(trap "" TERM;)"));
+            launch.descriptors = {{STDOUT_FILENO, pids.writer.get()}};
+            if (families.spawn(0, launch)) ::pause();
+            ::_exit(1);
+        }
+        return std::pair{supd, parse_number<pid_t>(pids.read_line()).value_or(0)};
+    };
+    const auto kill_supd = [](pid_t supd) {
+        CHECK((::kill(supd, SIGKILL) == 0 && ::waitpid(supd, nullptr, 0) == supd));
+    };
+    const auto [our_supd, our_helper] = start_supd(ours);
+    const auto [other_supd, other_helper] = start_supd(others);
+
+    CHECK(clear_leftovers(Issuer::for_socket(ours), 10ms) == 0);
+    kill_supd(our_supd);
+    kill_supd(other_supd);
+    CHECK(clear_leftovers(Issuer::for_socket(ours), 10ms) >= 1);
+    CHECK(!is_running(our_helper));
+    CHECK(is_running(other_helper));
+    CHECK(clear_leftovers(Issuer::for_socket(others), 10ms) >= 1);
+}
+
+}  // namespace supd::process

@@ -1,0 +1,138 @@
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "supd/process/fd_store.hpp"
+#include "supd/process/listen_sockets.hpp"
+#include "supd/process/scratch_folders.hpp"
+#include "support.hpp"
+
+namespace supd::process {
+namespace {
+
+using Kind = spec::Listen::Kind;
+
+spec::Surroundings listening_on(Kind kind, const std::string& address) {
+    return {.listen = {{kind, address}}};
+}
+
+sockaddr_in free_port() {
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    const UniqueFd fd{::socket(AF_INET, SOCK_STREAM, 0)};
+    REQUIRE(::bind(fd.get(), reinterpret_cast<sockaddr*>(&address), size) == 0);
+    ::getsockname(fd.get(), reinterpret_cast<sockaddr*>(&address), &size);
+    return address;
+}
+
+bool accepts(const sockaddr_in& address) {
+    const UniqueFd fd{::socket(AF_INET, SOCK_STREAM, 0)};
+    return ::connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+// 0 if there is no such file.
+mode_t mode_of(const std::string& path) {
+    struct stat status {};
+    return ::lstat(path.c_str(), &status) == 0 ? status.st_mode : 0;
+}
+
+}  // namespace
+
+TEST_CASE("a TCP socket is bound once, shared, and listens until it is given up") {
+    const sockaddr_in address = free_port();
+    const std::string port = std::to_string(ntohs(address.sin_port));
+    const spec::Surroundings web = listening_on(Kind::tcp, "127.0.0.1:" + port);
+    ListenSockets sockets;
+    const int fd = sockets.acquire(web, "", "web")->at(0).fd;
+    CHECK(accepts(address));
+    CHECK(sockets.acquire(listening_on(Kind::tcp, "localhost:" + port), "2", "web@2")->at(0).fd == fd);
+    CHECK(error_of(ListenSockets{}.acquire(web, "", "web")) ==
+          "cannot listen on tcp:127.0.0.1:" + port + ": Address already in use");
+
+    ::shutdown(fd, SHUT_RDWR);
+    CHECK(sockets.acquire(web, "", "web"));
+    CHECK(accepts(address));
+    sockets.keep_only({});
+    CHECK(!accepts(address));
+}
+
+TEST_CASE("a unix socket has its mode, is made again if unlinked, and goes with supd") {
+    const TemporaryFolder folder;
+    const std::string path = folder.path + "/web.sock";
+    spec::Surroundings web = listening_on(Kind::unix_socket, path);
+    web.listen_mode = 0660;
+    {
+        ListenSockets sockets;
+        CHECK(sockets.acquire(web, "", "web"));
+        CHECK(mode_of(path) == (S_IFSOCK | 0660));
+        CHECK(mentions(error_of(ListenSockets{}.acquire(web, "", "web")), "another program listens there"));
+        ::unlink(path.c_str());
+        CHECK(sockets.acquire(web, "", "web"));
+        CHECK(mode_of(path) == (S_IFSOCK | 0660));
+    }
+    CHECK(mode_of(path) == 0);
+}
+
+TEST_CASE("a unix socket replaces a dead one, but never another file") {
+    const TemporaryFolder folder;
+    ListenSockets sockets;
+    const auto refusal = [&](const std::string& path) {
+        return error_of(sockets.acquire(listening_on(Kind::unix_socket, path), "", "web"));
+    };
+    const std::string dead = folder.path + "/dead";
+    REQUIRE(::mknod(dead.c_str(), S_IFSOCK | 0600, 0) == 0);
+    CHECK(refusal(dead) == "no error");
+    const std::string file = folder.write("file", "");
+    CHECK(mentions(refusal(file), "something that is not a socket is there"));
+    CHECK(S_ISREG(mode_of(file)));
+    CHECK(mentions(refusal(folder.path + '/' + std::string(200, 'x')), "107 bytes at most"));
+}
+
+TEST_CASE("the store keeps each descriptor once, by name, up to its capacity") {
+    const Pipe pipe;
+    const auto copy = [](const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)}; };
+    FdStore store;
+    CHECK(store.add("app", "in", copy(pipe.reader), 1));
+    CHECK(store.add("app", "again", copy(pipe.reader), 1));
+    CHECK(mentions(error_of(store.add("app", "out", copy(pipe.writer), 1)), "fd_store allows 1"));
+    CHECK(store.add("app", "a:b", copy(pipe.writer), 2));
+    CHECK(store.of("other").empty());
+    CHECK(store.of("app").at(0).name == "in");
+    store.remove("app", "in");
+    REQUIRE(store.of("app").size() == 1);
+    CHECK(store.of("app")[0].name == "stored");
+    store.drop("app");
+    CHECK(store.save().empty());
+}
+
+TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd") {
+    const TemporaryFolder state;
+    const TemporaryFolder outside;
+    const std::string precious = outside.write("precious", "");
+    std::string folder;
+    {
+        ScratchFolders folders{Issuer::for_socket("test"), state.path + "/made/on/demand", ""};
+        folder = *folders.acquire("app", std::nullopt);
+        CHECK(mode_of(folder) == (S_IFDIR | 0700));
+        REQUIRE(::symlink(outside.path.c_str(), (folder + "/link").c_str()) == 0);
+        CHECK(mode_of(*folders.acquire("app", std::nullopt) + "/link") != 0);
+
+        CHECK(mode_of(folders.put_aside("app").value_or("") + "/link") != 0);
+        CHECK(mode_of(*folders.acquire("app", std::nullopt) + "/link") == 0);
+        folders.drop("..");
+        CHECK(mode_of(folder) != 0);
+    }
+    CHECK(mode_of(folder) == 0);
+    CHECK(mode_of(precious) != 0);
+}
+
+TEST_CASE("a state folder that its user could not reach is refused") {
+    const TemporaryFolder state;
+    ::chmod(state.path.c_str(), 0700);
+    ScratchFolders folders{Issuer::for_socket("test"), state.path, ""};
+    CHECK(mentions(error_of(folders.acquire("app", Identity{54321, 54321})),
+                   "uid 54321 could not reach its state folder through " + state.path));
+}
+
+}  // namespace supd::process

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <functional>
+#include <string>
+
+#include "supd/base/text.hpp"
+#include "supd/process/spawn.hpp"
+
+namespace supd::process {
+
+inline bool mentions(std::string_view text, std::string_view part) {
+    return text.find(part) != std::string_view::npos;
+}
+
+template <typename T>
+std::string error_of(const Result<T>& result) {
+    return result ? "no error" : result.error().message;
+}
+
+struct Pipe {
+    Pipe();
+    std::string read_line() const;  // without its newline; empty at the end
+    UniqueFd reader;
+    UniqueFd writer;
+};
+
+struct TemporaryFolder {
+    TemporaryFolder();
+    TemporaryFolder(const TemporaryFolder&) = delete;
+    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+    ~TemporaryFolder();
+    std::string write(const std::string& name, std::string_view text, mode_t mode = 0644) const;
+    std::string path;
+};
+
+Launch shell(const std::string& script);
+
+// Runs it to its end.
+std::string output_of(Spawner& spawner, Launch launch);
+
+bool is_running(pid_t pid);
+
+// True, with a message, if this user cannot run the test.
+bool skips_without_root();
+
+// Runs some of this program's tests again, in a process that `prepare` has changed.
+bool passes_after(const char* filter, const std::function<bool()>& prepare);
+
+}  // namespace supd::process

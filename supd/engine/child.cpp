@@ -173,9 +173,8 @@ void Turn::kill(NodeId id, std::string_view because) {
     attend(id);
 }
 
-void Turn::go_down(NodeId id) {
+void Turn::announce_end(NodeId id) {
     Node& n = node(id);
-    const bool wanted = n.asked || n.stop_due != Why::none || n.held || n.retired;
     enter(id, Phase::down);
     std::string reason = describe(n.end);
     Note& ended = note(Note::Kind::ended, id,
@@ -190,6 +189,12 @@ void Turn::go_down(NodeId id) {
     }
     spread_end(id);
     n.pid = 0;
+}
+
+void Turn::go_down(NodeId id) {
+    Node& n = node(id);
+    const bool wanted = n.asked || n.stop_due != Why::none || n.held || n.retired;
+    announce_end(id);
     if (n.spec->supervisor) drop_dynamic_children(id);
     wake_waiters(id, false);
 

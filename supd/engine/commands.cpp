@@ -18,13 +18,19 @@ std::string story_of(const Command& command) {
     if (!command.names.empty()) words += " " + list_in_words(command.names);
     if (command.verb == Verb::scale) words += fmt::format(" to {}", command.count);
     if (command.verb == Verb::add)
-        words = fmt::format("add {} to {}", command.child->name, command.names.front());
+        words = fmt::format("add {} to {}", command.child->name, list_in_words(command.names));
     if (command.force) words += " by force";
     return "told by hand to " + words;
 }
 
 void append(Pending& pending, const std::vector<Task>& tasks) {
     pending.tasks.insert(pending.tasks.end(), tasks.begin(), tasks.end());
+}
+
+bool is_linkable(const Node& node) { return node.spec->worker && !node.spec->is_supervisor_process(); }
+
+Error not_linkable(const std::string& name) {
+    return failure("{} is a supervisor, and links join workers; a monitor can watch it", name);
 }
 
 }  // namespace
@@ -132,6 +138,7 @@ Result<> Turn::plan_restart(const Command& command, const std::vector<NodeId>& t
     if (Result<> startable = check_startable(targets); !startable) return startable;
     if (command.rolling) {
         pending.halts_on_error = true;
+        std::vector<NodeId> rolled;
         for (const NodeId pool : targets) {
             if (!node(pool).spec->is_pool())
                 return failure("{} is not a pool; leave out --rolling", node(pool).name);
@@ -140,9 +147,11 @@ Result<> Turn::plan_restart(const Command& command, const std::vector<NodeId>& t
                 const Node& n = node(id);
                 // One that an earlier roll left down is part of the next; one whose work is done is not.
                 if (n.doomed || (n.shelved && n.was_ready)) continue;
+                rolled.push_back(id);
                 append(pending, {{Task::Kind::halt, {n.name}}, {Task::Kind::start, {n.name}}});
             }
         }
+        for (const NodeId id : rolled) lift_holds(id);
         return {};
     }
     Task cascade{Task::Kind::cascade};
@@ -232,6 +241,17 @@ Result<> Turn::plan_scale(uint32_t count, NodeId pool, Pending& pending) {
     return {};
 }
 
+Result<> Turn::check_ties(const spec::Worker& worker, NodeId supervisor) {
+    for (const auto* names : {&worker.links, &worker.monitors}) {
+        for (const std::string& name : *names) {
+            const std::vector<NodeId> named = relatives(state_, supervisor, name);
+            if (named.empty()) return no_such_child(state_, name);
+            if (names == &worker.links && !is_linkable(node(named.front()))) return not_linkable(name);
+        }
+    }
+    return {};
+}
+
 Result<> Turn::plan_add(const spec::ChildPtr& child, NodeId supervisor, Pending& pending) {
     const Node& parent = node(supervisor);
     if (!parent.spec->supervisor)
@@ -245,14 +265,11 @@ Result<> Turn::plan_add(const spec::ChildPtr& child, NodeId supervisor, Pending&
     if (child->significant && rules(supervisor).auto_shutdown == spec::AutoShutdown::never) {
         return failure("{} has no auto_shutdown, so its children cannot be significant", parent.name);
     }
-    for (const auto* names : {&child->worker->links, &child->worker->monitors}) {
-        for (const std::string& name : *names) {
-            if (relatives(state_, supervisor, name).empty()) return look_up(state_, name).error();
-        }
-    }
-    Node& n = node(create(child, supervisor, std::string{suffix_of(parent)}));
+    if (Result<> tied = check_ties(*child->worker, supervisor); !tied) return tied;
+    const NodeId id = create(child, supervisor, std::string{suffix_of(parent)});
+    Node& n = node(id);
     n.added = true;
-    if (!child->worker->links.empty() || !child->worker->monitors.empty()) index_ties();
+    ties_changed_ = brought_ties(id);
     if (child->autostart) append(pending, {{Task::Kind::start, {n.name}}, {Task::Kind::discard, {n.name}}});
     return {};
 }
@@ -271,10 +288,7 @@ Result<> Turn::plan_link(const std::vector<NodeId>& targets, bool linked) {
     if (targets.size() != 2) return failure("a link joins two different workers");
     for (const NodeId id : targets) {
         const Node& n = node(id);
-        if (!n.spec->worker || n.spec->is_supervisor_process()) {
-            return failure("{} is a supervisor, and links join workers; `supctl monitor` can watch it",
-                           n.name);
-        }
+        if (!is_linkable(n)) return not_linkable(n.name);
         if (!is_up(n) && linked)
             return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
         if (!is_up(n)) return {};

@@ -26,7 +26,7 @@ void Turn::on_failed_start(NodeId child) {
     const uint32_t retries = c.spec->worker ? c.spec->worker->start_retries : 0;
     if (c.due != Due::none && c.tries < retries) {
         const Duration delay = pause_before_retry(child, ++c.tries, retries == spec::unlimited);
-        c.not_before = now_ + delay;
+        c.not_before = after(now_, delay);
         note(Note::Kind::retrying, child,
              fmt::format("trying {} again{} (retry {}{})", c.name, when(delay), c.tries,
                          retries == spec::unlimited ? "" : fmt::format(" of {}", retries)));
@@ -115,12 +115,12 @@ void Turn::restart(NodeId child) {
     std::string whom = c.name;
     if (restarts_groups(own.strategy)) {
         std::vector<std::string> names;
-        for (const NodeId member : restart_group(child, Due::restart, now_ + delay))
+        for (const NodeId member : restart_group(child, Due::restart, after(now_, delay)))
             names.push_back(node(member).name);
         whom = list_in_words(names);
     } else {
         owe_start(child, Due::restart, false);
-        c.not_before = now_ + delay;
+        c.not_before = after(now_, delay);
     }
     const std::string budget = limit == spec::unlimited
                                    ? ""
@@ -136,7 +136,7 @@ void Turn::restart(NodeId child) {
 std::vector<NodeId> Turn::restart_group(NodeId child, Due due, Time not_before) {
     const NodeId parent = node(child).parent;
     const std::vector<NodeId>& all = supervision(parent).children;
-    const auto place = static_cast<size_t>(std::ranges::find(all, child) - all.begin());
+    const auto place = static_cast<size_t>(place_among_siblings(child) - all.begin());
     std::vector<NodeId> starting;
     for (const NodeId member : affected(rules(parent).strategy, all, place)) {
         Node& m = node(member);

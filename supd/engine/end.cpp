@@ -65,9 +65,8 @@ std::string describe(const End& end) {
     std::string text = what_happened(end);
     if (end.backgrounded) {
         text +=
-            " and left processes behind, so it seems to have daemonized (put itself in the background); give "
-            "it "
-            "the option that keeps it in the foreground, such as --foreground or \"daemon off\"";
+            " and left processes behind, so it seems to have daemonized (put itself in the background); "
+            "give it the option that keeps it in the foreground, such as --foreground or \"daemon off\"";
     }
     return text;
 }

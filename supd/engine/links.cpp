@@ -23,6 +23,13 @@ void Turn::index_ties() {
         state_.ties.emplace(subject, Tie{listener, is_link});
 }
 
+// Whether it has links or monitors that the tree file knows nothing of.
+bool Turn::brought_ties(NodeId id) {
+    const Node& n = node(id);
+    if (!n.added || !n.spec->worker || is_instance(state_, id)) return false;
+    return !n.spec->worker->links.empty() || !n.spec->worker->monitors.empty();
+}
+
 void Turn::spread_end(NodeId id) {
     const Node& n = node(id);
     const bool ran = n.spec->supervisor || n.pid != 0;

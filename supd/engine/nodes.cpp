@@ -51,6 +51,11 @@ void Turn::attach(NodeId id, NodeId parent) {
     if (node(id).phase != Phase::down) ++above.active;
 }
 
+std::vector<NodeId>::const_iterator Turn::place_among_siblings(NodeId id) {
+    return std::ranges::lower_bound(supervision(node(id).parent).children, node(id).rank, {},
+                                    [&](NodeId sibling) { return node(sibling).rank; });
+}
+
 void Turn::detach(NodeId id) {
     Node& n = node(id);
     cancel_start(id, "left its supervisor before it was ready");
@@ -58,20 +63,16 @@ void Turn::detach(NodeId id) {
     forget_death(id);
     unshelve(id);
     Supervision& above = supervision(n.parent);
-    above.children.erase(
-        std::ranges::lower_bound(above.children, n.rank, {}, [&](NodeId child) { return node(child).rank; }));
+    above.children.erase(place_among_siblings(id));
     if (n.phase != Phase::down) --above.active;
     attend(n.parent);
     n.parent = no_node;
 }
 
 void Turn::erase(NodeId id, bool for_good) {
-    const spec::ChildPtr spec = node(id).spec;
+    if (brought_ties(id)) ties_changed_ = true;
     detach(id);
     release(id, for_good);
-    const bool brought_ties =
-        spec->worker && (!spec->worker->links.empty() || !spec->worker->monitors.empty());
-    if (brought_ties && spec.use_count() == 1) index_ties();
 }
 
 void Turn::release(NodeId id, bool for_good) {

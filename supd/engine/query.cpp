@@ -19,13 +19,18 @@ auto first_named_from(const State& state, std::string_view name) {
 
 std::vector<NodeId> listeners(const State& state, NodeId id, bool of_links) {
     std::vector<NodeId> found;
-    const auto [first, last] = state.ties.equal_range(state.nodes[id].spec->name);
-    for (auto tie = first; tie != last; ++tie) {
-        if (tie->second.is_link != of_links) continue;
-        for (const NodeId listener : relatives(state, id, tie->second.listener)) {
-            if (listener != id && state.nodes[listener].spec->worker) found.push_back(listener);
+    const auto gather = [&](const std::string& subject) {
+        const auto [first, last] = state.ties.equal_range(subject);
+        for (auto tie = first; tie != last; ++tie) {
+            if (tie->second.is_link != of_links) continue;
+            for (const NodeId listener : relatives(state, id, tie->second.listener)) {
+                if (listener != id && state.nodes[listener].spec->worker) found.push_back(listener);
+            }
         }
-    }
+    };
+    const Node& node = state.nodes[id];
+    gather(node.spec->name);
+    if (!suffix_of(node).empty()) gather(node.name);  // a child added by hand can name one instance
     return found;
 }
 
@@ -81,6 +86,10 @@ NodeId find(const State& state, std::string_view name) {
 
 Result<NodeId> look_up(const State& state, std::string_view name) {
     if (const NodeId id = find(state, name); id != no_node) return id;
+    return no_such_child(state, name);
+}
+
+Error no_such_child(const State& state, std::string_view name) {
     std::vector<std::string> names;
     for (const NodeId id : state.by_name) {
         const Node& n = state.nodes[id];

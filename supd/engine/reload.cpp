@@ -25,14 +25,14 @@ public:
     std::vector<NodeId> apply(const spec::ChildPtr& next_root) {
         sort_out(root_node);
         for (const NodeId id : movers_) turn_.detach(id);
-        for (const NodeId id : leavers_) turn_.erase(id);
+        for (const NodeId id : leavers_) remove(id);
         adopt(root_node, next_root);
         std::vector<NodeId> starts;
         walk(state_, root_node, [&](NodeId id) {
             Node& n = node(id);
             const bool was_retired = n.retired;
             n.retired = false;
-            const bool can_start = n.parent != no_node && is_up(node(n.parent)) && !n.held && !is_up(n);
+            const bool can_start = n.parent != no_node && is_up(node(n.parent)) && !n.held;
             if (can_start && (was_retired || wanted_.contains(id))) starts.push_back(id);
         });
         return starts;
@@ -56,7 +56,11 @@ private:
         const Node& n = node(id);
         if (id == root_node) return true;
         const spec::Place* place = place_of(id);
-        if (place == nullptr) return n.added && !is_instance(state_, id) && survives(n.parent);
+        if (n.doomed && !is_instance(state_, id)) return false;
+        if (place == nullptr) {
+            return n.added && !is_instance(state_, id) && survives(n.parent) &&
+                   !place_of(n.parent)->child->is_pool();
+        }
         if (!spec::same_kind(*n.spec, *place->child) || place->pools != pools_above(id)) return false;
         NodeId instance = id;
         while (instance != no_node && !is_instance(state_, instance)) instance = node(instance).parent;
@@ -86,8 +90,11 @@ private:
 
     bool has_changed(NodeId id) {
         const spec::Place* place = place_of(id);
-        return place != nullptr && node(id).spec->worker &&
-               !spec::same_process(*node(id).spec, *place->child);
+        const Node& n = node(id);
+        if (place == nullptr || !n.spec->worker) return false;
+        // A process cannot be waited for in another way than it was started for.
+        return !spec::same_process(*n.spec, *place->child) ||
+               (n.phase == Phase::starting && n.spec->worker->ready != place->child->worker->ready);
     }
 
     bool runs_on(NodeId id) {
@@ -130,6 +137,15 @@ private:
                 wanted_.insert(id);
             }
         }
+    }
+
+    // Only a supervisor whose running children have just moved out is not down yet.
+    void remove(NodeId id) {
+        if (node(id).phase != Phase::down) {
+            turn_.begin_stopping(id, Why::by_reload);
+            turn_.announce_end(id);
+        }
+        turn_.erase(id);
     }
 
     void adopt(NodeId id, const spec::ChildPtr& spec) {

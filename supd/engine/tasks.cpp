@@ -65,7 +65,8 @@ void Turn::perform(RequestId request, Task::Kind kind, NodeId id) {
     case Task::Kind::retire: n.retired = true; return perform_stop(request, id, Why::by_reload);
     case Task::Kind::start: return perform_start(request, id);
     case Task::Kind::cascade:
-        if (n.held || !is_up(node(n.parent))) return perform_start(request, id);
+        if (state_.shutting_down || n.held || n.retired || !is_up(node(n.parent)))
+            return perform_start(request, id);
         n.cause = state_.pending.at(request).cause;
         n.streak = n.quick_ends = 0;
         for (const NodeId member : restart_group(id, Due::command, now_)) await(request, member, true);

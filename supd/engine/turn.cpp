@@ -35,6 +35,7 @@ std::vector<Action> Turn::finish() {
         } else if (commands < commands_to_proceed_.size()) {
             proceed(commands_to_proceed_[commands++]);
         } else {
+            if (ties_changed_) index_ties();
             return std::move(actions_);
         }
     }

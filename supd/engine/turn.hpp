@@ -54,6 +54,7 @@ private:
     NodeId create_bare(const spec::ChildPtr& spec, const std::string& suffix);
     NodeId create_instance(NodeId pool, const std::string& id);
     void attach(NodeId id, NodeId parent);
+    std::vector<NodeId>::const_iterator place_among_siblings(NodeId id);
     void detach(NodeId id);
     void erase(NodeId id, bool for_good = true);
     void release(NodeId id, bool for_good);
@@ -75,6 +76,7 @@ private:
     void begin_stopping(NodeId id, Why why, std::string detail = {});
     void ask_to_stop(NodeId id, Why why);
     void kill(NodeId id, std::string_view because);
+    void announce_end(NodeId id);
     void go_down(NodeId id);
 
     // worker.cpp
@@ -100,6 +102,7 @@ private:
     void end_supervisor(NodeId culprit, Why why);
 
     // links.cpp
+    bool brought_ties(NodeId id);
     void spread_end(NodeId id);
     void cascade_from(NodeId origin);
     void deliver(Run to, NodeId about, bool from_link);
@@ -117,6 +120,7 @@ private:
     Result<> plan(const Command& command, const std::vector<NodeId>& targets, Pending& pending);
     Result<> check_startable(const std::vector<NodeId>& targets);
     Result<> check_room(NodeId supervisor, size_t more);
+    Result<> check_ties(const spec::Worker& worker, NodeId supervisor);
     std::string free_instance_id(NodeId pool);
     void lift_holds(NodeId top);
 
@@ -138,6 +142,7 @@ private:
     std::vector<Action> actions_;
     std::vector<NodeId> supervisors_to_advance_;
     std::vector<RequestId> commands_to_proceed_;
+    bool ties_changed_ = false;
 };
 
 }  // namespace supd::engine

@@ -16,7 +16,7 @@ using NodeId = uint32_t;  // small, and reused once a child has left the tree
 inline constexpr NodeId no_node = std::numeric_limits<NodeId>::max();
 inline constexpr NodeId root_node = 0;
 
-using RequestId = uint64_t;  // chosen by the caller
+using RequestId = uint64_t;  // chosen by the caller, and unlike any that is unanswered
 using Cause = uint32_t;      // shared by all that follows from one crash or command; 0 is the boot
 
 // One life of a worker. News of an earlier one is dropped.
@@ -189,6 +189,8 @@ struct SetAside {
 };
 
 struct SpecsChanged {};
+
+// Root is running: after the boot, and again after each `start root`.
 struct TreeUp {};
 
 // The last action but for replies.

@@ -23,6 +23,7 @@ NodeId find(const State& state, std::string_view name);
 
 // The error suggests a name.
 Result<NodeId> look_up(const State& state, std::string_view name);
+Error no_such_child(const State& state, std::string_view name);
 
 // The node, if `run` is the life that it is in now.
 const Node* node_of(const State& state, Run run);

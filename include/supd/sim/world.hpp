@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "supd/engine/engine.hpp"
+
+// An engine with pretend processes, in virtual time that jumps from one event to the next.
+namespace supd::sim {
+
+// How one run of a worker behaves. By default it does all that it should, at once.
+// A time of `forever` is a hang.
+struct Conduct {
+    bool executable = true;
+    Duration time_to_spawn{};
+    Duration time_to_ready{};     // a step ends well after this long
+    Duration lifetime = forever;  // it then exits with `code`, ready or not
+    uint8_t code = 1;
+    Duration time_to_stop{};
+    Duration time_to_die{};                       // of KILL
+    std::optional<Duration> family_time_to_stop;  // if it leaves processes behind
+};
+
+class World {
+public:
+    // Asked once for each run.
+    using Casting = std::function<Conduct(const engine::Node&)>;
+    // Told of each event, once the engine has handled it.
+    using Witness = std::function<void(const engine::Event&, const std::vector<engine::Action>&)>;
+
+    // Workers that `state` has under way carry on as pretend processes.
+    World(engine::State state, Time now, Casting casting, Witness witness);
+
+    void send(const engine::Event& event);
+
+    // Ends a worker's main process, now.
+    void end_process(engine::Run run, uint8_t code, uint8_t signal);
+
+    // Handles the next event. False if none is due by `limit`.
+    bool step(Time limit = never);
+
+    void run_for(Duration time);
+
+    // Steps until nothing is left to happen. False if that takes more than `most_steps`.
+    bool settle(size_t most_steps);
+
+    // Swaps the engine under the processes, as an upgrade does.
+    void replace_state(engine::State state) { engine_ = engine::Engine{std::move(state)}; }
+
+    const engine::State& state() const { return engine_.state(); }
+    Time now() const { return now_; }
+    size_t processes() const { return processes_.size(); }
+
+private:
+    struct Process {
+        Conduct conduct;
+        Time born{};
+        bool main_gone = false;
+    };
+
+    Process& cast(engine::Run run);
+    void adopt(engine::Run run);
+    void launch(engine::Run run);
+    void plan_life(engine::Run run, const Process& process);
+    void signal(engine::Run run, bool kills);
+    void schedule(const Process& process, Duration wait, engine::Event event);
+    void happen(engine::Event event);
+
+    engine::Engine engine_;
+    Time now_;
+    Casting casting_;
+    Witness witness_;
+    std::map<engine::Run, Process> processes_;
+    std::multimap<Time, engine::Event> future_;
+    int last_pid_ = 100;
+};
+
+}  // namespace supd::sim

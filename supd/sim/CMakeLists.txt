@@ -1,0 +1,1 @@
+supd_module(sim supd_engine)

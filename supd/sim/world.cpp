@@ -1,0 +1,133 @@
+#include "supd/sim/world.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "supd/engine/query.hpp"
+
+namespace supd::sim {
+
+using namespace engine;
+
+World::World(State state, Time now, Casting casting, Witness witness)
+    : engine_(std::move(state)), now_(now), casting_(std::move(casting)), witness_(std::move(witness)) {
+    const State& adopted = engine_.state();
+    walk(adopted, root_node, [&](NodeId id) {
+        const Node& node = adopted.nodes[id];
+        if (node.spec->worker && node.phase != Phase::down) adopt(run_of(adopted, id));
+    });
+}
+
+World::Process& World::cast(Run run) {
+    return processes_[run] = Process{.conduct = casting_(state().nodes[run.node]), .born = now_};
+}
+
+void World::adopt(Run run) {
+    const Node& node = state().nodes[run.node];
+    if (node.phase == Phase::starting && node.pid == 0) return launch(run);
+    Process& process = cast(run);
+    if (node.phase == Phase::starting) plan_life(run, process);
+    if (node.phase != Phase::stopping) return;
+    process.main_gone = node.end.main_gone;
+    if (process.main_gone) process.conduct.family_time_to_stop = process.conduct.time_to_stop;
+    signal(run, node.end.killed);
+}
+
+void World::launch(Run run) {
+    Process& process = cast(run);
+    process.born = after(now_, process.conduct.time_to_spawn);
+    if (!process.conduct.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
+    schedule(process, {}, Spawned{run, ++last_pid_});
+    plan_life(run, process);
+}
+
+void World::plan_life(Run run, const Process& process) {
+    const Conduct& conduct = process.conduct;
+    const spec::Worker& worker = *state().nodes[run.node].spec->worker;
+    schedule(process, conduct.lifetime, Exited{run, conduct.code});
+    if (worker.ready.kind == spec::Ready::Kind::exit) {
+        const int code = worker.success.empty() ? 0 : worker.success.front();
+        schedule(process, conduct.time_to_ready, Exited{run, static_cast<uint8_t>(code)});
+    } else if (worker.ready.kind != spec::Ready::Kind::exec) {
+        schedule(process, conduct.time_to_ready, BecameReady{run});
+    }
+}
+
+void World::signal(Run run, bool kills) {
+    const auto found = processes_.find(run);
+    if (found == processes_.end()) return;
+    Process& process = found->second;
+    const Conduct& conduct = process.conduct;
+    if (process.main_gone) {
+        schedule(process, kills ? conduct.time_to_die : conduct.family_time_to_stop.value_or(0s), Swept{run});
+    } else if (kills) {
+        schedule(process, conduct.time_to_die, Exited{run, 0, SIGKILL});
+    } else {
+        schedule(process, conduct.time_to_stop, Exited{run});
+    }
+}
+
+void World::schedule(const Process& process, Duration wait, Event event) {
+    if (wait != forever) future_.emplace(after(std::max(now_, process.born), wait), std::move(event));
+}
+
+void World::send(const Event& event) {
+    const std::vector<Action> actions = engine_.handle(now_, event);
+    witness_(event, actions);
+    for (const Action& action : actions) {
+        if (const auto* spawn = std::get_if<Spawn>(&action)) launch(spawn->run);
+        if (const auto* stop = std::get_if<Stop>(&action)) signal(stop->run, false);
+        if (const auto* sweep = std::get_if<Sweep>(&action)) signal(sweep->run, false);
+        if (const auto* kill = std::get_if<Kill>(&action)) signal(kill->run, true);
+    }
+}
+
+void World::end_process(Run run, uint8_t code, uint8_t signal) {
+    const auto found = processes_.find(run);
+    if (found != processes_.end()) schedule(found->second, {}, Exited{run, code, signal});
+}
+
+// A process has one end, the first of those that were scheduled. A probe's answer can come after it.
+void World::happen(Event event) {
+    if (auto* exited = std::get_if<Exited>(&event)) {
+        const auto found = processes_.find(exited->run);
+        if (found == processes_.end() || found->second.main_gone) return;
+        found->second.main_gone = true;
+        exited->family_remains = found->second.conduct.family_time_to_stop.has_value();
+        if (!exited->family_remains) processes_.erase(found);
+    } else if (const auto* swept = std::get_if<Swept>(&event)) {
+        if (processes_.erase(swept->run) == 0) return;
+    } else if (const auto* failed = std::get_if<SpawnFailed>(&event)) {
+        processes_.erase(failed->run);
+    }
+    send(event);
+}
+
+bool World::step(Time limit) {
+    const Time next_event = future_.empty() ? never : future_.begin()->first;
+    const Time next = std::min(next_event, engine_.next_deadline());
+    if (next == never || next > limit) return false;
+    now_ = std::max(now_, next);
+    if (next == next_event) {
+        happen(std::move(future_.extract(future_.begin()).mapped()));
+    } else {
+        send(Tick{});
+    }
+    return true;
+}
+
+void World::run_for(Duration time) {
+    const Time end = after(now_, time);
+    while (step(end)) {
+    }
+    now_ = end;
+}
+
+bool World::settle(size_t most_steps) {
+    for (; most_steps > 0; --most_steps) {
+        if (!step()) return true;
+    }
+    return false;
+}
+
+}  // namespace supd::sim

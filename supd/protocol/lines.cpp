@@ -31,4 +31,21 @@ std::string item_line(std::string_view json) { return fmt::format("{{\"item\":{}
 
 std::string missed_line(uint64_t count) { return fmt::format("{{\"missed\":{}}}\n", count); }
 
+Line open_line(std::string_view text) {
+    static_assert(version == 1);
+    static constexpr auto beginnings = std::to_array<Line>({
+        {Line::Kind::reply, R"({"version":1,"ok":true,"result":)"},
+        {Line::Kind::failure, R"({"version":1,"ok":false,"error":)"},
+        {Line::Kind::progress, R"({"progress":)"},
+        {Line::Kind::item, R"({"item":)"},
+        {Line::Kind::missed, R"({"missed":)"},
+    });
+    for (const auto& [kind, beginning] : beginnings) {
+        if (text.starts_with(beginning) && text.ends_with('}')) {
+            return {kind, text.substr(beginning.size(), text.size() - beginning.size() - 1)};
+        }
+    }
+    return {Line::Kind::unknown, text};
+}
+
 }  // namespace supd::protocol

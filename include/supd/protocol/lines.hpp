@@ -25,4 +25,15 @@ std::string progress_line(std::string_view message);
 std::string item_line(std::string_view json);
 std::string missed_line(uint64_t count);
 
+// One of the lines above, taken apart by its fixed beginning, so that a large result is parsed only once.
+struct Line {
+    enum class Kind : uint8_t { reply, failure, progress, item, missed, unknown };
+
+    Kind kind = Kind::unknown;
+    std::string_view json;  // the result, the error, the message, the item or the count
+};
+
+// `text` is without its newline.
+Line open_line(std::string_view text);
+
 }  // namespace supd::protocol

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "supctl/client/exit.hpp"
+#include "supd/base/time.hpp"
+#include "supd/base/unique_fd.hpp"
+#include "supd/protocol/lines.hpp"
+#include "supd/protocol/request.hpp"
+
+namespace supctl {
+
+inline Time from_now(Duration wait) { return after(std::chrono::steady_clock::now(), wait); }
+
+// One request to one supd, and the lines that come back.
+class Connection {
+public:
+    static Result<Connection> open(const std::string& socket, const protocol::Request& request,
+                                   Time deadline);
+
+    // The next line that has already arrived. It is valid until `receive`.
+    std::optional<protocol::Line> take_line();
+
+    // Waits for more to arrive. False when supd has closed the connection.
+    Result<bool> receive(Time deadline);
+
+private:
+    Connection(UniqueFd fd, bool is_watching) : fd_(std::move(fd)), is_watching_(is_watching) {}
+
+    Result<> send(std::string_view bytes, Time deadline);
+    Result<> await(short events, Time deadline) const;
+
+    UniqueFd fd_;
+    bool is_watching_;  // the request changes nothing, and may wait for ever
+    std::string received_;
+    size_t taken_ = 0;
+    size_t searched_ = 0;
+};
+
+}  // namespace supctl

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supctl/client/exit.hpp"
+
+namespace supctl {
+
+// A small piece of JSON from the daemon. What is missing, or of another type, reads as empty.
+class Json {
+public:
+    explicit Json(std::string_view text);
+
+    Json operator[](const char* key) const;
+    std::vector<Json> items() const;
+    std::string text() const;  // a string's content, or a number's digits
+    bool is_true() const;
+    std::string dump() const;
+
+private:
+    explicit Json(std::shared_ptr<const nlohmann::ordered_json> value) : value_(std::move(value)) {}
+
+    std::shared_ptr<const nlohmann::ordered_json> value_;
+};
+
+// With `prefix` before every child's name, so that the names of a supervisor process are addresses here.
+std::string qualify(std::string_view json, std::string_view prefix);
+
+// Fills each supervisor process of a status with the tree that `fetch` gets from its socket. One that gives
+// no answer has the cause as `unreachable`.
+using TreeFetcher = std::function<Result<std::string>(const std::string& socket)>;
+std::string graft_processes(std::string status, const TreeFetcher& fetch);
+
+}  // namespace supctl

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supctl/client/exit.hpp"
+#include "supd/base/time.hpp"
+
+namespace supctl {
+
+// A node of `status`, with the fields of docs/protocol.md.
+struct Node {
+    std::string name;
+    std::string state;
+    std::string strategy;
+    std::string reason;
+    std::string status_text;
+    std::string restart;
+    std::string file;
+    std::string socket;
+    std::string unreachable;
+    std::vector<std::string> links;
+    std::vector<std::string> monitors;
+    std::optional<Duration> uptime;
+    std::optional<Duration> next_try;
+    Duration period{};
+    uint64_t restarts = 0;
+    std::optional<uint32_t> intensity;
+    uint32_t recent_restarts = 0;
+    uint32_t pid = 0;
+    uint32_t parent = 0;  // an index; the first node is its own parent
+    uint16_t depth = 0;
+    bool is_last = true;  // among its siblings
+    bool is_supervisor = false;
+    bool stopped_by_hand = false;
+    bool added_by_hand = false;
+    bool optional = false;
+    bool significant = false;
+    bool crash_loop = false;
+};
+
+// In start order, each supervisor before its children. It is never empty.
+using Tree = std::vector<Node>;
+
+Result<Tree> parse_tree(std::string_view status);
+
+}  // namespace supctl

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "supctl/client/node.hpp"
+#include "supctl/views/style.hpp"
+
+namespace supctl {
+
+// Each node's name, behind the lines that join it to its supervisor.
+std::vector<std::string> branch_labels(const Tree& tree, bool unicode);
+
+// What else there is to say of a node: its strategy, why it last ended, when it is next tried.
+std::string notes_on(const Node& node);
+
+std::string uptime_of(const Node& node);
+
+std::string draw_status(const Tree& tree, Style style);
+
+}  // namespace supctl

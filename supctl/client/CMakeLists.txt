@@ -1,0 +1,1 @@
+supd_module(client supd_protocol PRIVATE lib_json)

@@ -1,0 +1,105 @@
+#include "supctl/client/connection.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+#include "supd/protocol/socket.hpp"
+
+namespace supctl {
+namespace {
+
+Duration time_left(Time deadline) {
+    return std::clamp<Duration>(deadline - std::chrono::steady_clock::now(), 0s, 24h);
+}
+
+Error no_answer_in_time() { return with_exit(Exit::timed_out, failure("supd did not answer in time")); }
+
+Error explain_refusal(const Error& error, const std::string& socket) {
+    switch (error.code) {
+    case ENOENT:
+    case ENOTDIR:
+    case ECONNREFUSED:
+        return with_exit(Exit::no_daemon, failure("no supd is listening on {}", printable(socket)));
+    case EACCES: return failure("{}; only supd's own user and root get in", error.message);
+    case EAGAIN: return no_answer_in_time();
+    case 0:
+    case ENAMETOOLONG: return with_exit(Exit::bad_call, error);
+    default: return error;
+    }
+}
+
+bool only_watches(protocol::Verb verb) {
+    using enum protocol::Verb;
+    return verb == monitor || verb == logs || verb == events;
+}
+
+}  // namespace
+
+Result<Connection> Connection::open(const std::string& socket, const protocol::Request& request,
+                                    Time deadline) {
+    auto fd = protocol::connect_to(socket, time_left(deadline));
+    if (!fd) return explain_refusal(fd.error(), socket);
+    if (const auto trusted = protocol::check_server(fd->get(), socket); !trusted) return trusted.error();
+    Connection connection{std::move(*fd), only_watches(request.verb)};
+    if (const auto sent = connection.send(protocol::encode(request), deadline); !sent) return sent.error();
+    return connection;
+}
+
+Result<> Connection::send(std::string_view bytes, Time deadline) {
+    while (!bytes.empty()) {
+        const ssize_t sent = ::send(fd_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+        if (sent >= 0) {
+            bytes.remove_prefix(static_cast<size_t>(sent));
+        } else if (errno == EPIPE || errno == ECONNRESET) {
+            break;  // supd says why before it closes, and that is still there to be read
+        } else if (errno != EAGAIN) {
+            return errno_error("cannot write to supd");
+        } else if (auto ready = await(POLLOUT, deadline); !ready) {
+            return ready;
+        }
+    }
+    return {};
+}
+
+Result<> Connection::await(short events, Time deadline) const {
+    // A watcher whose reader has gone (`| head`, a lost ssh) would otherwise stay until it next had news.
+    std::array<pollfd, 2> watched{{{fd_.get(), events, 0}, {is_watching_ ? STDOUT_FILENO : -1, 0, 0}}};
+    while (true) {
+        const auto wait = std::chrono::ceil<std::chrono::milliseconds>(time_left(deadline));
+        if (::poll(watched.data(), watched.size(), static_cast<int>(wait.count())) < 0 && errno != EINTR) {
+            return errno_error("cannot wait for supd");
+        }
+        if (watched[1].revents != 0) {
+            std::raise(SIGPIPE);
+            return failure("nothing reads the output any more");
+        }
+        if (watched[0].revents != 0) return {};
+        if (wait == 0ms) return no_answer_in_time();
+    }
+}
+
+std::optional<protocol::Line> Connection::take_line() {
+    const size_t end = received_.find('\n', searched_);
+    searched_ = end == std::string::npos ? received_.size() : end + 1;
+    if (end == std::string::npos) return std::nullopt;
+    const size_t begin = std::exchange(taken_, searched_);
+    return protocol::open_line(std::string_view{received_}.substr(begin, end - begin));
+}
+
+Result<bool> Connection::receive(Time deadline) {
+    received_.erase(0, taken_);
+    searched_ -= std::exchange(taken_, 0);
+    if (const auto ready = await(POLLIN, deadline); !ready) return ready.error();
+    std::array<char, 256 * bounds::kib> chunk;
+    const ssize_t count = ::read(fd_.get(), chunk.data(), chunk.size());
+    if (count < 0 && errno != ECONNRESET) return errno_error("cannot read from supd");
+    if (count > 0) received_.append(chunk.data(), static_cast<size_t>(count));
+    return count > 0;
+}
+
+}  // namespace supctl

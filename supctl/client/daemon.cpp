@@ -1,0 +1,118 @@
+#include "supctl/client/daemon.hpp"
+
+#include <algorithm>
+
+#include "supctl/client/json.hpp"
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+using Kind = protocol::Line::Kind;
+
+// A supervisor process that hangs must not take `status` of the rest with it.
+constexpr Duration patience_with_process = 1s;
+
+Error read_failure(std::string_view json, std::string_view prefix) {
+    const Json error{json};
+    std::string message = error["message"].text();
+    if (!prefix.empty()) message = fmt::format("in {}: {}", prefix.substr(0, prefix.size() - 1), message);
+    const bool is_bad_call = error["code"].text() == protocol::name_of(protocol::ErrorCode::bad_request);
+    return with_exit(is_bad_call ? Exit::bad_call : Exit::failed, {std::move(message)});
+}
+
+void pass_on(const protocol::Line& line, const Listener& listener, std::string_view prefix) {
+    if (line.kind == Kind::progress && listener.progress) listener.progress(Json{line.json}.text());
+    if (line.kind == Kind::item && listener.item) listener.item(qualify(line.json, prefix));
+    if (line.kind == Kind::missed && listener.missed) listener.missed(line.json);
+}
+
+Result<> await_close(Connection& connection, Time deadline) {
+    while (true) {
+        const auto is_open = connection.receive(deadline);
+        if (!is_open) return is_open.error();
+        if (!*is_open) return {};
+    }
+}
+
+}  // namespace
+
+Result<std::string> Daemon::ask(Request request, const Listener& listener) const {
+    request.progress = static_cast<bool>(listener.progress);
+    auto connection = Connection::open(socket, request, deadline);
+    if (!connection) return connection.error();
+    while (true) {
+        const bool is_late = std::chrono::steady_clock::now() >= deadline;
+        const auto is_open = connection->receive(deadline);
+        if (!is_open) return is_open.error();
+        if (!*is_open) {
+            return with_exit(Exit::no_daemon,
+                             failure("the supd on {} went away before it answered", printable(socket)));
+        }
+        while (const auto line = connection->take_line()) {
+            if (line->kind == Kind::failure) return read_failure(line->json, prefix);
+            if (line->kind != Kind::reply) {
+                pass_on(*line, listener, prefix);
+                continue;
+            }
+            std::string result = qualify(line->json, prefix);
+            if (request.verb == Verb::shutdown && request.wait) {
+                if (const auto closed = await_close(*connection, deadline); !closed) return closed.error();
+            }
+            return result;
+        }
+        if (listener.caught_up) listener.caught_up();
+        // A stream that never pauses would never let `receive` time out.
+        if (is_late) return with_exit(Exit::timed_out, failure("supd had not finished in time"));
+    }
+}
+
+Result<Addressed> Daemon::resolve(std::string_view address) const {
+    const size_t slash = address.find('/');
+    if (slash == std::string_view::npos) return Addressed{*this, std::string{address}};
+    if (slash == 0 || slash + 1 == address.size()) {
+        return failure(R"(there is no child named "{}{}"; write NAME, or SUPERVISOR/NAME)", prefix,
+                       printable(address));
+    }
+    const auto nodes = own_tree(std::string{address.substr(0, slash)});
+    if (!nodes) return nodes.error();
+    const Node& node = nodes->front();
+    const std::string_view rest = address.substr(slash + 1);
+    if (node.file.empty()) {
+        return failure(R"({} is not a supervisor process, so no name begins with it; write "{}{}" alone)",
+                       node.name, prefix, printable(rest));
+    }
+    if (node.socket.empty()) {
+        return failure("{} is {}, so {}/{} cannot be reached", node.name, node.state, node.name,
+                       printable(rest));
+    }
+    return inside(node).resolve(rest);
+}
+
+Daemon Daemon::inside(const Node& node) const { return {node.socket, deadline, node.name + "/"}; }
+
+Daemon Daemon::within(Duration patience) const {
+    return {socket, std::min(deadline, from_now(patience)), prefix};
+}
+
+Result<Tree> Daemon::own_tree(const std::string& name) const {
+    const auto json = ask({.verb = Verb::status, .name = name});
+    if (!json) return json.error();
+    return parse_tree(*json);
+}
+
+Result<std::string> Daemon::status(const std::string& name) const {
+    auto json = ask({.verb = Verb::status, .name = name});
+    if (!json) return json;
+    return graft_processes(std::move(*json), [this](const std::string& process_socket) {
+        return Daemon{process_socket, deadline}.within(patience_with_process).status();
+    });
+}
+
+Result<Tree> Daemon::tree(const std::string& name) const {
+    const auto json = status(name);
+    if (!json) return json.error();
+    return parse_tree(*json);
+}
+
+}  // namespace supctl

@@ -1,0 +1,65 @@
+#include "supctl/client/health.hpp"
+
+#include "supctl/client/json.hpp"
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+constexpr Duration patience_with_health = 1s;
+
+Result<> collect_problems(const Daemon& daemon, const std::string& name, std::vector<Problem>& problems) {
+    Request request{.verb = Verb::health};
+    if (!name.empty()) request.names = {name};
+    const auto answer = daemon.ask(request);
+    if (!answer) return answer.error();
+    for (const Json& problem : Json{*answer}["problems"].items()) {
+        problems.push_back({problem["name"].text(), problem["state"].text(), problem["reason"].text()});
+    }
+
+    const auto tree = daemon.own_tree(name);
+    if (!tree) return tree.error();
+    std::vector<bool> is_excused;  // an optional child's trouble counts only when it was asked about
+    for (const Node& node : *tree) {
+        is_excused.push_back(node.depth > 0 && (node.optional || is_excused[node.parent]));
+        if (node.socket.empty() || node.state != "running" || is_excused.back()) continue;
+        const auto inner = collect_problems(daemon.inside(node).within(patience_with_health), {}, problems);
+        if (!inner) problems.push_back({node.name, "unreachable", inner.error().message});
+    }
+    return {};
+}
+
+}  // namespace
+
+Result<std::vector<Problem>> find_problems(const Daemon& daemon, const std::vector<std::string>& names) {
+    std::vector<Problem> problems;
+    for (const std::string& name : names.empty() ? std::vector<std::string>{""} : names) {
+        const auto child = daemon.resolve(name);
+        if (!child) return child.error();
+        if (const auto asked = collect_problems(child->daemon, child->name, problems); !asked) {
+            return asked.error();
+        }
+    }
+    return problems;
+}
+
+std::string health_text(const std::vector<Problem>& problems) {
+    std::string text = problems.empty() ? "healthy\n" : "";
+    for (const auto& [name, state, reason] : problems) {
+        text +=
+            printable(fmt::format("{} is {}{}{}", name, state, reason.empty() ? "" : ": ", reason)) + "\n";
+    }
+    return text;
+}
+
+std::string health_json(const std::vector<Problem>& problems) {
+    std::vector<std::string> objects;
+    objects.reserve(problems.size());
+    for (const auto& [name, state, reason] : problems) {
+        objects.push_back(fmt::format(R"({{"name":{},"state":{},"reason":{}}})", json_quote(name),
+                                      json_quote(state), json_quote(reason)));
+    }
+    return fmt::format(R"({{"healthy":{},"problems":[{}]}})", problems.empty(), join(objects, ","));
+}
+
+}  // namespace supctl

@@ -1,0 +1,133 @@
+#include "supctl/client/node.hpp"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+namespace supctl {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr size_t shortest_node_bytes = 64;
+
+// nlohmann's SAX interface. A document of a large tree would take longer to build than all else that
+// `status` does.
+class TreeReader {
+public:
+    Tree tree;
+
+    bool null() { return true; }
+    bool binary(nlohmann::json::binary_t&) { return true; }
+    bool number_integer(int64_t) { return true; }
+    bool number_unsigned(uint64_t value) { return number(static_cast<double>(value)); }
+    bool number_float(double value, const std::string&) { return number(value); }
+
+    bool boolean(bool value) {
+        if (!is_in(Place::node)) return true;
+        if (key_ == "stopped_by_hand"sv) node().stopped_by_hand = value;
+        if (key_ == "added_by_hand"sv) node().added_by_hand = value;
+        if (key_ == "optional"sv) node().optional = value;
+        if (key_ == "significant"sv) node().significant = value;
+        if (key_ == "crash_loop"sv) node().crash_loop = value;
+        return true;
+    }
+
+    bool string(std::string& text) {
+        if (is_in(Place::links)) node().links.push_back(text);
+        if (is_in(Place::monitors)) node().monitors.push_back(text);
+        if (!is_in(Place::node)) return true;
+        if (key_ == "type"sv) node().is_supervisor = text == "supervisor"sv;
+        if (key_ == "name"sv) node().name = text;
+        if (key_ == "state"sv) node().state = text;
+        if (key_ == "strategy"sv) node().strategy = text;
+        if (key_ == "reason"sv) node().reason = text;
+        if (key_ == "status_text"sv) node().status_text = text;
+        if (key_ == "restart"sv) node().restart = text;
+        if (key_ == "file"sv) node().file = text;
+        if (key_ == "socket"sv) node().socket = text;
+        if (key_ == "unreachable"sv) node().unreachable = text;
+        return true;
+    }
+
+    bool key(std::string& text) {
+        key_.swap(text);
+        return true;
+    }
+
+    bool start_object(size_t) {
+        if (!open_.empty() && !is_in(Place::children)) return enter(Place::elsewhere);
+        const auto index = static_cast<uint32_t>(tree.size());
+        Node& added = tree.emplace_back();
+        if (!open_.empty()) {
+            Frame& siblings = open_.back();
+            added.parent = siblings.node;
+            added.depth = tree[siblings.node].depth + 1;
+            if (siblings.last_child != 0) tree[siblings.last_child].is_last = false;
+            siblings.last_child = index;
+        }
+        open_.push_back({Place::node, index});
+        return true;
+    }
+
+    bool start_array(size_t) {
+        if (!is_in(Place::node)) return !open_.empty() && enter(Place::elsewhere);
+        if (key_ == "children"sv) return enter(Place::children);
+        if (key_ == "links"sv) return enter(Place::links);
+        return enter(key_ == "monitors"sv ? Place::monitors : Place::elsewhere);
+    }
+
+    bool end_array() { return end_object(); }
+    bool end_object() {
+        open_.pop_back();
+        return true;
+    }
+
+    bool parse_error(size_t, const std::string&, const nlohmann::json::exception&) { return false; }
+
+private:
+    enum class Place : uint8_t { node, children, links, monitors, elsewhere };
+
+    struct Frame {
+        Place place;
+        uint32_t node;
+        uint32_t last_child = 0;
+    };
+
+    bool is_in(Place place) const { return !open_.empty() && open_.back().place == place; }
+    Node& node() { return tree[open_.back().node]; }
+
+    bool enter(Place place) {
+        open_.push_back({place, open_.back().node});
+        return true;
+    }
+
+    bool number(double value) {
+        if (!is_in(Place::node)) return true;
+        const auto whole = static_cast<uint32_t>(std::clamp<double>(value, 0, UINT32_MAX));
+        const Duration duration{static_cast<int64_t>(std::clamp(value, 0.0, 9e9) * 1e9)};
+        if (key_ == "pid"sv) node().pid = whole;
+        if (key_ == "restarts"sv) node().restarts = whole;
+        if (key_ == "intensity"sv) node().intensity = whole;
+        if (key_ == "recent_restarts"sv) node().recent_restarts = whole;
+        if (key_ == "uptime"sv) node().uptime = duration;
+        if (key_ == "next_try"sv) node().next_try = duration;
+        if (key_ == "period"sv) node().period = duration;
+        return true;
+    }
+
+    std::vector<Frame> open_;
+    std::string key_;
+};
+
+}  // namespace
+
+Result<Tree> parse_tree(std::string_view status) {
+    TreeReader reader;
+    reader.tree.reserve(status.size() / shortest_node_bytes);
+    if (!nlohmann::json::sax_parse(status, &reader) || reader.tree.empty()) {
+        return failure("supd's answer to status is not a tree");
+    }
+    return std::move(reader.tree);
+}
+
+}  // namespace supctl

@@ -1,0 +1,1 @@
+supd_module(commands supd_views PRIVATE lib_cli11)

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supctl/client/daemon.hpp"
+
+// Commands are constant data, from which the parser, the help and the completion are all made.
+namespace supctl {
+
+enum class Count : uint8_t { at_most_one, one, any, at_least_one };
+
+// What the shell's completion offers for a value.
+enum class Offer : uint8_t { nothing, choices, children, workers, supervisors, pools, signals, files };
+
+struct Parameter {
+    std::string_view name;   // "--force", or "NAME" for a positional
+    std::string_view value;  // what an option's value is called; a flag has none
+    std::string_view help;
+    Count count = Count::at_most_one;
+    Offer offer = Offer::nothing;
+    std::string_view choices;  // with spaces between them
+    std::string_view letter;   // "-f"
+
+    bool is_option() const { return name.starts_with('-'); }
+    bool repeats() const { return count == Count::any || count == Count::at_least_one; }
+};
+
+// Which of the common options a command takes. Each takes those of the ones before it.
+enum class Reach : uint8_t { local, screen, reads, changes };
+
+struct Call;
+
+struct Command {
+    std::string_view name;
+    std::string_view summary;
+    Result<Exit> (*run)(const Call&);
+    Reach reach;
+    std::span<const Parameter> parameters;
+    std::string_view details;  // for its help: more about it, and examples
+    std::string_view rest;     // what the words after "--" are called, if it takes any
+};
+
+struct CommandGroup {
+    std::string_view title;
+    std::span<const Command> commands;
+};
+
+CommandGroup looking_commands();
+CommandGroup steering_commands();
+CommandGroup shaping_commands();
+CommandGroup daemon_commands();
+CommandGroup tool_commands();
+
+std::vector<CommandGroup> command_groups();
+const Command* find_command(std::string_view name);
+
+// Its own, then the common options.
+std::vector<const Parameter*> parameters_of(const Command& command);
+
+// The index of the word that names the command, or the number of words.
+size_t find_command_word(std::span<const std::string> words);
+
+struct Call {
+    struct Argument {
+        const Parameter* parameter;
+        std::vector<std::string> values;
+    };
+
+    const Command* command = nullptr;
+    std::vector<Argument> arguments;  // those that were given
+    std::vector<std::string> rest;
+    Time deadline = never;
+
+    bool has(std::string_view name) const;
+    std::string text(std::string_view name) const;
+    std::vector<std::string> texts(std::string_view name) const;
+    Result<uint32_t> number(std::string_view name, uint32_t otherwise = 0) const;
+
+    Result<Daemon> daemon() const;
+    Result<Addressed> resolve(std::string_view address) const;
+};
+
+}  // namespace supctl

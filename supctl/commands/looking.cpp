@@ -1,0 +1,156 @@
+#include "output.hpp"
+#include "supctl/client/health.hpp"
+#include "supctl/views/status.hpp"
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+Result<Exit> run_status(const Call& call) {
+    const auto child = call.resolve(call.text("NAME"));
+    if (!child) return child.error();
+    if (call.has("--json")) return report(call, child->daemon.status(child->name));
+    const auto tree = child->daemon.tree(child->name);
+    if (!tree) return tree.error();
+    return print(draw_status(*tree, Style::of_stdout()));
+}
+
+Result<Exit> run_health(const Call& call) {
+    const auto daemon = call.daemon();
+    if (!daemon) return daemon.error();
+    const auto problems = find_problems(*daemon, call.texts("NAME"));
+    if (!problems) return problems.error();
+    auto printed = print(call.has("--json") ? health_json(*problems) + "\n" : health_text(*problems));
+    if (!printed || problems->empty()) return printed;
+    return Exit::failed;
+}
+
+Result<Exit> run_why(const Call& call) { return report_on_child(call, {.verb = Verb::why}, text_of); }
+
+Result<Exit> run_plan(const Call& call) {
+    const std::string action = call.text("ACTION");
+    if (call.has("NAME") == (action == "shutdown")) {
+        return bad_call("plan {} {}", action, call.has("NAME") ? "takes no NAME" : "needs a NAME");
+    }
+    return report_on_child(call, {.verb = Verb::plan, .action = action}, text_of);
+}
+
+Result<Exit> run_wait(const Call& call) {
+    Request request{.verb = Verb::wait};
+    if (call.has("--state")) request.state = call.text("--state");
+    return report_on_child(call, request);
+}
+
+Result<Exit> run_monitor(const Call& call) {
+    return report_on_child(call, {.verb = Verb::monitor},
+                           [](const Json& down) { return down.dump() + "\n"; });
+}
+
+// Prints a stream's items, with one write for all that arrive together.
+Result<Exit> print_items(const Call& call, const Daemon& daemon, const Request& request, Wording wording) {
+    const bool as_json = call.has("--json");
+    std::string pending;
+    Result<Exit> printed = Exit::done;
+    Listener listener;
+    listener.item = [&](const std::string& item) {
+        pending += (as_json ? item : wording(Json{item})) + "\n";
+    };
+    listener.caught_up = [&] {
+        if (printed) printed = print(pending);
+        pending.clear();
+    };
+    listener.missed = [&](std::string_view count) {
+        if (as_json) pending += fmt::format("{{\"missed\":{}}}\n", count);
+        listener.caught_up();
+        if (!as_json)
+            complain(fmt::format("{} were left out here, because they were read too slowly", count));
+    };
+    const auto ended = daemon.ask(request, listener);
+    listener.caught_up();
+    if (!ended) return ended.error();
+    return printed;
+}
+
+Result<Exit> run_logs(const Call& call) {
+    Request request{.verb = Verb::logs, .follow = call.has("--follow")};
+    const auto lines = call.number("--lines", request.lines);
+    if (!lines) return lines.error();
+    const auto child = call.resolve(call.text("NAME"));
+    if (!child) return child.error();
+    request.name = child->name;
+    request.lines = *lines;
+    return print_items(call, child->daemon, request, [](const Json& line) {
+        return printable(
+            fmt::format("{} {} {}", line["time"].text(), line["name"].text(), line["message"].text()));
+    });
+}
+
+Result<Exit> run_events(const Call& call) {
+    const auto recent = call.number("--recent");
+    if (!recent) return recent.error();
+    const auto daemon = call.daemon();
+    if (!daemon) return daemon.error();
+    return print_items(call, *daemon, {.verb = Verb::events, .recent = *recent}, [](const Json& event) {
+        return printable(fmt::format("{} {}", event["time"].text(), event["message"].text()));
+    });
+}
+
+constexpr Parameter status_parameters[] = {
+    {"NAME", "", "Show only this child, and what is below it", Count::at_most_one, Offer::children}};
+constexpr Parameter health_parameters[] = {
+    {"NAME", "", "Look only at these, and what is below them", Count::any, Offer::children}};
+constexpr Parameter one_child[] = {{"NAME", "", "A worker or a supervisor", Count::one, Offer::children}};
+constexpr Parameter plan_parameters[] = {
+    {"ACTION", "", "What is to happen", Count::one, Offer::choices, "crash stop shutdown"},
+    {"NAME", "", "The child that crashes or is stopped", Count::at_most_one, Offer::children}};
+constexpr Parameter wait_parameters[] = {
+    one_child[0],
+    {"--state", "STATE", "The state to wait for", Count::at_most_one, Offer::choices,
+     "running starting stopping restarting stopped done failed"}};
+constexpr Parameter logs_parameters[] = {
+    {"NAME", "", "A worker, or a supervisor for all below it", Count::at_most_one, Offer::children},
+    {.name = "--follow", .help = "Go on printing lines as they come", .letter = "-f"},
+    {.name = "--lines", .value = "N", .help = "How many past lines to print (100)", .letter = "-n"}};
+constexpr Parameter events_parameters[] = {
+    {.name = "--recent", .value = "N", .help = "Begin with this many past events (0)", .letter = "-n"}};
+
+constexpr Command looking[] = {
+    {"status", "Show the tree, in start order", run_status, Reach::reads, status_parameters, R"(Examples:
+  supctl status
+  supctl status web --json | jq .pid)"},
+    {"why", "Tell what happened to a child, from the root cause on", run_why, Reach::reads, one_child,
+     R"(Example:
+  supctl why web)"},
+    {"plan", "Tell what a crash, a stop or a shutdown would do", run_plan, Reach::reads, plan_parameters,
+     R"(Nothing is touched.
+
+Examples:
+  supctl plan crash db
+  supctl plan shutdown)"},
+    {"logs", "Print the workers' recent output", run_logs, Reach::reads, logs_parameters, R"(Examples:
+  supctl logs web -n 20
+  supctl logs -f)"},
+    {"events", "Print what happens, as it happens", run_events, Reach::reads, events_parameters, R"(Examples:
+  supctl events -n 20
+  supctl events --json | jq 'select(.event == "giving_up")')"},
+    {"health", "Exit 0 only if all that should run is running", run_health, Reach::reads, health_parameters,
+     R"(What is done, optional or stopped on purpose does not count.
+
+Examples:
+  supctl health --timeout 2s
+  supctl health db web)"},
+    {"wait", "Wait until a child is running, or in another state", run_wait, Reach::reads, wait_parameters,
+     R"(Examples:
+  supctl wait db --timeout 30s
+  supctl wait migrate --state done)"},
+    {"monitor", "Wait for a child's end, and print its DOWN message", run_monitor, Reach::reads, one_child,
+     R"(Examples:
+  supctl monitor db
+  supctl --host ops@db1 monitor postgres)"},
+};
+
+}  // namespace
+
+CommandGroup looking_commands() { return {"Look", looking}; }
+
+}  // namespace supctl

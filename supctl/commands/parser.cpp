@@ -1,0 +1,86 @@
+#include "parser.hpp"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+CLI::Option* declare(CLI::App& app, const Parameter& parameter) {
+    std::string names{parameter.name};
+    if (!parameter.letter.empty()) names.append(",").append(parameter.letter);
+    if (parameter.is_option() && parameter.value.empty()) return app.add_flag(names)->disable_flag_override();
+    CLI::Option* option = app.add_option(names);
+    if (parameter.repeats()) option->take_all();
+    if (parameter.repeats() && !parameter.is_option()) option->expected(1, -1)->allow_extra_args();
+    return option;
+}
+
+Error explain_extra(const Command& command, const std::string& word) {
+    if (word.starts_with('-')) {
+        std::vector<std::string> options;
+        for (const Parameter* parameter : parameters_of(command)) {
+            if (parameter->is_option()) options.emplace_back(parameter->name);
+        }
+        const std::string option = word.substr(0, word.find('='));
+        return bad_call("{} has no option {}{}", command.name, printable(option),
+                        did_you_mean(option, options));
+    }
+    const std::string cure = command.rest.empty() ? "" : fmt::format(R"(; put "--" before {})", command.rest);
+    return bad_call(R"({} does not expect "{}"{})", command.name, printable(word), cure);
+}
+
+// A choice is given back in its plain spelling.
+Result<> check_value(const Parameter& parameter, std::string& value) {
+    if (value.empty()) return bad_call("{} cannot be empty", parameter.name);
+    if (parameter.offer != Offer::choices) return {};
+    const std::vector<std::string_view> choices = split(parameter.choices, ' ');
+    if (std::ranges::find(choices, keyword_form(value)) == choices.end()) {
+        return bad_call(R"({} is {}, not "{}")", parameter.name,
+                        list_in_words({choices.begin(), choices.end()}, "or"), printable(value));
+    }
+    value = keyword_form(value);
+    return {};
+}
+
+}  // namespace
+
+Result<std::vector<Call::Argument>> parse_arguments(const Command& command, std::vector<std::string> words) {
+    const std::vector<const Parameter*> parameters = parameters_of(command);
+    CLI::App app;
+    app.set_help_flag();
+    app.allow_extras();
+    std::vector<CLI::Option*> options;
+    options.reserve(parameters.size());
+    for (const Parameter* parameter : parameters) options.push_back(declare(app, *parameter));
+    try {
+        std::ranges::reverse(words);
+        app.parse(std::move(words));
+    } catch (const CLI::ParseError& error) {
+        return bad_call("{}", printable(error.what()));
+    }
+    if (app.remaining_size() > 0) return explain_extra(command, app.remaining().front());
+
+    std::vector<Call::Argument> arguments;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+        const Parameter& parameter = *parameters[i];
+        std::vector<std::string> values = options[i]->results();
+        if (values.empty() && (parameter.count == Count::one || parameter.count == Count::at_least_one)) {
+            return bad_call("{} needs {}", command.name, parameter.name);
+        }
+        if (values.size() > 1 && !parameter.repeats() && !parameter.value.empty()) {
+            return bad_call("{} is given more than once", parameter.name);
+        }
+        for (std::string& value : values) {
+            if (const auto checked = check_value(parameter, value); !checked) return checked.error();
+        }
+        if (!values.empty()) arguments.push_back({&parameter, std::move(values)});
+    }
+    return arguments;
+}
+
+}  // namespace supctl

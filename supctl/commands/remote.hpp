@@ -1,0 +1,10 @@
+#pragma once
+
+#include "command.hpp"
+
+namespace supctl {
+
+// Has the supctl of the machine that --host names make the same call, and ends as that does.
+Result<Exit> run_on_host(const Call& call);
+
+}  // namespace supctl

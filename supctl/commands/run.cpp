@@ -1,0 +1,90 @@
+#include "supctl/commands/run.hpp"
+
+#include <algorithm>
+
+#include "help.hpp"
+#include "output.hpp"
+#include "parser.hpp"
+#include "remote.hpp"
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+// What other supervisors call the same thing.
+constexpr std::pair<std::string_view, std::string_view> synonyms[] = {
+    {"ls", "status"},     {"list", "status"},   {"ps", "status"},    {"tree", "status"}, {"up", "start"},
+    {"down", "stop"},     {"kill", "signal"},   {"tail", "logs"},    {"rm", "remove"},   {"delete", "remove"},
+    {"update", "reload"}, {"reread", "reload"}, {"quit", "shutdown"}};
+
+Error unknown_command(const std::string& word) {
+    std::vector<std::string> names;
+    for (const CommandGroup& group : command_groups()) {
+        for (const Command& command : group.commands) names.emplace_back(command.name);
+    }
+    std::string_view meant = word;
+    for (const auto& [theirs, ours] : synonyms) {
+        if (theirs == word) meant = ours;
+    }
+    const std::string suggestion = did_you_mean(meant, names);
+    return bad_call(R"(there is no command "{}"{})", printable(word),
+                    suggestion.empty() ? "; supctl --help lists them" : suggestion);
+}
+
+// JSON cannot carry other bytes, and a changed argument would be worse than a refused one.
+bool is_utf8(const std::string& word) {
+    return std::ranges::all_of(word, [](char byte) { return static_cast<unsigned char>(byte) < 0x80; }) ||
+           Json{json_quote(word)}.text() == word;
+}
+
+Result<Call> read_call(const Command& command, std::vector<std::string> words,
+                       std::vector<std::string> rest) {
+    if (command.rest.empty()) words.insert(words.end(), rest.begin(), rest.end());
+    auto arguments = parse_arguments(command, std::move(words));
+    if (!arguments) return bad_call("{}\nUsage: {}", arguments.error().message, usage_of(command));
+    Call call{&command, std::move(*arguments)};
+    if (!command.rest.empty()) call.rest = std::move(rest);
+    if (const auto word = std::ranges::find_if_not(call.rest, is_utf8); word != call.rest.end()) {
+        return bad_call("the argument {} is not UTF-8, so it cannot be sent to supd", json_quote(*word));
+    }
+    if (call.has("--timeout")) {
+        const auto timeout = parse_duration(call.text("--timeout"));
+        if (!timeout) return bad_call("--timeout: {}", timeout.error().message);
+        call.deadline = from_now(*timeout);
+    }
+    return call;
+}
+
+Result<Exit> dispatch(const std::vector<std::string>& all_words, std::string_view release) {
+    const auto dashes = std::ranges::find(all_words, "--");
+    std::vector<std::string> words{all_words.begin(), dashes};
+    std::vector<std::string> rest{dashes == all_words.end() ? dashes : dashes + 1, all_words.end()};
+    if (!words.empty() && words.front() == "help") words.front() = "--help";
+    const auto has = [&](std::string_view word) { return std::ranges::find(words, word) != words.end(); };
+    if (has("--version")) return print(fmt::format("supctl {}\n", release));
+    const bool wants_help = has("--help") || has("-h");
+
+    const size_t position = find_command_word(words);
+    if (position == words.size()) {
+        if (wants_help) return print(general_help());
+        return bad_call("give a command, such as status; supctl --help lists them");
+    }
+    const Command* command = find_command(words[position]);
+    if (command == nullptr) return unknown_command(words[position]);
+    if (wants_help) return print(help_of(*command));
+
+    words.erase(words.begin() + static_cast<ptrdiff_t>(position));
+    const auto call = read_call(*command, std::move(words), std::move(rest));
+    if (!call) return call.error();
+    return call->has("--host") ? run_on_host(*call) : command->run(*call);
+}
+
+}  // namespace
+
+int run(const std::vector<std::string>& words, std::string_view release) {
+    const Result<Exit> outcome = dispatch(words, release);
+    if (!outcome) complain(outcome.error().message);
+    return static_cast<int>(outcome ? *outcome : exit_of(outcome.error()));
+}
+
+}  // namespace supctl

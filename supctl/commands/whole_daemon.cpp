@@ -1,0 +1,120 @@
+#include "output.hpp"
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+struct Answer {
+    std::string process;  // the name of a supervisor process, or empty for the top
+    Json result;
+};
+
+// The daemon first, because its reload decides which supervisor processes there are. One that fails does not
+// keep the request from its siblings.
+void ask_all(const Call& call, const Daemon& daemon, const Request& request, std::vector<Answer>& answers,
+             std::vector<Error>& errors) {
+    const auto result = perform(call, daemon, request);
+    if (!result) return errors.push_back(result.error());
+    answers.push_back({daemon.prefix.substr(0, daemon.prefix.size() - 1), Json{*result}});
+    const auto tree = daemon.own_tree();
+    if (!tree) return errors.push_back(tree.error());
+    for (const Node& node : *tree) {
+        if (!node.socket.empty() && node.state == "running") {
+            ask_all(call, daemon.inside(node), request, answers, errors);
+        }
+    }
+}
+
+Result<Exit> report_on_all(const Call& call, const Request& request,
+                           std::string (*wording)(const std::vector<Answer>&, bool as_json)) {
+    const auto daemon = call.daemon();
+    if (!daemon) return daemon.error();
+    std::vector<Answer> answers;
+    std::vector<Error> errors;
+    ask_all(call, *daemon, request, answers, errors);
+    auto printed = answers.empty() ? Exit::done : print(wording(answers, call.has("--json")));
+    if (errors.empty()) return printed;
+    for (const Error& error : errors) complain(error.message);
+    return exit_of(errors.front());
+}
+
+std::string word_reloads(const std::vector<Answer>& answers, bool as_json) {
+    std::vector<std::string> changes;
+    std::vector<std::string> lines;
+    for (const auto& [process, result] : answers) {
+        for (const Json& change : result["changes"].items()) changes.push_back(change.dump());
+        for (const Json& line : result["text"].items()) {
+            const std::string text =
+                process.empty() ? line.text() : fmt::format("in {}: {}", process, line.text());
+            lines.push_back(as_json ? json_quote(text) : printable(text) + "\n");
+        }
+    }
+    if (!as_json) return join(lines, "");
+    return fmt::format("{{\"changes\":[{}],\"text\":[{}]}}\n", join(changes, ","), join(lines, ","));
+}
+
+std::string word_upgrades(const std::vector<Answer>& answers, bool as_json) {
+    if (as_json) return answers.front().result.dump() + "\n";
+    std::string text;
+    for (const auto& [process, result] : answers) {
+        const std::string release = result["release"].text();
+        if (release.empty()) continue;
+        text +=
+            printable(fmt::format("{} now runs release {}", process.empty() ? "supd" : process, release)) +
+            "\n";
+    }
+    return text;
+}
+
+Result<Exit> run_reload(const Call& call) {
+    return report_on_all(call, {.verb = Verb::reload, .dry_run = call.has("--dry-run")}, word_reloads);
+}
+
+Result<Exit> run_upgrade(const Call& call) {
+    return report_on_all(call, {.verb = Verb::upgrade}, word_upgrades);
+}
+
+Result<Exit> run_ping(const Call& call) {
+    return report_on_child(call, {.verb = Verb::ping}, [](const Json& supd) {
+        const std::string file = supd["file"].text();
+        return printable(fmt::format("supd {} is up, as pid {}{}{}", supd["release"].text(),
+                                     supd["pid"].text(), file.empty() ? "" : ", running ", file)) +
+               "\n";
+    });
+}
+
+Result<Exit> run_shutdown(const Call& call) {
+    return report_on_child(call, {.verb = Verb::shutdown, .force = call.has("--force")});
+}
+
+constexpr Parameter reload_parameters[] = {{"--dry-run", "", "Say what would change, and change nothing"}};
+constexpr Parameter shutdown_parameters[] = {{"--force", "", "Kill every worker at once"}};
+
+constexpr Command whole_daemon[] = {
+    {"ping", "Check that supd answers", run_ping, Reach::reads, {}, R"(Example:
+  supctl ping --timeout 2s)"},
+    {"reload", "Apply the tree file's changes, and touch nothing else", run_reload, Reach::changes,
+     reload_parameters, R"(A broken file changes nothing. Supervisor processes reload their files too.
+
+Examples:
+  supctl reload --dry-run
+  supctl reload)"},
+    {"upgrade",
+     "Make supd become the binary now on disk; workers run on",
+     run_upgrade,
+     Reach::changes,
+     {},
+     R"(Supervisor processes are upgraded too.
+
+Example:
+  supctl upgrade)"},
+    {"shutdown", "Stop the tree in order, and then supd", run_shutdown, Reach::changes, shutdown_parameters,
+     R"(Example:
+  supctl shutdown --timeout 30s || supctl shutdown --force)"},
+};
+
+}  // namespace
+
+CommandGroup daemon_commands() { return {"The daemon", whole_daemon}; }
+
+}  // namespace supctl

@@ -1,0 +1,84 @@
+#include "worker_keys.hpp"
+
+#include <algorithm>
+
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+// A TOML string that means just this text: the caller's shell has done all the expanding that was wanted.
+std::string toml_literal(std::string_view text) {
+    const std::string quoted = json_quote(text);
+    std::string literal;
+    for (std::string_view rest = quoted; !rest.empty(); rest.remove_prefix(1)) {
+        if (rest.starts_with("${env:") || rest.starts_with("${instance:")) literal += '$';
+        literal += rest.front() == '\x7f' ? R"(\u007f)" : rest.substr(0, 1);
+    }
+    return literal;
+}
+
+// A number stays one, so that supd can say what it makes of it.
+std::string toml_scalar(std::string_view text) {
+    const auto number = parse_number<int64_t>(text);
+    return number ? std::to_string(*number) : toml_literal(text);
+}
+
+std::string toml_list(std::vector<std::string> values, std::string (*write)(std::string_view)) {
+    std::ranges::transform(values, values.begin(), write);
+    return fmt::format("[{}]", join(values, ", "));
+}
+
+std::string toml_probe(std::string_view text) {
+    const size_t colon = text.find(':');
+    if (colon == std::string_view::npos) return toml_literal(text);
+    if (text.substr(colon).starts_with("://")) return fmt::format("{{ http = {} }}", toml_literal(text));
+    const std::string_view kind = text.substr(0, colon);
+    const std::string_view target = text.substr(colon + 1);
+    return fmt::format("{{ {} = {} }}", toml_literal(kind),
+                       kind == "fd" ? toml_scalar(target) : toml_literal(target));
+}
+
+Result<std::string> toml_env(const std::vector<std::string>& assignments) {
+    std::vector<std::string> members;
+    for (const std::string_view assignment : assignments) {
+        const size_t equals = assignment.find('=');
+        if (equals == 0 || equals == std::string_view::npos) {
+            return bad_call(R"(--env takes NAME=VALUE, not "{}")", printable(assignment));
+        }
+        members.push_back(fmt::format("{} = {}", json_quote(assignment.substr(0, equals)),
+                                      toml_literal(assignment.substr(equals + 1))));
+    }
+    return fmt::format("{{ {} }}", join(members, ", "));
+}
+
+Result<std::string> toml_value(const Parameter& option, const std::vector<std::string>& values) {
+    if (option.value.empty()) return std::string{"true"};
+    if (option.name == "--env") return toml_env(values);
+    if (option.name == "--ready" || option.name == "--health") return toml_probe(values.front());
+    if (option.repeats()) return toml_list(values, option.name == "--success" ? toml_scalar : toml_literal);
+    return toml_literal(values.front());
+}
+
+}  // namespace
+
+Result<std::string> worker_keys(const Call& call, const std::string& folder) {
+    if (call.rest.empty()) return bad_call("add needs the worker's command, after --");
+    std::vector<std::string> command = call.rest;
+    // The worker runs in supd's folder, but "./server" was typed in this one.
+    std::string& program = command.front();
+    if (!call.has("--directory") && !program.starts_with('/') && program.find('/') != std::string::npos) {
+        program = fmt::format("{}/{}", folder, program);
+    }
+    std::string keys = fmt::format("command = {}\n", toml_list(command, toml_literal));
+    for (const Parameter& option : add_parameters) {
+        if (!option.is_option() || option.name == "--set" || !call.has(option.name)) continue;
+        const auto value = toml_value(option, call.texts(option.name));
+        if (!value) return value.error();
+        keys += fmt::format("{} = {}\n", keyword_form(option.name.substr(2)), *value);
+    }
+    for (const std::string& line : call.texts("--set")) keys += line + "\n";
+    return keys;
+}
+
+}  // namespace supctl

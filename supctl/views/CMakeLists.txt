@@ -1,0 +1,1 @@
+supd_module(views supd_client)

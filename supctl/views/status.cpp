@@ -1,0 +1,94 @@
+#include "supctl/views/status.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+std::string budget_note(const Node& node) {
+    if (node.recent_restarts == 0 || !node.intensity) return "";
+    return fmt::format("{} of {} in {}", node.recent_restarts, count_of(*node.intensity, "restart"),
+                       format_duration(node.period));
+}
+
+}  // namespace
+
+std::vector<std::string> branch_labels(const Tree& tree, bool unicode) {
+    std::vector<std::string> labels;
+    labels.reserve(tree.size());
+    std::vector<std::string> margins(2);  // by depth: the lines of the branches that are still open
+    for (const Node& node : tree) {
+        std::string& label = labels.emplace_back(margins[node.depth]);
+        if (node.depth > 0) {
+            label += node.is_last ? (unicode ? "└─ " : "`- ") : (unicode ? "├─ " : "|- ");
+            margins.resize(node.depth + 2U);
+            margins.back() = margins[node.depth];
+            margins.back() += node.is_last ? "   " : (unicode ? "│  " : "|  ");
+        }
+        label += printable(node.name);
+    }
+    return labels;
+}
+
+std::string notes_on(const Node& node) {
+    std::string notes;
+    const auto note = [&](std::string_view text) {
+        if (!notes.empty() && !text.empty()) notes += "; ";
+        notes += text;
+    };
+    note(node.strategy);
+    note(budget_note(node));
+    if (!node.file.empty()) note("runs " + node.file);
+    note(node.unreachable);
+    if (node.crash_loop) note("crash loop");
+    if (node.stopped_by_hand) {
+        note("stopped by hand");
+    } else if (!node.reason.empty()) {
+        const bool runs_again =
+            node.state == "running" || node.state == "starting" || node.state == "stopping";
+        note(runs_again ? "last end: " + node.reason : node.reason);
+    }
+    if (node.next_try) note("next try in " + format_duration(*node.next_try));
+    if (node.added_by_hand) note("added by hand");
+    if (!node.status_text.empty()) note(fmt::format(R"(says "{}")", node.status_text));
+    return printable(notes);
+}
+
+std::string uptime_of(const Node& node) {
+    return node.uptime ? format_duration(std::chrono::floor<std::chrono::seconds>(*node.uptime)) : "-";
+}
+
+std::string draw_status(const Tree& tree, Style style) {
+    const std::vector<std::string> labels = branch_labels(tree, style.unicode);
+    // The widths of the figures are fixed, so that each row is made once.
+    std::array<size_t, 5> widths{4, 7, 7, 6, 8};
+    for (const std::string& label : labels) widths[0] = std::max(widths[0], width_of(label));
+    for (const Node& node : tree) widths[1] = std::max(widths[1], node.state.size());
+
+    std::string out;
+    out.reserve((tree.size() + 1) * (widths[0] + 64));
+    const auto row = [&](const std::array<std::string_view, 5>& cells, Tone tone, std::string_view notes) {
+        for (size_t column = 0; column < cells.size(); ++column) {
+            const size_t padding = widths[column] - std::min(widths[column], width_of(cells[column]));
+            const bool is_figure = column >= 2;
+            out.append((column > 0 ? 2 : 0) + (is_figure ? padding : 0), ' ');
+            style.append(out, column == 1 ? tone : Tone::plain, cells[column]);
+            out.append(is_figure ? 0 : padding, ' ');
+        }
+        if (!notes.empty()) out.append("  ").append(notes);
+        out += '\n';
+    };
+    row({"NAME", "STATE", "PID", "UPTIME", "RESTARTS"}, Tone::plain, "");
+    for (size_t i = 0; i < tree.size(); ++i) {
+        const Node& node = tree[i];
+        row({labels[i], printable(node.state), node.pid == 0 ? "-" : std::to_string(node.pid),
+             uptime_of(node), std::to_string(node.restarts)},
+            tone_of_state(node.state), notes_on(node));
+    }
+    return out;
+}
+
+}  // namespace supctl

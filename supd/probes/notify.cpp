@@ -14,6 +14,8 @@ namespace {
 constexpr size_t messages_per_turn = 16;
 constexpr size_t messages_at_exit = 1024;        // above net.unix.max_dgram_qlen: 10, or 512 under systemd
 constexpr size_t descriptors_per_message = 253;  // the kernel's SCM_MAX_FD
+constexpr size_t control_bytes =
+    CMSG_SPACE(sizeof(ucred)) + CMSG_SPACE(descriptors_per_message * sizeof(int));
 
 struct Datagram {
     std::string text;
@@ -23,8 +25,7 @@ struct Datagram {
 
 std::optional<Datagram> receive_datagram(int socket) {
     std::array<char, notify_message_bytes + 1> text;  // the extra byte shows one that is too long
-    alignas(
-        cmsghdr) char control[CMSG_SPACE(sizeof(ucred)) + CMSG_SPACE(descriptors_per_message * sizeof(int))];
+    alignas(cmsghdr) char control[control_bytes];
     iovec part{text.data(), text.size()};
     msghdr header{
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
@@ -51,8 +52,8 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::create(loop::Loop& loop, Acc
                                                            Deliver deliver) {
     UniqueFd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
     const int on = 1;
-    const sockaddr any_name{.sa_family =
-                                AF_UNIX};  // given the family alone, the kernel picks an abstract name
+    // Given the family alone, the kernel picks an abstract name.
+    const sockaddr any_name{.sa_family = AF_UNIX};
     if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
         ::bind(socket.get(), &any_name, sizeof(sa_family_t)) < 0) {
         return errno_error("cannot make a notify socket");

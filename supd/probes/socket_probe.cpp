@@ -200,6 +200,16 @@ std::optional<Result<>> judge_http_response(std::string_view response) {
     return std::nullopt;
 }
 
+bool needs_lookup(const Target& target) {
+    const std::string text = spec::for_instance(target.probe.target, target.instance);
+    if (target.probe.kind == spec::Probe::Kind::http) {
+        const auto url = spec::parse_http_url(text);
+        return url && !known_endpoints(url->server);
+    }
+    const auto server = spec::parse_host_port(text);
+    return target.probe.kind == spec::Probe::Kind::tcp && server && !known_endpoints(*server);
+}
+
 Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done) {
     const std::string text = spec::for_instance(target.probe.target, target.instance);
     if (target.probe.kind == spec::Probe::Kind::unix_socket) return dial_unix(text);

@@ -20,6 +20,7 @@ private:
 
     loop::Loop& loop_;
     Target target_;
+    bool costly_;  // each try starts a process, or asks a name server
     loop::Callback ready_;
     Time began_ = loop::now();
     std::string last_answer_ = "no answer yet";

@@ -9,6 +9,8 @@ namespace supd::probes {
 // Begins a tcp, unix or http probe. A null Pending means that it has succeeded already.
 Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done);
 
+bool needs_lookup(const Target& target);
+
 // What the start of an HTTP response says of the server, or nothing while it is too short to tell.
 std::optional<Result<>> judge_http_response(std::string_view response);
 

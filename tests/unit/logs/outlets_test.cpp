@@ -1,0 +1,154 @@
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "support.hpp"
+
+namespace supd::logs {
+namespace {
+
+size_t lines_in(std::string_view text) { return static_cast<size_t>(std::ranges::count(text, '\n')); }
+
+TEST_CASE_FIXTURE(Rig, "a file rotates between lines, and keeps the newest") {
+    const OpenStream stream = open("web", file("new/log", 8, 2));
+    write(stream, "111\n222\n333\n444\n555\nlonger than the limit\n777\n");
+    logs->drain(stream.id);
+    CHECK(content("new/log") == "777\n");
+    CHECK(content("new/log.1") == "longer than the limit\n");
+    CHECK(content("new/log.2") == "555\n");
+    CHECK(content("new/log.3") == "absent");
+}
+
+TEST_CASE_FIXTURE(Rig, "workers share a file, and a later run counts what is in it") {
+    for (const char* name : {"one", "two", "six"}) {
+        OpenStream stream = open(name, file("log", 8, 0));
+        write(stream, name);
+        stream.write_end.reset();
+        logs->drain(stream.id);
+        if (name == std::string_view{"two"}) CHECK(content("log") == "one\ntwo\n");
+    }
+    CHECK(content("log") == "six\n");
+    CHECK(content("log.1") == "absent");
+}
+
+TEST_CASE_FIXTURE(Rig, "a file that cannot be rotated grows, and supd says so once") {
+    std::filesystem::create_directories(folder + "/log.1/full");
+    const OpenStream stream = open("web", file("log", 4, 1));
+    for (const char* line : {"111\n", "222\n", "333\n"}) {
+        write(stream, line);
+        logs->drain(stream.id);
+    }
+    logs->flush();
+    CHECK(content("log") == "111\n222\n333\n");
+    CHECK(mentions(error.text(), "cannot rotate log file"));
+    CHECK(lines_in(error.text()) == 1);
+}
+
+TEST_CASE_FIXTURE(Rig, "a file that cannot be opened is named in the error") {
+    const auto stream = logs->open("web", file(""));
+    REQUIRE(!stream);
+    CHECK(stream.error().message == "cannot open log file " + folder + "/: Is a directory");
+}
+
+TEST_CASE_FIXTURE(Rig, "a full disk loses lines, which are counted and reported") {
+    const OpenStream stream = open("web", {spec::Output::Kind::file, "/dev/full"});
+    write(stream, "a\nb\n");
+    logs->finish();
+    CHECK(logs->lines_lost() == 2);
+    CHECK(mentions(error.text(), "lost 2 lines of output to /dev/full: No space left on device"));
+}
+
+TEST_CASE_FIXTURE(Rig, "a FIFO with no reader holds nothing up") {
+    REQUIRE(::mkfifo(file("fifo").path.c_str(), 0600) == 0);
+    const OpenStream stream = open("web", file("fifo"));
+    write(stream, numbered_lines(20'000));
+    CHECK(logs->lines_lost() > 0);
+}
+
+TEST_CASE_FIXTURE(Rig, "a closed stdout loses lines, and the worker runs on") {
+    out.reader.reset();
+    const OpenStream stream = open("web");
+    write(stream, numbered_lines(3000));
+    logs->drain(stream.id);
+    CHECK(logs->lines_lost() == 3000);
+}
+
+TEST_CASE_FIXTURE(Rig, "under block, an unread stdout stops its writers alone, and loses nothing") {
+    SUBCASE("a pipe") {}
+    SUBCASE("a socket") {
+        int ends[2];
+        REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+        out.reader.reset(ends[0]);
+        ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
+        ::dup2(UniqueFd{ends[1]}.get(), out.writer.get());
+    }
+    const OpenStream flood = open("flood");
+    const std::string lines = numbered_lines(30'000);
+    std::string_view rest = lines;
+    for (int turn = 0; turn < 200; ++turn) {
+        offer(flood, rest);
+        run_turns(2);
+    }
+    CHECK(rest.size() > lines.size() / 3);
+    CHECK((::fcntl(out.writer.get(), F_GETFL) & O_NONBLOCK) == 0);
+
+    const OpenStream filed = open("filed", file("log"));
+    const OpenStream starting = open("starting");
+    bool ready = false;
+    logs->watch_for(starting.id, "up", [&] { ready = true; });
+    write(filed, "here\n");
+    write(starting, "up");
+    run_until([&] { return ready && content("log") == "here\n"; });
+
+    run_until([&] {
+        offer(flood, rest);
+        return out.text().size() >= lines.size();
+    });
+    CHECK((out.text() == lines));
+    CHECK(logs->lines_lost() == 0);
+}
+
+TEST_CASE_FIXTURE(Rig, "under drop, each line is either delivered whole or counted") {
+    logs->configure(spec::LogFormat::raw, spec::LogOverflow::drop);
+    const OpenStream flood = open("flood");
+    write(flood, numbered_lines(40'000));
+    CHECK(logs->lines_lost() > 0);
+    run_until([&] { return out.text().size() == 100 * (40'000 - logs->lines_lost()); });
+    CHECK(out.text().size() == 100 * lines_in(out.text()));
+    logs->finish();
+    CHECK(mentions(error.text(), "of output to stdout: its reader is too slow"));
+}
+
+TEST_CASE_FIXTURE(Rig, "at its exit supd abandons a stdout that does not move") {
+    const OpenStream stream = open("web");
+    write(stream, numbered_lines(1000));
+    logs->finish();
+    CHECK(logs->lines_lost() > 0);
+    CHECK(lines_in(out.text()) + logs->lines_lost() == 1000);
+    CHECK(mentions(error.text(), "nothing read it for 2s"));
+}
+
+TEST_CASE_FIXTURE(Rig, "an upgrade keeps streams, files, half lines, queued lines and recent lines") {
+    const OpenStream web = open("web");
+    const OpenStream db = open("db", file("log"));
+    const std::string lines = numbered_lines(1000);
+    write(db, "half");
+    write(web, lines);
+    run_turns(5);
+
+    Saved saved = logs->save();
+    REQUIRE(!saved.unsent_stdout.empty());
+    for (SavedStream& stream : saved.streams) stream.fd = ::dup(stream.fd);
+    for (SavedFile& kept : saved.files) kept.fd = ::dup(kept.fd);
+    logs = new_logs();
+    logs->configure(spec::LogFormat::raw, spec::LogOverflow::block);
+    REQUIRE(logs->restore(saved));
+    CHECK(logs->recent("web", 1).size() == 1);
+
+    write(db, " a line\n");
+    run_until([&] { return out.text() == lines && content("log") == "half a line\n"; });
+}
+
+}  // namespace
+}  // namespace supd::logs

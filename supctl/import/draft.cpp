@@ -1,0 +1,86 @@
+#include "draft.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+#include "supd/spec/tree.hpp"
+
+namespace supd::importer {
+namespace {
+
+constexpr size_t comment_columns = 108;
+
+std::string legal_name(std::string name) {
+    if (!spec::name_problem(name)) return name;
+    name.resize(std::clamp<size_t>(name.size(), 1, bounds::name_bytes / 2));
+    const auto is_odd = [](unsigned char byte) { return std::isalnum(byte) == 0; };
+    std::replace_if(name.begin(), name.end(), is_odd, '_');
+    return name;
+}
+
+}  // namespace
+
+void Table::set(std::string_view key, std::string_view value, std::string_view remark) {
+    lines += fmt::format("{} = {}{}{}\n", key, value, remark.empty() ? "" : "  # ", remark);
+}
+
+void Table::set_env(const Variables& variables) {
+    for (const auto& [variable, value] : variables) set("env." + toml_key(variable), toml_string(value));
+}
+
+void Table::comment(std::string_view text) {
+    const std::string shown = printable(text);
+    std::string_view rest = shown;
+    do {
+        const size_t end = rest.size() > comment_columns ? rest.rfind(' ', comment_columns) : rest.size();
+        const std::string_view line = rest.substr(0, end);
+        lines += line.empty() ? "#\n" : fmt::format("# {}\n", line);
+        rest.remove_prefix(std::min(line.size() + 1, rest.size()));
+    } while (!rest.empty());
+}
+
+Table& Draft::add(std::string kind, std::string name) {
+    return tables_.emplace_back(Table{std::move(kind), std::move(name)});
+}
+
+void Draft::name(Table& table, const std::string& wanted, const std::string& place) {
+    const std::string legal = legal_name(wanted);
+    table.name = legal;
+    for (size_t number = 2; !names_.insert(table.name).second; ++number) {
+        const std::string suffix = fmt::format("-{}", number);
+        table.name = (spec::name_problem(legal + suffix) ? legal_name(legal + suffix) : legal) + suffix;
+    }
+    if (table.name == wanted) return;
+    const std::string cause = spec::name_problem(wanted).value_or("the name is taken");
+    warn(table, place, fmt::format(R"("{}" is now named "{}": {})", wanted, table.name, cause));
+}
+
+void Draft::warn(Table& table, const std::string& place, std::string_view text) {
+    std::string line = printable(fmt::format("{}: warning: {}", place, text));
+    if (!said_.insert(line).second) return;
+    warnings_.push_back(std::move(line));
+    table.comment(fmt::format("Warning: {}", text));
+}
+
+void Draft::fail(const std::string& place, std::string_view text) { fail(failure("{}: {}", place, text)); }
+
+void Draft::fail(const Error& error) {
+    std::string line = printable(error.message);
+    if (said_.insert(line).second) errors_.push_back(std::move(line));
+}
+
+std::string Draft::text() const {
+    std::vector<std::string> parts;
+    for (const Table& table : tables_) {
+        if (table.lines.empty()) continue;
+        const std::string name = table.name.empty() ? "" : "." + toml_key(table.name);
+        parts.push_back(table.kind.empty() ? table.lines
+                                           : fmt::format("[{}{}]\n{}", table.kind, name, table.lines));
+    }
+    return join(parts, "\n");
+}
+
+}  // namespace supd::importer

@@ -1,0 +1,42 @@
+#include "source.hpp"
+
+#include <filesystem>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/files.hpp"
+#include "supd/base/text.hpp"
+
+namespace supd::importer {
+namespace {
+
+// The replacement character, which `json_quote` puts for bad bytes, also stands for a line spoilt earlier.
+bool is_text(std::string_view line) {
+    return line.find('\0') == std::string_view::npos && json_quote(line).find("\uFFFD") == std::string::npos;
+}
+
+std::string folder_of(const std::string& path) {
+    namespace fs = std::filesystem;
+    std::error_code ignored;
+    if (path.starts_with("/dev/fd/") || path == "/dev/stdin") return fs::current_path(ignored);
+    return fs::absolute(path, ignored).lexically_normal().parent_path();
+}
+
+}  // namespace
+
+std::string Source::place(size_t line) const { return fmt::format("{}:{}", path, line); }
+
+Result<Source> read_source(const std::string& path) {
+    auto text = read_file(path, bounds::tree_bytes, Pipes::allowed);
+    if (!text) return text.error();
+    Source source{path, folder_of(path), std::move(*text)};
+    if (source.text.starts_with("\uFEFF")) source.text.erase(0, 3);
+    size_t number = 0;
+    for (const std::string_view line : split(source.text, '\n')) {
+        ++number;
+        if (is_text(line)) continue;
+        return failure("{}: this is not UTF-8 text; save the file as UTF-8", printable(source.place(number)));
+    }
+    return source;
+}
+
+}  // namespace supd::importer

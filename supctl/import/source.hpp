@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "supd/base/result.hpp"
+
+namespace supd::importer {
+
+struct Source {
+    std::string path;
+    std::string folder;  // absolute; for a pipe, the current one
+    std::string text;    // UTF-8, with no NUL and no byte order mark
+
+    std::string place(size_t line) const;  // "FILE:LINE"
+};
+
+Result<Source> read_source(const std::string& path);
+
+}  // namespace supd::importer

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace supd::importer {
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
+
+// In the importers' strings all is literal, but for a reference: "env:NAME" or "instance:id" between two
+// NULs, which no source can hold.
+inline constexpr char reference_mark = '\0';
+std::string reference(std::string_view name);
+inline bool has_reference(std::string_view text) {
+    return text.find(reference_mark) != std::string_view::npos;
+}
+
+std::string toml_key(std::string_view name);
+
+// A value that supd reads back as `text`, with its references filled in.
+std::string toml_string(std::string_view text);
+std::string toml_array(const std::vector<std::string>& texts);
+
+}  // namespace supd::importer

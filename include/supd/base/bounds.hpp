@@ -10,8 +10,11 @@ inline constexpr size_t mib = 1024 * kib;
 
 inline constexpr size_t tree_bytes = 16 * mib;  // a tree file with all that it includes
 inline constexpr size_t included_files = 10'000;
-inline constexpr size_t key_parts = 64;  // of one dotted key or header
-inline constexpr size_t nesting = 64;    // supervisors inside supervisors
+inline constexpr size_t key_parts = 64;              // of one dotted key or header
+inline constexpr size_t key_dots = 250'000;          // in all the keys and headers of one file
+inline constexpr size_t file_values = 2'000'000;     // keys and array items in one file
+inline constexpr size_t expanded_bytes = 128 * mib;  // that `${env:...}` and [defaults] add to a tree
+inline constexpr size_t nesting = 64;                // supervisors inside supervisors
 inline constexpr size_t name_bytes = 128;
 inline constexpr size_t children = 100'000;  // workers and supervisors in one tree, instances included
 inline constexpr size_t env_file_bytes = mib;

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "supd/base/result.hpp"
+
+// `${env:NAME}`, `${env:NAME:-default}` and `${instance:id}`.
+namespace supd::config {
+
+// The variables that a tree file sees.
+struct Environment {
+    std::map<std::string, std::string> own;
+    bool inherits = true;  // those of this process, where `own` has none
+
+    std::optional<std::string> find(const std::string& name) const;
+};
+
+// Text with the substituted values kept apart from it.
+struct Template {
+    static constexpr char gap = '\0';
+
+    std::string text;                 // has one `gap` for each value
+    std::vector<std::string> values;  // `${instance:id}` gives spec::instance_mark
+
+    std::string filled() const;
+};
+
+// `text` holds no NUL.
+Result<Template> substitute(std::string_view text, const Environment& environment);
+
+}  // namespace supd::config

@@ -1,0 +1,1 @@
+supd_module(config supd_spec lib_toml)

@@ -1,0 +1,290 @@
+#include "compound_values.hpp"
+
+#include <arpa/inet.h>
+#include <sys/resource.h>
+
+#include <array>
+
+#include "key.hpp"
+#include "supd/base/bounds.hpp"
+#include "supd/spec/address.hpp"
+
+namespace supd::config {
+namespace {
+
+using spec::Probe;
+using spec::Ready;
+
+// An instance's ID is not known yet, so a usual one stands in while an address is checked.
+std::string for_any_instance(std::string_view text) { return spec::for_instance(text, "1"); }
+
+constexpr Key<Probe> probe_keys[] = {
+    {"tcp", R"(A connection to "host:port" succeeds.)", shape::text,
+     [](const Value& v, Probe& probe) {
+         probe = {Probe::Kind::tcp, std::string{trim(v.text(R"(an address such as "127.0.0.1:8080")"))}};
+         v.accept(spec::parse_host_port(for_any_instance(probe.target)));
+     }},
+    {"unix", "A connection to the socket at this path succeeds.", shape::text,
+     [](const Value& v, Probe& probe) {
+         const std::string name = v.text("a path");
+         const bool is_abstract = name.starts_with('@');
+         probe = {Probe::Kind::unix_socket, is_abstract ? name : path_from(v.context().folder, name)};
+     }},
+    {"http", "A GET of this URL is answered with 200 to 399.", shape::text,
+     [](const Value& v, Probe& probe) {
+         probe = {Probe::Kind::http, std::string{trim(v.text("a URL"))}};
+         v.accept(spec::parse_http_url(for_any_instance(probe.target)));
+     }},
+    {"command", "This command exits with 0.", shape::command,
+     [](const Value& v, Probe& probe) {
+         probe = {Probe::Kind::command, "", v.command()};
+     }},
+};
+
+constexpr std::array<std::string_view, 3> ready_words{"exec", "notify", "exit"};
+
+constexpr Key<Ready> ready_keys[] = {
+    {"fd", "The worker writes a newline to this descriptor.", shape::integer,
+     [](const Value& v, Ready& ready) {
+         ready = {Ready::Kind::fd, static_cast<int>(v.integer(3, 2 * bounds::passed_descriptors))};
+     }},
+    {"log", "A line of the worker's output holds this text.", shape::text,
+     [](const Value& v, Ready& ready) {
+         ready = {.kind = Ready::Kind::log, .log_text = v.text("the text to wait for")};
+         if (ready.log_text.find('\n') != std::string::npos) v.expected("a part of one line");
+     }},
+};
+
+constexpr Key<spec::Health> health_keys[] = {
+    {"interval", R"(The time between checks. Default: "10s".)", shape::duration,
+     [](const Value& v, spec::Health& health) { health.interval = v.positive_duration(); }},
+    {"timeout", R"(How long one check may take. Default: "3s".)", shape::duration,
+     [](const Value& v, spec::Health& health) { health.timeout = v.positive_duration(); }},
+    {"failures", "How many failed checks in a row count as a crash. Default: 3.", shape::integer,
+     [](const Value& v, spec::Health& health) { health.failures = v.count(1, INT32_MAX); }},
+};
+
+constexpr std::array<std::string_view, 3> output_words{"capture", "inherit", "null"};
+
+constexpr Key<spec::Output> output_keys[] = {
+    {"file", "The file to append to.", shape::text,
+     [](const Value& v, spec::Output& to) { to.path = v.path(); }},
+    {"max_size", R"(The size at which the file is rotated. Default: "10MB".)", shape::text_or_integer,
+     [](const Value& v, spec::Output& to) {
+         to.max_size = v.size();
+         if (to.max_size == 0) v.expected(R"(a size above 0, such as "10MB")");
+     }},
+    {"keep", "How many old files are kept. Default: 5.", shape::integer,
+     [](const Value& v, spec::Output& to) { to.keep = v.count(0, 1000); }},
+};
+
+constexpr Key<spec::OnDown> on_down_keys[] = {
+    {"signal", "Send the worker this signal.", shape::text_or_integer,
+     [](const Value& v, spec::OnDown& action) { action.signal = v.signal(); }},
+    {"command", "Run this command.", shape::command,
+     [](const Value& v, spec::OnDown& action) { action.command = v.command(); }},
+};
+
+constexpr Key<spec::Backoff> backoff_keys[] = {
+    {"min", R"(The first wait. Default: "100ms".)", shape::duration,
+     [](const Value& v, spec::Backoff& backoff) { backoff.min = v.duration(); }},
+    {"max", R"(The longest wait. Default: "30s".)", shape::duration,
+     [](const Value& v, spec::Backoff& backoff) { backoff.max = v.duration(); }},
+};
+
+constexpr std::array<std::string_view, 2> shutdown_words{"brutal_kill", "infinity"};
+
+uint64_t read_amount(const Value& value) {
+    return value.is_word("infinity") || value.is_word("unlimited") ? RLIM_INFINITY : value.size();
+}
+
+constexpr Key<spec::Limit> limit_side_keys[] = {
+    {"soft", "The limit in force.", shape::text_or_integer,
+     [](const Value& v, spec::Limit& limit) { limit.soft = read_amount(v); }},
+    {"hard", "How far the worker may raise it.", shape::text_or_integer,
+     [](const Value& v, spec::Limit& limit) { limit.hard = read_amount(v); }},
+};
+
+std::string limit_shape() { return shape::either(shape::text_or_integer(), table_shape(limit_side_keys)); }
+
+void add_limit(const Value& value, int resource, std::vector<spec::Limit>& limits) {
+    spec::Limit limit{std::string{value.name()}, resource};
+    if (!value.is(Node::Type::table)) {
+        limit.soft = limit.hard = read_amount(value);
+    } else if (read_table(value, limit_side_keys, limit) &&
+               (value.node().children.size() < 2 || limit.soft > limit.hard)) {
+        value.refuse(fmt::format("{} needs both soft and hard, with soft no higher than hard", value.name()));
+    }
+    // In one order, so that another order in the file is no change.
+    const auto later = [&](const spec::Limit& other) { return other.resource > resource; };
+    limits.insert(std::find_if(limits.begin(), limits.end(), later), std::move(limit));
+}
+
+template <int resource>
+constexpr Key<std::vector<spec::Limit>> limit_key(std::string_view name, std::string_view help) {
+    return {name, help, limit_shape,
+            [](const Value& v, std::vector<spec::Limit>& all) { add_limit(v, resource, all); }};
+}
+
+// RLIMIT_LOCKS is left out: Linux ignores it, and supd marks a worker's family with it.
+constexpr Key<std::vector<spec::Limit>> limit_keys[] = {
+    limit_key<RLIMIT_AS>("as", "Address space, in bytes."),
+    limit_key<RLIMIT_CORE>("core", "The size of a core dump."),
+    limit_key<RLIMIT_CPU>("cpu", "CPU time, in seconds."),
+    limit_key<RLIMIT_DATA>("data", "The size of the heap."),
+    limit_key<RLIMIT_FSIZE>("fsize", "The size of a file."),
+    limit_key<RLIMIT_MEMLOCK>("memlock", "Locked memory, in bytes."),
+    limit_key<RLIMIT_MSGQUEUE>("msgqueue", "Bytes in message queues."),
+    limit_key<RLIMIT_NICE>("nice", "20 minus the lowest nice value."),
+    limit_key<RLIMIT_NOFILE>("nofile", "Open files."),
+    limit_key<RLIMIT_NPROC>("nproc", "The user's processes."),
+    limit_key<RLIMIT_RSS>("rss", "Resident memory, in bytes."),
+    limit_key<RLIMIT_RTPRIO>("rtprio", "Real-time priority."),
+    limit_key<RLIMIT_RTTIME>("rttime", "Real-time CPU time, in microseconds."),
+    limit_key<RLIMIT_SIGPENDING>("sigpending", "Queued signals."),
+    limit_key<RLIMIT_STACK>("stack", "The size of the stack."),
+};
+
+void require_one_of(const Value& table, const std::vector<std::string>& names) {
+    const auto is_set = [&](const std::string& name) { return table.node().find(name) != nullptr; };
+    if (std::count_if(names.begin(), names.end(), is_set) == 1) return;
+    table.refuse(
+        fmt::format("{} needs exactly one of the keys {}", table.name(), list_in_words(names, "or")));
+}
+
+// Reads a table that has a probe's keys besides its own. Returns whether there was no error.
+template <typename Keys, typename Target>
+bool read_with_probe(const Value& table, const Keys& keys, Target& target) {
+    return table.attempt([&] {
+        table.each_member([&](const Value& member) {
+            if (read_key(probe_keys, member, target.probe) || read_key(keys, member, target)) return;
+            refuse_unknown_key(member, table.name(), names_of(probe_keys, keys));
+        });
+    });
+}
+
+bool can_listen_on(const std::string& host) {
+    in6_addr address{};
+    return host.empty() || host == "*" || host == "localhost" ||
+           ::inet_pton(AF_INET, host.c_str(), &address) == 1 ||
+           ::inet_pton(AF_INET6, host.c_str(), &address) == 1;
+}
+
+spec::Listen read_socket(const Value& value) {
+    constexpr std::string_view what = R"("tcp:host:port", "udp:host:port" or "unix:path")";
+    const std::string text{trim(value.text(what))};
+    const size_t colon = text.find(':');
+    if (colon == std::string::npos || colon + 1 == text.size()) value.expected(what);
+    const std::string scheme = keyword_form(text.substr(0, colon));
+    const std::string address = text.substr(colon + 1);
+    if (scheme == "unix")
+        return {spec::Listen::Kind::unix_socket, path_from(value.context().folder, address)};
+    if (scheme != "tcp" && scheme != "udp") value.expected(what);
+    if (!can_listen_on(value.accept(spec::parse_host_port(for_any_instance(address))).host)) {
+        value.expected(R"(an IP address, "localhost" or "*" as its host)");
+    }
+    return {scheme == "tcp" ? spec::Listen::Kind::tcp : spec::Listen::Kind::udp, address};
+}
+
+}  // namespace
+
+spec::Ready read_ready(const Value& value) {
+    if (!value.is(Node::Type::table)) {
+        return {static_cast<Ready::Kind>(
+            value.choice(ready_words, R"(a table such as { tcp = "127.0.0.1:80" })"))};
+    }
+    Ready ready{Ready::Kind::probe};
+    if (read_with_probe(value, ready_keys, ready)) require_one_of(value, names_of(probe_keys, ready_keys));
+    return ready;
+}
+
+std::string ready_shape() {
+    return shape::either(shape::words(ready_words), table_shape(probe_keys, ready_keys));
+}
+
+spec::Health read_health(const Value& value) {
+    spec::Health health;
+    if (read_with_probe(value, health_keys, health)) require_one_of(value, names_of(probe_keys));
+    return health;
+}
+
+std::string health_shape() { return table_shape(probe_keys, health_keys); }
+
+spec::Output read_output(const Value& value) {
+    if (!value.is(Node::Type::table)) {
+        return {static_cast<spec::Output::Kind>(value.choice(output_words, R"({ file = "path" })"))};
+    }
+    spec::Output output{spec::Output::Kind::file};
+    if (read_table(value, output_keys, output) && output.path.empty()) {
+        value.refuse(fmt::format(R"({} has no file; add file = "path")", value.name()));
+    }
+    return output;
+}
+
+std::string output_shape() { return shape::either(shape::words(output_words), table_shape(output_keys)); }
+
+spec::OnDown read_on_down(const Value& value) {
+    spec::OnDown action;
+    if (read_table(value, on_down_keys, action)) require_one_of(value, names_of(on_down_keys));
+    return action;
+}
+
+std::string on_down_shape() { return table_shape(on_down_keys); }
+
+spec::Backoff read_backoff(const Value& value) {
+    if (value.is(Node::Type::boolean) && !value.boolean()) return {Duration::zero(), Duration::zero()};
+    if (!value.is(Node::Type::table))
+        value.expected(R"(false, or a table such as { min = "100ms", max = "30s" })");
+    spec::Backoff backoff;
+    if (!read_table(value, backoff_keys, backoff)) return {};
+    if (!value.node().find("max")) backoff.max = std::max(backoff.min, backoff.max);
+    if (!value.node().find("min")) backoff.min = std::min(backoff.min, backoff.max);
+    if (backoff.min > backoff.max) value.refuse("backoff has a min that is longer than its max; swap them");
+    return backoff;
+}
+
+std::string backoff_shape() { return shape::either(R"("const": false)", table_shape(backoff_keys)); }
+
+spec::Shutdown read_shutdown(const Value& value) {
+    if (value.is_word("brutal_kill")) return {Duration::zero(), true};
+    return {value.is_word("infinity") ? forever : value.duration(shutdown_words)};
+}
+
+std::string shutdown_shape() { return shape::either(shape::duration(), shape::words(shutdown_words)); }
+
+std::vector<spec::Limit> read_limits(const Value& value) {
+    std::vector<spec::Limit> limits;
+    read_table(value, limit_keys, limits);
+    return limits;
+}
+
+std::string limits_shape() { return table_shape(limit_keys); }
+
+std::vector<spec::Listen> read_listen(const Value& value) {
+    if (value.node().children.size() > bounds::passed_descriptors) {
+        value.refuse(fmt::format("listen has more sockets than the limit of {}", bounds::passed_descriptors));
+    }
+    std::vector<spec::Listen> sockets;
+    value.each_item(R"(an array such as ["tcp:127.0.0.1:8080"])", [&](const Value& item) {
+        spec::Listen socket = read_socket(item);
+        if (std::find(sockets.begin(), sockets.end(), socket) != sockets.end()) {
+            item.refuse("listen has this address twice; remove one");
+        }
+        sockets.push_back(std::move(socket));
+    });
+    return sockets;
+}
+
+void read_variables(const Value& value, std::map<std::string, std::string>& variables) {
+    if (!value.is(Node::Type::table)) value.expected(R"(a table such as { PORT = "8080" })");
+    value.each_member([&](const Value& variable) {
+        const std::string name{variable.name()};
+        if (name.empty() || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
+            variable.refuse_key(
+                fmt::format(R"("{}" cannot name a variable; use a name without "=" or NUL)", name));
+        }
+        variables[name] = variable.scalar();
+    });
+}
+
+}  // namespace supd::config

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "supd/spec/tree.hpp"
+#include "value.hpp"
+
+// The values that have parts of their own, each with its shape for the schema.
+namespace supd::config {
+
+spec::Ready read_ready(const Value& value);
+std::string ready_shape();
+
+spec::Health read_health(const Value& value);
+std::string health_shape();
+
+spec::Output read_output(const Value& value);
+std::string output_shape();
+
+spec::OnDown read_on_down(const Value& value);
+std::string on_down_shape();
+
+spec::Backoff read_backoff(const Value& value);
+std::string backoff_shape();
+
+spec::Shutdown read_shutdown(const Value& value);
+std::string shutdown_shape();
+
+std::vector<spec::Limit> read_limits(const Value& value);
+std::string limits_shape();
+
+std::vector<spec::Listen> read_listen(const Value& value);
+
+// Adds to those that are there.
+void read_variables(const Value& value, std::map<std::string, std::string>& variables);
+
+}  // namespace supd::config

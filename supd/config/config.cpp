@@ -1,0 +1,151 @@
+#include "supd/config/config.hpp"
+
+#include <malloc.h>
+
+#include <set>
+
+#include "assembly.hpp"
+#include "child_tables.hpp"
+#include "sharing.hpp"
+#include "supd/base/bounds.hpp"
+#include "warnings.hpp"
+
+namespace supd::config {
+namespace {
+
+// What the supd process of this supervisor will find in its environment.
+Environment environment_below(const Environment& above, const spec::Child& child) {
+    const spec::Surroundings& around = child.worker->surroundings;
+    Environment below = above;
+    if (!around.user.empty())
+        below = {{{"HOME", "/"}, {"USER", around.user}, {"LOGNAME", around.user}}, false};
+    below.own["SUPD_NAME"] = child.name;
+    below.own["SUPD_INSTANCE"] = "1";
+    for (const auto& [name, value] : around.env) below.own[name] = spec::for_instance(value, "1");
+    return below;
+}
+
+// Reads a tree, and follows the files of its supervisor processes.
+class TreeReader {
+public:
+    explicit TreeReader(Options options) : options_(options) {}
+
+    std::optional<spec::Tree> read(std::string text, const std::string& path, const Environment& environment,
+                                   Report& own) {
+        Sources sources = read_sources(std::move(text), path, environment, own);
+        spec::ChildPtr root = assemble(sources, own);
+        if (root && options_.warn) warn_of_traps(sources, environment, own);
+        chain_.emplace_back(identity_of(path), path);
+        for (const Entry& entry : sources.entries) {
+            if (entry.child->is_supervisor_process()) follow(entry, environment, own);
+        }
+        chain_.pop_back();
+        if (own.errors() > 0) return std::nullopt;
+        return spec::Tree{std::move(root), sources.defaults, sources.daemon};
+    }
+
+private:
+    void follow(const Entry& entry, const Environment& environment, Report& own) {
+        const std::string& pattern = entry.child->worker->surroundings.tree_file;
+        const std::string path = spec::for_instance(pattern, "1");
+        const Position at = entry.table->position_of("file");
+        const std::optional<FileIdentity> identity = identity_of(path);
+        if (std::optional<std::string> problem = recursion_through(identity, path)) {
+            own.error(at, std::move(*problem));
+            ++recursions_;
+            return;
+        }
+        if (identity ? !followed_.insert(*identity).second : path != pattern) return;
+        Result<std::string> text = read_file(path, bounds::tree_bytes);
+        if (!text) {
+            if (options_.warn) own.error(at, "file: " + text.error().message);
+            return;
+        }
+        // The other errors of that file are its own supd's to report, and must not keep this tree from
+        // running.
+        const size_t recursions_before = recursions_;
+        Report nested;
+        read(std::move(*text), path, environment_below(environment, *entry.child), nested);
+        if (options_.warn || recursions_ > recursions_before) own.append(std::move(nested));
+    }
+
+    std::optional<std::string> recursion_through(const std::optional<FileIdentity>& identity,
+                                                 const std::string& path) const {
+        if (chain_.size() > bounds::nesting) {
+            return fmt::format("supervisor processes nest deeper than the limit of {}; flatten the tree",
+                               bounds::nesting);
+        }
+        std::vector<std::string> cycle;
+        for (const auto& [above, name] : chain_) {
+            if (!cycle.empty() || (identity && above == identity)) cycle.push_back(name);
+        }
+        if (cycle.empty()) return std::nullopt;
+        return fmt::format("this file names itself ({} -> {}), so supd would start without end; name another",
+                           join(cycle, " -> "), path);
+    }
+
+    Options options_;
+    std::vector<std::pair<std::optional<FileIdentity>, std::string>> chain_;
+    std::set<FileIdentity> followed_;
+    size_t recursions_ = 0;
+};
+
+Loaded read_tree(std::string text, const std::string& path, Options options) {
+    Report report;
+    std::optional<spec::Tree> tree = TreeReader{options}.read(std::move(text), path, {}, report);
+    return {std::move(tree), report.render(), report.errors(), report.warnings()};
+}
+
+// The tree was built among the pieces of the document, and each piece of it would keep a page of theirs in
+// memory. A copy that is made once they are gone, and their space is merged, lies close together.
+Loaded compacted(Loaded loaded) {
+    constexpr size_t small_tree = 50;
+    if (!loaded.tree || size_of(*loaded.tree->root) < small_tree) return loaded;
+    ::malloc_trim(0);
+    loaded.tree = fresh_copy(*loaded.tree);
+    ::malloc_trim(0);
+    return loaded;
+}
+
+Loaded refused(const std::string& message) { return {.report = "error: " + message + "\n", .errors = 1}; }
+
+}  // namespace
+
+Loaded load(const std::string& path, Options options) {
+    Result<std::string> text = read_file(path, bounds::tree_bytes, options.pipes);
+    if (text) return compacted(read_tree(std::move(*text), path, options));
+    return refused(text.error().message + (text.error().code == EISDIR ? "; name the tree file in it" : ""));
+}
+
+Loaded parse(std::string_view text, const std::string& path, Options options) {
+    if (text.size() <= bounds::tree_bytes) return compacted(read_tree(std::string{text}, path, options));
+    return refused(
+        fmt::format("{} is larger than the limit of {} bytes", printable(path), bounds::tree_bytes));
+}
+
+Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys, const std::string& folder,
+                                    const spec::Child& defaults) {
+    Report report;
+    if (const auto problem = spec::name_problem(name)) {
+        return failure(R"("{}" cannot be a name, as {}; choose another)", printable(name), *problem);
+    }
+    std::optional<Node> table = parse_document(report.add_file(name, std::string{keys}), report);
+    if (!table) return Error{join(report.messages(), "\n")};
+    table->key = name;
+
+    Draft inherited{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
+    inherited.has_restart = defaults.restart != spec::Child{}.restart;
+    inherited.has_ready = inherited.worker.ready != spec::Ready{};
+    inherited.has_start_timeout = inherited.worker.start_timeout != spec::Worker{}.start_timeout;
+    Context context{report, nullptr, folder};
+    Draft draft = read_worker({*table, context}, std::move(inherited));
+    if (report.errors() > 0) return Error{join(report.messages(), "\n")};
+    if (!defaults.worker || *defaults.worker != draft.worker) {
+        draft.child.worker = std::make_shared<spec::Worker>(std::move(draft.worker));
+    }
+    return spec::ChildPtr{std::make_shared<spec::Child>(std::move(draft.child))};
+}
+
+std::string json_schema() { return shape::document(file_shape()); }
+
+}  // namespace supd::config

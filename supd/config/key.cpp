@@ -1,0 +1,29 @@
+#include "key.hpp"
+
+namespace supd::config {
+namespace {
+
+// What other supervisors call a key.
+constexpr std::pair<std::string_view, std::string_view> other_names[] = {
+    {"cmd", "command"},        {"exec", "command"},          {"run", "command"},
+    {"args", "command"},       {"environment", "env"},       {"cwd", "directory"},
+    {"workdir", "directory"},  {"working_dir", "directory"}, {"autorestart", "restart"},
+    {"numprocs", "instances"}, {"replicas", "instances"},    {"max_restarts", "intensity"},
+    {"max_seconds", "period"}, {"stop_timeout", "shutdown"}, {"healthcheck", "health"},
+    {"stdout", "output"},      {"program", "worker"},        {"service", "worker"},
+};
+
+}  // namespace
+
+void refuse_unknown_key(const Value& member, std::string_view table, const std::vector<std::string>& known) {
+    std::string cure = did_you_mean(member.name(), known);
+    for (const auto& [theirs, ours] : other_names) {
+        if (theirs == member.name() && std::find(known.begin(), known.end(), ours) != known.end()) {
+            cure = did_you_mean(ours, known);
+        }
+    }
+    if (cure.empty()) cure = "; its keys are " + list_in_words(known, "and", known.size());
+    member.refuse_key(fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, cure));
+}
+
+}  // namespace supd::config

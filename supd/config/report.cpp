@@ -1,0 +1,134 @@
+#include "report.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "supd/base/text.hpp"
+
+namespace supd::config {
+namespace {
+
+constexpr size_t most_findings = 1000;
+constexpr size_t most_suggestions = 100;
+constexpr size_t longest_message = 1000;
+constexpr size_t letters_around_caret = 100;
+
+// The first `count` letters of UTF-8 text.
+std::string_view letters(std::string_view text, size_t count) {
+    size_t end = 0;
+    for (; end < text.size(); ++end) {
+        const bool continues = (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80;
+        if (!continues && count-- == 0) break;
+    }
+    return text.substr(0, end);
+}
+
+// The line, or the part of a long one that is near the column, with a caret below.
+std::string excerpt(std::string_view line, Position position) {
+    if (line.ends_with('\r')) line.remove_suffix(1);
+    const size_t before = std::max(position.column, 1U) - 1;
+    const size_t skipped = before - std::min(before, letters_around_caret);
+    line.remove_prefix(letters(line, skipped).size());
+    const std::string_view shown = letters(line, 2 * letters_around_caret);
+    const std::string_view lead = skipped > 0 ? "..." : "";
+    std::string indent(lead.size(), ' ');
+    for (const char byte : printable(letters(line, before - skipped))) {
+        if ((static_cast<unsigned char>(byte) & 0xc0) != 0x80) indent += byte == '\t' ? '\t' : ' ';
+    }
+    const std::string number = fmt::format("{:5}", position.line);
+    return fmt::format("{} | {}{}{}\n{} | {}^\n", number, lead, printable(shown),
+                       shown.size() < line.size() ? "..." : "", std::string(number.size(), ' '), indent);
+}
+
+}  // namespace
+
+uint32_t Report::add_file(std::string name, std::string text) {
+    constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
+    if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+    files_.push_back({std::move(name), std::move(text)});
+    return static_cast<uint32_t>(files_.size() - 1);
+}
+
+std::string Report::place(Position position) const {
+    return fmt::format("{}:{}", files_[position.file].name, position.line);
+}
+
+void Report::error(Position position, std::string message) {
+    ++errors_;
+    keep({position, true, std::move(message)});
+}
+
+void Report::warning(Position position, std::string message) {
+    ++warnings_;
+    keep({position, false, std::move(message)});
+}
+
+void Report::keep(Finding finding) {
+    // Warnings leave room for errors.
+    if (findings_.size() >= (finding.is_error ? most_findings : most_findings / 2)) return;
+    std::string& message = finding.message;
+    // The cure is at the end, so it is the middle that goes.
+    if (const size_t kept = letters(message, longest_message).size(); kept < message.size()) {
+        const size_t head = letters(message, longest_message / 8).size();
+        size_t tail = message.size() - longest_message / 4;
+        tail += letters(std::string_view{message}.substr(tail), 0).size();
+        message = message.substr(0, head) + "..." + message.substr(tail);
+    }
+    message = printable(message);
+    findings_.push_back(std::move(finding));
+}
+
+bool Report::wants_suggestions() const { return errors_ < most_suggestions; }
+
+void Report::append(Report other) {
+    errors_ += other.errors_;
+    warnings_ += other.warnings_;
+    if (other.findings_.empty()) return;
+    for (Finding& finding : other.findings_) {
+        finding.position.file += static_cast<uint32_t>(files_.size());
+        keep(std::move(finding));
+    }
+    for (File& file : other.files_) files_.push_back(std::move(file));
+}
+
+std::string Report::render() const {
+    std::multimap<Position, const Finding*> sorted;
+    for (const Finding& finding : findings_) sorted.emplace(finding.position, &finding);
+    std::string text;
+    Position reached;
+    std::string_view rest;
+    for (const auto& [position, finding] : sorted) {
+        const File& file = files_[position.file];
+        const std::string_view severity = finding->is_error ? "error" : "warning";
+        if (position.line == 0) {
+            text += fmt::format("{}: {}: {}\n", printable(file.name), severity, finding->message);
+            continue;
+        }
+        if (reached.line == 0 || reached.file != position.file) {
+            reached = {position.file, 1};
+            rest = file.text;
+        }
+        for (; reached.line < position.line; ++reached.line) {
+            const size_t end = rest.find('\n');
+            rest.remove_prefix(end == std::string_view::npos ? rest.size() : end + 1);
+        }
+        text += fmt::format("{}:{}:{}: {}: {}\n", printable(file.name), position.line, position.column,
+                            severity, finding->message);
+        text += excerpt(rest.substr(0, rest.find('\n')), position);
+    }
+    if (const size_t dropped = errors_ + warnings_ - findings_.size()) {
+        text += fmt::format("and {} more, not shown\n", dropped);
+    }
+    return text;
+}
+
+std::vector<std::string> Report::messages() const {
+    std::vector<std::string> all;
+    all.reserve(findings_.size());
+    for (const Finding& finding : findings_) all.push_back(finding.message);
+    return all;
+}
+
+}  // namespace supd::config

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace supd::config {
+
+// Lines and columns count from 1. Line 0 stands for the whole file.
+struct Position {
+    uint32_t file = 0;
+    uint32_t line = 0;
+    uint32_t column = 0;
+
+    auto operator<=>(const Position&) const = default;
+};
+
+// The files that were read, and what is wrong in them.
+class Report {
+public:
+    // Returns the file's number.
+    uint32_t add_file(std::string name, std::string text);
+    std::string_view text_of(uint32_t file) const { return files_[file].text; }
+
+    // "file:line"
+    std::string place(Position position) const;
+
+    void error(Position position, std::string message);
+    void warning(Position position, std::string message);
+    size_t errors() const { return errors_; }
+    size_t warnings() const { return warnings_; }
+
+    // A search for a likely name costs as much as there are names, so only the first errors get one.
+    bool wants_suggestions() const;
+
+    // Takes over another's files and findings.
+    void append(Report other);
+
+    std::string render() const;
+    std::vector<std::string> messages() const;
+
+private:
+    struct File {
+        std::string name;
+        std::string text;
+    };
+    struct Finding {
+        Position position;
+        bool is_error = false;
+        std::string message;
+    };
+
+    void keep(Finding finding);
+
+    std::deque<File> files_;
+    std::vector<Finding> findings_;
+    size_t errors_ = 0;
+    size_t warnings_ = 0;
+};
+
+}  // namespace supd::config

@@ -1,0 +1,216 @@
+#include "shell_lexer.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+
+namespace supd::config {
+namespace {
+
+bool is_among(char letter, std::string_view letters) {
+    return letters.find(letter) != std::string_view::npos;
+}
+
+class ShellLexer {
+public:
+    explicit ShellLexer(const Template& line) : rest_(line.text), values_(line.values) {}
+
+    Result<ShellLine> split() {
+        while (!problem_ && start_token()) {
+            read_token();
+            line_.tokens.push_back(std::move(token_));
+        }
+        if (problem_) return *problem_;
+        return std::move(line_);
+    }
+
+private:
+    enum class Quoting : uint8_t { none, single, twofold, arithmetic };
+
+    struct HereDocument {
+        std::string delimiter;
+        bool is_quoted = false;
+        bool strips_tabs = false;
+    };
+
+    bool start_token() {
+        token_ = {};
+        while (rest_.starts_with("\\\n") || (!rest_.empty() && is_among(rest_.front(), " \t"))) {
+            if (rest_.front() != '\\') token_.space += rest_.front();
+            rest_.remove_prefix(rest_.front() == '\\' ? 2 : 1);
+        }
+        skip_comment();
+        return !rest_.empty();
+    }
+
+    void skip_comment() {
+        if (!rest_.starts_with('#')) return;
+        const std::string_view comment = rest_.substr(0, rest_.find('\n'));
+        next_value_ += static_cast<size_t>(std::count(comment.begin(), comment.end(), Template::gap));
+        rest_.remove_prefix(comment.size());
+    }
+
+    void read_token() {
+        const size_t digits = rest_.find_first_not_of("0123456789");
+        if (digits != std::string_view::npos && is_among(rest_[digits], "<>"))
+            return read_redirection(digits);
+        if (is_among(rest_.front(), ";&|()\n")) {
+            token_.kind = ShellToken::Kind::separator;
+            if (copy() == '\n' && !pending_.empty()) read_here_documents();
+            return;
+        }
+        token_.expands = rest_.front() == '~';
+        while (!problem_ && !rest_.empty() && !is_among(rest_.front(), " \t\n;&|()<>"))
+            read_part(Quoting::none);
+        if (!line_.tokens.empty() && line_.tokens.back().kind == ShellToken::Kind::redirection) {
+            const std::string& before = line_.tokens.back().script;
+            if (before.ends_with("<<") || before.ends_with("<<-")) {
+                pending_.push_back({token_.literal, token_.literal != token_.script, before.ends_with('-')});
+            }
+        }
+    }
+
+    void read_redirection(size_t digits) {
+        token_.kind = ShellToken::Kind::redirection;
+        copy(digits);
+        for (const std::string_view symbol : {"<<-", "<<", ">>", "<&", ">&", "<>", ">|", "<", ">"}) {
+            if (!rest_.starts_with(symbol)) continue;
+            copy(symbol.size());
+            return;
+        }
+    }
+
+    void read_here_documents() {
+        token_.kind = ShellToken::Kind::here_document;
+        for (const HereDocument& document : std::exchange(pending_, {})) {
+            for (bool ended = false; !ended && !problem_ && !rest_.empty();) {
+                std::string_view line = rest_.substr(0, rest_.find('\n'));
+                if (document.is_quoted && is_among(Template::gap, line)) {
+                    problem_ = failure("a quoted here-document takes no values; write <<{} without quotes",
+                                       document.delimiter);
+                }
+                const size_t length = line.size();
+                while (document.strips_tabs && line.starts_with('\t')) line.remove_prefix(1);
+                ended = line == document.delimiter;
+                if (ended || document.is_quoted) copy(length);
+                while (!problem_ && !rest_.empty() && rest_.front() != '\n') read_part(Quoting::twofold);
+                copy();
+            }
+        }
+    }
+
+    // One letter, or all that the letter opens.
+    void read_part(Quoting quoting) {
+        const char letter = rest_.front();
+        if (letter == Template::gap) return read_value(quoting);
+        if (quoting != Quoting::single) {
+            if (letter == '\\') return read_escape(quoting);
+            if (letter == '$') return read_expansion(quoting);
+            if (letter == '`') {
+                token_.expands = true;
+                return read_enclosed("`", '`', Quoting::none);
+            }
+        }
+        if (quoting == Quoting::none) {
+            if (letter == '\'') return read_enclosed("'", '\'', Quoting::single);
+            if (letter == '"') return read_enclosed("\"", '"', Quoting::twofold);
+            if (is_among(letter, "*?[")) token_.expands = true;
+        }
+        token_.literal += copy();
+    }
+
+    void read_escape(Quoting quoting) {
+        const char next = rest_.size() > 1 ? rest_[1] : Template::gap;
+        if (next == Template::gap) {
+            // A value is literal already, and the backslash must not act on the variable that stands for it.
+            rest_.remove_prefix(1);
+            if (quoting == Quoting::none && !rest_.empty()) return;
+            token_.script += "\\\\";
+            token_.literal += '\\';
+        } else if (next == '\n') {
+            rest_.remove_prefix(2);
+        } else {
+            copy(2);
+            if (quoting != Quoting::none && !is_among(next, "$`\"\\")) token_.literal += '\\';
+            token_.literal += next;
+        }
+    }
+
+    void read_expansion(Quoting quoting) {
+        const char next = rest_.size() > 1 ? rest_[1] : ' ';
+        if (next == Template::gap) token_.script += '\\';
+        if (next == Template::gap || is_among(next, " \t\n/") || (next == '"' && quoting != Quoting::none)) {
+            token_.literal += copy();
+            return;
+        }
+        token_.expands = true;
+        if (rest_.starts_with("$((")) {
+            copy();
+            return read_enclosed("(", ')', Quoting::arithmetic);
+        }
+        if (next == '(') return read_enclosed("$(", ')', Quoting::none);
+        if (next == '{') return read_enclosed("${", '}', quoting);
+        copy(next == '$' ? 2 : 1);
+    }
+
+    void read_enclosed(std::string_view opening, char closing, Quoting quoting) {
+        if (++depth_ > bounds::nesting) {
+            problem_ = failure("quotes and brackets nest more than {} deep; use a script", bounds::nesting);
+        }
+        copy(opening.size());
+        while (!problem_ && !rest_.empty() && rest_.front() != closing) {
+            if (closing == ')' && rest_.front() == '(') {
+                read_enclosed("(", ')', quoting);
+            } else if (opening == "$(" && rest_.front() == '#' && is_among(token_.script.back(), " \t\n")) {
+                skip_comment();
+            } else {
+                read_part(quoting);
+            }
+        }
+        if (!problem_ && rest_.empty()) {
+            problem_ =
+                failure("the command opens {} and never closes it; add the closing {}", opening, closing);
+        }
+        copy();
+        --depth_;
+    }
+
+    void read_value(Quoting quoting) {
+        rest_.remove_prefix(1);
+        const std::string variable = "${" + value_variable(next_value_) + "}";
+        if (quoting == Quoting::arithmetic) line_.numbers.push_back(next_value_);
+        if (quoting == Quoting::none) {
+            token_.script += '"' + variable + '"';
+        } else {
+            token_.script += quoting == Quoting::single ? "'\"" + variable + "\"'" : variable;
+        }
+        token_.literal += values_.at(next_value_++);
+    }
+
+    // Moves text to the script, and returns its first letter.
+    char copy(size_t count = 1) {
+        const std::string_view taken = rest_.substr(0, count);
+        token_.script += taken;
+        rest_.remove_prefix(taken.size());
+        return taken.empty() ? ' ' : taken.front();
+    }
+
+    std::string_view rest_;
+    const std::vector<std::string>& values_;
+    size_t next_value_ = 0;
+    size_t depth_ = 0;
+    ShellToken token_;
+    ShellLine line_;
+    std::vector<HereDocument> pending_;
+    std::optional<Error> problem_;
+};
+
+}  // namespace
+
+std::string value_variable(size_t index) { return fmt::format("supd_value_{}", index + 1); }
+
+Result<ShellLine> split_shell_line(const Template& line) { return ShellLexer{line}.split(); }
+
+}  // namespace supd::config

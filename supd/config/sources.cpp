@@ -1,0 +1,285 @@
+#include "sources.hpp"
+
+#include <glob.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <set>
+
+#include "child_tables.hpp"
+#include "sharing.hpp"
+#include "supd/base/bounds.hpp"
+#include "supd/base/files.hpp"
+
+namespace supd::config {
+namespace {
+
+// The top-level keys of one file.
+struct Sections {
+    std::optional<Value> include, defaults, daemon, supervisors, workers;
+};
+
+std::string worker_shape() { return table_shape(worker_keys(), child_keys(), process_keys()); }
+
+constexpr Key<Sections> section_keys[] = {
+    {"include", "More files to read after this one. * and ? match as in a shell.", shape::texts,
+     [](const Value& v, Sections& s) { s.include.emplace(v); }},
+    {"defaults", "Keys for every worker of this file, and of the files that it includes.", worker_shape,
+     [](const Value& v, Sections& s) { s.defaults.emplace(v); }},
+    {"daemon", "Settings of supd itself.", [] { return table_shape(daemon_keys()); },
+     [](const Value& v, Sections& s) { s.daemon.emplace(v); }},
+    {"supervisor", "Supervisors, by name. The top one is root.",
+     [] {
+         return shape::tables_by_name(
+             table_shape(supervisor_keys(), child_keys(), file_keys(), process_keys()));
+     },
+     [](const Value& v, Sections& s) { s.supervisors.emplace(v); }},
+    {"worker", "Workers, by name.", [] { return shape::tables_by_name(worker_shape()); },
+     [](const Value& v, Sections& s) { s.workers.emplace(v); }},
+};
+
+std::string folder_of(const std::string& path) {
+    const size_t slash = path.rfind('/');
+    return slash == std::string::npos ? "" : path.substr(0, std::max<size_t>(slash, 1));
+}
+
+std::string current_folder() {
+    std::array<char, PATH_MAX> path{};
+    return ::getcwd(path.data(), path.size()) ? path.data() : "";
+}
+
+// About as many bytes as a copy of its values takes.
+size_t weight_of(const Node& node) {
+    size_t weight = node.key.size() + node.text.size() + sizeof(std::string);
+    for (const Node& child : node.children) weight += weight_of(child);
+    return weight;
+}
+
+bool has_wildcard(std::string_view pattern) { return pattern.find_first_of("*?[") != std::string_view::npos; }
+
+// In the order of their names. A folder that is not there has no files; one that cannot be read is an error.
+Result<std::vector<std::string>> files_matching(const std::string& folder, const std::string& pattern) {
+    if (!has_wildcard(pattern)) return std::vector{path_from(folder, pattern)};
+    std::string escaped;
+    for (const char letter : folder) {
+        if (has_wildcard({&letter, 1}) || letter == '\\') escaped += '\\';
+        escaped += letter;
+    }
+    glob_t found{};
+    const auto is_fatal = [](const char*, int code) -> int { return code != ENOENT && code != ENOTDIR; };
+    const int outcome = ::glob(path_from(escaped, pattern).c_str(), 0, is_fatal, &found);
+    const Error error = errno_error("cannot search for {}", pattern);
+    std::vector<std::string> paths{found.gl_pathv, found.gl_pathv + found.gl_pathc};
+    ::globfree(&found);
+    if (outcome != 0 && outcome != GLOB_NOMATCH) return error;
+    return paths;
+}
+
+class SourceReader {
+public:
+    SourceReader(const Environment& environment, Report& report)
+        : environment_(environment), report_(report) {}
+
+    Sources read(std::string text, const std::string& path) {
+        if (const auto identity = identity_of(path)) seen_.insert(*identity);
+        read_file_text(std::move(text), path, {});
+        return std::move(sources_);
+    }
+
+private:
+    struct Defaults {
+        Draft draft;
+        size_t weight = 0;
+    };
+
+    void read_file_text(std::string text, const std::string& path, Defaults defaults) {
+        bytes_ += text.size();
+        std::optional<Node> document = parse_document(report_.add_file(path, std::move(text)), report_);
+        if (!document) {
+            sources_.is_whole = false;
+            return;
+        }
+        Context context{report_, &environment_, path_from(current_folder_, folder_of(path)), expanded_bytes_};
+        const Sections sections =
+            sections_of({sources_.documents.emplace_back(std::move(*document)), context});
+        if (const auto& table = sections.defaults) {
+            const size_t before = context.expanded_bytes;
+            table->attempt([&] { defaults.draft = read_defaults(*table, defaults.draft); });
+            defaults.weight += weight_of(table->node()) + context.expanded_bytes - before;
+        }
+        if (open_files_.empty()) keep_defaults(defaults.draft);
+        if (sections.daemon) read_daemon(*sections.daemon);
+        read_children(sections, defaults);
+        expanded_bytes_ = context.expanded_bytes + defaults.weight;
+        if (!sections.include) return;
+        open_files_.push_back(identity_of(path));
+        read_includes(*sections.include, folder_of(path), defaults);
+        open_files_.pop_back();
+    }
+
+    Sections sections_of(const Value& document) {
+        Sections sections;
+        document.each_member([&](const Value& member) {
+            if (read_key(section_keys, member, sections)) return;
+            if (member.is(Node::Type::table)) sources_.is_whole = false;
+            const std::string_view home = find_key(daemon_keys(), member.name())       ? "[daemon]"
+                                          : find_key(supervisor_keys(), member.name()) ? "[supervisor.root]"
+                                          : find_key(worker_keys(), member.name())     ? "[worker.NAME]"
+                                                                                       : "";
+            if (home.empty()) refuse_unknown_key(member, "a tree file", names_of(section_keys));
+            member.refuse_key(fmt::format("{} is outside any table; put it below {}", member.name(), home));
+        });
+        return sections;
+    }
+
+    void keep_defaults(const Draft& draft) {
+        auto child = std::make_shared<spec::Child>(draft.child);
+        child->worker = workers_.share(draft.worker);
+        sources_.defaults = std::move(child);
+    }
+
+    void read_daemon(const Value& table) {
+        if (open_files_.empty()) {
+            read_table(table, daemon_keys(), sources_.daemon);
+        } else {
+            report_.error(table.node().key_position,
+                          "an included file cannot have [daemon]; move it to the main file");
+        }
+    }
+
+    void read_children(const Sections& sections, const Defaults& defaults) {
+        const auto first = static_cast<ptrdiff_t>(sources_.entries.size());
+        read_tables(sections.supervisors, [&](const Value& table) { return read_supervisor(table); });
+        const auto first_worker = static_cast<ptrdiff_t>(sources_.entries.size());
+        read_tables(sections.workers, [&](const Value& table) {
+            if ((table.context().expanded_bytes += defaults.weight) > bounds::expanded_bytes) {
+                is_full_ = true;
+                table.refuse_key(
+                    fmt::format("with [defaults] in every worker, the tree grows past the limit of {} "
+                                "bytes; move large values to an env_file",
+                                bounds::expanded_bytes));
+            }
+            return read_worker(table, defaults.draft);
+        });
+        const auto begin = sources_.entries.begin();
+        std::inplace_merge(begin + first, begin + first_worker, sources_.entries.end(),
+                           [](auto& a, auto& b) { return a.table->key_position < b.table->key_position; });
+    }
+
+    void read_tables(const std::optional<Value>& section, const std::function<Draft(const Value&)>& read) {
+        if (!section) return;
+        const std::string_view kind = section->name();
+        if (!section->is(Node::Type::table)) {
+            report_.error(section->node().key_position,
+                          fmt::format("each {0} is a table with a name; write [{0}.NAME]", kind));
+            sources_.is_whole = false;
+            return;
+        }
+        section->each_member([&](const Value& table) {
+            const bool was_whole = std::exchange(sources_.is_whole, false);
+            if (is_full_) return;
+            if (!table.is(Node::Type::table)) {
+                table.refuse_key(
+                    fmt::format("{0}.{1} is not a table; a {0}'s keys go below a header such as [{0}.NAME]",
+                                kind, table.name()));
+            }
+            if (sources_.entries.size() == bounds::children) {
+                is_full_ = true;
+                table.refuse_key(fmt::format("the tree has more children than the limit of {}; split it",
+                                             bounds::children));
+            }
+            const size_t errors = report_.errors();
+            add_entry(table.node(), read(table), kind == "worker");
+            sources_.entries.back().is_sound = report_.errors() == errors;
+            sources_.is_whole = was_whole;
+        });
+    }
+
+    void add_entry(const Node& table, Draft draft, bool is_worker) {
+        Entry entry{&table, std::make_shared<spec::Child>(std::move(draft.child))};
+        if (is_worker || !draft.worker.surroundings.tree_file.empty()) {
+            entry.child->worker = workers_.share(std::move(draft.worker));
+        } else {
+            entry.child->supervisor = entry.supervisor =
+                std::make_shared<spec::Supervisor>(std::move(draft.supervisor));
+        }
+        entry.children = std::move(draft.children);
+        if (!draft.instance_uses.empty()) entry.instance_use = draft.instance_uses.back();
+        sources_.entries.push_back(std::move(entry));
+    }
+
+    void read_includes(const Value& patterns, const std::string& folder, const Defaults& defaults) {
+        const auto include = [&](const Value& item) {
+            const bool was_whole = std::exchange(sources_.is_whole, false);
+            const std::string pattern =
+                item.is(Node::Type::string) ? item.fixed_text("paths") : item.text("paths");
+            const std::vector<std::string> paths = item.accept(files_matching(folder, pattern));
+            sources_.is_whole = was_whole;
+            for (const std::string& path : paths) {
+                if (is_full_) return;
+                item.attempt([&] { read_included(item, path, has_wildcard(pattern), defaults); });
+            }
+        };
+        if (!patterns.is(Node::Type::array)) sources_.is_whole = false;
+        patterns.attempt([&] { patterns.each_item(R"(an array such as ["conf.d/*.toml"])", include); });
+    }
+
+    // A file is read once, so "*.toml" may match the file that says it.
+    void read_included(const Value& item, const std::string& path, bool is_match, const Defaults& defaults) {
+        const std::optional<FileIdentity> identity = identity_of(path);
+        if (identity && !seen_.insert(*identity).second) {
+            if (is_match || std::find(open_files_.begin(), open_files_.end(), identity) == open_files_.end())
+                return;
+            item.refuse(fmt::format("{} includes itself; remove this entry", path));
+        }
+        Result<std::string> text = read_file(path, bounds::tree_bytes);
+        if (const std::optional<std::string> excess = text ? excess_with(*text) : std::nullopt) {
+            is_full_ = true;
+            text = failure("{} passes the limit of {}; include less", path, *excess);
+        }
+        if (!text) sources_.is_whole = false;
+        read_file_text(item.accept(std::move(text)), path, defaults);
+    }
+
+    std::optional<std::string> excess_with(const std::string& text) const {
+        if (seen_.size() > bounds::included_files + 1)
+            return fmt::format("{} included files", bounds::included_files);
+        if (open_files_.size() > bounds::nesting)
+            return fmt::format("{} includes inside each other", bounds::nesting);
+        if (bytes_ + text.size() > bounds::tree_bytes)
+            return fmt::format("{} bytes in all files", bounds::tree_bytes);
+        if (expanded_bytes_ > bounds::expanded_bytes)
+            return fmt::format("{} bytes of [defaults] and variables", bounds::expanded_bytes);
+        return std::nullopt;
+    }
+
+    const Environment& environment_;
+    Report& report_;
+    const std::string current_folder_ = current_folder();
+    Sources sources_;
+    SharedWorkers workers_;
+    std::set<FileIdentity> seen_;
+    std::vector<std::optional<FileIdentity>> open_files_;  // those that include the one being read
+    size_t bytes_ = 0;
+    size_t expanded_bytes_ = 0;
+    bool is_full_ = false;  // a bound has been passed, which is said once
+};
+
+}  // namespace
+
+Sources read_sources(std::string text, const std::string& path, const Environment& environment,
+                     Report& report) {
+    return SourceReader{environment, report}.read(std::move(text), path);
+}
+
+std::string file_shape() { return table_shape(section_keys); }
+
+std::optional<FileIdentity> identity_of(const std::string& path) {
+    struct stat status {};
+    if (::stat(path.c_str(), &status) < 0) return std::nullopt;
+    return FileIdentity{status.st_dev, status.st_ino};
+}
+
+}  // namespace supd::config

@@ -1,0 +1,225 @@
+#include "value.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/signals.hpp"
+#include "supd/base/text.hpp"
+#include "supd/config/command.hpp"
+
+namespace supd::config {
+namespace {
+
+using Type = Node::Type;
+
+std::string described(const Node& node) {
+    switch (node.type) {
+    case Type::table: return "a table";
+    case Type::array: return "an array";
+    case Type::date: return "a date or time";
+    case Type::string: return '"' + node.text + '"';
+    case Type::integer:
+    case Type::fraction: return "the number " + node.text;
+    case Type::boolean: break;
+    }
+    return node.text;
+}
+
+}  // namespace
+
+std::string path_from(std::string_view folder, std::string_view path) {
+    if (path.starts_with('/') || folder.empty()) return std::string{path};
+    while (path.starts_with("./")) path.remove_prefix(std::min(path.find_first_not_of('/', 1), path.size()));
+    if (path.empty() || path == ".") return std::string{folder};
+    return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", path);
+}
+
+bool Value::attempt(const std::function<void()>& read) const {
+    const size_t before = context_.report.errors();
+    try {
+        read();
+    } catch (Refusal& refusal) {
+        context_.report.error(refusal.position, std::move(refusal.message));
+    }
+    return context_.report.errors() == before;
+}
+
+void Value::refuse(std::string message) const { throw Refusal{node_.position, std::move(message)}; }
+
+void Value::refuse_key(std::string message) const { throw Refusal{node_.key_position, std::move(message)}; }
+
+void Value::expected(std::string_view what) const {
+    std::string found = described(node_);
+    if (is(Type::string) && scalar() != node_.text && context_.environment) {
+        found += fmt::format(R"(, which is "{}")", spec::for_instance(scalar(), "ID"));
+    }
+    refuse(fmt::format("{} takes {}, not {}", name_, what, found));
+}
+
+void Value::each_member(const std::function<void(const Value&)>& read) const {
+    if (!is(Type::table)) expected("a table");
+    for (const Node& member : node_.children) attempt([&] { read({member, context_}); });
+}
+
+void Value::each_item(std::string_view what, const std::function<void(const Value&)>& read) const {
+    if (!is(Type::array)) expected(what);
+    for (const Node& item : node_.children) attempt([&] { read({item, context_, name_}); });
+}
+
+Template Value::substituted() const {
+    if (node_.text.find('\0') != std::string::npos) {
+        refuse(fmt::format("{} holds a NUL character, which no program can be given; remove it", name_));
+    }
+    if (!context_.environment) return {node_.text};
+    if (context_.expanded_bytes > bounds::expanded_bytes && node_.text.find("${env:") != std::string::npos) {
+        refuse(fmt::format("the tree grows past the limit of {} bytes; substitute less",
+                           bounds::expanded_bytes));
+    }
+    Template result = accept(substitute(node_.text, *context_.environment));
+    for (const std::string& value : result.values) {
+        context_.expanded_bytes += value.size();
+        if (value.find(spec::instance_mark) != std::string::npos) ++context_.instance_uses;
+    }
+    return result;
+}
+
+std::string Value::scalar() const {
+    if (is(Type::string)) return substituted().filled();
+    if (!is(Type::integer) && !is(Type::boolean)) expected("text in quotes");
+    return node_.text;
+}
+
+std::string Value::text(std::string_view what) const {
+    std::string text = is(Type::string) ? scalar() : "";
+    if (text.empty()) expected(what);
+    return text;
+}
+
+std::string Value::path() const { return path_from(context_.folder, text("a path")); }
+
+std::string Value::account() const {
+    constexpr std::string_view what = R"(a name or a number, with ":group" or not)";
+    std::string account{trim(is(Type::integer) ? node_.text : text(what))};
+    if (account.empty() || account.starts_with(':') || account.starts_with('-') || account.ends_with(':') ||
+        account.find(':') != account.rfind(':')) {
+        expected(what);
+    }
+    return account;
+}
+
+spec::Command Value::command() const {
+    if (is(Type::string)) return accept(parse_command(substituted()));
+    spec::Command command;
+    each_item(R"(a string, or an array such as ["sleep", "60"])", [&](const Value& word) {
+        if (!word.is(Type::string)) word.expected("words in quotes");
+        command.argv.push_back(command.argv.empty() ? word.text("a program's name first") : word.scalar());
+    });
+    if (node_.children.empty()) refuse(fmt::format("{} is empty; name a program to run", name_));
+    return command;
+}
+
+std::string Value::fixed_text(std::string_view what) const {
+    std::string fixed = is(Type::integer) || is(Type::fraction) ? node_.text : text(what);
+    if (fixed.find(spec::instance_mark) != std::string::npos) {
+        refuse(fmt::format("{} is the same for every instance, so it cannot use ${{instance:id}}", name_));
+    }
+    return fixed;
+}
+
+bool Value::is_word(std::string_view word) const {
+    return is(Type::string) && keyword_form(scalar()) == word;
+}
+
+size_t Value::choice(Words words, std::string_view otherwise) const {
+    const std::string word = is(Type::string) ? keyword_form(scalar()) : "";
+    const auto found = std::find(words.begin(), words.end(), word);
+    if (found != words.end()) return static_cast<size_t>(found - words.begin());
+    std::vector<std::string> options;
+    for (const std::string_view each : words) options.push_back(fmt::format(R"("{}")", each));
+    if (!otherwise.empty()) options.emplace_back(otherwise);
+    refuse(fmt::format("{} takes {}, not {}{}", name_, list_in_words(options, "or"), described(node_),
+                       did_you_mean(word, {words.begin(), words.end()})));
+}
+
+bool Value::boolean() const {
+    if (is(Type::boolean)) return node_.text == "true";
+    const bool is_supplied = is(Type::string) && scalar() != node_.text;
+    if (!is_supplied || (!is_word("true") && !is_word("false"))) expected("true or false, without quotes");
+    return is_word("true");
+}
+
+int64_t Value::integer(int64_t least, int64_t most, std::string_view otherwise) const {
+    const bool is_number = is(Type::integer) || is(Type::string);
+    const std::optional<int64_t> number = is_number ? parse_number<int64_t>(trim(scalar())) : std::nullopt;
+    if (!number || *number < least || *number > most) {
+        expected(fmt::format("a whole number from {} to {}{}", least, most, otherwise));
+    }
+    return *number;
+}
+
+uint32_t Value::count(size_t least, size_t most) const {
+    return static_cast<uint32_t>(integer(static_cast<int64_t>(least), static_cast<int64_t>(most)));
+}
+
+uint32_t Value::count_or_infinity() const {
+    if (is_word("infinity")) return spec::unlimited;
+    return static_cast<uint32_t>(integer(0, INT32_MAX, R"(, or "infinity")"));
+}
+
+uint64_t Value::size() const {
+    constexpr std::string_view what = R"(a size such as 4096, "500KB", "10MB" or "1GiB")";
+    constexpr std::array<std::pair<std::string_view, uint64_t>, 14> units{{{"", 1},
+                                                                           {"b", 1},
+                                                                           {"k", 1'000},
+                                                                           {"kb", 1'000},
+                                                                           {"kib", 1ULL << 10},
+                                                                           {"m", 1'000'000},
+                                                                           {"mb", 1'000'000},
+                                                                           {"mib", 1ULL << 20},
+                                                                           {"g", 1'000'000'000},
+                                                                           {"gb", 1'000'000'000},
+                                                                           {"gib", 1ULL << 30},
+                                                                           {"t", 1'000'000'000'000},
+                                                                           {"tb", 1'000'000'000'000},
+                                                                           {"tib", 1ULL << 40}}};
+    const std::string text = keyword_form(fixed_text(what));
+    const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
+    const std::optional<uint64_t> amount = parse_number<uint64_t>(text.substr(0, digits));
+    for (const auto& [unit, bytes] : units) {
+        if (amount && unit == trim(text.substr(digits)) && *amount <= INT64_MAX / bytes)
+            return *amount * bytes;
+    }
+    expected(what);
+}
+
+uint32_t Value::mode() const {
+    constexpr std::string_view what = R"(octal digits in quotes, such as "022" or "660")";
+    const std::optional<uint32_t> bits = parse_number<uint32_t>(trim(text(what)), 8);
+    if (!bits || *bits > 0777) expected(what);
+    return *bits;
+}
+
+int Value::signal() const { return accept(parse_signal(fixed_text(R"(a signal's name, such as "TERM")"))); }
+
+Duration Value::duration(Words other_words) const {
+    const std::string text = fixed_text(R"(a duration such as "5s")");
+    const Result<Duration> parsed = parse_duration(text);
+    if (parsed) return *parsed;
+    const std::string hint = did_you_mean(text, {other_words.begin(), other_words.end()});
+    if (!hint.empty()) refuse(fmt::format(R"({}: "{}" is not a duration{})", name_, text, hint));
+    return accept(parsed);
+}
+
+Duration Value::positive_duration() const {
+    const Duration length = duration();
+    if (length < 1ms) expected(R"(a duration of "1ms" or more)");
+    return length;
+}
+
+Duration Value::duration_or_infinity() const {
+    constexpr std::array<std::string_view, 1> words{"infinity"};
+    return is_word(words[0]) ? forever : duration(words);
+}
+
+}  // namespace supd::config

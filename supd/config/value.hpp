@@ -1,0 +1,92 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "document.hpp"
+#include "supd/base/time.hpp"
+#include "supd/config/substitution.hpp"
+#include "supd/spec/worker.hpp"
+
+namespace supd::config {
+
+// What the values of one file are read with.
+struct Context {
+    Report& report;
+    const Environment* environment = nullptr;  // without one, `${...}` is ordinary text
+    std::string folder;
+    size_t expanded_bytes = 0;
+    size_t instance_uses = 0;
+};
+
+using Words = std::span<const std::string_view>;
+
+// A node, read as one type or another. A reader that cannot gives up on the value: it throws a Refusal,
+// which `attempt` turns into an error in the report, and the next value is read.
+class Value {
+public:
+    Value(const Node& node, Context& context) : Value(node, context, node.key) {}
+
+    const Node& node() const { return node_; }
+    Context& context() const { return context_; }
+    std::string_view name() const { return name_; }
+    bool is(Node::Type type) const { return node_.type == type; }
+
+    // Whether `read` ended without an error.
+    bool attempt(const std::function<void()>& read) const;
+    [[noreturn]] void refuse(std::string message) const;
+    [[noreturn]] void refuse_key(std::string message) const;
+    [[noreturn]] void expected(std::string_view what) const;
+
+    template <typename T>
+    T accept(Result<T> result) const {
+        if (!result) refuse(fmt::format("{}: {}", name_, result.error().message));
+        return std::move(*result);
+    }
+
+    void each_member(const std::function<void(const Value&)>& read) const;
+    void each_item(std::string_view what, const std::function<void(const Value&)>& read) const;
+
+    // These can hold the instance mark.
+    std::string scalar() const;                     // a string, a whole number or a boolean, as text
+    std::string text(std::string_view what) const;  // not empty
+    std::string path() const;
+    std::string account() const;
+    spec::Command command() const;
+
+    // These cannot.
+    std::string fixed_text(std::string_view what) const;
+    bool is_word(std::string_view word) const;
+    size_t choice(Words words, std::string_view otherwise = {}) const;
+    bool boolean() const;
+    int64_t integer(int64_t least, int64_t most, std::string_view otherwise = {}) const;
+    uint32_t count(size_t least, size_t most) const;
+    uint32_t count_or_infinity() const;
+    uint64_t size() const;
+    uint32_t mode() const;
+    int signal() const;
+    Duration duration(Words other_words = {}) const;
+    Duration positive_duration() const;
+    Duration duration_or_infinity() const;
+
+private:
+    struct Refusal {
+        Position position;
+        std::string message;
+    };
+
+    Value(const Node& node, Context& context, std::string_view name)
+        : node_(node), context_(context), name_(name) {}
+    Template substituted() const;
+
+    const Node& node_;
+    Context& context_;
+    std::string_view name_;
+};
+
+// Where `path` leads from `folder`.
+std::string path_from(std::string_view folder, std::string_view path);
+
+}  // namespace supd::config

@@ -1,0 +1,179 @@
+#include "warnings.hpp"
+
+#include <grp.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/files.hpp"
+
+namespace supd::config {
+namespace {
+
+constexpr Duration container_grace = 10s;
+constexpr std::string_view usual_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+bool varies_by_instance(std::string_view text) {
+    return text.find(spec::instance_mark) != std::string_view::npos;
+}
+
+// The type and permissions, or 0 if there is no such file.
+mode_t mode_of(const std::string& path) {
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 ? status.st_mode : 0;
+}
+
+bool is_executable(mode_t mode) { return S_ISREG(mode) && (mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0; }
+
+// How long a child that always fails at once takes to use up its restarts.
+Duration time_to_give_up(const spec::Backoff& backoff, uint32_t intensity) {
+    Duration total = Duration::zero();
+    for (uint32_t streak = 1; streak < intensity; ++streak) {
+        const Duration delay = backoff_delay(backoff, streak);
+        if (delay == Duration::zero()) break;
+        if (delay == backoff.max) {
+            const uint32_t left = intensity - streak;
+            return left > forever / delay ? forever : sum(total, left * delay);
+        }
+        total = sum(total, delay);
+    }
+    return total;
+}
+
+class TrapFinder {
+public:
+    TrapFinder(const Environment& environment, Report& report) : environment_(environment), report_(report) {}
+
+    void look_at(const Entry& entry) {
+        const spec::Child& child = *entry.child;
+        if (child.worker) look_at_process(entry);
+        if (child.supervisor) look_at_backoff(entry);
+        if (child.name == "root") look_at_root(entry);
+        if (child.worker && !child.is_supervisor_process()) {
+            if (child.shutdown.timeout != forever) return;
+            warn(entry, "shutdown",
+                 R"({} has shutdown = "infinity", so if it hangs the tree never stops; give it a duration)",
+                 child.name);
+        } else if (child.restart == spec::Restart::transient) {
+            warn(
+                entry, "restart",
+                R"({} is a transient supervisor, so once it gives up it stays down; make it "permanent" to have it restarted, or "temporary" if that is meant)",
+                child.name);
+        }
+    }
+
+private:
+    template <typename... Args>
+    void warn(const Entry& entry, std::string_view key, fmt::format_string<Args...> format, Args&&... args) {
+        report_.warning(entry.table->position_of(key), fmt::format(format, std::forward<Args>(args)...));
+    }
+
+    void look_at_root(const Entry& root) {
+        if (root.supervisor->children.empty() && !root.table->find("children")) {
+            warn(root, "children", "the tree is empty; add a table such as [worker.app], with a command");
+        }
+        // An endless wait has a warning of its own, at the worker that causes it.
+        const Duration longest = longest_stop(*root.child);
+        if (longest <= container_grace || longest == forever) return;
+        warn(root, "children",
+             "a shutdown can take {}, and a container is usually killed after {}; shorten the workers' "
+             "shutdown, "
+             "use parallel, or set shutdown_timeout in [daemon]",
+             format_duration(longest), format_duration(container_grace));
+    }
+
+    void look_at_backoff(const Entry& entry) {
+        const spec::Supervisor& supervisor = *entry.supervisor;
+        const uint32_t intensity = intensity_of(supervisor, supervisor.instances);
+        if (intensity == spec::unlimited) return;
+        const Duration needed =
+            time_to_give_up(supervisor.backoff, intensity / std::max(supervisor.instances, 1U));
+        if (needed <= supervisor.period) return;
+        warn(
+            entry, entry.table->find("backoff") ? "backoff" : "intensity",
+            R"({} never gives up on a child that keeps failing: backoff spreads {} over {}, and its period is {}; lower intensity or backoff, lengthen period, or write intensity = "infinity")",
+            entry.name(), count_of(intensity, "restart"), format_duration(needed),
+            format_duration(supervisor.period));
+    }
+
+    void look_at_process(const Entry& entry) {
+        const spec::Worker& worker = *entry.child->worker;
+        const spec::Surroundings& around = worker.surroundings;
+        look_at_account(entry, "user", around.user);
+        look_at_account(entry, "listen_owner", around.listen_owner);
+        if (varies_by_instance(around.directory)) return;
+        if (!around.directory.empty() && !S_ISDIR(mode_of(around.directory))) {
+            return warn(entry, "directory", "the directory {} does not exist; create it before {} starts",
+                        around.directory, entry.name());
+        }
+        look_at_program(entry, "command", entry.child->command);
+        look_at_program(entry, "stop_command", worker.stop_command);
+        look_at_program(entry, "on_down", worker.on_down.command);
+        if (worker.health) look_at_program(entry, "health", worker.health->probe.command);
+        if (!worker.health || worker.health->probe != worker.ready.probe)
+            look_at_program(entry, "ready", worker.ready.probe.command);
+    }
+
+    void look_at_account(const Entry& entry, std::string_view key, const std::string& account) {
+        if (account.empty() || varies_by_instance(account)) return;
+        const size_t colon = account.find(':');
+        const std::string user = account.substr(0, colon);
+        if (!parse_number<uid_t>(user) && !::getpwnam(user.c_str())) {
+            warn(entry, key, R"(the user "{}" does not exist here; create it, or use a number)", user);
+        }
+        const std::string group = colon == std::string::npos ? "" : account.substr(colon + 1);
+        if (!group.empty() && !parse_number<gid_t>(group) && !::getgrnam(group.c_str())) {
+            warn(entry, key, R"(the group "{}" does not exist here; create it, or use a number)", group);
+        }
+    }
+
+    void look_at_program(const Entry& entry, std::string_view key, const spec::Command& command) {
+        if (command.argv.empty() || varies_by_instance(command.argv.front())) return;
+        const std::string& program = command.argv.front();
+        const spec::Surroundings& around = entry.child->worker->surroundings;
+        if (program.find('/') != std::string::npos) {
+            const std::string path = path_from(around.directory, program);
+            const mode_t mode = mode_of(path);
+            if (mode == 0)
+                return warn(entry, key, "the program {} does not exist; install it, or correct the path",
+                            path);
+            if (!is_executable(mode))
+                warn(entry, key, "{} is not an executable file; chmod +x it, or correct the path", path);
+            return;
+        }
+        const std::optional<std::string> search_path = search_path_of(around);
+        if (!search_path) return;
+        for (const std::string_view folder : split(*search_path, ':')) {
+            if (is_executable(mode_of(path_from(path_from(around.directory, folder), program)))) return;
+        }
+        warn(entry, key, R"(the program "{}" is not found on PATH ({}); {})", program, *search_path,
+             program.find(' ') == std::string::npos ? "install it, or give its path"
+                                                    : "in an array, each word is a string of its own");
+    }
+
+    // Nothing, if it is known only when the worker starts.
+    std::optional<std::string> search_path_of(const spec::Surroundings& around) const {
+        if (const auto own = around.env.find("PATH"); own != around.env.end()) {
+            return varies_by_instance(own->second) ? std::nullopt : std::optional{own->second};
+        }
+        if (!around.env_file.empty()) {
+            const Result<std::string> text =
+                read_file(spec::for_instance(around.env_file, "1"), bounds::env_file_bytes);
+            if (!text || text->find("PATH") != std::string::npos) return std::nullopt;
+        }
+        return (around.inherit_env ? environment_.find("PATH") : std::nullopt)
+            .value_or(std::string{usual_path});
+    }
+
+    const Environment& environment_;
+    Report& report_;
+};
+
+}  // namespace
+
+void warn_of_traps(const Sources& sources, const Environment& environment, Report& report) {
+    TrapFinder finder{environment, report};
+    for (const Entry& entry : sources.entries) finder.look_at(entry);
+}
+
+}  // namespace supd::config

@@ -119,7 +119,7 @@ class Run:
             keys = child_keys(worker).items()
             options = [f"--{key}" if value is True else f"--{key}={value}" for key, value in keys]
             command = [self.probe, self.dir / "probes", worker.name]
-            return [parent.name, worker.name, "--ready={ fd = 3 }", *options, "--", *command]
+            return [parent.name, worker.name, "--ready=fd:3", *options, "--", *command]
         return [self.names[self.probes.named(n).pid] if n.endswith(UNNAMED) else n for n in arguments]
 
     def watch(self, seconds):

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import subprocess
 
 import pytest
 from harness import NOBODY, actor, alive, as_user, daemon, descendants, eventually, send, worker
@@ -83,11 +82,10 @@ def test_a_delegated_cgroup_is_divided_among_the_workers_and_left_tidy(cgroup, s
     assert not [path for path in cgroup.path.iterdir() if path.is_dir()]
 
 
-def test_a_cgroup_that_is_shared_with_others_is_not_divided(cgroup, supd):
-    neighbour = subprocess.Popen([*cgroup.enter, "sleep", "inf"])
-    eventually(lambda: str(neighbour.pid) in (cgroup.path / "cgroup.procs").read_text().split())
+def test_a_cgroup_that_was_not_delegated_is_not_divided(cgroup, supd):
+    os.removexattr(cgroup.path, "trusted.delegate")
     tree = supd(actor("a"), under=cgroup.enter)
-    assert read_proc(tree.pid("a"), "cgroup") == read_proc(neighbour.pid, "cgroup")
+    assert read_proc(tree.pid("a"), "cgroup") == read_proc(tree.own_pid, "cgroup")
 
 
 def test_an_orphan_that_belongs_to_nobody_is_not_waited_for_but_is_reaped(supd):

@@ -15,11 +15,3 @@ from .sandbox import NOBODY, PID_1, as_user
 from .terminal import Terminal
 from .trees import actor, daemon, pool, python, supervisor, worker
 from .waiting import PATIENCE, eventually, stays
-
-__all__ = [
-    *("Client", "Supd", "Terminal", "flatten"),
-    *("PYTHON", "alive", "argv", "descendants", "environment", "free_port", "proc_status", "run", "send"),
-    *("NOBODY", "PID_1", "as_user"),
-    *("actor", "daemon", "pool", "python", "supervisor", "worker"),
-    *("PATIENCE", "eventually", "stays"),
-]

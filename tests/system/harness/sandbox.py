@@ -65,6 +65,7 @@ class Cgroup:
         own = Path("/proc/self/cgroup").read_text().rpartition("0::")[2].strip()
         self.path = Path(tempfile.mkdtemp(prefix="supd-test-", dir=mounts[0] + own))
         self.path.chmod(0o755)
+        os.setxattr(self.path, "trusted.delegate", b"1")
         self.enter = ["sh", "-c", 'echo 0 >"$0/cgroup.procs" && exec "$@"', self.path]
 
     def remove(self):

@@ -1,0 +1,1 @@
+supd_unit_tests(import supd_import supd_config)

@@ -1,1 +1,1 @@
-supd_module(commands supd_views PRIVATE lib_cli11)
+supd_module(commands supd_views supd_top supd_exporter PRIVATE lib_cli11)

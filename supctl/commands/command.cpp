@@ -25,7 +25,7 @@ constexpr CommonOption common_options[] = {
 }  // namespace
 
 std::vector<CommandGroup> command_groups() {
-    return {looking_commands(), steering_commands(), shaping_commands(), daemon_commands()};
+    return {looking_commands(), steering_commands(), shaping_commands(), daemon_commands(), tool_commands()};
 }
 
 const Command* find_command(std::string_view name) {

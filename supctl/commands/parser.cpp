@@ -14,7 +14,7 @@ CLI::Option* declare(CLI::App& app, const Parameter& parameter) {
     std::string names{parameter.name};
     if (!parameter.letter.empty()) names.append(",").append(parameter.letter);
     if (parameter.is_option() && parameter.value.empty()) return app.add_flag(names)->disable_flag_override();
-    CLI::Option* option = app.add_option(names);
+    CLI::Option* option = app.add_option(names)->type_name(std::string{parameter.value});
     if (parameter.repeats()) option->take_all();
     if (parameter.repeats() && !parameter.is_option()) option->expected(1, -1)->allow_extra_args();
     return option;

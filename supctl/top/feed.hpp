@@ -1,0 +1,37 @@
+#pragma once
+
+#include <deque>
+#include <map>
+
+#include "supctl/client/daemon.hpp"
+
+namespace supctl {
+
+// The latest events of a supd and of its supervisor processes.
+class EventFeed {
+public:
+    // Listens to each of them that it does not yet.
+    void follow(const Daemon& daemon, const Tree& tree);
+
+    // Takes in what has arrived, and says whether there was anything.
+    bool collect();
+
+    // Oldest first, ready to be shown.
+    std::vector<std::string> lines() const;
+
+private:
+    struct Source {
+        std::optional<Connection> connection;
+        std::string preamble;
+        std::deque<std::pair<std::string, std::string>> events;  // times and messages
+    };
+
+    void follow_one(const Daemon& daemon, const std::string& preamble);
+
+    std::map<std::string, Source> sources_;  // by their daemons' prefixes
+};
+
+// "09:05:07" in the local zone, from a time of the protocol.
+std::string clock_time(const std::string& time);
+
+}  // namespace supctl

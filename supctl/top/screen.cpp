@@ -1,0 +1,101 @@
+#include "screen.hpp"
+
+#define NCURSES_NOMACROS  // or `erase`, `move` and `clear` would be macros
+#include <curses.h>
+#include <langinfo.h>
+#include <unistd.h>
+
+#include <clocale>
+#include <cstdlib>
+
+#include "supd/base/text.hpp"
+
+namespace supctl {
+namespace {
+
+void give_back(SCREEN* terminal) {
+    endwin();
+    delscreen(terminal);
+}
+
+void define_colours() {
+    start_color();
+    use_default_colors();
+    init_pair(static_cast<short>(Tone::good), COLOR_GREEN, -1);
+    init_pair(static_cast<short>(Tone::busy), COLOR_YELLOW, -1);
+    init_pair(static_cast<short>(Tone::bad), COLOR_RED, -1);
+}
+
+int attributes_of(Emphasis emphasis, Tone tone) {
+    if (emphasis == Emphasis::chosen) return A_REVERSE;
+    if (emphasis == Emphasis::heading) return A_BOLD;
+    if (tone == Tone::faint) return A_DIM;
+    return COLOR_PAIRS > 0 ? COLOR_PAIR(static_cast<int>(tone)) : 0;
+}
+
+}  // namespace
+
+Screen::Screen(screen* terminal) : terminal_(terminal, give_back) {}
+
+Result<Screen> Screen::open() {
+    if (::isatty(STDIN_FILENO) != 1 || ::isatty(STDOUT_FILENO) != 1) {
+        return bad_call("top needs a terminal; for a script there are status --json and metrics");
+    }
+    std::setlocale(LC_CTYPE, "");
+    SCREEN* terminal = newterm(nullptr, stdout, stdin);
+    if (terminal == nullptr) {
+        const char* type = std::getenv("TERM");
+        return failure(
+            R"(there is no description of the terminal type "{}"; set TERM to another, such as xterm, )"
+            "or install ncurses-base",
+            printable(type == nullptr ? "" : type));
+    }
+    cbreak();
+    noecho();
+    keypad(stdscr, true);
+    set_escdelay(50);
+    curs_set(0);
+    if (Style::of_stdout().colour && has_colors()) define_colours();
+    return Screen{terminal};
+}
+
+ScreenSize Screen::size() const { return {static_cast<size_t>(COLS), static_cast<size_t>(LINES)}; }
+
+bool Screen::has_unicode() const { return std::string_view{::nl_langinfo(CODESET)} == "UTF-8"; }
+
+void Screen::show(const Page& page) const {
+    werase(stdscr);
+    for (int y = 0; y < LINES && y < static_cast<int>(page.size()); ++y) {
+        const Row& row = page[y];
+        wmove(stdscr, y, 0);
+        wclrtoeol(stdscr);  // wide characters in the row above may have run over
+        size_t room = size().width;
+        for (const Span& span : row.spans) {
+            const std::string text{cut_to(span.text, room)};
+            room -= width_of(text);
+            wattrset(stdscr, attributes_of(row.emphasis, span.tone));
+            waddstr(stdscr, text.c_str());
+        }
+        if (row.emphasis == Emphasis::chosen) waddstr(stdscr, std::string(room, ' ').c_str());
+    }
+    wrefresh(stdscr);
+}
+
+int Screen::await_key(Duration patience) const {
+    wtimeout(stdscr, static_cast<int>(patience / 1ms));
+    switch (const int key = wgetch(stdscr)) {
+    case ERR:
+    case KEY_RESIZE: return keys::none;
+    case 'k':
+    case KEY_UP: return keys::up;
+    case 'j':
+    case KEY_DOWN: return keys::down;
+    case KEY_PPAGE: return keys::page_up;
+    case KEY_NPAGE: return keys::page_down;
+    case KEY_HOME: return keys::home;
+    case KEY_END: return keys::end;
+    default: return key;
+    }
+}
+
+}  // namespace supctl

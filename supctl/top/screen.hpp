@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "page.hpp"
+
+struct screen;
+
+namespace supctl {
+
+// Any other key is its character.
+namespace keys {
+inline constexpr int none = -1;
+inline constexpr int up = -2;
+inline constexpr int down = -3;
+inline constexpr int page_up = -4;
+inline constexpr int page_down = -5;
+inline constexpr int home = -6;
+inline constexpr int end = -7;
+inline constexpr int escape = 27;
+}  // namespace keys
+
+// The terminal, through ncurses. It is given back as it was found.
+class Screen {
+public:
+    static Result<Screen> open();
+
+    ScreenSize size() const;
+    bool has_unicode() const;
+    void show(const Page& page) const;
+
+    // Returns early, with no key, when the terminal is resized.
+    int await_key(Duration patience) const;
+
+private:
+    explicit Screen(screen* terminal);
+
+    std::unique_ptr<screen, void (*)(screen*)> terminal_;
+};
+
+}  // namespace supctl

@@ -1,0 +1,119 @@
+#include "supctl/views/metrics.hpp"
+
+#include "supd/base/text.hpp"
+#include "supd/protocol/request.hpp"
+
+namespace supctl {
+namespace {
+
+using Reading = std::optional<double>;
+
+struct NodeMetric {
+    std::string_view name;
+    std::string_view type;
+    std::string_view help;
+    Reading (*read)(const Node&);
+};
+
+constexpr NodeMetric node_metrics[] = {
+    {"supd_child_restarts_total", "counter", "Automatic restarts of the child.",
+     [](const Node& node) -> Reading { return static_cast<double>(node.restarts); }},
+    {"supd_child_uptime_seconds", "gauge", "How long the child has been running.",
+     [](const Node& node) { return node.uptime ? Reading{seconds(*node.uptime)} : std::nullopt; }},
+    {"supd_child_crash_loop", "gauge", "Whether the child is in a crash loop.",
+     [](const Node& node) -> Reading { return node.crash_loop ? 1 : 0; }},
+    {"supd_child_stopped_by_hand", "gauge", "Whether the child was stopped by a command.",
+     [](const Node& node) -> Reading { return node.stopped_by_hand ? 1 : 0; }},
+    {"supd_supervisor_recent_restarts", "gauge", "Restarts that count against the supervisor's limit now.",
+     [](const Node& node) { return node.is_supervisor ? Reading{node.recent_restarts} : std::nullopt; }},
+    {"supd_supervisor_restart_limit", "gauge", "The supervisor gives up past this many recent restarts.",
+     [](const Node& node) { return node.intensity ? Reading{*node.intensity} : std::nullopt; }},
+    {"supd_supervisor_unreachable", "gauge", "Whether the supervisor process failed to answer.",
+     [](const Node& node) {
+         return node.file.empty() ? std::nullopt : Reading{node.unreachable.empty() ? 0 : 1};
+     }},
+};
+
+using Labels = std::vector<std::pair<std::string_view, std::string_view>>;
+
+struct Sample {
+    Labels labels;
+    double value;
+};
+
+struct Metric {
+    std::string_view name;
+    std::string_view type;
+    std::string_view help;
+    std::vector<Sample> samples;
+};
+
+Labels labels_of(const Tree& tree, const Node& node) {
+    Labels labels{{"name", node.name}, {"type", node.is_supervisor ? "supervisor" : "worker"}};
+    if (node.depth > 0) labels.emplace_back("supervisor", tree[node.parent].name);
+    return labels;
+}
+
+std::vector<Metric> measure(const Tree& tree) {
+    std::vector<Metric> metrics{
+        {"supd_up", "gauge", "Whether supd answered.", {{{}, tree.empty() ? 0.0 : 1.0}}},
+        {"supd_child_state", "gauge", "1 for the state that the child is in, else 0."}};
+    for (const Node& node : tree) {
+        for (const std::string_view state : protocol::states) {
+            Labels labels = labels_of(tree, node);
+            labels.emplace_back("state", state);
+            metrics.back().samples.push_back({std::move(labels), node.state == state ? 1.0 : 0.0});
+        }
+    }
+    for (const auto& [name, type, help, read] : node_metrics) {
+        metrics.push_back({name, type, help});
+        for (const Node& node : tree) {
+            if (const Reading value = read(node))
+                metrics.back().samples.push_back({labels_of(tree, node), *value});
+        }
+    }
+    std::erase_if(metrics, [](const Metric& metric) { return metric.samples.empty(); });
+    return metrics;
+}
+
+std::string label_value(std::string_view text) {
+    std::string quoted = "\"";
+    for (const char letter : printable(text)) {
+        if (letter == '"' || letter == '\\') quoted += '\\';
+        quoted += letter;
+    }
+    return quoted + '"';
+}
+
+}  // namespace
+
+std::string metrics_text(const Tree& tree) {
+    std::string out;
+    for (const Metric& metric : measure(tree)) {
+        out += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", metric.name, metric.help, metric.type);
+        for (const auto& [labels, value] : metric.samples) {
+            std::vector<std::string> pairs;
+            for (const auto& [key, text] : labels)
+                pairs.push_back(fmt::format("{}={}", key, label_value(text)));
+            const std::string braced = pairs.empty() ? "" : fmt::format("{{{}}}", join(pairs, ","));
+            out += fmt::format("{}{} {}\n", metric.name, braced, value);
+        }
+    }
+    return out;
+}
+
+std::string metrics_json(const Tree& tree) {
+    std::vector<std::string> samples;
+    for (const Metric& metric : measure(tree)) {
+        for (const auto& [labels, value] : metric.samples) {
+            std::vector<std::string> pairs;
+            for (const auto& [key, text] : labels)
+                pairs.push_back(fmt::format(R"("{}":{})", key, json_quote(text)));
+            samples.push_back(fmt::format(R"({{"metric":"{}","labels":{{{}}},"value":{}}})", metric.name,
+                                          join(pairs, ","), value));
+        }
+    }
+    return fmt::format("{{\"samples\":[{}]}}\n", join(samples, ","));
+}
+
+}  // namespace supctl

@@ -9,7 +9,7 @@ from harness import actor, eventually, worker
 def test_a_worker_is_restarted_after_exactly_failures_bad_checks_in_a_row(supd, folder):
     # Each check takes its verdict from the next line, and passes once there are none.
     (folder / "verdicts").write_text("1\n1\n0\n1\n1\n0\n1\n1\n1\n")
-    check = 'verdict=$(head -n 1 verdicts); sed -i 1d verdicts; test -z "$verdict" || echo "$verdict" >>"$JOURNAL"; exit $verdict'
+    check = "set -- $(cat verdicts); sed -i 1d verdicts; test -z $1 || { echo $1 >>journal; exit $1; }"
     health = {"command": check, "interval": "10ms", "timeout": "1m", "failures": 3}
     tree = supd(actor("a", health=health, restart="transient"), wait=False)
     tree.expect("start a", *"110110111", "stop a", "start a")

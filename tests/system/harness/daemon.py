@@ -29,7 +29,7 @@ class Supd:
 
     With no parts it runs an existing `file`, or none at all if that is None. `socket=None` leaves the
     choice to supd. `command` follows `--`, `under` is a prefix for the command line, and `env` adds to
-    the environment. Other options go to Popen.
+    the environment. `program` may be a script that becomes supd. Other options go to Popen.
     """
 
     def __init__(
@@ -38,6 +38,7 @@ class Supd:
         *parts,
         file="supd.toml",
         socket="control",
+        program="supd",
         command=(),
         under=(),
         env=None,
@@ -54,7 +55,7 @@ class Supd:
             self.write(*parts)
         number = next(numbers)
         self.stdout_file, self.stderr_file = folder / f"stdout.{number}", folder / f"stderr.{number}"
-        line = [*under, "supd", *self.socket_option(), *([self.file] if file else [])]
+        line = [*under, program, *self.socket_option(), *([self.file] if file else [])]
         line = list(map(str, [*line, "--", *command] if command else line))
         options = {"cwd": folder, "env": self.env, **options}
         with open(self.stdout_file, "ab") as stdout, open(self.stderr_file, "ab") as stderr:

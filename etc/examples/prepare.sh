@@ -1,0 +1,26 @@
+# shellcheck shell=sh
+# Shared by the examples' scripts, from the top of the checkout.
+
+# prepare [PACKAGE_GROUP...]: installs what is missing, builds, and sets $programs to the folder of supd and
+# supctl. If $SUPD_BIN names such a folder, it is used as it is.
+prepare() {
+    if [ -z "${SUPD_BIN:-}" ]; then
+        packaging/install-deps build "$@"
+        echo "Building supd and supctl. The first time, this takes a few minutes." >&2
+        cmake -B build >/dev/null
+        cmake --build build -j "$(nproc)" --target supd supctl >/dev/null
+    fi
+    programs=$(cd "${SUPD_BIN:-build/bin}" && pwd)
+}
+
+quoted() {
+    printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"
+}
+
+# invite FOLDER: says how to reach the tree in that folder from another shell.
+invite() {
+    printf '\nIn a second terminal, type:\n\n'
+    printf '    cd %s\n' "$(quoted "$1")"
+    # shellcheck disable=SC2016 # for the reader's shell to expand
+    printf '    PATH=%s:$PATH\n' "$(quoted "$programs")"
+}

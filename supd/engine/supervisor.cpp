@@ -59,10 +59,11 @@ void Turn::advance(NodeId id) {
 
     const bool job_done = s.to_stop.empty() && s.to_start.empty();
     if (n.phase == Phase::starting && s.first_starts == 0 && job_done) become_ready(id);
-    while (is_up(n) && !s.deaths.empty() && (!is_busy(id) || s.deaths.front().at + death_patience <= now_)) {
+    while (is_up(n) && !s.deaths.empty() &&
+           (!is_busy(id) || after(s.deaths.front().at, death_patience) <= now_)) {
         handle_oldest_death(id);
     }
-    if (is_up(n)) set_deadline(id, s.deaths.empty() ? never : s.deaths.front().at + death_patience);
+    if (is_up(n)) set_deadline(id, s.deaths.empty() ? never : after(s.deaths.front().at, death_patience));
 
     if (!s.to_stop.empty()) {
         const NodeId last = s.to_stop.rbegin()->second;

@@ -1,0 +1,181 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <functional>
+#include <initializer_list>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <typeinfo>
+
+#include "supd/base/result.hpp"
+
+// Plain data to JSON text and back. A type lists its fields once, for both directions, in a function
+// named `fields`. That goes in the type's own namespace or in this one, and not in an anonymous one:
+//
+//     void fields(Archive& a, Pet& pet) {
+//         a("name", pet.name);
+//         a("kind", pet.kind);
+//         if (a.loading() && pet.name.empty()) a.refuse("a pet needs a name");
+//     }
+//     void fields(Archive& a, Kind& kind) { a.one_of(kind, {"cat", "dog"}); }
+//
+//     std::string text = snapshot::save(pet);
+//     Result<> loaded = snapshot::load(text, pet);
+//
+// Integers, strings of any bytes, times, optionals, pairs, standard containers and shared_ptr<const T> need
+// no such function. A field that the text lacks keeps its value, so that a later release can add fields.
+namespace supd::snapshot {
+
+// One place in the text.
+class Archive {
+public:
+    using Visit = std::function<void(Archive&)>;
+
+    static std::string write(const Visit& visit);
+    static Result<> read(std::string_view text, const Visit& visit);
+
+    bool loading() const;
+
+    // Fails the load, naming this place. Only the first refusal counts, and nothing more is read.
+    void refuse(std::string_view why);
+    bool failed() const;
+
+    template <typename T>
+    void operator()(std::string_view name, T& value) {
+        field(name, [&](Archive& inner) { fields(inner, value); });
+    }
+
+    // For a bit-field, to which there can be no reference: `pet.tame = a.flag("tame", pet.tame)`.
+    bool flag(std::string_view name, bool value);
+
+    // An enum that counts from 0, with a name for each value in order.
+    template <typename Enum>
+    void one_of(Enum& value, std::initializer_list<std::string_view> names) {
+        const size_t index = choice(static_cast<size_t>(value), names);
+        if (loading()) value = static_cast<Enum>(index);
+    }
+
+    // What the overloads below are made of. Each saves its argument, or gives what it loads.
+    bool boolean(bool value);
+    int64_t integer(int64_t value, int64_t least, int64_t most);
+    uint64_t natural(uint64_t value, uint64_t most);
+    void bytes(std::string& value);
+    bool present(bool is_present);
+    size_t length(size_t count);
+    void item(size_t index, const Visit& visit);
+    using Shared = std::shared_ptr<const void>;
+    Shared shared(const Shared& value, const std::type_info& type,
+                  const std::function<Shared(Archive&)>& visit);
+
+private:
+    struct Document;
+    struct Place;
+
+    Archive(Document& document, const Place& place) : document_(document), place_(place) {}
+    void field(std::string_view name, const Visit& visit);
+    size_t choice(size_t index, std::initializer_list<std::string_view> names);
+    bool expect(bool holds, std::string_view what);
+
+    Document& document_;
+    const Place& place_;
+};
+
+// Changes nothing in `value`.
+template <typename T>
+std::string save(T& value) {
+    return Archive::write([&](Archive& a) { fields(a, value); });
+}
+
+// After a failure, `value` is fit only to be destroyed.
+template <typename T>
+Result<> load(std::string_view text, T& value) {
+    return Archive::read(text, [&](Archive& a) { fields(a, value); });
+}
+
+inline void fields(Archive& a, std::string& text) { a.bytes(text); }
+
+template <std::integral Number>
+void fields(Archive& a, Number& number) {
+    using Limits = std::numeric_limits<Number>;
+    Number found{};
+    if constexpr (std::same_as<Number, bool>) {
+        found = a.boolean(number);
+    } else if constexpr (Limits::is_signed) {
+        found = static_cast<Number>(a.integer(number, Limits::min(), Limits::max()));
+    } else {
+        found = static_cast<Number>(a.natural(number, Limits::max()));
+    }
+    if (a.loading()) number = found;
+}
+
+// None is negative, so that the difference of two cannot overflow.
+inline void fields(Archive& a, std::chrono::nanoseconds& duration) {
+    const int64_t count = a.integer(duration.count(), 0, std::numeric_limits<int64_t>::max());
+    if (a.loading()) duration = std::chrono::nanoseconds{count};
+}
+
+template <typename Clock>
+void fields(Archive& a, std::chrono::time_point<Clock, std::chrono::nanoseconds>& time) {
+    std::chrono::nanoseconds since_epoch = time.time_since_epoch();
+    fields(a, since_epoch);
+    if (a.loading()) time = std::chrono::time_point<Clock, std::chrono::nanoseconds>{since_epoch};
+}
+
+template <typename T>
+void fields(Archive& a, std::optional<T>& value) {
+    const bool present = a.present(value.has_value());
+    if (a.loading()) value = present ? std::optional<T>{T{}} : std::nullopt;
+    if (value) fields(a, *value);
+}
+
+// The casts let a map's keys and a set's members be saved. They are loaded into objects that are not const.
+template <typename First, typename Second>
+void fields(Archive& a, std::pair<First, Second>& pair) {
+    if (a.length(2) != 2) return a.refuse("expected a pair");
+    a.item(0, [&](Archive& inner) { fields(inner, const_cast<std::remove_const_t<First>&>(pair.first)); });
+    a.item(1, [&](Archive& inner) { fields(inner, pair.second); });
+}
+
+template <typename T>
+struct Loadable : std::type_identity<T> {};
+template <typename Key, typename Value>
+struct Loadable<std::pair<const Key, Value>> : std::type_identity<std::pair<Key, Value>> {};
+
+template <typename Container>
+requires requires(Container items, typename Container::value_type item) {
+    items.insert(items.end(), std::move(item));
+}
+void fields(Archive& a, Container& items) {
+    using Item = typename Container::value_type;
+    const size_t count = a.length(items.size());
+    size_t index = 0;
+    if (!a.loading()) {
+        for (const Item& item : items) {
+            a.item(index++, [&](Archive& inner) { fields(inner, const_cast<Item&>(item)); });
+        }
+        return;
+    }
+    items.clear();
+    while (index < count && !a.failed()) {
+        typename Loadable<Item>::type item{};
+        a.item(index++, [&](Archive& inner) { fields(inner, item); });
+        items.insert(items.end(), std::move(item));
+    }
+}
+
+// Pointers that were equal come back equal.
+template <typename T>
+void fields(Archive& a, std::shared_ptr<const T>& pointer) {
+    const Archive::Shared found = a.shared(pointer, typeid(T), [&](Archive& inner) {
+        auto object = inner.loading() ? std::make_shared<T>() : std::const_pointer_cast<T>(pointer);
+        fields(inner, *object);
+        return object;
+    });
+    if (a.loading()) pointer = std::static_pointer_cast<const T>(found);
+}
+
+}  // namespace supd::snapshot

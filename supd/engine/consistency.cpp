@@ -1,0 +1,230 @@
+#include "supd/engine/consistency.hpp"
+
+#include <algorithm>
+
+#include "supd/base/bounds.hpp"
+#include "supd/engine/query.hpp"
+
+namespace supd::engine {
+namespace {
+
+// Each check may rely on those before it.
+class Audit {
+public:
+    explicit Audit(const State& state) : state_(state) {}
+
+    Result<> run() {
+        const bool sound = slots_add_up() && is_sound(root_node, 0) && totals_add_up() &&
+                           added_names_are_free() && links_are_sound() && commands_are_sound();
+        if (sound) return {};
+        return failure("{} breaks the rule that {}", subject_, broken_rule_);
+    }
+
+private:
+    bool rule(bool holds, std::string_view words) {
+        if (!holds && broken_rule_.empty()) broken_rule_ = words;
+        return holds;
+    }
+
+    bool exists(NodeId id) const { return id < state_.nodes.size() && state_.nodes[id].spec; }
+    const Node& node(NodeId id) const { return state_.nodes[id]; }
+
+    bool slots_add_up() {
+        const auto& names = state_.by_name;
+        const std::set<NodeId> free{state_.free_nodes.begin(), state_.free_nodes.end()};
+        const auto is_free = [&](NodeId id) { return id < state_.nodes.size() && !node(id).spec; };
+        const auto out_of_order = [&](NodeId a, NodeId b) { return node(a).name >= node(b).name; };
+        return rule(exists(root_node), "there is a root") &&
+               rule(std::ranges::all_of(names, [&](NodeId id) { return exists(id); }) &&
+                        std::ranges::adjacent_find(names, out_of_order) == names.end(),
+                    "the index of names is in order") &&
+               rule(std::ranges::all_of(free, is_free) && free.size() == state_.free_nodes.size() &&
+                        free.size() + names.size() == state_.nodes.size(),
+                    "each slot is free or named");
+    }
+
+    bool is_sound(NodeId id, size_t depth) {
+        const Node& n = node(id);
+        subject_ = n.name;
+        ++nodes_;
+        const bool is_down = n.phase == Phase::down;
+        if (n.deadline != never) ++deadlines_;
+        const bool has_a_place = n.in_order || n.stop_due != Why::none || n.death_waits || n.added ||
+                                 n.doomed || n.shelved || n.parent != no_node || n.name != n.spec->name;
+        return rule(depth <= bounds::nesting + 2, "the tree is not too deep") &&
+               rule(id != root_node || !has_a_place, "root has no supervisor") &&
+               rule(n.deadline == never || state_.deadlines.contains({n.deadline, id}),
+                    "a deadline is on the list") &&
+               rule(n.serial <= state_.last_serial, "a run has been counted") &&
+               rule(!n.in_order || n.due != Due::none, "only a start that is owed is queued") &&
+               rule(!is_down || n.stop_due == Why::none, "no stop is owed by what is down") &&
+               rule(is_down || !(n.death_waits || n.shelved), "what has ended is down") &&
+               (n.spec->worker || is_sound_supervisor(id, depth));
+    }
+
+    bool is_sound_supervisor(NodeId id, size_t depth) {
+        const auto found = state_.supervisions.find(id);
+        if (!rule(found != state_.supervisions.end(), "a supervisor has its supervision")) return false;
+        ++supervisions_;
+        const Supervision& s = found->second;
+        return children_fit_spec(id, s) && queues_fit_children(id, s) &&
+               std::ranges::all_of(s.children, [&](NodeId child) { return is_sound(child, depth + 1); });
+    }
+
+    bool children_fit_spec(NodeId id, const Supervision& s) {
+        const Node& n = node(id);
+        const std::vector<spec::ChildPtr>& listed = n.spec->supervisor->children;
+        const bool is_pool = n.spec->is_pool();
+        uint32_t least_rank = 0;
+        size_t place = 0;
+        for (const NodeId child : s.children) {
+            if (!rule(exists(child) && node(child).parent == id, "its children are its own")) return false;
+            const Node& c = node(child);
+            const bool in_file = !is_pool && place < listed.size();
+            const bool fits = is_pool   ? c.spec == listed.front()
+                              : in_file ? c.spec == listed[place] && !c.added && !c.doomed
+                                        : c.added && c.spec->worker;
+            if (!rule(c.rank >= least_rank && c.rank < s.next_rank, "its children's ranks rise") ||
+                !rule(fits && (is_pool || !c.shelved),
+                      "its children are those of its spec, then those added") ||
+                !rule(is_named_within(c, n), "a child is named after its spec and its pools")) {
+                return false;
+            }
+            if (!is_pool && !in_file) added_.push_back(c.spec->name);
+            least_rank = c.rank + 1;
+            ++place;
+        }
+        return rule(is_pool || place >= listed.size(), "it has each child of its spec");
+    }
+
+    static bool is_named_within(const Node& child, const Node& parent) {
+        if (!child.name.starts_with(child.spec->name) || !suffix_of(child).starts_with(suffix_of(parent)))
+            return false;
+        const std::string_view own = suffix_of(child).substr(suffix_of(parent).size());
+        return parent.spec->is_pool() ? own.starts_with('@') && !spec::name_problem(own.substr(1))
+                                      : own.empty();
+    }
+
+    bool queues_fit_children(NodeId id, const Supervision& s) {
+        const auto count = [&](auto has) {
+            return static_cast<size_t>(
+                std::ranges::count_if(s.children, [&](NodeId child) { return has(node(child)); }));
+        };
+        // `members` are just the children that `belong`, once each.
+        const auto holds = [&](std::vector<NodeId> members, auto belongs) {
+            std::ranges::sort(members);
+            return members.size() == count(belongs) && std::ranges::adjacent_find(members) == members.end() &&
+                   std::ranges::all_of(members, [&](NodeId child) {
+                       return exists(child) && node(child).parent == id && belongs(node(child));
+                   });
+        };
+        const auto by_rank = [&](const std::map<uint32_t, NodeId>& queue, auto belongs) {
+            return queue.size() == count(belongs) && std::ranges::all_of(queue, [&](const auto& entry) {
+                       if (!exists(entry.second)) return false;
+                       const Node& c = node(entry.second);
+                       return c.parent == id && c.rank == entry.first && belongs(c);
+                   });
+        };
+        std::vector<NodeId> dead(s.deaths.size());
+        std::ranges::transform(s.deaths, dead.begin(), &Death::child);
+        const auto is_busy = [](const Node& c) {
+            return c.phase != Phase::down || c.due != Due::none || c.death_waits;
+        };
+        return rule(s.active == count([](const Node& c) { return c.phase != Phase::down; }),
+                    "it counts its active children") &&
+               rule(s.first_starts == count([](const Node& c) { return c.due == Due::first; }),
+                    "it counts its first starts") &&
+               rule(by_rank(s.to_stop, [](const Node& c) { return c.stop_due != Why::none; }),
+                    "it queues each stop") &&
+               rule(by_rank(s.to_start, [](const Node& c) { return c.in_order; }), "it queues each start") &&
+               rule(holds(dead, [](const Node& c) { return c.death_waits; }), "it queues each death") &&
+               rule(holds(s.ended_instances, [](const Node& c) { return c.shelved; }),
+                    "it lists its ended instances") &&
+               rule(std::ranges::is_sorted(s.restarts), "its restarts are in order") &&
+               rule(node(id).phase != Phase::down ||
+                        (count(is_busy) == 0 && (s.children.empty() || !node(id).spec->is_pool())),
+                    "nothing goes on below a supervisor that is down");
+    }
+
+    bool totals_add_up() {
+        subject_ = "the tree";
+        const auto is_instance_with_args = [&](const auto& entry) {
+            return exists(entry.first) && is_instance(state_, entry.first);
+        };
+        const auto in_use =
+            std::ranges::count_if(state_.nodes, [](const Node& n) { return n.spec != nullptr; });
+        return rule(nodes_ == state_.by_name.size() && nodes_ == static_cast<size_t>(in_use),
+                    "each node is in the tree") &&
+               rule(std::ranges::all_of(state_.nodes,
+                                        [](const Node& n) { return n.spec || n.phase == Phase::down; }),
+                    "a free slot is down") &&
+               rule(supervisions_ == state_.supervisions.size(), "each supervision has its supervisor") &&
+               rule(deadlines_ == state_.deadlines.size(), "each deadline has its node") &&
+               rule(std::ranges::all_of(state_.instance_args, is_instance_with_args),
+                    "only instances have arguments");
+    }
+
+    bool added_names_are_free() {
+        std::ranges::sort(added_);
+        bool free = std::ranges::none_of(
+            added_, [](std::string_view name) { return spec::name_problem(name).has_value(); });
+        spec::walk(*node(root_node).spec, [&](const spec::Child& child) {
+            free = free && !std::ranges::binary_search(added_, std::string_view{child.name});
+        });
+        return rule(free, "a child that was added has a name of its own");
+    }
+
+    bool links_are_sound() {
+        const auto is_live_worker = [&](NodeId id) {
+            return exists(id) && node(id).spec->worker && node(id).phase != Phase::down;
+        };
+        const auto is_mutual = [&](const auto& link) {
+            const auto [from, to] = link.first;
+            return from != to && is_live_worker(from) && state_.links_by_hand.contains({to, from});
+        };
+        return rule(std::ranges::all_of(state_.links_by_hand, is_mutual), "a link joins two live workers") &&
+               rule(std::ranges::all_of(state_.owed_exits,
+                                        [&](const auto& owed) { return is_live_worker(owed.first); }),
+                    "an EXIT message waits for a live worker");
+    }
+
+    bool commands_are_sound() {
+        std::map<RequestId, uint32_t> awaited;
+        for (const auto& [id, waiter] : state_.waiters) {
+            if (!rule(exists(id) && state_.pending.contains(waiter.request),
+                      "a waiter has its node and its command"))
+                return false;
+            ++awaited[waiter.request];
+        }
+        for (const auto& [request, pending] : state_.pending) {
+            const auto grafts = std::ranges::count(pending.tasks, Task::Kind::graft, &Task::kind);
+            const bool is_the_reload = state_.next_root && state_.reloading == request;
+            const bool cascades_from_root = std::ranges::any_of(pending.tasks, [&](const Task& task) {
+                return task.kind == Task::Kind::cascade &&
+                       std::ranges::count(task.names, node(root_node).name) > 0;
+            });
+            if (!rule(pending.awaited > 0 && pending.awaited == awaited[request],
+                      "a command counts what it waits for") ||
+                !rule(grafts == (is_the_reload ? 1 : 0), "only the reload under way has a graft") ||
+                !rule(!cascades_from_root, "root has no siblings")) {
+                return false;
+            }
+        }
+        return rule(!state_.next_root || state_.pending.contains(state_.reloading),
+                    "a reload has its command");
+    }
+
+    const State& state_;
+    std::string_view subject_ = "the tree";
+    std::string_view broken_rule_;
+    std::vector<std::string_view> added_;
+    size_t nodes_ = 0;
+    size_t supervisions_ = 0;
+    size_t deadlines_ = 0;
+};
+
+}  // namespace
+
+Result<> check_consistency(const State& state) { return Audit{state}.run(); }
+
+}  // namespace supd::engine

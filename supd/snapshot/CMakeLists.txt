@@ -1,0 +1,1 @@
+supd_module(snapshot supd_engine PRIVATE lib_json)

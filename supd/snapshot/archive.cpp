@@ -1,0 +1,208 @@
+#include "supd/snapshot/archive.hpp"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <vector>
+
+#include "supd/base/bounds.hpp"
+#include "supd/base/text.hpp"
+
+namespace supd::snapshot {
+namespace {
+
+using Json = nlohmann::json;
+
+// Each level of a tree is a child and its supervisor. A loop of pointers runs into this too.
+constexpr size_t longest_chain_of_pointers = 2 * (bounds::nesting + 2);
+
+// JSON holds only Unicode, so each byte is written as the character that has its number.
+std::string widened(std::string_view bytes) {
+    std::string text;
+    for (const char each : bytes) {
+        const auto byte = static_cast<unsigned char>(each);
+        if (byte >= 0x80) text += static_cast<char>(0xc0 | byte >> 6);
+        text += static_cast<char>(byte & (byte >= 0x80 ? 0xbf : 0x7f));
+    }
+    return text;
+}
+
+// The parser has seen to it that `text` is UTF-8.
+std::optional<std::string> narrowed(std::string_view text) {
+    std::string bytes;
+    for (size_t i = 0; i < text.size(); ++i) {
+        const auto lead = static_cast<unsigned char>(text[i]);
+        if (lead > 0xc3) return std::nullopt;
+        bytes += static_cast<char>(lead < 0x80 ? lead : (lead & 3) << 6 | (text[++i] & 0x3f));
+    }
+    return bytes;
+}
+
+}  // namespace
+
+// The text is {"value": ..., "shared": [...]}, and a pointer is an index into "shared".
+struct Archive::Document {
+    struct Object {
+        Shared pointer;
+        const std::type_info* type = nullptr;
+    };
+
+    bool loading = false;
+    std::optional<Error> error;
+    Json shared = Json::array();
+    std::map<const void*, size_t> saved;
+    std::vector<Object> loaded;
+    size_t chain = 0;
+};
+
+struct Archive::Place {
+    Json& json;
+    const Place* above = nullptr;
+    std::string_view name;  // empty for an item of a list
+    size_t index = 0;
+
+    std::string path() const {
+        if (above == nullptr) return "snapshot";
+        return above->path() + (name.empty() ? fmt::format("[{}]", index) : fmt::format(".{}", name));
+    }
+};
+
+std::string Archive::write(const Visit& visit) {
+    Document document;
+    Json whole;
+    const Place place{whole["value"]};
+    Archive archive{document, place};
+    visit(archive);
+    whole["shared"] = std::move(document.shared);
+    return whole.dump();
+}
+
+Result<> Archive::read(std::string_view text, const Visit& visit) {
+    Json whole = Json::parse(text, nullptr, false);
+    if (!whole.is_object() || !whole["shared"].is_array() || !whole.contains("value")) {
+        return failure("this is not a snapshot, or only part of one");
+    }
+    Document document{.loading = true};
+    document.shared = std::move(whole["shared"]);
+    document.loaded.resize(document.shared.size());
+    const Place place{whole["value"]};
+    Archive archive{document, place};
+    visit(archive);
+    if (document.error) return *document.error;
+    return {};
+}
+
+bool Archive::loading() const { return document_.loading; }
+bool Archive::failed() const { return document_.error.has_value(); }
+
+void Archive::refuse(std::string_view why) {
+    if (!failed()) document_.error = failure("{}: {}", place_.path(), printable(why));
+}
+
+bool Archive::expect(bool holds, std::string_view what) {
+    if (!holds) refuse(fmt::format("expected {}", what));
+    return !failed();
+}
+
+void Archive::field(std::string_view name, const Visit& visit) {
+    const std::string key{name};
+    if (loading() && (!expect(place_.json.is_object(), "an object") || !place_.json.contains(key))) return;
+    const Place place{place_.json[key], &place_, name};
+    Archive inner{document_, place};
+    visit(inner);
+}
+
+size_t Archive::length(size_t count) {
+    if (!loading()) place_.json = Json::array_t(count);
+    return expect(place_.json.is_array(), "a list") ? place_.json.size() : 0;
+}
+
+void Archive::item(size_t index, const Visit& visit) {
+    const Place place{place_.json[index], &place_, {}, index};
+    Archive inner{document_, place};
+    visit(inner);
+}
+
+bool Archive::flag(std::string_view name, bool value) {
+    (*this)(name, value);
+    return value;
+}
+
+bool Archive::boolean(bool value) {
+    if (!loading()) place_.json = value;
+    return expect(place_.json.is_boolean(), "true or false") && place_.json.get<bool>();
+}
+
+int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
+    Json& json = place_.json;
+    if (!loading()) {
+        json = value;
+        return value;
+    }
+    const bool fits = json.is_number_unsigned() ? json.get<uint64_t>() <= static_cast<uint64_t>(most)
+                                                : json.is_number_integer() && json.get<int64_t>() >= least;
+    if (!fits) refuse(fmt::format("expected a whole number from {} to {}", least, most));
+    return fits ? json.get<int64_t>() : 0;
+}
+
+uint64_t Archive::natural(uint64_t value, uint64_t most) {
+    if (!loading()) place_.json = value;
+    const bool fits = place_.json.is_number_unsigned() && place_.json.get<uint64_t>() <= most;
+    if (!fits) refuse(fmt::format("expected a whole number from 0 to {}", most));
+    return fits ? place_.json.get<uint64_t>() : 0;
+}
+
+void Archive::bytes(std::string& value) {
+    if (!loading()) {
+        place_.json = widened(value);
+    } else if (expect(place_.json.is_string(), "a string")) {
+        std::optional<std::string> found = narrowed(place_.json.get_ref<const std::string&>());
+        if (!found) return refuse("expected no character past U+00FF");
+        value = std::move(*found);
+    }
+}
+
+size_t Archive::choice(size_t index, std::initializer_list<std::string_view> names) {
+    std::string name{index < names.size() ? std::data(names)[index] : ""};
+    bytes(name);
+    const auto* found = std::ranges::find(names, name);
+    if (found != names.end()) return static_cast<size_t>(found - names.begin());
+    refuse("expected " + list_in_words({names.begin(), names.end()}, "or"));
+    return 0;
+}
+
+bool Archive::present(bool is_present) { return loading() ? !place_.json.is_null() : is_present; }
+
+Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
+                                const std::function<Shared(Archive&)>& visit) {
+    if (!present(value != nullptr)) return nullptr;
+    const auto visit_in = [&](Json& json) {
+        const Place place{json, place_.above, place_.name, place_.index};
+        Archive inner{document_, place};
+        return visit(inner);
+    };
+    if (!loading()) {
+        if (!document_.saved.contains(value.get())) {
+            Json object;
+            visit_in(object);
+            document_.saved.emplace(value.get(), document_.shared.size());
+            document_.shared.push_back(std::move(object));
+        }
+        place_.json = document_.saved.at(value.get());
+        return value;
+    }
+    const size_t index = natural(0, UINT64_MAX);
+    if (!expect(index < document_.loaded.size(), "the index of a shared object") ||
+        !expect(document_.chain < longest_chain_of_pointers, "shared objects that nest less deeply")) {
+        return nullptr;
+    }
+    Document::Object& object = document_.loaded[index];
+    if (object.type == nullptr) {
+        ++document_.chain;
+        object = {visit_in(document_.shared[index]), &type};
+        --document_.chain;
+    }
+    return expect(*object.type == type, "a shared object of another type") ? object.pointer : nullptr;
+}
+
+}  // namespace supd::snapshot

@@ -1,4 +1,4 @@
-#include "import.hpp"
+#include "supctl/import/import.hpp"
 
 #include "procfile.hpp"
 #include "supd/base/text.hpp"

@@ -1,4 +1,4 @@
-#include "import/import.hpp"
+#include "supctl/import/import.hpp"
 
 #include <doctest/doctest.h>
 

@@ -1,6 +1,7 @@
 #include "completion.hpp"
 #include "output.hpp"
 #include "supctl/exporter/exporter.hpp"
+#include "supctl/import/import.hpp"
 #include "supctl/top/top.hpp"
 #include "supctl/views/graph.hpp"
 #include "supctl/views/metrics.hpp"
@@ -47,12 +48,21 @@ Result<Exit> run_metrics(const Call& call) {
     return print(call.has("--json") ? metrics_json(*tree) : metrics_text(*tree));
 }
 
+Result<Exit> run_import(const Call& call) {
+    const auto imported = importer::import_file(call.text("FILE"));
+    if (!imported) return imported.error();
+    for (const std::string& warning : imported->warnings) complain(warning);
+    return print(imported->tree_file);
+}
+
 Result<Exit> run_complete(const Call& call) { return print(complete(call.rest)); }
 
 constexpr Parameter graph_parameters[] = {
     {"NAME", "", "Draw only this supervisor, and what is below it", Count::at_most_one, Offer::supervisors},
     {"--format", "FORMAT", "The language of the drawing", Count::at_most_one, Offer::choices,
      "graphviz mermaid"}};
+constexpr Parameter import_parameters[] = {
+    {"FILE", "", "A Procfile or a supervisord.conf", Count::one, Offer::files}};
 constexpr Parameter metrics_parameters[] = {
     {"--listen", "ADDRESS", "Serve /metrics and /healthz over HTTP, on IP:PORT or :PORT"}};
 
@@ -77,6 +87,12 @@ Example:
 Examples:
   supctl metrics
   supctl metrics --listen 127.0.0.1:9465)"},
+    {"import", "Print a Procfile or a supervisord.conf as a tree file", run_import, Reach::local,
+     import_parameters,
+     R"(Whatever cannot be carried over becomes a comment, and a warning on stderr.
+
+Example:
+  supctl import /etc/supervisor/supervisord.conf >supd.toml)"},
     {"complete",
      "List what may come next on a command line, for a shell's Tab key",
      run_complete,

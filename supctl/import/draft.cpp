@@ -62,7 +62,9 @@ void Draft::warn(Table& table, const std::string& place, std::string_view text) 
     std::string line = printable(fmt::format("{}: warning: {}", place, text));
     if (!said_.insert(line).second) return;
     warnings_.push_back(std::move(line));
-    table.comment(fmt::format("Warning: {}", text));
+    Table remark;
+    remark.comment(fmt::format("Warning: {}", text));
+    if (!table.lines.ends_with(remark.lines)) table.lines += remark.lines;
 }
 
 void Draft::fail(const std::string& place, std::string_view text) { fail(failure("{}: {}", place, text)); }

@@ -158,7 +158,12 @@ private:
     }
 
     std::string name_for(Settings& settings, const std::string& number) const {
-        if (!has_reference(number)) return settings.fixed_text("process_name").value_or(section_.name);
+        if (!has_reference(number)) {
+            const bool lacks_number =
+                count_ > 1 && !holds(settings.written("process_name"), "%(process_num)");
+            return settings.fixed_text("process_name").value_or(section_.name) +
+                   (lacks_number ? "-" + number : "");
+        }
         settings.leave_out("process_name",
                            fmt::format("the instances are named {0}@1, {0}@2 and so on", section_.name));
         return section_.name;

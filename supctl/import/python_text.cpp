@@ -44,7 +44,8 @@ std::optional<std::string> take_quoted(std::string_view& text, char quote) {
 // As shlex cuts it outside POSIX mode: a quoted text, a word, or any other character alone.
 Result<std::vector<std::string_view>> tokens_of(std::string_view text) {
     const auto is_in_word = [](char letter) {
-        return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == reference_mark ||
+        const auto byte = static_cast<unsigned char>(letter);
+        return std::isalnum(byte) != 0 || byte >= 0x80 || letter == reference_mark ||
                is_one_of(letter, "_/.+-():'\"");
     };
     std::vector<std::string_view> tokens;

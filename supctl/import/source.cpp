@@ -30,6 +30,9 @@ Result<Source> read_source(const std::string& path) {
     if (!text) return text.error();
     Source source{path, folder_of(path), std::move(*text)};
     if (source.text.starts_with("\uFEFF")) source.text.erase(0, 3);
+    for (size_t at = 0; (at = source.text.find('\r', at)) != std::string::npos; ++at) {
+        if (source.text[at + 1] != '\n') source.text[at] = '\n';  // as Python reads it
+    }
     size_t number = 0;
     for (const std::string_view line : split(source.text, '\n')) {
         ++number;

@@ -176,9 +176,10 @@ TEST_CASE_FIXTURE(Rig, "long and continued lines are whole, with a BOM, CRLF and
     const std::string word(5000, 'w');
     convert("\uFEFF [ program: " + name + " ] \r\n  Command : a " + word +
             " # gone\r\n; between\r\n\r\n\t\t\t" + word +
-            " ; gone\r\n  environment=\r\n    A=1,\r\n    B=2\r\n");
+            " ; gone\r\n  environment=\r\n    A=1,\r\n    B=né\r  user=x\r");
     CHECK((argv(name) == Texts{"a", word, word}));
-    CHECK(given(name).env == Environment{{"A", "1"}, {"B", "2"}});
+    CHECK(given(name).env == Environment{{"A", "1"}, {"B", "né"}});
+    CHECK(given(name).user == "x");
 }
 
 TEST_CASE_FIXTURE(Rig, "what cannot be carried over is a comment and a warning") {

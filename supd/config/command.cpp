@@ -96,7 +96,7 @@ Result<spec::Command> parse_command(const Template& line) {
     if (!split) return split.error();
     Tokens& tokens = split->tokens;
     trim_line_ends(tokens);
-    if (tokens.empty()) return failure("the command is empty; name a program to run");
+    if (tokens.empty()) return failure("it is empty; name a program to run");
     if (std::optional<spec::Command> plain = without_shell(tokens)) {
         if (plain->argv.front().empty()) return failure("the program's name is empty; name a program to run");
         return std::move(*plain);
@@ -121,6 +121,20 @@ Result<spec::Command> parse_command(const Template& line) {
     spec::Command command{{"/bin/sh", "-c", std::move(script), "sh"}, true};
     command.argv.insert(command.argv.end(), line.values.begin(), line.values.end());
     return command;
+}
+
+std::string program_of(const spec::Command& command) {
+    if (!command.through_shell) return command.argv.front();
+    const Result<ShellLine> split = split_shell_line({command.argv.at(2)});
+    if (!split) return command.argv.front();
+    const Tokens& tokens = split->tokens;
+    const auto exec = std::find_if(tokens.begin(), tokens.end(), [](const ShellToken& token) {
+        return token.script == "exec" || token.kind == ShellToken::Kind::separator ||
+               token.script.starts_with("PATH=");
+    });
+    const bool names_program = tokens.end() - exec > 1 && exec->script == "exec" &&
+                               exec[1].kind == ShellToken::Kind::word && !exec[1].expands;
+    return names_program ? exec[1].literal : command.argv.front();
 }
 
 }  // namespace supd::config

@@ -9,6 +9,7 @@
 
 #define TOML_EXCEPTIONS 0
 #define TOML_ENABLE_FORMATTERS 0
+#define TOML_FLOAT_CHARCONV 1  // keeps iostreams and locales out of the program
 #define TOML_MAX_NESTED_VALUES 16
 // toml++ 3.3 asserts, or reaches "unreachable" code, on some malformed input that it goes on to refuse.
 #define TOML_ASSERT(x) static_assert(true)

@@ -22,6 +22,9 @@ void refuse_unknown_key(const Value& member, std::string_view table, const std::
             cure = did_you_mean(ours, known);
         }
     }
+    if (member.name() == "include") cure = "; move it to the top of the file, above the first table";
+    if (member.name() == "depends_on")
+        cure = "; a supervisor starts its children in order, so list what is needed first";
     if (cure.empty()) cure = "; its keys are " + list_in_words(known, "and", known.size());
     member.refuse_key(fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, cure));
 }

@@ -170,8 +170,7 @@ private:
             }
         }
         if (!problem_ && rest_.empty()) {
-            problem_ =
-                failure("the command opens {} and never closes it; add the closing {}", opening, closing);
+            problem_ = failure("a {} is never closed; add the closing {}", opening, closing);
         }
         copy();
         --depth_;

@@ -6,6 +6,7 @@
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
+#include "supd/config/command.hpp"
 
 namespace supd::config {
 namespace {
@@ -129,7 +130,7 @@ private:
 
     void look_at_program(const Entry& entry, std::string_view key, const spec::Command& command) {
         if (command.argv.empty() || varies_by_instance(command.argv.front())) return;
-        const std::string& program = command.argv.front();
+        const std::string program = program_of(command);
         const spec::Surroundings& around = entry.child->worker->surroundings;
         if (program.find('/') != std::string::npos) {
             const std::string path = path_from(around.directory, program);

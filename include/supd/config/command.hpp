@@ -10,4 +10,7 @@ namespace supd::config {
 // place of the shell that it needs, and no shell parses the values. `Template{text}` is a line without any.
 Result<spec::Command> parse_command(const Template& line);
 
+// The program that a command has to find: the one that it execs, if that is plain to see, or else its shell.
+std::string program_of(const spec::Command& command);
+
 }  // namespace supd::config

@@ -1,0 +1,108 @@
+#include <sys/stat.h>
+
+#include "helpers.hpp"
+#include "supd/base/bounds.hpp"
+
+namespace supd::config::test {
+
+TEST_CASE("included files follow by name, each with its own folder and defaults") {
+    const Folder folder;
+    folder.write("conf.d/20.toml", "worker.late.command = 'true'");
+    folder.write("conf.d/10.toml",
+                 "defaults.env.B = '2'\nworker.early = { command = 'true', directory = 'd' }");
+    const spec::Tree tree =
+        tree_in(load(folder.write("supd.toml",
+                                  "include = ['conf.d/*.toml', 'none/*', '*.toml']\ndefaults.env.A = "
+                                  "'1'\nworker.main.command = 'true'")));
+    CHECK(names_in(tree) == Strings{"root", "main", "early", "late"});
+    CHECK(child_named(tree, "early").worker->surroundings.directory == folder / "conf.d/d");
+    CHECK(child_named(tree, "early").worker->surroundings.env.size() == 2);
+    CHECK(child_named(tree, "late").worker->surroundings.env.size() == 1);
+    CHECK(tree.defaults->worker->surroundings.env.size() == 1);
+}
+
+TEST_CASE("a file that is named by a relative path gives absolute paths") {
+    const spec::Tree tree = tree_in(parse(worker_with("directory = 'd'"), "./sub/supd.toml"));
+    CHECK(child_named(tree, "w").worker->surroundings.directory ==
+          (std::filesystem::current_path() / "sub/d").string());
+}
+
+TEST_CASE("a fault in an included file is placed there, and makes no names look missing") {
+    const Folder folder;
+    const std::string main =
+        folder.write("supd.toml", "include = ['a.toml']\nsupervisor.root.children = ['w']");
+    check_one_error(load(main), "a.toml: No such file");
+    folder.write("a.toml", "\n[worker.w");
+    check_one_error(load(main), "a.toml:2:");
+    folder.write("a.toml", "daemon.cgroup = 'off'\n" + worker_with(""));
+    check_one_error(load(main), "move it to the main file");
+    folder.write("a.toml", "include = ['supd.toml']\n" + worker_with(""));
+    check_one_error(load(main), "includes itself");
+}
+
+TEST_CASE("includes are bounded") {
+    const Folder folder;
+    for (size_t i = 0; i <= bounds::nesting + 1; ++i)
+        folder.write(std::to_string(i), fmt::format("include = ['{}']", i + 1));
+    check_one_error(load(folder / "0"), "includes inside each other");
+
+    folder.write("large", std::string(bounds::tree_bytes, ' '));
+    check_one_error(load(folder.write("supd.toml", "include = ['large']")), "bytes in all files");
+}
+
+TEST_CASE("what is not a tree file is refused") {
+    const Folder folder;
+    check_one_error(load(folder / "missing"), "No such file");
+    check_one_error(load(folder / ""), "Is a directory");
+    REQUIRE(::mkfifo((folder / "pipe").c_str(), 0600) == 0);
+    check_one_error(load(folder / "pipe"), "it is a pipe");
+}
+
+TEST_CASE("a supervisor with a file is a process that is ready when it says so") {
+    const spec::Child child = child_named(tree_of(R"(
+        defaults = { shutdown = "1s", nice = 5 }
+        supervisor.s = { file = "s.toml", user = "app", env.A = "1", limits.nofile = 9 })"),
+                                          "s");
+    REQUIRE(child.is_supervisor_process());
+    CHECK(!child.supervisor);
+    CHECK(child.shutdown.timeout == forever);
+    CHECK(child.worker->ready.kind == spec::Ready::Kind::notify);
+    CHECK(child.worker->start_timeout == forever);
+    const spec::Surroundings& around = child.worker->surroundings;
+    CHECK(around.tree_file == "/etc/app/s.toml");
+    CHECK(around.user == "app");
+    CHECK(around.env.at("A") == "1");
+    CHECK(around.limits.size() == 1);
+    CHECK(!around.nice);
+}
+
+TEST_CASE("a file that names itself is refused, however far round") {
+    const Folder folder;
+    const std::string main = folder.write("a.toml", "supervisor.s.file = 'a.toml'");
+    check_one_error(load(main), "names itself");
+
+    folder.write("a.toml", "supervisor.s.file = 'b.toml'");
+    folder.write("b.toml", "include = ['c.toml']");
+    folder.write("c.toml", "supervisor.s.file = 'link'");
+    std::filesystem::create_symlink(main, folder / "link");
+    check_one_error(load(main), "c.toml:1:14: error: this file names itself");
+
+    folder.write("a.toml", "supervisor.s.file = 'd.toml'\nsupervisor.t.file = 'd.toml'");
+    folder.write("d.toml", worker_with(""));
+    CHECK(load(main).tree);
+}
+
+TEST_CASE("a check goes into a supervisor's file, with the environment that it will have") {
+    const Folder folder;
+    const std::string main =
+        folder.write("a.toml", "supervisor.s = { file = 'b.toml', user = 0, env.GIVEN = '1' }");
+    CHECK(load(main).tree);
+    check_one_error(load(main, {.warn = true}), "b.toml: No such file");
+
+    ::setenv("SUPD_TEST_SECRET", "1", 1);
+    folder.write("b.toml", worker_with("env = { A = '${env:GIVEN}', B = '${env:SUPD_TEST_SECRET}' }"));
+    CHECK(load(main).tree);
+    check_one_error(load(main, {.warn = true}), "SUPD_TEST_SECRET is not set");
+}
+
+}  // namespace supd::config::test

@@ -2,6 +2,7 @@
 #include "supctl/client/health.hpp"
 #include "supctl/views/status.hpp"
 #include "supd/base/text.hpp"
+#include "supd/report/plan.hpp"
 
 namespace supctl {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 Result<Exit> run_status(const Call& call) {
     const auto child = call.resolve(call.text("NAME"));
     if (!child) return child.error();
-    if (call.has("--json")) return report(call, child->daemon.status(child->name));
+    if (call.has("--json")) return print_result(call, child->daemon.status(child->name));
     const auto tree = child->daemon.tree(child->name);
     if (!tree) return tree.error();
     return print(draw_status(*tree, Style::of_stdout()));
@@ -31,6 +32,10 @@ Result<Exit> run_plan(const Call& call) {
     const std::string action = call.text("ACTION");
     if (call.has("NAME") == (action == "shutdown")) {
         return bad_call("plan {} {}", action, call.has("NAME") ? "takes no NAME" : "needs a NAME");
+    }
+    if (call.has("--file")) {
+        return print_result(call, report::plan_of_file(call.text("--file"), action, call.text("NAME")),
+                            text_of);
     }
     return report_on_child(call, {.verb = Verb::plan, .action = action}, text_of);
 }
@@ -102,7 +107,9 @@ constexpr Parameter health_parameters[] = {
 constexpr Parameter one_child[] = {{"NAME", "", "A worker or a supervisor", Count::one, Offer::children}};
 constexpr Parameter plan_parameters[] = {
     {"ACTION", "", "What is to happen", Count::one, Offer::choices, "crash stop shutdown"},
-    {"NAME", "", "The child that crashes or is stopped", Count::at_most_one, Offer::children}};
+    {"NAME", "", "The child that crashes or is stopped", Count::at_most_one, Offer::children},
+    {"--file", "FILE", "Plan for this tree file, as if it had just come up; no supd is needed",
+     Count::at_most_one, Offer::files}};
 constexpr Parameter wait_parameters[] = {
     one_child[0],
     {"--state", "STATE", "The state to wait for", Count::at_most_one, Offer::choices,
@@ -126,7 +133,7 @@ constexpr Command looking[] = {
 
 Examples:
   supctl plan crash db
-  supctl plan shutdown)"},
+  supctl plan shutdown --file supd.toml)"},
     {"logs", "Print the workers' recent output", run_logs, Reach::reads, logs_parameters, R"(Examples:
   supctl logs web -n 20
   supctl logs -f)"},

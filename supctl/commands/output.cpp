@@ -57,7 +57,7 @@ Result<std::string> perform(const Call& call, const Daemon& daemon, Request requ
                 waiting_for, call.command->reach == Reach::changes ? "; the work carries on" : ""));
 }
 
-Result<Exit> report(const Call& call, const Result<std::string>& result, Wording wording) {
+Result<Exit> print_result(const Call& call, const Result<std::string>& result, Wording wording) {
     if (!result) return result.error();
     if (call.has("--json")) return print(*result + "\n");
     return wording == nullptr ? Exit::done : print(wording(Json{*result}));
@@ -67,7 +67,7 @@ Result<Exit> report_on_child(const Call& call, Request request, Wording wording)
     const auto child = call.resolve(call.text("NAME"));
     if (!child) return child.error();
     request.name = child->name;
-    return report(call, perform(call, child->daemon, std::move(request)), wording);
+    return print_result(call, perform(call, child->daemon, std::move(request)), wording);
 }
 
 }  // namespace supctl

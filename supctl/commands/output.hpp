@@ -19,7 +19,7 @@ Result<std::string> perform(const Call& call, const Daemon& daemon, Request requ
 
 // Prints a result as it is for --json, and else as `wording` puts it, if there is one.
 using Wording = std::string (*)(const Json& result);
-Result<Exit> report(const Call& call, const Result<std::string>& result, Wording wording = nullptr);
+Result<Exit> print_result(const Call& call, const Result<std::string>& result, Wording wording = nullptr);
 
 // Performs and reports a request about the child NAME, at the supd that has it.
 Result<Exit> report_on_child(const Call& call, Request request, Wording wording = nullptr);

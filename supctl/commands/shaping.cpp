@@ -11,7 +11,7 @@ Result<Exit> run_spawn(const Call& call) {
     if (!pool) return pool.error();
     const Request request{
         .verb = Verb::spawn, .pool = pool->name, .id = call.text("--name"), .args = call.rest};
-    return report(call, perform(call, pool->daemon, request), [](const Json& instance) {
+    return print_result(call, perform(call, pool->daemon, request), [](const Json& instance) {
         const std::string name = instance["name"].text();
         return name.empty() ? name : printable(name) + "\n";
     });
@@ -22,8 +22,8 @@ Result<Exit> run_scale(const Call& call) {
     if (!count) return count.error();
     const auto pool = call.resolve(call.text("POOL"));
     if (!pool) return pool.error();
-    return report(call,
-                  perform(call, pool->daemon, {.verb = Verb::scale, .pool = pool->name, .count = *count}));
+    return print_result(
+        call, perform(call, pool->daemon, {.verb = Verb::scale, .pool = pool->name, .count = *count}));
 }
 
 // A supervisor process stands for the root of its own tree.
@@ -46,7 +46,7 @@ Result<Exit> run_add(const Call& call) {
                           .supervisor = supervisor->name,
                           .keys = *keys,
                           .folder = folder};
-    return report(call, perform(call, supervisor->daemon, request));
+    return print_result(call, perform(call, supervisor->daemon, request));
 }
 
 Result<Exit> run_remove(const Call& call) { return report_on_child(call, {.verb = Verb::remove}); }
@@ -61,7 +61,8 @@ Result<Exit> run_on_pair(const Call& call) {
         return failure("{} and {} run under different supd processes, and a link cannot cross between them",
                        call.text("A"), call.text("B"));
     }
-    return report(call, perform(call, first->daemon, {.verb = verb, .names = {first->name, second->name}}));
+    return print_result(call,
+                        perform(call, first->daemon, {.verb = verb, .names = {first->name, second->name}}));
 }
 
 constexpr Parameter pool_parameter{"POOL", "", "A simple_one_for_one supervisor", Count::one, Offer::pools};

@@ -21,7 +21,7 @@ Result<Exit> send_to_each(const Call& call, const Request& request) {
     for (const auto& [daemon, batch] : batches) {
         if (result) result = perform(call, daemon, batch);
     }
-    return report(call, result);
+    return print_result(call, result);
 }
 
 Result<Exit> run_start(const Call& call) { return send_to_each(call, {.verb = Verb::start}); }

@@ -1,0 +1,128 @@
+"""supctl top, in a real terminal under tmux."""
+
+import os
+import re
+import shlex
+
+import pytest
+from harness import actor, eventually, python, run, supervisor, worker
+
+
+class Tmux:
+    def __init__(self, tree, width, height):
+        self.prefix = ["tmux", "-u", "-f", "/dev/null", "-S", tree.folder / "tmux"]
+        line = shlex.join(tree.ctl_line("top")) + '; echo "top exited $?"; exec cat'
+        env = {**os.environ, "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8"}
+        run(*self.prefix, "new-session", "-d", "-x", width, "-y", height, line, env=env)
+
+    def press(self, *keys):
+        run(*self.prefix, "send-keys", *keys)
+
+    def resize(self, width, height):
+        run(*self.prefix, "resize-window", "-x", width, "-y", height)
+
+    def screen(self):
+        return run(*self.prefix, "capture-pane", "-p").stdout
+
+    def shows(self, pattern):
+        __tracebackhide__ = True
+        return eventually(
+            lambda: re.search(pattern, self.screen(), re.M), lambda: f"{pattern} in\n{self.screen()}"
+        )
+
+
+@pytest.fixture
+def top(supd):
+    def start(*parts, width=110, height=24):
+        tree = supd(*parts)
+        tmux = Tmux(tree, width, height)
+        tmux.shows("NAME +STATE")
+        return tree, tmux
+
+    return start
+
+
+def test_top_shows_states_budgets_and_events_as_they_change(top):
+    tree, tmux = top(actor("db"), actor("app"))
+    tmux.shows(r"^root +running .* 0/5 in 10s +one_for_one")
+    pid = tree.wait_replaced("db", tree.crash("db"))["pid"]
+    tmux.shows(rf"^├─ db +running +{pid} .* 1 +last end: exited with status 3")
+    tmux.shows(r"^root +running .* 1/5 in 10s")
+    tmux.shows(r"^\d\d:\d\d:\d\d .*db.*status 3")
+    tmux.press("q")
+    tmux.shows("top exited 0")
+
+
+def test_usage_is_the_whole_familys_even_a_child_that_has_left_its_session_and_parent(top):
+    hog = """
+        import os, time
+        if os.fork() == 0:
+            os.setsid()
+            if os.fork():
+                os._exit(0)
+            ballast = b"x" * (200 << 20)
+            while True:
+                pass
+        time.sleep(1000)
+    """
+    _, tmux = top(python("hog", hog), actor("idle"))
+    tmux.shows(r"^├─ hog +running +\d+ +[1-9]\d*\.\d +2\d\d\.\dM")
+    tmux.shows(r"^root +running +- +[1-9]\d*\.\d +2\d\d\.\dM")
+    tmux.shows(r"^└─ idle +running +\d+ +0\.0 +\d\.\dM")
+
+
+def test_keys_restart_stop_and_start_also_inside_a_supervisor_process(top, folder):
+    (folder / "inner.toml").write_text(actor("inner"))
+    tree, tmux = top(actor("db"), supervisor("sub", file="inner.toml"))
+    tmux.press("Down", "r")
+    tree.expect("stop db", "start db")
+    tmux.press("End", "s")
+    tree.expect("stop inner")
+    tmux.shows("sub/inner +stopped")
+    tmux.shows("in sub: .*inner")
+    tmux.press("u")
+    tree.expect("start inner")
+
+
+def test_a_supervisor_is_restarted_only_after_a_yes(top):
+    tree, tmux = top(actor("db"))
+    tmux.press("s")
+    tmux.shows(r"stop root and all below it\? y/n")
+    tmux.press("n", "r", "y")
+    tree.expect("stop db", "start db")
+
+
+def test_logs_are_shown_as_they_come_and_cannot_drive_the_terminal(top, folder):
+    talker = r"printf 'first \033[2J\n'; until [ -e go ]; do sleep 0.05; done; echo second; exec sleep 1000"
+    _, tmux = top(worker("talker", ["sh", "-c", talker]))
+    tmux.press("j", "l")
+    tmux.shows(r"talker first \\x1b\[2J")
+    (folder / "go").touch()
+    tmux.shows("talker second")
+    tmux.press("q", "w")
+    tmux.shows("^why talker")
+    tmux.press("q")
+    tmux.shows("NAME +STATE")
+
+
+def test_a_narrow_terminal_drops_columns_and_a_resize_brings_them_back(top):
+    _, tmux = top(*(actor(f"w{number}") for number in range(30)), width=30, height=8)
+    tmux.shows(r"^NAME +STATE +CPU%$")
+    tmux.press("End")
+    tmux.shows(r"^└─ w29 +running")
+    assert "root" not in tmux.screen()
+    tmux.resize(2, 2)
+    tmux.shows(r"\AWo\nq\n\Z")
+    tmux.resize(120, 60)
+    tmux.shows(r"^NAME +STATE +PID +CPU% +MEM +UPTIME +RESTARTS +BUDGET\nroot")
+    tmux.shows(r"^└─ w29 +running")
+
+
+def test_top_ends_when_supd_does(top):
+    tree, tmux = top(actor("db"))
+    tree.terminate()
+    tmux.shows("top exited 3")
+
+
+def test_top_needs_a_terminal(supd):
+    assert "needs a terminal" in supd(actor("db")).ctl("top", status=2).stderr

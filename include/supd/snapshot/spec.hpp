@@ -9,6 +9,8 @@ namespace supd::snapshot {
 void fields(Archive& a, spec::Tree& tree);
 void fields(Archive& a, spec::Child& child);
 
+void fields(Archive& a, spec::LogFormat& format);
+
 // Refuses a `root` with names that repeat, or that is too deep or too large.
 void check_root(Archive& a, const spec::ChildPtr& root);
 

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// The ways in which supd can be run. Each gives its exit status.
+namespace supd::daemon {
+
+inline constexpr int exit_failure = 1;
+inline constexpr int exit_bad_call = 2;
+
+struct Call {
+    char** argv = nullptr;  // for an upgrade
+    std::string file;
+    std::string socket;
+    std::vector<std::string> command;
+};
+
+// Runs the tree, the COMMAND or both, or takes up a tree that an upgrade has handed over.
+int run(const Call& call);
+
+// `--check`
+int check(const std::string& file, bool strict);
+
+// `--check-snapshot`. A file of "-" is standard input.
+int check_snapshot(const std::string& file);
+
+}  // namespace supd::daemon

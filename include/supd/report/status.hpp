@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+
+#include "supd/engine/state.hpp"
+
+// The `result` objects of `status` and `health`, as docs/protocol.md gives them.
+namespace supd::report {
+
+// What a running process has said of itself, which the engine has no use for.
+struct Live {
+    std::string status_text;
+    bool says_it_stops = false;
+    std::string socket;  // of a supervisor process
+};
+using LiveOf = std::function<Live(engine::NodeId)>;
+
+std::string status_json(const engine::State& state, engine::NodeId top, Time now, const LiveOf& live_of);
+
+std::string health_json(const engine::State& state, std::span<const engine::NodeId> tops,
+                        const LiveOf& live_of);
+
+}  // namespace supd::report

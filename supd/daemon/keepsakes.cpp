@@ -1,0 +1,90 @@
+#include "keepsakes.hpp"
+
+#include "supd/engine/query.hpp"
+#include "supd/protocol/places.hpp"
+
+namespace supd::daemon {
+
+Keepsakes::Keepsakes(Host& host) : host_(host) {}
+
+void Keepsakes::open_sockets() {
+    for (const engine::Node& node : host_.state.nodes) {
+        if (!node.spec || !node.spec->worker || !node.spec->autostart) continue;
+        const spec::Surroundings& surroundings = node.spec->worker->surroundings;
+        if (surroundings.listen.empty()) continue;
+        has_opened_sockets_ = true;
+        // An earlier step may yet make its folder. If not, the worker's own start reports the error.
+        std::ignore = sockets_.acquire(surroundings, engine::instance_id(node), node.name);
+    }
+}
+
+void Keepsakes::close_unused_sockets() {
+    if (!has_opened_sockets_) return;
+    std::set<std::string> keys;
+    const auto keep = [&](const spec::Child& child, std::string_view instance) {
+        if (!child.worker) return;
+        for (const spec::Listen& listen : child.worker->surroundings.listen) {
+            keys.insert(process::ListenSockets::key_of(listen, instance));
+        }
+    };
+    for (const engine::Node& node : host_.state.nodes) {
+        if (!node.spec) continue;
+        keep(*node.spec, engine::instance_id(node));
+        if (!node.spec->is_pool()) continue;
+        // A pool that is down has no instances, but they will be back.
+        const uint32_t absent = engine::is_up(node) ? 0 : node.spec->supervisor->instances;
+        for (uint32_t id = 0; id <= absent; ++id) {
+            spec::walk(*node.spec, [&](const spec::Child& below) { keep(below, std::to_string(id)); });
+        }
+    }
+    sockets_.keep_only(keys);
+}
+
+Result<> Keepsakes::hand_to(const engine::Node& node, process::Launch& launch) {
+    const spec::Surroundings& surroundings = node.spec->worker->surroundings;
+    has_opened_sockets_ |= !surroundings.listen.empty();
+    auto passed = sockets_.acquire(surroundings, engine::instance_id(node), node.name);
+    if (!passed) return passed.error();
+    if (surroundings.fd_store == 0) store.drop(node.name);  // a reload may have taken the key away
+    std::ranges::copy(store.of(node.name), std::back_inserter(*passed));
+    process::pass_descriptors(launch, *passed);
+    if (!surroundings.scratch_state) return {};
+    const Result<std::string> folder = folders().acquire(node.name, launch.identity);
+    if (!folder) return folder.error();
+    launch.set_env("SUPD_STATE_DIR", *folder);
+    return {};
+}
+
+void Keepsakes::set_aside(const std::string& worker) {
+    store.drop(worker);
+    // When root gives up supd ends, and the folders go with it.
+    if (!folders_ || host_.state.over) return;
+    if (const auto kept = folders_->put_aside(worker)) {
+        host_.logs.say(fmt::format("{} will start with no saved state; its last is in {}", worker, *kept));
+    }
+}
+
+void Keepsakes::drop(const std::string& worker) {
+    store.drop(worker);
+    if (folders_) folders_->drop(worker);
+}
+
+process::ScratchFolders& Keepsakes::folders() {
+    if (folders_) return *folders_;
+    const Result<std::string> runtime = protocol::runtime_folder();
+    return folders_.emplace(process::Issuer::for_socket(host_.setting.socket), host_.tree.daemon.state_dir,
+                            runtime ? *runtime : "");
+}
+
+SavedKeepsakes Keepsakes::save() const {
+    return {sockets_.save(), store.save(), folders_ ? folders_->save() : process::SavedFolders{}};
+}
+
+void Keepsakes::restore(const SavedKeepsakes& saved) {
+    sockets_.restore(saved.sockets);
+    has_opened_sockets_ = !saved.sockets.empty();
+    store.restore(saved.stored);
+    if (!saved.folders.roots.empty()) folders().restore(saved.folders);
+}
+
+}  // namespace supd::daemon

@@ -1,0 +1,80 @@
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "supd/config/config.hpp"
+#include "supd/daemon/daemon.hpp"
+
+namespace {
+
+using supd::daemon::Call;
+
+constexpr const char* description =
+    "supd runs a tree of programs, and restarts them by the rules of Erlang/OTP's supervisors.\n";
+
+constexpr const char* examples = R"(
+  supd                    run ./supd.toml, or else /etc/supd/supd.toml, in the foreground
+  supd tree.toml -- CMD   run CMD once the tree is up, and end with it
+  supd -- CMD             be a container's init for CMD alone
+  supd --check tree.toml  report every error and trap, and start nothing
+
+TERM, INT and QUIT stop the tree in order, a second INT kills it, and HUP reloads the file.
+Exit status: 0 after a stop; 1 if root gave up, failed to start or was killed; 2 for a bad
+call or a bad file; with CMD, its own. `supctl --help` shows what a running supd can be told.)";
+
+// Gives an exit status, unless supd is to run.
+std::optional<int> read_options(std::span<char*> arguments, Call& call) {
+    CLI::App app{description, "supd"};
+    app.footer(examples);
+    app.set_version_flag("--version", "supd " SUPD_VERSION, "Print the release");
+    app.add_option("FILE", call.file, "The tree file")->type_name("");
+    app.add_option("--socket", call.socket,
+                   "Where supctl reaches this supd [SUPD_SOCKET, or one for each FILE]")
+        ->type_name("PATH");
+    auto* check = app.add_flag("--check", "Validate FILE, warn of traps, and start nothing");
+    auto* strict = app.add_flag("--strict", "Let a warning fail the check")->needs(check);
+    auto* schema = app.add_flag("--schema", "Print the JSON Schema of a tree file, for editors");
+    std::string snapshot;
+    auto* snapshot_option =
+        app.add_option("--check-snapshot", snapshot, "Say whether an upgrade's snapshot can be loaded")
+            ->type_name("FILE");
+    try {
+        app.parse(static_cast<int>(arguments.size()), arguments.data());
+    } catch (const CLI::Success& asked) {
+        return app.exit(asked);
+    } catch (const CLI::ParseError& error) {
+        fmt::print(stderr, "supd: {}\nA command goes after `--`; see supd --help.\n", error.what());
+        return supd::daemon::exit_bad_call;
+    }
+    if (*check) return supd::daemon::check(call.file, static_cast<bool>(*strict));
+    if (*snapshot_option) return supd::daemon::check_snapshot(snapshot);
+    if (!*schema) return std::nullopt;
+    fmt::print("{}", supd::config::json_schema());
+    return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) try {
+    const std::span arguments{argv, static_cast<size_t>(argc)};
+    // CLI11 would take the first word after "--" for FILE.
+    const auto dashes = std::ranges::find(arguments, std::string_view{"--"});
+    const std::span options{arguments.begin(), dashes};
+    Call call{.argv = argv};
+    if (dashes != arguments.end()) {
+        call.command.assign(dashes + 1, arguments.end());
+        if (call.command.empty()) {
+            fmt::print(stderr, "supd: there is no command after `--`; see supd --help\n");
+            return supd::daemon::exit_bad_call;
+        }
+    }
+    // `supd -- COMMAND` has no options, and is spared the time and memory of building a parser.
+    const std::optional<int> status = options.size() > 1 ? read_options(options, call) : std::nullopt;
+    return status ? *status : supd::daemon::run(call);
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "supd: %s\n", error.what());
+    return supd::daemon::exit_failure;
+}

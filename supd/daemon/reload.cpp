@@ -1,0 +1,39 @@
+#include "reload.hpp"
+
+#include "supd/config/config.hpp"
+#include "supd/report/json.hpp"
+#include "supd/spec/diff.hpp"
+
+namespace supd::daemon {
+
+Result<Revision> read_revision(const std::string& file, const spec::Child& running_root,
+                               const spec::Daemon& running_daemon) {
+    if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
+    config::Loaded loaded = config::load(file);
+    if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
+
+    Revision revision{std::move(*loaded.tree)};
+    const std::vector<spec::Change> changes = spec::diff(running_root, *revision.tree.root);
+    for (const spec::Change& change : changes) revision.text.push_back(change.text);
+
+    spec::Daemon& daemon = revision.tree.daemon;
+    if (daemon.log_format != running_daemon.log_format ||
+        daemon.log_overflow != running_daemon.log_overflow) {
+        revision.text.emplace_back("change how output is written");
+    }
+    if (daemon.state_dir != running_daemon.state_dir || daemon.cgroup != running_daemon.cgroup) {
+        revision.text.emplace_back("leave state_dir and cgroup as they are, until supd is next started");
+        daemon.state_dir = running_daemon.state_dir;
+        daemon.cgroup = running_daemon.cgroup;
+    }
+    if (revision.text.empty()) revision.text.emplace_back("nothing has changed");
+
+    const std::string changes_json = report::json_array(changes, [](const spec::Change& change) {
+        return fmt::format(R"({{"change":"{}","name":{}}})", name_of(change.kind), json_quote(change.name));
+    });
+    revision.json =
+        fmt::format(R"({{"changes":{},"text":{}}})", changes_json, report::json_strings(revision.text));
+    return revision;
+}
+
+}  // namespace supd::daemon

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "supd/process/limits.hpp"
+#include "supd/spec/tree.hpp"
+
+namespace supd::daemon {
+
+// What a supd learns as it starts, and keeps through upgrades.
+struct Setting {
+    std::string program;  // the path that it was run by
+    std::string file;     // absolute; empty with no tree
+    std::string socket;   // empty with none
+    std::vector<std::string> command;
+    process::DescriptorLimit original_limit;
+    bool had_terminal = false;
+
+    // Of a supervisor process: "NAME/" for each one that it is within, and the format of the outermost's
+    // logs.
+    std::string branch;
+    std::optional<spec::LogFormat> log_format;
+};
+
+// How a supd tells a supervisor process those last two, and a new binary where its snapshot is.
+inline constexpr const char* branch_variable = "SUPD_BRANCH";
+inline constexpr const char* log_format_variable = "SUPD_LOG_FORMAT";
+inline constexpr const char* snapshot_variable = "SUPD_SNAPSHOT_FD";
+
+// Runs the very binary that is running, even if it has been replaced or a user cannot reach its folder.
+inline constexpr const char* running_program = "/proc/self/exe";
+
+// Of supd's own environment; empty if it is not set.
+inline std::string_view variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+}  // namespace supd::daemon

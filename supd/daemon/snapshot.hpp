@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "audience.hpp"
+#include "workers.hpp"
+
+namespace supd::daemon {
+
+// All that a supd hands to the binary that takes its place. Every later release must load it.
+struct Snapshot {
+    std::string release;
+    Setting setting;
+    spec::Tree tree;
+    engine::State state;
+    std::vector<SavedRun> runs;
+    process::SavedFamilies families;
+    SavedKeepsakes keepsakes;
+    logs::Saved logs;
+    report::History history;
+    control::Handover server;
+    Watchers watchers;
+    std::vector<control::ClientId> upgrade_clients;
+    pid_t command_pid = 0;
+};
+
+std::string write_snapshot(Snapshot snapshot);
+Result<Snapshot> parse_snapshot(std::string_view text);
+Result<Snapshot> read_snapshot(int fd);
+
+// Those that must stay open across the exec.
+std::vector<int> descriptors_of(const Snapshot& snapshot);
+
+// A binary that has loaded a snapshot prints its release and then this. Every release looks for it.
+inline constexpr std::string_view snapshot_proof = "can load this snapshot";
+
+}  // namespace supd::daemon

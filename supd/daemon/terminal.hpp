@@ -1,0 +1,12 @@
+#pragma once
+
+#include "supd/process/signal_reader.hpp"
+
+namespace supd::daemon {
+
+bool has_terminal();
+
+// Whether this HUP means that supd's terminal has gone, and is no call for a reload.
+bool is_hang_up(const process::Received& hup, bool had_terminal);
+
+}  // namespace supd::daemon

@@ -1,0 +1,116 @@
+#include "supd/report/why.hpp"
+
+#include "supd/engine/query.hpp"
+#include "supd/report/json.hpp"
+
+namespace supd::report {
+namespace {
+
+using engine::no_node;
+using TextLines = std::vector<std::string>;
+
+// A supervisor that runs has the latest story of all below it.
+const Story& story_of(const engine::State& state, const History& history, engine::NodeId id) {
+    engine::Cause cause = state.nodes[id].cause;
+    if (engine::is_up(state.nodes[id])) {
+        engine::walk(state, id,
+                     [&](engine::NodeId below) { cause = std::max(cause, state.nodes[below].cause); });
+    }
+    static const Story forgotten;
+    const auto found = history.stories.find(cause);
+    return found == history.stories.end() ? forgotten : found->second;
+}
+
+std::string present_of(const engine::Node& node, Time now) {
+    const engine::Status status = engine::status_of(node);
+    std::string text =
+        fmt::format("{} {} {}", node.name, status == engine::Status::failed ? "has" : "is", name_of(status));
+    if (node.pid != 0) text += fmt::format(" as pid {}", node.pid);
+    if (node.phase == engine::Phase::running) text += ", up for " + format_duration(now - node.since);
+    if (node.restarts > 0) text += ", after " + count_of(node.restarts, "automatic restart");
+    text += '.';
+    if (node.phase == engine::Phase::down && now < node.not_before) {
+        text += fmt::format(" Its next try is in {}.", format_duration(node.not_before - now));
+    }
+    if (node.phase == engine::Phase::down || (engine::is_up(node) && node.end.why != engine::Why::none)) {
+        text += fmt::format(" {} {}.", node.phase == engine::Phase::down ? "It" : "Last time, it",
+                            describe(node.end));
+    }
+    if (node.held) text += fmt::format(" It stays down until `supctl start {}`.", node.name);
+    return text;
+}
+
+void tell_story(const Story& story, TextLines& lines) {
+    const std::vector<Happening> happenings = story.in_order();
+    if (happenings.empty()) return;
+    const WallTime began = happenings.front().time;
+    lines.push_back(fmt::format("What happened, from {} on:", format_wall_time(began)));
+    for (size_t index = 0; index < happenings.size(); ++index) {
+        if (index == History::story_half && story.told > happenings.size()) {
+            lines.push_back(fmt::format("  ({} left out)", count_of(story.told - happenings.size(), "step")));
+        }
+        const Happening& each = happenings[index];
+        lines.push_back(fmt::format("  {:+.3f}s  {}", seconds(each.time - began), each.note.message));
+    }
+    if (story.culprit_output.empty()) return;
+    lines.push_back(fmt::format("The last output of {}:", story.culprit));
+    for (const std::string& line : story.culprit_output) lines.push_back("  " + line);
+}
+
+void tell_crash_loops(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
+    std::vector<std::string> looping;
+    engine::walk(state, id, [&](engine::NodeId below) {
+        const engine::Node& node = state.nodes[below];
+        if (!engine::is_crash_looping(node, now)) return;
+        looping.push_back(fmt::format("{} (restarted {} times in a row)", node.name, node.quick_ends));
+    });
+    if (looping.empty()) return;
+    lines.push_back(
+        fmt::format("{} {} in a crash loop.", list_in_words(looping), looping.size() == 1 ? "is" : "are"));
+}
+
+std::string budget_sentence(const engine::State& state, engine::NodeId id, engine::Budget budget) {
+    const engine::Node& node = state.nodes[id];
+    if (budget.limit == spec::unlimited) return fmt::format("{} never gives up.", node.name);
+    const uint32_t left = budget.limit - std::min(budget.used, budget.limit);
+    return fmt::format("{} has used {} of its {} within {}; {}.", node.name, budget.used,
+                       count_of(budget.limit, "restart"), format_duration(node.spec->supervisor->period),
+                       left == 0 ? "at the next crash it gives up" : fmt::format("{} left", left));
+}
+
+// That of the nearest supervisor, and of any above or below it that has spent some.
+void tell_budgets(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
+    const engine::NodeId nearest = state.nodes[id].spec->supervisor ? id : state.nodes[id].parent;
+    const auto tell = [&](engine::NodeId each) {
+        if (!state.nodes[each].spec->supervisor || !engine::is_up(state.nodes[each])) return;
+        const engine::Budget budget = engine::budget_of(state, each, now);
+        if (each == nearest || budget.used > 0) lines.push_back(budget_sentence(state, each, budget));
+    };
+    engine::walk(state, id, tell);
+    for (id = state.nodes[id].parent; id != no_node; id = state.nodes[id].parent) tell(id);
+}
+
+}  // namespace
+
+std::vector<std::string> why_text(const engine::State& state, const History& history, engine::NodeId id,
+                                  Time now) {
+    TextLines lines{present_of(state.nodes[id], now)};
+    tell_story(story_of(state, history, id), lines);
+    tell_crash_loops(state, id, now, lines);
+    tell_budgets(state, id, now, lines);
+    for (std::string& line : lines) line = printable(line);
+    return lines;
+}
+
+std::string why_json(const engine::State& state, const History& history, engine::NodeId id, Time now) {
+    const engine::Node& node = state.nodes[id];
+    const Story& story = story_of(state, history, id);
+    const std::string events =
+        json_array(story.in_order(), [](const Happening& each) { return event_json(each.time, each.note); });
+    return fmt::format(R"({{"name":{},"state":"{}","crash_loop":{},"events":{},"output":{},"text":{}}})",
+                       json_quote(node.name), name_of(engine::status_of(node)),
+                       engine::is_crash_looping(node, now), events, json_strings(story.culprit_output),
+                       json_strings(why_text(state, history, id, now)));
+}
+
+}  // namespace supd::report

@@ -128,7 +128,9 @@ private:
             const spec::Place* place = place_of(id);
             if (place == nullptr) continue;
             const bool waits = n.due != Due::none || n.death_waits;
-            const bool is_idle = moves(id) && status_of(n) == Status::stopped;
+            const bool is_idle =
+                moves(id) && (status_of(n) == Status::stopped ||
+                              (n.phase == Phase::down && needs_restart(*place->child, n.end)));
             const bool is_work_done = n.shelved && n.was_ready;
             if (moves(id)) movers_.push_back(id);
             if (waits && (moves(id) || has_changed(id))) wanted_.insert(id);

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+#include "supd/engine/query.hpp"
+
+namespace supd::simulator {
+
+using namespace engine;
+
+// One event, and what came of it.
+struct Moment {
+    const State& state;  // after it
+    Time now;
+    const Event& event;
+    const std::vector<Action>& actions;
+    std::vector<NodeId> began_to_start;
+    std::vector<NodeId> began_to_stop;
+    bool reloaded = false;
+
+    const Node& node(NodeId id) const { return state.nodes[id]; }
+
+    template <typename Kind, typename Visit>
+    void each(const Visit& visit) const {
+        for (const Action& action : actions) {
+            if (const auto* found = std::get_if<Kind>(&action)) visit(*found);
+        }
+    }
+};
+
+// Each keeps its own account of what has happened, and throws Violation when the engine departs from it.
+class Invariant {
+public:
+    virtual ~Invariant() = default;
+    virtual void after(const Moment& moment) = 0;
+
+    // Nothing fails any longer, and nothing is left to happen.
+    virtual void at_rest(const State&) {}
+};
+
+struct Violation : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
+template <typename... Args>
+void require(bool holds, fmt::format_string<Args...> complaint, Args&&... args) {
+    if (!holds) throw Violation{fmt::format(complaint, std::forward<Args>(args)...)};
+}
+
+using Invariants = std::vector<std::unique_ptr<Invariant>>;
+void add_process_invariants(Invariants& all);
+void add_strategy_invariants(Invariants& all);
+void add_command_invariants(Invariants& all);
+
+}  // namespace supd::simulator

@@ -1,0 +1,65 @@
+#include <unistd.h>
+#include <csignal>
+#include <cstdio>
+
+#include "invariant.hpp"
+#include "supd/base/files.hpp"
+#include "supd/base/text.hpp"
+#include "trial.hpp"
+
+using namespace supd;
+
+namespace {
+
+constexpr std::string_view usage =
+    R"(usage: simulator FIRST LAST   tries the tree of each seed from FIRST to LAST
+       simulator SEED         replays one, and tells all that happens
+)";
+constexpr uint64_t seeds_for_each_with_snapshots = 50;
+constexpr uint64_t most_failures = 10;
+
+std::string last_words;
+
+void name_the_seed(int signal) {
+    (void)write_all(STDOUT_FILENO, last_words);
+    std::signal(signal, SIG_DFL);
+    std::raise(signal);
+}
+
+size_t try_seed(uint64_t seed, bool narrates) {
+    const simulator::Outcome plain = simulator::run({.seed = seed, .narrates = narrates});
+    if (seed % seeds_for_each_with_snapshots == 0) {
+        if (narrates) fmt::print("\nThe same again, with snapshots:\n");
+        const simulator::Outcome restored =
+            simulator::run({.seed = seed, .narrates = narrates, .restores = true});
+        simulator::require(restored.digest == plain.digest, "a snapshot changes what happens after it");
+    }
+    return plain.events;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+    const auto first = argc == 2 || argc == 3 ? parse_number<uint32_t>(argv[1]) : std::nullopt;
+    const auto last = parse_number<uint32_t>(argv[argc - 1]);
+    if (!first || !last || *first > *last) {
+        fmt::print(stderr, "{}", usage);
+        return 2;
+    }
+    std::setvbuf(stdout, nullptr, _IOLBF, 0);
+    for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) std::signal(signal, name_the_seed);
+    uint64_t seed = *first;
+    uint64_t failures = 0;
+    size_t events = 0;
+    for (; seed <= *last && failures < most_failures; ++seed) {
+        last_words = fmt::format("seed {0}: cut short; replay with `{1} {0}`\n", seed, argv[0]);
+        try {
+            events += try_seed(seed, argc == 2);
+        } catch (const std::exception& error) {
+            fmt::print("seed {0}: {1}; replay with `{2} {0}`\n", seed, error.what(), argv[0]);
+            ++failures;
+        }
+    }
+    fmt::print("{}, {}, {} failed\n", count_of(seed - *first, "tree"), count_of(events, "event"), failures);
+    return failures == 0 ? 0 : 1;
+}

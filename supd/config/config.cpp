@@ -1,7 +1,5 @@
 #include "supd/config/config.hpp"
 
-#include <malloc.h>
-
 #include <set>
 
 #include "assembly.hpp"
@@ -96,14 +94,9 @@ Loaded read_tree(std::string text, const std::string& path, Options options) {
     return {std::move(tree), report.render(), report.errors(), report.warnings()};
 }
 
-// The tree was built among the pieces of the document, and each piece of it would keep a page of theirs in
-// memory. A copy that is made once they are gone, and their space is merged, lies close together.
 Loaded compacted(Loaded loaded) {
     constexpr size_t small_tree = 50;
-    if (!loaded.tree || size_of(*loaded.tree->root) < small_tree) return loaded;
-    ::malloc_trim(0);
-    loaded.tree = fresh_copy(*loaded.tree);
-    ::malloc_trim(0);
+    if (loaded.tree && size_of(*loaded.tree->root) >= small_tree) repack(*loaded.tree);
     return loaded;
 }
 

@@ -1,9 +1,11 @@
 #include "sharing.hpp"
 
+#include <malloc.h>
+
+#include <algorithm>
+
 namespace supd::config {
 namespace {
-
-using WorkerCopies = std::unordered_map<const spec::Worker*, std::shared_ptr<const spec::Worker>>;
 
 template <typename... Parts>
 void mix(size_t& hash, const Parts&... parts) {
@@ -31,19 +33,63 @@ size_t hash_of(const spec::Worker& worker) {
     return hash;
 }
 
-spec::ChildPtr copy_child(const spec::Child& original, WorkerCopies& copies) {
-    auto child = std::make_shared<spec::Child>(original);
-    if (original.worker) {
-        auto& copy = copies[original.worker.get()];
-        if (!copy) copy = std::make_shared<spec::Worker>(*original.worker);
-        child->worker = copy;
-    } else {
-        auto supervisor = std::make_shared<spec::Supervisor>(*original.supervisor);
-        for (spec::ChildPtr& each : supervisor->children) each = copy_child(*each, copies);
-        child->supervisor = std::move(supervisor);
+// A tree in a few large blocks, so that all its small ones can be freed before any new one is made.
+class PackedTree {
+public:
+    void pack(const spec::Child& child) {
+        pack_word(child.name);
+        for (const std::string& word : child.command.argv) pack_word(word);
+        Packed& packed = children_.emplace_back(Packed{child, child.command.argv.size()});
+        std::string{}.swap(packed.child.name);
+        std::vector<std::string>{}.swap(packed.child.command.argv);
+        if (!child.supervisor) return;
+        auto supervisor = std::make_shared<spec::Supervisor>(*child.supervisor);
+        std::fill(supervisor->children.begin(), supervisor->children.end(), nullptr);
+        packed.child.supervisor = std::move(supervisor);
+        for (const spec::ChildPtr& each : child.supervisor->children) pack(*each);
     }
-    return child;
-}
+
+    spec::ChildPtr unpack() {
+        const Packed& packed = children_[next_child_++];
+        auto child = std::make_shared<spec::Child>(packed.child);
+        child->name = unpack_word();
+        child->command.argv.resize(packed.words);
+        for (std::string& word : child->command.argv) word = unpack_word();
+        if (child->worker) {
+            auto& copy = worker_copies_[child->worker.get()];
+            if (!copy) copy = std::make_shared<spec::Worker>(*child->worker);
+            child->worker = copy;
+        } else {
+            auto supervisor = std::make_shared<spec::Supervisor>(*child->supervisor);
+            for (spec::ChildPtr& each : supervisor->children) each = unpack();
+            child->supervisor = std::move(supervisor);
+        }
+        return child;
+    }
+
+private:
+    struct Packed {
+        spec::Child child;  // without its name, its words or its children
+        size_t words = 0;
+    };
+
+    void pack_word(const std::string& word) {
+        text_ += word;
+        word_ends_.push_back(text_.size());
+    }
+
+    std::string unpack_word() {
+        const size_t start = word_ends_[next_word_++];
+        return text_.substr(start, word_ends_[next_word_] - start);
+    }
+
+    std::vector<Packed> children_;
+    std::string text_;
+    std::vector<size_t> word_ends_{0};
+    size_t next_child_ = 0;
+    size_t next_word_ = 0;
+    std::unordered_map<const spec::Worker*, std::shared_ptr<const spec::Worker>> worker_copies_;
+};
 
 }  // namespace
 
@@ -53,9 +99,15 @@ std::shared_ptr<const spec::Worker> SharedWorkers::share(spec::Worker worker) {
     return known;
 }
 
-spec::Tree fresh_copy(const spec::Tree& tree) {
-    WorkerCopies copies;
-    return {copy_child(*tree.root, copies), copy_child(*tree.defaults, copies), tree.daemon};
+void repack(spec::Tree& tree) {
+    {
+        PackedTree packed;
+        packed.pack(*tree.root);
+        tree.root.reset();
+        ::malloc_trim(0);  // also merges the freed pieces
+        tree.root = packed.unpack();
+    }
+    ::malloc_trim(0);
 }
 
 }  // namespace supd::config

@@ -17,7 +17,8 @@ private:
     std::unordered_map<size_t, std::shared_ptr<const spec::Worker>> by_hash_;
 };
 
-// A copy that shares nothing with the original, and within itself all that the original does.
-spec::Tree fresh_copy(const spec::Tree& tree);
+// A tree is built among the pieces of its document, and each piece of it keeps a page of theirs in memory.
+// This builds it again, close together, and returns those pages. Call it once the document is gone.
+void repack(spec::Tree& tree);
 
 }  // namespace supd::config

@@ -26,5 +26,5 @@ unit_tests() {
 
 # system_tests FOLDER. The tests mostly wait, so there are more of them at once than cores.
 system_tests() {
-    SUPD_BIN=$1 /usr/bin/python3 -m pytest -q -n $(($(nproc) < 4 ? 3 * $(nproc) : 12)) --durations=5
+    SUPD_BIN=$1 /usr/bin/python3 -m pytest -q -n $(($(nproc) < 4 ? 3 * $(nproc) : 12)) --durations=5 tests/system
 }

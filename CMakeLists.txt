@@ -13,6 +13,7 @@ include(packaging/cmake/Libraries.cmake)
 
 add_subdirectory(supd)
 add_subdirectory(supctl)
+include(packaging/cmake/Install.cmake)
 if(SUPD_TESTS)
     add_subdirectory(tests)
 endif()

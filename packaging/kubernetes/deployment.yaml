@@ -14,7 +14,7 @@ spec:
         app: supd-example
     spec:
       # What `supctl plan shutdown --file supd.toml` gives, and 10 s for supd's own exit.
-      terminationGracePeriodSeconds: 25
+      terminationGracePeriodSeconds: 17
       containers:
         - name: tree
           image: supd-example

@@ -1,0 +1,26 @@
+# What `cmake --install` puts where. packaging/package makes the .deb and the tarball from it.
+
+set(docs share/doc/supd)
+
+install(TARGETS supd supctl DESTINATION bin)
+install(FILES packaging/supd.service DESTINATION lib/systemd/system)
+install(FILES packaging/completions/supctl.bash DESTINATION share/bash-completion/completions RENAME supctl)
+install(FILES packaging/completions/_supctl DESTINATION share/zsh/site-functions)
+install(FILES packaging/completions/supctl.fish DESTINATION share/fish/vendor_completions.d)
+install(FILES etc/supd.schema.json DESTINATION share/supd)
+install(DIRECTORY docs/ DESTINATION ${docs})
+install(DIRECTORY packaging/container packaging/kubernetes DESTINATION ${docs}/examples)
+# Without the scripts that build supd, which need the checkout.
+install(DIRECTORY etc/examples DESTINATION ${docs} USE_SOURCE_PERMISSIONS
+        PATTERN prepare.sh EXCLUDE PATTERN run EXCLUDE PATTERN __pycache__ EXCLUDE)
+
+# Written straight to their place, so that a build needs no lowdown.
+install(CODE "set(man_pages \"${PROJECT_SOURCE_DIR}/packaging/man-pages\")
+              set(version ${PROJECT_VERSION})")
+install(CODE [[
+    execute_process(COMMAND ${man_pages} "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/share/man" ${version}
+                    RESULT_VARIABLE status)
+    if(NOT status EQUAL 0)
+        message(FATAL_ERROR "All is installed but the manual pages. They need lowdown (on Debian: lowdown).")
+    endif()
+]])

@@ -95,7 +95,7 @@ Result<bool> Connection::receive(Time deadline) {
     received_.erase(0, taken_);
     searched_ -= std::exchange(taken_, 0);
     if (const auto ready = await(POLLIN, deadline); !ready) return ready.error();
-    std::array<char, 256 * bounds::kib> chunk;
+    std::array<char, 64 * bounds::kib> chunk;
     const ssize_t count = ::read(fd_.get(), chunk.data(), chunk.size());
     if (count < 0 && errno != ECONNRESET) return errno_error("cannot read from supd");
     if (count > 0) received_.append(chunk.data(), static_cast<size_t>(count));

@@ -61,7 +61,9 @@ Result<std::string> Daemon::ask(Request request, const Listener& listener) const
             }
             return result;
         }
-        if (listener.caught_up) listener.caught_up();
+        if (listener.caught_up) {
+            if (const auto handled = listener.caught_up(); !handled) return handled.error();
+        }
         // A stream that never pauses would never let `receive` time out.
         if (is_late) return with_exit(Exit::timed_out, failure("supd had not finished in time"));
     }

@@ -35,7 +35,8 @@ void graft(Document& node, const TreeFetcher& fetch) {
     }
     const auto status = fetch(node["socket"].get<std::string>());
     if (!status) {
-        node["unreachable"] = status.error().message;
+        // While it starts or stops, its socket may rightly not be there.
+        if (node["state"] == "running") node["unreachable"] = status.error().message;
         return;
     }
     Document root = read_document(*status);

@@ -40,9 +40,25 @@ Result<Exit> run_plan(const Call& call) {
     return report_on_child(call, {.verb = Verb::plan, .action = action}, text_of);
 }
 
+// A child cannot be asked about until the supervisor process that has it listens.
+Result<> await_processes_above(const Call& call, const std::string& address) {
+    const size_t slash = address.rfind('/');
+    if (slash == std::string::npos || slash == 0) return {};
+    const std::string above = address.substr(0, slash);
+    if (auto reachable = await_processes_above(call, above); !reachable) return reachable;
+    if (const auto child = call.resolve(address); child && child->daemon.ask({.verb = Verb::ping})) return {};
+    const auto process = call.resolve(above);
+    if (!process) return process.error();
+    const auto running = perform(call, process->daemon, {.verb = Verb::wait, .name = process->name});
+    if (!running) return running.error();
+    return {};
+}
+
 Result<Exit> run_wait(const Call& call) {
     Request request{.verb = Verb::wait};
     if (call.has("--state")) request.state = call.text("--state");
+    if (const auto reachable = await_processes_above(call, call.text("NAME")); !reachable)
+        return reachable.error();
     return report_on_child(call, request);
 }
 
@@ -55,25 +71,22 @@ Result<Exit> run_monitor(const Call& call) {
 Result<Exit> print_items(const Call& call, const Daemon& daemon, const Request& request, Wording wording) {
     const bool as_json = call.has("--json");
     std::string pending;
-    Result<Exit> printed = Exit::done;
     Listener listener;
     listener.item = [&](const std::string& item) {
         pending += (as_json ? item : wording(Json{item})) + "\n";
     };
-    listener.caught_up = [&] {
-        if (printed) printed = print(pending);
-        pending.clear();
-    };
     listener.missed = [&](std::string_view count) {
-        if (as_json) pending += fmt::format("{{\"missed\":{}}}\n", count);
-        listener.caught_up();
-        if (!as_json)
-            complain(fmt::format("{} were left out here, because they were read too slowly", count));
+        pending += as_json ? fmt::format("{{\"missed\":{}}}\n", count)
+                           : fmt::format("[{} left out here, because this was read too slowly]\n", count);
+    };
+    listener.caught_up = [&]() -> Result<> {
+        if (const auto printed = print(std::exchange(pending, {})); !printed) return printed.error();
+        return {};
     };
     const auto ended = daemon.ask(request, listener);
-    listener.caught_up();
-    if (!ended) return ended.error();
-    return printed;
+    auto printed = print(pending);
+    if (ended) return printed;
+    return exit_of(ended.error()) == Exit::timed_out ? timeout_of(call) : ended.error();
 }
 
 Result<Exit> run_logs(const Call& call) {

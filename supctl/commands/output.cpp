@@ -37,6 +37,13 @@ std::string text_of(const Json& result) {
     return text;
 }
 
+Error timeout_of(const Call& call, std::string_view waiting_for) {
+    return with_exit(
+        Exit::timed_out,
+        failure("timed out after {}{}{}{}", call.text("--timeout"), waiting_for.empty() ? "" : ", ",
+                waiting_for, call.command->reach == Reach::changes ? "; the work carries on" : ""));
+}
+
 Result<std::string> perform(const Call& call, const Daemon& daemon, Request request) {
     request.wait = !call.has("--no-wait");
     const bool is_terminal = ::isatty(STDERR_FILENO) == 1;
@@ -51,10 +58,7 @@ Result<std::string> perform(const Call& call, const Daemon& daemon, Request requ
     auto result = daemon.ask(std::move(request), listener);
     if (is_terminal && !waiting_for.empty()) show_progress("");
     if (result || exit_of(result.error()) != Exit::timed_out) return result;
-    return with_exit(
-        Exit::timed_out,
-        failure("timed out after {}{}{}{}", call.text("--timeout"), waiting_for.empty() ? "" : ", ",
-                waiting_for, call.command->reach == Reach::changes ? "; the work carries on" : ""));
+    return timeout_of(call, waiting_for);
 }
 
 Result<Exit> print_result(const Call& call, const Result<std::string>& result, Wording wording) {

@@ -14,6 +14,8 @@ void complain(std::string_view message);
 // The `text` of a result.
 std::string text_of(const Json& result);
 
+Error timeout_of(const Call& call, std::string_view waiting_for = {});
+
 // Sends a request that may take a while. Meanwhile a terminal is told what supd is waiting for.
 Result<std::string> perform(const Call& call, const Daemon& daemon, Request request);
 

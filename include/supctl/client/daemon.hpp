@@ -17,7 +17,7 @@ struct Listener {
     std::function<void(const std::string& message)> progress;
     std::function<void(const std::string& json)> item;
     std::function<void(std::string_view count)> missed;
-    std::function<void()> caught_up;  // all that has arrived has been handed over
+    std::function<Result<>()> caught_up;  // with all that has arrived; an error ends the request
 };
 
 struct Addressed;

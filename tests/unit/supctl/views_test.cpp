@@ -57,7 +57,7 @@ TEST_CASE("a supervisor process is filled with its own tree, under names that ad
     };
     const Tree tree = tree_of(graft_processes(
         R"({"name":"root","children":[{"name":"sub","pid":7,"socket":"@sub","children":[]},
-                                      {"name":"other","socket":"@hung","children":[]}]})",
+                                      {"name":"other","state":"running","socket":"@hung","children":[]}]})",
         fetch));
 
     REQUIRE(tree.size() == 4);

@@ -84,6 +84,8 @@ Node node_from(toml::node& source, uint32_t file) {
 std::string_view cure_for(std::string_view description) {
     constexpr std::pair<std::string_view, std::string_view> cures[] = {
         {"utf-8", "; save the file as UTF-8"},
+        {R"(after '\r')", "; save the file with LF or CRLF line endings"},
+        {R"(\u00A0)", "; that is a no-break space, so type an ordinary one"},
         {"redefine", "; keep one of the two"},
         {"escape sequence", "; double the backslash, or put the text in 'single quotes'"},
         {"parsing string", "; end the text with its quote on the same line"},

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <deque>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 namespace supd::config {
@@ -15,7 +15,9 @@ struct Position {
     uint32_t line = 0;
     uint32_t column = 0;
 
-    auto operator<=>(const Position&) const = default;
+    bool operator<(const Position& other) const {
+        return std::tie(file, line, column) < std::tie(other.file, other.line, other.column);
+    }
 };
 
 // The files that were read, and what is wrong in them.

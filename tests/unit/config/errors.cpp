@@ -151,6 +151,8 @@ TEST_CASE("text that is not TOML is refused with a cure") {
         {"\xff\xfe[\0w\0"sv, "UTF-16"},
         {"\0[\0w"sv, "UTF-16"},
         {"a = 1\n\0"sv, "supd.toml:2:1: error: the file holds a NUL"},
+        {"[worker.w]\rcommand = 'a'\r", "LF or CRLF"},
+        {"[worker.w]\ncommand =\u00a0'a'", "no-break space"},
         {"[.]", "not valid TOML"},
         {"a=[}]", "not valid TOML"},
         {"a=é", "not valid TOML"},

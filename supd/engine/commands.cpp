@@ -138,7 +138,6 @@ Result<> Turn::plan_restart(const Command& command, const std::vector<NodeId>& t
     if (Result<> startable = check_startable(targets); !startable) return startable;
     if (command.rolling) {
         pending.halts_on_error = true;
-        std::vector<NodeId> rolled;
         for (const NodeId pool : targets) {
             if (!node(pool).spec->is_pool())
                 return failure("{} is not a pool; leave out --rolling", node(pool).name);
@@ -147,11 +146,9 @@ Result<> Turn::plan_restart(const Command& command, const std::vector<NodeId>& t
                 const Node& n = node(id);
                 // One that an earlier roll left down is part of the next; one whose work is done is not.
                 if (n.doomed || (n.shelved && n.was_ready)) continue;
-                rolled.push_back(id);
                 append(pending, {{Task::Kind::halt, {n.name}}, {Task::Kind::start, {n.name}}});
             }
         }
-        for (const NodeId id : rolled) lift_holds(id);
         return {};
     }
     Task cascade{Task::Kind::cascade};

@@ -61,7 +61,10 @@ void Turn::perform(RequestId request, Task::Kind kind, NodeId id) {
     case Task::Kind::stop:
         if (n.held) perform_stop(request, id, Why::by_hand);
         return;
-    case Task::Kind::halt: return perform_stop(request, id, Why::by_hand);
+    case Task::Kind::halt:
+        // Only now, since a rolling restart may never get as far as this instance.
+        if (state_.pending.at(request).halts_on_error) lift_holds(id);
+        return perform_stop(request, id, Why::by_hand);
     case Task::Kind::retire: n.retired = true; return perform_stop(request, id, Why::by_reload);
     case Task::Kind::start: return perform_start(request, id);
     case Task::Kind::cascade:

@@ -77,7 +77,8 @@ class KillsAreOnTime : public Invariant {
     void after(const Moment& m) override {
         for (const NodeId id : m.began_to_stop) {
             const Node& node = m.node(id);
-            if (node.spec->worker)
+            // In the event of a reload, the stop may have begun under either spec.
+            if (node.spec->worker && !m.reloaded)
                 due_[run_of(m.state, id)] = supd::after(m.now, node.spec->shutdown.timeout);
         }
         if (const auto* more = std::get_if<MoreTime>(&m.event); more != nullptr && due_.contains(more->run)) {

@@ -56,9 +56,11 @@ class OrderIsKept : public Invariant {
         bool in_range = strategy == spec::Strategy::one_for_all;
         for (const NodeId id : children_of(m.state, parent)) {
             in_range = in_range || (id == crashed && strategy == spec::Strategy::rest_for_one);
-            const bool is_old =
-                m.node(id).phase != Phase::down && std::ranges::count(m.began_to_start, id) == 0;
-            if (in_range && is_old) condemned_.insert(run_of(m.state, id));
+            const Node& node = m.node(id);
+            const bool is_replacement = node.phase != Phase::stopping && node.stop_due == Why::none &&
+                                        std::ranges::count(m.began_to_start, id) > 0;
+            if (in_range && node.phase != Phase::down && !is_replacement)
+                condemned_.insert(run_of(m.state, id));
         }
     }
 

@@ -7,12 +7,11 @@
 namespace supctl {
 namespace {
 
-// A TOML string that means just this text: the caller's shell has done all the expanding that was wanted.
+// The caller's shell has done all the expanding that was wanted, and supd does none in these keys.
 std::string toml_literal(std::string_view text) {
     const std::string quoted = json_quote(text);
     std::string literal;
     for (std::string_view rest = quoted; !rest.empty(); rest.remove_prefix(1)) {
-        if (rest.starts_with("${env:") || rest.starts_with("${instance:")) literal += '$';
         literal += rest.front() == '\x7f' ? R"(\u007f)" : rest.substr(0, 1);
     }
     return literal;

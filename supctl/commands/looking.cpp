@@ -119,8 +119,8 @@ constexpr Parameter health_parameters[] = {
     {"NAME", "", "Look only at these, and what is below them", Count::any, Offer::children}};
 constexpr Parameter one_child[] = {{"NAME", "", "A worker or a supervisor", Count::one, Offer::children}};
 constexpr Parameter plan_parameters[] = {
-    {"ACTION", "", "What is to happen", Count::one, Offer::choices, "crash stop shutdown"},
-    {"NAME", "", "The child that crashes or is stopped", Count::at_most_one, Offer::children},
+    {"ACTION", "", "What is to happen", Count::one, Offer::choices, "crash stop restart shutdown"},
+    {"NAME", "", "The child that crashes, or is stopped or restarted", Count::at_most_one, Offer::children},
     {"--file", "FILE", "Plan for this tree file, as if it had just come up; no supd is needed",
      Count::at_most_one, Offer::files}};
 constexpr Parameter wait_parameters[] = {
@@ -141,7 +141,7 @@ constexpr Command looking[] = {
     {"why", "Tell what happened to a child, from the root cause on", run_why, Reach::reads, one_child,
      R"(Example:
   supctl why web)"},
-    {"plan", "Tell what a crash, a stop or a shutdown would do", run_plan, Reach::reads, plan_parameters,
+    {"plan", "Tell what a crash or a command would do", run_plan, Reach::reads, plan_parameters,
      R"(Nothing is touched.
 
 Examples:

@@ -108,7 +108,11 @@ std::string Vigil::last_word() const {
     const engine::Node& worker = *node();
     const bool was_too_slow =
         worker.phase == engine::Phase::stopping && worker.end.why == engine::Why::start_timeout;
-    if (was_too_slow && !last_answer_.empty()) return last_answer_;
+    if (was_too_slow && !last_answer_.empty()) {
+        const std::string target =
+            spec::for_instance(worker.spec->worker->ready.probe.target, engine::instance_id(worker));
+        return target.empty() ? last_answer_ : target + ": " + last_answer_;
+    }
     return was_too_slow || worker.spec->is_supervisor_process() ? live_.status_text : "";
 }
 

@@ -231,7 +231,7 @@ work(Label, Node) ->
                 {true, _} ->
                     event('link-fires', Label),
                     clean_up(Label, Node),
-                    exit(Reason);
+                    exit(linked);
                 {false, _} ->
                     %% supd's links do not pass on a stop, so here they are undone first.
                     lists:foreach(fun erlang:unlink/1, partners(self())),

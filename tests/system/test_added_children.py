@@ -26,7 +26,7 @@ def test_an_added_child_is_lost_when_its_supervisor_restarts(supd):
 def test_add_takes_worker_keys_and_passes_its_words_as_they_are(supd, folder):
     tree = supd(actor("a"))
     (folder / "app").mkdir()
-    words = ["${env:HOME}", "$(id)", 'a "b"\n']
+    words = ["${env:HOME}", "$${env:HOME}", "${instance:id}", "$(id)", 'a "b"\n']
     options = "--restart", "temporary", "--env", "KEY=${env:HOME}", "--directory", "."
     tree.ctl("add", "root", "extra", *options, *ACTOR, *words, cwd=folder / "app")
     pid = tree.pid("extra")

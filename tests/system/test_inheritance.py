@@ -58,9 +58,10 @@ def test_a_worker_has_its_own_session_and_only_its_own_descriptors_whatever_secc
 
 @pytest.mark.slow
 def test_a_thousand_workers_start_under_a_soft_limit_of_1024_and_each_sees_that_limit(supd):
-    tree = supd(
-        supervisor("root", "p"), pool("p", "a", 1000), sleeper(), under=["prlimit", "--nofile=1024:4096"]
-    )
+    under = ["prlimit", "--nofile=1024:4096"]
+    tree = supd(supervisor("root", "p"), pool("p", "a", 1000), sleeper(), under=under, wait=False)
+    for name in ("a@250", "a@500", "a@750", "a@1000", "root"):
+        tree.wait_state(name)
     pids = tree.pids().values()
     assert len(pids) == 1000
     for pid in pids:

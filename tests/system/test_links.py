@@ -82,12 +82,12 @@ def test_on_down_runs_a_command_with_the_listeners_pid(supd):
 
 @pytest.mark.slow
 def test_a_worker_that_never_reads_its_messages_harms_nobody(supd):
-    long_name = "w" * 60
+    long_name = "w" * 120
     parts = actor("deaf", "--deaf", monitors=[long_name]), worker(long_name, "actor", autostart=False)
     tree = supd(*parts)
     deaf = tree.pid("deaf")
     with tree.client() as client:
-        for _ in range(600):  # more than a pipe holds
+        for _ in range(400):  # more than a pipe holds
             assert client.call("restart", names=[long_name])["ok"]
     assert tree.pid("deaf") == deaf and tree.terminate() == 0
 

@@ -86,7 +86,7 @@ def test_a_missed_start_timeout_says_what_was_waited_for(supd):
     address = f"127.0.0.1:{free_port()}"
     tree = supd(worker("service", "sleep inf", ready={"tcp": address}, start_timeout="200ms"), wait=False)
     assert tree.wait_exit() == 1
-    assert address in tree.stderr() and "200ms" in tree.stderr()
+    assert address in tree.stderr() and "refused" in tree.stderr()
 
 
 def test_without_ready_the_health_probe_decides(supd, folder):

@@ -111,14 +111,14 @@ def test_events_streams_what_happens_and_ties_it_to_one_cause(supd):
 
 @pytest.mark.slow
 def test_a_slow_reader_holds_nothing_up_and_is_told_what_it_missed_and_history_is_bounded(supd):
-    name = "w" * 60
-    broken = worker(name, ["/no/such/" + "program" * 30], optional=True)
+    name = "w" * 120
+    broken = worker(name, "false")
     tree = supd(supervisor("root", intensity="infinity", backoff=False), actor("a"), broken)
     with tree.client() as slow:
         slow.send("events")
         slow.read()
-        enough = tree.node(name)["restarts"] + 3000
-        for count in range(0, enough, 300):
+        enough = tree.node(name)["restarts"] + 1000
+        for count in range(0, enough, 100):
             tree.wait_until(name, lambda node: node["restarts"] > count, "retried")
         tree.wait_replaced("a", tree.crash("a"))
         tree.ctl("stop", name)

@@ -13,10 +13,10 @@ using Kind = protocol::Line::Kind;
 // A supervisor process that hangs must not take `status` of the rest with it.
 constexpr Duration patience_with_process = 1s;
 
-Error read_failure(std::string_view json, std::string_view prefix) {
+Error read_failure(std::string_view json, std::string_view process) {
     const Json error{json};
     std::string message = error["message"].text();
-    if (!prefix.empty()) message = fmt::format("in {}: {}", prefix.substr(0, prefix.size() - 1), message);
+    if (!process.empty()) message = fmt::format("in {}: {}", process, message);
     const bool is_bad_call = error["code"].text() == protocol::name_of(protocol::ErrorCode::bad_request);
     return with_exit(is_bad_call ? Exit::bad_call : Exit::failed, {std::move(message)});
 }
@@ -50,7 +50,7 @@ Result<std::string> Daemon::ask(Request request, const Listener& listener) const
                              failure("the supd on {} went away before it answered", printable(socket)));
         }
         while (const auto line = connection->take_line()) {
-            if (line->kind == Kind::failure) return read_failure(line->json, prefix);
+            if (line->kind == Kind::failure) return read_failure(line->json, process());
             if (line->kind != Kind::reply) {
                 pass_on(*line, listener, prefix);
                 continue;

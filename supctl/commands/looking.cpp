@@ -26,7 +26,19 @@ Result<Exit> run_health(const Call& call) {
     return Exit::failed;
 }
 
-Result<Exit> run_why(const Call& call) { return report_on_child(call, {.verb = Verb::why}, text_of); }
+// A supervisor process tells its story in its own names, so the reader is told whose they are.
+Result<Exit> tell_about_child(const Call& call, Request request) {
+    const auto child = call.resolve(call.text("NAME"));
+    if (!child) return child.error();
+    request.name = child->name;
+    const auto result = perform(call, child->daemon, request);
+    const std::string process = printable(child->daemon.process());
+    if (!result || call.has("--json") || process.empty()) return print_result(call, result, text_of);
+    return print(fmt::format("In {0}, where \"root\" and \"supd\" mean {0} itself:\n{1}", process,
+                             text_of(Json{*result})));
+}
+
+Result<Exit> run_why(const Call& call) { return tell_about_child(call, {.verb = Verb::why}); }
 
 Result<Exit> run_plan(const Call& call) {
     const std::string action = call.text("ACTION");
@@ -37,7 +49,7 @@ Result<Exit> run_plan(const Call& call) {
         return print_result(call, report::plan_of_file(call.text("--file"), action, call.text("NAME")),
                             text_of);
     }
-    return report_on_child(call, {.verb = Verb::plan, .action = action}, text_of);
+    return tell_about_child(call, {.verb = Verb::plan, .action = action});
 }
 
 // A child cannot be asked about until the supervisor process that has it listens.

@@ -15,7 +15,7 @@ void ask_all(const Call& call, const Daemon& daemon, const Request& request, std
              std::vector<Error>& errors) {
     const auto result = perform(call, daemon, request);
     if (!result) return errors.push_back(result.error());
-    answers.push_back({daemon.prefix.substr(0, daemon.prefix.size() - 1), Json{*result}});
+    answers.push_back({daemon.process(), Json{*result}});
     const auto tree = daemon.own_tree();
     if (!tree) return errors.push_back(tree.error());
     for (const Node& node : *tree) {

@@ -76,19 +76,20 @@ void add_table(Page& page, const Scene& scene, ScreenSize size) {
     for (const Cells& cells : table) {
         for (size_t c = 0; c < cells.size(); ++c) widths[c] = std::max(widths[c], width_of(cells[c]));
     }
+    const auto has_room_for = [&](Column column) { return widths[0] + column.needs_width <= size.width; };
 
     for (size_t r = 0; r < table.size(); ++r) {
         const size_t index = scene.first_shown + r - 1;
         Row& row = page.emplace_back();
         row.emphasis = r == 0 ? Emphasis::heading : index == scene.chosen ? Emphasis::chosen : Emphasis::none;
         for (size_t c = 0; c < table_columns.size(); ++c) {
-            if (widths[0] + table_columns[c].needs_width > size.width) continue;
+            if (!has_room_for(table_columns[c])) continue;
             const std::string& cell = table[r][c];
             const std::string padding(widths[c] - width_of(cell), ' ');
             row.spans.push_back({(c <= state_column ? cell + padding : padding + cell) + "  ",
                                  r > 0 && c == state_column ? tone_of_state(cell) : Tone::plain});
         }
-        if (r > 0) row.spans.push_back({notes_on(scene.tree[index])});
+        if (r > 0) row.spans.push_back({notes_on(scene.tree[index], !has_room_for(table_columns.back()))});
     }
 }
 

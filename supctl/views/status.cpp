@@ -33,14 +33,14 @@ std::vector<std::string> branch_labels(const Tree& tree, bool unicode) {
     return labels;
 }
 
-std::string notes_on(const Node& node) {
+std::string notes_on(const Node& node, bool with_budget) {
     std::string notes;
     const auto note = [&](std::string_view text) {
         if (!notes.empty() && !text.empty()) notes += "; ";
         notes += text;
     };
     note(node.strategy);
-    note(budget_note(node));
+    if (with_budget) note(budget_note(node));
     if (!node.file.empty()) note("runs " + node.file);
     note(node.unreachable);
     if (node.crash_loop) note("crash loop");
@@ -49,7 +49,7 @@ std::string notes_on(const Node& node) {
     } else if (!node.reason.empty()) {
         const bool runs_again =
             node.state == "running" || node.state == "starting" || node.state == "stopping";
-        note(runs_again ? "last end: " + node.reason : node.reason);
+        note(runs_again ? "last run " + node.reason : node.reason);
     }
     if (node.next_try) note("next try in " + format_duration(*node.next_try));
     if (node.added_by_hand) note("added by hand");
@@ -86,7 +86,7 @@ std::string draw_status(const Tree& tree, Style style) {
         const Node& node = tree[i];
         row({labels[i], printable(node.state), node.pid == 0 ? "-" : std::to_string(node.pid),
              uptime_of(node), std::to_string(node.restarts)},
-            tone_of_state(node.state), notes_on(node));
+            tone_of_state(node.state), notes_on(node, true));
     }
     return out;
 }

@@ -46,7 +46,7 @@ def test_top_shows_states_budgets_and_events_as_they_change(top):
     tree, tmux = top(actor("db"), actor("app"))
     tmux.shows(r"^root +running .* 0/5 in 10s +one_for_one")
     pid = tree.wait_replaced("db", tree.crash("db"))["pid"]
-    tmux.shows(rf"^├─ db +running +{pid} .* 1 +last end: exited with status 3")
+    tmux.shows(rf"^├─ db +running +{pid} .* 1 +last run exited with status 3")
     tmux.shows(r"^root +running .* 1/5 in 10s")
     tmux.shows(r"^\d\d:\d\d:\d\d .*db.*status 3")
     tmux.press("q")

@@ -28,6 +28,9 @@ struct Daemon {
     Time deadline = never;
     std::string prefix;  // "" or "SUPERVISOR/", which the names in all its answers get
 
+    // The address of the supervisor process that it is, or nothing.
+    std::string process() const { return prefix.substr(0, prefix.size() - 1); }
+
     // The result, as JSON.
     Result<std::string> ask(Request request, const Listener& listener = {}) const;
 

@@ -12,7 +12,7 @@ namespace supctl {
 std::vector<std::string> branch_labels(const Tree& tree, bool unicode);
 
 // What else there is to say of a node: its strategy, why it last ended, when it is next tried.
-std::string notes_on(const Node& node);
+std::string notes_on(const Node& node, bool with_budget);
 
 std::string uptime_of(const Node& node);
 

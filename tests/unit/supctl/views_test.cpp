@@ -34,7 +34,7 @@ TEST_CASE("status draws the tree in order, with what there is to say of each chi
           "root       running           -    1h1m         0  rest_for_one\n"
           "|- web     running           -       -         0  one_for_one; 2 of 5 restarts in 10s\n"
           "|  `- app  restarting        -       -         2  exited 3; next try in 250ms\n"
-          "`- café    running        4211      5s         1  last end: exited 1\n");
+          "`- café    running        4211      5s         1  last run exited 1\n");
     CHECK(
         contains(draw_status(tree, {.colour = true, .unicode = true}), "└─ café    \033[32mrunning\033[0m"));
 }

@@ -1,5 +1,6 @@
 #include "output.hpp"
 #include "supctl/client/health.hpp"
+#include "supctl/views/log_line.hpp"
 #include "supctl/views/status.hpp"
 #include "supd/base/text.hpp"
 #include "supd/report/plan.hpp"
@@ -109,10 +110,8 @@ Result<Exit> run_logs(const Call& call) {
     if (!child) return child.error();
     request.name = child->name;
     request.lines = *lines;
-    return print_items(call, child->daemon, request, [](const Json& line) {
-        return printable(
-            fmt::format("{} {} {}", line["time"].text(), line["name"].text(), line["message"].text()));
-    });
+    return print_items(call, child->daemon, request,
+                       [](const Json& item) { return LogLine::of(item).text(); });
 }
 
 Result<Exit> run_events(const Call& call) {

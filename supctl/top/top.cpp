@@ -4,7 +4,7 @@
 
 #include "feed.hpp"
 #include "screen.hpp"
-#include "supctl/client/json.hpp"
+#include "supctl/views/log_line.hpp"
 #include "supd/base/text.hpp"
 #include "supd/protocol/socket.hpp"
 
@@ -163,9 +163,9 @@ private:
         std::vector<std::string> lines;
         Listener listener;
         listener.item = [&](const std::string& json) {
-            const Json line{json};
-            lines.push_back(printable(fmt::format("{} {} {}", clock_time(line["time"].text()),
-                                                  line["name"].text(), line["message"].text())));
+            LogLine line = LogLine::of(Json{json});
+            line.time = clock_time(line.time);
+            lines.push_back(line.text());
         };
         const auto result = child->daemon.ask(
             {.verb = subject.verb, .name = child->name, .lines = shown_log_lines}, listener);

@@ -2,6 +2,7 @@
 
 #include "supctl/client/json.hpp"
 #include "supctl/views/graph.hpp"
+#include "supctl/views/log_line.hpp"
 #include "supctl/views/metrics.hpp"
 #include "supctl/views/status.hpp"
 
@@ -70,4 +71,13 @@ TEST_CASE("a supervisor process is filled with its own tree, under names that ad
 
 TEST_CASE("an answer that is not a tree is an error") {
     for (const char* answer : {"", "3", "[{}]", R"({"name": "cut short)"}) CHECK_FALSE(parse_tree(answer));
+}
+
+TEST_CASE("a line of a supervisor process is not stamped twice") {
+    const auto shown = [](std::string_view message) {
+        return LogLine::of(Json{fmt::format(R"({{"time":"10:01Z","name":"sub","message":"{}"}})", message)})
+            .text();
+    };
+    CHECK(shown("10:00Z sub/x hello there") == "10:00Z sub/x hello there");
+    CHECK(shown("10:00Z other hello") == "10:01Z sub 10:00Z other hello");
 }

@@ -1,0 +1,20 @@
+#include "supctl/views/log_line.hpp"
+
+#include "supd/base/text.hpp"
+
+namespace supctl {
+
+LogLine LogLine::of(const Json& item) {
+    LogLine line{item["time"].text(), item["name"].text(), item["message"].text()};
+    const size_t stamp_end = line.time.size();
+    const std::string stamp_to_name = fmt::format("Z {}/", line.name);
+    if (stamp_end == 0 || line.message.find(stamp_to_name) != stamp_end - 1) return line;
+    const size_t name_end = line.message.find(' ', stamp_end + 1);
+    if (name_end == std::string::npos) return line;
+    return {line.message.substr(0, stamp_end), line.message.substr(stamp_end + 1, name_end - stamp_end - 1),
+            line.message.substr(name_end + 1)};
+}
+
+std::string LogLine::text() const { return printable(fmt::format("{} {} {}", time, name, message)); }
+
+}  // namespace supctl

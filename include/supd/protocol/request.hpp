@@ -42,7 +42,7 @@ std::string_view name_of(Verb verb);
 
 inline constexpr std::array<std::string_view, 7> states{"starting", "running", "stopping", "restarting",
                                                         "stopped",  "done",    "failed"};
-inline constexpr std::array<std::string_view, 3> plan_actions{"crash", "stop", "shutdown"};
+inline constexpr std::array<std::string_view, 4> plan_actions{"crash", "stop", "restart", "shutdown"};
 
 // A field that the verb does not take, or that was left out, has the value given here. No text holds a NUL.
 struct Request {

@@ -52,6 +52,7 @@ def kill_and_watch(tree, victim, count):
 def test_the_shop_outlives_each_of_its_members_and_stops_cleanly(supd, folder):
     port = free_port()
     tree = supd(program=SCRIPT, file=None, env={"SHOP_PORT": str(port), "TMPDIR": str(folder)}, wait=False)
+    tree.wait_state("initdb", "done")
     for name in ("db", "app", "root"):
         tree.wait_state(name)
     (shop,) = folder.glob("supd-shop.*")

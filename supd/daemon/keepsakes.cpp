@@ -46,6 +46,7 @@ Result<> Keepsakes::hand_to(const engine::Node& node, process::Launch& launch) {
     auto passed = sockets_.acquire(surroundings, engine::instance_id(node), node.name);
     if (!passed) return passed.error();
     if (surroundings.fd_store == 0) store.drop(node.name);  // a reload may have taken the key away
+    store.drop_hung_up(node.name);
     std::ranges::copy(store.of(node.name), std::back_inserter(*passed));
     process::pass_descriptors(launch, *passed);
     if (!surroundings.scratch_state) return {};

@@ -1,5 +1,7 @@
 #include "reload.hpp"
 
+#include <sys/stat.h>
+
 #include "supd/config/config.hpp"
 #include "supd/report/json.hpp"
 #include "supd/spec/diff.hpp"
@@ -9,6 +11,13 @@ namespace supd::daemon {
 Result<Revision> read_revision(const std::string& file, const spec::Child& running_root,
                                const spec::Daemon& running_daemon) {
     if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
+    // An editor that is saving, or a full disk, leaves one; as a tree it would stop every worker.
+    if (struct stat status{};
+        ::stat(file.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0) {
+        return failure(
+            "{} is empty, so the tree runs on as it was; to remove every child, leave a comment in it",
+            printable(file));
+    }
     config::Loaded loaded = config::load(file);
     if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
 

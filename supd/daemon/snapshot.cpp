@@ -62,6 +62,7 @@ void fields(Archive& a, process::SavedDescriptor& stored) {
     a("worker", stored.worker);
     a("name", stored.name);
     a("fd", stored.fd);
+    a("polled", stored.polled);
 }
 
 void fields(Archive& a, logs::SavedStream& stream) {

@@ -166,8 +166,8 @@ void Vigil::keep(const probes::NotifyMessage& message, std::vector<UniqueFd>& de
     if (message.fd_store_remove) store_.remove(name, message.fd_name);
     for (UniqueFd& fd : descriptors) {
         const uint32_t capacity = node()->spec->worker->surroundings.fd_store;
-        const Result<> added = store_.add(name, message.fd_name, std::move(fd), capacity);
-        if (!added) return host_.logs.say(added.error().message);
+        const Result<> added = store_.add(name, message.fd_name, std::move(fd), capacity, message.fd_poll);
+        if (!added) return host_.logs.say(fmt::format("{} {}", name, added.error().message));
     }
 }
 

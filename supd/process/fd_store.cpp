@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/kcmp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -31,21 +33,36 @@ bool is_same_description(int a, int b) {
            ::fcntl(a, F_GETFL) == ::fcntl(b, F_GETFL);
 }
 
+bool has_hung_up(int fd) {
+    pollfd watched{fd, 0, 0};
+    int unread = 0;
+    return ::poll(&watched, 1, 0) > 0 && (::ioctl(fd, FIONREAD, &unread) < 0 || unread == 0);
+}
+
 }  // namespace
 
-Result<> FdStore::add(const std::string& worker, std::string_view name, UniqueFd fd, size_t capacity) {
+Result<> FdStore::add(const std::string& worker, std::string_view name, UniqueFd fd, size_t capacity,
+                      bool polled) {
     std::vector<Stored>& stored = stored_[worker];
     const auto is_it = [&](const Stored& each) { return is_same_description(each.fd.get(), fd.get()); };
     if (std::any_of(stored.begin(), stored.end(), is_it)) return {};
     capacity = std::min(capacity, bounds::passed_descriptors);
+    if (stored.size() >= capacity) drop_hung_up(worker);
     if (stored.size() >= capacity) {
         return failure(
             "cannot store another descriptor: fd_store allows {}; raise it, or remove one with "
             "FDSTOREREMOVE=1",
             capacity);
     }
-    stored.push_back({std::string{is_descriptor_name(name) ? name : "stored"}, std::move(fd)});
+    stored.push_back({std::string{is_descriptor_name(name) ? name : "stored"}, std::move(fd), polled});
     return {};
+}
+
+void FdStore::drop_hung_up(const std::string& worker) {
+    const auto found = stored_.find(worker);
+    if (found == stored_.end()) return;
+    std::erase_if(found->second,
+                  [](const Stored& each) { return each.polled && has_hung_up(each.fd.get()); });
 }
 
 void FdStore::remove(const std::string& worker, std::string_view name) {
@@ -65,7 +82,7 @@ std::vector<NamedDescriptor> FdStore::of(const std::string& worker) const {
 std::vector<SavedDescriptor> FdStore::save() const {
     std::vector<SavedDescriptor> saved;
     for (const auto& [worker, stored] : stored_) {
-        for (const Stored& each : stored) saved.push_back({worker, each.name, each.fd.get()});
+        for (const Stored& each : stored) saved.push_back({worker, each.name, each.fd.get(), each.polled});
     }
     return saved;
 }
@@ -73,7 +90,7 @@ std::vector<SavedDescriptor> FdStore::save() const {
 void FdStore::restore(const std::vector<SavedDescriptor>& saved) {
     for (const SavedDescriptor& each : saved) {
         if (::fcntl(each.fd, F_SETFD, FD_CLOEXEC) < 0) continue;
-        stored_[each.worker].push_back({each.name, UniqueFd{each.fd}});
+        stored_[each.worker].push_back({each.name, UniqueFd{each.fd}, each.polled});
     }
 }
 

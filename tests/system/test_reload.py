@@ -73,6 +73,8 @@ def test_a_broken_file_changes_nothing_and_its_errors_reach_the_caller(supd):
     tree.write(actor("a", "edited"), actor("b", restrat="transient"))
     error = tree.ctl("reload", status=1).stderr
     assert "supd.toml:" in error and "restrat" in error
+    tree.file.write_text("")
+    assert "empty" in tree.ctl("reload", status=1).stderr
     tree.file.unlink()
     assert "supd.toml" in tree.ctl("reload", status=1).stderr
     tree.write("[worker.hup_typo]")

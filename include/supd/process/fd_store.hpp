@@ -14,6 +14,7 @@ struct SavedDescriptor {
     std::string worker;
     std::string name;
     int fd = -1;
+    bool polled = true;
 };
 
 // Descriptors that workers have sent with FDSTORE=1, kept by worker name for their successors.
@@ -21,7 +22,10 @@ class FdStore {
 public:
     // `name` is FDNAME; one that is empty or cannot go in LISTEN_FDNAMES becomes "stored". A descriptor that
     // the worker has stored already is ignored. Fails when it has `capacity` others.
-    Result<> add(const std::string& worker, std::string_view name, UniqueFd fd, size_t capacity);
+    Result<> add(const std::string& worker, std::string_view name, UniqueFd fd, size_t capacity,
+                 bool polled = true);
+    // Drops those that have hung up with nothing left to read, unless they came with FDPOLL=0.
+    void drop_hung_up(const std::string& worker);
     void remove(const std::string& worker, std::string_view name);  // FDSTOREREMOVE=1
     void drop(const std::string& worker) { stored_.erase(worker); }
 
@@ -34,6 +38,7 @@ private:
     struct Stored {
         std::string name;
         UniqueFd fd;
+        bool polled = true;
     };
     std::map<std::string, std::vector<Stored>> stored_;
 };

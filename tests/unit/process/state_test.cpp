@@ -106,6 +106,20 @@ TEST_CASE("the store keeps each descriptor once, by name, up to its capacity") {
     CHECK(store.save().empty());
 }
 
+TEST_CASE("a stored descriptor that has hung up makes room, unless it has more to give or is not polled") {
+    std::array<Pipe, 4> pipes;
+    FdStore store;
+    CHECK(store.add("app", "dead", std::move(pipes[0].reader), 3));
+    CHECK(store.add("app", "unread", std::move(pipes[1].reader), 3));
+    CHECK(store.add("app", "unpolled", std::move(pipes[2].reader), 3, false));
+    CHECK(::write(pipes[1].writer.get(), "x", 1) == 1);
+    for (size_t index = 0; index < 3; ++index) pipes.at(index).writer.reset();
+    CHECK(store.add("app", "new", std::move(pipes[3].reader), 3));
+    std::vector<std::string> names;
+    for (const NamedDescriptor& each : store.of("app")) names.push_back(each.name);
+    CHECK(names == std::vector<std::string>{"unread", "unpolled", "new"});
+}
+
 TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd") {
     const TemporaryFolder state;
     const TemporaryFolder outside;

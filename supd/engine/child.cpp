@@ -78,7 +78,7 @@ void Turn::clear_stop(NodeId id) {
 void Turn::start_when_due(NodeId id) {
     const Node& n = node(id);
     if (n.in_order) return attend(n.parent);
-    if (n.due == Due::none || n.phase != Phase::down || n.death_waits) return;
+    if (n.due == Due::none || n.phase != Phase::down || n.death_waits || n.retired) return;
     if (now_ < n.not_before) return set_deadline(id, n.not_before);
     start(id);
 }

@@ -147,7 +147,7 @@ std::vector<NodeId> Turn::restart_group(NodeId child, Due due, Time not_before) 
         m.cause = node(child).cause;
         forget_death(member);
         owe_stop(member, due == Due::restart ? Why::by_strategy : Why::by_hand);
-        if (!comes_back || m.held || m.retired) continue;
+        if (!comes_back || m.held) continue;
         const Time earlier = m.not_before;
         if (member == child && m.due != Due::first) {
             owe_start(member, due, true);

@@ -28,13 +28,16 @@ public:
         for (const NodeId id : leavers_) remove(id);
         adopt(root_node, next_root);
         std::vector<NodeId> starts;
+        std::vector<NodeId> released;
         walk(state_, root_node, [&](NodeId id) {
             Node& n = node(id);
             const bool was_retired = n.retired;
             n.retired = false;
             const bool can_start = n.parent != no_node && is_up(node(n.parent)) && !n.held;
             if (can_start && (was_retired || wanted_.contains(id))) starts.push_back(id);
+            if (was_retired) released.push_back(id);
         });
+        for (const NodeId id : released) turn_.start_when_due(id);
         return starts;
     }
 

@@ -15,7 +15,7 @@ void Turn::start_children(NodeId id) {
     for (const NodeId child : s.children) {
         Node& c = node(child);
         c.streak = 0;
-        if (c.held || c.retired || (!c.spec->autostart && !own.is_pool())) continue;
+        if (c.held || (!c.spec->autostart && !own.is_pool())) continue;
         c.cause = n.cause;
         owe_start(child, Due::first, !own.is_side_by_side());
         c.automatic = n.automatic;
@@ -72,7 +72,7 @@ void Turn::advance(NodeId id) {
         if (s.active == 0) go_down(id);
     } else if (!s.to_start.empty()) {
         const NodeId next = s.to_start.begin()->second;
-        if (node(next).phase != Phase::down || node(next).death_waits) return;
+        if (node(next).phase != Phase::down || node(next).death_waits || node(next).retired) return;
         if (now_ < node(next).not_before) return set_deadline(next, node(next).not_before);
         start(next);
     }

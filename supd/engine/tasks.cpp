@@ -84,7 +84,8 @@ void Turn::perform(RequestId request, Task::Kind kind, NodeId id) {
 void Turn::perform_stop(RequestId request, NodeId id, Why why) {
     Node& n = node(id);
     const Pending& pending = state_.pending.at(request);
-    cancel_start(id, "was stopped before it was ready");
+    // A child that is coming back keeps its place, so that its siblings and supervisor go on waiting for it.
+    if (n.held || !(n.in_order || n.due == Due::first)) cancel_start(id, "was stopped before it was ready");
     forget_death(id);
     if (is_up(n) || n.phase == Phase::down) n.cause = pending.cause;
     if (n.phase == Phase::down) {

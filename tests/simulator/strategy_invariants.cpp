@@ -57,8 +57,8 @@ class OrderIsKept : public Invariant {
         for (const NodeId id : children_of(m.state, parent)) {
             in_range = in_range || (id == crashed && strategy == spec::Strategy::rest_for_one);
             const Node& node = m.node(id);
-            const bool is_replacement = node.phase != Phase::stopping && node.stop_due == Why::none &&
-                                        std::ranges::count(m.began_to_start, id) > 0;
+            const bool is_replacement =
+                node.stop_due == Why::none && std::ranges::count(m.began_to_start, id) > 0;
             if (in_range && node.phase != Phase::down && !is_replacement)
                 condemned_.insert(run_of(m.state, id));
         }
@@ -148,7 +148,8 @@ class TreeSettles : public Invariant {
         });
         // Nor does a reload that makes a child permanent reopen an end that has been dealt with.
         for (const Node& node : m.state.nodes) {
-            const bool may_end = node.spec && node.spec->restart != spec::Restart::permanent;
+            const bool may_end =
+                node.spec && (node.spec->restart != spec::Restart::permanent || !node.spec->autostart);
             if (may_end && (node.phase != Phase::running || node.stop_due != Why::none))
                 left_down_.insert(node.name);
         }

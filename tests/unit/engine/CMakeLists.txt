@@ -1,0 +1,1 @@
+supd_unit_tests(engine supd_sim supd_config)

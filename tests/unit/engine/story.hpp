@@ -1,0 +1,164 @@
+#pragma once
+
+#include <doctest/doctest.h>
+
+#include <deque>
+#include <map>
+#include <string>
+
+#include "supd/base/text.hpp"
+#include "supd/config/config.hpp"
+#include "supd/engine/query.hpp"
+#include "supd/sim/world.hpp"
+
+namespace supd::test {
+
+using Verb = engine::Command::Verb;
+
+// Every worker has a command unless it says otherwise, so a story's file shows only what matters to it.
+inline spec::Tree tree_of(std::string text) {
+    for (size_t at = 0; (at = text.find("worker.", at)) != std::string::npos; ++at) {
+        const size_t open = text.find('{', at);
+        const std::string_view keys = split(std::string_view{text}.substr(open + 1), '\n').front();
+        if (keys.find("command =") != std::string_view::npos) continue;
+        text.insert(open + 1, trim(keys) == "}" ? "command = 'true'" : "command = 'true',");
+    }
+    const config::Loaded loaded = config::parse(text);
+    INFO(loaded.report);
+    REQUIRE(loaded.tree);
+    return loaded.tree.value_or(spec::Tree{});
+}
+
+// A tree in virtual time. Each act gives a trace of what came of it, such as "stop app, [2s] kill app",
+// where a time counts from the act, and holds until the next one.
+class Story {
+public:
+    explicit Story(const std::string& file)
+        : world_(
+              engine::Engine{tree_of(file).root}.state(), Time{},
+              [this](const engine::Node& node) { return cast(node.name); },
+              [this](const engine::Event&, const std::vector<engine::Action>& actions) {
+                  for (const engine::Action& action : actions) record(action);
+              }) {}
+
+    // How the next run of a worker behaves, and how all of its runs do that have no such word.
+    void next(const std::string& name, const sim::Conduct& conduct) { next_[name].push_back(conduct); }
+    void always(const std::string& name, const sim::Conduct& conduct) { usual_[name] = conduct; }
+
+    // Each act lets time pass until all is at rest, or for `time`.
+    std::string boot(Duration time = forever) { return send(engine::Boot{}, time); }
+    std::string crash(const std::string& name, Duration time = forever) { return exit(name, 3, time); }
+    std::string exit(const std::string& name, uint8_t code, Duration time = forever) {
+        begin();
+        world_.end_process(run(name), code, 0);
+        return pass(time);
+    }
+    std::string order(engine::Command command, Duration time = forever) {
+        command.request = ++requests_;
+        return send(command, time);
+    }
+    std::string reload(const std::string& file, Duration time = forever) {
+        return order({.verb = Verb::reload, .child = tree_of(file).root}, time);
+    }
+    std::string send(const engine::Event& event, Duration time = forever) {
+        begin();
+        world_.send(event);
+        return pass(time);
+    }
+    std::string wait(Duration time = forever) {
+        begin();
+        return pass(time);
+    }
+
+    const engine::State& state() const { return world_.state(); }
+    Time now() const { return world_.now(); }
+    engine::Run run(const std::string& name) const { return run_of(state(), id(name)); }
+    const engine::Node& node(const std::string& name) const { return state().nodes[id(name)]; }
+    bool has(const std::string& name) const { return find(state(), name) != engine::no_node; }
+    std::string status(const std::string& name) const { return std::string{name_of(status_of(node(name)))}; }
+
+    // Whether a note or a reply has had these words.
+    bool said(std::string_view words) const { return said_.find(words) != std::string::npos; }
+
+    std::vector<std::string> set_aside;
+    std::vector<std::string> forgotten;
+
+private:
+    engine::NodeId id(const std::string& name) const {
+        REQUIRE_MESSAGE(has(name), name);
+        return find(state(), name);
+    }
+
+    sim::Conduct cast(const std::string& name) {
+        std::deque<sim::Conduct>& queued = next_[name];
+        if (queued.empty()) return usual_[name];
+        const sim::Conduct conduct = queued.front();
+        queued.pop_front();
+        return conduct;
+    }
+
+    void begin() {
+        trace_.clear();
+        began_ = shown_ = now();
+    }
+
+    std::string pass(Duration time) {
+        if (time == forever) {
+            REQUIRE(world_.settle(100'000));
+        } else {
+            world_.run_for(time);
+        }
+        return join(trace_, ", ");
+    }
+
+    void add(const std::string& words) {
+        const bool is_later = std::exchange(shown_, now()) != now();
+        trace_.push_back(is_later ? fmt::format("[{}] {}", format_duration(now() - began_), words) : words);
+    }
+
+    void record(const engine::Action& action) {
+        using namespace engine;
+        const auto name = [&](Run run) { return state().nodes[run.node].name; };
+        if (const auto* spawn = std::get_if<Spawn>(&action)) add("start " + name(spawn->run));
+        if (const auto* stop = std::get_if<Stop>(&action)) add("stop " + name(stop->run));
+        if (const auto* sweep = std::get_if<Sweep>(&action)) add("sweep " + name(sweep->run));
+        if (const auto* kill = std::get_if<Kill>(&action)) add("kill " + name(kill->run));
+        if (const auto* message = std::get_if<Deliver>(&action)) {
+            add(fmt::format("{} {} to {}", message->from_link ? "EXIT" : "DOWN", message->name,
+                            name(message->to)));
+        }
+        if (const auto* down = std::get_if<TreeDown>(&action))
+            add(fmt::format("exit {}", exit_status(down->end)));
+        if (const auto* reply = std::get_if<Reply>(&action)) {
+            add(reply->outcome == Reply::Outcome::done ? "ok" : "error");
+            said_ += reply->message + "\n";
+        }
+        if (const auto* note = std::get_if<Note>(&action)) said_ += note->message + "\n";
+        if (const auto* aside = std::get_if<SetAside>(&action)) set_aside.push_back(aside->name);
+        if (const auto* forget = std::get_if<Forget>(&action)) forgotten.push_back(forget->name);
+    }
+
+    sim::World world_;
+    std::map<std::string, std::deque<sim::Conduct>> next_;
+    std::map<std::string, sim::Conduct> usual_;
+    std::vector<std::string> trace_;
+    std::string said_;
+    Time began_{};
+    Time shown_{};
+    engine::RequestId requests_ = 0;
+};
+
+inline const sim::Conduct missing{.executable = false};
+inline const sim::Conduct deaf{.time_to_stop = forever};
+inline const sim::Conduct never_ready{.time_to_ready = forever};
+inline const sim::Conduct slow{.time_to_ready = 1s, .time_to_stop = 1s};
+
+// The workers a, b and c under a root with these keys.
+inline std::string abc(std::string_view root_keys) {
+    return fmt::format(
+        "supervisor.root = {{ {} }}\nworker.a = {{ ready = 'notify' }}\nworker.b = {{ ready = 'notify' }}\n"
+        "worker.c = {{ ready = 'notify' }}\n",
+        root_keys);
+}
+
+}  // namespace supd::test

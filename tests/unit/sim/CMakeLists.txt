@@ -1,0 +1,1 @@
+supd_unit_tests(sim supd_report lib_json)

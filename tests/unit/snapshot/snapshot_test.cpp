@@ -1,0 +1,127 @@
+#include <nlohmann/json.hpp>
+
+#include "../engine/story.hpp"
+#include "supd/snapshot/engine.hpp"
+#include "supd/spec/diff.hpp"
+
+using namespace supd;
+using namespace supd::test;
+
+namespace supd::test {
+
+struct TreeAndState {
+    spec::Tree tree;
+    engine::State state;
+};
+
+void fields(snapshot::Archive& a, TreeAndState& both) {
+    a("tree", both.tree);
+    a("state", both.state);
+}
+
+}  // namespace supd::test
+
+namespace {
+
+// In the middle of a group restart, a command and a reload, so that every queue has something in it.
+std::string busy_snapshot() {
+    const std::string file = R"(
+        supervisor.root = { strategy = "rest_for_one", children = ["a", "pool", "b"] }
+        supervisor.pool = { strategy = "simple_one_for_one", children = ["w"], instances = 1 }
+        worker.a = { monitors = ["b"] }
+        worker.w = {}
+        worker.b = {)";
+    Story story{file + " command = 'old' }"};
+    story.always("b", deaf);
+    story.boot();
+    story.order({.verb = Verb::spawn, .names = {"pool"}, .args = {"-v"}});
+    story.order({.verb = Verb::link, .names = {"w@1", "w@2"}});
+    story.crash("a", 0s);
+    story.reload(file + " command = 'new' }", 0s);
+    engine::State state = story.state();
+    return snapshot::save(state);
+}
+
+std::string complaint_about(std::string_view text) {
+    engine::State state;
+    const Result<> loaded = snapshot::load(text, state);
+    return loaded ? "" : loaded.error().message;
+}
+
+}  // namespace
+
+TEST_CASE("every key of a tree comes back, and what was shared is shared again") {
+    TreeAndState saved{tree_of(R"(
+        daemon = { state_dir = "/s", shutdown_timeout = "9s", log_format = "json", log_overflow = "drop", cgroup = "off" }
+        supervisor.root = { intensity = 2, period = "3s", backoff = { min = "1s", max = "2s" }, parallel = true, auto_shutdown = "all_significant" }
+        supervisor.pool = { strategy = "simple_one_for_one", children = ["w"], instances = 2, shutdown = "brutal_kill" }
+        worker.w = { command = "a ${instance:id} | b", env = { K = "é" }, env_file = "/e", directory = "/d", inherit_env = false, stdin = "open", user = "1:2", umask = "077", nice = -3, limits = { nofile = 9 }, output = { file = "/o", max_size = "1MB", keep = 1 }, stderr = "null", watchdog = "4s", listen = ["unix:/u"], listen_mode = "600", listen_owner = "3", fd_store = 2, scratch_state = true }
+        worker.x = { command = "x", restart = "transient", significant = true, optional = true, autostart = false, success = [4], stop_signal = "INT", ready = { log = "up" }, start_timeout = "7s", start_retries = 3, health = { http = "http://h/", interval = "2s", timeout = "1s", failures = 9 }, links = ["y"], trap_exit = true, monitors = ["pool"], on_down = { signal = "HUP" } }
+        worker.y = { command = "y", stop_command = "z", ready = { fd = 5 } })")};
+    saved.state = engine::Engine{saved.tree.root}.state();
+    TreeAndState loaded;
+    REQUIRE(snapshot::load(snapshot::save(saved), loaded));
+
+    CHECK(loaded.tree.daemon == saved.tree.daemon);
+    CHECK(loaded.tree.root == loaded.state.nodes.front().spec);
+    CHECK(spec::diff(*saved.tree.root, *loaded.tree.root).empty());
+    CHECK(snapshot::save(loaded) == snapshot::save(saved));
+}
+
+TEST_CASE("a string holds any bytes") {
+    std::string bytes;
+    for (int byte = 0; byte < 256; ++byte) bytes += static_cast<char>(byte);
+    std::string loaded;
+    REQUIRE(snapshot::load(snapshot::save(bytes), loaded));
+    CHECK(loaded == bytes);
+}
+
+TEST_CASE("a field that a snapshot lacks keeps its value, and one that is unknown is passed over") {
+    engine::Run run{1, 2};
+    REQUIRE(snapshot::load(R"({"value": {"serial": 7, "colour": "red"}, "shared": []})", run));
+    CHECK(run == engine::Run{1, 7});
+}
+
+TEST_CASE("a broken snapshot is refused, with the place and the cause") {
+    const std::string text = busy_snapshot();
+    const auto changed = [&](const std::string& path, const nlohmann::json& value) {
+        nlohmann::json json = nlohmann::json::parse(text);
+        json.at(nlohmann::json::json_pointer{path}) = value;
+        return complaint_about(json.dump());
+    };
+    CHECK(complaint_about(text).empty());
+    CHECK(complaint_about(text.substr(0, text.size() / 2)) == "this is not a snapshot, or only part of one");
+    CHECK(changed("/value/nodes/1/phase", "asleep") ==
+          "snapshot.nodes[1].phase: expected down, starting, running or stopping");
+    CHECK(changed("/value/nodes/1/parent", 99) ==
+          "snapshot: root breaks the rule that its children are its own");
+    CHECK(changed("/value/nodes/1/spec", 0) ==
+          "snapshot.nodes[1].spec: expected a shared object of another type");
+    CHECK(complaint_about(
+              R"({"value": {"nodes": [{"spec": 0}]}, "shared": [{"supervisor": 1}, {"children": [0]}]})")
+              .ends_with("nest less deeply"));
+}
+
+TEST_CASE("whichever number of a state is changed, it is refused or the engine can run on") {
+    nlohmann::json json = nlohmann::json::parse(busy_snapshot());
+    size_t refused = 0;
+    const nlohmann::json leaves = json["value"].flatten();
+    for (const auto& each : leaves.items()) {
+        const std::string& path = each.key();
+        const nlohmann::json& value = each.value();
+        if (!value.is_number() && !value.is_boolean()) continue;
+        nlohmann::json& leaf = json["value"][nlohmann::json::json_pointer{path}];
+        leaf = value.is_boolean() ? nlohmann::json(!value.get<bool>())
+                                  : nlohmann::json(value.get<uint64_t>() ^ 5);
+        engine::State state;
+        if (snapshot::load(json.dump(), state)) {
+            sim::World world{state, Time{1s}, [](const engine::Node&) { return sim::Conduct{}; },
+                             [](const auto&, const auto&) {}};
+            CHECK_MESSAGE(world.settle(1000), path);
+        } else {
+            ++refused;
+        }
+        leaf = value;
+    }
+    CHECK(refused > 50);
+}

@@ -181,14 +181,17 @@ LIVE_AT_EXEC int run_child(void* argument) {
     ChildPlan& plan = *static_cast<ChildPlan*>(argument);
     if (!prepare_child(plan)) return could_not_run;
 
+    const auto exists = [](const char* path) { return ::access(path, F_OK) == 0; };
     int error = ENOENT;
     try_candidates(plan, [&](const char* path) LIVE_AT_EXEC {
         execute_file(plan, path);
         if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return false;
-        error = errno;
+        const int refusal = errno;
+        // A folder on the PATH that this user may not enter says nothing about the program.
+        if (refusal == EACCES && path != plan.program && !exists(path)) return false;
+        error = refusal;
         return error != EACCES;
     });
-    const auto exists = [](const char* path) { return ::access(path, F_OK) == 0; };
     plan.failed = error == ENOENT && try_candidates(plan, exists) ? Step::interpreter : Step::exec;
     plan.error = error;
     return could_not_run;

@@ -120,6 +120,6 @@ def cgroup():
     try:
         group = sandboxes.Cgroup()
     except OSError as error:
-        pytest.skip(f"needs root, and a writable cgroup v2: {error}")
+        pytest.skip(f"needs root, and a writable cgroup v2: {error.strerror or error}")
     yield group
     group.remove()

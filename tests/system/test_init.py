@@ -37,6 +37,11 @@ def test_supd_exits_as_its_command_did(folder, command, status):
     run("supd", "--", *command, status=status)
 
 
+@pytest.mark.root
+def test_a_missing_command_is_missing_though_a_folder_on_the_path_is_closed_to_the_user(folder):
+    run(*as_user(12345), "sh", "-c", 'PATH="$HERE/run:$PATH" exec supd -- no-such-program', status=127)
+
+
 def test_the_command_owns_stdin_and_stdout_and_gets_its_arguments_as_they_are(folder):
     result = run("supd", "--", "sh", "-c", 'cat; printf "<%s>" "$@"', "sh", "[a,b]", "--", "-x", input="in ")
     assert (result.stdout, result.stderr) == ("in <[a,b]><--><-x>", "")

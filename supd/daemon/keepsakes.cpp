@@ -73,7 +73,7 @@ void Keepsakes::drop(const std::string& worker) {
 process::ScratchFolders& Keepsakes::folders() {
     if (folders_) return *folders_;
     const Result<std::string> runtime = protocol::runtime_folder();
-    return folders_.emplace(process::Issuer::for_socket(host_.setting.socket), host_.tree.daemon.state_dir,
+    return folders_.emplace(host_.setting.issuer(), host_.tree.daemon.state_dir,
                             runtime ? *runtime : "");
 }
 

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdlib>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "supd/process/limits.hpp"
+#include "supd/process/mark.hpp"
 #include "supd/spec/tree.hpp"
 
 namespace supd::daemon {
@@ -15,6 +18,7 @@ struct Setting {
     std::string program;  // the path that it was run by
     std::string file;     // absolute; empty with no tree
     std::string socket;   // empty with none
+    uint32_t place = 0;   // of its process::Issuer
     std::vector<std::string> command;
     process::DescriptorLimit original_limit;
     bool had_terminal = false;
@@ -23,6 +27,8 @@ struct Setting {
     // logs.
     std::string branch;
     std::optional<spec::LogFormat> log_format;
+
+    process::Issuer issuer() const { return {place, ::getpid()}; }
 };
 
 // How a supd tells a supervisor process those last two, and a new binary where its snapshot is.

@@ -14,6 +14,7 @@ void fields(Archive& a, daemon::Setting& setting) {
     a("program", setting.program);
     a("file", setting.file);
     a("socket", setting.socket);
+    a("place", setting.place);
     a("command", setting.command);
     a("soft_descriptor_limit", setting.original_limit.soft);
     a("hard_descriptor_limit", setting.original_limit.hard);

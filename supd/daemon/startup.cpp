@@ -62,6 +62,26 @@ std::string socket_asked_for(const Call& call) {
     return protocol::is_abstract(socket) ? socket : absolute(socket);
 }
 
+// A supervisor process shares the outermost's, whose successor can then find what any of them has left.
+uint32_t place_of(const Setting& setting) {
+    if (!setting.branch.empty()) {
+        const auto number = parse_number<uint64_t>(variable(std::string{process::mark_variable}.c_str()));
+        if (const auto mark = process::Mark::decode(number.value_or(0))) return mark->issuer.place;
+    }
+    const bool has_file = !setting.socket.empty() && !protocol::is_abstract(setting.socket);
+    return process::Issuer::for_socket(has_file ? protocol::real_path(setting.socket) : setting.socket).place;
+}
+
+// Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
+void clear_after_predecessor(const Setting& setting, const control::Listener& listener,
+                             std::vector<std::string>& remarks) {
+    const size_t count = process::clear_leftovers(
+        setting.issuer(), listener.replaced_stale_socket() ? process::Suspicion::strong : process::Suspicion::none);
+    if (count == 0) return;
+    remarks.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
+                                  count == 1 ? "process" : fmt::format("{} processes", count)));
+}
+
 struct Needs {
     size_t workers = 0;
     size_t descriptors = 0;
@@ -112,14 +132,9 @@ int start_tree(const Call& call, Setting setting, spec::Tree tree) {
         setting.socket.clear();
     }
 
-    // An abstract socket leaves no trace of how its last owner ended.
-    if (listener && (listener->replaced_stale_socket() || protocol::is_abstract(setting.socket))) {
-        if (const size_t count = process::clear_leftovers(process::Issuer::for_socket(setting.socket))) {
-            remarks.push_back(
-                fmt::format("the last supd on this socket was killed; ended the {} that it left",
-                            count == 1 ? "process" : fmt::format("{} processes", count)));
-        }
-    }
+    setting.place = place_of(setting);
+    // What a supervisor process leaves is swept by the supd above it.
+    if (listener && setting.branch.empty()) clear_after_predecessor(setting, *listener, remarks);
     Needs needs;
     count_needs(*tree.root, 1, needs);
     for (const std::string& shortfall : process::limit_shortfalls(needs.workers, needs.descriptors)) {

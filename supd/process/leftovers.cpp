@@ -25,20 +25,32 @@ bool poll_until(Time deadline, const Done& done) {
     return true;
 }
 
+// In doubt, it does.
+bool descends_from(Process process, pid_t ancestor) {
+    while (process.parent != ancestor && process.parent > 1) {
+        const std::optional<Process> parent = find_process(process.parent);
+        if (!parent) return true;
+        process = *parent;
+    }
+    return process.parent == ancestor;
+}
+
+// A living supd adopts its orphans, so whoever has its pid and is not above them is a stranger.
 bool has_outlived(pid_t marked, pid_t issuer) {
     const std::optional<Process> process = find_process(marked);
     const std::optional<Process> supd = find_process(issuer);
     // /proc may hide another user's processes.
     if (!supd) return ::kill(issuer, 0) < 0 && errno == ESRCH;
-    return process && (supd->dead || supd->started > process->started);
+    return process && (supd->dead || supd->started > process->started || !descends_from(*process, issuer));
 }
 
-std::vector<pid_t> marked_leftovers(const Issuer& self) {
+std::vector<pid_t> marked_leftovers(const Issuer& self, Suspicion suspicion) {
     rlimit locks{};
     const bool limits_carry_marks = ::getrlimit(RLIMIT_LOCKS, &locks) == 0 && locks.rlim_max == RLIM_INFINITY;
     std::vector<pid_t> marked;
     for (const pid_t pid : all_pids()) {
-        const std::optional<Mark> mark = limits_carry_marks ? mark_in_limits(pid) : mark_in_environment(pid);
+        std::optional<Mark> mark = limits_carry_marks ? mark_in_limits(pid) : std::nullopt;
+        if (!mark && (!limits_carry_marks || suspicion == Suspicion::strong)) mark = mark_in_environment(pid);
         if (!mark || mark->issuer.place != self.place) continue;
         if (mark->issuer.pid == self.pid || has_outlived(pid, mark->issuer.pid)) marked.push_back(pid);
     }
@@ -52,12 +64,12 @@ std::vector<pid_t> marked_leftovers(const Issuer& self) {
 
 }  // namespace
 
-size_t clear_leftovers(const Issuer& self, Duration grace) {
+size_t clear_leftovers(const Issuer& self, Suspicion suspicion, Duration grace) {
     if (self.pid == 1 || self.place == 0 || !proc_is_ours()) return 0;
     std::set<std::pair<pid_t, uint64_t>> seen;
     std::vector<Process> remaining;
     const auto look_again = [&] {
-        std::vector<pid_t> tops = marked_leftovers(self);
+        std::vector<pid_t> tops = marked_leftovers(self, suspicion);
         std::erase_if(remaining, [](const Process& process) { return !is_alive(process); });
         for (const Process& process : remaining) tops.push_back(process.pid);
         remaining = with_descendants(tops, Search::scan);

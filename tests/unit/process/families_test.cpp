@@ -279,13 +279,13 @@ TEST_CASE("a new supd clears what a killed one left, and nothing else") {
     const auto [our_supd, our_helper] = start_supd(ours);
     const auto [other_supd, other_helper] = start_supd(others);
 
-    CHECK(clear_leftovers(Issuer::for_socket(ours), 10ms) == 0);
+    CHECK(clear_leftovers(Issuer::for_socket(ours), Suspicion::none, 10ms) == 0);
     kill_supd(our_supd);
     kill_supd(other_supd);
-    CHECK(clear_leftovers(Issuer::for_socket(ours), 10ms) >= 1);
+    CHECK(clear_leftovers(Issuer::for_socket(ours), Suspicion::none, 10ms) >= 1);
     CHECK(!is_running(our_helper));
     CHECK(is_running(other_helper));
-    CHECK(clear_leftovers(Issuer::for_socket(others), 10ms) >= 1);
+    CHECK(clear_leftovers(Issuer::for_socket(others), Suspicion::none, 10ms) >= 1);
 }
 
 }  // namespace supd::process

@@ -8,6 +8,7 @@
 
 #include "connection.hpp"
 #include "supd/base/bounds.hpp"
+#include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
 #include "supd/protocol/socket.hpp"
 
@@ -187,7 +188,7 @@ void Server::serve(Connection& client) {
 void Server::handle(Connection& client, std::string_view line) {
     if (trim(line).empty()) return;
     client.busy = true;
-    auto request = protocol::parse_request(line);
+    auto request = if_memory_allows("read the request", [&] { return protocol::parse_request(line); });
     if (request) return handlers_.request(client.id, std::move(*request));
     const bool other_version = request.error().code == EPROTONOSUPPORT;
     fail(client.id, other_version ? ErrorCode::unsupported_version : ErrorCode::bad_request,

@@ -1,6 +1,7 @@
 #include "daemon.hpp"
 
 #include "reload.hpp"
+#include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
 #include "supd/process/leftovers.hpp"
 
@@ -111,8 +112,9 @@ Result<std::string> Daemon::reload(engine::RequestId request, bool dry_run, cons
     if (engine_.state().shutting_down) return failure("supd is shutting down");
     wants_trim_ = true;
     next_turn_.schedule();
-    auto revision =
-        read_revision(setting_.file, *engine_.state().nodes[engine::root_node].spec, tree_.daemon);
+    auto revision = if_memory_allows("read the tree file", [&] {
+        return read_revision(setting_.file, *engine_.state().nodes[engine::root_node].spec, tree_.daemon);
+    });
     if (!revision) return revision.error();
     if (dry_run) return revision->json;
     tree_ = std::move(revision->tree);

@@ -1,5 +1,6 @@
 #include "desk.hpp"
 
+#include "supd/base/memory.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
@@ -75,8 +76,13 @@ void Desk::handle(control::ClientId client, const protocol::Request& request) {
     case Verb::upgrade:
         if (!request.wait) server_->reply(client);
         return matters_.upgrade(request.wait ? client : 0, request.progress);
-    default: return inquire(client, request);
+    default: break;
     }
+    const Result<> taken = if_memory_allows("answer", [&] {
+        inquire(client, request);
+        return Result<>{};
+    });
+    if (!taken) answer(client, taken.error());
 }
 
 void Desk::answer(control::ClientId client, const Result<std::string>& result) {
@@ -164,7 +170,9 @@ void Desk::command(control::ClientId client, const protocol::Request& request, e
                             .args = request.args,
                             .count = request.count};
     if (request.verb == Verb::add) {
-        auto child = config::parse_worker(request.name, request.keys, request.folder, *host_.tree.defaults);
+        auto child = if_memory_allows("read the worker's keys", [&] {
+            return config::parse_worker(request.name, request.keys, request.folder, *host_.tree.defaults);
+        });
         if (!child) return server_->fail(client, ErrorCode::bad_request, child.error().message);
         command.child = std::move(*child);
     }

@@ -54,8 +54,8 @@ private:
     std::weak_ptr<Errand> errand_;
 };
 
-Errands::Errands(loop::Loop& loop, Processes& processes, loop::Callback idle)
-    : loop_(loop), processes_(processes), idle_(std::move(idle)) {
+Errands::Errands(loop::Loop& loop, Processes& processes, loop::Callback one_gone)
+    : loop_(loop), processes_(processes), one_gone_(std::move(one_gone)) {
     processes.errands = {
         .exited = [this](Slot slot, const process::Exit& exit, bool remains) { exited(slot, exit, remains); },
         .emptied = [this](Slot slot) { release(slot); }};
@@ -123,7 +123,7 @@ void Errands::exited(Slot slot, const process::Exit& exit, bool family_remains) 
 
 void Errands::release(Slot slot) {
     errands_.erase(slot);
-    if (errands_.empty()) idle_();
+    one_gone_();
 }
 
 void Errands::kill_all() {

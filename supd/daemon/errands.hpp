@@ -18,8 +18,7 @@ public:
     // Destroying it kills the errand, and `finished` is then never called. `finished` may destroy it.
     using Ticket = std::unique_ptr<probes::Pending>;
 
-    // `idle` is called when the last errand has gone.
-    Errands(loop::Loop& loop, Processes& processes, loop::Callback idle);
+    Errands(loop::Loop& loop, Processes& processes, loop::Callback one_gone);
     ~Errands();
 
     // For its answer alone, so it can be dropped at any time.
@@ -44,7 +43,7 @@ private:
 
     loop::Loop& loop_;
     Processes& processes_;
-    loop::Callback idle_;
+    loop::Callback one_gone_;
     std::map<Slot, std::shared_ptr<Errand>> errands_;
 };
 

@@ -73,8 +73,7 @@ void Keepsakes::drop(const std::string& worker) {
 process::ScratchFolders& Keepsakes::folders() {
     if (folders_) return *folders_;
     const Result<std::string> runtime = protocol::runtime_folder();
-    return folders_.emplace(host_.setting.issuer(), host_.tree.daemon.state_dir,
-                            runtime ? *runtime : "");
+    return folders_.emplace(host_.setting.issuer(), host_.tree.daemon.state_dir, runtime ? *runtime : "");
 }
 
 SavedKeepsakes Keepsakes::save() const {

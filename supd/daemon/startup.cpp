@@ -75,8 +75,9 @@ uint32_t place_of(const Setting& setting) {
 // Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
 void clear_after_predecessor(const Setting& setting, const control::Listener& listener,
                              std::vector<std::string>& remarks) {
-    const size_t count = process::clear_leftovers(
-        setting.issuer(), listener.replaced_stale_socket() ? process::Suspicion::strong : process::Suspicion::none);
+    const size_t count = process::clear_leftovers(setting.issuer(), listener.replaced_stale_socket()
+                                                                        ? process::Suspicion::strong
+                                                                        : process::Suspicion::none);
     if (count == 0) return;
     remarks.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
                                   count == 1 ? "process" : fmt::format("{} processes", count)));

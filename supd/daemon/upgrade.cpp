@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "supd/base/files.hpp"
+#include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::daemon {
@@ -73,10 +74,10 @@ void Upgrade::proceed() {
     if (stage_ != Stage::wanted && stage_ != Stage::proven) return;
     if (host_.state.shutting_down) return fail("it is shutting down");
     if (!subject_.is_quiet()) return;
-    if (stage_ == Stage::proven && identity_of(host_.setting.program) == proven_file_) {
-        return fail(execute().message);
-    }
-    if (const Result<> started = prove(); !started) fail(started.error().message);
+    const bool is_proven = stage_ == Stage::proven && identity_of(host_.setting.program) == proven_file_;
+    const Result<> step =
+        if_memory_allows("take a snapshot", [&] { return is_proven ? execute() : prove(); });
+    if (!step) fail(step.error().message);
 }
 
 Result<> Upgrade::prove() {

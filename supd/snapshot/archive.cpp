@@ -17,14 +17,19 @@ using Json = nlohmann::json;
 constexpr size_t longest_chain_of_pointers = 2 * (bounds::nesting + 2);
 
 // JSON holds only Unicode, so each byte is written as the character that has its number.
-std::string widened(std::string_view bytes) {
-    std::string text;
+void append_quoted(std::string& text, std::string_view bytes) {
+    text += '"';
     for (const char each : bytes) {
         const auto byte = static_cast<unsigned char>(each);
+        if (byte < ' ') {
+            text += fmt::format("\\u{:04x}", byte);
+            continue;
+        }
+        if (byte == '"' || byte == '\\') text += '\\';
         if (byte >= 0x80) text += static_cast<char>(0xc0 | byte >> 6);
         text += static_cast<char>(byte & (byte >= 0x80 ? 0xbf : 0x7f));
     }
-    return text;
+    text += '"';
 }
 
 // The parser has seen to it that `text` is UTF-8.
@@ -40,7 +45,8 @@ std::optional<std::string> narrowed(std::string_view text) {
 
 }  // namespace
 
-// The text is {"value": ..., "shared": [...]}, and a pointer is an index into "shared".
+// The text is {"value": ..., "shared": [...]}, and a pointer is an index into "shared". It is written
+// directly: a Json takes many times the memory, and needs yet more to be destroyed, so it cannot unwind.
 struct Archive::Document {
     struct Object {
         Shared pointer;
@@ -50,16 +56,19 @@ struct Archive::Document {
     bool loading = false;
     std::optional<Error> error;
     Json shared = Json::array();
+    std::string shared_text;
     std::map<const void*, size_t> saved;
     std::vector<Object> loaded;
     size_t chain = 0;
 };
 
 struct Archive::Place {
-    Json& json;
+    Json* json = nullptr;         // when loading
+    std::string* text = nullptr;  // when saving
     const Place* above = nullptr;
     std::string_view name;  // empty for an item of a list
     size_t index = 0;
+    mutable std::string_view closer;  // of the object or list that has been begun here
 
     std::string path() const {
         if (above == nullptr) return "snapshot";
@@ -67,14 +76,19 @@ struct Archive::Place {
     }
 };
 
+void Archive::enter(Document& document, const Place& place, const Visit& visit) {
+    const size_t start = document.loading ? 0 : place.text->size();
+    Archive inner{document, place};
+    visit(inner);
+    if (!document.loading) *place.text += place.text->size() == start ? "null" : place.closer;
+}
+
 std::string Archive::write(const Visit& visit) {
     Document document;
-    Json whole;
-    const Place place{whole["value"]};
-    Archive archive{document, place};
-    visit(archive);
-    whole["shared"] = std::move(document.shared);
-    return whole.dump();
+    std::string text = R"({"value":)";
+    enter(document, {.text = &text}, visit);
+    text.append(R"(,"shared":[)").append(document.shared_text).append("]}");
+    return text;
 }
 
 Result<> Archive::read(std::string_view text, const Visit& visit) {
@@ -85,9 +99,7 @@ Result<> Archive::read(std::string_view text, const Visit& visit) {
     Document document{.loading = true};
     document.shared = std::move(whole["shared"]);
     document.loaded.resize(document.shared.size());
-    const Place place{whole["value"]};
-    Archive archive{document, place};
-    visit(archive);
+    enter(document, {.json = &whole["value"]}, visit);
     if (document.error) return *document.error;
     return {};
 }
@@ -105,22 +117,29 @@ bool Archive::expect(bool holds, std::string_view what) {
 }
 
 void Archive::field(std::string_view name, const Visit& visit) {
-    const std::string key{name};
-    if (loading() && (!expect(place_.json.is_object(), "an object") || !place_.json.contains(key))) return;
-    const Place place{place_.json[key], &place_, name};
-    Archive inner{document_, place};
-    visit(inner);
+    Place inner{.text = place_.text, .above = &place_, .name = name};
+    if (loading()) {
+        const std::string key{name};
+        if (!expect(place_.json->is_object(), "an object") || !place_.json->contains(key)) return;
+        inner.json = &(*place_.json)[key];
+    } else {
+        *place_.text += std::exchange(place_.closer, "}").empty() ? '{' : ',';
+        append_quoted(*place_.text, name);
+        *place_.text += ':';
+    }
+    enter(document_, inner, visit);
 }
 
 size_t Archive::length(size_t count) {
-    if (!loading()) place_.json = Json::array_t(count);
-    return expect(place_.json.is_array(), "a list") ? place_.json.size() : 0;
+    if (loading()) return expect(place_.json->is_array(), "a list") ? place_.json->size() : 0;
+    *place_.text += '[';
+    place_.closer = "]";
+    return count;
 }
 
 void Archive::item(size_t index, const Visit& visit) {
-    const Place place{place_.json[index], &place_, {}, index};
-    Archive inner{document_, place};
-    visit(inner);
+    if (!loading() && index > 0) *place_.text += ',';
+    enter(document_, {loading() ? &(*place_.json)[index] : nullptr, place_.text, &place_, {}, index}, visit);
 }
 
 bool Archive::flag(std::string_view name, bool value) {
@@ -129,16 +148,17 @@ bool Archive::flag(std::string_view name, bool value) {
 }
 
 bool Archive::boolean(bool value) {
-    if (!loading()) place_.json = value;
-    return expect(place_.json.is_boolean(), "true or false") && place_.json.get<bool>();
+    if (loading()) return expect(place_.json->is_boolean(), "true or false") && place_.json->get<bool>();
+    *place_.text += value ? "true" : "false";
+    return value;
 }
 
 int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
-    Json& json = place_.json;
     if (!loading()) {
-        json = value;
+        *place_.text += std::to_string(value);
         return value;
     }
+    const Json& json = *place_.json;
     const bool fits = json.is_number_unsigned() ? json.get<uint64_t>() <= static_cast<uint64_t>(most)
                                                 : json.is_number_integer() && json.get<int64_t>() >= least;
     if (!fits) refuse(fmt::format("expected a whole number from {} to {}", least, most));
@@ -146,17 +166,20 @@ int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
 }
 
 uint64_t Archive::natural(uint64_t value, uint64_t most) {
-    if (!loading()) place_.json = value;
-    const bool fits = place_.json.is_number_unsigned() && place_.json.get<uint64_t>() <= most;
+    if (!loading()) {
+        *place_.text += std::to_string(value);
+        return value;
+    }
+    const bool fits = place_.json->is_number_unsigned() && place_.json->get<uint64_t>() <= most;
     if (!fits) refuse(fmt::format("expected a whole number from 0 to {}", most));
-    return fits ? place_.json.get<uint64_t>() : 0;
+    return fits ? place_.json->get<uint64_t>() : 0;
 }
 
 void Archive::bytes(std::string& value) {
     if (!loading()) {
-        place_.json = widened(value);
-    } else if (expect(place_.json.is_string(), "a string")) {
-        std::optional<std::string> found = narrowed(place_.json.get_ref<const std::string&>());
+        append_quoted(*place_.text, value);
+    } else if (expect(place_.json->is_string(), "a string")) {
+        std::optional<std::string> found = narrowed(place_.json->get_ref<const std::string&>());
         if (!found) return refuse("expected no character past U+00FF");
         value = std::move(*found);
     }
@@ -171,24 +194,25 @@ size_t Archive::choice(size_t index, std::initializer_list<std::string_view> nam
     return 0;
 }
 
-bool Archive::present(bool is_present) { return loading() ? !place_.json.is_null() : is_present; }
+bool Archive::present(bool is_present) { return loading() ? !place_.json->is_null() : is_present; }
 
 Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
                                 const std::function<Shared(Archive&)>& visit) {
     if (!present(value != nullptr)) return nullptr;
-    const auto visit_in = [&](Json& json) {
-        const Place place{json, place_.above, place_.name, place_.index};
-        Archive inner{document_, place};
-        return visit(inner);
+    const auto visit_in = [&](Json* json, std::string* text) {
+        Shared found;
+        enter(document_, {json, text, place_.above, place_.name, place_.index},
+              [&](Archive& inner) { found = visit(inner); });
+        return found;
     };
     if (!loading()) {
         if (!document_.saved.contains(value.get())) {
-            Json object;
-            visit_in(object);
-            document_.saved.emplace(value.get(), document_.shared.size());
-            document_.shared.push_back(std::move(object));
+            std::string object;
+            visit_in(nullptr, &object);
+            document_.shared_text.append(document_.saved.empty() ? "" : ",").append(object);
+            document_.saved.emplace(value.get(), document_.saved.size());
         }
-        place_.json = document_.saved.at(value.get());
+        natural(document_.saved.at(value.get()), UINT64_MAX);
         return value;
     }
     const size_t index = natural(0, UINT64_MAX);
@@ -199,7 +223,7 @@ Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
     Document::Object& object = document_.loaded[index];
     if (object.type == nullptr) {
         ++document_.chain;
-        object = {visit_in(document_.shared[index]), &type};
+        object = {visit_in(&document_.shared[index], nullptr), &type};
         --document_.chain;
     }
     return expect(*object.type == type, "a shared object of another type") ? object.pointer : nullptr;

@@ -76,6 +76,7 @@ private:
     struct Place;
 
     Archive(Document& document, const Place& place) : document_(document), place_(place) {}
+    static void enter(Document& document, const Place& place, const Visit& visit);
     void field(std::string_view name, const Visit& visit);
     size_t choice(size_t index, std::initializer_list<std::string_view> names);
     bool expect(bool holds, std::string_view what);

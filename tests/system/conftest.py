@@ -65,7 +65,7 @@ def pytest_runtest_makereport(item, call):
     report = (yield).get_result()
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI must run every test. {report.longrepr}"
-    if report.failed:
+    if report.failed and call.when != "teardown":  # by then the files are gone
         for tree in getattr(item, "trees", ()):
             report.sections.append(("supd's stderr", tree.stderr()[-3000:]))
             report.sections.append(("supd's stdout", tree.stdout()[-1000:]))

@@ -1,0 +1,1 @@
+supd_unit_tests(daemon supd_daemon lib_json)

@@ -27,6 +27,11 @@ public:
         for (const NodeId id : movers_) turn_.detach(id);
         for (const NodeId id : leavers_) remove(id);
         adopt(root_node, next_root);
+        // A stop by hand goes with the name, even if the file now has another kind of child by it.
+        for (const std::string& name : held_leavers_) {
+            const NodeId id = find(state_, name);
+            if (id != no_node && node(id).phase == Phase::down) node(id).held = true;
+        }
         std::vector<NodeId> starts;
         std::vector<NodeId> released;
         walk(state_, root_node, [&](NodeId id) {
@@ -150,6 +155,7 @@ private:
             turn_.begin_stopping(id, Why::by_reload);
             turn_.announce_end(id);
         }
+        if (node(id).held && !node(id).doomed) held_leavers_.push_back(node(id).name);
         turn_.erase(id);
     }
 
@@ -222,6 +228,7 @@ private:
     spec::Places next_;
     std::vector<NodeId> movers_;
     std::vector<NodeId> leavers_;
+    std::vector<std::string> held_leavers_;
     std::set<NodeId> wanted_;
 };
 

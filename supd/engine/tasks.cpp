@@ -30,6 +30,7 @@ void Turn::proceed(RequestId request) {
     }
     if (pending.tasks.empty()) {
         constexpr size_t most_errors = 10;
+        pending.errors.erase(std::unique(pending.errors.begin(), pending.errors.end()), pending.errors.end());
         if (const size_t count = pending.errors.size(); count > most_errors) {
             pending.errors.resize(most_errors);
             pending.errors.push_back(fmt::format("and {} more", count - most_errors));

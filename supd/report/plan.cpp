@@ -118,7 +118,7 @@ Result<Forecast> forecast_steps(const Premise& premise) {
 }
 
 // Until the last of the stops is over, if every worker ignores its stop signal.
-Duration forecast_longest_stop(const Premise& premise) {
+Duration forecast_longest_stop(const Premise& premise, std::vector<std::string>& text) {
     Rehearsal rehearsal{premise, {.time_to_stop = forever}};
     Duration longest{};
     rehearsal.play([&](const engine::Action& action) {
@@ -126,10 +126,19 @@ Duration forecast_longest_stop(const Premise& premise) {
         const bool is_end = note != nullptr && note->kind == engine::Note::Kind::ended;
         if (is_end && rehearsal.is_consequence(note->cause)) longest = rehearsal.elapsed();
     });
-    const bool hangs = std::ranges::any_of(rehearsal.state().nodes, [&](const engine::Node& node) {
-        return node.phase == engine::Phase::stopping && rehearsal.is_consequence(node.cause);
-    });
-    return hangs || (premise.action == "shutdown" && !rehearsal.state().over) ? forever : longest;
+    for (const engine::Node& node : rehearsal.state().nodes) {
+        const bool is_in_the_way = rehearsal.is_consequence(node.cause) || premise.action == "shutdown";
+        if (node.phase != engine::Phase::stopping || !node.spec->worker || node.deadline != never ||
+            !is_in_the_way)
+            continue;
+        text.push_back(fmt::format(R"(Stopping has no time limit, as {}{} has shutdown = "infinity".)",
+                                   node.spec->is_supervisor_process() ? "the supervisor process " : "",
+                                   node.name));
+        return forever;
+    }
+    if (longest > Duration::zero())
+        text.push_back(fmt::format("Stopping takes {} at most.", format_duration(longest)));
+    return longest;
 }
 
 // Crashes the worker again each time that it is back. Gives the JSON, and adds its words to `text`.
@@ -207,12 +216,7 @@ Result<std::string> plan_json(const engine::State& state, Time now, std::string_
     std::vector<std::string>& text = forecast->text;
     text.insert(text.begin(), heading_of(premise));
 
-    const Duration longest = forecast_longest_stop(premise);
-    if (longest == forever) {
-        text.emplace_back(R"(Stopping has no time limit, as a worker has shutdown = "infinity".)");
-    } else if (longest > Duration::zero()) {
-        text.push_back(fmt::format("Stopping takes {} at most.", format_duration(longest)));
-    }
+    const Duration longest = forecast_longest_stop(premise, text);
     const std::string escalation = premise.action == "crash" ? forecast_escalation(premise, text) : "null";
     for (std::string& line : text) line = json_quote(line);
     return fmt::format(

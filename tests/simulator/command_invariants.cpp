@@ -47,14 +47,15 @@ class EachCommandIsAnsweredOnce : public Invariant {
 
 class StoppedByHandStaysStopped : public Invariant {
     void after(const Moment& m) override {
-        // A reload can put another child in the place of one with the same name.
-        std::erase_if(held_, [&](const std::string& name) {
-            const NodeId id = find(m.state, name);
-            return id == no_node || (m.reloaded && !m.node(id).held);
-        });
         if (const Command* command = accepted_command(m)) {
             for (const std::string& name : command->names) follow(m, command->verb, find(m.state, name));
         }
+        // A reload can also give the name to a new supervisor, which running workers move into.
+        std::erase_if(held_, [&](const std::string& name) {
+            const NodeId id = find(m.state, name);
+            return id == no_node || (m.reloaded && m.node(id).spec->supervisor &&
+                                     m.node(id).phase == Phase::running && !m.node(id).held);
+        });
         for (const NodeId id : m.began_to_start)
             require(!held_.contains(m.node(id).name), "{} starts though it was stopped by hand",
                     m.node(id).name);

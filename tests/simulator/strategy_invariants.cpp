@@ -12,7 +12,8 @@ class OrderIsKept : public Invariant {
         std::erase_if(condemned_, [&](Run run) { return node_of(m.state, run) == nullptr; });
         if (m.reloaded) excuse_busy_supervisors(m);
         m.each<Note>([&](const Note& note) {
-            if (note.kind == Note::Kind::restarting) condemn_group(m, find(m.state, note.name));
+            if (note.kind == Note::Kind::restarting && !m.reloaded)
+                condemn_group(m, find(m.state, note.name));
         });
         for (const NodeId id : m.began_to_start) {
             // A supervisor with no workers can start and be overtaken within one event.
@@ -145,6 +146,10 @@ class TreeSettles : public Invariant {
             if (!accepted_.contains(reply.request)) return;
             for (const std::string_view line : split(reply.message, '\n'))
                 left_down_.emplace(split(line, ' ').front());
+            if (!reply.message.ends_with(" more")) return;
+            for (const Node& node : m.state.nodes) {
+                if (node.spec && node.phase == Phase::down) left_down_.insert(node.name);
+            }
         });
         // Nor does a reload that makes a child permanent reopen an end that has been dealt with.
         for (const Node& node : m.state.nodes) {

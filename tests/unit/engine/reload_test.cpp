@@ -63,6 +63,7 @@ TEST_CASE("a stop by hand survives a reload that changes the worker") {
     story.boot();
     story.order({.verb = Verb::stop, .names = {"a"}});
     CHECK(story.reload("worker.a = { command = 'new' }") == "ok");
+    CHECK(story.reload("supervisor.a = { children = ['b'] }\nworker.b = {}") == "ok");
     CHECK(story.status("a") == "stopped");
 }
 

@@ -78,6 +78,8 @@ TEST_CASE("the longest stop of a plan is how long deaf workers then take") {
     Story endless{"worker.a = { shutdown = 'infinity' }"};
     endless.boot();
     CHECK(plan_of(endless, "shutdown")["longest_stop"].is_null());
+    CHECK(plan_of(endless, "shutdown")["text"].back() ==
+          R"(Stopping has no time limit, as a has shutdown = "infinity".)");
 }
 
 TEST_CASE("a plan leaves out what the tree was doing anyway") {

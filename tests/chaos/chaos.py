@@ -1,0 +1,84 @@
+"""Runs a mixed tree under random faults, in rounds, and checks supd after each. The seed fixes which faults
+come, but not the kernel's timing."""
+
+import argparse
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import checks
+from faults import Faults
+from stage import Broken, Stage
+
+# An exec would hide a leak, so most rounds have no upgrade. The last has none either, for LeakSanitizer.
+ROUNDS = 10
+ROUNDS_WITH_UPGRADES = (7, 8, 9)
+# By the end of this round, supd's bounded stores of output and history are full.
+WARM_ROUND = 2
+
+
+def read_options():
+    parser = argparse.ArgumentParser(prog="tests/chaos/run", description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=3000)
+    parser.add_argument("--bin", type=Path, default="build/bin", help="the folder that holds supd")
+    parser.add_argument("--slack", type=int, default=1024, help="KiB by which supd's memory may vary")
+    return parser.parse_args()
+
+
+def play(options, programs):
+    stage = Stage(programs)
+    faults = Faults(stage, random.Random(options.seed))
+    # AddressSanitizer holds on to freed memory, and looks for leaks itself.
+    judges_memory = b"__asan_init" not in Path("supd").read_bytes()
+    began, usages = time.monotonic(), []
+    print("round   faults  upgrades  descriptors  memory KiB  seconds")
+    for number in range(1, ROUNDS + 1):
+        count = options.faults * number // ROUNDS - faults.counts.total()
+        faults.inflict(count, upgrades=number in ROUNDS_WITH_UPGRADES)
+        stage.wait_for_answers()
+        checks.check_processes(stage)
+        checks.restore_tree(stage)
+        checks.check_processes(stage)
+        usages.append(usage := checks.measure(stage))
+        print(
+            f"{number:5} {faults.counts.total():8} {faults.counts['upgrade']:9} {usage.descriptors:12}"
+            f" {usage.memory_kib:11} {time.monotonic() - began:8.1f}",
+            flush=True,
+        )
+        if usage.descriptors > usages[0].descriptors:
+            raise Broken(f"descriptors grew from {usages[0].descriptors} to {usage.descriptors}")
+        warm = max(each.memory_kib for each in usages[:WARM_ROUND])
+        if judges_memory and usage.memory_kib > warm + options.slack:
+            raise Broken(f"memory grew from {warm} KiB to {usage.memory_kib} KiB")
+        stage.check_log()
+    checks.check_ending(stage)
+    print(", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in faults.counts.most_common()))
+    print(f"{stage.starts} starts of workers and {stage.answers} answers; no zombie, stray or duplicate")
+
+
+def main():
+    options = read_options()
+    if os.getpid() != 1:
+        sys.exit("This has to be PID 1 of a namespace of its own; start it with tests/chaos/run.")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    programs = options.bin.resolve()
+    folder = tempfile.mkdtemp(prefix="supd-chaos-")
+    os.umask(0o022)
+    os.chmod(folder, 0o755)
+    os.chdir(folder)
+    try:
+        play(options, programs)
+    except (Broken, ConnectionError) as broken:
+        os.system("tail -n 20 supd.log >&2")
+        sys.exit(f"FAILED with seed {options.seed}: {broken}\nsupd's own lines are in {folder}/supd.log")
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

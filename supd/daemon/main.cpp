@@ -34,9 +34,9 @@ std::optional<int> read_options(std::span<char*> arguments, Call& call) {
     app.add_option("--socket", call.socket,
                    "Where supctl reaches this supd [SUPD_SOCKET, or one for each FILE]")
         ->type_name("PATH");
-    auto* check = app.add_flag("--check", "Validate FILE, warn of traps, and start nothing");
-    auto* strict = app.add_flag("--strict", "Let a warning fail the check")->needs(check);
-    auto* schema = app.add_flag("--schema", "Print the JSON Schema of a tree file, for editors");
+    auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
+    auto* strict = app.add_flag("--strict")->description("Let a warning fail the check")->needs(check);
+    auto* schema = app.add_flag("--schema")->description("Print the JSON Schema of a tree file, for editors");
     std::string snapshot;
     auto* snapshot_option =
         app.add_option("--check-snapshot", snapshot, "Say whether an upgrade's snapshot can be loaded")

@@ -1,0 +1,54 @@
+"""Where things are, and a container that needs no runtime."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from harness import PATIENCE, eventually, processes, run
+
+TOP = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("SUPD_BUILD", TOP / "build")).resolve()
+
+ENTER_ROOT = """root=$1; shift
+mount --bind "$root" "$root"
+mount -t proc proc "$root/proc"
+mount --bind /dev/null "$root/dev/null"
+mount -o remount,bind,ro "$root"
+busybox ip link set lo up
+exec "$@"
+"""
+
+
+class Container:
+    """Runs a command as PID 1, with a read-only `root`, nothing writable, and a network of its own."""
+
+    def __init__(self, root, user, command):
+        for folder in ("proc", "dev"):
+            (root / folder).mkdir(exist_ok=True)
+        (root / "dev/null").touch()
+        self.root, self.log = root, Path("container.log").resolve()
+        self.chroot = ["/usr/sbin/chroot", f"--userspec={user}", f"--groups={user.partition(':')[2]}"]
+        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin"}
+        namespaces = ["unshare", "--pid", "--fork", "--kill-child", "--mount", "--net"]
+        with self.log.open("w") as log:
+            self.outside = subprocess.Popen(
+                [*namespaces, "sh", "-ec", ENTER_ROOT, "sh", root, *self.chroot, root, *command],
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        self.pid = eventually(lambda: processes.children(self.outside.pid), self.output)[0]
+
+    def exec(self, *command, status=0):
+        namespaces = ["nsenter", f"--target={self.pid}", "--pid", "--mount", "--net"]
+        return run(*namespaces, *self.chroot, self.root, *command, env=self.env, status=status)
+
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, text):
+        eventually(lambda: text in self.output(), lambda: f"{text!r} in:\n{self.output()}")
+
+    def exit_status(self):
+        return self.outside.wait(PATIENCE)

@@ -262,6 +262,16 @@ def test_a_family_is_still_swept_and_stdin_stays_open(supd):
     assert not alive(helper) and tree.node("a")["restarts"] == 0
 
 
+def test_cgroups_carry_over_and_are_removed_in_the_end(cgroup, supd):
+    untraceable = "(setsid env -i prlimit --locks=9 sleep 7108 &); exec sleep 7109"
+    tree = supd(worker("a", untraceable), under=cgroup.enter)
+    (helper,) = eventually(lambda: tree.find("sleep", "7108"))
+    tree.ctl("upgrade")
+    tree.ctl("restart", "a")
+    assert not alive(helper) and tree.terminate() == 0
+    assert not [path for path in cgroup.path.iterdir() if path.is_dir()]
+
+
 def test_open_clients_carry_over_even_in_the_middle_of_a_request(supd):
     tree = supd(worker("a", "echo run $$; exec sleep 7105"), actor("b", autostart=False))
     pid = tree.pid("a")

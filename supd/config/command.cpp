@@ -97,6 +97,11 @@ Result<spec::Command> parse_command(const Template& line) {
     Tokens& tokens = split->tokens;
     trim_line_ends(tokens);
     if (tokens.empty()) return failure("it is empty; name a program to run");
+    if (!is_assignment(tokens[0]) &&
+        tokens[0].script.find("\u00A0") < tokens[0].script.find_first_of("'\"\\")) {
+        return failure(
+            "its first word has a no-break space; type an ordinary one, or put the word in quotes");
+    }
     if (std::optional<spec::Command> plain = without_shell(tokens)) {
         if (plain->argv.front().empty()) return failure("the program's name is empty; name a program to run");
         return std::move(*plain);

@@ -26,6 +26,9 @@ public:
         if (const size_t nul = text_.find('\0'); nul != std::string_view::npos) {
             return error_at(nul, "a NUL byte cannot be in the environment; save the file as UTF-8 text");
         }
+        if (const size_t bare = bare_return(); bare != std::string_view::npos) {
+            return error_at(bare, "a line ends with CR alone; save the file with LF or CRLF line endings");
+        }
         take("\xEF\xBB\xBF");
         std::vector<Variable> variables;
         while (at_ < text_.size()) {
@@ -41,6 +44,13 @@ private:
     Error error_at(size_t place, std::string_view problem) const {
         const auto line = 1 + std::count(text_.begin(), text_.begin() + place, '\n');
         return failure("{}:{}: {}", printable(file_), line, problem);
+    }
+
+    size_t bare_return() const {
+        for (size_t at = 0; at + 1 < text_.size(); ++at) {
+            if (text_[at] == '\r' && text_[at + 1] != '\n' && text_[at + 1] != '\r') return at;
+        }
+        return std::string_view::npos;
     }
 
     char peek() const { return at_ < text_.size() ? text_[at_] : '\n'; }
@@ -72,6 +82,7 @@ private:
             name = take_while(is_name_character);
             take_while(is_blank);
         }
+        if (take("\u00A0")) return error_at(at_, "there is a no-break space here; type an ordinary one");
         if (name.empty() || is_digit(name.front()) || !take("=")) {
             return error_at(at_,
                             "expected NAME=value, where NAME has letters, digits and underscores, and "

@@ -80,7 +80,7 @@ void Server::accept_client() {
     UniqueFd fd{::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
     if (fd) return admit(std::move(fd));
     if (errno == EAGAIN || errno == ECONNABORTED) return;
-    if ((errno == EMFILE || errno == ENFILE) && (spare_ || drop_longest_idle(1s))) {
+    if ((errno == EMFILE || errno == ENFILE) && (spare_ || free_descriptor())) {
         spare_.reset();
         fd.reset(::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (fd) return admit(std::move(fd));

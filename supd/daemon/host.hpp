@@ -21,6 +21,8 @@ struct Host {
     const engine::State& state;
     // The engine takes it at once, and its actions are carried out later, so this calls nobody back.
     std::function<void(const engine::Event&)> post;
+    // Closes a client that has been idle for a while, if there is one.
+    loop::Callback free_descriptor;
 };
 
 }  // namespace supd::daemon

@@ -8,6 +8,10 @@ namespace {
 
 constexpr Duration shortage_pause = 100ms;
 
+bool may_pass(const Error& error) {
+    return error.is_shortage() || error.code == ENOSPC || error.code == EDQUOT;
+}
+
 int first_free_descriptor(const process::Launch& launch) {
     int number = STDERR_FILENO + 1;
     while (std::ranges::count(launch.descriptors, number, &process::Descriptor::child) > 0) ++number;
@@ -19,7 +23,7 @@ int first_free_descriptor(const process::Launch& launch) {
 void Workers::spawn(engine::Run run) {
     const Result<> started = start(run);
     if (started) return;
-    if (started.error().is_shortage()) return postpone(run, started.error());
+    if (may_pass(started.error())) return postpone(run, started.error());
     host_.post(engine::SpawnFailed{run, started.error().message});
 }
 
@@ -86,7 +90,8 @@ void Workers::retry_postponed() {
         const Result<> started = start(run);
         postponed_.pop_front();
         if (started) continue;
-        if (started.error().is_shortage()) {
+        if (may_pass(started.error())) {
+            if (started.error().code == EMFILE || started.error().code == ENFILE) host_.free_descriptor();
             postponed_.push_back({run, started.error().message});
             return retry_timer_.start(shortage_pause);
         }

@@ -64,6 +64,9 @@ public:
     // An item of a history, which is bounded already: never left out.
     void past_item(ClientId id, std::string_view json);
 
+    // Closes the connection that has been idle longest, if that is a second or more.
+    bool free_descriptor() { return drop_longest_idle(1s); }
+
     // Before exit: sends what is waiting, for `limit` at most.
     void flush(Duration limit = 500ms);
 

@@ -24,7 +24,7 @@ std::string identity_of(const std::string& path) {
 // In memory, since nothing may be writable, and a snapshot holds the workers' secrets.
 Result<UniqueFd> file_with(Snapshot snapshot) {
     UniqueFd file{::memfd_create("supd-snapshot", MFD_CLOEXEC)};
-    if (!file) return errno_error("cannot make a file in memory for the snapshot");
+    if (!file) return errno_error("cannot make a file in memory for the snapshot (memfd_create)");
     const Result<> written = write_all(file.get(), write_snapshot(std::move(snapshot)));
     if (!written) return failure("cannot write the snapshot: {}", written.error().message);
     ::lseek(file.get(), 0, SEEK_SET);

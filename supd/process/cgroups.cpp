@@ -91,6 +91,12 @@ void destroy_cgroup(const std::string& directory) {
 
 }  // namespace
 
+std::optional<size_t> cgroup_process_limit() {
+    const Result<std::string> text =
+        read_file(fmt::format("/sys/fs/cgroup{}/pids.max", cgroup_of(::getpid())), 32);
+    return text ? parse_number<size_t>(trim(*text)) : std::nullopt;
+}
+
 Result<std::unique_ptr<Cgroups>> Cgroups::create(const Issuer& issuer) {
     const Result<std::string> own = delegated_cgroup();
     if (!own) return own.error();

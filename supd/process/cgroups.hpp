@@ -33,4 +33,7 @@ private:
     std::string directory_;
 };
 
+// That of supd's own cgroup v2, if it has one.
+std::optional<size_t> cgroup_process_limit();
+
 }  // namespace supd::process

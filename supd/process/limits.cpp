@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cgroups.hpp"
 #include "supd/base/result.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/unique_fd.hpp"
@@ -47,6 +48,13 @@ std::vector<std::string> limit_shortfalls(size_t workers, size_t descriptors) {
     };
     check(RLIMIT_NOFILE, descriptors + own_descriptors, "open files", 'n', "nofile");
     if (::getuid() != 0) check(RLIMIT_NPROC, workers + own_threads, "processes", 'u', "nproc");
+    if (const std::optional<size_t> allowed = cgroup_process_limit();
+        allowed && *allowed < workers + own_threads) {
+        shortfalls.push_back(fmt::format(
+            "the limit on processes in supd's cgroup is {}, and a tree of {} needs {}; raise pids.max, "
+            "which is a container's pids limit or a service's TasksMax",
+            *allowed, count_of(workers, "worker"), workers + own_threads));
+    }
     return shortfalls;
 }
 

@@ -87,6 +87,12 @@ std::vector<int> inherited_descriptors() {
     return found;
 }
 
+Error no_process_for(const ChildPlan& plan) {
+    Error error = errno_error("cannot make a process for {}", printable(plan.program));
+    if (error.code == EAGAIN) error.message += " (a limit on processes is reached: ulimit -u, or pids.max)";
+    return error;
+}
+
 Error explain(const ChildPlan& plan) {
     const Launch& launch = plan.launch;
     const std::string program = printable(plan.program);
@@ -190,7 +196,7 @@ Result<pid_t> Spawner::spawn(const Launch& launch) {
     {
         const Staging staging{*this, plan.descriptors};
         pid = start_child(plan);
-        if (pid < 0) return errno_error("cannot make a process for {}", printable(plan.program));
+        if (pid < 0) return no_process_for(plan);
     }
     if (restores_dumpable) ::prctl(PR_SET_DUMPABLE, 1);
     if (plan.failed == Step::none) return pid;

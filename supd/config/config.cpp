@@ -104,10 +104,13 @@ Loaded refused(const std::string& message) { return {.report = "error: " + messa
 
 }  // namespace
 
-Loaded load(const std::string& path, Options options) {
+Loaded load(const std::string& path, Options options) try {
     Result<std::string> text = read_file(path, bounds::tree_bytes, options.pipes);
     if (text) return compacted(read_tree(std::move(*text), path, options));
     return refused(text.error().message + (text.error().code == EISDIR ? "; name the tree file in it" : ""));
+} catch (const std::bad_alloc&) {
+    return refused(fmt::format(
+        "there is not enough memory to read {}; give supd more, or make the tree smaller", printable(path)));
 }
 
 Loaded parse(std::string_view text, const std::string& path, Options options) {

@@ -1,5 +1,6 @@
 #include "daemon.hpp"
 
+#include "memory.hpp"
 #include "reload.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
@@ -135,6 +136,7 @@ Result<std::string> Daemon::reload(engine::RequestId request, bool dry_run, cons
 }
 
 int Daemon::run() {
+    wait_for_memory_when_short();
     loop_.run();
     while (!actions_.empty()) carry_out();
     if (upgrade_) upgrade_->fail("it is shutting down");

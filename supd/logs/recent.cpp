@@ -10,6 +10,7 @@ namespace {
 
 // A record is this header, and then its lines.
 struct [[gnu::packed]] RecordHeader {
+    uint64_t order;  // the wall clock may jump
     int64_t time;
     uint32_t size;
 };
@@ -18,6 +19,7 @@ constexpr size_t header_bytes = sizeof(RecordHeader);
 constexpr size_t longest_record = Recent::bytes_each - header_bytes;
 
 struct Record {
+    uint64_t order;
     int64_t time;
     std::string_view lines;
 };
@@ -29,11 +31,11 @@ WallTime wall_time_of(int64_t nanoseconds) {
 Record record_at(const std::vector<char>& records, size_t offset) {
     RecordHeader header{};
     std::memcpy(&header, records.data() + offset, header_bytes);
-    return {header.time, {records.data() + offset + header_bytes, header.size}};
+    return {header.order, header.time, {records.data() + offset + header_bytes, header.size}};
 }
 
-void put_header(char* place, int64_t time, size_t size) {
-    const RecordHeader header{time, static_cast<uint32_t>(size)};
+void put_header(char* place, const Record& record, size_t size) {
+    const RecordHeader header{record.order, record.time, static_cast<uint32_t>(size)};
     std::memcpy(place, &header, header_bytes);
 }
 
@@ -62,12 +64,13 @@ void drop_oldest(std::vector<char>& records, size_t bytes_to_keep) {
         const size_t size = record.lines.size();
         const size_t kept = last_lines_within(record.lines, size - std::min(size, excess)).size();
         start += kept == 0 ? header_bytes + size : size - kept;
-        if (kept > 0) put_header(records.data() + start, record.time, kept);
+        if (kept > 0) put_header(records.data() + start, record, kept);
     }
     records.erase(records.begin(), records.begin() + static_cast<ptrdiff_t>(start));
 }
 
-void append_record(std::vector<char>& records, int64_t time, std::string_view lines) {
+void append_record(std::vector<char>& records, const Record& record) {
+    const std::string_view lines = record.lines;
     const size_t added = header_bytes + lines.size();
     if (records.size() + added > Recent::bytes_each) {
         // An eighth at a time, so that the rest is not moved for every line.
@@ -76,7 +79,7 @@ void append_record(std::vector<char>& records, int64_t time, std::string_view li
     const size_t end = records.size();
     if (end + added > records.capacity()) records.reserve(std::min(2 * end + added, Recent::bytes_each));
     records.resize(end + header_bytes);
-    put_header(records.data() + end, time, lines.size());
+    put_header(records.data() + end, record, lines.size());
     records.insert(records.end(), lines.begin(), lines.end());
 }
 
@@ -104,7 +107,8 @@ void Recent::add(std::string_view name, WallTime time, std::string_view lines) {
         bytes_ -= found->second->cost();
     }
     History& history = histories_.back();
-    append_record(history.records, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept);
+    append_record(history.records,
+                  {++last_order_, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept});
     bytes_ += history.cost();
     while (bytes_ > bytes_in_all) forget(histories_.front().name);
 }
@@ -124,7 +128,9 @@ std::vector<Line> Recent::merge(const std::vector<const History*>& histories, si
         const History* history;
         std::vector<Record> records;
 
-        bool operator<(const Cursor& other) const { return records.back().time < other.records.back().time; }
+        bool operator<(const Cursor& other) const {
+            return records.back().order < other.records.back().order;
+        }
     };
     std::vector<Cursor> heap;
     for (const History* history : histories) {
@@ -168,12 +174,15 @@ std::vector<Line> Recent::last_of(const NameFilter& accepts, size_t count) const
 }
 
 std::vector<SavedOutput> Recent::save() const {
-    std::vector<SavedOutput> saved;
+    std::map<uint64_t, SavedOutput> in_order;
     for (const History& history : histories_) {
         for_each_record(history.records, [&](const Record& record) {
-            saved.push_back({history.name, record.time, std::string{record.lines}});
+            in_order[record.order] = {history.name, record.time, std::string{record.lines}};
         });
     }
+    std::vector<SavedOutput> saved;
+    saved.reserve(in_order.size());
+    for (auto& entry : in_order) saved.push_back(std::move(entry.second));
     return saved;
 }
 

@@ -38,6 +38,7 @@ private:
     std::list<History> histories_;  // the latest to write comes last
     std::map<std::string_view, std::list<History>::iterator> by_name_;
     size_t bytes_ = 0;
+    uint64_t last_order_ = 0;
 };
 
 }  // namespace supd::logs

@@ -150,6 +150,18 @@ TEST_CASE("the recent lines of one name are the newest, unbroken and bounded") {
     }
 }
 
+TEST_CASE("recent lines keep their order when the clock is set back, also through an upgrade") {
+    Recent recent;
+    recent.add("a", WallTime{3h}, "1\n");
+    recent.add("b", WallTime{2h}, "2\n");
+    recent.add("a", WallTime{1h}, "3\n");
+    Recent restored;
+    restored.restore(recent.save());
+    for (const Recent* each : {&recent, &restored}) {
+        CHECK(messages_of(each->last_of([](auto) { return true; }, 9)) == "a:1 b:2 a:3 ");
+    }
+}
+
 TEST_CASE("when all names together hold too much, the longest silent one is forgotten") {
     Recent recent;
     const std::string lines = numbered_lines(320);

@@ -94,7 +94,7 @@ std::string_view cure_for(std::string_view description) {
         {"parsing table header", R"(; write one like [worker.app], or [worker."my app"])"},
         {"parsing array", "; put commas between the items, and ] after the last"},
         {"expected '='", "; write key = value"},
-        {"value type", R"(; text needs quotes, as in "5s")"},
+        {"value type", R"(; text needs quotes, as in "5s", and a curly quote will not do)"},
         {"parsing boolean", R"(; text needs quotes, as in "transient")"},
         {"parsing floating-point", R"(; text needs quotes, as in "notify")"},
         {"integer", R"(; text needs quotes, as in "5s" or "022")"},

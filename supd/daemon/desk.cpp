@@ -17,7 +17,14 @@ std::vector<std::string> names_in(const protocol::Request& request) {
     for (const std::string* name : {&request.supervisor, &request.pool, &request.name}) {
         if (!name->empty()) return {*name};
     }
-    return request.names;
+    if (request.verb == Verb::link || request.verb == Verb::unlink) return request.names;
+    // Each name may cost a walk of the whole tree, and one request has room to say "root" 100,000 times.
+    std::set<std::string_view> seen;
+    std::vector<std::string> names;
+    for (const std::string& name : request.names) {
+        if (seen.insert(name).second) names.push_back(name);
+    }
+    return names;
 }
 
 }  // namespace

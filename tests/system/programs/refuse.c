@@ -12,9 +12,20 @@
 static const struct {
     const char* name;
     unsigned number;
-} calls[] = {{"close_range", SYS_close_range}, {"clone3", SYS_clone3},
-             {"pidfd_open", SYS_pidfd_open},   {"pidfd_send_signal", SYS_pidfd_send_signal},
-             {"pwritev2", SYS_pwritev2},       {"unshare", SYS_unshare}};
+} calls[] = {{"close_range", SYS_close_range},
+             {"clone3", SYS_clone3},
+             {"pidfd_open", SYS_pidfd_open},
+             {"pidfd_send_signal", SYS_pidfd_send_signal},
+             {"pwritev2", SYS_pwritev2},
+             {"unshare", SYS_unshare},
+             {"memfd_create", SYS_memfd_create},
+             {"epoll_pwait2", SYS_epoll_pwait2},
+             {"faccessat2", SYS_faccessat2},
+             {"openat2", SYS_openat2},
+             {"statx", SYS_statx},
+             {"getrandom", SYS_getrandom},
+             {"rseq", SYS_rseq},
+             {"io_uring_setup", SYS_io_uring_setup}};
 
 static int refuse(const char* name, unsigned error) {
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++) {

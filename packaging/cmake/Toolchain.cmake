@@ -35,6 +35,13 @@ function(supd_module name)
     target_link_libraries(supd_${name} PUBLIC ${ARGN})
 endfunction()
 
+# For code that runs once or seldom. It then compiles faster, and leaves fewer pages to map at each start.
+function(supd_favour_size)
+    foreach(target ${ARGN})
+        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
+    endforeach()
+endfunction()
+
 # A program is the main.cpp of the current folder.
 function(supd_program name)
     add_executable(${name} main.cpp)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <deque>
 #include <optional>
+#include <vector>
 
 #include "desk.hpp"
 #include "main_command.hpp"
@@ -76,7 +76,7 @@ private:
     std::optional<Upgrade> upgrade_;
     Superior superior_;
 
-    std::deque<engine::Action> actions_;
+    std::vector<engine::Action> actions_;
     bool is_behind_ = false;  // the actions took too long for one turn of the loop
     bool sockets_may_be_unused_ = false;
     bool wants_trim_ = false;

@@ -14,19 +14,26 @@ constexpr Duration last_patience = 5s;
 }  // namespace
 
 void Daemon::post(const engine::Event& event) {
-    std::ranges::move(engine_.handle(loop::now(), event), std::back_inserter(actions_));
+    for (engine::Action& action : engine_.handle(loop::now(), event)) {
+        // A note is news already. Behind a queue of starts it would be late, and leave holes in the heap.
+        if (const auto* note = std::get_if<engine::Note>(&action)) {
+            act(*note);
+        } else {
+            actions_.push_back(std::move(action));
+        }
+    }
     if (desk_.is_open()) desk_.audience().state_changed();
     next_turn_.schedule();
 }
 
 void Daemon::carry_out() {
     const Time end_of_turn = loop::now() + longest_turn;
-    while (!actions_.empty()) {
-        const engine::Action action = std::move(actions_.front());
-        actions_.pop_front();
+    ptrdiff_t done = 0;
+    while (done < std::ssize(actions_) && (done == 0 || loop::now() < end_of_turn)) {
+        const engine::Action action = std::move(actions_.begin()[done++]);
         std::visit([this](const auto& each) { act(each); }, action);
-        if (loop::now() >= end_of_turn) break;
     }
+    actions_.erase(actions_.begin(), actions_.begin() + done);
     tick_.start_at(engine_.next_deadline());
     is_behind_ = !actions_.empty();
     if (is_behind_) return next_turn_.schedule();

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -56,6 +58,13 @@ std::optional<int> read_options(std::span<char*> arguments, Call& call) {
     return 0;
 }
 
+// `supd -- COMMAND` is over before main(), and so before the global objects of CLI11 and iostream are
+// built. They would be a fifth of its memory. glibc gives a constructor the arguments of main().
+[[gnu::constructor(101)]] void run_bare_command(int argc, char** argv) {
+    if (argc <= 2 || argv[1] != std::string_view{"--"}) return;
+    ::_exit(supd::daemon::run({.argv = argv, .command = {argv + 2, argv + argc}}));
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -71,8 +80,7 @@ int main(int argc, char** argv) try {
             return supd::daemon::exit_bad_call;
         }
     }
-    // `supd -- COMMAND` has no options, and is spared the time and memory of building a parser.
-    const std::optional<int> status = options.size() > 1 ? read_options(options, call) : std::nullopt;
+    const std::optional<int> status = read_options(options, call);
     return status ? *status : supd::daemon::run(call);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "supd: %s\n", error.what());

@@ -11,7 +11,6 @@
 #include "supd/base/signals.hpp"
 
 namespace supd::process {
-namespace {
 
 struct Family {
     pid_t main = 0;
@@ -25,6 +24,8 @@ struct Sweep {
     bool begun = false;
     std::map<pid_t, uint64_t> signalled;  // to the start time; 0 for an orphan, whose pid we hold
 };
+
+namespace {
 
 using OrphansBySlot = std::map<Slot, std::vector<pid_t>>;
 

@@ -1,1 +1,2 @@
 supd_module(snapshot supd_engine PRIVATE lib_json)
+supd_favour_size(supd_snapshot)

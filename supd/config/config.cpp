@@ -110,7 +110,7 @@ Loaded load(const std::string& path, Options options) try {
     return refused(text.error().message + (text.error().code == EISDIR ? "; name the tree file in it" : ""));
 } catch (const std::bad_alloc&) {
     return refused(fmt::format(
-        "there is not enough memory to read {}; give supd more, or make the tree smaller", printable(path)));
+        "there is too little memory to read {}; give supd more, or make the tree smaller", printable(path)));
 }
 
 Loaded parse(std::string_view text, const std::string& path, Options options) {

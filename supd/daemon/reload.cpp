@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <new>
-
 #include "supd/config/config.hpp"
 #include "supd/report/json.hpp"
 #include "supd/spec/diff.hpp"
@@ -20,10 +18,7 @@ Result<Revision> read_revision(const std::string& file, const spec::Child& runni
             "{} is empty, so the tree runs on as it was; to remove every child, leave a comment in it",
             printable(file));
     }
-    // A file that does not fit in memory is refused, where all else waits.
-    const std::new_handler wait = std::set_new_handler(nullptr);
     config::Loaded loaded = config::load(file);
-    std::set_new_handler(wait);
     if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
 
     Revision revision{std::move(*loaded.tree)};

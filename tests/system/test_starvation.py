@@ -134,7 +134,7 @@ def test_a_reload_that_does_not_fit_in_memory_is_refused(supd):
     pid = tree.pid("a")
     allow_no_more_memory(tree, but=4 << 20)
     tree.write(*(worker(f"w{number}", "true") for number in range(30_000)))
-    assert "not enough memory" in tree.ctl("reload", status=1).stderr
+    assert "too little memory" in tree.ctl("reload", status=1).stderr
     assert tree.pids() == {"a": pid}
 
 

@@ -6,11 +6,24 @@
 
 namespace supd {
 
+// While one exists, an allocation that fails throws, where the daemon would otherwise wait for memory.
+class NoWaitForMemory {
+public:
+    NoWaitForMemory() = default;
+    NoWaitForMemory(const NoWaitForMemory&) = delete;
+    NoWaitForMemory& operator=(const NoWaitForMemory&) = delete;
+    ~NoWaitForMemory() { std::set_new_handler(wait_); }
+
+private:
+    std::new_handler wait_ = std::set_new_handler(nullptr);
+};
+
 // For work that changes nothing, and whose size is up to a user: running out of memory fails it, not supd.
 // `work` returns a Result.
 template <typename Work>
 auto if_memory_allows(const char* action, const Work& work) -> decltype(work()) {
     try {
+        const NoWaitForMemory impatient;
         return work();
     } catch (const std::bad_alloc&) {
         return Error{fmt::format("supd has too little memory to {}", action), ENOMEM};

@@ -300,12 +300,12 @@ Result<> Turn::plan_shutdown(const Command& command, Pending& pending) {
     state_.shutting_down = true;
     cancel_start(root_node, "was not started, as supd is shutting down");
     if (root.phase == Phase::down) {
-        if (!std::exchange(state_.over, true)) actions_.emplace_back(TreeDown{{.why = Why::by_hand}});
+        if (!std::exchange(state_.over, true)) actions_.emplace_back(TreeDown{{.why = Why::by_shutdown}});
         return {};
     }
     if (is_up(root)) root.cause = pending.cause;
     if (command.force) kill(root_node, "is stopped by force");
-    ask_to_stop(root_node, Why::by_hand);
+    ask_to_stop(root_node, Why::by_shutdown);
     return {};
 }
 

@@ -38,6 +38,7 @@ std::string what_happened(const End& end) {
     case Why::by_hand: return stopped("by hand");
     case Why::by_strategy: return stopped("for a restart of its group");
     case Why::by_reload: return stopped("for a reload");
+    case Why::by_shutdown: return stopped("for the shutdown");
     case Why::with_supervisor: return stopped("with its supervisor");
     }
     return {};

@@ -17,6 +17,12 @@ auto first_named_from(const State& state, std::string_view name) {
                                     [&](NodeId id) -> std::string_view { return state.nodes[id].name; });
 }
 
+bool lists(const spec::Child& top, const std::string& name) {
+    bool found = false;
+    spec::walk(top, [&](const spec::Child& child) { found = found || child.name == name; });
+    return found;
+}
+
 std::vector<NodeId> listeners(const State& state, NodeId id, bool of_links) {
     std::vector<NodeId> found;
     const auto gather = [&](const std::string& subject) {
@@ -187,17 +193,19 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id) { return listener
 
 // Within an instance a name means that instance's child; from outside, it means every instance's.
 std::vector<NodeId> relatives(const State& state, NodeId from, const std::string& name) {
-    const std::string_view suffix = suffix_of(state.nodes[from]);
-    for (std::string_view shared = suffix;; shared = shared.substr(0, shared.rfind('@'))) {
-        const std::string stem = name + std::string{shared};
-        if (const NodeId id = find(state, stem); id != no_node) return {id};
-        std::vector<NodeId> found;
-        for (auto next = first_named_from(state, stem + '@');
-             next != state.by_name.end() && state.nodes[*next].name.starts_with(stem + '@'); ++next) {
-            found.push_back(*next);
-        }
-        if (!found.empty() || shared.empty()) return found;
+    NodeId scope = from;
+    while (scope != root_node && !(is_instance(state, scope) && lists(*state.nodes[scope].spec, name))) {
+        scope = state.nodes[scope].parent;
     }
+    const std::string stem = name + std::string{suffix_of(state.nodes[scope])};
+    if (const NodeId id = find(state, stem); id != no_node) return {id};
+    const std::string prefix = stem + '@';
+    std::vector<NodeId> found;
+    for (auto next = first_named_from(state, prefix);
+         next != state.by_name.end() && state.nodes[*next].name.starts_with(prefix); ++next) {
+        found.push_back(*next);
+    }
+    return found;
 }
 
 std::string waiting_for(const State& state, RequestId request, Time now) {

@@ -7,7 +7,7 @@ namespace supd::snapshot {
 void fields(Archive& a, engine::Why& why) {
     a.one_of(why, {"none", "finished", "crashed", "before_ready", "not_run", "start_timeout", "unhealthy",
                    "watchdog", "link", "gave_up", "start_failed", "auto_shutdown", "by_hand", "by_strategy",
-                   "by_reload", "with_supervisor"});
+                   "by_reload", "with_supervisor", "by_shutdown"});
 }
 
 void fields(Archive& a, engine::Phase& phase) {

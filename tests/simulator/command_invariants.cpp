@@ -54,7 +54,7 @@ class StoppedByHandStaysStopped : public Invariant {
         std::erase_if(held_, [&](const std::string& name) {
             const NodeId id = find(m.state, name);
             return id == no_node || (m.reloaded && m.node(id).spec->supervisor &&
-                                     m.node(id).phase == Phase::running && !m.node(id).held);
+                                     m.node(id).phase != Phase::down && !m.node(id).held);
         });
         for (const NodeId id : m.began_to_start)
             require(!held_.contains(m.node(id).name), "{} starts though it was stopped by hand",

@@ -30,6 +30,7 @@ enum class Why : uint8_t {
     by_strategy,
     by_reload,
     with_supervisor,
+    by_shutdown,  // root alone
 };
 
 // How a child ended or, while it is stopping, as much of that as is known.

@@ -58,3 +58,25 @@ TEST_CASE("within a pool of supervisors a link stays inside its instance") {
     story.boot();
     CHECK(story.crash("app@2") == "stop proxy@2, start app@2, start proxy@2");
 }
+
+TEST_CASE("a link stays inside its instance even when the partner's pool there is empty") {
+    Story story{R"(
+        supervisor.tenants = { strategy = "simple_one_for_one", children = ["tenant"], instances = 2 }
+        supervisor.tenant = { children = ["db", "jobs"] }
+        supervisor.jobs = { strategy = "simple_one_for_one", children = ["job"], instances = 1 }
+        worker.db = { links = ["job"] }
+        worker.job = {})"};
+    story.boot();
+    story.order({.verb = Verb::scale, .names = {"jobs@1"}, .count = 0});
+    CHECK(story.crash("db@1") == "start db@1");
+}
+
+TEST_CASE("a monitor in another pool watches every instance, whatever their IDs") {
+    Story story{R"(
+        supervisor.shards = { strategy = "simple_one_for_one", children = ["shard"], instances = 1 }
+        supervisor.routers = { strategy = "simple_one_for_one", children = ["router"], instances = 2 }
+        worker.shard = {}
+        worker.router = { monitors = ["shard"] })"};
+    story.boot();
+    CHECK(story.crash("shard@1") == "DOWN shard@1 to router@1, DOWN shard@1 to router@2, start shard@1");
+}

@@ -4,12 +4,23 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
+#include <ctime>
 #include <span>
 
 namespace supd::process {
 namespace {
+
+constexpr Duration cheap_walk = 100us;
+constexpr Duration longest_rest = 50ms;
+
+Duration cpu_time() {
+    timespec used{};
+    ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return std::chrono::seconds{used.tv_sec} + Duration{used.tv_nsec};
+}
 
 sigset_t handled_signals() {
     sigset_t signals;
@@ -37,7 +48,7 @@ Result<std::unique_ptr<SignalReader>> SignalReader::create(loop::Loop& loop, Han
     const sigset_t signals = handled_signals();
     UniqueFd fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
     if (!fd) return errno_error("cannot open a descriptor for signals");
-    std::unique_ptr<SignalReader> reader{new SignalReader{std::move(fd), std::move(handlers)}};
+    std::unique_ptr<SignalReader> reader{new SignalReader{loop, std::move(fd), std::move(handlers)}};
     auto watch = loop::Watch::create(loop, reader->signals_.get(), loop::readable,
                                      [self = reader.get()](unsigned) { self->read_signals(); });
     if (!watch) return watch.error();
@@ -50,6 +61,7 @@ void SignalReader::read_signals() {
     const ssize_t bytes = ::read(signals_.get(), infos.data(), sizeof infos);
     if (bytes <= 0) return;
     bool child_changed = false;
+    bool named_one_reaped = false;
     for (const signalfd_siginfo& info :
          std::span{infos}.first(static_cast<size_t>(bytes) / sizeof infos[0])) {
         const Received received{static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
@@ -57,19 +69,28 @@ void SignalReader::read_signals() {
         if (received.signal == SIGCHLD) {
             child_changed = true;
             // Waiting for any child walks them all, so the one that is named gets its replacement first.
-            if (received.sender > 0) reap_one(received.sender);
+            if (received.sender > 0 && reap_one(received.sender)) named_one_reaped = true;
         } else if (!is_own_failed_write(received)) {
             handlers_.signal(received);
         }
     }
-    if (child_changed) reap();
+    if (!child_changed) return;
+    if (!named_one_reaped || loop::now() >= rest_until_) return reap();
+    // Exits may have shared the signal, so the walk is only put off.
+    next_walk_.start_at(rest_until_);
+    handlers_.batch_ended();
 }
 
 void SignalReader::reap() {
     // Children that die as fast as they are replaced must not keep the loop from its other work.
     constexpr int most_in_a_batch = 64;
+    next_walk_.stop();
+    const Duration before = cpu_time();
     int count = 0;
     while (count < most_in_a_batch && reap_one(-1)) ++count;
+    // With a fruitless walk after each exit, stopping a large tree in order would take quadratic time.
+    const Duration wasted = count == 0 ? cpu_time() - before : 0s;
+    rest_until_ = wasted < cheap_walk ? Time{} : loop::now() + std::min<Duration>(20 * wasted, longest_rest);
     if (count == most_in_a_batch) ::raise(SIGCHLD);
     handlers_.batch_ended();
 }

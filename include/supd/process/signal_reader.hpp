@@ -42,14 +42,18 @@ public:
     void reap();
 
 private:
-    SignalReader(UniqueFd signals, Handlers handlers)
-        : signals_(std::move(signals)), handlers_(std::move(handlers)) {}
+    SignalReader(loop::Loop& loop, UniqueFd signals, Handlers handlers)
+        : signals_(std::move(signals)),
+          handlers_(std::move(handlers)),
+          next_walk_(loop, [this] { reap(); }) {}
     void read_signals();
     bool reap_one(pid_t pid);
 
     UniqueFd signals_;
     Handlers handlers_;
     loop::Watch watch_;
+    Time rest_until_{};
+    loop::Timer next_walk_;
 };
 
 }  // namespace supd::process

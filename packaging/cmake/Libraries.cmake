@@ -35,5 +35,7 @@ supd_library(json nlohmann/json.hpp nlohmann-json3-dev)
 
 target_link_libraries(lib_uv INTERFACE Threads::Threads ${CMAKE_DL_LIBS})
 if(SUPD_STATIC)
-    target_compile_definitions(lib_fmt INTERFACE FMT_HEADER_ONLY)  # Debian has no static fmt
+    add_library(static_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/static_fmt.cpp)
+    target_include_directories(static_fmt SYSTEM PRIVATE ${fmt_HEADERS})
+    target_link_libraries(lib_fmt INTERFACE static_fmt)
 endif()

@@ -1,6 +1,6 @@
 #include "draft.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -50,8 +50,9 @@ void Draft::name(Table& table, const std::string& wanted, const std::string& pla
     const std::string legal = legal_name(wanted);
     table.name = legal;
     for (size_t number = 2; !names_.insert(table.name).second; ++number) {
-        const std::string suffix = fmt::format("-{}", number);
-        table.name = (spec::name_problem(legal + suffix) ? legal_name(legal + suffix) : legal) + suffix;
+        const std::string numbered = fmt::format("{}-{}", legal, number);
+        table.name =
+            spec::name_problem(numbered) ? fmt::format("{}-{}", legal_name(numbered), number) : numbered;
     }
     if (table.name == wanted) return;
     const std::string cause = spec::name_problem(wanted).value_or("the name is taken");

@@ -15,6 +15,7 @@ struct Member {
     int64_t priority = 0;
     std::string name;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that the compiler compares with
     auto operator<=>(const Member&) const = default;
 };
 

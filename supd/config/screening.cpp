@@ -1,6 +1,6 @@
 #include "screening.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

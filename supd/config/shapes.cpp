@@ -1,6 +1,6 @@
 #include "shapes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

@@ -6,7 +6,7 @@
 
 #include "supd/base/files.hpp"
 #include "supd/base/result.hpp"
-#include "supd/daemon/daemon.hpp"
+#include "supd/daemon/run.hpp"
 
 namespace supd::daemon {
 

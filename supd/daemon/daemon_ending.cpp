@@ -1,7 +1,7 @@
 #include "daemon.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
-#include "supd/daemon/daemon.hpp"
+#include "supd/daemon/run.hpp"
 #include "supd/report/why.hpp"
 #include "terminal.hpp"
 

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "supd/config/config.hpp"
-#include "supd/daemon/daemon.hpp"
+#include "supd/daemon/run.hpp"
 
 namespace {
 

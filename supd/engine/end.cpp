@@ -1,6 +1,6 @@
 #include "supd/engine/end.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "supd/base/signals.hpp"
 

@@ -1,6 +1,6 @@
 #include "supd/report/status.hpp"
 
-#include <fmt/compile.h>
+#include <fmt/format.h>
 
 #include "supd/engine/query.hpp"
 #include "supd/report/json.hpp"
@@ -65,7 +65,7 @@ private:
 
     void time_field(std::string_view name, Duration time) {
         const auto milliseconds = time / 1ms;
-        field(name, fmt::format(FMT_COMPILE("{}.{:03}"), milliseconds / 1000, milliseconds % 1000));
+        field(name, fmt::format("{}.{:03}", milliseconds / 1000, milliseconds % 1000));
     }
 
     void write_past(const Node& node) {

@@ -24,6 +24,7 @@ struct Run {
     NodeId node = no_node;
     uint32_t serial = 0;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that the compiler compares with
     auto operator<=>(const Run&) const = default;
 };
 

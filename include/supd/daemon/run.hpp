@@ -19,8 +19,8 @@ struct Call {
 // Runs the tree, the COMMAND or both, or takes up a tree that an upgrade has handed over.
 int run(const Call& call);
 
-// `--check`
-int check(const std::string& file, bool strict);
+// `--check`. With no file given, it takes the one that `run` would.
+int check(const std::string& given, bool strict);
 
 // `--check-snapshot`. A file of "-" is standard input.
 int check_snapshot(const std::string& file);

@@ -1,6 +1,7 @@
 supd_library(doctest doctest/doctest.h doctest-dev)
 add_library(doctest_main OBJECT unit/main.cpp)
-target_link_libraries(doctest_main PUBLIC lib_doctest)
+target_link_libraries(doctest_main PUBLIC lib_doctest supd_base)
+target_compile_options(doctest_main PRIVATE -O0)
 
 # unit/MODULE/ becomes the program test_MODULE. `unit_tests` builds them all.
 add_custom_target(unit_tests)

@@ -4,6 +4,7 @@
 
 #include "complain.hpp"
 #include "daemon.hpp"
+#include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
 #include "supd/process/leftovers.hpp"
@@ -170,7 +171,7 @@ int run(const Call& call) {
     if (!has_tree && call.socket.empty()) return run_command_alone(call.command);
 
     process::open_standard_streams();
-    process::configure_name_lookup();
+    configure_name_lookup();
     if (const auto fd = parse_number<int>(variable(snapshot_variable)))
         return resume_tree(call, UniqueFd{*fd});
     Setting setting = setting_of(call);
@@ -185,7 +186,7 @@ int run(const Call& call) {
 }
 
 int check(const std::string& given, bool strict) {
-    process::configure_name_lookup();
+    configure_name_lookup();
     const Result<std::string> file = tree_file(given);
     if (!file) return complain(file.error(), exit_bad_call);
     const config::Loaded loaded = load_and_report(*file, true);

@@ -1,7 +1,6 @@
 #include "supd/process/identity.hpp"
 
 #include <grp.h>
-#include <nss.h>
 #include <pwd.h>
 
 #include <optional>
@@ -66,14 +65,6 @@ Result<Account> find_account(std::string_view user) {
     }
     identity.groups = listed ? groups_of(account.name, identity.gid) : std::vector{identity.gid};
     return account;
-}
-
-void configure_name_lookup() {
-#ifdef SUPD_STATIC
-    // A static program that loads one of the system's NSS modules can crash in it.
-    for (const char* database : {"passwd", "group", "initgroups"}) __nss_configure_lookup(database, "files");
-    __nss_configure_lookup("hosts", "files dns");
-#endif
 }
 
 }  // namespace supd::process

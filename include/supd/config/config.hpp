@@ -11,7 +11,7 @@
 // From a tree file to a spec::Tree, or to all that is wrong with the file.
 namespace supd::config {
 
-// `warn` looks up users, so a static program calls process::configure_name_lookup first.
+// `warn` looks up users, so a static program calls configure_name_lookup first.
 struct Options {
     bool warn = false;  // also look for traps, and check the whole of each supervisor process's file
     Pipes pipes = Pipes::refused;

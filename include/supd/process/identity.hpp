@@ -25,7 +25,4 @@ struct Account {
 // "name" or "uid", with ":group" or not. An unlisted uid takes the gid of the same number.
 Result<Account> find_account(std::string_view user);
 
-// Call once, before any user, group or host is looked up.
-void configure_name_lookup();
-
 }  // namespace supd::process

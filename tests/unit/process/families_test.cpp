@@ -264,6 +264,7 @@ TEST_CASE("a new supd clears what a killed one left, and nothing else") {
     const auto start_supd = [&](const std::string& socket) {
         const pid_t supd = ::fork();
         if (supd == 0) {
+            take_over_signals();
             Spawner spawner;
             Families families{spawner, Issuer::for_socket(socket), {}};
             Launch launch = shell(with_helper("setsid env -i", R"(trap "" TERM;)"));

@@ -66,7 +66,11 @@ void Turn::on(const Exited& event) {
         kill(id, "has ended");
     } else {
         if (by_itself) set_deadline(id, after(now_, n.spec->shutdown.timeout));
-        note(Note::Kind::sweeping, id, fmt::format("{} left processes behind; sending them TERM", n.name));
+        // A sweep can be long, and the end is told only after it.
+        const End bare_exit{.why = Why::crashed, .code = event.code, .signal = event.signal};
+        const std::string opening =
+            by_itself ? fmt::format("{} {} and", n.name, describe(bare_exit)) : n.name;
+        note(Note::Kind::sweeping, id, fmt::format("{} left processes behind; sending them TERM", opening));
         actions_.emplace_back(Sweep{event.run});
     }
 }

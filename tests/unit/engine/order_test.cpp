@@ -91,6 +91,7 @@ TEST_CASE("a worker has ended only once its family has") {
     story.next("a", {.family_time_to_stop = forever});
     story.boot();
     CHECK(story.crash("a") == "sweep a, [2s] kill a, start a");
+    CHECK(story.said("a exited with status 3 and left processes behind"));
 }
 
 TEST_CASE("a worker that exits 0 at once and leaves processes seems to have daemonized") {

@@ -244,7 +244,7 @@ TEST_CASE("the process group is swept" * doctest::skip()) {
     CHECK(!is_running(helper));
 }
 
-#ifndef __SANITIZE_ADDRESS__  // whose runtime cannot do without /proc
+#ifndef SUPD_SANITIZE  // whose runtime cannot do without /proc
 TEST_CASE("without /proc, a family is its process group") {
     if (skips_without_root()) return;
     CHECK(passes_after("--test-case=the process group is swept", [] {

@@ -89,7 +89,7 @@ private:
                 std::string_view line = rest_.substr(0, rest_.find('\n'));
                 if (document.is_quoted && is_among(Template::gap, line)) {
                     problem_ = failure("a quoted here-document takes no values; write <<{} without quotes",
-                                       document.delimiter);
+                                       printable(document.delimiter));
                 }
                 const size_t length = line.size();
                 while (document.strips_tabs && line.starts_with('\t')) line.remove_prefix(1);

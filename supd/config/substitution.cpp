@@ -31,20 +31,21 @@ Result<Template> substitute_at(std::string_view text, const Environment& environ
 Result<std::string> value_of(std::string_view reference, const Environment& environment, size_t depth) {
     if (reference == "${instance:id}") return std::string(1, spec::instance_mark);
     if (reference.starts_with(instance_opening)) {
-        return failure("{} is unknown; an instance has only ${{instance:id}}", reference);
+        return failure("{} is unknown; an instance has only ${{instance:id}}", printable(reference));
     }
     const std::string_view body =
         reference.substr(env_opening.size(), reference.size() - env_opening.size() - 1);
     const size_t separator = body.find(":-");
     const std::string name{body.substr(0, separator)};
     if (name.empty() || name.find_first_of(":=${ \t\n") != std::string::npos) {
-        return failure("{} names no variable; write ${{env:NAME}} or ${{env:NAME:-default}}", reference);
+        return failure("{} names no variable; write ${{env:NAME}} or ${{env:NAME:-default}}",
+                       printable(reference));
     }
     const std::optional<std::string> value = environment.find(name);
     if (separator == std::string_view::npos) {
         if (value) return *value;
         return failure("the environment variable {0} is not set; set it, or write ${{env:{0}:-default}}",
-                       name);
+                       printable(name));
     }
     if (value && !value->empty()) return *value;
     if (depth == deepest_default) return failure("defaults nest more than {} deep; use fewer", depth);

@@ -25,16 +25,17 @@ void Turn::start_children(NodeId id) {
 }
 
 void Turn::stop_children(NodeId id) {
-    const std::vector<NodeId>& children = supervision(id).children;
-    for (auto child = children.rbegin(); child != children.rend(); ++child) {
-        cancel_start(*child, "was not started, as its supervisor is stopping");
-        forget_death(*child);
-        if (node(*child).phase == Phase::down) continue;
-        node(*child).cause = node(id).cause;
+    // Oldest first, for those that stop at once: the kernel looks for an ended child from the oldest on, so
+    // reaping them in any other order takes quadratic time. The others' queue is paid from its end.
+    for (const NodeId child : supervision(id).children) {
+        cancel_start(child, "was not started, as its supervisor is stopping");
+        forget_death(child);
+        if (node(child).phase == Phase::down) continue;
+        node(child).cause = node(id).cause;
         if (rules(id).is_side_by_side()) {
-            ask_to_stop(*child, Why::with_supervisor);
+            ask_to_stop(child, Why::with_supervisor);
         } else {
-            owe_stop(*child, Why::with_supervisor);
+            owe_stop(child, Why::with_supervisor);
         }
     }
     attend(id);

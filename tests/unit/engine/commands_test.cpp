@@ -148,7 +148,7 @@ TEST_CASE("a pool's instances keep their arguments, and a restarted pool has jus
     CHECK(story.order({.verb = Verb::stop, .names = {"w@1"}}) == "stop w@1, ok");
     CHECK(!story.has("w@1"));
     CHECK(story.order({.verb = Verb::restart, .names = {"pool"}}) ==
-          "stop w@x, stop w@2, start w@1, start w@2, ok");
+          "stop w@2, stop w@x, start w@1, start w@2, ok");
 }
 
 TEST_CASE("scale fills the gaps first, and takes the newest away first") {

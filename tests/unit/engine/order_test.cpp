@@ -21,7 +21,7 @@ TEST_CASE("a parallel supervisor starts and stops all at once") {
     Story story{abc("parallel = true")};
     for (const char* name : {"a", "b", "c"}) story.always(name, slow);
     CHECK(story.boot() == "start a, start b, start c");
-    CHECK(story.order({.verb = Verb::shutdown}) == "stop c, stop b, stop a, [1s] exit 0, ok");
+    CHECK(story.order({.verb = Verb::shutdown}) == "stop a, stop b, stop c, [1s] exit 0, ok");
 }
 
 TEST_CASE("a failed first start unwinds the tree, and is not tried again") {

@@ -13,6 +13,8 @@
 namespace supd::process {
 namespace {
 
+// Each exit may bring a spawn, and a storm of them must not keep the loop from its other work.
+constexpr Duration longest_batch = 2ms;
 constexpr Duration cheap_walk = 100us;
 constexpr Duration longest_rest = 50ms;
 
@@ -82,16 +84,16 @@ void SignalReader::read_signals() {
 }
 
 void SignalReader::reap() {
-    // Children that die as fast as they are replaced must not keep the loop from its other work.
-    constexpr int most_in_a_batch = 64;
     next_walk_.stop();
     const Duration before = cpu_time();
+    const Time end_of_batch = loop::now() + longest_batch;
     int count = 0;
-    while (count < most_in_a_batch && reap_one(-1)) ++count;
+    bool is_cut_short = false;
+    for (; !is_cut_short && reap_one(-1); ++count) is_cut_short = loop::now() >= end_of_batch;
     // With a fruitless walk after each exit, stopping a large tree in order would take quadratic time.
     const Duration wasted = count == 0 ? cpu_time() - before : 0s;
     rest_until_ = wasted < cheap_walk ? Time{} : loop::now() + std::min<Duration>(20 * wasted, longest_rest);
-    if (count == most_in_a_batch) ::raise(SIGCHLD);
+    if (is_cut_short) ::raise(SIGCHLD);
     handlers_.batch_ended();
 }
 

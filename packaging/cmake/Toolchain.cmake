@@ -37,6 +37,7 @@ function(supd_module name)
 endfunction()
 
 # For code that runs once or seldom. It then compiles faster, and leaves fewer pages to map at each start.
+# Not for what is linked first: its slow copies of std::string's functions would serve the whole program.
 function(supd_favour_size)
     foreach(target ${ARGN})
         target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)

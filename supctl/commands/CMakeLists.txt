@@ -1,2 +1,1 @@
 supd_module(commands supd_views supd_top supd_exporter supd_import supd_report PRIVATE lib_cli11)
-supd_favour_size(supd_commands)

@@ -2,4 +2,3 @@ supd_module(daemon supd_config supd_control supd_engine supd_logs supd_probes su
             supd_snapshot)
 target_compile_definitions(supd_daemon PRIVATE SUPD_VERSION="${PROJECT_VERSION}")
 supd_program(supd supd_daemon lib_cli11)
-supd_favour_size(supd)

@@ -18,9 +18,16 @@ int first_free_descriptor(const process::Launch& launch) {
     return number;
 }
 
+bool is_still_wanted(const engine::State& state, engine::Run run) {
+    const engine::Node* node = engine::node_of(state, run);
+    return node != nullptr && node->phase == engine::Phase::starting;
+}
+
 }  // namespace
 
 void Workers::spawn(engine::Run run) {
+    if (!is_still_wanted(host_.state, run))
+        return host_.post(engine::SpawnFailed{run, "its turn had not come"});
     const Result<> started = start(run);
     if (started) return;
     if (may_pass(started.error())) return postpone(run, started.error());
@@ -28,8 +35,6 @@ void Workers::spawn(engine::Run run) {
 }
 
 Result<> Workers::start(engine::Run run) {
-    const engine::Node* node = engine::node_of(host_.state, run);
-    if (node == nullptr || node->phase != engine::Phase::starting) return failure("its turn had not come");
     Result<process::Launch> launch = launch_of_worker(host_, run.node);
     if (!launch) return launch.error();
 
@@ -87,6 +92,10 @@ void Workers::retry_postponed() {
     constexpr int most_at_once = 32;
     for (int count = 0; count < most_at_once && !postponed_.empty(); ++count) {
         const engine::Run run = postponed_.front().run;
+        if (!is_still_wanted(host_.state, run)) {
+            cancel_postponed(run);
+            continue;
+        }
         const Result<> started = start(run);
         postponed_.pop_front();
         if (started) continue;

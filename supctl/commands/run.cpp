@@ -45,7 +45,8 @@ Result<Call> read_call(const Command& command, std::vector<std::string> words,
     Call call{&command, std::move(*arguments)};
     if (!command.rest.empty()) call.rest = std::move(rest);
     if (const auto word = std::ranges::find_if_not(call.rest, is_utf8); word != call.rest.end()) {
-        return bad_call("the argument {} is not UTF-8, so it cannot be sent to supd", json_quote(*word));
+        return bad_call("the argument {} is not UTF-8, so it cannot be sent to supd",
+                        printable(json_quote(*word)));
     }
     if (call.has("--timeout")) {
         const auto timeout = parse_duration(call.text("--timeout"));

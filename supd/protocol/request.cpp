@@ -106,7 +106,7 @@ std::string to_json(const Texts& texts) {
 }
 
 // A request may be a megabyte long, and its error should not be.
-std::string excerpt(std::string_view text) { return json_quote(text.substr(0, 64)); }
+std::string excerpt(std::string_view text) { return printable(json_quote(text.substr(0, 64))); }
 
 template <typename Value>
 const Value* value_of(const std::vector<Member>& members, std::string_view key) {

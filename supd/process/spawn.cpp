@@ -196,14 +196,20 @@ Result<pid_t> Spawner::spawn(const Launch& launch) {
     {
         const Staging staging{*this, plan.descriptors};
         pid = start_child(plan);
-        if (pid < 0) return no_process_for(plan);
+        // qemu's user emulation, which runs containers of another architecture, refuses to share descriptors.
+        if (pid < 0 && !(errno == EINVAL && plan.shares_descriptors)) return no_process_for(plan);
     }
+    if (pid < 0) return spawn_without_sharing(launch);
     if (restores_dumpable) ::prctl(PR_SET_DUMPABLE, 1);
     if (plan.failed == Step::none) return pid;
 
     if (launch.foreground) take_back_terminal(pid);
     ::waitpid(pid, nullptr, 0);
     if (plan.failed != Step::unshare || plan.error == ENOMEM || plan.error == EMFILE) return explain(plan);
+    return spawn_without_sharing(launch);
+}
+
+Result<pid_t> Spawner::spawn_without_sharing(const Launch& launch) {
     inherited_ = inherited_descriptors();
     return spawn(launch);
 }

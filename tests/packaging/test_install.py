@@ -32,6 +32,11 @@ def test_cmake_installs_under_any_prefix(folder):
     check_installed(folder / "a prefix")
 
 
+def test_the_programs_run_a_tree_under_qemu_as_in_a_container_of_another_architecture():
+    emulated = {**os.environ, "EMULATOR": f"qemu-{os.uname().machine}"}
+    assert "run a tree" in run(TOP / "tests/packaging/runs-a-tree", BUILD / "bin", env=emulated).stdout
+
+
 def test_the_tarball_is_one_folder_with_everything(packages, folder):
     run("tar", "-xzf", packages[1])
     (top,) = folder.iterdir()

@@ -75,9 +75,11 @@ public:
 private:
     class Staging;
 
+    Result<pid_t> spawn_without_sharing(const Launch& launch);
+
     std::optional<DescriptorLimit> original_;
     std::optional<uint64_t> ignored_signals_;
-    std::optional<std::vector<int>> inherited_;  // listed once close_range has been refused
+    std::optional<std::vector<int>> inherited_;  // listed once sharing the table has been refused
     UniqueFd null_;
     std::vector<UniqueFd> low_descriptors_;
     pid_t self_ = 0;

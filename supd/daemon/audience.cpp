@@ -42,8 +42,8 @@ void Audience::monitor(control::ClientId client, engine::NodeId id) {
     server_.reply(client, message_json({.name = node.name, .reason = describe(node.end)}));
 }
 
-void Audience::events(control::ClientId client, const std::vector<report::Happening>& past) {
-    for (const report::Happening& each : past)
+void Audience::events(control::ClientId client, const std::vector<report::Event>& past) {
+    for (const report::Event& each : past)
         server_.past_item(client, report::event_json(each.time, each.note));
     watchers_.events.push_back({client});
 }

@@ -41,7 +41,7 @@ public:
     void wait(control::ClientId client, engine::NodeId id, const std::string& state);
     void monitor(control::ClientId client, engine::NodeId id);
     void logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow);
-    void events(control::ClientId client, const std::vector<report::Happening>& past);
+    void events(control::ClientId client, const std::vector<report::Event>& past);
 
     void state_changed();
     void announce(report::WallTime time, const engine::Note& note);

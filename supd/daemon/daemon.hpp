@@ -85,7 +85,7 @@ private:
 
     std::vector<engine::Command> shutdowns_after_command_;
     bool was_interrupted_ = false;
-    std::optional<engine::End> tree_end_;
+    std::optional<engine::ExitInfo> tree_end_;
     loop::Timer last_resort_;
 };
 

@@ -68,7 +68,7 @@ void Daemon::command_ended() {
 
 int Daemon::exit_status() const {
     if (!tree_end_) return exit_failure;
-    if (tree_end_->why == engine::Why::auto_shutdown && tree_end_->code != 0) return tree_end_->code;
+    if (tree_end_->why == engine::ExitReason::auto_shutdown && tree_end_->code != 0) return tree_end_->code;
     if (is_failure(*tree_end_)) return exit_failure;
     const int of_command = command_.status().value_or(0);
     return of_command == 0 && tree_end_->killed ? exit_failure : of_command;
@@ -82,7 +82,7 @@ void Daemon::say_last_words() {
         return;
     }
     superior_.tell("STATUS=" + printable(tree_end_->detail));
-    if (tree_end_->why != engine::Why::auto_shutdown) {
+    if (tree_end_->why != engine::ExitReason::auto_shutdown) {
         logs_.say(join(report::why_text(engine_.state(), history_, engine::root_node, loop::now()), "\n"));
     }
     logs_.say(fmt::format("exiting with status {}: root {}", exit_status(), describe(*tree_end_)));

@@ -119,11 +119,13 @@ void Desk::inquire(control::ClientId client, const protocol::Request& request) {
     if (!ids) return;
     const engine::NodeId id = ids->front();
     const engine::State& state = host_.state;
-    const report::LiveOf live_of = [this](engine::NodeId each) { return workers_.live(each); };
+    const report::ProcessStatusOf process_status_of = [this](engine::NodeId each) {
+        return workers_.live(each);
+    };
     const std::string& file = host_.setting.file;
     switch (request.verb) {
-    case Verb::status: return answer(client, report::status_json(state, id, loop::now(), live_of));
-    case Verb::health: return answer(client, report::health_json(state, *ids, live_of));
+    case Verb::status: return answer(client, report::status_json(state, id, loop::now(), process_status_of));
+    case Verb::health: return answer(client, report::health_json(state, *ids, process_status_of));
     case Verb::why: return answer(client, report::why_json(state, history_, id, loop::now()));
     case Verb::plan:
         return answer(client, report::plan_json(state, loop::now(), request.action, request.name));

@@ -99,24 +99,24 @@ void fields(Archive& a, logs::Saved& logs) {
     a("lines_lost", logs.lines_lost);
 }
 
-void fields(Archive& a, report::Happening& happening) {
-    a("order", happening.order);
-    a("time", happening.time);
-    a("note", happening.note);
+void fields(Archive& a, report::Event& event) {
+    a("order", event.order);
+    a("time", event.time);
+    a("note", event.note);
 }
 
-void fields(Archive& a, report::Story& story) {
-    a("kept", story.kept);
-    a("told", story.told);
-    a("culprit", story.culprit);
-    a("culprit_output", story.culprit_output);
+void fields(Archive& a, report::Incident& incident) {
+    a("kept", incident.kept);
+    a("told", incident.told);
+    a("culprit", incident.failed_child);
+    a("culprit_output", incident.failed_child_output);
 }
 
 void fields(Archive& a, report::History& history) {
-    a("stories", history.stories);
+    a("stories", history.incidents);
     a("last_order", history.last_order);
-    history.happenings = 0;
-    for (const auto& [cause, story] : history.stories) history.happenings += story.kept.size();
+    history.events = 0;
+    for (const auto& [cause, incident] : history.incidents) history.events += incident.kept.size();
 }
 
 void fields(Archive& a, control::ClientState& client) {

@@ -86,7 +86,7 @@ void Vigil::follow_spec() {
     health_ = std::make_unique<probes::HealthChecker>(
         host_.loop, *worker->health, std::string{engine::instance_id(*node())}, command_runner(),
         [this](const std::string& answer) {
-            host_.post(engine::Unwell{run_, engine::Why::unhealthy, answer});
+            host_.post(engine::HealthFailed{run_, engine::ExitReason::unhealthy, answer});
         });
 }
 
@@ -107,7 +107,7 @@ void Vigil::drain() {
 std::string Vigil::last_word() const {
     const engine::Node& worker = *node();
     const bool was_too_slow =
-        worker.phase == engine::Phase::stopping && worker.end.why == engine::Why::start_timeout;
+        worker.phase == engine::Phase::stopping && worker.end.why == engine::ExitReason::start_timeout;
     if (was_too_slow && !last_answer_.empty()) {
         const std::string target =
             spec::for_instance(worker.spec->worker->ready.probe.target, engine::instance_id(worker));
@@ -138,11 +138,11 @@ void Vigil::hear(const probes::NotifyMessage& message, std::vector<UniqueFd>& de
     if (node() == nullptr) return;
     if (message.status) live_.status_text = *message.status;
     keep(message, descriptors);
-    if (message.extend_timeout) host_.post(engine::MoreTime{run_, *message.extend_timeout});
+    if (message.extend_timeout) host_.post(engine::ExtendTimeout{run_, *message.extend_timeout});
     if (message.ready && node()->spec->worker->ready.kind == ReadyKind::notify) become_ready();
     if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
     if (message.watchdog_trigger) {
-        host_.post(engine::Unwell{run_, engine::Why::watchdog, "it sent WATCHDOG=trigger"});
+        host_.post(engine::HealthFailed{run_, engine::ExitReason::watchdog, "it sent WATCHDOG=trigger"});
     }
     if (node()->phase != engine::Phase::running) return;
     if (message.stopping && !live_.says_it_stops) {
@@ -182,8 +182,8 @@ void Vigil::report_silence() {
     drain();
     if (watchdog_->is_running() || watchdog_interval_ == forever) return;
     const char* what = live_.says_it_stops ? "it sent STOPPING=1, but did not end" : "no WATCHDOG=1 came";
-    host_.post(engine::Unwell{run_, engine::Why::watchdog,
-                              fmt::format("{} within {}", what, format_duration(watchdog_interval_))});
+    host_.post(engine::HealthFailed{run_, engine::ExitReason::watchdog,
+                                    fmt::format("{} within {}", what, format_duration(watchdog_interval_))});
 }
 
 SavedVigil Vigil::save() const {

@@ -45,7 +45,7 @@ public:
 
     // Why it is not ready, or what a supervisor process gave as the cause of its end.
     std::string last_word() const;
-    const report::Live& live() const { return live_; }
+    const report::ProcessStatus& live() const { return live_; }
 
     SavedVigil save() const;
     Result<> restore(const SavedVigil& saved);
@@ -64,7 +64,7 @@ private:
     process::FdStore& store_;
     engine::Run run_;
     uid_t uid_;
-    report::Live live_;
+    report::ProcessStatus live_;
     std::string last_answer_;
     Duration watchdog_interval_ = forever;
     std::optional<loop::Timer> watchdog_;

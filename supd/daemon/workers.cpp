@@ -46,10 +46,10 @@ Result<> Workers::signal(engine::NodeId id, int signal) {
     return host_.processes.families.signal_main(worker_slot(id), signal);
 }
 
-report::Live Workers::live(engine::NodeId id) const {
+report::ProcessStatus Workers::live(engine::NodeId id) const {
     const Vigil* vigil = id < runs_.size() ? runs_[id].vigil() : nullptr;
     if (vigil == nullptr) return {};
-    report::Live live = vigil->live();
+    report::ProcessStatus live = vigil->live();
     const engine::Node& node = host_.state.nodes[id];
     if (node.spec->is_supervisor_process()) live.socket = protocol::child_socket(node.name);
     return live;

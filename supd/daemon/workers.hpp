@@ -36,7 +36,7 @@ public:
     void follow_specs();
 
     Result<> signal(engine::NodeId id, int signal);
-    report::Live live(engine::NodeId id) const;
+    report::ProcessStatus live(engine::NodeId id) const;
 
     // Only of a quiet tree.
     std::vector<SavedRun> save() const;

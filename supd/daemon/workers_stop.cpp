@@ -14,7 +14,7 @@ void Workers::stop(engine::Run run) {
     if (running == nullptr) return;
     if (Vigil* vigil = running->vigil()) vigil->stand_down();
     const engine::Node& node = host_.state.nodes[run.node];
-    if (node.end.main_gone) return;
+    if (node.end.main_exited) return;
     if (node.spec->worker->stop_command.argv.empty()) return send_stop_signal(run);
     if (const Result<> started = run_stop_command(run); !started) {
         host_.logs.say(fmt::format("the stop_command of {} could not be run, so it gets its stop_signal: {}",

@@ -18,7 +18,7 @@ void Turn::enter(NodeId id, Phase phase) {
         if (n.phase == Phase::running) {
             const Duration uptime = now_ - n.since;
             if (uptime >= rules(n.parent).period) n.streak = 0;
-            if (uptime >= crash_loop_calm) n.quick_ends = 0;
+            if (uptime >= crash_loop_uptime) n.crash_loop_restarts = 0;
         }
     }
     n.phase = phase;
@@ -26,30 +26,30 @@ void Turn::enter(NodeId id, Phase phase) {
     set_deadline(id, never);
 }
 
-void Turn::owe_start(NodeId id, Due due, bool in_order) {
+void Turn::owe_start(NodeId id, StartReason due, bool in_order) {
     Node& n = node(id);
     clear_start(id);
     unshelve(id);
     n.due = due;
-    n.automatic = due == Due::restart;
+    n.automatic = due == StartReason::restart;
     if (n.parent == no_node) return;
     Supervision& above = supervision(n.parent);
-    if (due == Due::first) ++above.first_starts;
+    if (due == StartReason::first) ++above.first_starts;
     n.in_order = in_order;
     if (in_order) above.to_start.emplace(n.rank, id);
 }
 
 void Turn::clear_start(NodeId id) {
     Node& n = node(id);
-    if (n.due == Due::none) return;
+    if (n.due == StartReason::none) return;
     if (n.parent != no_node) {
         Supervision& above = supervision(n.parent);
-        if (n.due == Due::first) --above.first_starts;
+        if (n.due == StartReason::first) --above.first_starts;
         if (n.in_order) above.to_start.erase(n.rank);
         attend(n.parent);
     }
     if (n.phase == Phase::down) set_deadline(id, never);
-    n.due = Due::none;
+    n.due = StartReason::none;
     n.in_order = false;
     n.tries = 0;
     n.not_before = {};
@@ -60,25 +60,25 @@ void Turn::cancel_start(NodeId id, std::string_view because) {
     if (state_.waiters.contains(id)) wake_waiters(id, true, fmt::format("{} {}", node(id).name, because));
 }
 
-void Turn::owe_stop(NodeId id, Why why) {
+void Turn::owe_stop(NodeId id, ExitReason why) {
     Node& n = node(id);
     if (n.phase == Phase::down) return;
-    n.stop_due = why;
+    n.pending_stop = why;
     supervision(n.parent).to_stop.emplace(n.rank, id);
     attend(n.parent);
 }
 
 void Turn::clear_stop(NodeId id) {
     Node& n = node(id);
-    if (n.stop_due == Why::none) return;
-    n.stop_due = Why::none;
+    if (n.pending_stop == ExitReason::none) return;
+    n.pending_stop = ExitReason::none;
     supervision(n.parent).to_stop.erase(n.rank);
 }
 
 void Turn::start_when_due(NodeId id) {
     const Node& n = node(id);
     if (n.in_order) return attend(n.parent);
-    if (n.due == Due::none || n.phase != Phase::down || n.death_waits || n.retired) return;
+    if (n.due == StartReason::none || n.phase != Phase::down || n.death_waits || n.retired) return;
     if (now_ < n.not_before) return set_deadline(id, n.not_before);
     start(id);
 }
@@ -113,17 +113,17 @@ void Turn::become_ready(NodeId id) {
 // A start that a strategy is about to redo pays no debt.
 void Turn::fulfil_start(NodeId id) {
     node(id).was_ready = true;
-    if (node(id).stop_due != Why::none || node(id).asked) return;
+    if (node(id).pending_stop != ExitReason::none || node(id).asked) return;
     clear_start(id);
     wake_waiters(id, true);
 }
 
-void Turn::begin_stopping(NodeId id, Why why, std::string detail) {
+void Turn::begin_stopping(NodeId id, ExitReason why, std::string detail) {
     enter(id, Phase::stopping);
-    node(id).end = End{.why = why, .detail = std::move(detail)};
+    node(id).end = ExitInfo{.why = why, .detail = std::move(detail)};
 }
 
-void Turn::ask_to_stop(NodeId id, Why why) {
+void Turn::ask_to_stop(NodeId id, ExitReason why) {
     Node& n = node(id);
     if (n.phase == Phase::down || n.asked) return;
     n.asked = true;
@@ -145,12 +145,12 @@ void Turn::kill(NodeId id, std::string_view because) {
     if (n.phase == Phase::down || (n.phase == Phase::stopping && n.end.killed)) return;
     if (is_up(n)) {
         n.asked = true;
-        begin_stopping(id, because.empty() ? Why::with_supervisor : Why::by_hand);
+        begin_stopping(id, because.empty() ? ExitReason::with_supervisor : ExitReason::by_user);
     }
     n.end.killed = true;
-    const std::string_view whom = n.spec->supervisor ? "all that is left of it"
-                                  : n.end.main_gone  ? "what it left behind"
-                                                     : "it";
+    const std::string_view whom = n.spec->supervisor  ? "all that is left of it"
+                                  : n.end.main_exited ? "what it left behind"
+                                                      : "it";
     note(Note::Kind::killing, id,
          because.empty() ? fmt::format("killing {}", n.name)
                          : fmt::format("{} {}; killing {}", n.name, because, whom))
@@ -182,7 +182,7 @@ void Turn::announce_end(NodeId id) {
                                   : fmt::format("{} {}", n.name, reason));
     ended.reason = std::move(reason);
     ended.failure = is_failure(n.end);
-    if (n.end.why == Why::gave_up) {
+    if (n.end.why == ExitReason::gave_up) {
         walk(state_, id, [&](NodeId below) {
             if (node(below).spec->worker) actions_.emplace_back(SetAside{node(below).name});
         });
@@ -193,7 +193,7 @@ void Turn::announce_end(NodeId id) {
 
 void Turn::go_down(NodeId id) {
     Node& n = node(id);
-    const bool wanted = n.asked || n.stop_due != Why::none || n.held || n.retired;
+    const bool wanted = n.asked || n.pending_stop != ExitReason::none || n.held || n.retired;
     announce_end(id);
     if (n.spec->supervisor) drop_dynamic_children(id);
     wake_waiters(id, false);

@@ -241,7 +241,7 @@ Result<> Turn::plan_scale(uint32_t count, NodeId pool, Pending& pending) {
 Result<> Turn::check_ties(const spec::Worker& worker, NodeId supervisor) {
     for (const auto* names : {&worker.links, &worker.monitors}) {
         for (const std::string& name : *names) {
-            const std::vector<NodeId> named = relatives(state_, supervisor, name);
+            const std::vector<NodeId> named = resolve_name(state_, supervisor, name);
             if (named.empty()) return no_such_child(state_, name);
             if (names == &worker.links && !is_linkable(node(named.front()))) return not_linkable(name);
         }
@@ -256,7 +256,7 @@ Result<> Turn::plan_add(const spec::ChildPtr& child, NodeId supervisor, Pending&
     if (parent.spec->is_pool())
         return failure("{} is a pool; `supctl spawn` gives it an instance", parent.name);
     if (Result<> room = check_room(supervisor, 1); !room) return room;
-    bool taken = !relatives(state_, supervisor, child->name).empty();
+    bool taken = !resolve_name(state_, supervisor, child->name).empty();
     spec::walk(*node(root_node).spec, [&](const spec::Child& other) { taken |= other.name == child->name; });
     if (taken) return failure("the tree has a child named {} already; choose another name", child->name);
     if (child->significant && rules(supervisor).auto_shutdown == spec::AutoShutdown::never) {
@@ -290,8 +290,8 @@ Result<> Turn::plan_link(const std::vector<NodeId>& targets, bool linked) {
             return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
         if (!is_up(n)) return {};
     }
-    state_.links_by_hand[{targets[0], targets[1]}] = linked;
-    state_.links_by_hand[{targets[1], targets[0]}] = linked;
+    state_.user_links[{targets[0], targets[1]}] = linked;
+    state_.user_links[{targets[1], targets[0]}] = linked;
     return {};
 }
 
@@ -300,12 +300,13 @@ Result<> Turn::plan_shutdown(const Command& command, Pending& pending) {
     state_.shutting_down = true;
     cancel_start(root_node, "was not started, as supd is shutting down");
     if (root.phase == Phase::down) {
-        if (!std::exchange(state_.over, true)) actions_.emplace_back(TreeDown{{.why = Why::by_shutdown}});
+        if (!std::exchange(state_.over, true))
+            actions_.emplace_back(TreeDown{{.why = ExitReason::by_shutdown}});
         return {};
     }
     if (is_up(root)) root.cause = pending.cause;
     if (command.force) kill(root_node, "is stopped by force");
-    ask_to_stop(root_node, Why::by_shutdown);
+    ask_to_stop(root_node, ExitReason::by_shutdown);
     return {};
 }
 

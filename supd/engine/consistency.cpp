@@ -49,15 +49,16 @@ private:
         ++nodes_;
         const bool is_down = n.phase == Phase::down;
         if (n.deadline != never) ++deadlines_;
-        const bool has_a_place = n.in_order || n.stop_due != Why::none || n.death_waits || n.added ||
-                                 n.doomed || n.shelved || n.parent != no_node || n.name != n.spec->name;
+        const bool has_a_place = n.in_order || n.pending_stop != ExitReason::none || n.death_waits ||
+                                 n.added || n.doomed || n.shelved || n.parent != no_node ||
+                                 n.name != n.spec->name;
         return rule(depth <= bounds::nesting + 2, "the tree is not too deep") &&
                rule(id != root_node || !has_a_place, "root has no supervisor") &&
                rule(n.deadline == never || state_.deadlines.contains({n.deadline, id}),
                     "a deadline is on the list") &&
                rule(n.serial <= state_.last_serial, "a run has been counted") &&
-               rule(!n.in_order || n.due != Due::none, "only a start that is owed is queued") &&
-               rule(!is_down || n.stop_due == Why::none, "no stop is owed by what is down") &&
+               rule(!n.in_order || n.due != StartReason::none, "only a start that is owed is queued") &&
+               rule(!is_down || n.pending_stop == ExitReason::none, "no stop is owed by what is down") &&
                rule(is_down || !(n.death_waits || n.shelved), "what has ended is down") &&
                (n.spec->worker || is_sound_supervisor(id, depth));
     }
@@ -128,13 +129,13 @@ private:
         std::vector<NodeId> dead(s.deaths.size());
         std::ranges::transform(s.deaths, dead.begin(), &Death::child);
         const auto is_busy = [](const Node& c) {
-            return c.phase != Phase::down || c.due != Due::none || c.death_waits;
+            return c.phase != Phase::down || c.due != StartReason::none || c.death_waits;
         };
         return rule(s.active == count([](const Node& c) { return c.phase != Phase::down; }),
                     "it counts its active children") &&
-               rule(s.first_starts == count([](const Node& c) { return c.due == Due::first; }),
+               rule(s.first_starts == count([](const Node& c) { return c.due == StartReason::first; }),
                     "it counts its first starts") &&
-               rule(by_rank(s.to_stop, [](const Node& c) { return c.stop_due != Why::none; }),
+               rule(by_rank(s.to_stop, [](const Node& c) { return c.pending_stop != ExitReason::none; }),
                     "it queues each stop") &&
                rule(by_rank(s.to_start, [](const Node& c) { return c.in_order; }), "it queues each start") &&
                rule(holds(dead, [](const Node& c) { return c.death_waits; }), "it queues each death") &&
@@ -180,10 +181,10 @@ private:
         };
         const auto is_mutual = [&](const auto& link) {
             const auto [from, to] = link.first;
-            return from != to && is_live_worker(from) && state_.links_by_hand.contains({to, from});
+            return from != to && is_live_worker(from) && state_.user_links.contains({to, from});
         };
-        return rule(std::ranges::all_of(state_.links_by_hand, is_mutual), "a link joins two live workers") &&
-               rule(std::ranges::all_of(state_.owed_exits,
+        return rule(std::ranges::all_of(state_.user_links, is_mutual), "a link joins two live workers") &&
+               rule(std::ranges::all_of(state_.pending_exit_messages,
                                         [&](const auto& owed) { return is_live_worker(owed.first); }),
                     "an EXIT message waits for a live worker");
     }

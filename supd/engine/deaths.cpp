@@ -24,7 +24,7 @@ std::string when(Duration delay) { return delay == Duration::zero() ? "" : " in 
 void Turn::on_failed_start(NodeId child) {
     Node& c = node(child);
     const uint32_t retries = c.spec->worker ? c.spec->worker->start_retries : 0;
-    if (c.due != Due::none && c.tries < retries) {
+    if (c.due != StartReason::none && c.tries < retries) {
         const Duration delay = pause_before_retry(child, ++c.tries, retries == spec::unlimited);
         c.not_before = after(now_, delay);
         note(Note::Kind::retrying, child,
@@ -32,20 +32,20 @@ void Turn::on_failed_start(NodeId child) {
                          retries == spec::unlimited ? "" : fmt::format(" of {}", retries)));
         return start_when_due(child);
     }
-    const Due due = c.due;
+    const StartReason due = c.due;
     cancel_start(child, describe(c.end));
     switch (due) {
-    case Due::first:
+    case StartReason::first:
         if (c.spec->optional) return on_death(child);
-        return end_supervisor(child, Why::start_failed);
-    case Due::restart:
+        return end_supervisor(child, ExitReason::start_failed);
+    case StartReason::restart:
         // The job in hand is over, so whatever waited for it has its turn, and then the retry.
         queue_death(child, true);
         for (const NodeId parent = c.parent; !supervision(parent).deaths.empty();)
             handle_oldest_death(parent);
         return;
-    case Due::command:
-    case Due::none: return shelve(child);
+    case StartReason::command:
+    case StartReason::none: return shelve(child);
     }
 }
 
@@ -56,8 +56,8 @@ void Turn::on_death(NodeId child) {
         return restart(child);
     }
     if (c.spec->significant) {
-        End& first = supervision(c.parent).first_failure;
-        if (is_failure(c.end) && first.why == Why::none) {
+        ExitInfo& first = supervision(c.parent).first_failure;
+        if (is_failure(c.end) && first.why == ExitReason::none) {
             first = {
                 .why = c.end.why, .code = static_cast<uint8_t>(exit_status(c.end)), .detail = root_cause(c)};
         }
@@ -102,24 +102,25 @@ void Turn::restart(NodeId child) {
     std::deque<Time>& restarts = supervision(parent).restarts;
     while (!restarts.empty() && after(restarts.front(), own.period) <= now_) restarts.pop_front();
     const uint32_t limit = budget_of(state_, parent, now_).limit;
-    if (restarts.size() >= limit) return end_supervisor(child, Why::gave_up);
+    if (restarts.size() >= limit) return end_supervisor(child, ExitReason::gave_up);
     if (limit != spec::unlimited) restarts.push_back(now_);
 
     const Duration delay = pause_before_retry(child, c.streak, limit == spec::unlimited);
     c.streak = one_more(c.streak);
-    c.quick_ends = one_more(c.quick_ends);
-    if (c.quick_ends == crash_loop_length) {
+    c.crash_loop_restarts = one_more(c.crash_loop_restarts);
+    if (c.crash_loop_restarts == crash_loop_length) {
         note(Note::Kind::crash_loop, child,
-             fmt::format("{} is in a crash loop: it has ended {} times in a row", c.name, c.quick_ends));
+             fmt::format("{} is in a crash loop: it has ended {} times in a row", c.name,
+                         c.crash_loop_restarts));
     }
     std::string whom = c.name;
     if (restarts_groups(own.strategy)) {
         std::vector<std::string> names;
-        for (const NodeId member : restart_group(child, Due::restart, after(now_, delay)))
+        for (const NodeId member : restart_group(child, StartReason::restart, after(now_, delay)))
             names.push_back(node(member).name);
         whom = list_in_words(names);
     } else {
-        owe_start(child, Due::restart, false);
+        owe_start(child, StartReason::restart, false);
         c.not_before = after(now_, delay);
     }
     const std::string budget = limit == spec::unlimited
@@ -133,7 +134,7 @@ void Turn::restart(NodeId child) {
 }
 
 // Gives the children that will start. Deaths that wait within the group are absorbed, as in OTP.
-std::vector<NodeId> Turn::restart_group(NodeId child, Due due, Time not_before) {
+std::vector<NodeId> Turn::restart_group(NodeId child, StartReason due, Time not_before) {
     const NodeId parent = node(child).parent;
     const std::vector<NodeId>& all = supervision(parent).children;
     const auto place = static_cast<size_t>(place_among_siblings(child) - all.begin());
@@ -141,20 +142,20 @@ std::vector<NodeId> Turn::restart_group(NodeId child, Due due, Time not_before) 
     for (const NodeId member : affected(rules(parent).strategy, all, place)) {
         Node& m = node(member);
         const bool is_dormant = !m.spec->autostart && m.phase == Phase::down && !m.death_waits;
-        const bool comes_back = member == child || m.due != Due::none ||
+        const bool comes_back = member == child || m.due != StartReason::none ||
                                 (m.spec->restart != spec::Restart::temporary && !is_dormant);
         if (m.phase == Phase::down && !comes_back) continue;
         m.cause = node(child).cause;
         forget_death(member);
-        owe_stop(member, due == Due::restart ? Why::by_strategy : Why::by_hand);
+        owe_stop(member, due == StartReason::restart ? ExitReason::by_strategy : ExitReason::by_user);
         if (!comes_back || m.held) continue;
         const Time earlier = m.not_before;
-        if (member == child && m.due != Due::first) {
+        if (member == child && m.due != StartReason::first) {
             owe_start(member, due, true);
         } else if (!m.in_order) {
-            owe_start(member, m.due == Due::none ? due : m.due, true);
+            owe_start(member, m.due == StartReason::none ? due : m.due, true);
         }
-        m.not_before = due == Due::restart ? std::max(earlier, not_before) : not_before;
+        m.not_before = due == StartReason::restart ? std::max(earlier, not_before) : not_before;
         starting.push_back(member);
     }
     attend(parent);
@@ -165,7 +166,7 @@ Duration Turn::pause_before_retry(NodeId child, uint32_t streak, bool endless) {
     const Node& c = node(child);
     const Duration delay = spec::backoff_delay(rules(c.parent).backoff, streak);
     const bool would_spin =
-        endless && streak > 0 && (c.end.why == Why::not_run || c.end.why == Why::start_failed);
+        endless && streak > 0 && (c.end.why == ExitReason::not_run || c.end.why == ExitReason::start_failed);
     return would_spin && delay == Duration::zero() ? least_pause_when_not_run : delay;
 }
 
@@ -173,32 +174,32 @@ void Turn::consider_auto_shutdown(NodeId child) {
     const NodeId parent = node(child).parent;
     const auto is_at_work = [&](NodeId sibling) {
         const Node& s = node(sibling);
-        return s.spec->significant && (s.phase != Phase::down || s.due != Due::none || s.death_waits);
+        return s.spec->significant && (s.phase != Phase::down || s.due != StartReason::none || s.death_waits);
     };
     switch (rules(parent).auto_shutdown) {
     case spec::AutoShutdown::never: return;
     case spec::AutoShutdown::all_significant:
         if (std::ranges::any_of(supervision(parent).children, is_at_work)) return;
         [[fallthrough]];
-    case spec::AutoShutdown::any_significant: return end_supervisor(child, Why::auto_shutdown);
+    case spec::AutoShutdown::any_significant: return end_supervisor(child, ExitReason::auto_shutdown);
     }
 }
 
-void Turn::end_supervisor(NodeId culprit, Why why) {
-    const Node& c = node(culprit);
+void Turn::end_supervisor(NodeId failed_child, ExitReason why) {
+    const Node& c = node(failed_child);
     const NodeId id = c.parent;
     Node& n = node(id);
     const spec::Supervisor& own = rules(id);
-    End end{.why = why, .detail = root_cause(c)};
+    ExitInfo end{.why = why, .detail = root_cause(c)};
     n.cause = c.cause;
-    if (why == Why::gave_up) {
+    if (why == ExitReason::gave_up) {
         note(Note::Kind::giving_up, id,
              fmt::format(
                  "{0} gives up: restarting {1} would go past its limit of {2} within {3}. If {1} waits for "
                  "a remote service, put it under a supervisor with intensity = \"infinity\"",
                  n.name, c.name, count_of(budget_of(state_, id, now_).limit, "restart"),
                  format_duration(own.period)));
-    } else if (why == Why::start_failed) {
+    } else if (why == ExitReason::start_failed) {
         note(Note::Kind::unwinding, id,
              fmt::format(
                  "{} cannot start without {}, and a first start is not tried again unless the child has "
@@ -208,7 +209,7 @@ void Turn::end_supervisor(NodeId culprit, Why why) {
         note(Note::Kind::auto_shutdown, id,
              fmt::format("{} shuts down, as its significant child {} has ended ({})", n.name, c.name,
                          name_of(own.auto_shutdown)));
-        if (const End& failure = supervision(id).first_failure; failure.why != Why::none) {
+        if (const ExitInfo& failure = supervision(id).first_failure; failure.why != ExitReason::none) {
             end.code = failure.code;
             end.detail = failure.detail;
         }

@@ -20,7 +20,7 @@ void Turn::index_ties() {
     }
     state_.ties.clear();
     for (const auto& [subject, listener, is_link] : ties)
-        state_.ties.emplace(subject, Tie{listener, is_link});
+        state_.ties.emplace(subject, LinkEdge{listener, is_link});
 }
 
 // Whether it has links or monitors that the tree file knows nothing of.
@@ -36,13 +36,13 @@ void Turn::spread_end(NodeId id) {
     if (ran) {
         for (const NodeId watcher : monitors_on(state_, id)) deliver(run_of(state_, watcher), id, false);
         // The first worker of a cascade has dealt with all the others, so each is visited once.
-        if (n.spec->worker && is_abnormal(n.end) && n.end.why != Why::link) cascade_from(id);
+        if (n.spec->worker && is_abnormal(n.end) && n.end.why != ExitReason::link) cascade_from(id);
     }
-    const auto [first, last] = state_.owed_exits.equal_range(id);
+    const auto [first, last] = state_.pending_exit_messages.equal_range(id);
     for (auto owed = first; owed != last; ++owed) deliver(owed->second, id, true);
-    state_.owed_exits.erase(first, last);
+    state_.pending_exit_messages.erase(first, last);
 
-    auto& links = state_.links_by_hand;
+    auto& links = state_.user_links;
     for (auto link = links.lower_bound({id, 0}); link != links.end() && link->first.first == id;) {
         links.erase({link->first.second, id});
         link = links.erase(link);
@@ -50,7 +50,7 @@ void Turn::spread_end(NodeId id) {
 }
 
 void Turn::cascade_from(NodeId origin) {
-    if (state_.ties.empty() && state_.links_by_hand.empty()) return;
+    if (state_.ties.empty() && state_.user_links.empty()) return;
     std::vector<NodeId> victims{origin};
     std::set<NodeId> visited{origin};
     for (size_t next = 0; next < victims.size(); ++next) {
@@ -59,12 +59,12 @@ void Turn::cascade_from(NodeId origin) {
             Node& p = node(partner);
             if (!is_up(p) || !visited.insert(partner).second) continue;
             if (p.spec->worker->trap_exit) {
-                state_.owed_exits.emplace(victim, run_of(state_, partner));
-            } else if (!is_on_its_way_down(state_, partner)) {  // which keeps its place in the order
+                state_.pending_exit_messages.emplace(victim, run_of(state_, partner));
+            } else if (!is_being_stopped(state_, partner)) {  // which keeps its place in the order
                 p.cause = node(origin).cause;
                 note(Note::Kind::stopping, partner,
                      fmt::format("stopping {}, which is linked to {}", p.name, node(victim).name));
-                stop_failed_worker(partner, Why::link, node(victim).name);
+                stop_failed_worker(partner, ExitReason::link, node(victim).name);
                 victims.push_back(partner);
             }
         }

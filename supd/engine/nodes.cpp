@@ -100,7 +100,7 @@ void Turn::drop_dynamic_children(NodeId supervisor) {
 // An instance that has ended stays on show, but a pool of short jobs must not grow for ever.
 void Turn::shelve(NodeId id) {
     Node& n = node(id);
-    const bool at_rest = n.phase == Phase::down && n.due == Due::none && !n.death_waits;
+    const bool at_rest = n.phase == Phase::down && n.due == StartReason::none && !n.death_waits;
     if (!at_rest || n.shelved || !is_instance(state_, id)) return;
     n.shelved = true;
     std::vector<NodeId>& ended = supervision(n.parent).ended_instances;

@@ -18,7 +18,7 @@ std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId
     return {};
 }
 
-bool needs_restart(const spec::Child& child, const End& end) {
+bool needs_restart(const spec::Child& child, const ExitInfo& end) {
     switch (child.restart) {
     case spec::Restart::permanent: return child.autostart || is_failure(end);
     case spec::Restart::transient: return is_abnormal(end);
@@ -27,14 +27,15 @@ bool needs_restart(const spec::Child& child, const End& end) {
     return false;
 }
 
-Why judge_exit(const spec::Child& child, bool was_ready, int code, int signal) {
+ExitReason judge_exit(const spec::Child& child, bool was_ready, int code, int signal) {
     const spec::Worker& worker = *child.worker;
     if (child.is_supervisor_process() && signal == 0) {
-        if (!was_ready) return Why::start_failed;
-        return code == 1 ? Why::gave_up : Why::auto_shutdown;
+        if (!was_ready) return ExitReason::start_failed;
+        return code == 1 ? ExitReason::gave_up : ExitReason::auto_shutdown;
     }
-    if (!was_ready && worker.ready.kind != spec::Ready::Kind::exit) return Why::before_ready;
-    return signal == 0 && std::ranges::count(worker.success, code) > 0 ? Why::finished : Why::crashed;
+    if (!was_ready && worker.ready.kind != spec::Ready::Kind::exit) return ExitReason::before_ready;
+    return signal == 0 && std::ranges::count(worker.success, code) > 0 ? ExitReason::finished
+                                                                       : ExitReason::crashed;
 }
 
 }  // namespace supd::engine

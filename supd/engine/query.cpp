@@ -29,7 +29,7 @@ std::vector<NodeId> listeners(const State& state, NodeId id, bool of_links) {
         const auto [first, last] = state.ties.equal_range(subject);
         for (auto tie = first; tie != last; ++tie) {
             if (tie->second.is_link != of_links) continue;
-            for (const NodeId listener : relatives(state, id, tie->second.listener)) {
+            for (const NodeId listener : resolve_name(state, id, tie->second.listener)) {
                 if (listener != id && state.nodes[listener].spec->worker) found.push_back(listener);
             }
         }
@@ -43,15 +43,16 @@ std::vector<NodeId> listeners(const State& state, NodeId id, bool of_links) {
 // The worker that holds `id` up.
 std::string obstacle(const State& state, NodeId id, Time now) {
     const Node& n = state.nodes[id];
-    const bool waits_its_turn = n.phase == Phase::down ? n.in_order : is_up(n) && n.stop_due != Why::none;
+    const bool waits_its_turn =
+        n.phase == Phase::down ? n.in_order : is_up(n) && n.pending_stop != ExitReason::none;
     if (n.phase == Phase::down && now < n.not_before) {
         return fmt::format("the next try of {}, in {}", n.name, format_duration(n.not_before - now));
     }
     for (const NodeId other : children_of(state, waits_its_turn ? n.parent : id)) {
         const Node& o = state.nodes[other];
         const bool in_the_way = o.phase == Phase::starting || o.phase == Phase::stopping ||
-                                (o.due != Due::none && now < o.not_before);
-        if (in_the_way && o.stop_due == Why::none) return obstacle(state, other, now);
+                                (o.due != StartReason::none && now < o.not_before);
+        if (in_the_way && o.pending_stop == ExitReason::none) return obstacle(state, other, now);
         if (o.phase == Phase::stopping) return obstacle(state, other, now);
     }
     if (n.phase != Phase::stopping) return fmt::format("{} to be ready", n.name);
@@ -69,11 +70,12 @@ Status status_of(const Node& node) {
     case Phase::down: break;
     }
     if (node.held) return Status::stopped;
-    if (node.due != Due::none || node.retired) return Status::restarting;
+    if (node.due != StartReason::none || node.retired) return Status::restarting;
     if (node.death_waits && needs_restart(*node.spec, node.end)) return Status::restarting;
     if (is_failure(node.end)) return Status::failed;
-    return node.end.why == Why::finished || node.end.why == Why::auto_shutdown ? Status::done
-                                                                               : Status::stopped;
+    return node.end.why == ExitReason::finished || node.end.why == ExitReason::auto_shutdown
+               ? Status::done
+               : Status::stopped;
 }
 
 std::string_view name_of(Status status) { return status_names.at(static_cast<size_t>(status)); }
@@ -157,9 +159,10 @@ bool starts_before(const State& state, NodeId a, NodeId b) {
     return path_to(a) < path_to(b);
 }
 
-bool is_on_its_way_down(const State& state, NodeId id) {
+bool is_being_stopped(const State& state, NodeId id) {
     for (; id != no_node; id = state.nodes[id].parent) {
-        if (state.nodes[id].phase == Phase::stopping || state.nodes[id].stop_due != Why::none) return true;
+        if (state.nodes[id].phase == Phase::stopping || state.nodes[id].pending_stop != ExitReason::none)
+            return true;
     }
     return false;
 }
@@ -174,14 +177,14 @@ Budget budget_of(const State& state, NodeId supervisor, Time now) {
 }
 
 bool is_crash_looping(const Node& node, Time now) {
-    const bool has_calmed = node.phase == Phase::running && now - node.since >= crash_loop_calm;
-    return node.quick_ends >= crash_loop_length && !has_calmed && !node.held;
+    const bool has_calmed = node.phase == Phase::running && now - node.since >= crash_loop_uptime;
+    return node.crash_loop_restarts >= crash_loop_length && !has_calmed && !node.held;
 }
 
 std::vector<NodeId> links_of(const State& state, NodeId id) {
     if (!state.nodes[id].spec->worker) return {};
     std::vector<NodeId> partners = listeners(state, id, true);
-    const auto& links = state.links_by_hand;
+    const auto& links = state.user_links;
     for (auto link = links.lower_bound({id, 0}); link != links.end() && link->first.first == id; ++link) {
         std::erase(partners, link->first.second);
         if (link->second) partners.push_back(link->first.second);
@@ -192,7 +195,7 @@ std::vector<NodeId> links_of(const State& state, NodeId id) {
 std::vector<NodeId> monitors_on(const State& state, NodeId id) { return listeners(state, id, false); }
 
 // Within an instance a name means that instance's child; from outside, it means every instance's.
-std::vector<NodeId> relatives(const State& state, NodeId from, const std::string& name) {
+std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name) {
     NodeId scope = from;
     while (scope != root_node && !(is_instance(state, scope) && lists(*state.nodes[scope].spec, name))) {
         scope = state.nodes[scope].parent;

@@ -84,7 +84,7 @@ private:
         return place != nullptr && (place->parent->name != node(parent).spec->name || !survives(parent));
     }
 
-    bool is_settled(NodeId id) { return node(id).phase == Phase::running && !is_on_its_way_down(state_, id); }
+    bool is_settled(NodeId id) { return node(id).phase == Phase::running && !is_being_stopped(state_, id); }
 
     // A running child can change supervisors, if the nearest one above its new place is running too.
     bool can_move_running(NodeId id) {
@@ -135,7 +135,7 @@ private:
             }
             const spec::Place* place = place_of(id);
             if (place == nullptr) continue;
-            const bool waits = n.due != Due::none || n.death_waits;
+            const bool waits = n.due != StartReason::none || n.death_waits;
             const bool is_idle =
                 moves(id) && (status_of(n) == Status::stopped ||
                               (n.phase == Phase::down && needs_restart(*place->child, n.end)));
@@ -152,7 +152,7 @@ private:
     // Only a supervisor whose running children have just moved out is not down yet.
     void remove(NodeId id) {
         if (node(id).phase != Phase::down) {
-            turn_.begin_stopping(id, Why::by_reload);
+            turn_.begin_stopping(id, ExitReason::by_reload);
             turn_.announce_end(id);
         }
         if (node(id).held && !node(id).doomed) held_leavers_.push_back(node(id).name);
@@ -218,7 +218,7 @@ private:
         for (const NodeId id : s.children) {
             Node& n = node(id);
             n.rank = s.next_rank++;
-            if (n.stop_due != Why::none) s.to_stop.emplace(n.rank, id);
+            if (n.pending_stop != ExitReason::none) s.to_stop.emplace(n.rank, id);
             if (n.in_order) s.to_start.emplace(n.rank, id);
         }
     }

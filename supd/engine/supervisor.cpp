@@ -17,9 +17,9 @@ void Turn::start_children(NodeId id) {
         c.streak = 0;
         if (c.held || (!c.spec->autostart && !own.is_pool())) continue;
         c.cause = n.cause;
-        owe_start(child, Due::first, !own.is_side_by_side());
+        owe_start(child, StartReason::first, !own.is_parallel());
         c.automatic = n.automatic;
-        if (own.is_side_by_side()) start_when_due(child);
+        if (own.is_parallel()) start_when_due(child);
     }
     attend(id);
 }
@@ -32,10 +32,10 @@ void Turn::stop_children(NodeId id) {
         forget_death(child);
         if (node(child).phase == Phase::down) continue;
         node(child).cause = node(id).cause;
-        if (rules(id).is_side_by_side()) {
-            ask_to_stop(child, Why::with_supervisor);
+        if (rules(id).is_parallel()) {
+            ask_to_stop(child, ExitReason::with_supervisor);
         } else {
-            owe_stop(child, Why::with_supervisor);
+            owe_stop(child, ExitReason::with_supervisor);
         }
     }
     attend(id);
@@ -61,14 +61,14 @@ void Turn::advance(NodeId id) {
     const bool job_done = s.to_stop.empty() && s.to_start.empty();
     if (n.phase == Phase::starting && s.first_starts == 0 && job_done) become_ready(id);
     while (is_up(n) && !s.deaths.empty() &&
-           (!is_busy(id) || after(s.deaths.front().at, death_patience) <= now_)) {
+           (!is_busy(id) || after(s.deaths.front().at, longest_exit_delay) <= now_)) {
         handle_oldest_death(id);
     }
-    if (is_up(n)) set_deadline(id, s.deaths.empty() ? never : after(s.deaths.front().at, death_patience));
+    if (is_up(n)) set_deadline(id, s.deaths.empty() ? never : after(s.deaths.front().at, longest_exit_delay));
 
     if (!s.to_stop.empty()) {
         const NodeId last = s.to_stop.rbegin()->second;
-        ask_to_stop(last, node(last).stop_due);
+        ask_to_stop(last, node(last).pending_stop);
     } else if (n.phase == Phase::stopping) {
         if (s.active == 0) go_down(id);
     } else if (!s.to_start.empty()) {

@@ -11,7 +11,7 @@ std::vector<Task> Turn::tasks_for(Task::Kind kind, const std::vector<NodeId>& in
     NodeId last_parent = no_node;
     for (const NodeId id : in_start_order) {
         const NodeId parent = node(id).parent;
-        const bool joins = parent != no_node && parent == last_parent && rules(parent).is_side_by_side();
+        const bool joins = parent != no_node && parent == last_parent && rules(parent).is_parallel();
         if (!joins) tasks.push_back({kind});
         tasks.back().names.push_back(node(id).name);
         last_parent = parent;
@@ -60,33 +60,36 @@ void Turn::perform(RequestId request, Task::Kind kind, NodeId id) {
     Node& n = node(id);
     switch (kind) {
     case Task::Kind::stop:
-        if (n.held) perform_stop(request, id, Why::by_hand);
+        if (n.held) perform_stop(request, id, ExitReason::by_user);
         return;
     case Task::Kind::halt:
         // Only now, since a rolling restart may never get as far as this instance.
         if (state_.pending.at(request).halts_on_error) lift_holds(id);
-        return perform_stop(request, id, Why::by_hand);
-    case Task::Kind::retire: n.retired = true; return perform_stop(request, id, Why::by_reload);
+        return perform_stop(request, id, ExitReason::by_user);
+    case Task::Kind::retire: n.retired = true; return perform_stop(request, id, ExitReason::by_reload);
     case Task::Kind::start: return perform_start(request, id);
     case Task::Kind::cascade:
         if (state_.shutting_down || n.held || n.retired || !is_up(node(n.parent)))
             return perform_start(request, id);
         n.cause = state_.pending.at(request).cause;
-        n.streak = n.quick_ends = 0;
-        for (const NodeId member : restart_group(id, Due::command, now_)) await(request, member, true);
+        n.streak = n.crash_loop_restarts = 0;
+        for (const NodeId member : restart_group(id, StartReason::command, now_))
+            await(request, member, true);
         return;
     case Task::Kind::discard:
-        if (n.added && n.phase == Phase::down && n.due == Due::none && !n.was_ready && !n.held) erase(id);
+        if (n.added && n.phase == Phase::down && n.due == StartReason::none && !n.was_ready && !n.held)
+            erase(id);
         return;
     case Task::Kind::graft: return;
     }
 }
 
-void Turn::perform_stop(RequestId request, NodeId id, Why why) {
+void Turn::perform_stop(RequestId request, NodeId id, ExitReason why) {
     Node& n = node(id);
     const Pending& pending = state_.pending.at(request);
     // A child that is coming back keeps its place, so that its siblings and supervisor go on waiting for it.
-    if (n.held || !(n.in_order || n.due == Due::first)) cancel_start(id, "was stopped before it was ready");
+    if (n.held || !(n.in_order || n.due == StartReason::first))
+        cancel_start(id, "was stopped before it was ready");
     forget_death(id);
     if (is_up(n) || n.phase == Phase::down) n.cause = pending.cause;
     if (n.phase == Phase::down) {
@@ -96,7 +99,7 @@ void Turn::perform_stop(RequestId request, NodeId id, Why why) {
     await(request, id, false);
     if (pending.force) kill(id, "is stopped by force");
     // A child that its supervisor is about to stop keeps its place in the order.
-    if (n.phase == Phase::stopping || !is_on_its_way_down(state_, id)) ask_to_stop(id, why);
+    if (n.phase == Phase::stopping || !is_being_stopped(state_, id)) ask_to_stop(id, why);
 }
 
 void Turn::perform_start(RequestId request, NodeId id) {
@@ -112,14 +115,14 @@ void Turn::perform_start(RequestId request, NodeId id) {
         return fail(fmt::format("was not started, as its supervisor {} is {}", node(n.parent).name,
                                 name_of(status_of(node(n.parent)))));
     }
-    if (n.phase == Phase::running && n.stop_due == Why::none) return;
+    if (n.phase == Phase::running && n.pending_stop == ExitReason::none) return;
 
     await(request, id, true);
-    if (n.due == Due::none) {
+    if (n.due == StartReason::none) {
         const bool in_order = n.parent != no_node && restarts_groups(rules(n.parent).strategy);
-        owe_start(id, Due::command, in_order);
+        owe_start(id, StartReason::command, in_order);
         n.cause = pending.cause;
-        n.streak = n.quick_ends = 0;
+        n.streak = n.crash_loop_restarts = 0;
     }
     // Whoever asks has probably mended the fault, so nothing on the way waits out its backoff.
     n.not_before = {};

@@ -14,7 +14,7 @@ std::string_view name_of(Note::Kind kind) {
 
 void Turn::on(const Boot&) {
     if (state_.shutting_down) return;
-    owe_start(root_node, Due::first, false);
+    owe_start(root_node, StartReason::first, false);
     start_when_due(root_node);
 }
 
@@ -59,7 +59,7 @@ void Turn::expire(NodeId id) {
         if (n.cause == 0) n.cause = new_cause();
         note(Note::Kind::stopping, id,
              fmt::format("{} is not ready after {}; stopping it", n.name, format_duration(now_ - n.since)));
-        return stop_failed_worker(id, Why::start_timeout, "");
+        return stop_failed_worker(id, ExitReason::start_timeout, "");
     case Phase::stopping:
         if (!n.end.killed) {
             return kill(id, fmt::format("has not stopped after {}", format_duration(now_ - n.since)));

@@ -24,8 +24,8 @@ public:
     void on(const BecameReady& event);
     void on(const Exited& event);
     void on(const Swept& event);
-    void on(const Unwell& event);
-    void on(const MoreTime& event);
+    void on(const HealthFailed& event);
+    void on(const ExtendTimeout& event);
 
     // commands.cpp
     void on(const Command& command);
@@ -64,24 +64,24 @@ private:
 
     // child.cpp: what workers and supervisors have in common
     void enter(NodeId id, Phase phase);
-    void owe_start(NodeId id, Due due, bool in_order);
+    void owe_start(NodeId id, StartReason due, bool in_order);
     void clear_start(NodeId id);
     void cancel_start(NodeId id, std::string_view because);
-    void owe_stop(NodeId id, Why why);
+    void owe_stop(NodeId id, ExitReason why);
     void clear_stop(NodeId id);
     void start_when_due(NodeId id);
     void start(NodeId id);
     void become_ready(NodeId id);
     void fulfil_start(NodeId id);
-    void begin_stopping(NodeId id, Why why, std::string detail = {});
-    void ask_to_stop(NodeId id, Why why);
+    void begin_stopping(NodeId id, ExitReason why, std::string detail = {});
+    void ask_to_stop(NodeId id, ExitReason why);
     void kill(NodeId id, std::string_view because);
     void announce_end(NodeId id);
     void go_down(NodeId id);
 
     // worker.cpp
     void signal_worker(NodeId id);
-    void stop_failed_worker(NodeId id, Why why, std::string detail);
+    void stop_failed_worker(NodeId id, ExitReason why, std::string detail);
 
     // supervisor.cpp: order
     void start_children(NodeId id);
@@ -96,10 +96,10 @@ private:
     void forget_death(NodeId child);
     void handle_oldest_death(NodeId supervisor);
     void restart(NodeId child);
-    std::vector<NodeId> restart_group(NodeId child, Due due, Time not_before);
+    std::vector<NodeId> restart_group(NodeId child, StartReason due, Time not_before);
     Duration pause_before_retry(NodeId child, uint32_t streak, bool endless);
     void consider_auto_shutdown(NodeId child);
-    void end_supervisor(NodeId culprit, Why why);
+    void end_supervisor(NodeId failed_child, ExitReason why);
 
     // links.cpp
     bool brought_ties(NodeId id);
@@ -128,7 +128,7 @@ private:
     std::vector<Task> tasks_for(Task::Kind kind, const std::vector<NodeId>& in_start_order);
     void proceed(RequestId request);
     void perform(RequestId request, Task::Kind kind, NodeId id);
-    void perform_stop(RequestId request, NodeId id, Why why);
+    void perform_stop(RequestId request, NodeId id, ExitReason why);
     void perform_start(RequestId request, NodeId id);
     void await(RequestId request, NodeId id, bool for_start);
     void wake_waiters(NodeId id, bool for_start, const std::string& error = {});

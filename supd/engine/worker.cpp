@@ -27,8 +27,8 @@ void Turn::on(const SpawnFailed& event) {
     Node& n = node(event.run.node);
     if (n.phase == Phase::starting) {
         if (n.cause == 0) n.cause = new_cause();
-        begin_stopping(event.run.node, Why::not_run, event.message);
-    } else if (n.end.why == Why::start_timeout) {
+        begin_stopping(event.run.node, ExitReason::not_run, event.message);
+    } else if (n.end.why == ExitReason::start_timeout) {
         n.end.detail = event.message;
     }
     go_down(event.run.node);
@@ -45,17 +45,17 @@ void Turn::on(const Exited& event) {
     Node& n = node(id);
     const bool by_itself = is_up(n);
     if (by_itself) {
-        const Why why = judge_exit(*n.spec, n.was_ready, event.code, event.signal);
+        const ExitReason why = judge_exit(*n.spec, n.was_ready, event.code, event.signal);
         const bool is_step = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
         const bool backgrounded = event.family_remains && event.code == 0 && event.signal == 0 && !is_step &&
                                   now_ - n.since < time_to_daemonize;
         // A failed start belongs to the story that called for the start.
-        const bool opens_story = n.was_ready || (n.cause == 0 && why != Why::finished);
-        if (opens_story && n.stop_due == Why::none) n.cause = new_cause();
+        const bool opens_story = n.was_ready || (n.cause == 0 && why != ExitReason::finished);
+        if (opens_story && n.pending_stop == ExitReason::none) n.cause = new_cause();
         begin_stopping(id, why);
         n.end.backgrounded = backgrounded;
     }
-    n.end.main_gone = true;
+    n.end.main_exited = true;
     n.end.code = event.code;
     n.end.signal = event.signal;
     if (n.end.detail.empty()) n.end.detail = event.detail;
@@ -67,7 +67,7 @@ void Turn::on(const Exited& event) {
     } else {
         if (by_itself) set_deadline(id, after(now_, n.spec->shutdown.timeout));
         // A sweep can be long, and the end is told only after it.
-        const End bare_exit{.why = Why::crashed, .code = event.code, .signal = event.signal};
+        const ExitInfo bare_exit{.why = ExitReason::crashed, .code = event.code, .signal = event.signal};
         const std::string opening =
             by_itself ? fmt::format("{} {} and", n.name, describe(bare_exit)) : n.name;
         note(Note::Kind::sweeping, id, fmt::format("{} left processes behind; sending them TERM", opening));
@@ -77,22 +77,22 @@ void Turn::on(const Exited& event) {
 
 void Turn::on(const Swept& event) {
     const Node* n = node_of(state_, event.run);
-    if (n == nullptr || n->phase != Phase::stopping || !n->end.main_gone) return;
+    if (n == nullptr || n->phase != Phase::stopping || !n->end.main_exited) return;
     // A step's start is complete only now, with nothing of it left.
-    if (n->end.why == Why::finished && !n->was_ready) fulfil_start(event.run.node);
+    if (n->end.why == ExitReason::finished && !n->was_ready) fulfil_start(event.run.node);
     go_down(event.run.node);
 }
 
-void Turn::on(const Unwell& event) {
+void Turn::on(const HealthFailed& event) {
     const Node* n = node_of(state_, event.run);
-    if (n == nullptr || !is_up(*n) || n->stop_due != Why::none) return;
+    if (n == nullptr || !is_up(*n) || n->pending_stop != ExitReason::none) return;
     node(event.run.node).cause = new_cause();
     note(Note::Kind::stopping, event.run.node,
          fmt::format("{} {}; stopping it", n->name, describe({.why = event.why, .detail = event.detail})));
     stop_failed_worker(event.run.node, event.why, event.detail);
 }
 
-void Turn::on(const MoreTime& event) {
+void Turn::on(const ExtendTimeout& event) {
     const Node* n = node_of(state_, event.run);
     if (n == nullptr || n->phase == Phase::running || (n->phase == Phase::stopping && n->end.killed)) return;
     set_deadline(event.run.node, std::max(n->deadline, after(now_, event.time)));
@@ -107,12 +107,12 @@ void Turn::signal_worker(NodeId id) {
         const std::string means =
             worker.stop_command.argv.empty() ? signal_name(worker.stop_signal) : "its stop_command";
         note(Note::Kind::stopping, id, fmt::format("stopping {} with {}", n.name, means)).routine =
-            n.end.why == Why::with_supervisor && rules(n.parent).is_side_by_side();
+            n.end.why == ExitReason::with_supervisor && rules(n.parent).is_parallel();
     }
     actions_.emplace_back(Stop{run_of(state_, id)});
 }
 
-void Turn::stop_failed_worker(NodeId id, Why why, std::string detail) {
+void Turn::stop_failed_worker(NodeId id, ExitReason why, std::string detail) {
     begin_stopping(id, why, std::move(detail));
     signal_worker(id);
 }

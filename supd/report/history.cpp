@@ -15,45 +15,46 @@ std::string event_json(WallTime time, const engine::Note& note) {
     return json + "}";
 }
 
-std::vector<Happening> Story::in_order() const {
-    std::vector<Happening> sorted = kept;
-    std::ranges::sort(sorted, {}, &Happening::order);
+std::vector<Event> Incident::in_order() const {
+    std::vector<Event> sorted = kept;
+    std::ranges::sort(sorted, {}, &Event::order);
     return sorted;
 }
 
 void History::record(WallTime time, const engine::Note& note) {
     if (note.routine) return;
-    Story& story = stories[note.cause];
-    Happening happening{++last_order, time, note};
-    if (story.kept.size() < 2 * story_half) {
-        story.kept.push_back(std::move(happening));
-        ++happenings;
+    Incident& incident = incidents[note.cause];
+    Event event{++last_order, time, note};
+    if (incident.kept.size() < 2 * incident_half) {
+        incident.kept.push_back(std::move(event));
+        ++events;
     } else {
-        story.kept[story_half + story.told % story_half] = std::move(happening);
+        incident.kept[incident_half + incident.told % incident_half] = std::move(event);
     }
-    ++story.told;
-    while (happenings > most_happenings && stories.size() > 1) {
-        const auto oldest = std::next(stories.begin(), stories.begin()->first == note.cause ? 1 : 0);
-        happenings -= oldest->second.kept.size();
-        stories.erase(oldest);
+    ++incident.told;
+    while (events > most_events && incidents.size() > 1) {
+        const auto oldest = std::next(incidents.begin(), incidents.begin()->first == note.cause ? 1 : 0);
+        events -= oldest->second.kept.size();
+        incidents.erase(oldest);
     }
 }
 
 void History::record_output(const engine::Note& failure, std::vector<std::string> lines) {
-    Story& story = stories[failure.cause];
-    if (!story.culprit.empty() && story.culprit != failure.name) return;
+    Incident& incident = incidents[failure.cause];
+    if (!incident.failed_child.empty() && incident.failed_child != failure.name) return;
     for (std::string& line : lines) {
         if (line.size() > output_line_bytes) line = line.substr(0, output_line_bytes) + "...";
     }
-    story.culprit = failure.name;
-    story.culprit_output = std::move(lines);
+    incident.failed_child = failure.name;
+    incident.failed_child_output = std::move(lines);
 }
 
-std::vector<Happening> History::last(size_t count) const {
+std::vector<Event> History::last(size_t count) const {
     if (count == 0) return {};
-    std::vector<Happening> all;
-    for (const auto& [cause, story] : stories) all.insert(all.end(), story.kept.begin(), story.kept.end());
-    std::ranges::sort(all, {}, &Happening::order);
+    std::vector<Event> all;
+    for (const auto& [cause, incident] : incidents)
+        all.insert(all.end(), incident.kept.begin(), incident.kept.end());
+    std::ranges::sort(all, {}, &Event::order);
     all.erase(all.begin(), all.end() - static_cast<ptrdiff_t>(std::min(count, all.size())));
     return all;
 }

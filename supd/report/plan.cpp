@@ -15,7 +15,7 @@ namespace {
 constexpr size_t most_crashes_in_a_plan = 1000;
 size_t most_plan_steps(const engine::State& state) { return 20'000 + 12 * state.by_name.size(); }
 
-struct Premise {
+struct Scenario {
     const engine::State& state;
     Time now;
     std::string action;
@@ -23,15 +23,15 @@ struct Premise {
 };
 
 // A copy of the tree, with workers that all behave alike.
-class Rehearsal {
+class DryRun {
 public:
     using Observer = std::function<void(const engine::Action&)>;
 
-    Rehearsal(const Premise& premise, const sim::Conduct& conduct)
-        : premise_(premise),
-          steps_left_(most_plan_steps(premise.state)),
+    DryRun(const Scenario& scenario, const sim::Behaviour& behaviour)
+        : scenario_(scenario),
+          steps_left_(most_plan_steps(scenario.state)),
           world_(
-              premise.state, premise.now, [conduct](const engine::Node&) { return conduct; },
+              scenario.state, scenario.now, [behaviour](const engine::Node&) { return behaviour; },
               [this](const engine::Event&, const std::vector<engine::Action>& actions) {
                   for (const engine::Action& action : actions) observer_(action);
               }) {}
@@ -39,8 +39,8 @@ public:
     // Does the planned thing once more, and lets all that follows happen. False if that never ends.
     bool play(Observer observer) {
         observer_ = std::move(observer);
-        if (premise_.action == "crash") {
-            world_.end_process(run_of(state(), find(state(), premise_.name)), 0, SIGKILL);
+        if (scenario_.action == "crash") {
+            world_.end_process(run_of(state(), find(state(), scenario_.name)), 0, SIGKILL);
         } else {
             world_.send(command());
         }
@@ -51,21 +51,21 @@ public:
     }
 
     // Whether this follows from the plan, and not from what the tree was doing anyway.
-    bool is_consequence(engine::Cause cause) const { return cause > premise_.state.last_cause; }
+    bool is_consequence(engine::Cause cause) const { return cause > scenario_.state.last_cause; }
 
     const engine::State& state() const { return world_.state(); }
-    Duration elapsed() const { return world_.now() - premise_.now; }
+    Duration elapsed() const { return world_.now() - scenario_.now; }
 
 private:
     engine::Command command() const {
         using Verb = engine::Command::Verb;
-        const auto& pending = premise_.state.pending;
+        const auto& pending = scenario_.state.pending;
         const engine::RequestId request = pending.empty() ? 1 : pending.rbegin()->first + 1;
-        if (premise_.action == "shutdown") return {.request = request, .verb = Verb::shutdown};
-        return {request, premise_.action == "stop" ? Verb::stop : Verb::restart, {premise_.name}};
+        if (scenario_.action == "shutdown") return {.request = request, .verb = Verb::shutdown};
+        return {request, scenario_.action == "stop" ? Verb::stop : Verb::restart, {scenario_.name}};
     }
 
-    const Premise& premise_;
+    const Scenario& scenario_;
     size_t steps_left_;
     Observer observer_;
     sim::World world_;
@@ -76,40 +76,40 @@ struct Forecast {
     std::vector<std::string> text;
 };
 
-std::optional<std::string> decision_in(const engine::Action& action, const Rehearsal& rehearsal) {
+std::optional<std::string> decision_in(const engine::Action& action, const DryRun& dry_run) {
     using Kind = engine::Note::Kind;
     if (const auto* message = std::get_if<engine::Deliver>(&action)) {
-        return fmt::format("{} gets {} from {}", rehearsal.state().nodes[message->to.node].name,
+        return fmt::format("{} gets {} from {}", dry_run.state().nodes[message->to.node].name,
                            message->from_link ? "EXIT" : "DOWN", message->name);
     }
     if (std::holds_alternative<engine::TreeDown>(action)) return "supd exits";
     const auto* note = std::get_if<engine::Note>(&action);
-    if (note == nullptr || !rehearsal.is_consequence(note->cause)) return std::nullopt;
+    if (note == nullptr || !dry_run.is_consequence(note->cause)) return std::nullopt;
     if (note->kind == Kind::giving_up) return note->name + " gives up";
     const bool decides = note->kind == Kind::restarting || note->kind == Kind::left_down ||
                          note->kind == Kind::auto_shutdown || note->kind == Kind::unwinding;
     return decides ? std::optional{note->message} : std::nullopt;
 }
 
-Result<Forecast> forecast_steps(const Premise& premise) {
-    Rehearsal rehearsal{premise, {}};
+Result<Forecast> forecast_steps(const Scenario& scenario) {
+    DryRun dry_run{scenario, {}};
     Forecast forecast;
     std::string refusal;
     const auto record = [&](std::string_view verb, engine::Run run) {
-        const engine::Node& node = rehearsal.state().nodes[run.node];
-        if (!rehearsal.is_consequence(node.cause)) return;
+        const engine::Node& node = dry_run.state().nodes[run.node];
+        if (!dry_run.is_consequence(node.cause)) return;
         forecast.steps.push_back(fmt::format(R"({{"action":"{}","name":{}}})", verb, json_quote(node.name)));
-        const bool by_link = verb != "start" && node.end.why == engine::Why::link;
+        const bool by_link = verb != "start" && node.end.why == engine::ExitReason::link;
         forecast.text.push_back(fmt::format("  {} {}{}", verb, node.name,
                                             by_link ? ", which is linked to " + node.end.detail : ""));
     };
-    const bool settles = rehearsal.play([&](const engine::Action& action) {
+    const bool settles = dry_run.play([&](const engine::Action& action) {
         if (const auto* spawn = std::get_if<engine::Spawn>(&action)) record("start", spawn->run);
         if (const auto* stop = std::get_if<engine::Stop>(&action)) record("stop", stop->run);
         if (const auto* kill = std::get_if<engine::Kill>(&action)) record("kill", kill->run);
-        if (const auto decision = decision_in(action, rehearsal)) forecast.text.push_back("  " + *decision);
+        if (const auto decision = decision_in(action, dry_run)) forecast.text.push_back("  " + *decision);
         const auto* reply = std::get_if<engine::Reply>(&action);
-        if (reply != nullptr && !premise.state.pending.contains(reply->request)) refusal = reply->message;
+        if (reply != nullptr && !scenario.state.pending.contains(reply->request)) refusal = reply->message;
     });
     if (!refusal.empty() && forecast.steps.empty()) return Error{refusal};
     if (!settles) forecast.text.emplace_back("  and so on: this tree does not come to rest");
@@ -118,16 +118,16 @@ Result<Forecast> forecast_steps(const Premise& premise) {
 }
 
 // Until the last of the stops is over, if every worker ignores its stop signal.
-Duration forecast_longest_stop(const Premise& premise, std::vector<std::string>& text) {
-    Rehearsal rehearsal{premise, {.time_to_stop = forever}};
+Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string>& text) {
+    DryRun dry_run{scenario, {.time_to_stop = forever}};
     Duration longest{};
-    rehearsal.play([&](const engine::Action& action) {
+    dry_run.play([&](const engine::Action& action) {
         const auto* note = std::get_if<engine::Note>(&action);
         const bool is_end = note != nullptr && note->kind == engine::Note::Kind::ended;
-        if (is_end && rehearsal.is_consequence(note->cause)) longest = rehearsal.elapsed();
+        if (is_end && dry_run.is_consequence(note->cause)) longest = dry_run.elapsed();
     });
-    for (const engine::Node& node : rehearsal.state().nodes) {
-        const bool is_in_the_way = rehearsal.is_consequence(node.cause) || premise.action == "shutdown";
+    for (const engine::Node& node : dry_run.state().nodes) {
+        const bool is_in_the_way = dry_run.is_consequence(node.cause) || scenario.action == "shutdown";
         if (node.phase != engine::Phase::stopping || !node.spec->worker || node.deadline != never ||
             !is_in_the_way)
             continue;
@@ -142,21 +142,21 @@ Duration forecast_longest_stop(const Premise& premise, std::vector<std::string>&
 }
 
 // Crashes the worker again each time that it is back. Gives the JSON, and adds its words to `text`.
-std::string forecast_escalation(const Premise& premise, std::vector<std::string>& text) {
-    Rehearsal rehearsal{premise, {}};
-    const engine::State& state = rehearsal.state();
+std::string forecast_escalation(const Scenario& scenario, std::vector<std::string>& text) {
+    DryRun dry_run{scenario, {}};
+    const engine::State& state = dry_run.state();
     const auto is_back = [&] {
-        const engine::NodeId id = find(state, premise.name);
+        const engine::NodeId id = find(state, scenario.name);
         return id != engine::no_node && is_up(state.nodes[id]);
     };
     std::vector<std::string> seen;
     std::vector<std::string> levels;
     size_t crashes = 0;
     bool settles = true;
-    text.push_back(fmt::format("If {} crashes again each time that it is back:", premise.name));
+    text.push_back(fmt::format("If {} crashes again each time that it is back:", scenario.name));
     while (settles && is_back() && crashes < most_crashes_in_a_plan) {
         ++crashes;
-        settles = rehearsal.play([&](const engine::Action& action) {
+        settles = dry_run.play([&](const engine::Action& action) {
             const auto* note = std::get_if<engine::Note>(&action);
             if (note == nullptr || note->kind != engine::Note::Kind::giving_up) return;
             if (std::ranges::count(seen, note->name) > 0) return;
@@ -171,26 +171,26 @@ std::string forecast_escalation(const Premise& premise, std::vector<std::string>
         text.push_back(fmt::format("  supd exits at crash {}", crashes));
     } else if (settles && !is_back()) {
         outcome = "stays_down";
-        text.push_back(fmt::format("  {} stays down after crash {}", premise.name, crashes));
+        text.push_back(fmt::format("  {} stays down after crash {}", scenario.name, crashes));
     } else {
         text.push_back(fmt::format("  {} is still being restarted at crash {}, where this plan stops looking",
-                                   premise.name, crashes));
+                                   scenario.name, crashes));
     }
     return fmt::format(R"({{"gives_up":[{}],"outcome":"{}","crashes":{}}})", join(levels, ","), outcome,
                        crashes);
 }
 
-Result<> check_premise(const Premise& premise) {
-    if (premise.action == "shutdown") return {};
-    if (premise.action != "crash" && premise.action != "stop" && premise.action != "restart") {
+Result<> check_scenario(const Scenario& scenario) {
+    if (scenario.action == "shutdown") return {};
+    if (scenario.action != "crash" && scenario.action != "stop" && scenario.action != "restart") {
         return failure(R"("{}" cannot be planned; use crash, stop, restart or shutdown)",
-                       printable(premise.action));
+                       printable(scenario.action));
     }
-    if (premise.name.empty()) return failure("a plan for a {} needs the name of a child", premise.action);
-    const Result<engine::NodeId> id = look_up(premise.state, premise.name);
+    if (scenario.name.empty()) return failure("a plan for a {} needs the name of a child", scenario.action);
+    const Result<engine::NodeId> id = look_up(scenario.state, scenario.name);
     if (!id) return id.error();
-    if (premise.action != "crash") return {};
-    const engine::Node& node = premise.state.nodes[*id];
+    if (scenario.action != "crash") return {};
+    const engine::Node& node = scenario.state.nodes[*id];
     if (!node.spec->worker) {
         return failure("{} is a supervisor, which ends only when its children do; name a worker below it",
                        node.name);
@@ -199,25 +199,26 @@ Result<> check_premise(const Premise& premise) {
     return {};
 }
 
-std::string heading_of(const Premise& premise) {
-    if (premise.action == "shutdown") return "If supd shuts down now:";
-    if (premise.action == "crash") return fmt::format("If {} crashes now:", premise.name);
-    return fmt::format("If {} is {} now:", premise.name, premise.action == "stop" ? "stopped" : "restarted");
+std::string heading_of(const Scenario& scenario) {
+    if (scenario.action == "shutdown") return "If supd shuts down now:";
+    if (scenario.action == "crash") return fmt::format("If {} crashes now:", scenario.name);
+    return fmt::format("If {} is {} now:", scenario.name,
+                       scenario.action == "stop" ? "stopped" : "restarted");
 }
 
 }  // namespace
 
 Result<std::string> plan_json(const engine::State& state, Time now, std::string_view action,
                               std::string_view name) {
-    const Premise premise{state, now, keyword_form(action), std::string{name}};
-    if (const Result<> sound = check_premise(premise); !sound) return sound.error();
-    Result<Forecast> forecast = forecast_steps(premise);
+    const Scenario scenario{state, now, keyword_form(action), std::string{name}};
+    if (const Result<> sound = check_scenario(scenario); !sound) return sound.error();
+    Result<Forecast> forecast = forecast_steps(scenario);
     if (!forecast) return forecast.error();
     std::vector<std::string>& text = forecast->text;
-    text.insert(text.begin(), heading_of(premise));
+    text.insert(text.begin(), heading_of(scenario));
 
-    const Duration longest = forecast_longest_stop(premise, text);
-    const std::string escalation = premise.action == "crash" ? forecast_escalation(premise, text) : "null";
+    const Duration longest = forecast_longest_stop(scenario, text);
+    const std::string escalation = scenario.action == "crash" ? forecast_escalation(scenario, text) : "null";
     for (std::string& line : text) line = json_quote(line);
     return fmt::format(
         R"({{"steps":[{}],"longest_stop":{},"escalation":{},"text":[{}]}})", join(forecast->steps, ","),

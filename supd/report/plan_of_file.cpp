@@ -10,7 +10,7 @@ Result<std::string> plan_of_file(const std::string& path, std::string_view actio
     const config::Loaded loaded = config::load(path, {.pipes = Pipes::allowed});
     if (!loaded.tree) return Error{std::string{trim(loaded.report)}};
     sim::World world{engine::Engine{loaded.tree->root}.state(), Time{},
-                     [](const engine::Node&) { return sim::Conduct{}; },
+                     [](const engine::Node&) { return sim::Behaviour{}; },
                      [](const engine::Event&, const std::vector<engine::Action>&) {}};
     world.send(engine::Boot{});
     if (!world.settle(4 * bounds::children) || world.state().over) {

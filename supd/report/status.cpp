@@ -12,25 +12,25 @@ using engine::Node;
 using engine::NodeId;
 using engine::Status;
 
-Status shown_status(const Node& node, const Live& live) {
+Status shown_status(const Node& node, const ProcessStatus& live) {
     const Status status = engine::status_of(node);
     return status == Status::running && live.says_it_stops ? Status::stopping : status;
 }
 
 bool has_ended_before(const Node& node) {
-    return node.end.why != engine::Why::none && node.phase != engine::Phase::stopping;
+    return node.end.why != engine::ExitReason::none && node.phase != engine::Phase::stopping;
 }
 
 // A thousand nodes are written for one `status`, so this appends to one buffer and builds no document.
 class StatusWriter {
 public:
-    StatusWriter(const engine::State& state, Time now, const LiveOf& live_of)
-        : state_(state), now_(now), live_of_(live_of) {}
+    StatusWriter(const engine::State& state, Time now, const ProcessStatusOf& process_status_of)
+        : state_(state), now_(now), process_status_of_(process_status_of) {}
 
     void write(NodeId id) {
         const Node& node = state_.nodes[id];
         const spec::Child& child = *node.spec;
-        const Live live = child.worker ? live_of_(id) : Live{};
+        const ProcessStatus live = child.worker ? process_status_of_(id) : ProcessStatus{};
         const bool is_supervisor = child.supervisor || child.is_supervisor_process();
         json.append(R"({"name":)").append(json_quote(node.name));
         field("type", is_supervisor ? R"("supervisor")" : R"("worker")");
@@ -87,7 +87,7 @@ private:
     }
 
     void write_ties(NodeId id) {
-        if (state_.ties.empty() && state_.links_by_hand.empty()) return;
+        if (state_.ties.empty() && state_.user_links.empty()) return;
         const auto write_names = [&](std::string_view name, const std::vector<NodeId>& ids) {
             if (ids.empty()) return;
             field(name, json_array(ids, [&](NodeId each) { return json_quote(state_.nodes[each].name); }));
@@ -95,7 +95,7 @@ private:
         write_names("links", engine::links_of(state_, id));
         std::vector<NodeId> watched;
         for (const std::string& name : state_.nodes[id].spec->worker->monitors) {
-            std::ranges::copy(engine::relatives(state_, id, name), std::back_inserter(watched));
+            std::ranges::copy(engine::resolve_name(state_, id, name), std::back_inserter(watched));
         }
         write_names("monitors", watched);
     }
@@ -120,7 +120,7 @@ private:
 
     const engine::State& state_;
     Time now_;
-    const LiveOf& live_of_;
+    const ProcessStatusOf& process_status_of_;
 };
 
 // Nothing is going to start it, and nothing went wrong: the nearest supervisor that runs wants it so.
@@ -135,11 +135,11 @@ bool rests_on_purpose(const engine::State& state, NodeId id) {
     return false;
 }
 
-void find_problems(const engine::State& state, NodeId id, const LiveOf& live_of,
+void find_problems(const engine::State& state, NodeId id, const ProcessStatusOf& process_status_of,
                    std::vector<std::string>& problems) {
     const Node& node = state.nodes[id];
     if (node.spec->optional) return;
-    const Status status = shown_status(node, node.spec->worker ? live_of(id) : Live{});
+    const Status status = shown_status(node, node.spec->worker ? process_status_of(id) : ProcessStatus{});
     if (node.phase == engine::Phase::down && rests_on_purpose(state, id)) return;
     if (status != Status::running) {
         problems.push_back(fmt::format(R"({{"name":{},"state":"{}","reason":{}}})", json_quote(node.name),
@@ -147,20 +147,23 @@ void find_problems(const engine::State& state, NodeId id, const LiveOf& live_of,
                                        json_quote(has_ended_before(node) ? describe(node.end) : "")));
     }
     if (node.phase == engine::Phase::down) return;
-    for (const NodeId child : engine::children_of(state, id)) find_problems(state, child, live_of, problems);
+    for (const NodeId child : engine::children_of(state, id))
+        find_problems(state, child, process_status_of, problems);
 }
 
 }  // namespace
 
-std::string status_json(const engine::State& state, NodeId top, Time now, const LiveOf& live_of) {
-    StatusWriter writer{state, now, live_of};
+std::string status_json(const engine::State& state, NodeId top, Time now,
+                        const ProcessStatusOf& process_status_of) {
+    StatusWriter writer{state, now, process_status_of};
     writer.write(top);
     return std::move(writer.json);
 }
 
-std::string health_json(const engine::State& state, std::span<const NodeId> tops, const LiveOf& live_of) {
+std::string health_json(const engine::State& state, std::span<const NodeId> tops,
+                        const ProcessStatusOf& process_status_of) {
     std::vector<std::string> problems;
-    for (const NodeId top : tops) find_problems(state, top, live_of, problems);
+    for (const NodeId top : tops) find_problems(state, top, process_status_of, problems);
     return fmt::format(R"({{"healthy":{},"problems":[{}]}})", problems.empty(), join(problems, ","));
 }
 

@@ -10,15 +10,15 @@ using engine::no_node;
 using TextLines = std::vector<std::string>;
 
 // A supervisor that runs has the latest story of all below it.
-const Story& story_of(const engine::State& state, const History& history, engine::NodeId id) {
+const Incident& incident_of(const engine::State& state, const History& history, engine::NodeId id) {
     engine::Cause cause = state.nodes[id].cause;
     if (engine::is_up(state.nodes[id])) {
         engine::walk(state, id,
                      [&](engine::NodeId below) { cause = std::max(cause, state.nodes[below].cause); });
     }
-    static const Story forgotten;
-    const auto found = history.stories.find(cause);
-    return found == history.stories.end() ? forgotten : found->second;
+    static const Incident forgotten;
+    const auto found = history.incidents.find(cause);
+    return found == history.incidents.end() ? forgotten : found->second;
 }
 
 std::string present_of(const engine::Node& node, Time now) {
@@ -32,7 +32,8 @@ std::string present_of(const engine::Node& node, Time now) {
     if (node.phase == engine::Phase::down && now < node.not_before) {
         text += fmt::format(" Its next try is in {}.", format_duration(node.not_before - now));
     }
-    if (node.phase == engine::Phase::down || (engine::is_up(node) && node.end.why != engine::Why::none)) {
+    if (node.phase == engine::Phase::down ||
+        (engine::is_up(node) && node.end.why != engine::ExitReason::none)) {
         text += fmt::format(" {} {}.", node.phase == engine::Phase::down ? "It" : "Last time, it",
                             describe(node.end));
     }
@@ -40,21 +41,21 @@ std::string present_of(const engine::Node& node, Time now) {
     return text;
 }
 
-void tell_story(const Story& story, TextLines& lines) {
-    const std::vector<Happening> happenings = story.in_order();
-    if (happenings.empty()) return;
-    const WallTime began = happenings.front().time;
+void describe_incident(const Incident& incident, TextLines& lines) {
+    const std::vector<Event> events = incident.in_order();
+    if (events.empty()) return;
+    const WallTime began = events.front().time;
     lines.push_back(fmt::format("What happened, from {} on:", format_wall_time(began)));
-    for (size_t index = 0; index < happenings.size(); ++index) {
-        if (index == History::story_half && story.told > happenings.size()) {
-            lines.push_back(fmt::format("  ({} left out)", count_of(story.told - happenings.size(), "step")));
+    for (size_t index = 0; index < events.size(); ++index) {
+        if (index == History::incident_half && incident.told > events.size()) {
+            lines.push_back(fmt::format("  ({} left out)", count_of(incident.told - events.size(), "step")));
         }
-        const Happening& each = happenings[index];
+        const Event& each = events[index];
         lines.push_back(fmt::format("  {:+.3f}s  {}", seconds(each.time - began), each.note.message));
     }
-    if (story.culprit_output.empty()) return;
-    lines.push_back(fmt::format("The last output of {}:", story.culprit));
-    for (const std::string& line : story.culprit_output) lines.push_back("  " + line);
+    if (incident.failed_child_output.empty()) return;
+    lines.push_back(fmt::format("The last output of {}:", incident.failed_child));
+    for (const std::string& line : incident.failed_child_output) lines.push_back("  " + line);
 }
 
 void tell_crash_loops(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
@@ -62,7 +63,8 @@ void tell_crash_loops(const engine::State& state, engine::NodeId id, Time now, T
     engine::walk(state, id, [&](engine::NodeId below) {
         const engine::Node& node = state.nodes[below];
         if (!engine::is_crash_looping(node, now)) return;
-        looping.push_back(fmt::format("{} (restarted {} times in a row)", node.name, node.quick_ends));
+        looping.push_back(
+            fmt::format("{} (restarted {} times in a row)", node.name, node.crash_loop_restarts));
     });
     if (looping.empty()) return;
     lines.push_back(
@@ -95,7 +97,7 @@ void tell_budgets(const engine::State& state, engine::NodeId id, Time now, TextL
 std::vector<std::string> why_text(const engine::State& state, const History& history, engine::NodeId id,
                                   Time now) {
     TextLines lines{present_of(state.nodes[id], now)};
-    tell_story(story_of(state, history, id), lines);
+    describe_incident(incident_of(state, history, id), lines);
     tell_crash_loops(state, id, now, lines);
     tell_budgets(state, id, now, lines);
     for (std::string& line : lines) line = printable(line);
@@ -104,13 +106,13 @@ std::vector<std::string> why_text(const engine::State& state, const History& his
 
 std::string why_json(const engine::State& state, const History& history, engine::NodeId id, Time now) {
     const engine::Node& node = state.nodes[id];
-    const Story& story = story_of(state, history, id);
+    const Incident& incident = incident_of(state, history, id);
     const std::string events =
-        json_array(story.in_order(), [](const Happening& each) { return event_json(each.time, each.note); });
-    return fmt::format(R"({{"name":{},"state":"{}","crash_loop":{},"events":{},"output":{},"text":{}}})",
-                       json_quote(node.name), name_of(engine::status_of(node)),
-                       engine::is_crash_looping(node, now), events, json_strings(story.culprit_output),
-                       json_strings(why_text(state, history, id, now)));
+        json_array(incident.in_order(), [](const Event& each) { return event_json(each.time, each.note); });
+    return fmt::format(
+        R"({{"name":{},"state":"{}","crash_loop":{},"events":{},"output":{},"text":{}}})",
+        json_quote(node.name), name_of(engine::status_of(node)), engine::is_crash_looping(node, now), events,
+        json_strings(incident.failed_child_output), json_strings(why_text(state, history, id, now)));
 }
 
 }  // namespace supd::report

@@ -9,8 +9,11 @@ namespace supd::sim {
 
 using namespace engine;
 
-World::World(State state, Time now, Casting casting, Witness witness)
-    : engine_(std::move(state)), now_(now), casting_(std::move(casting)), witness_(std::move(witness)) {
+World::World(State state, Time now, BehaviourOf behaviour_of, Observer observer)
+    : engine_(std::move(state)),
+      now_(now),
+      behaviour_of_(std::move(behaviour_of)),
+      observer_(std::move(observer)) {
     const State& adopted = engine_.state();
     walk(adopted, root_node, [&](NodeId id) {
         const Node& node = adopted.nodes[id];
@@ -19,7 +22,7 @@ World::World(State state, Time now, Casting casting, Witness witness)
 }
 
 World::Process& World::cast(Run run) {
-    return processes_[run] = Process{.conduct = casting_(state().nodes[run.node]), .born = now_};
+    return processes_[run] = Process{.behaviour = behaviour_of_(state().nodes[run.node]), .born = now_};
 }
 
 void World::adopt(Run run) {
@@ -28,28 +31,28 @@ void World::adopt(Run run) {
     Process& process = cast(run);
     if (node.phase == Phase::starting) plan_life(run, process);
     if (node.phase != Phase::stopping) return;
-    process.main_gone = node.end.main_gone;
-    if (process.main_gone) process.conduct.family_time_to_stop = process.conduct.time_to_stop;
+    process.main_exited = node.end.main_exited;
+    if (process.main_exited) process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
     signal(run, node.end.killed);
 }
 
 void World::launch(Run run) {
     Process& process = cast(run);
-    process.born = after(now_, process.conduct.time_to_spawn);
-    if (!process.conduct.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
+    process.born = after(now_, process.behaviour.time_to_spawn);
+    if (!process.behaviour.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
     schedule(process, {}, Spawned{run, ++last_pid_});
     plan_life(run, process);
 }
 
 void World::plan_life(Run run, const Process& process) {
-    const Conduct& conduct = process.conduct;
+    const Behaviour& behaviour = process.behaviour;
     const spec::Worker& worker = *state().nodes[run.node].spec->worker;
-    schedule(process, conduct.lifetime, Exited{run, conduct.code});
+    schedule(process, behaviour.lifetime, Exited{run, behaviour.code});
     if (worker.ready.kind == spec::Ready::Kind::exit) {
         const int code = worker.success.empty() ? 0 : worker.success.front();
-        schedule(process, conduct.time_to_ready, Exited{run, static_cast<uint8_t>(code)});
+        schedule(process, behaviour.time_to_ready, Exited{run, static_cast<uint8_t>(code)});
     } else if (worker.ready.kind != spec::Ready::Kind::exec) {
-        schedule(process, conduct.time_to_ready, BecameReady{run});
+        schedule(process, behaviour.time_to_ready, BecameReady{run});
     }
 }
 
@@ -57,13 +60,14 @@ void World::signal(Run run, bool kills) {
     const auto found = processes_.find(run);
     if (found == processes_.end()) return;
     Process& process = found->second;
-    const Conduct& conduct = process.conduct;
-    if (process.main_gone) {
-        schedule(process, kills ? conduct.time_to_die : conduct.family_time_to_stop.value_or(0s), Swept{run});
+    const Behaviour& behaviour = process.behaviour;
+    if (process.main_exited) {
+        schedule(process, kills ? behaviour.time_to_die : behaviour.family_time_to_stop.value_or(0s),
+                 Swept{run});
     } else if (kills) {
-        schedule(process, conduct.time_to_die, Exited{run, 0, SIGKILL});
+        schedule(process, behaviour.time_to_die, Exited{run, 0, SIGKILL});
     } else {
-        schedule(process, conduct.time_to_stop, Exited{run});
+        schedule(process, behaviour.time_to_stop, Exited{run});
     }
 }
 
@@ -73,7 +77,7 @@ void World::schedule(const Process& process, Duration wait, Event event) {
 
 void World::send(const Event& event) {
     const std::vector<Action> actions = engine_.handle(now_, event);
-    witness_(event, actions);
+    observer_(event, actions);
     for (const Action& action : actions) {
         if (const auto* spawn = std::get_if<Spawn>(&action)) launch(spawn->run);
         if (const auto* stop = std::get_if<Stop>(&action)) signal(stop->run, false);
@@ -91,9 +95,9 @@ void World::end_process(Run run, uint8_t code, uint8_t signal) {
 void World::happen(Event event) {
     if (auto* exited = std::get_if<Exited>(&event)) {
         const auto found = processes_.find(exited->run);
-        if (found == processes_.end() || found->second.main_gone) return;
-        found->second.main_gone = true;
-        exited->family_remains = found->second.conduct.family_time_to_stop.has_value();
+        if (found == processes_.end() || found->second.main_exited) return;
+        found->second.main_exited = true;
+        exited->family_remains = found->second.behaviour.family_time_to_stop.has_value();
         if (!exited->family_remains) processes_.erase(found);
     } else if (const auto* swept = std::get_if<Swept>(&event)) {
         if (processes_.erase(swept->run) == 0) return;

@@ -4,7 +4,7 @@
 
 namespace supd::snapshot {
 
-void fields(Archive& a, engine::Why& why) {
+void fields(Archive& a, engine::ExitReason& why) {
     a.one_of(why, {"none", "finished", "crashed", "before_ready", "not_run", "start_timeout", "unhealthy",
                    "watchdog", "link", "gave_up", "start_failed", "auto_shutdown", "by_hand", "by_strategy",
                    "by_reload", "with_supervisor", "by_shutdown"});
@@ -14,7 +14,7 @@ void fields(Archive& a, engine::Phase& phase) {
     a.one_of(phase, {"down", "starting", "running", "stopping"});
 }
 
-void fields(Archive& a, engine::Due& due) { a.one_of(due, {"none", "first", "restart", "command"}); }
+void fields(Archive& a, engine::StartReason& due) { a.one_of(due, {"none", "first", "restart", "command"}); }
 
 void fields(Archive& a, engine::Task::Kind& kind) {
     a.one_of(kind, {"stop", "halt", "start", "cascade", "discard", "retire", "graft"});
@@ -31,9 +31,9 @@ void fields(Archive& a, engine::Run& run) {
     a("serial", run.serial);
 }
 
-void fields(Archive& a, engine::End& end) {
+void fields(Archive& a, engine::ExitInfo& end) {
     a("why", end.why);
-    a("main_gone", end.main_gone);
+    a("main_gone", end.main_exited);
     a("killed", end.killed);
     a("backgrounded", end.backgrounded);
     a("code", end.code);
@@ -67,10 +67,10 @@ void fields(Archive& a, engine::Node& node) {
     a("restarts", node.restarts);
     a("tries", node.tries);
     a("streak", node.streak);
-    a("quick_ends", node.quick_ends);
+    a("quick_ends", node.crash_loop_restarts);
     a("phase", node.phase);
     a("due", node.due);
-    a("stop_due", node.stop_due);
+    a("stop_due", node.pending_stop);
     node.in_order = a.flag("in_order", node.in_order);
     node.automatic = a.flag("automatic", node.automatic);
     node.was_ready = a.flag("was_ready", node.was_ready);
@@ -123,7 +123,7 @@ void fields(Archive& a, engine::Waiter& waiter) {
     a("for_start", waiter.for_start);
 }
 
-void fields(Archive& a, engine::Tie& tie) {
+void fields(Archive& a, engine::LinkEdge& tie) {
     a("listener", tie.listener);
     a("is_link", tie.is_link);
 }
@@ -136,8 +136,8 @@ void fields(Archive& a, engine::State& state) {
     a("instance_args", state.instance_args);
     a("deadlines", state.deadlines);
     a("ties", state.ties);
-    a("links_by_hand", state.links_by_hand);
-    a("owed_exits", state.owed_exits);
+    a("links_by_hand", state.user_links);
+    a("owed_exits", state.pending_exit_messages);
     a("pending", state.pending);
     a("waiters", state.waiters);
     a("next_root", state.next_root);

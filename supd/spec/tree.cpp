@@ -73,7 +73,7 @@ Duration longest_stop(const Child& child) {
     Duration total = Duration::zero();
     for (const ChildPtr& each : child.supervisor->children) {
         const Duration own = longest_stop(*each);
-        total = child.supervisor->is_side_by_side() ? std::max(total, own) : sum(total, own);
+        total = child.supervisor->is_parallel() ? std::max(total, own) : sum(total, own);
     }
     return std::min(total, child.shutdown.timeout);
 }

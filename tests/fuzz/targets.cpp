@@ -48,7 +48,7 @@ bool refused(std::string_view message) {
 // Lets the tree run with pretend processes, and then ends it.
 void run_and_stop(engine::State state, Time now) {
     constexpr size_t steps = 200;
-    sim::World world{std::move(state), now, [](const engine::Node&) { return sim::Conduct{}; },
+    sim::World world{std::move(state), now, [](const engine::Node&) { return sim::Behaviour{}; },
                      [](const engine::Event&, const std::vector<engine::Action>&) {}};
     world.send(engine::Tick{});
     world.settle(steps);
@@ -114,9 +114,9 @@ bool take_snapshot(std::string_view input) {
     promise(daemon::parse_snapshot(daemon::write_snapshot(*loaded)), "what was loaded can be handed on");
     daemon::descriptors_of(*loaded);
     const Time now{1h};
-    report::status_json(loaded->state, 0, now, [](engine::NodeId) { return report::Live{}; });
+    report::status_json(loaded->state, 0, now, [](engine::NodeId) { return report::ProcessStatus{}; });
     report::why_json(loaded->state, loaded->history, 0, now);
-    for (const report::Happening& each : loaded->history.last(10)) report::event_json(each.time, each.note);
+    for (const report::Event& each : loaded->history.last(10)) report::event_json(each.time, each.note);
     run_and_stop(loaded->state, now);
     return true;
 }

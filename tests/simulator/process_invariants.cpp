@@ -81,7 +81,8 @@ class KillsAreOnTime : public Invariant {
             if (node.spec->worker && !m.reloaded)
                 due_[run_of(m.state, id)] = supd::after(m.now, node.spec->shutdown.timeout);
         }
-        if (const auto* more = std::get_if<MoreTime>(&m.event); more != nullptr && due_.contains(more->run)) {
+        if (const auto* more = std::get_if<ExtendTimeout>(&m.event);
+            more != nullptr && due_.contains(more->run)) {
             due_[more->run] = std::max(due_[more->run], supd::after(m.now, more->time));
         }
         const auto* command = std::get_if<Command>(&m.event);
@@ -115,16 +116,16 @@ class LinksFire : public Invariant {
                 check_partners(m, find(m.state, note.name));
         });
         for (const NodeId id : m.began_to_stop) {
-            require(failure || m.node(id).end.why != Why::link, "a normal end has stopped {}",
+            require(failure || m.node(id).end.why != ExitReason::link, "a normal end has stopped {}",
                     m.node(id).name);
         }
     }
 
     static void check_partners(const Moment& m, NodeId id) {
-        if (id == no_node || !is_abnormal(m.node(id).end) || m.node(id).end.why == Why::link) return;
+        if (id == no_node || !is_abnormal(m.node(id).end) || m.node(id).end.why == ExitReason::link) return;
         for (const NodeId partner : links_of(m.state, id)) {
             const Node& node = m.node(partner);
-            const bool is_spared = node.spec->worker->trap_exit || is_on_its_way_down(m.state, partner) ||
+            const bool is_spared = node.spec->worker->trap_exit || is_being_stopped(m.state, partner) ||
                                    std::ranges::count(m.began_to_start, partner) > 0;
             require(!is_up(node) || is_spared, "{} outlives its link to {}", node.name, m.node(id).name);
         }

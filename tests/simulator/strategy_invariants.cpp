@@ -17,7 +17,8 @@ class OrderIsKept : public Invariant {
         });
         for (const NodeId id : m.began_to_start) {
             // A supervisor with no workers can start and be overtaken within one event.
-            const bool is_current = m.node(id).phase == Phase::starting && m.node(id).stop_due == Why::none;
+            const bool is_current =
+                m.node(id).phase == Phase::starting && m.node(id).pending_stop == ExitReason::none;
             if (is_current && is_checked(m, id)) check_start(m, m.node(id));
         }
         for (const NodeId id : m.began_to_stop) {
@@ -27,7 +28,7 @@ class OrderIsKept : public Invariant {
         for (const auto& [id, s] : m.state.supervisions) {
             if (!s.to_start.empty() || !s.to_stop.empty() || s.first_starts > 0 ||
                 m.node(id).phase == Phase::stopping || std::ranges::any_of(s.children, [&](NodeId child) {
-                    return m.node(child).due != Due::none;
+                    return m.node(child).due != StartReason::none;
                 })) {
                 was_busy_.push_back(run_of(m.state, id));
             }
@@ -59,7 +60,7 @@ class OrderIsKept : public Invariant {
             in_range = in_range || (id == crashed && strategy == spec::Strategy::rest_for_one);
             const Node& node = m.node(id);
             const bool is_replacement =
-                node.stop_due == Why::none && std::ranges::count(m.began_to_start, id) > 0;
+                node.pending_stop == ExitReason::none && std::ranges::count(m.began_to_start, id) > 0;
             if (in_range && node.phase != Phase::down && !is_replacement)
                 condemned_.insert(run_of(m.state, id));
         }
@@ -67,14 +68,15 @@ class OrderIsKept : public Invariant {
 
     void check_start(const Moment& m, const Node& node) const {
         const spec::Supervisor& rules = *m.node(node.parent).spec->supervisor;
-        if (rules.is_side_by_side()) return;
+        if (rules.is_parallel()) return;
         const bool is_group = rules.strategy != spec::Strategy::one_for_one;
         for (const NodeId id : children_of(m.state, node.parent)) {
             const Node& sibling = m.node(id);
             require(!condemned_.contains(run_of(m.state, id)), "{} starts before {} has stopped", node.name,
                     sibling.name);
-            const bool goes_first = sibling.due == Due::first ? is_group || node.due == Due::first
-                                                              : is_group && sibling.due == Due::restart;
+            const bool goes_first = sibling.due == StartReason::first
+                                        ? is_group || node.due == StartReason::first
+                                        : is_group && sibling.due == StartReason::restart;
             require(sibling.rank >= node.rank || !goes_first, "{} starts before {} is ready", node.name,
                     sibling.name);
         }
@@ -83,11 +85,11 @@ class OrderIsKept : public Invariant {
     void check_stop(const Moment& m, NodeId id) const {
         const Node& node = m.node(id);
         const Node& parent = m.node(node.parent);
-        const bool by_strategy = node.end.why == Why::by_strategy;
+        const bool by_strategy = node.end.why == ExitReason::by_strategy;
         require(!by_strategy || condemned_.contains(run_of(m.state, id)),
                 "{} is stopped for a crash that is none of its business", node.name);
-        const bool with_all = node.end.why == Why::with_supervisor && !parent.end.killed &&
-                              !parent.spec->supervisor->is_side_by_side();
+        const bool with_all = node.end.why == ExitReason::with_supervisor && !parent.end.killed &&
+                              !parent.spec->supervisor->is_parallel();
         for (const NodeId other : children_of(m.state, node.parent)) {
             const Node& later = m.node(other);
             const bool goes_first = with_all || (by_strategy && condemned_.contains(run_of(m.state, other)));
@@ -155,7 +157,7 @@ class TreeSettles : public Invariant {
         for (const Node& node : m.state.nodes) {
             const bool may_end =
                 node.spec && (node.spec->restart != spec::Restart::permanent || !node.spec->autostart);
-            if (may_end && (node.phase != Phase::running || node.stop_due != Why::none))
+            if (may_end && (node.phase != Phase::running || node.pending_stop != ExitReason::none))
                 left_down_.insert(node.name);
         }
     }

@@ -25,7 +25,7 @@ public:
           trouble_(dice_.pick({0, 3, 10, 25})),
           world_(
               Engine{file_.build()}.state(), Time{1s}, [this](const Node&) { return cast(); },
-              [this](const Event& event, const std::vector<Action>& actions) { witness(event, actions); }) {
+              [this](const Event& event, const std::vector<Action>& actions) { observer(event, actions); }) {
         add_process_invariants(invariants_);
         add_strategy_invariants(invariants_);
         add_command_invariants(invariants_);
@@ -58,18 +58,18 @@ public:
 private:
     const State& state() const { return world_.state(); }
 
-    sim::Conduct cast() {
+    sim::Behaviour cast() {
         const auto moment = [&] { return dice_.pick<Duration>({0s, 0s, 10ms, 300ms, 2s}); };
         const auto goes_wrong = [&] { return !calm_ && dice_.percent(trouble_); };
-        sim::Conduct conduct{.time_to_spawn = dice_.pick<Duration>({0s, 1ms}), .time_to_ready = moment()};
-        conduct.time_to_stop = goes_wrong() ? hang : moment();
-        conduct.time_to_die = goes_wrong() ? 8s : 0s;
-        if (dice_.percent(15)) conduct.family_time_to_stop = goes_wrong() ? hang : moment();
-        if (goes_wrong()) conduct.executable = dice_.percent(50);
-        if (goes_wrong()) conduct.time_to_ready = hang;
-        if (goes_wrong()) conduct.lifetime = moment();
-        conduct.code = dice_.pick<uint8_t>({0, 1, 3});
-        return conduct;
+        sim::Behaviour behaviour{.time_to_spawn = dice_.pick<Duration>({0s, 1ms}), .time_to_ready = moment()};
+        behaviour.time_to_stop = goes_wrong() ? hang : moment();
+        behaviour.time_to_die = goes_wrong() ? 8s : 0s;
+        if (dice_.percent(15)) behaviour.family_time_to_stop = goes_wrong() ? hang : moment();
+        if (goes_wrong()) behaviour.executable = dice_.percent(50);
+        if (goes_wrong()) behaviour.time_to_ready = hang;
+        if (goes_wrong()) behaviour.lifetime = moment();
+        behaviour.code = dice_.pick<uint8_t>({0, 1, 3});
+        return behaviour;
     }
 
     // From none at all, so that things happen at once, to enough for most work to finish.
@@ -103,8 +103,10 @@ private:
         if (!state().nodes[id].spec->worker) return;
         const Run run = run_of(state(), id);
         switch (dice_.below(8)) {
-        case 0: return world_.send(Unwell{run, dice_.pick({Why::unhealthy, Why::watchdog}), "no answer"});
-        case 1: return world_.send(MoreTime{run, 7s});
+        case 0:
+            return world_.send(
+                HealthFailed{run, dice_.pick({ExitReason::unhealthy, ExitReason::watchdog}), "no answer"});
+        case 1: return world_.send(ExtendTimeout{run, 7s});
         case 2: return world_.end_process(run, 0, SIGKILL);
         case 3: return world_.end_process(run, 0, 0);
         default: return world_.end_process(run, 3, 0);
@@ -168,7 +170,7 @@ private:
         if (trial_.narrates) fmt::print("restored from a snapshot\n");
     }
 
-    void witness(const Event& event, const std::vector<Action>& actions) {
+    void observer(const Event& event, const std::vector<Action>& actions) {
         Moment moment{state(), world_.now(), event, actions};
         moment.each<SpecsChanged>([&](SpecsChanged) { moment.reloaded = true; });
         seen_.resize(state().nodes.size());

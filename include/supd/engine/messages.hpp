@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "supd/engine/end.hpp"
+#include "supd/engine/exit_info.hpp"
 #include "supd/spec/tree.hpp"
 
 // All that goes into the engine, and all that comes out.
@@ -60,14 +60,14 @@ struct Swept {
     Run run;
 };
 
-struct Unwell {
+struct HealthFailed {
     Run run;
-    Why why = Why::unhealthy;
+    ExitReason why = ExitReason::unhealthy;
     std::string detail;
 };
 
 // The worker asks that its start or stop may take this much longer.
-struct MoreTime {
+struct ExtendTimeout {
     Run run;
     Duration time{};
 };
@@ -100,8 +100,8 @@ struct Command {
     std::string story;     // where a shutdown or reload came from, if not from supctl
 };
 
-using Event =
-    std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, Unwell, MoreTime, Command>;
+using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
+                           ExtendTimeout, Command>;
 
 // Actions
 
@@ -196,7 +196,7 @@ struct TreeUp {};
 
 // The last action but for replies.
 struct TreeDown {
-    End end;
+    ExitInfo end;
 };
 
 using Action = std::variant<Spawn, Stop, Sweep, Kill, Deliver, Accepted, Reply, Note, Forget, SetAside,

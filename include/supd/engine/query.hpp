@@ -46,7 +46,7 @@ std::vector<std::string> instance_args(const State& state, NodeId id);
 bool starts_before(const State& state, NodeId a, NodeId b);
 
 // Whether it, or a supervisor above it, is stopping or waits its turn to.
-bool is_on_its_way_down(const State& state, NodeId id);
+bool is_being_stopped(const State& state, NodeId id);
 
 struct Budget {
     uint32_t used = 0;
@@ -60,7 +60,7 @@ std::vector<NodeId> links_of(const State& state, NodeId id);
 std::vector<NodeId> monitors_on(const State& state, NodeId id);
 
 // The nodes that `name`, as written in the tree file, means to the node `from`.
-std::vector<NodeId> relatives(const State& state, NodeId from, const std::string& name);
+std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name);
 
 // What a command is waiting for, in words.
 std::string waiting_for(const State& state, RequestId request, Time now);

@@ -11,7 +11,7 @@
 
 // The engine's whole state, as plain data that can be copied, saved and shown.
 //
-// A child is always in one Phase, and may owe two things: a stop (`stop_due`) and then a start (`due`).
+// A child is always in one Phase, and may owe two things: a stop (`pending_stop`) and then a start (`due`).
 // A strategy does no more than write those debts on a range of children. Its supervisor's job is the
 // two queues that pay them in order, so a second crash in mid-restart simply adds to the first.
 namespace supd::engine {
@@ -19,7 +19,7 @@ namespace supd::engine {
 enum class Phase : uint8_t { down, starting, running, stopping };
 
 // Why a start is owed, which decides what its failure means.
-enum class Due : uint8_t {
+enum class StartReason : uint8_t {
     none,
     first,    // the supervisor's own start fails
     restart,  // it counts, and is tried again
@@ -31,7 +31,7 @@ enum class Due : uint8_t {
 struct Node {
     spec::ChildPtr spec;  // null in a free slot
     std::string name;     // the spec's, then "@ID" for each pool above it
-    End end;
+    ExitInfo end;
     Time since{};           // when it entered its phase
     Time not_before{};      // the end of its backoff
     Time deadline = never;  // of whatever its phase waits for
@@ -41,12 +41,12 @@ struct Node {
     int pid = 0;
     Cause cause = 0;
     uint32_t restarts = 0;
-    uint32_t tries = 0;       // failed tries of the start in hand
-    uint16_t streak = 0;      // restarts since it last stayed up for `period`
-    uint16_t quick_ends = 0;  // the same over a longer calm, which finds the slow crash loops too
+    uint32_t tries = 0;                // failed tries of the start in hand
+    uint16_t streak = 0;               // restarts since it last stayed up for `period`
+    uint16_t crash_loop_restarts = 0;  // the same over a longer calm, which finds the slow crash loops too
     Phase phase = Phase::down;
-    Due due = Due::none;
-    Why stop_due = Why::none;
+    StartReason due = StartReason::none;
+    ExitReason pending_stop = ExitReason::none;
     bool in_order : 1 = false;     // its start waits in its supervisor's queue
     bool automatic : 1 = false;    // its start is part of a restart
     bool was_ready : 1 = false;    // in this run
@@ -74,10 +74,10 @@ struct Supervision {
     std::deque<Time> restarts;            // within `period`
     std::vector<NodeId> ended_instances;
     uint32_t active = 0;        // children that are not down
-    uint32_t first_starts = 0;  // children with Due::first
+    uint32_t first_starts = 0;  // children with StartReason::first
     uint32_t next_rank = 0;
     uint32_t last_id = 0;
-    End first_failure;  // among its significant children, with the child's name in `detail`
+    ExitInfo first_failure;  // among its significant children, with the child's name in `detail`
 };
 
 // One step of a command. Its children are handled side by side, and the next task waits for them all.
@@ -113,7 +113,7 @@ struct Waiter {
 };
 
 // A link or monitor of the tree file, filed under the name of the child whose end it passes on.
-struct Tie {
+struct LinkEdge {
     std::string listener;
     bool is_link = false;
 };
@@ -126,9 +126,10 @@ struct State {
     std::map<NodeId, std::vector<std::string>> instance_args;
     std::set<std::pair<Time, NodeId>> deadlines;
 
-    std::multimap<std::string, Tie> ties;
-    std::map<std::pair<NodeId, NodeId>, bool> links_by_hand;  // in both directions; false is `unlink`
-    std::multimap<NodeId, Run> owed_exits;  // EXIT messages that wait for the end of a cascade's victim
+    std::multimap<std::string, LinkEdge> ties;
+    std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`
+    std::multimap<NodeId, Run>
+        pending_exit_messages;  // EXIT messages that wait for the end of a cascade's victim
 
     std::map<RequestId, Pending> pending;
     std::multimap<NodeId, Waiter> waiters;

@@ -10,16 +10,17 @@
 namespace supd::report {
 
 // What a running process has said of itself, which the engine has no use for.
-struct Live {
+struct ProcessStatus {
     std::string status_text;
     bool says_it_stops = false;
     std::string socket;  // of a supervisor process
 };
-using LiveOf = std::function<Live(engine::NodeId)>;
+using ProcessStatusOf = std::function<ProcessStatus(engine::NodeId)>;
 
-std::string status_json(const engine::State& state, engine::NodeId top, Time now, const LiveOf& live_of);
+std::string status_json(const engine::State& state, engine::NodeId top, Time now,
+                        const ProcessStatusOf& process_status_of);
 
 std::string health_json(const engine::State& state, std::span<const engine::NodeId> tops,
-                        const LiveOf& live_of);
+                        const ProcessStatusOf& process_status_of);
 
 }  // namespace supd::report

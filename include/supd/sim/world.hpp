@@ -11,7 +11,7 @@ namespace supd::sim {
 
 // How one run of a worker behaves. By default it does all that it should, at once.
 // A time of `forever` is a hang.
-struct Conduct {
+struct Behaviour {
     bool executable = true;
     Duration time_to_spawn{};
     Duration time_to_ready{};     // a step ends well after this long
@@ -25,12 +25,12 @@ struct Conduct {
 class World {
 public:
     // Asked once for each run.
-    using Casting = std::function<Conduct(const engine::Node&)>;
+    using BehaviourOf = std::function<Behaviour(const engine::Node&)>;
     // Told of each event, once the engine has handled it.
-    using Witness = std::function<void(const engine::Event&, const std::vector<engine::Action>&)>;
+    using Observer = std::function<void(const engine::Event&, const std::vector<engine::Action>&)>;
 
     // Workers that `state` has under way carry on as pretend processes.
-    World(engine::State state, Time now, Casting casting, Witness witness);
+    World(engine::State state, Time now, BehaviourOf behaviour_of, Observer observer);
 
     void send(const engine::Event& event);
 
@@ -54,9 +54,9 @@ public:
 
 private:
     struct Process {
-        Conduct conduct;
+        Behaviour behaviour;
         Time born{};
-        bool main_gone = false;
+        bool main_exited = false;
     };
 
     Process& cast(engine::Run run);
@@ -69,8 +69,8 @@ private:
 
     engine::Engine engine_;
     Time now_;
-    Casting casting_;
-    Witness witness_;
+    BehaviourOf behaviour_of_;
+    Observer observer_;
     std::map<engine::Run, Process> processes_;
     std::multimap<Time, engine::Event> future_;
     int last_pid_ = 100;

@@ -8,7 +8,7 @@ namespace supd::snapshot {
 // Loading refuses a state that the engine could not have been in.
 void fields(Archive& a, engine::State& state);
 
-void fields(Archive& a, engine::End& end);
+void fields(Archive& a, engine::ExitInfo& end);
 void fields(Archive& a, engine::Note& note);
 
 // Its node may be any number: see engine::node_of.

@@ -52,7 +52,7 @@ struct Supervisor {
     uint32_t instances = 0;
 
     bool is_pool() const { return strategy == Strategy::simple_one_for_one; }
-    bool is_side_by_side() const { return parallel || is_pool(); }
+    bool is_parallel() const { return parallel || is_pool(); }
 };
 
 // Has either a `worker` or a `supervisor`. Root's `shutdown` is `[daemon] shutdown_timeout`.

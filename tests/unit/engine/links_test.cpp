@@ -1,82 +1,83 @@
-#include "story.hpp"
+#include "simulation.hpp"
 
 using namespace supd;
 using namespace supd::test;
 
 TEST_CASE("a link passes on abnormal ends only, in both directions") {
-    Story story{"supervisor.root = { backoff = false }\nworker.a = { links = ['b'] }\nworker.b = {}"};
-    story.boot();
-    CHECK(story.crash("a") == "stop b, start a, start b");
-    CHECK(story.crash("b") == "stop a, start b, start a");
-    CHECK(story.exit("a", 0) == "start a");
-    CHECK(story.order({.verb = Verb::restart, .names = {"a"}}) == "stop a, start a, ok");
+    Simulation sim{"supervisor.root = { backoff = false }\nworker.a = { links = ['b'] }\nworker.b = {}"};
+    sim.boot();
+    CHECK(sim.crash("a") == "stop b, start a, start b");
+    CHECK(sim.crash("b") == "stop a, start b, start a");
+    CHECK(sim.exit("a", 0) == "start a");
+    CHECK(sim.order({.verb = Verb::restart, .names = {"a"}}) == "stop a, start a, ok");
 }
 
 TEST_CASE("a cycle of links visits each worker once") {
-    Story story{"worker.a = { links = ['b'] }\nworker.b = { links = ['c'] }\nworker.c = { links = ['a'] }"};
-    story.always("c", slow);
-    story.boot();
-    CHECK(story.crash("a") == "stop b, stop c, start a, start b, [1s] start c");
+    Simulation sim{
+        "worker.a = { links = ['b'] }\nworker.b = { links = ['c'] }\nworker.c = { links = ['a'] }"};
+    sim.always("c", slow);
+    sim.boot();
+    CHECK(sim.crash("a") == "stop b, stop c, start a, start b, [1s] start c");
 }
 
 TEST_CASE("trap_exit turns a link into a message, and a monitor hears of every end") {
-    Story story{R"(
+    Simulation sim{R"(
         worker.db = {}
         worker.trapper = { links = ["db"], trap_exit = true }
         worker.watcher = { monitors = ["db"] })"};
-    story.boot();
-    CHECK(story.crash("db") == "DOWN db to watcher, EXIT db to trapper, start db");
-    CHECK(story.order({.verb = Verb::stop, .names = {"db"}}) == "stop db, DOWN db to watcher, ok");
-    CHECK(story.crash("watcher") == "start watcher");
+    sim.boot();
+    CHECK(sim.crash("db") == "DOWN db to watcher, EXIT db to trapper, start db");
+    CHECK(sim.order({.verb = Verb::stop, .names = {"db"}}) == "stop db, DOWN db to watcher, ok");
+    CHECK(sim.crash("watcher") == "start watcher");
 }
 
 TEST_CASE("a link made or undone by hand lasts until either worker ends") {
-    Story story{
+    Simulation sim{
         "supervisor.root = { backoff = false, intensity = 9 }\nworker.a = { links = ['c'] }\nworker.b = "
         "{}\nworker.c = {}"};
-    story.boot();
-    story.order({.verb = Verb::link, .names = {"a", "b"}});
-    story.order({.verb = Verb::unlink, .names = {"a", "c"}});
-    CHECK(story.crash("a") == "stop b, start a, start b");
-    CHECK(story.crash("a") == "stop c, start a, start c");
+    sim.boot();
+    sim.order({.verb = Verb::link, .names = {"a", "b"}});
+    sim.order({.verb = Verb::unlink, .names = {"a", "c"}});
+    CHECK(sim.crash("a") == "stop b, start a, start b");
+    CHECK(sim.crash("a") == "stop c, start a, start c");
 }
 
 TEST_CASE("a link does not upset the order of a shutdown") {
-    Story story{"worker.a = { links = ['b'] }\nworker.b = {}\nworker.c = {}"};
-    story.always("c", slow);
-    story.boot();
-    story.order({.verb = Verb::shutdown}, 0s);
-    CHECK(story.crash("b") == "[1s] stop a, exit 0, ok");
+    Simulation sim{"worker.a = { links = ['b'] }\nworker.b = {}\nworker.c = {}"};
+    sim.always("c", slow);
+    sim.boot();
+    sim.order({.verb = Verb::shutdown}, 0s);
+    CHECK(sim.crash("b") == "[1s] stop a, exit 0, ok");
 }
 
 TEST_CASE("within a pool of supervisors a link stays inside its instance") {
-    Story story{R"(
+    Simulation sim{R"(
         supervisor.pool = { strategy = "simple_one_for_one", children = ["pair"], instances = 2 }
         supervisor.pair = { children = ["app", "proxy"] }
         worker.app = { links = ["proxy"] }
         worker.proxy = {})"};
-    story.boot();
-    CHECK(story.crash("app@2") == "stop proxy@2, start app@2, start proxy@2");
+    sim.boot();
+    CHECK(sim.crash("app@2") == "stop proxy@2, start app@2, start proxy@2");
 }
 
 TEST_CASE("a link stays inside its instance even when the partner's pool there is empty") {
-    Story story{R"(
+    Simulation sim{R"(
         supervisor.tenants = { strategy = "simple_one_for_one", children = ["tenant"], instances = 2 }
         supervisor.tenant = { children = ["db", "jobs"] }
         supervisor.jobs = { strategy = "simple_one_for_one", children = ["job"], instances = 1 }
         worker.db = { links = ["job"] }
         worker.job = {})"};
-    story.boot();
-    story.order({.verb = Verb::scale, .names = {"jobs@1"}, .count = 0});
-    CHECK(story.crash("db@1") == "start db@1");
+    sim.boot();
+    sim.order({.verb = Verb::scale, .names = {"jobs@1"}, .count = 0});
+    CHECK(sim.crash("db@1") == "start db@1");
 }
 
 TEST_CASE("a monitor in another pool watches every instance, whatever their IDs") {
-    Story story{R"(
+    Simulation sim{R"(
         supervisor.shards = { strategy = "simple_one_for_one", children = ["shard"], instances = 1 }
         supervisor.routers = { strategy = "simple_one_for_one", children = ["router"], instances = 2 }
         worker.shard = {}
         worker.router = { monitors = ["shard"] })"};
-    story.boot();
-    CHECK(story.crash("shard@1") == "DOWN shard@1 to router@1, DOWN shard@1 to router@2, start shard@1");
+    sim.boot();
+    CHECK(sim.crash("shard@1") == "DOWN shard@1 to router@1, DOWN shard@1 to router@2, start shard@1");
 }

@@ -1,13 +1,13 @@
-#include "story.hpp"
+#include "simulation.hpp"
 
 using namespace supd;
 using namespace supd::test;
 
 TEST_CASE("each strategy takes its own siblings") {
     const auto crash_b = [](const std::string& strategy) {
-        Story story{abc("strategy = '" + strategy + "'")};
-        story.boot();
-        return story.crash("b");
+        Simulation sim{abc("strategy = '" + strategy + "'")};
+        sim.boot();
+        return sim.crash("b");
     };
     CHECK(crash_b("one_for_one") == "start b");
     CHECK(crash_b("rest_for_one") == "stop c, start b, start c");
@@ -16,12 +16,12 @@ TEST_CASE("each strategy takes its own siblings") {
 
 TEST_CASE("the restart type and the kind of end decide on a restart") {
     const auto end = [](const std::string& restart, uint8_t code) {
-        Story story{
+        Simulation sim{
             "supervisor.root = { strategy = 'rest_for_one' }\nworker.a = { success = [0, 7], restart = '" +
             restart + "' }\nworker.b = {}"};
-        story.boot();
-        story.exit("a", code);
-        return fmt::format("{}, b restarted {}", story.status("a"), story.node("b").restarts);
+        sim.boot();
+        sim.exit("a", code);
+        return fmt::format("{}, b restarted {}", sim.status("a"), sim.node("b").restarts);
     };
     CHECK(end("permanent", 0) == "running, b restarted 1");
     CHECK(end("transient", 7) == "done, b restarted 0");
@@ -31,55 +31,55 @@ TEST_CASE("the restart type and the kind of end decide on a restart") {
 }
 
 TEST_CASE("a group restart revives a finished transient child, and drops a temporary one") {
-    Story story{R"(
+    Simulation sim{R"(
         supervisor.root = { strategy = "one_for_all" }
         worker.job = { restart = "transient" }
         worker.once = { restart = "temporary" }
         worker.app = {})"};
-    story.boot();
-    story.exit("job", 0);
-    CHECK(story.crash("app") == "stop once, start job, start app");
+    sim.boot();
+    sim.exit("job", 0);
+    CHECK(sim.crash("app") == "stop once, start job, start app");
 }
 
 TEST_CASE("with the defaults, a worker that fails at once makes its supervisor give up in 1.5s") {
-    Story story{"worker.a = {}"};
-    story.always("a", {.lifetime = 0s, .code = 7});
-    CHECK(story.boot() ==
+    Simulation sim{"worker.a = {}"};
+    sim.always("a", {.lifetime = 0s, .code = 7});
+    CHECK(sim.boot() ==
           "start a, start a, [100ms] start a, [300ms] start a, [700ms] start a, [1.5s] start a, exit 1");
-    CHECK(story.said("root gave up: a exited with status 7"));
+    CHECK(sim.said("root gave up: a exited with status 7"));
 }
 
 TEST_CASE("a restart is forgotten exactly one period later") {
-    Story story{abc("intensity = 1, period = '10s', backoff = false")};
-    story.boot();
-    story.crash("a", 10s);
-    CHECK(story.crash("b", 10s - 1ns) == "start b");
-    CHECK(story.crash("c") == "stop b, stop a, exit 1");
+    Simulation sim{abc("intensity = 1, period = '10s', backoff = false")};
+    sim.boot();
+    sim.crash("a", 10s);
+    CHECK(sim.crash("b", 10s - 1ns) == "start b");
+    CHECK(sim.crash("c") == "stop b, stop a, exit 1");
 }
 
 TEST_CASE("backoff is capped, and is over once the child has stayed up for the period") {
-    Story story{
+    Simulation sim{
         "supervisor.root = { intensity = 'infinity', backoff = { min = '1s', max = '3s' } }\nworker.a = {}"};
-    story.boot();
-    for (int i = 0; i < 4; ++i) story.next("a", missing);
-    CHECK(story.crash("a") == "start a, [1s] start a, [3s] start a, [6s] start a, [9s] start a");
-    story.wait(10s);
-    CHECK(story.crash("a") == "start a");
+    sim.boot();
+    for (int i = 0; i < 4; ++i) sim.next("a", missing);
+    CHECK(sim.crash("a") == "start a, [1s] start a, [3s] start a, [6s] start a, [9s] start a");
+    sim.wait(10s);
+    CHECK(sim.crash("a") == "start a");
 }
 
 TEST_CASE("a missing program is not tried in a tight loop, even with no backoff and no limit") {
-    Story story{"supervisor.root = { intensity = 'infinity', backoff = false }\nworker.a = {}"};
-    story.boot();
-    story.always("a", missing);
-    CHECK(story.crash("a", 250ms) == "start a, [100ms] start a, [200ms] start a");
+    Simulation sim{"supervisor.root = { intensity = 'infinity', backoff = false }\nworker.a = {}"};
+    sim.boot();
+    sim.always("a", missing);
+    CHECK(sim.crash("a", 250ms) == "start a, [100ms] start a, [200ms] start a");
 }
 
 TEST_CASE("a failed restart counts, and the child that failed is treated as the one that crashed") {
     const auto retry = [](const std::string& keys) {
-        Story story{abc(keys + ", backoff = false")};
-        story.boot();
-        story.next("b", missing);
-        return story.crash("a");
+        Simulation sim{abc(keys + ", backoff = false")};
+        sim.boot();
+        sim.next("b", missing);
+        return sim.crash("a");
     };
     CHECK(retry("strategy = 'rest_for_one'") == "stop c, stop b, start a, start b, start b, start c");
     CHECK(retry("strategy = 'one_for_all'") ==
@@ -93,63 +93,63 @@ TEST_CASE("giving up sets saved state aside, and only a permanent supervisor com
         return "supervisor.web = { children = ['app', 'proxy'], intensity = 0, restart = '" + restart +
                "' }\nworker.app = {}\nworker.proxy = {}\nworker.db = {}";
     };
-    Story permanent{file("permanent")};
+    Simulation permanent{file("permanent")};
     permanent.boot();
     CHECK(permanent.crash("app") == "stop proxy, start app, start proxy");
     CHECK(join(permanent.set_aside, " ") == "app proxy");
 
-    Story transient{file("transient")};
+    Simulation transient{file("transient")};
     transient.boot();
     CHECK(transient.crash("app") == "stop proxy");
     CHECK(transient.status("web") == "failed");
 }
 
 TEST_CASE("the death of a child that was about to be stopped is not counted") {
-    Story story{abc("strategy = 'one_for_all', intensity = 1")};
-    story.always("c", slow);
-    story.boot();
-    story.crash("a", 500ms);
-    CHECK(story.crash("b") == "[500ms] start a, start b, start c");
+    Simulation sim{abc("strategy = 'one_for_all', intensity = 1")};
+    sim.always("c", slow);
+    sim.boot();
+    sim.crash("a", 500ms);
+    CHECK(sim.crash("b") == "[500ms] start a, start b, start c");
 }
 
 TEST_CASE("a death waits for the restart in hand, but for one second at most") {
-    Story story{abc("strategy = 'rest_for_one'")};
-    story.boot();
+    Simulation sim{abc("strategy = 'rest_for_one'")};
+    sim.boot();
     SUBCASE("a quick start") {
-        story.next("b", {.time_to_ready = 300ms});
-        story.crash("b", 0s);
-        CHECK(story.crash("a") == "[300ms] start c, stop c, stop b, start a, start b, start c");
+        sim.next("b", {.time_to_ready = 300ms});
+        sim.crash("b", 0s);
+        CHECK(sim.crash("a") == "[300ms] start c, stop c, stop b, start a, start b, start c");
     }
     SUBCASE("a start that hangs") {
-        story.next("b", never_ready);
-        story.crash("b", 0s);
-        CHECK(story.crash("a") == "[1s] stop b, start a, start b, start c");
+        sim.next("b", never_ready);
+        sim.crash("b", 0s);
+        CHECK(sim.crash("a") == "[1s] stop b, start a, start b, start c");
     }
 }
 
 TEST_CASE("under one_for_one a slow start holds up no sibling") {
-    Story story{abc("")};
-    story.boot();
-    story.next("a", never_ready);
-    story.crash("a", 0s);
-    CHECK(story.crash("b", 0s) == "start b");
+    Simulation sim{abc("")};
+    sim.boot();
+    sim.next("a", never_ready);
+    sim.crash("a", 0s);
+    CHECK(sim.crash("b", 0s) == "start b");
 }
 
 TEST_CASE("a crash loop too slow for the limit is named") {
-    Story story{"worker.a = {}"};
-    story.always("a", {.lifetime = 20s});
-    story.boot(70s);
-    CHECK(story.said("a is in a crash loop"));
-    CHECK(is_crash_looping(story.node("a"), story.now()));
+    Simulation sim{"worker.a = {}"};
+    sim.always("a", {.lifetime = 20s});
+    sim.boot(70s);
+    CHECK(sim.said("a is in a crash loop"));
+    CHECK(is_crash_looping(sim.node("a"), sim.now()));
 }
 
 TEST_CASE("a child with autostart = false runs when named, and is dormant again after a normal end") {
-    Story story{
+    Simulation sim{
         "supervisor.root = { strategy = 'one_for_all' }\nworker.a = {}\nworker.task = { autostart = false }"};
-    CHECK(story.boot() == "start a");
-    CHECK(story.order({.verb = Verb::start, .names = {"task"}}) == "start task, ok");
-    CHECK(story.exit("task", 0).empty());
-    CHECK(story.crash("a") == "start a");
+    CHECK(sim.boot() == "start a");
+    CHECK(sim.order({.verb = Verb::start, .names = {"task"}}) == "start task, ok");
+    CHECK(sim.exit("task", 0).empty());
+    CHECK(sim.crash("a") == "start a");
 }
 
 TEST_CASE("a significant child's own end shuts its supervisor down, with its status") {
@@ -159,12 +159,12 @@ TEST_CASE("a significant child's own end shuts its supervisor down, with its sta
             worker.one = { restart = "temporary", significant = true }
             worker.two = { restart = "temporary", significant = true })";
     };
-    Story any{file("any_significant")};
+    Simulation any{file("any_significant")};
     any.boot();
     CHECK(any.order({.verb = Verb::stop, .names = {"two"}}) == "stop two, ok");
     CHECK(any.exit("one", 0) == "stop sidecar, exit 0");
 
-    Story all{file("all_significant")};
+    Simulation all{file("all_significant")};
     all.boot();
     CHECK(all.exit("one", 42).empty());
     CHECK(all.exit("two", 0) == "stop sidecar, exit 42");

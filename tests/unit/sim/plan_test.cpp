@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "../engine/story.hpp"
+#include "../engine/simulation.hpp"
 
 using namespace supd;
 using namespace supd::test;
@@ -18,8 +18,8 @@ const char* const shop = R"(
     worker.proxy = { shutdown = "brutal_kill" }
     worker.job = { shutdown = "3s", links = ["proxy"] })";
 
-nlohmann::json plan_of(const Story& story, std::string_view action, std::string_view name = "") {
-    const Result<std::string> plan = report::plan_json(story.state(), story.now(), action, name);
+nlohmann::json plan_of(const Simulation& sim, std::string_view action, std::string_view name = "") {
+    const Result<std::string> plan = report::plan_json(sim.state(), sim.now(), action, name);
     REQUIRE(plan);
     return nlohmann::json::parse(*plan);
 }
@@ -35,47 +35,47 @@ std::string steps_in(const nlohmann::json& plan) {
 
 TEST_CASE("what a plan says is what then happens") {
     for (const std::string name : {"db", "app", "proxy", "job@2"}) {
-        Story story{shop};
-        story.boot();
-        const std::string crash = steps_in(plan_of(story, "crash", name));
-        CHECK(story.crash(name) == crash);
-        const std::string stop = steps_in(plan_of(story, "stop", "web"));
-        CHECK(story.order({.verb = Verb::stop, .names = {"web"}}) == stop + ", ok");
-        const std::string shutdown = steps_in(plan_of(story, "shutdown"));
-        CHECK(story.order({.verb = Verb::shutdown}) == shutdown + ", exit 0, ok");
+        Simulation sim{shop};
+        sim.boot();
+        const std::string crash = steps_in(plan_of(sim, "crash", name));
+        CHECK(sim.crash(name) == crash);
+        const std::string stop = steps_in(plan_of(sim, "stop", "web"));
+        CHECK(sim.order({.verb = Verb::stop, .names = {"web"}}) == stop + ", ok");
+        const std::string shutdown = steps_in(plan_of(sim, "shutdown"));
+        CHECK(sim.order({.verb = Verb::shutdown}) == shutdown + ", exit 0, ok");
     }
 }
 
 TEST_CASE("a plan counts the crashes to each escalation, from the budget that is left") {
-    Story story{shop};
-    story.boot();
+    Simulation sim{shop};
+    sim.boot();
     for (int left = 6; left > 0; --left) {
-        const nlohmann::json escalation = plan_of(story, "crash", "app")["escalation"];
+        const nlohmann::json escalation = plan_of(sim, "crash", "app")["escalation"];
         CHECK(escalation["outcome"] == "supd_exits");
         CHECK(escalation["crashes"] == left);
         CHECK(escalation["gives_up"][0] == nlohmann::json{{"name", "web"}, {"crashes", (left - 1) % 3 + 1}});
-        story.crash("app");
+        sim.crash("app");
     }
-    CHECK(story.state().over);
+    CHECK(sim.state().over);
 }
 
 TEST_CASE("a plan knows when an escalation never comes") {
-    Story story{
+    Simulation sim{
         "supervisor.root = { intensity = 'infinity' }\nworker.a = {}\nworker.once = { restart = 'temporary' "
         "}"};
-    story.boot();
-    CHECK(plan_of(story, "crash", "a")["escalation"]["outcome"] == "keeps_restarting");
-    CHECK(plan_of(story, "crash", "once")["escalation"]["outcome"] == "stays_down");
+    sim.boot();
+    CHECK(plan_of(sim, "crash", "a")["escalation"]["outcome"] == "keeps_restarting");
+    CHECK(plan_of(sim, "crash", "once")["escalation"]["outcome"] == "stays_down");
 }
 
 TEST_CASE("the longest stop of a plan is how long deaf workers then take") {
-    Story story{shop};
-    for (const char* name : {"db", "app", "proxy", "job@1", "job@2"}) story.always(name, deaf);
-    story.boot();
-    CHECK(plan_of(story, "shutdown")["longest_stop"] == 15);
-    CHECK(story.order({.verb = Verb::shutdown}).ends_with("[15s] kill db, exit 0, ok"));
+    Simulation sim{shop};
+    for (const char* name : {"db", "app", "proxy", "job@1", "job@2"}) sim.always(name, deaf);
+    sim.boot();
+    CHECK(plan_of(sim, "shutdown")["longest_stop"] == 15);
+    CHECK(sim.order({.verb = Verb::shutdown}).ends_with("[15s] kill db, exit 0, ok"));
 
-    Story endless{"worker.a = { shutdown = 'infinity' }"};
+    Simulation endless{"worker.a = { shutdown = 'infinity' }"};
     endless.boot();
     CHECK(plan_of(endless, "shutdown")["longest_stop"].is_null());
     CHECK(plan_of(endless, "shutdown")["text"].back() ==
@@ -83,27 +83,27 @@ TEST_CASE("the longest stop of a plan is how long deaf workers then take") {
 }
 
 TEST_CASE("a plan leaves out what the tree was doing anyway") {
-    Story story{abc("")};
-    story.boot();
-    story.crash("a");
-    story.crash("a", 0s);
-    CHECK(steps_in(plan_of(story, "stop", "b")) == "stop b");
+    Simulation sim{abc("")};
+    sim.boot();
+    sim.crash("a");
+    sim.crash("a", 0s);
+    CHECK(steps_in(plan_of(sim, "stop", "b")) == "stop b");
 }
 
 TEST_CASE("a plan of a tree that never comes to rest has an end") {
-    Story story{
+    Simulation sim{
         "supervisor.root = { intensity = 'infinity' }\nworker.a = {}\nworker.tick = { ready = 'exit', "
         "restart = 'permanent' }"};
-    story.boot(1s);
-    CHECK(steps_in(plan_of(story, "stop", "a")) == "stop a");
+    sim.boot(1s);
+    CHECK(steps_in(plan_of(sim, "stop", "a")) == "stop a");
 }
 
 TEST_CASE("a plan for what cannot happen says why") {
-    Story story{shop};
-    story.boot();
-    story.order({.verb = Verb::stop, .names = {"web"}});
+    Simulation sim{shop};
+    sim.boot();
+    sim.order({.verb = Verb::stop, .names = {"web"}});
     const auto refusal = [&](std::string_view action, std::string_view name) {
-        const Result<std::string> plan = report::plan_json(story.state(), story.now(), action, name);
+        const Result<std::string> plan = report::plan_json(sim.state(), sim.now(), action, name);
         return plan ? "" : plan.error().message;
     };
     CHECK(refusal("crash", "app") == "app is stopped, so it cannot crash");

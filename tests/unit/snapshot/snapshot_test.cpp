@@ -1,6 +1,6 @@
 #include <nlohmann/json.hpp>
 
-#include "../engine/story.hpp"
+#include "../engine/simulation.hpp"
 #include "supd/snapshot/engine.hpp"
 #include "supd/spec/diff.hpp"
 
@@ -31,14 +31,14 @@ std::string busy_snapshot() {
         worker.a = { monitors = ["b"] }
         worker.w = {}
         worker.b = {)";
-    Story story{file + " command = 'old' }"};
-    story.always("b", deaf);
-    story.boot();
-    story.order({.verb = Verb::spawn, .names = {"pool"}, .args = {"-v"}});
-    story.order({.verb = Verb::link, .names = {"w@1", "w@2"}});
-    story.crash("a", 0s);
-    story.reload(file + " command = 'new' }", 0s);
-    engine::State state = story.state();
+    Simulation sim{file + " command = 'old' }"};
+    sim.always("b", deaf);
+    sim.boot();
+    sim.order({.verb = Verb::spawn, .names = {"pool"}, .args = {"-v"}});
+    sim.order({.verb = Verb::link, .names = {"w@1", "w@2"}});
+    sim.crash("a", 0s);
+    sim.reload(file + " command = 'new' }", 0s);
+    engine::State state = sim.state();
     return snapshot::save(state);
 }
 
@@ -115,7 +115,7 @@ TEST_CASE("whichever number of a state is changed, it is refused or the engine c
                                   : nlohmann::json(value.get<uint64_t>() ^ 5);
         engine::State state;
         if (snapshot::load(json.dump(), state)) {
-            sim::World world{state, Time{1s}, [](const engine::Node&) { return sim::Conduct{}; },
+            sim::World world{state, Time{1s}, [](const engine::Node&) { return sim::Behaviour{}; },
                              [](const auto&, const auto&) {}};
             CHECK_MESSAGE(world.settle(1000), path);
         } else {

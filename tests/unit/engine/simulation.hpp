@@ -31,9 +31,9 @@ inline spec::Tree tree_of(std::string text) {
 
 // A tree in virtual time. Each act gives a trace of what came of it, such as "stop app, [2s] kill app",
 // where a time counts from the act, and holds until the next one.
-class Story {
+class Simulation {
 public:
-    explicit Story(const std::string& file)
+    explicit Simulation(const std::string& file)
         : world_(
               engine::Engine{tree_of(file).root}.state(), Time{},
               [this](const engine::Node& node) { return cast(node.name); },
@@ -42,8 +42,8 @@ public:
               }) {}
 
     // How the next run of a worker behaves, and how all of its runs do that have no such word.
-    void next(const std::string& name, const sim::Conduct& conduct) { next_[name].push_back(conduct); }
-    void always(const std::string& name, const sim::Conduct& conduct) { usual_[name] = conduct; }
+    void next(const std::string& name, const sim::Behaviour& behaviour) { next_[name].push_back(behaviour); }
+    void always(const std::string& name, const sim::Behaviour& behaviour) { usual_[name] = behaviour; }
 
     // Each act lets time pass until all is at rest, or for `time`.
     std::string boot(Duration time = forever) { return send(engine::Boot{}, time); }
@@ -89,12 +89,12 @@ private:
         return find(state(), name);
     }
 
-    sim::Conduct cast(const std::string& name) {
-        std::deque<sim::Conduct>& queued = next_[name];
+    sim::Behaviour cast(const std::string& name) {
+        std::deque<sim::Behaviour>& queued = next_[name];
         if (queued.empty()) return usual_[name];
-        const sim::Conduct conduct = queued.front();
+        const sim::Behaviour behaviour = queued.front();
         queued.pop_front();
-        return conduct;
+        return behaviour;
     }
 
     void begin() {
@@ -139,8 +139,8 @@ private:
     }
 
     sim::World world_;
-    std::map<std::string, std::deque<sim::Conduct>> next_;
-    std::map<std::string, sim::Conduct> usual_;
+    std::map<std::string, std::deque<sim::Behaviour>> next_;
+    std::map<std::string, sim::Behaviour> usual_;
     std::vector<std::string> trace_;
     std::string said_;
     Time began_{};
@@ -148,10 +148,10 @@ private:
     engine::RequestId requests_ = 0;
 };
 
-inline const sim::Conduct missing{.executable = false};
-inline const sim::Conduct deaf{.time_to_stop = forever};
-inline const sim::Conduct never_ready{.time_to_ready = forever};
-inline const sim::Conduct slow{.time_to_ready = 1s, .time_to_stop = 1s};
+inline const sim::Behaviour missing{.executable = false};
+inline const sim::Behaviour deaf{.time_to_stop = forever};
+inline const sim::Behaviour never_ready{.time_to_ready = forever};
+inline const sim::Behaviour slow{.time_to_ready = 1s, .time_to_stop = 1s};
 
 // The workers a, b and c under a root with these keys.
 inline std::string abc(std::string_view root_keys) {

@@ -5,7 +5,7 @@
 
 namespace supd::engine {
 
-enum class Why : uint8_t {
+enum class ExitReason : uint8_t {
     none,  // it has not run yet
 
     // A worker ended by itself.
@@ -26,7 +26,7 @@ enum class Why : uint8_t {
     auto_shutdown,
 
     // It was asked to stop, through no fault of its own.
-    by_hand,
+    by_user,
     by_strategy,
     by_reload,
     with_supervisor,
@@ -34,9 +34,9 @@ enum class Why : uint8_t {
 };
 
 // How a child ended or, while it is stopping, as much of that as is known.
-struct End {
-    Why why = Why::none;
-    bool main_gone = false;     // so `code` and `signal` are known
+struct ExitInfo {
+    ExitReason why = ExitReason::none;
+    bool main_exited = false;   // so `code` and `signal` are known
     bool killed = false;        // supd sent KILL
     bool backgrounded = false;  // it exited at once and left processes behind, as a daemon does
     uint8_t code = 0;           // a supervisor's is that of the first significant child that failed
@@ -46,17 +46,17 @@ struct End {
 };
 
 // In OTP's sense, which decides restarts and links. A supervisor that gave up is not abnormal.
-bool is_abnormal(const End& end);
+bool is_abnormal(const ExitInfo& end);
 
 // In the user's sense, which decides between `failed`, `done` and `stopped`.
-bool is_failure(const End& end);
+bool is_failure(const ExitInfo& end);
 
-bool was_asked_for(Why why);
+bool was_asked_for(ExitReason why);
 
 // The status that a shell would report, and never 0 for a failure.
-int exit_status(const End& end);
+int exit_status(const ExitInfo& end);
 
 // What follows the child's name in a sentence: "exited with status 3".
-std::string describe(const End& end);
+std::string describe(const ExitInfo& end);
 
 }  // namespace supd::engine

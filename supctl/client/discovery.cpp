@@ -5,8 +5,8 @@
 #include "supctl/client/daemon.hpp"
 #include "supctl/client/json.hpp"
 #include "supd/base/text.hpp"
-#include "supd/protocol/places.hpp"
 #include "supd/protocol/socket.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 namespace supctl {
 namespace {
@@ -31,13 +31,13 @@ std::string list_daemons(const std::vector<std::string>& sockets) {
 }
 
 Result<std::string> socket_of_local_tree() {
-    const protocol::Places places = protocol::usual_places();
-    for (const std::string& socket : protocol::sockets_of(local_tree_file, places)) {
+    const protocol::SocketLocations locations = protocol::default_locations();
+    for (const std::string& socket : protocol::sockets_of(local_tree_file, locations)) {
         if (protocol::is_listening(socket)) return socket;
     }
     const std::string file = protocol::real_path(local_tree_file);
-    if (protocol::real_path(identify(places.fallback)["file"].text()) == file) return places.fallback;
-    const std::vector<std::string> others = protocol::running_sockets(places);
+    if (protocol::real_path(identify(locations.fallback)["file"].text()) == file) return locations.fallback;
+    const std::vector<std::string> others = protocol::running_sockets(locations);
     const std::string cure = others.empty() ? "start it with supd, or give the --socket that it was given"
                                             : "these others run:" + list_daemons(others);
     return with_exit(Exit::no_daemon, failure("no supd is running {}; {}", printable(file), cure));

@@ -1,6 +1,6 @@
 #include "output.hpp"
 #include "supd/base/text.hpp"
-#include "supd/protocol/places.hpp"
+#include "supd/protocol/socket_paths.hpp"
 #include "worker_keys.hpp"
 
 namespace supctl {

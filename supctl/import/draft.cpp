@@ -61,7 +61,7 @@ void Draft::name(Table& table, const std::string& wanted, const std::string& pla
 
 void Draft::warn(Table& table, const std::string& place, std::string_view text) {
     std::string line = printable(fmt::format("{}: warning: {}", place, text));
-    if (!said_.insert(line).second) return;
+    if (!own_lines_.insert(line).second) return;
     warnings_.push_back(std::move(line));
     Table remark;
     remark.comment(fmt::format("Warning: {}", text));
@@ -72,7 +72,7 @@ void Draft::fail(const std::string& place, std::string_view text) { fail(failure
 
 void Draft::fail(const Error& error) {
     std::string line = printable(error.message);
-    if (said_.insert(line).second) errors_.push_back(std::move(line));
+    if (own_lines_.insert(line).second) errors_.push_back(std::move(line));
 }
 
 std::string Draft::text() const {

@@ -40,7 +40,7 @@ public:
 private:
     std::deque<Table> tables_;
     std::set<std::string> names_{"root"};
-    std::set<std::string> said_;
+    std::set<std::string> own_lines_;
     std::vector<std::string> warnings_;
     std::vector<std::string> errors_;
 };

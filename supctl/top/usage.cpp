@@ -50,7 +50,7 @@ Processes read_processes() {
     return processes;
 }
 
-// What supd gives each family to inherit: see supd/process/mark.hpp.
+// What supd gives each family to inherit: see supd/process/family_tag.hpp.
 std::optional<uint64_t> mark_of(pid_t pid) {
     constexpr std::string_view title = "Max file locks";
     const std::string limits = read_proc(pid, "limits");

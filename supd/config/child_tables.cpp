@@ -81,19 +81,19 @@ bool reaches(const spec::Probe& probe, const spec::Listen& socket) {
 
 void check_readiness(const Node& table, const Draft& draft, Report& report) {
     const spec::Ready& ready = draft.worker.ready;
-    const spec::Surroundings& around = draft.worker.surroundings;
+    const spec::ExecContext& exec = draft.worker.exec_context;
     const Position at = table.position_of(draft.has_ready ? "ready" : "health");
-    const size_t first_free = 3 + around.listen.size() + around.fd_store;
+    const size_t first_free = 3 + exec.listen.size() + exec.fd_store;
     if (ready.kind == spec::Ready::Kind::fd && static_cast<size_t>(ready.fd) < first_free) {
         report.error(
-            at, fmt::format(
-                    "ready uses descriptor {}, which is taken: {} from 3 on; use fd = {}", ready.fd,
-                    around.listen.empty() ? "fd_store passes its descriptors" : "listen passes its sockets",
-                    first_free));
+            at,
+            fmt::format("ready uses descriptor {}, which is taken: {} from 3 on; use fd = {}", ready.fd,
+                        exec.listen.empty() ? "fd_store passes its descriptors" : "listen passes its sockets",
+                        first_free));
     }
     const auto is_probed = [&](const spec::Listen& socket) { return reaches(ready.probe, socket); };
     if (ready.kind == spec::Ready::Kind::probe &&
-        std::any_of(around.listen.begin(), around.listen.end(), is_probed)) {
+        std::any_of(exec.listen.begin(), exec.listen.end(), is_probed)) {
         report.error(
             at,
             fmt::format(
@@ -103,25 +103,25 @@ void check_readiness(const Node& table, const Draft& draft, Report& report) {
     const auto is_read = [](const spec::Output& output) {
         return output.kind == spec::Output::Kind::capture || output.kind == spec::Output::Kind::file;
     };
-    if (ready.kind == spec::Ready::Kind::log && !is_read(around.output) &&
-        !is_read(around.error_output.value_or(around.output))) {
+    if (ready.kind == spec::Ready::Kind::log && !is_read(exec.output) &&
+        !is_read(exec.error_output.value_or(exec.output))) {
         report.error(
             at,
             R"(ready waits for a line of output that supd would never see; set output to "capture" or a file)");
     }
 }
 
-void check_sockets(const Node& table, const spec::Surroundings& around, Report& report) {
+void check_sockets(const Node& table, const spec::ExecContext& exec, Report& report) {
     const auto is_path = [](const spec::Listen& socket) {
         return socket.kind == spec::Listen::Kind::unix_socket;
     };
     for (const std::string_view key : {"listen_mode", "listen_owner"}) {
-        if (table.find(key) && std::none_of(around.listen.begin(), around.listen.end(), is_path)) {
+        if (table.find(key) && std::none_of(exec.listen.begin(), exec.listen.end(), is_path)) {
             report.error(table.position_of(key),
                          fmt::format(R"({} needs a "unix:path" in listen; add one, or remove {})", key, key));
         }
     }
-    if (around.listen.size() + around.fd_store > bounds::passed_descriptors) {
+    if (exec.listen.size() + exec.fd_store > bounds::passed_descriptors) {
         report.error(
             table.position_of("fd_store"),
             fmt::format("listen and fd_store together pass the limit of {} descriptors; lower fd_store",
@@ -203,7 +203,7 @@ Draft read_worker(const Value& table, Draft defaults) {
     }
     if (!may_be_among(unread, "ready") && !may_be_among(unread, "health"))
         check_readiness(node, draft, report);
-    if (!may_be_among(unread, "listen")) check_sockets(node, draft.worker.surroundings, report);
+    if (!may_be_among(unread, "listen")) check_sockets(node, draft.worker.exec_context, report);
     if (!may_be_among(unread, "restart")) check_significance(node, draft.child, report);
     return draft;
 }

@@ -13,13 +13,12 @@ namespace {
 
 // What the supd process of this supervisor will find in its environment.
 Environment environment_below(const Environment& above, const spec::Child& child) {
-    const spec::Surroundings& around = child.worker->surroundings;
+    const spec::ExecContext& exec = child.worker->exec_context;
     Environment below = above;
-    if (!around.user.empty())
-        below = {{{"HOME", "/"}, {"USER", around.user}, {"LOGNAME", around.user}}, false};
+    if (!exec.user.empty()) below = {{{"HOME", "/"}, {"USER", exec.user}, {"LOGNAME", exec.user}}, false};
     below.own["SUPD_NAME"] = child.name;
     below.own["SUPD_INSTANCE"] = "1";
-    for (const auto& [name, value] : around.env) below.own[name] = spec::for_instance(value, "1");
+    for (const auto& [name, value] : exec.env) below.own[name] = spec::for_instance(value, "1");
     return below;
 }
 
@@ -44,7 +43,7 @@ public:
 
 private:
     void follow(const Entry& entry, const Environment& environment, Report& own) {
-        const std::string& pattern = entry.child->worker->surroundings.tree_file;
+        const std::string& pattern = entry.child->worker->exec_context.tree_file;
         const std::string path = spec::for_instance(pattern, "1");
         const Position at = entry.table->position_of("file");
         const std::optional<FileIdentity> identity = identity_of(path);

@@ -47,7 +47,7 @@ std::vector<int> read_exit_codes(const Value& value) {
     return {codes.begin(), codes.end()};
 }
 
-spec::Surroundings& around(Draft& draft) { return draft.worker.surroundings; }
+spec::ExecContext& exec(Draft& draft) { return draft.worker.exec_context; }
 
 constexpr Key<Draft> child_key_table[] = {
     {"restart", R"(After which ends it is restarted. Default: "permanent".)", shape::one_of<restart_words>,
@@ -67,11 +67,11 @@ constexpr Key<Draft> child_key_table[] = {
 
 constexpr Key<Draft> process_key_table[] = {
     {"user", R"(A name or uid to run as, with ":group" or not.)", shape::text_or_integer,
-     [](const Value& v, Draft& d) { around(d).user = v.account(); }},
+     [](const Value& v, Draft& d) { exec(d).user = v.account(); }},
     {"env", "Environment variables.", shape::variables,
-     [](const Value& v, Draft& d) { read_variables(v, around(d).env); }},
+     [](const Value& v, Draft& d) { read_variables(v, exec(d).env); }},
     {"limits", "Resource limits.", limits_shape,
-     [](const Value& v, Draft& d) { around(d).limits = read_limits(v); }},
+     [](const Value& v, Draft& d) { exec(d).limits = read_limits(v); }},
 };
 
 constexpr Key<Draft> worker_key_table[] = {
@@ -100,24 +100,24 @@ constexpr Key<Draft> worker_key_table[] = {
      [](const Value& v, Draft& d) { d.worker.health = read_health(v); }},
     {"watchdog", "How often it must send WATCHDOG=1.", shape::duration_or_infinity,
      [](const Value& v, Draft& d) {
-         around(d).watchdog = v.is_word("infinity") ? forever : v.positive_duration();
+         exec(d).watchdog = v.is_word("infinity") ? forever : v.positive_duration();
      }},
     {"env_file", "A dotenv file, read at each start.", shape::text,
-     [](const Value& v, Draft& d) { around(d).env_file = v.path(); }},
+     [](const Value& v, Draft& d) { exec(d).env_file = v.path(); }},
     {"directory", "Its working directory. Default: supd's own.", shape::text,
-     [](const Value& v, Draft& d) { around(d).directory = v.path(); }},
+     [](const Value& v, Draft& d) { exec(d).directory = v.path(); }},
     {"inherit_env", "Whether it starts from supd's environment. Default: true.", shape::boolean,
-     [](const Value& v, Draft& d) { around(d).inherit_env = v.boolean(); }},
+     [](const Value& v, Draft& d) { exec(d).inherit_env = v.boolean(); }},
     {"stdin", R"("null", or "open" for an input that never ends.)", shape::one_of<stdin_words>,
-     [](const Value& v, Draft& d) { choose(v, stdin_words, around(d).stdin_open); }},
+     [](const Value& v, Draft& d) { choose(v, stdin_words, exec(d).stdin_open); }},
     {"umask", R"(Octal digits, such as "022".)", shape::text,
-     [](const Value& v, Draft& d) { around(d).umask = v.mode(); }},
+     [](const Value& v, Draft& d) { exec(d).umask = v.mode(); }},
     {"nice", "Its priority, from -20 to 19.", shape::integer,
-     [](const Value& v, Draft& d) { around(d).nice = static_cast<int>(v.integer(-20, 19)); }},
+     [](const Value& v, Draft& d) { exec(d).nice = static_cast<int>(v.integer(-20, 19)); }},
     {"output", R"(Where its output goes. Default: "capture".)", output_shape,
-     [](const Value& v, Draft& d) { around(d).output = read_output(v); }},
+     [](const Value& v, Draft& d) { exec(d).output = read_output(v); }},
     {"stderr", "Where its stderr goes, if not with its stdout.", output_shape,
-     [](const Value& v, Draft& d) { around(d).error_output = read_output(v); }},
+     [](const Value& v, Draft& d) { exec(d).error_output = read_output(v); }},
     {"links", "Workers that crash together with it.", shape::texts,
      [](const Value& v, Draft& d) { d.worker.links = read_peers(v); }},
     {"trap_exit", "It gets an EXIT message when a linked worker crashes, and runs on.", shape::boolean,
@@ -127,15 +127,15 @@ constexpr Key<Draft> worker_key_table[] = {
     {"on_down", "What else an EXIT or DOWN message does.", on_down_shape,
      [](const Value& v, Draft& d) { d.worker.on_down = read_on_down(v); }},
     {"listen", R"(Sockets that supd holds for it: "tcp:host:port", "udp:host:port" or "unix:path".)",
-     shape::texts, [](const Value& v, Draft& d) { around(d).listen = read_listen(v); }},
+     shape::texts, [](const Value& v, Draft& d) { exec(d).listen = read_listen(v); }},
     {"listen_mode", R"(The mode of its unix sockets, such as "660".)", shape::text,
-     [](const Value& v, Draft& d) { around(d).listen_mode = v.mode(); }},
+     [](const Value& v, Draft& d) { exec(d).listen_mode = v.mode(); }},
     {"listen_owner", R"(The owner of its unix sockets, with ":group" or not.)", shape::text_or_integer,
-     [](const Value& v, Draft& d) { around(d).listen_owner = v.account(); }},
+     [](const Value& v, Draft& d) { exec(d).listen_owner = v.account(); }},
     {"fd_store", "How many descriptors supd keeps for it. Default: 0.", shape::integer,
-     [](const Value& v, Draft& d) { around(d).fd_store = v.count(0, bounds::passed_descriptors); }},
+     [](const Value& v, Draft& d) { exec(d).fd_store = v.count(0, bounds::passed_descriptors); }},
     {"scratch_state", "It gets $SUPD_STATE_DIR, a folder that outlives its crashes.", shape::boolean,
-     [](const Value& v, Draft& d) { around(d).scratch_state = v.boolean(); }},
+     [](const Value& v, Draft& d) { exec(d).scratch_state = v.boolean(); }},
 };
 
 constexpr Key<Draft> supervisor_key_table[] = {
@@ -165,7 +165,7 @@ constexpr Key<Draft> supervisor_key_table[] = {
 
 constexpr Key<Draft> file_key_table[] = {
     {"file", "A tree file, which a supd process of its own runs as this supervisor.", shape::text,
-     [](const Value& v, Draft& d) { around(d).tree_file = v.path(); }},
+     [](const Value& v, Draft& d) { exec(d).tree_file = v.path(); }},
 };
 
 constexpr Key<spec::Daemon> daemon_key_table[] = {

@@ -14,17 +14,16 @@ void mix(size_t& hash, const Parts&... parts) {
 
 // Workers that differ only in what this leaves out take turns in one place, which costs memory and no more.
 size_t hash_of(const spec::Worker& worker) {
-    const spec::Surroundings& around = worker.surroundings;
+    const spec::ExecContext& exec = worker.exec_context;
     size_t hash = 0;
-    mix(hash, around.env_file, around.directory, around.inherit_env, around.stdin_open, around.user,
-        around.umask, around.nice, around.output.kind, around.output.path, around.error_output.has_value(),
-        around.watchdog.count(), around.limits.size(), around.fd_store, around.scratch_state,
-        around.tree_file);
+    mix(hash, exec.env_file, exec.directory, exec.inherit_env, exec.stdin_open, exec.user, exec.umask,
+        exec.nice, exec.output.kind, exec.output.path, exec.error_output.has_value(), exec.watchdog.count(),
+        exec.limits.size(), exec.fd_store, exec.scratch_state, exec.tree_file);
     mix(hash, worker.success.size(), worker.stop_signal, worker.ready.kind, worker.ready.fd,
         worker.ready.log_text, worker.ready.probe.target, worker.start_timeout.count(), worker.start_retries,
         worker.health.has_value(), worker.trap_exit, worker.on_down.signal);
-    for (const auto& [name, value] : around.env) mix(hash, name, value);
-    for (const spec::Listen& socket : around.listen) mix(hash, socket.address);
+    for (const auto& [name, value] : exec.env) mix(hash, name, value);
+    for (const spec::Listen& socket : exec.listen) mix(hash, socket.address);
     for (const auto* words : {&worker.stop_command.argv, &worker.ready.probe.command.argv, &worker.links,
                               &worker.monitors, &worker.on_down.command.argv}) {
         mix(hash, words->size());

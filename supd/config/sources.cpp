@@ -199,7 +199,7 @@ private:
 
     void add_entry(const Node& table, Draft draft, bool is_worker) {
         Entry entry{&table, std::make_shared<spec::Child>(std::move(draft.child))};
-        if (is_worker || !draft.worker.surroundings.tree_file.empty()) {
+        if (is_worker || !draft.worker.exec_context.tree_file.empty()) {
             entry.child->worker = workers_.share(std::move(draft.worker));
         } else {
             entry.child->supervisor = entry.supervisor =

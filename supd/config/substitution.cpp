@@ -29,7 +29,7 @@ Result<Template> substitute_at(std::string_view text, const Environment& environ
 
 // `reference` runs from "${" to "}".
 Result<std::string> value_of(std::string_view reference, const Environment& environment, size_t depth) {
-    if (reference == "${instance:id}") return std::string(1, spec::instance_mark);
+    if (reference == "${instance:id}") return std::string(1, spec::instance_placeholder);
     if (reference.starts_with(instance_opening)) {
         return failure("{} is unknown; an instance has only ${{instance:id}}", printable(reference));
     }

@@ -79,7 +79,7 @@ Template Value::substituted() const {
     Template result = accept(substitute(node_.text, *context_.environment));
     for (const std::string& value : result.values) {
         context_.expanded_bytes += value.size();
-        if (value.find(spec::instance_mark) != std::string::npos) ++context_.instance_uses;
+        if (value.find(spec::instance_placeholder) != std::string::npos) ++context_.instance_uses;
     }
     return result;
 }
@@ -121,7 +121,7 @@ spec::Command Value::command() const {
 
 std::string Value::fixed_text(std::string_view what) const {
     std::string fixed = is(Type::integer) || is(Type::fraction) ? node_.text : text(what);
-    if (fixed.find(spec::instance_mark) != std::string::npos) {
+    if (fixed.find(spec::instance_placeholder) != std::string::npos) {
         refuse(fmt::format("{} is the same for every instance, so it cannot use ${{instance:id}}", name_));
     }
     return fixed;

@@ -15,7 +15,7 @@ constexpr Duration container_grace = 10s;
 constexpr std::string_view usual_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 bool varies_by_instance(std::string_view text) {
-    return text.find(spec::instance_mark) != std::string_view::npos;
+    return text.find(spec::instance_placeholder) != std::string_view::npos;
 }
 
 // The type and permissions, or 0 if there is no such file.
@@ -99,13 +99,13 @@ private:
 
     void look_at_process(const Entry& entry) {
         const spec::Worker& worker = *entry.child->worker;
-        const spec::Surroundings& around = worker.surroundings;
-        look_at_account(entry, "user", around.user);
-        look_at_account(entry, "listen_owner", around.listen_owner);
-        if (varies_by_instance(around.directory)) return;
-        if (!around.directory.empty() && !S_ISDIR(mode_of(around.directory))) {
+        const spec::ExecContext& exec = worker.exec_context;
+        look_at_account(entry, "user", exec.user);
+        look_at_account(entry, "listen_owner", exec.listen_owner);
+        if (varies_by_instance(exec.directory)) return;
+        if (!exec.directory.empty() && !S_ISDIR(mode_of(exec.directory))) {
             return warn(entry, "directory", "the directory {} does not exist; create it before {} starts",
-                        around.directory, entry.name());
+                        exec.directory, entry.name());
         }
         look_at_program(entry, "command", entry.child->command);
         look_at_program(entry, "stop_command", worker.stop_command);
@@ -131,9 +131,9 @@ private:
     void look_at_program(const Entry& entry, std::string_view key, const spec::Command& command) {
         if (command.argv.empty() || varies_by_instance(command.argv.front())) return;
         const std::string program = program_of(command);
-        const spec::Surroundings& around = entry.child->worker->surroundings;
+        const spec::ExecContext& exec = entry.child->worker->exec_context;
         if (program.find('/') != std::string::npos) {
-            const std::string path = path_from(around.directory, program);
+            const std::string path = path_from(exec.directory, program);
             const mode_t mode = mode_of(path);
             if (mode == 0)
                 return warn(entry, key, "the program {} does not exist; install it, or correct the path",
@@ -142,10 +142,10 @@ private:
                 warn(entry, key, "{} is not an executable file; chmod +x it, or correct the path", path);
             return;
         }
-        const std::optional<std::string> search_path = search_path_of(around);
+        const std::optional<std::string> search_path = search_path_of(exec);
         if (!search_path) return;
         for (const std::string_view folder : split(*search_path, ':')) {
-            if (is_executable(mode_of(path_from(path_from(around.directory, folder), program)))) return;
+            if (is_executable(mode_of(path_from(path_from(exec.directory, folder), program)))) return;
         }
         warn(entry, key, R"(the program "{}" is not found on PATH ({}); {})", program, *search_path,
              program.find(' ') == std::string::npos ? "install it, or give its path"
@@ -153,16 +153,16 @@ private:
     }
 
     // Nothing, if it is known only when the worker starts.
-    std::optional<std::string> search_path_of(const spec::Surroundings& around) const {
-        if (const auto own = around.env.find("PATH"); own != around.env.end()) {
+    std::optional<std::string> search_path_of(const spec::ExecContext& exec) const {
+        if (const auto own = exec.env.find("PATH"); own != exec.env.end()) {
             return varies_by_instance(own->second) ? std::nullopt : std::optional{own->second};
         }
-        if (!around.env_file.empty()) {
+        if (!exec.env_file.empty()) {
             const Result<std::string> text =
-                read_file(spec::for_instance(around.env_file, "1"), bounds::env_file_bytes);
+                read_file(spec::for_instance(exec.env_file, "1"), bounds::env_file_bytes);
             if (!text || text->find("PATH") != std::string::npos) return std::nullopt;
         }
-        return (around.inherit_env ? environment_.find("PATH") : std::nullopt)
+        return (exec.inherit_env ? environment_.find("PATH") : std::nullopt)
             .value_or(std::string{usual_path});
     }
 

@@ -8,7 +8,7 @@
 
 namespace supd::control {
 
-Connection::Connection(UniqueFd fd, ClientState state)
+Connection::Connection(UniqueFd fd, SavedClient state)
     : id(state.id),
       busy(state.busy),
       fd_(std::move(fd)),
@@ -16,7 +16,7 @@ Connection::Connection(UniqueFd fd, ClientState state)
       output_(std::move(state.output)),
       missed_(state.missed) {}
 
-ClientState Connection::state() const {
+SavedClient Connection::state() const {
     return {id, fd(), input_.substr(taken_), output_.substr(sent_), busy, missed_};
 }
 

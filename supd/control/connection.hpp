@@ -9,10 +9,10 @@ class Connection {
 public:
     enum class Input : uint8_t { line, partial, none, too_large, ended };
 
-    Connection(UniqueFd fd, ClientState state);
+    Connection(UniqueFd fd, SavedClient state);
 
     int fd() const { return fd_.get(); }
-    ClientState state() const;
+    SavedClient state() const;
 
     // Reads at most once. After `partial` there may be more to read, and after `none` there is not.
     Input receive(std::string& line);

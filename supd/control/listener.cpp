@@ -95,7 +95,7 @@ Result<Listener> Listener::open(const std::string& address) {
     return listener;
 }
 
-Listener::Listener(ListenerState state) : fd_(state.fd), state_(std::move(state)) {}
+Listener::Listener(SavedListener state) : fd_(state.fd), state_(std::move(state)) {}
 
 // The descriptor is still open here, so no other supd can be taking the path over.
 Listener::~Listener() {

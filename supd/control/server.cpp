@@ -57,12 +57,12 @@ Result<std::unique_ptr<Server>> Server::create(loop::Loop& loop, Listener listen
     return server;
 }
 
-Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, Handover handover, Handlers handlers) {
-    ::fcntl(handover.listener.fd, F_SETFD, FD_CLOEXEC);
-    auto server = create(loop, Listener{std::move(handover.listener)}, std::move(handlers));
+Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, SavedServer saved, Handlers handlers) {
+    ::fcntl(saved.listener.fd, F_SETFD, FD_CLOEXEC);
+    auto server = create(loop, Listener{std::move(saved.listener)}, std::move(handlers));
     if (!server) return server;
-    (*server)->last_id_ = handover.last_id;
-    for (ClientState& client : handover.clients) {
+    (*server)->last_id_ = saved.last_id;
+    for (SavedClient& client : saved.clients) {
         UniqueFd fd{client.fd};
         ::fcntl(fd.get(), F_SETFD, FD_CLOEXEC);
         if (const auto added = (*server)->add(std::move(fd), std::move(client)); !added) return added.error();
@@ -70,10 +70,10 @@ Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, Handover handove
     return server;
 }
 
-Handover Server::hand_over() const {
-    Handover handover{.listener = listener_.state(), .last_id = last_id_};
-    for (const auto& [id, client] : clients_) handover.clients.push_back(client->state());
-    return handover;
+SavedServer Server::save() const {
+    SavedServer saved{.listener = listener_.state(), .last_id = last_id_};
+    for (const auto& [id, client] : clients_) saved.clients.push_back(client->state());
+    return saved;
 }
 
 void Server::accept_client() {
@@ -103,7 +103,7 @@ void Server::admit(UniqueFd fd) {
     }
 }
 
-Result<> Server::add(UniqueFd fd, ClientState state) {
+Result<> Server::add(UniqueFd fd, SavedClient state) {
     const ClientId id = state.id;
     epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.u64 = id}};
     if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &event) < 0)

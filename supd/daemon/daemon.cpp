@@ -14,7 +14,7 @@ Daemon::Daemon(loop::Loop& loop, char** argv, Setting setting, spec::Tree tree, 
       setting_(std::move(setting)),
       tree_(std::move(tree)),
       engine_(std::move(engine)),
-      processes_(setting_.issuer(), setting_.original_limit),
+      processes_(setting_.daemon_id(), setting_.original_limit),
       logs_(loop, {.name_prefix = setting_.branch}),
       errands_(loop, processes_, [this] { next_turn_.schedule(); }),
       host_{loop,
@@ -44,7 +44,7 @@ Daemon::Daemon(loop::Loop& loop, char** argv, Setting setting, spec::Tree tree, 
 Result<> Daemon::open_parts() {
     processes_.spawner.reserve_descriptors();
     configure_logs();
-    return processes_.listen(loop_, [this](const process::Received& received) { on_signal(received); });
+    return processes_.listen(loop_, [this](const process::ReceivedSignal& received) { on_signal(received); });
 }
 
 void Daemon::configure_logs() {
@@ -55,7 +55,7 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vect
     if (Result<> opened = open_parts(); !opened) return opened;
     if (Result<> divided = processes_.families.use_cgroups(tree_.daemon.cgroup); !divided) return divided;
     if (Result<> opened = listener ? desk_.open(std::move(*listener)) : Result<>{}; !opened) return opened;
-    for (const std::string& remark : remarks) logs_.say(remark);
+    for (const std::string& remark : remarks) logs_.log(remark);
     keepsakes_.open_sockets();
     post(engine::Boot{});
     return {};
@@ -65,7 +65,7 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vect
 Result<> Daemon::resume(Snapshot snapshot) {
     if (Result<> opened = open_parts(); !opened) return opened;
     const auto tell_of = [this](const Result<>& step) {
-        if (!step) logs_.say("after the upgrade: " + step.error().message);
+        if (!step) logs_.log("after the upgrade: " + step.error().message);
     };
     tell_of(logs_.restore(snapshot.logs));
     processes_.restore(snapshot.families);
@@ -75,7 +75,7 @@ Result<> Daemon::resume(Snapshot snapshot) {
     history_ = std::move(snapshot.history);
     tell_of(desk_.adopt(std::move(snapshot.server), std::move(snapshot.watchers)));
 
-    logs_.say(fmt::format("upgraded from {} to {}, with every worker still running", snapshot.release,
+    logs_.log(fmt::format("upgraded from {} to {}, with every worker still running", snapshot.release,
                           SUPD_VERSION));
     for (const control::ClientId client : snapshot.upgrade_clients) {
         if (desk_.is_open()) desk_.server().reply(client, R"({"release":")" SUPD_VERSION R"("})");
@@ -111,7 +111,7 @@ Snapshot Daemon::snapshot() {
             .keepsakes = keepsakes_.save(),
             .logs = logs_.save(),
             .history = history_,
-            .server = desk_.server().hand_over(),
+            .server = desk_.server().save(),
             .watchers = desk_.audience().save(),
             .command_pid = command_.pid()};
 }

@@ -51,7 +51,7 @@ private:
     void close_unused_sockets();
 
     // daemon_ending.cpp
-    void on_signal(const process::Received& received);
+    void on_signal(const process::ReceivedSignal& received);
     void on_hup();
     void shut_down(engine::Command command);
     void stop_command(bool force);

@@ -66,7 +66,7 @@ void Daemon::act(const engine::Reply& reply) {
 
 void Daemon::act(const engine::Note& note) {
     const report::WallTime now = std::chrono::system_clock::now();
-    if (!note.routine) logs_.say(note.message);
+    if (!note.routine) logs_.log(note.message);
     history_.record(now, note);
     if (note.failure && note.pid != 0) {
         std::vector<std::string> lines;
@@ -97,7 +97,7 @@ void Daemon::act(const engine::TreeUp&) {
     if (setting_.command.empty() || command_.has_processes() || command_.status()) return;
     logs_.flush();
     if (const Result<> started = command_.start(setting_.command, setting_.socket); !started) {
-        logs_.say(started.error().message);
+        logs_.log(started.error().message);
         command_ended();
     }
 }

@@ -12,7 +12,7 @@ constexpr Duration usual_time_for_command = 10s;
 
 }  // namespace
 
-void Daemon::on_signal(const process::Received& received) {
+void Daemon::on_signal(const process::ReceivedSignal& received) {
     const int signal = received.signal;
     if (command_.is_alive()) return command_.pass_on(signal);
     const bool hung_up = signal == SIGHUP && is_hang_up(received, setting_.had_terminal);
@@ -32,12 +32,12 @@ void Daemon::on_signal(const process::Received& received) {
 
 void Daemon::on_hup() {
     if (const auto reloaded = reload(new_request_id(), false, "told by HUP"); !reloaded) {
-        logs_.say("got HUP, but cannot reload:\n" + reloaded.error().message);
+        logs_.log("got HUP, but cannot reload:\n" + reloaded.error().message);
     }
     for (engine::NodeId id = 0; id < engine_.state().nodes.size(); ++id) {
         const engine::Node& node = engine_.state().nodes[id];
         if (node.phase != engine::Phase::running || !node.spec->is_supervisor_process()) continue;
-        if (const Result<> sent = workers_.signal(id, SIGHUP); !sent) logs_.say(sent.error().message);
+        if (const Result<> sent = workers_.signal(id, SIGHUP); !sent) logs_.log(sent.error().message);
     }
 }
 
@@ -52,7 +52,7 @@ void Daemon::shut_down(engine::Command command) {
 
 void Daemon::stop_command(bool force) {
     const Duration timeout = tree_.daemon.shutdown_timeout;
-    if (!command_.is_being_ended()) logs_.say(fmt::format("stopping {} with TERM", setting_.command.front()));
+    if (!command_.is_being_ended()) logs_.log(fmt::format("stopping {} with TERM", setting_.command.front()));
     command_.stop(force ? 0s : timeout == forever ? usual_time_for_command : timeout);
 }
 
@@ -75,17 +75,17 @@ int Daemon::exit_status() const {
 }
 
 void Daemon::say_last_words() {
-    if (!tree_end_) return logs_.say("exiting with status 1, though KILL has not ended every process");
+    if (!tree_end_) return logs_.log("exiting with status 1, though KILL has not ended every process");
     if (!is_failure(*tree_end_)) {
         if (tree_end_->killed)
-            logs_.say(fmt::format("exiting with status {}: root had to be killed", exit_status()));
+            logs_.log(fmt::format("exiting with status {}: root had to be killed", exit_status()));
         return;
     }
     superior_.tell("STATUS=" + printable(tree_end_->detail));
     if (tree_end_->why != engine::ExitReason::auto_shutdown) {
-        logs_.say(join(report::why_text(engine_.state(), history_, engine::root_node, loop::now()), "\n"));
+        logs_.log(join(report::why_text(engine_.state(), history_, engine::root_node, loop::now()), "\n"));
     }
-    logs_.say(fmt::format("exiting with status {}: root {}", exit_status(), describe(*tree_end_)));
+    logs_.log(fmt::format("exiting with status {}: root {}", exit_status(), describe(*tree_end_)));
 }
 
 }  // namespace supd::daemon

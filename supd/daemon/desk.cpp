@@ -58,8 +58,8 @@ Result<> Desk::open(control::Listener listener) {
     return take(control::Server::create(host_.loop, std::move(listener), handlers()));
 }
 
-Result<> Desk::adopt(control::Handover handover, Watchers watchers) {
-    Result<> taken = take(control::Server::adopt(host_.loop, std::move(handover), handlers()));
+Result<> Desk::adopt(control::SavedServer saved, Watchers watchers) {
+    Result<> taken = take(control::Server::adopt(host_.loop, std::move(saved), handlers()));
     if (taken) audience_->restore(std::move(watchers));
     return taken;
 }

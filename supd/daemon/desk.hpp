@@ -22,7 +22,7 @@ public:
     Desk(Host& host, Workers& workers, const report::History& history, Matters matters);
 
     Result<> open(control::Listener listener);
-    Result<> adopt(control::Handover handover, Watchers watchers);
+    Result<> adopt(control::SavedServer saved, Watchers watchers);
 
     void accepted(const engine::Accepted& accepted);
     void replied(const engine::Reply& reply);

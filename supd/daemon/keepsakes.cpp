@@ -1,7 +1,7 @@
 #include "keepsakes.hpp"
 
 #include "supd/engine/query.hpp"
-#include "supd/protocol/places.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 namespace supd::daemon {
 
@@ -10,11 +10,11 @@ Keepsakes::Keepsakes(Host& host) : host_(host) {}
 void Keepsakes::open_sockets() {
     for (const engine::Node& node : host_.state.nodes) {
         if (!node.spec || !node.spec->worker || !node.spec->autostart) continue;
-        const spec::Surroundings& surroundings = node.spec->worker->surroundings;
-        if (surroundings.listen.empty()) continue;
+        const spec::ExecContext& exec_context = node.spec->worker->exec_context;
+        if (exec_context.listen.empty()) continue;
         has_opened_sockets_ = true;
         // An earlier step may yet make its folder. If not, the worker's own start reports the error.
-        std::ignore = sockets_.acquire(surroundings, engine::instance_id(node), node.name);
+        std::ignore = sockets_.acquire(exec_context, engine::instance_id(node), node.name);
     }
 }
 
@@ -23,7 +23,7 @@ void Keepsakes::close_unused_sockets() {
     std::set<std::string> keys;
     const auto keep = [&](const spec::Child& child, std::string_view instance) {
         if (!child.worker) return;
-        for (const spec::Listen& listen : child.worker->surroundings.listen) {
+        for (const spec::Listen& listen : child.worker->exec_context.listen) {
             keys.insert(process::ListenSockets::key_of(listen, instance));
         }
     };
@@ -41,15 +41,15 @@ void Keepsakes::close_unused_sockets() {
 }
 
 Result<> Keepsakes::hand_to(const engine::Node& node, process::Launch& launch) {
-    const spec::Surroundings& surroundings = node.spec->worker->surroundings;
-    has_opened_sockets_ |= !surroundings.listen.empty();
-    auto passed = sockets_.acquire(surroundings, engine::instance_id(node), node.name);
+    const spec::ExecContext& exec_context = node.spec->worker->exec_context;
+    has_opened_sockets_ |= !exec_context.listen.empty();
+    auto passed = sockets_.acquire(exec_context, engine::instance_id(node), node.name);
     if (!passed) return passed.error();
-    if (surroundings.fd_store == 0) store.drop(node.name);  // a reload may have taken the key away
+    if (exec_context.fd_store == 0) store.drop(node.name);  // a reload may have taken the key away
     store.drop_hung_up(node.name);
     std::ranges::copy(store.of(node.name), std::back_inserter(*passed));
     process::pass_descriptors(launch, *passed);
-    if (!surroundings.scratch_state) return {};
+    if (!exec_context.scratch_state) return {};
     const Result<std::string> folder = folders().acquire(node.name, launch.identity);
     if (!folder) return folder.error();
     launch.set_env("SUPD_STATE_DIR", *folder);
@@ -60,8 +60,8 @@ void Keepsakes::set_aside(const std::string& worker) {
     store.drop(worker);
     // When root gives up supd ends, and the folders go with it.
     if (!folders_ || host_.state.over) return;
-    if (const auto kept = folders_->put_aside(worker)) {
-        host_.logs.say(fmt::format("{} will start with no saved state; its last is in {}", worker, *kept));
+    if (const auto kept = folders_->set_aside(worker)) {
+        host_.logs.log(fmt::format("{} will start with no saved state; its last is in {}", worker, *kept));
     }
 }
 
@@ -73,7 +73,7 @@ void Keepsakes::drop(const std::string& worker) {
 process::ScratchFolders& Keepsakes::folders() {
     if (folders_) return *folders_;
     const Result<std::string> runtime = protocol::runtime_folder();
-    return folders_.emplace(host_.setting.issuer(), host_.tree.daemon.state_dir, runtime ? *runtime : "");
+    return folders_.emplace(host_.setting.daemon_id(), host_.tree.daemon.state_dir, runtime ? *runtime : "");
 }
 
 SavedKeepsakes Keepsakes::save() const {

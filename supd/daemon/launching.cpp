@@ -6,7 +6,7 @@
 #include <array>
 
 #include "supd/engine/query.hpp"
-#include "supd/protocol/places.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 namespace supd::daemon {
 namespace {
@@ -16,34 +16,34 @@ Result<process::Launch> launch_beside(const Host& host, const engine::Node& node
     std::vector<process::Variable> variables{{"SUPD_NAME", node.name}};
     if (!host.setting.socket.empty()) variables.push_back({"SUPD_SOCKET", host.setting.socket});
     if (!instance.empty()) variables.push_back({"SUPD_INSTANCE", std::string{instance}});
-    return process::launch_in(node.spec->worker->surroundings, instance, variables);
+    return process::launch_in(node.spec->worker->exec_context, instance, variables);
 }
 
 void run_supd(const Host& host, const engine::Node& node, process::Launch& launch) {
     const Setting& setting = host.setting;
     launch.program = ::access(running_program, X_OK) == 0 ? running_program : setting.program;
     launch.argv = {setting.program, "--socket", protocol::child_socket(node.name),
-                   spec::for_instance(node.spec->worker->surroundings.tree_file, engine::instance_id(node))};
+                   spec::for_instance(node.spec->worker->exec_context.tree_file, engine::instance_id(node))};
     launch.set_env(branch_variable, setting.branch + node.name + "/");
     launch.set_env(log_format_variable, name_of(setting.log_format.value_or(host.tree.daemon.log_format)));
 }
 
-struct Destination {
+struct OutputTarget {
     int fd = -1;  // none for /dev/null
     logs::StreamId stream = 0;
 };
 
-Result<Destination> open_destination(const Host& host, const engine::Node& worker, spec::Output output,
-                                     int standard, LentEnds& lent) {
-    if (output.kind == spec::Output::Kind::null) return Destination{};
-    if (output.kind == spec::Output::Kind::inherit) return Destination{standard};
+Result<OutputTarget> open_destination(const Host& host, const engine::Node& worker, spec::Output output,
+                                      int standard, LentEnds& lent) {
+    if (output.kind == spec::Output::Kind::null) return OutputTarget{};
+    if (output.kind == spec::Output::Kind::inherit) return OutputTarget{standard};
     output.path = spec::for_instance(output.path, engine::instance_id(worker));
     const auto same_as_ours = standard == STDOUT_FILENO ? logs::Standard::out : logs::Standard::error;
     auto opened = worker.spec->is_supervisor_process()
                       ? host.logs.open_pass_through(worker.name, same_as_ours)
                       : host.logs.open(worker.name, output);
     if (!opened) return opened.error();
-    return Destination{lent.emplace_back(std::move(opened->write_end)).get(), opened->id};
+    return OutputTarget{lent.emplace_back(std::move(opened->write_end)).get(), opened->id};
 }
 
 }  // namespace
@@ -73,15 +73,15 @@ Result<process::Launch> launch_of_errand(const Host& host, const engine::Node& w
 
 Result<OutputStreams> connect_output(const Host& host, const engine::Node& worker, process::Launch& launch,
                                      LentEnds& lent) {
-    const spec::Surroundings& surroundings = worker.spec->worker->surroundings;
-    const Result<Destination> out = open_destination(host, worker, surroundings.output, STDOUT_FILENO, lent);
+    const spec::ExecContext& exec_context = worker.spec->worker->exec_context;
+    const Result<OutputTarget> out = open_destination(host, worker, exec_context.output, STDOUT_FILENO, lent);
     if (!out) return out.error();
-    const bool apart = surroundings.error_output || worker.spec->is_supervisor_process() ||
-                       surroundings.output.kind == spec::Output::Kind::inherit;
-    const Result<Destination> error =
-        apart ? open_destination(host, worker, surroundings.error_output.value_or(surroundings.output),
+    const bool apart = exec_context.error_output || worker.spec->is_supervisor_process() ||
+                       exec_context.output.kind == spec::Output::Kind::inherit;
+    const Result<OutputTarget> error =
+        apart ? open_destination(host, worker, exec_context.error_output.value_or(exec_context.output),
                                  STDERR_FILENO, lent)
-              : Destination{out->fd};
+              : OutputTarget{out->fd};
     if (!error) return error.error();
     if (out->fd >= 0) launch.descriptors.push_back({STDOUT_FILENO, out->fd});
     if (error->fd >= 0) launch.descriptors.push_back({STDERR_FILENO, error->fd});

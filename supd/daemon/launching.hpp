@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "host.hpp"
-#include "supd/process/surroundings.hpp"
+#include "supd/process/exec_context.hpp"
 
 // From a worker's spec to a process::Launch.
 namespace supd::daemon {

@@ -69,10 +69,10 @@ void MainCommand::emptied() {
 int run_command_alone(const std::vector<std::string>& argv) {
     const auto loop = loop::Loop::create();
     if (!loop) return complain(loop.error());
-    Processes processes{process::Issuer::for_socket({}), std::nullopt};
+    Processes processes{process::DaemonId::for_socket({}), std::nullopt};
     MainCommand command{**loop, processes, [&] { (*loop)->stop(); }};
     const Result<> listening = processes.listen(
-        **loop, [&](const process::Received& received) { command.pass_on(received.signal); });
+        **loop, [&](const process::ReceivedSignal& received) { command.pass_on(received.signal); });
     if (!listening) return complain(listening.error());
     if (const Result<> started = command.start(argv, {})) {
         (*loop)->run();

@@ -4,13 +4,13 @@
 
 namespace supd::daemon {
 
-Processes::Processes(process::Issuer issuer, std::optional<process::DescriptorLimit> original_limit)
+Processes::Processes(process::DaemonId daemon_id, std::optional<process::DescriptorLimit> original_limit)
     : spawner(original_limit),
-      families(spawner, issuer,
+      families(spawner, daemon_id,
                {.emptied = [this](Slot slot) { owner_of(slot).emptied(slot); },
                 .is_main = [this](pid_t pid) { return is_main(pid); }}) {}
 
-Result<> Processes::listen(loop::Loop& loop, std::function<void(const process::Received&)> signal) {
+Result<> Processes::listen(loop::Loop& loop, std::function<void(const process::ReceivedSignal&)> signal) {
     auto reader =
         process::SignalReader::create(loop, {.signal = std::move(signal),
                                              .reaped = [this](const process::Exit& exit) { reaped(exit); },
@@ -35,7 +35,7 @@ process::SavedFamilies Processes::save() const {
 void Processes::restore(const process::SavedFamilies& saved) {
     for (const process::SavedFamily& each : saved.families) {
         const auto stage = static_cast<process::FamilyStage>(each.stage);
-        if (stage == process::FamilyStage::running || stage == process::FamilyStage::doomed) {
+        if (stage == process::FamilyStage::running || stage == process::FamilyStage::killing_main) {
             mains_.insert(place_of(each.main), {each.main, each.slot});
         }
     }

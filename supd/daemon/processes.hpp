@@ -27,9 +27,9 @@ public:
         std::function<void(Slot)> emptied;
     };
 
-    Processes(process::Issuer issuer, std::optional<process::DescriptorLimit> original_limit);
+    Processes(process::DaemonId daemon_id, std::optional<process::DescriptorLimit> original_limit);
 
-    Result<> listen(loop::Loop& loop, std::function<void(const process::Received&)> signal);
+    Result<> listen(loop::Loop& loop, std::function<void(const process::ReceivedSignal&)> signal);
     Result<pid_t> spawn(Slot slot, process::Launch launch);
 
     // Errands are left out.

@@ -7,18 +7,18 @@
 #include <string>
 #include <vector>
 
+#include "supd/process/family_tag.hpp"
 #include "supd/process/limits.hpp"
-#include "supd/process/mark.hpp"
 #include "supd/spec/tree.hpp"
 
 namespace supd::daemon {
 
 // What a supd learns as it starts, and keeps through upgrades.
 struct Setting {
-    std::string program;  // the path that it was run by
-    std::string file;     // absolute; empty with no tree
-    std::string socket;   // empty with none
-    uint32_t place = 0;   // of its process::Issuer
+    std::string program;       // the path that it was run by
+    std::string file;          // absolute; empty with no tree
+    std::string socket;        // empty with none
+    uint32_t socket_hash = 0;  // of its process::Issuer
     std::vector<std::string> command;
     process::DescriptorLimit original_limit;
     bool had_terminal = false;
@@ -28,7 +28,7 @@ struct Setting {
     std::string branch;
     std::optional<spec::LogFormat> log_format;
 
-    process::Issuer issuer() const { return {place, ::getpid()}; }
+    process::DaemonId daemon_id() const { return {socket_hash, ::getpid()}; }
 };
 
 // How a supd tells a supervisor process those last two, and a new binary where its snapshot is.

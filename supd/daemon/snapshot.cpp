@@ -14,7 +14,7 @@ void fields(Archive& a, daemon::Setting& setting) {
     a("program", setting.program);
     a("file", setting.file);
     a("socket", setting.socket);
-    a("place", setting.place);
+    a("place", setting.socket_hash);
     a("command", setting.command);
     a("soft_descriptor_limit", setting.original_limit.soft);
     a("hard_descriptor_limit", setting.original_limit.hard);
@@ -119,7 +119,7 @@ void fields(Archive& a, report::History& history) {
     for (const auto& [cause, incident] : history.incidents) history.events += incident.kept.size();
 }
 
-void fields(Archive& a, control::ClientState& client) {
+void fields(Archive& a, control::SavedClient& client) {
     a("id", client.id);
     a("fd", client.fd);
     a("input", client.input);
@@ -128,7 +128,7 @@ void fields(Archive& a, control::ClientState& client) {
     a("missed", client.missed);
 }
 
-void fields(Archive& a, control::Handover& server) {
+void fields(Archive& a, control::SavedServer& server) {
     a("fd", server.listener.fd);
     a("address", server.listener.address);
     a("device", server.listener.device);

@@ -20,7 +20,7 @@ struct Snapshot {
     SavedKeepsakes keepsakes;
     logs::Saved logs;
     report::History history;
-    control::Handover server;
+    control::SavedServer server;
     Watchers watchers;
     std::vector<control::ClientId> upgrade_clients;
     pid_t command_pid = 0;

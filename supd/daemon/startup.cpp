@@ -10,8 +10,8 @@
 #include "supd/process/leftovers.hpp"
 #include "supd/process/second_thread.hpp"
 #include "supd/process/standard_streams.hpp"
-#include "supd/protocol/places.hpp"
 #include "supd/protocol/socket.hpp"
+#include "supd/protocol/socket_paths.hpp"
 #include "terminal.hpp"
 
 namespace supd::daemon {
@@ -64,21 +64,23 @@ std::string socket_asked_for(const Call& call) {
 }
 
 // A supervisor process shares the outermost's, whose successor can then find what any of them has left.
-uint32_t place_of(const Setting& setting) {
+uint32_t socket_hash_of(const Setting& setting) {
     if (!setting.branch.empty()) {
-        const auto number = parse_number<uint64_t>(variable(std::string{process::mark_variable}.c_str()));
-        if (const auto mark = process::Mark::decode(number.value_or(0))) return mark->issuer.place;
+        const auto number = parse_number<uint64_t>(variable(std::string{process::tag_variable}.c_str()));
+        if (const auto mark = process::FamilyTag::decode(number.value_or(0)))
+            return mark->daemon_id.socket_hash;
     }
     const bool has_file = !setting.socket.empty() && !protocol::is_abstract(setting.socket);
-    return process::Issuer::for_socket(has_file ? protocol::real_path(setting.socket) : setting.socket).place;
+    return process::DaemonId::for_socket(has_file ? protocol::real_path(setting.socket) : setting.socket)
+        .socket_hash;
 }
 
 // Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
 void clear_after_predecessor(const Setting& setting, const control::Listener& listener,
                              std::vector<std::string>& remarks) {
-    const size_t count = process::clear_leftovers(setting.issuer(), listener.replaced_stale_socket()
-                                                                        ? process::Suspicion::strong
-                                                                        : process::Suspicion::none);
+    const size_t count = process::clear_leftovers(setting.daemon_id(), listener.replaced_stale_socket()
+                                                                           ? process::SearchDepth::thorough
+                                                                           : process::SearchDepth::quick);
     if (count == 0) return;
     remarks.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
                                   count == 1 ? "process" : fmt::format("{} processes", count)));
@@ -95,17 +97,17 @@ void count_needs(const spec::Child& child, size_t copies, Needs& needs) {
         for (const spec::ChildPtr& each : child.supervisor->children) count_needs(*each, copies, needs);
         return;
     }
-    const spec::Surroundings& around = child.worker->surroundings;
+    const spec::ExecContext& exec = child.worker->exec_context;
     const auto piped = [](const spec::Output& output) {
         return output.kind == spec::Output::Kind::capture ? 1
                : output.kind == spec::Output::Kind::file  ? 2
                                                           : 0;
     };
-    const int each = piped(around.output) + (around.error_output ? piped(*around.error_output) : 0) +
-                     int{around.stdin_open} + int{Vigil::is_needed_by(*child.worker)} +
+    const int each = piped(exec.output) + (exec.error_output ? piped(*exec.error_output) : 0) +
+                     int{exec.stdin_open} + int{Vigil::is_needed_by(*child.worker)} +
                      int{child.worker->receives_messages()};
     needs.workers += copies;
-    needs.descriptors += copies * (static_cast<size_t>(each) + around.fd_store) + around.listen.size();
+    needs.descriptors += copies * (static_cast<size_t>(each) + exec.fd_store) + exec.listen.size();
 }
 
 template <typename Begin>
@@ -134,7 +136,7 @@ int start_tree(const Call& call, Setting setting, spec::Tree tree) {
         setting.socket.clear();
     }
 
-    setting.place = place_of(setting);
+    setting.socket_hash = socket_hash_of(setting);
     // What a supervisor process leaves is swept by the supd above it.
     if (listener && setting.branch.empty()) clear_after_predecessor(setting, *listener, remarks);
     Needs needs;
@@ -166,7 +168,7 @@ int resume_tree(const Call& call, UniqueFd file) {
 }  // namespace
 
 int run(const Call& call) {
-    process::take_over_signals();
+    process::block_signals_and_adopt_orphans();
     const bool has_tree = !call.file.empty() || call.command.empty();
     if (!has_tree && call.socket.empty()) return run_command_alone(call.command);
 

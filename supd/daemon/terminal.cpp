@@ -12,7 +12,7 @@ bool has_terminal() {
 }
 
 // The sender does not tell: a shell passes the kernel's HUP on to its jobs with kill().
-bool is_hang_up(const process::Received& hup, bool had_terminal) {
+bool is_hang_up(const process::ReceivedSignal& hup, bool had_terminal) {
     struct sigaction inherited {};
     ::sigaction(SIGHUP, nullptr, &inherited);
     if (inherited.sa_handler == SIG_IGN) return false;  // under nohup

@@ -105,7 +105,7 @@ void Upgrade::judge(const Result<std::string>& answer) {
 
 // Returns only if it has failed.
 Error Upgrade::execute() {
-    host_.logs.say(fmt::format("upgrading to {}", host_.setting.program));
+    host_.logs.log(fmt::format("upgrading to {}", host_.setting.program));
     host_.logs.flush();
     Snapshot snapshot = subject_.snapshot();
     snapshot.upgrade_clients = clients_;
@@ -130,7 +130,7 @@ void Upgrade::fail(std::string_view cause) {
     proof_.reset();
     curious_clients_.clear();
     const std::string message = fmt::format("supd was not upgraded, and is as it was: {}", cause);
-    host_.logs.say(message);
+    host_.logs.log(message);
     for (const control::ClientId client : std::exchange(clients_, {})) {
         server_.fail(client, protocol::ErrorCode::failed, message);
     }

@@ -8,8 +8,8 @@ namespace {
 using ReadyKind = spec::Ready::Kind;
 
 bool speaks_notify(const spec::Worker& worker) {
-    return worker.ready.kind == ReadyKind::notify || worker.surroundings.watchdog != forever ||
-           worker.surroundings.fd_store > 0;
+    return worker.ready.kind == ReadyKind::notify || worker.exec_context.watchdog != forever ||
+           worker.exec_context.fd_store > 0;
 }
 
 }  // namespace
@@ -34,9 +34,9 @@ Result<> Vigil::prepare(process::Launch& launch, LentEnds& lent) {
         notify_ = std::move(*socket);
         launch.set_env("NOTIFY_SOCKET", notify_->address());
     }
-    if (worker.surroundings.fd_store > 0)
-        launch.set_env("FDSTORE", std::to_string(worker.surroundings.fd_store));
-    watchdog_interval_ = worker.surroundings.watchdog;
+    if (worker.exec_context.fd_store > 0)
+        launch.set_env("FDSTORE", std::to_string(worker.exec_context.fd_store));
+    watchdog_interval_ = worker.exec_context.watchdog;
     if (watchdog_interval_ != forever) {
         launch.set_env("WATCHDOG_USEC", std::to_string(watchdog_interval_ / 1us));
         launch.own_pid_variables.emplace_back("WATCHDOG_PID");
@@ -165,9 +165,9 @@ void Vigil::keep(const probes::NotifyMessage& message, std::vector<UniqueFd>& de
     const std::string& name = node()->name;
     if (message.fd_store_remove) store_.remove(name, message.fd_name);
     for (UniqueFd& fd : descriptors) {
-        const uint32_t capacity = node()->spec->worker->surroundings.fd_store;
+        const uint32_t capacity = node()->spec->worker->exec_context.fd_store;
         const Result<> added = store_.add(name, message.fd_name, std::move(fd), capacity, message.fd_poll);
-        if (!added) return host_.logs.say(fmt::format("{} {}", name, added.error().message));
+        if (!added) return host_.logs.log(fmt::format("{} {}", name, added.error().message));
     }
 }
 

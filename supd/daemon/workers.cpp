@@ -1,7 +1,7 @@
 #include "workers.hpp"
 
 #include "supd/engine/query.hpp"
-#include "supd/protocol/places.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 namespace supd::daemon {
 

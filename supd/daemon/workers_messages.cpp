@@ -28,7 +28,7 @@ void Workers::deliver(const engine::Deliver& message) {
     if (on_down.signal != 0) done = signal(message.to.node, on_down.signal);
     if (!on_down.command.argv.empty()) done = run_on_down(*listener, message);
     if (!done)
-        host_.logs.say(fmt::format("the on_down of {} failed: {}", listener->name, done.error().message));
+        host_.logs.log(fmt::format("the on_down of {} failed: {}", listener->name, done.error().message));
 }
 
 void Workers::write_to_mailbox(Extras& extras, const engine::Node& listener, const engine::Deliver& message) {
@@ -37,7 +37,7 @@ void Workers::write_to_mailbox(Extras& extras, const engine::Node& listener, con
     const spec::OnDown& on_down = listener.spec->worker->on_down;
     const bool is_told_otherwise = on_down.signal != 0 || !on_down.command.argv.empty();
     if (is_full && !extras.mailbox_overflowed && !is_told_otherwise) {
-        host_.logs.say(fmt::format(
+        host_.logs.log(fmt::format(
             "{} does not read $SUPD_EVENTS_FD, which is full; its messages are dropped until it does",
             listener.name));
     }
@@ -59,7 +59,7 @@ Result<> Workers::run_on_down(const engine::Node& listener, const engine::Delive
         std::move(*launch), shutdown.brutal_kill ? spec::Shutdown{}.timeout : shutdown.timeout,
         [this, name = listener.name](const Result<std::string>& outcome) {
             if (!outcome)
-                host_.logs.say(fmt::format("the on_down of {} failed: {}", name, outcome.error().message));
+                host_.logs.log(fmt::format("the on_down of {} failed: {}", name, outcome.error().message));
         });
 }
 

@@ -60,7 +60,7 @@ Result<> Workers::connect(engine::Run run, Running& running, process::Launch& la
     running.output = output->out;
     if (output->error != 0) running.more().error_output = output->error;
 
-    if (worker.surroundings.stdin_open) {
+    if (worker.exec_context.stdin_open) {
         Result<UniqueFd> end = connect_input(STDIN_FILENO, launch, lent);
         if (!end) return end.error();
         running.more().stdin_end = std::move(*end);
@@ -81,7 +81,7 @@ Result<> Workers::connect(engine::Run run, Running& running, process::Launch& la
 // A shortage is no fault of the worker's, so it costs no restart. `start_timeout` still bounds the wait.
 void Workers::postpone(engine::Run run, const Error& shortage) {
     if (postponed_.empty()) {
-        host_.logs.say(fmt::format("{} has to wait: {}; supd keeps trying", host_.state.nodes[run.node].name,
+        host_.logs.log(fmt::format("{} has to wait: {}; supd keeps trying", host_.state.nodes[run.node].name,
                                    shortage.message));
         retry_timer_.start(shortage_pause);
     }

@@ -17,7 +17,7 @@ void Workers::stop(engine::Run run) {
     if (node.end.main_exited) return;
     if (node.spec->worker->stop_command.argv.empty()) return send_stop_signal(run);
     if (const Result<> started = run_stop_command(run); !started) {
-        host_.logs.say(fmt::format("the stop_command of {} could not be run, so it gets its stop_signal: {}",
+        host_.logs.log(fmt::format("the stop_command of {} could not be run, so it gets its stop_signal: {}",
                                    node.name, started.error().message));
         send_stop_signal(run);
     }
@@ -27,7 +27,7 @@ void Workers::send_stop_signal(engine::Run run) {
     const engine::Node& node = host_.state.nodes[run.node];
     Result<> sent = signal(run.node, node.spec->worker->stop_signal);
     if (sent) sent = signal(run.node, SIGCONT);
-    if (!sent) host_.logs.say(fmt::format("cannot stop {}: {}", node.name, sent.error().message));
+    if (!sent) host_.logs.log(fmt::format("cannot stop {}: {}", node.name, sent.error().message));
 }
 
 Result<> Workers::run_stop_command(engine::Run run) {
@@ -39,7 +39,7 @@ Result<> Workers::run_stop_command(engine::Run run) {
     // It has no timeout of its own, since it is killed with the worker.
     auto ticket = host_.errands.run(std::move(*launch), forever, [this, run](const auto& outcome) {
         if (!outcome && !find(run)->extras->held_exit) {
-            host_.logs.say(fmt::format("the stop_command of {} failed, so it gets its stop_signal: {}",
+            host_.logs.log(fmt::format("the stop_command of {} failed, so it gets its stop_signal: {}",
                                        host_.state.nodes[run.node].name, outcome.error().message));
             send_stop_signal(run);
         }

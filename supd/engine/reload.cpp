@@ -12,7 +12,7 @@ namespace supd::engine {
 class Reload {
 public:
     Reload(Turn& turn, const spec::Child& next_root)
-        : turn_(turn), state_(turn.state_), next_(spec::places_of(next_root)) {}
+        : turn_(turn), state_(turn.state_), next_(spec::index_tree(next_root)) {}
 
     // The children that must be down before `apply`, in start order.
     std::vector<NodeId> in_the_way() {
@@ -49,7 +49,7 @@ public:
 private:
     Node& node(NodeId id) { return state_.nodes[id]; }
 
-    const spec::Place* place_of(NodeId id) {
+    const spec::TreePosition* new_position(NodeId id) {
         const auto found = next_.find(node(id).spec->name);
         return found == next_.end() ? nullptr : &found->second;
     }
@@ -63,25 +63,26 @@ private:
     bool survives(NodeId id) {
         const Node& n = node(id);
         if (id == root_node) return true;
-        const spec::Place* place = place_of(id);
+        const spec::TreePosition* position = new_position(id);
         if (n.doomed && !is_instance(state_, id)) return false;
-        if (place == nullptr) {
+        if (position == nullptr) {
             return n.added && !is_instance(state_, id) && survives(n.parent) &&
-                   !place_of(n.parent)->child->is_pool();
+                   !new_position(n.parent)->child->is_pool();
         }
-        if (!spec::same_kind(*n.spec, *place->child) || place->pools != pools_above(id)) return false;
+        if (!spec::same_kind(*n.spec, *position->child) || position->pools != pools_above(id)) return false;
         NodeId instance = id;
         while (instance != no_node && !is_instance(state_, instance)) instance = node(instance).parent;
         if (instance == no_node) return true;
         if (instance != id) return survives(instance);
         const uint32_t number = parse_number<uint32_t>(instance_id(n)).value_or(0);
-        return survives(n.parent) && (n.added || number <= place->parent->supervisor->instances);
+        return survives(n.parent) && (n.added || number <= position->parent->supervisor->instances);
     }
 
     bool moves(NodeId id) {
-        const spec::Place* place = place_of(id);
+        const spec::TreePosition* position = new_position(id);
         const NodeId parent = node(id).parent;
-        return place != nullptr && (place->parent->name != node(parent).spec->name || !survives(parent));
+        return position != nullptr &&
+               (position->parent->name != node(parent).spec->name || !survives(parent));
     }
 
     bool is_settled(NodeId id) { return node(id).phase == Phase::running && !is_being_stopped(state_, id); }
@@ -89,7 +90,7 @@ private:
     // A running child can change supervisors, if the nearest one above its new place is running too.
     bool can_move_running(NodeId id) {
         if (!is_settled(id)) return false;
-        for (const spec::Child* above = place_of(id)->parent;; above = next_.at(above->name).parent) {
+        for (const spec::Child* above = new_position(id)->parent;; above = next_.at(above->name).parent) {
             const NodeId host = find(state_, above->name + std::string{suffix_of(node(id))});
             if (host != no_node && survives(host)) return is_settled(host);
             if (next_.at(above->name).parent == nullptr) return false;
@@ -97,12 +98,12 @@ private:
     }
 
     bool has_changed(NodeId id) {
-        const spec::Place* place = place_of(id);
+        const spec::TreePosition* position = new_position(id);
         const Node& n = node(id);
-        if (place == nullptr || !n.spec->worker) return false;
+        if (position == nullptr || !n.spec->worker) return false;
         // A process cannot be waited for in another way than it was started for.
-        return !spec::same_process(*n.spec, *place->child) ||
-               (n.phase == Phase::starting && n.spec->worker->ready != place->child->worker->ready);
+        return !spec::same_process(*n.spec, *position->child) ||
+               (n.phase == Phase::starting && n.spec->worker->ready != position->child->worker->ready);
     }
 
     bool runs_on(NodeId id) {
@@ -133,16 +134,16 @@ private:
                 leavers_.push_back(id);
                 continue;
             }
-            const spec::Place* place = place_of(id);
-            if (place == nullptr) continue;
+            const spec::TreePosition* position = new_position(id);
+            if (position == nullptr) continue;
             const bool waits = n.due != StartReason::none || n.death_waits;
             const bool is_idle =
                 moves(id) && (status_of(n) == Status::stopped ||
-                              (n.phase == Phase::down && needs_restart(*place->child, n.end)));
+                              (n.phase == Phase::down && needs_restart(*position->child, n.end)));
             const bool is_work_done = n.shelved && n.was_ready;
             if (moves(id)) movers_.push_back(id);
             if (waits && (moves(id) || has_changed(id))) wanted_.insert(id);
-            if (place->child->autostart && !is_work_done &&
+            if (position->child->autostart && !is_work_done &&
                 (has_changed(id) || is_idle || !n.spec->autostart)) {
                 wanted_.insert(id);
             }
@@ -225,7 +226,7 @@ private:
 
     Turn& turn_;
     State& state_;
-    spec::Places next_;
+    spec::TreeIndex next_;
     std::vector<NodeId> movers_;
     std::vector<NodeId> leavers_;
     std::vector<std::string> held_leavers_;

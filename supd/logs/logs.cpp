@@ -1,18 +1,18 @@
 #include "supd/logs/logs.hpp"
 
-#include "supd/logs/outlets.hpp"
-#include "supd/logs/recent.hpp"
+#include "supd/logs/destinations.hpp"
+#include "supd/logs/recent_output.hpp"
 #include "supd/logs/streams.hpp"
 
 namespace supd::logs {
 
 struct Logs::Parts {
     Parts(loop::Loop& owner, Options options)
-        : loop(owner), outlets(owner, std::move(options), [this] { regulate(); }) {}
+        : loop(owner), destinations(owner, std::move(options), [this] { regulate(); }) {}
 
     Streams& streams() {
         if (!opened_streams) {
-            opened_streams.emplace(loop, outlets, overflow, std::bind_front(&Parts::observe, this));
+            opened_streams.emplace(loop, destinations, overflow, std::bind_front(&Parts::observe, this));
         }
         return *opened_streams;
     }
@@ -31,8 +31,8 @@ struct Logs::Parts {
 
     loop::Loop& loop;
     spec::LogOverflow overflow = spec::LogOverflow::block;
-    Outlets outlets;
-    Recent recent;
+    Destinations destinations;
+    RecentOutput recent;
     std::shared_ptr<Follower> follower;
     std::optional<Streams> opened_streams;
 };
@@ -42,23 +42,25 @@ Logs::Logs(loop::Loop& loop, Options options) : parts_(std::make_unique<Parts>(l
 Logs::~Logs() = default;
 
 void Logs::configure(spec::LogFormat format, spec::LogOverflow overflow) {
-    parts_->outlets.formatter.format = format;
+    parts_->destinations.formatter.format = format;
     parts_->overflow = overflow;
     parts_->regulate();
 }
 
 Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output) {
-    Outlets& outlets = parts_->outlets;
-    auto outlet = output.kind == spec::Output::Kind::file ? outlets.open_file(output) : &outlets.out();
-    if (!outlet) return outlet.error();
-    auto stream = parts_->streams().open(name, **outlet, false);
-    if (!stream) outlets.close_if_unused(**outlet);
+    Destinations& destinations = parts_->destinations;
+    auto destination =
+        output.kind == spec::Output::Kind::file ? destinations.open_file(output) : &destinations.out();
+    if (!destination) return destination.error();
+    auto stream = parts_->streams().open(name, **destination, false);
+    if (!stream) destinations.close_if_unused(**destination);
     return stream;
 }
 
 Result<OpenStream> Logs::open_pass_through(std::string_view name, Standard destination) {
-    Outlets& outlets = parts_->outlets;
-    return parts_->streams().open(name, destination == Standard::out ? outlets.out() : outlets.error(), true);
+    Destinations& destinations = parts_->destinations;
+    return parts_->streams().open(
+        name, destination == Standard::out ? destinations.out() : destinations.error(), true);
 }
 
 void Logs::watch_for(StreamId id, std::string text, loop::Callback seen) {
@@ -69,14 +71,14 @@ void Logs::stop_watching(StreamId id) { parts_->streams().stop_watching(id); }
 
 void Logs::drain(StreamId id) { parts_->streams().drain(id); }
 
-void Logs::say(std::string_view text) { parts_->outlets.say(text); }
+void Logs::log(std::string_view text) { parts_->destinations.log(text); }
 
-void Logs::flush() { parts_->outlets.send_said(); }
+void Logs::flush() { parts_->destinations.send_own_lines(); }
 
 void Logs::finish() {
     const Time since = loop::now();
     if (parts_->opened_streams) parts_->opened_streams->finish(since);
-    parts_->outlets.finish(since);
+    parts_->destinations.finish(since);
 }
 
 std::vector<Line> Logs::recent(std::string_view name, size_t count) const {
@@ -93,11 +95,11 @@ void Logs::follow(Follower follower) {
     parts_->follower = follower ? std::make_shared<Follower>(std::move(follower)) : nullptr;
 }
 
-uint64_t Logs::lines_lost() const { return parts_->outlets.losses.total; }
+uint64_t Logs::lines_lost() const { return parts_->destinations.losses.total; }
 
 Saved Logs::save() {
     Saved saved;
-    parts_->outlets.save(saved);
+    parts_->destinations.save(saved);
     parts_->streams().save(saved);
     saved.recent = parts_->recent.save();
     return saved;
@@ -105,9 +107,9 @@ Saved Logs::save() {
 
 Result<> Logs::restore(const Saved& saved) {
     parts_->recent.restore(saved.recent);
-    const Result<> files = parts_->outlets.restore(saved);
+    const Result<> files = parts_->destinations.restore(saved);
     const Result<> streams = parts_->streams().restore(saved);
-    parts_->outlets.close_unused();
+    parts_->destinations.close_unused();
     return files ? streams : files;
 }
 

@@ -29,35 +29,36 @@ Streams::Activity& Streams::Stream::active() {
     return *activity;
 }
 
-Streams::Streams(loop::Loop& loop, Outlets& outlets, const spec::LogOverflow& overflow, Observer observer)
-    : loop_(loop), outlets_(outlets), overflow_(overflow), observer_(std::move(observer)) {
+Streams::Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
+                 Observer observer)
+    : loop_(loop), destinations_(destinations), overflow_(overflow), observer_(std::move(observer)) {
     static_assert(sizeof(Stream) <= 64, "the cost of a silent worker");
 }
 
 Streams::~Streams() {
     for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
-        if (by_fd_[fd].outlet != nullptr) ::close(static_cast<int>(fd));
+        if (by_fd_[fd].destination != nullptr) ::close(static_cast<int>(fd));
     }
 }
 
-Result<OpenStream> Streams::open(std::string_view name, Outlet& outlet, bool pass_through) {
+Result<OpenStream> Streams::open(std::string_view name, Destination& destination, bool pass_through) {
     int ends[2];
     if (::pipe2(ends, O_CLOEXEC) < 0) return errno_error("cannot make a pipe for its output");
     UniqueFd write_end{ends[1]};
     ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
     // Opening /dev/stdout checks this mode, and a worker may change its user by itself.
     ::fchmod(ends[0], 0666);
-    Stream stream{std::string{name}, &outlet, nullptr, ++last_serial_, pass_through};
+    Stream stream{std::string{name}, &destination, nullptr, ++last_serial_, pass_through};
     if (auto adopted = adopt(UniqueFd{ends[0]}, std::move(stream)); !adopted) return adopted.error();
     return OpenStream{StreamId{last_serial_} << 32 | static_cast<StreamId>(ends[0]), std::move(write_end)};
 }
 
 Result<> Streams::adopt(UniqueFd read_end, Stream stream) {
-    stream.pausable = stream.outlet == &outlets_.out();
+    stream.pausable = stream.destination == &destinations_.out();
     if (auto polled = poll(read_end.get(), stream.pausable); !polled) return polled;
     const auto fd = static_cast<size_t>(read_end.release());
     if (fd >= by_fd_.size()) by_fd_.resize(fd + 1);
-    ++stream.outlet->users;
+    ++stream.destination->users;
     by_fd_[fd] = std::move(stream);
     return {};
 }
@@ -74,22 +75,24 @@ Result<> Streams::poll(int fd, bool pausable) {
 
 void Streams::set_pausable(int fd, bool pausable) {
     Stream& stream = by_fd_[fd];
-    if (stream.outlet != &outlets_.out() || stream.pausable == pausable || !poll(fd, pausable)) return;
+    if (stream.destination != &destinations_.out() || stream.pausable == pausable || !poll(fd, pausable))
+        return;
     (stream.pausable ? pausable_ : unpausable_)->remove(fd);
     stream.pausable = pausable;
 }
 
 void Streams::close(int fd) {
     const Stream stream = std::exchange(by_fd_[fd], {});
-    if (pacer_) pacer_->note_closed(fd);
+    if (throttle_) throttle_->note_closed(fd);
     ::close(fd);
-    --stream.outlet->users;
-    outlets_.close_if_unused(*stream.outlet);
+    --stream.destination->users;
+    destinations_.close_if_unused(*stream.destination);
 }
 
 Streams::Stream* Streams::find(StreamId id) {
     const auto fd = static_cast<size_t>(fd_of(id));
-    if (fd >= by_fd_.size() || by_fd_[fd].outlet == nullptr || by_fd_[fd].serial != id >> 32) return nullptr;
+    if (fd >= by_fd_.size() || by_fd_[fd].destination == nullptr || by_fd_[fd].serial != id >> 32)
+        return nullptr;
     return &by_fd_[fd];
 }
 
@@ -110,21 +113,21 @@ void Streams::stop_watching(StreamId id) {
 }
 
 bool Streams::is_held_up() const {
-    return overflow_ == spec::LogOverflow::block && outlets_.out().sink->backlog() > 0;
+    return overflow_ == spec::LogOverflow::block && destinations_.out().sink->backlog() > 0;
 }
 
 void Streams::regulate() {
     const auto set_paused = [](loop::PollSet* set, bool paused) {
         if (set != nullptr) paused ? set->pause() : set->resume();
     };
-    const bool napping = pacer_ && pacer_->is_napping();
+    const bool napping = throttle_ && throttle_->is_napping();
     set_paused(pausable_.get(), napping || is_held_up());
     set_paused(unpausable_.get(), napping);
 }
 
 void Streams::on_readable(int fd) {
-    if (static_cast<size_t>(fd) >= by_fd_.size() || by_fd_[fd].outlet == nullptr) return;
-    if (is_held_up() && outlets_.out().sink->backlog() >= live_queue_bytes) set_pausable(fd, true);
+    if (static_cast<size_t>(fd) >= by_fd_.size() || by_fd_[fd].destination == nullptr) return;
+    if (is_held_up() && destinations_.out().sink->backlog() >= live_queue_bytes) set_pausable(fd, true);
     if (!by_fd_[fd].pausable || !is_held_up()) read_once(fd, Reading::live);
     regulate();
 }
@@ -133,7 +136,8 @@ size_t Streams::read_once(int fd, Reading reading) {
     Stream& stream = by_fd_[fd];
     if (!input_) input_.reset(new char[read_bytes]);  // untouched, so only the pages in use take memory
     // Each byte may be an empty line, and gain a time and a name.
-    const size_t most = exit_queue_bytes / (64 + outlets_.formatter.name_prefix.size() + stream.name.size());
+    const size_t most =
+        exit_queue_bytes / (64 + destinations_.formatter.name_prefix.size() + stream.name.size());
     const ssize_t count = ::read(fd, input_.get(), std::min(read_bytes, most));
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
     if (count <= 0) {
@@ -144,14 +148,14 @@ size_t Streams::read_once(int fd, Reading reading) {
     const std::string_view piece{input_.get(), static_cast<size_t>(count)};
     const WallTime time = WallTime::clock::now();
     Activity& activity = stream.active();
-    if (!pacer_) {
-        pacer_.emplace(
+    if (!throttle_) {
+        throttle_.emplace(
             loop_, [this] { regulate(); }, [this] { release_buffers(); });
     }
     if (reading == Reading::live) {
-        pacer_->note_read(fd, activity.flow, time, piece.size());
+        throttle_->note_read(fd, activity.flow, time, piece.size());
     } else {
-        pacer_->note_last_read(piece.size());
+        throttle_->note_last_read(piece.size());
     }
     carry(stream, time, piece, reading);
     if (activity.search && activity.search->found_after(piece)) {
@@ -168,7 +172,7 @@ void Streams::carry(Stream& stream, WallTime time, std::string_view piece, Readi
         if (stream.pass_through) {
             output_ += lines;
         } else {
-            outlets_.formatter.append(output_, time, stream.name, lines);
+            destinations_.formatter.append(output_, time, stream.name, lines);
         }
         observer_(stream.name, time, lines);
     };
@@ -179,15 +183,15 @@ void Streams::carry(Stream& stream, WallTime time, std::string_view piece, Readi
         buffer.add(piece, stream.pass_through ? pass_through_line_bytes : bounds::line_bytes,
                    std::cref(take));
     }
-    if (reading == Reading::at_finish) stream.outlet->sink->wait_until_sent(finish_began_);
-    outlets_.write(*stream.outlet, output_, queue_limit(stream, reading));
+    if (reading == Reading::at_finish) stream.destination->sink->wait_until_sent(finish_began_);
+    destinations_.write(*stream.destination, output_, queue_limit(stream, reading));
     output_.clear();
 }
 
 size_t Streams::queue_limit(const Stream& stream, Reading reading) const {
     if (reading == Reading::at_exit) return exit_queue_bytes;
     // Here it is the pause, or the wait, that bounds the queue.
-    const bool blocks = stream.outlet == &outlets_.out() && overflow_ == spec::LogOverflow::block;
+    const bool blocks = stream.destination == &destinations_.out() && overflow_ == spec::LogOverflow::block;
     return blocks || reading == Reading::at_finish ? SIZE_MAX : live_queue_bytes;
 }
 
@@ -221,7 +225,7 @@ void Streams::release_buffers() {
 void Streams::finish(Time since) {
     finish_began_ = since;
     for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
-        if (by_fd_[fd].outlet == nullptr) continue;
+        if (by_fd_[fd].destination == nullptr) continue;
         if (by_fd_[fd].activity) by_fd_[fd].activity->search.reset();
         read_rest(static_cast<int>(fd), Reading::at_finish);
     }
@@ -231,8 +235,8 @@ void Streams::save(Saved& saved) const {
     saved.last_serial = last_serial_;
     for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
         const Stream& stream = by_fd_[fd];
-        if (stream.outlet == nullptr) continue;
-        saved.streams.push_back({static_cast<int>(fd), stream.serial, stream.name, stream.outlet->path,
+        if (stream.destination == nullptr) continue;
+        saved.streams.push_back({static_cast<int>(fd), stream.serial, stream.name, stream.destination->path,
                                  stream.pass_through,
                                  stream.activity ? stream.activity->buffer.partial : ""});
     }
@@ -243,8 +247,8 @@ Result<> Streams::restore(const Saved& saved) {
     const auto take_up = [&](const SavedStream& old) -> Result<> {
         auto fd = take_inherited(old.fd, old.name);
         if (!fd) return fd.error();
-        Stream stream{old.name, outlets_.find(old.path), nullptr, old.serial, old.pass_through};
-        if (stream.outlet == nullptr) {
+        Stream stream{old.name, destinations_.find(old.path), nullptr, old.serial, old.pass_through};
+        if (stream.destination == nullptr) {
             return failure("the log file {} of {} is not open", printable(old.path), printable(old.name));
         }
         if (!old.partial.empty()) stream.active().buffer.partial = old.partial;

@@ -97,14 +97,14 @@ std::optional<size_t> cgroup_process_limit() {
     return text ? parse_number<size_t>(trim(*text)) : std::nullopt;
 }
 
-Result<std::unique_ptr<Cgroups>> Cgroups::create(const Issuer& issuer) {
+Result<std::unique_ptr<Cgroups>> Cgroups::create(const DaemonId& daemon_id) {
     const Result<std::string> own = delegated_cgroup();
     if (!own) return own.error();
     // With no socket, such a name may be that of a living supd in another PID namespace.
-    if (issuer.place != 0) {
-        for (const std::string& stale : stale_folders(*own, cgroup_kind, issuer)) destroy_cgroup(stale);
+    if (daemon_id.socket_hash != 0) {
+        for (const std::string& stale : stale_folders(*own, cgroup_kind, daemon_id)) destroy_cgroup(stale);
     }
-    std::string directory = issued_folder(*own, cgroup_kind, issuer);
+    std::string directory = daemon_directory(*own, cgroup_kind, daemon_id);
     if (::mkdir(directory.c_str(), cgroup_mode) < 0) {
         return errno_error("cannot make the cgroup {}", printable(directory));
     }

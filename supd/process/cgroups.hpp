@@ -6,7 +6,7 @@
 
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
-#include "supd/process/mark.hpp"
+#include "supd/process/family_tag.hpp"
 
 namespace supd::process {
 
@@ -15,7 +15,7 @@ namespace supd::process {
 class Cgroups {
 public:
     // Fails, saying why, unless supd's cgroup has been delegated to it.
-    static Result<std::unique_ptr<Cgroups>> create(const Issuer& issuer);
+    static Result<std::unique_ptr<Cgroups>> create(const DaemonId& daemon_id);
 
     explicit Cgroups(std::string directory) : directory_(std::move(directory)) {}
     Cgroups(const Cgroups&) = delete;

@@ -94,7 +94,7 @@ bool set_limit(int resource, uint64_t soft, uint64_t hard) {
 bool set_limits(ChildPlan& plan) {
     const Launch& launch = plan.launch;
     // Under a finite hard limit this fails, and the variable has to do.
-    if (launch.mark != 0) set_limit(RLIMIT_LOCKS, launch.mark, RLIM_INFINITY);
+    if (launch.tag != 0) set_limit(RLIMIT_LOCKS, launch.tag, RLIM_INFINITY);
     if (const DescriptorLimit* limit = plan.descriptor_limit) {
         set_limit(RLIMIT_NOFILE, limit->soft, limit->hard);
     }

@@ -14,9 +14,9 @@ namespace supd::process {
 
 struct Family {
     pid_t main = 0;
-    FamilyStage stage = FamilyStage::vacant;
+    FamilyStage stage = FamilyStage::unused;
 
-    bool has_main() const { return stage == FamilyStage::running || stage == FamilyStage::doomed; }
+    bool has_main() const { return stage == FamilyStage::running || stage == FamilyStage::killing_main; }
 };
 
 // What a family needs only while it is being ended.
@@ -39,7 +39,7 @@ bool has_child_in_group(pid_t group) {
 
 struct Families::State {
     Spawner& spawner;
-    Issuer issuer;
+    DaemonId daemon_id;
     Handlers handlers;
     std::vector<Family> families;
     std::map<Slot, Sweep> sweeps;
@@ -47,7 +47,7 @@ struct Families::State {
     OwnChildren children;
     std::unique_ptr<Cgroups> cgroups;
 
-    std::optional<Search> search() { return children.search(issuer.pid); }
+    std::optional<Search> search() { return children.search(daemon_id.pid); }
     Family at(Slot slot) const { return slot < families.size() ? families[slot] : Family{}; }
 
     void occupy(Slot slot, Family family) {
@@ -76,13 +76,13 @@ struct Families::State {
     }
 
     std::optional<Slot> if_occupied(std::optional<Slot> slot) const {
-        return slot && at(*slot).stage != FamilyStage::vacant ? slot : std::nullopt;
+        return slot && at(*slot).stage != FamilyStage::unused ? slot : std::nullopt;
     }
 
-    std::optional<Slot> marked_by(const std::optional<Mark>& mark) const {
-        if (!mark) return std::nullopt;
+    std::optional<Slot> tagged_by(const std::optional<FamilyTag>& tag) const {
+        if (!tag) return std::nullopt;
         // Another issuer may be a supd that ran as one of our workers.
-        return mark->issuer == issuer ? if_occupied(mark->slot) : with_main(mark->issuer.pid);
+        return tag->daemon_id == daemon_id ? if_occupied(tag->slot) : with_main(tag->daemon_id.pid);
     }
 
     std::optional<Slot> swept_before(pid_t pid) const {
@@ -98,9 +98,9 @@ struct Families::State {
         errno = 0;
         std::optional<Slot> slot = cgroups ? if_occupied(cgroups->slot_of(orphan)) : std::nullopt;
         if (!slot) slot = with_main(::getsid(orphan));
-        if (!slot) slot = marked_by(mark_in_limits(orphan));
+        if (!slot) slot = tagged_by(tag_in_limits(orphan));
         if (!slot) slot = swept_before(orphan);
-        if (!slot) slot = marked_by(mark_in_environment(orphan));
+        if (!slot) slot = tagged_by(tag_in_environment(orphan));
         // Evidence that could not be read for want of a descriptor is looked for again next time.
         if (slot || !Error{{}, errno}.is_shortage()) owners.emplace(orphan, slot);
         return slot;
@@ -118,7 +118,7 @@ struct Families::State {
         for (int reading = 1;; ++reading) {
             OrphansBySlot found;
             bool reaped = false;
-            for (const pid_t child : children.list(issuer.pid)) {
+            for (const pid_t child : children.list(daemon_id.pid)) {
                 if (is_new_orphan(child)) {
                     if (reading != most_readings && ::waitpid(child, nullptr, WNOHANG) == child) {
                         reaped = true;
@@ -172,21 +172,21 @@ struct Families::State {
         const auto below = first || killing ? with_descendants(due, *way) : std::vector<Process>{};
         for (const pid_t top : killing ? tops : due) send(top);
         for (const Process& process : below) {
-            if (process.parent == issuer.pid) continue;
+            if (process.parent == daemon_id.pid) continue;
             sweep.signalled[process.pid] = process.started;
             send_signals(process, {signal, SIGCONT});
         }
     }
 };
 
-Families::Families(Spawner& spawner, Issuer issuer, Handlers handlers)
-    : state_(new State{spawner, issuer, std::move(handlers)}) {}
+Families::Families(Spawner& spawner, DaemonId daemon_id, Handlers handlers)
+    : state_(new State{spawner, daemon_id, std::move(handlers)}) {}
 
 Families::~Families() = default;
 
 Result<> Families::use_cgroups(spec::CgroupUse use) {
     if (use == spec::CgroupUse::off) return {};
-    auto cgroups = Cgroups::create(state_->issuer);
+    auto cgroups = Cgroups::create(state_->daemon_id);
     if (cgroups) {
         state_->cgroups = std::move(*cgroups);
     } else if (use == spec::CgroupUse::required) {
@@ -202,10 +202,10 @@ bool Families::has_cgroups() const { return state_->cgroups != nullptr; }
 Result<pid_t> Families::spawn(Slot slot, Launch launch) {
     State& state = *state_;
     if (slot >= slot_count) return Error{fmt::format("cannot run more than {} at once", slot_count), EAGAIN};
-    if (state.at(slot).stage != FamilyStage::vacant) return Error{"its last run has not ended", EBUSY};
+    if (state.at(slot).stage != FamilyStage::unused) return Error{"its last run has not ended", EBUSY};
     state.search();  // while there are descriptors to be had
-    launch.mark = Mark{state.issuer, slot}.encode();
-    launch.set_env(mark_variable, std::to_string(launch.mark));
+    launch.tag = FamilyTag{state.daemon_id, slot}.encode();
+    launch.set_env(tag_variable, std::to_string(launch.tag));
     const Result<UniqueFd> entrance = state.cgroups ? state.cgroups->entrance(slot) : Result<UniqueFd>{};
     if (!entrance) return entrance.error();
     launch.cgroup_procs = entrance->get();
@@ -227,14 +227,14 @@ size_t Families::main_reaped(Slot slot) {
     State& state = *state_;
     if (!state.at(slot).has_main()) return 0;
     Family& family = state.families[slot];
-    const bool doomed = family.stage == FamilyStage::doomed;
-    family.stage = doomed ? FamilyStage::killing : FamilyStage::bereaved;
+    const bool killing_main = family.stage == FamilyStage::killing_main;
+    family.stage = killing_main ? FamilyStage::killing : FamilyStage::main_exited;
     state.sweeps[slot].signalled.erase(family.main);
     const std::vector<pid_t> orphans = state.search() ? state.survey()[slot] : std::vector<pid_t>{};
     const size_t left = state.search() ? orphans.size() : size_t{has_child_in_group(family.main)};
     if (left == 0) {
         state.vacate(slot);
-    } else if (doomed) {
+    } else if (killing_main) {
         state.signal_family(slot, orphans);
     }
     return left;
@@ -259,7 +259,7 @@ void Families::batch_ended() {
         if (family.has_main()) continue;
         if (state.search() ? !orphans.contains(slot) : !has_child_in_group(family.main)) {
             emptied.push_back(slot);
-        } else if (family.stage != FamilyStage::bereaved) {
+        } else if (family.stage != FamilyStage::main_exited) {
             state.signal_family(slot, orphans[slot]);
         }
     }
@@ -272,7 +272,7 @@ void Families::batch_ended() {
 }
 
 void Families::sweep(Slot slot) {
-    if (state_->at(slot).stage != FamilyStage::bereaved) return;
+    if (state_->at(slot).stage != FamilyStage::main_exited) return;
     state_->families[slot].stage = FamilyStage::sweeping;
     state_->signal_family(slot, state_->known_orphans(slot));
 }
@@ -280,8 +280,8 @@ void Families::sweep(Slot slot) {
 void Families::kill(Slot slot) {
     State& state = *state_;
     const Family family = state.at(slot);
-    if (family.stage == FamilyStage::vacant) return;
-    state.families[slot].stage = family.has_main() ? FamilyStage::doomed : FamilyStage::killing;
+    if (family.stage == FamilyStage::unused) return;
+    state.families[slot].stage = family.has_main() ? FamilyStage::killing_main : FamilyStage::killing;
     state.sweeps[slot].begun = false;
     if (state.search()) state.survey();
     std::vector<pid_t> tops = state.known_orphans(slot);
@@ -293,7 +293,7 @@ void Families::kill(Slot slot) {
 
 void Families::abandon(Slot slot) {
     State& state = *state_;
-    if (state.at(slot).stage == FamilyStage::vacant) return;
+    if (state.at(slot).stage == FamilyStage::unused) return;
     if (state.search()) state.survey();
     for (const pid_t orphan : state.known_orphans(slot)) state.owners[orphan].reset();
     if (state.at(slot).has_main()) state.owners[state.at(slot).main].reset();
@@ -307,7 +307,7 @@ std::optional<Slot> Families::family_of(pid_t pid) {
     if (const std::optional<Slot> slot = state.with_main(::getsid(pid))) return slot;
     if (!state.search()) return state.with_main(::getpgid(pid));
     std::optional<Process> process = find_process(pid);
-    while (process && process->parent != state.issuer.pid) {
+    while (process && process->parent != state.daemon_id.pid) {
         std::optional<Process> parent = find_process(process->parent);
         if (parent && parent->started > process->started) return std::nullopt;  // a reused pid
         process = parent;
@@ -321,7 +321,7 @@ SavedFamilies Families::save() const {
     SavedFamilies saved;
     for (Slot slot = 0; slot < state_->families.size(); ++slot) {
         const Family family = state_->families[slot];
-        if (family.stage == FamilyStage::vacant) continue;
+        if (family.stage == FamilyStage::unused) continue;
         saved.families.push_back({slot, family.main, static_cast<uint8_t>(family.stage)});
     }
     if (state_->cgroups) saved.cgroup = state_->cgroups->directory();
@@ -332,7 +332,7 @@ void Families::restore(const SavedFamilies& saved) {
     State& state = *state_;
     for (const SavedFamily& each : saved.families) {
         const auto stage = static_cast<FamilyStage>(each.stage);
-        if (each.slot >= slot_count || each.main <= 1 || stage == FamilyStage::vacant) continue;
+        if (each.slot >= slot_count || each.main <= 1 || stage == FamilyStage::unused) continue;
         state.occupy(each.slot, {each.main, stage});
         if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);
     }

@@ -44,8 +44,8 @@ void remove_entry(int parent, const char* name, dev_t device, int depth) {
     ::unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-std::string issued_prefix(std::string_view kind, const Issuer& issuer) {
-    return fmt::format("{}-{:05x}-", kind, issuer.place);
+std::string issued_prefix(std::string_view kind, const DaemonId& daemon_id) {
+    return fmt::format("{}-{:05x}-", kind, daemon_id.socket_hash);
 }
 
 bool has_ended(pid_t pid) {
@@ -70,18 +70,18 @@ void remove_tree(const std::string& path) {
     if (::lstat(path.c_str(), &status) == 0) remove_entry(AT_FDCWD, path.c_str(), status.st_dev, 0);
 }
 
-std::string issued_folder(const std::string& parent, std::string_view kind, const Issuer& issuer) {
-    return fmt::format("{}/{}{}", parent, issued_prefix(kind, issuer), issuer.pid);
+std::string daemon_directory(const std::string& parent, std::string_view kind, const DaemonId& daemon_id) {
+    return fmt::format("{}/{}{}", parent, issued_prefix(kind, daemon_id), daemon_id.pid);
 }
 
 std::vector<std::string> stale_folders(const std::string& parent, std::string_view kind,
-                                       const Issuer& issuer) {
-    const std::string prefix = issued_prefix(kind, issuer);
+                                       const DaemonId& daemon_id) {
+    const std::string prefix = issued_prefix(kind, daemon_id);
     std::vector<std::string> stale;
     for (const std::string& name : names_in(parent)) {
         if (!name.starts_with(prefix)) continue;
         const pid_t pid = parse_number<pid_t>(name.substr(prefix.size())).value_or(0);
-        if (pid <= 0 || (pid != issuer.pid && !has_ended(pid))) continue;
+        if (pid <= 0 || (pid != daemon_id.pid && !has_ended(pid))) continue;
         std::string path = fmt::format("{}/{}", parent, name);
         if (is_own_folder(path)) stale.push_back(std::move(path));
     }

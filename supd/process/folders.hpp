@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "supd/process/mark.hpp"
+#include "supd/process/family_tag.hpp"
 
 namespace supd::process {
 
@@ -19,10 +19,10 @@ bool is_own_folder(const std::string& path);
 void remove_tree(const std::string& path);
 
 // "PARENT/KIND-PLACE-PID"
-std::string issued_folder(const std::string& parent, std::string_view kind, const Issuer& issuer);
+std::string daemon_directory(const std::string& parent, std::string_view kind, const DaemonId& daemon_id);
 
 // Such folders of our own user that a dead supd on the same socket left, or an earlier holder of our pid.
 std::vector<std::string> stale_folders(const std::string& parent, std::string_view kind,
-                                       const Issuer& issuer);
+                                       const DaemonId& daemon_id);
 
 }  // namespace supd::process

@@ -36,40 +36,40 @@ bool descends_from(Process process, pid_t ancestor) {
 }
 
 // A living supd adopts its orphans, so whoever has its pid and is not above them is a stranger.
-bool has_outlived(pid_t marked, pid_t issuer) {
-    const std::optional<Process> process = find_process(marked);
-    const std::optional<Process> supd = find_process(issuer);
+bool has_outlived(pid_t tagged, pid_t daemon_id) {
+    const std::optional<Process> process = find_process(tagged);
+    const std::optional<Process> supd = find_process(daemon_id);
     // /proc may hide another user's processes.
-    if (!supd) return ::kill(issuer, 0) < 0 && errno == ESRCH;
-    return process && (supd->dead || supd->started > process->started || !descends_from(*process, issuer));
+    if (!supd) return ::kill(daemon_id, 0) < 0 && errno == ESRCH;
+    return process && (supd->dead || supd->started > process->started || !descends_from(*process, daemon_id));
 }
 
-std::vector<pid_t> marked_leftovers(const Issuer& self, Suspicion suspicion) {
+std::vector<pid_t> tagged_leftovers(const DaemonId& self, SearchDepth depth) {
     rlimit locks{};
-    const bool limits_carry_marks = ::getrlimit(RLIMIT_LOCKS, &locks) == 0 && locks.rlim_max == RLIM_INFINITY;
-    std::vector<pid_t> marked;
+    const bool limits_carry_tags = ::getrlimit(RLIMIT_LOCKS, &locks) == 0 && locks.rlim_max == RLIM_INFINITY;
+    std::vector<pid_t> tagged;
     for (const pid_t pid : all_pids()) {
-        std::optional<Mark> mark = limits_carry_marks ? mark_in_limits(pid) : std::nullopt;
-        if (!mark && (!limits_carry_marks || suspicion == Suspicion::strong)) mark = mark_in_environment(pid);
-        if (!mark || mark->issuer.place != self.place) continue;
-        if (mark->issuer.pid == self.pid || has_outlived(pid, mark->issuer.pid)) marked.push_back(pid);
+        std::optional<FamilyTag> tag = limits_carry_tags ? tag_in_limits(pid) : std::nullopt;
+        if (!tag && (!limits_carry_tags || depth == SearchDepth::thorough)) tag = tag_in_environment(pid);
+        if (!tag || tag->daemon_id.socket_hash != self.socket_hash) continue;
+        if (tag->daemon_id.pid == self.pid || has_outlived(pid, tag->daemon_id.pid)) tagged.push_back(pid);
     }
     // We may have been started from a leftover, such as a login through a supervised sshd.
-    for (auto up = marked.empty() ? std::nullopt : find_process(self.pid); up;
+    for (auto up = tagged.empty() ? std::nullopt : find_process(self.pid); up;
          up = find_process(up->parent)) {
-        std::erase(marked, up->pid);
+        std::erase(tagged, up->pid);
     }
-    return marked;
+    return tagged;
 }
 
 }  // namespace
 
-size_t clear_leftovers(const Issuer& self, Suspicion suspicion, Duration grace) {
-    if (self.pid == 1 || self.place == 0 || !proc_is_ours()) return 0;
+size_t clear_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) {
+    if (self.pid == 1 || self.socket_hash == 0 || !proc_is_ours()) return 0;
     std::set<std::pair<pid_t, uint64_t>> seen;
     std::vector<Process> remaining;
     const auto look_again = [&] {
-        std::vector<pid_t> tops = marked_leftovers(self, suspicion);
+        std::vector<pid_t> tops = tagged_leftovers(self, depth);
         std::erase_if(remaining, [](const Process& process) { return !is_alive(process); });
         for (const Process& process : remaining) tops.push_back(process.pid);
         remaining = with_descendants(tops, Search::scan);

@@ -83,17 +83,17 @@ Result<> clear_stale_path(const std::string& path, const sockaddr_un& address) {
 }
 
 // Neither call follows a link, which another user may have put in the socket's place.
-Result<> set_access(const std::string& path, const spec::Surroundings& surroundings,
+Result<> set_access(const std::string& path, const spec::ExecContext& exec_context,
                     std::string_view instance) {
-    if (!surroundings.listen_owner.empty()) {
-        const Result<Account> owner = find_account(spec::for_instance(surroundings.listen_owner, instance));
+    if (!exec_context.listen_owner.empty()) {
+        const Result<Account> owner = find_account(spec::for_instance(exec_context.listen_owner, instance));
         if (!owner) return owner.error();
         if (::lchown(path.c_str(), owner->identity.uid, owner->identity.gid) < 0) {
             return errno_error("cannot give {} to {}", printable(path), printable(owner->name));
         }
     }
     struct stat status {};
-    const std::optional<uint32_t> mode = surroundings.listen_mode;
+    const std::optional<uint32_t> mode = exec_context.listen_mode;
     if (!mode || (::lstat(path.c_str(), &status) == 0 && (status.st_mode & ALLPERMS) == *mode)) return {};
     if (::fchmodat(AT_FDCWD, path.c_str(), *mode, AT_SYMLINK_NOFOLLOW) == 0) return {};
     return errno_error("cannot set the mode of {}", printable(path));
@@ -129,11 +129,11 @@ std::string ListenSockets::key_of(const spec::Listen& listen, std::string_view i
     return (listen.kind == spec::Listen::Kind::tcp ? "tcp:" : "udp:") + address;
 }
 
-Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::Surroundings& surroundings,
+Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecContext& exec_context,
                                                             std::string_view instance,
                                                             std::string_view worker) {
     std::vector<NamedDescriptor> sockets;
-    for (const spec::Listen& listen : surroundings.listen) {
+    for (const spec::Listen& listen : exec_context.listen) {
         const std::string key = key_of(listen, instance);
         const bool has_path = listen.kind == spec::Listen::Kind::unix_socket;
         const std::string path = has_path ? key.substr(unix_prefix.size()) : "";
@@ -148,12 +148,12 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::Surround
         }
         if (held == held_.end()) {
             const int type = listen.kind == spec::Listen::Kind::udp ? SOCK_DGRAM : SOCK_STREAM;
-            auto fd = has_path ? listen_on_path(path, surroundings.listen_mode) : listen_on_port(key, type);
+            auto fd = has_path ? listen_on_path(path, exec_context.listen_mode) : listen_on_port(key, type);
             if (!fd) return fd.error();
             held = held_.emplace(key, Held{std::move(*fd), has_path ? socket_inode(path) : 0}).first;
         }
         // Each time, since a reload may have changed them.
-        if (const Result<> set = has_path ? set_access(path, surroundings, instance) : Result<>{}; !set) {
+        if (const Result<> set = has_path ? set_access(path, exec_context, instance) : Result<>{}; !set) {
             return set.error();
         }
         std::string name{worker};

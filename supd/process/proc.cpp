@@ -19,13 +19,13 @@ namespace supd::process {
 namespace {
 
 // The number that follows `label`, and any spaces, in `text`.
-std::optional<Mark> mark_after(std::string_view label, std::string_view text) {
+std::optional<FamilyTag> tag_after(std::string_view label, std::string_view text) {
     const size_t found = text.find(label);
     const size_t start = text.find_first_not_of(' ', found + label.size());
     if (found == std::string_view::npos || start == std::string_view::npos) return std::nullopt;
     uint64_t number = 0;
     std::from_chars(text.data() + start, text.data() + text.size(), number);
-    return Mark::decode(number);
+    return FamilyTag::decode(number);
 }
 
 std::vector<Process> listed_children(const Process& parent) {
@@ -129,14 +129,14 @@ void send_signals(const Process& process, std::initializer_list<int> signals) {
     }
 }
 
-std::optional<Mark> mark_in_limits(pid_t pid) {
+std::optional<FamilyTag> tag_in_limits(pid_t pid) {
     rlimit limit{};
-    if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return Mark::decode(limit.rlim_cur);
-    return mark_after("Max file locks", read_proc(pid, "limits"));  // which any user may read
+    if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return FamilyTag::decode(limit.rlim_cur);
+    return tag_after("Max file locks", read_proc(pid, "limits"));  // which any user may read
 }
 
-std::optional<Mark> mark_in_environment(pid_t pid) {
-    return mark_after('\0' + std::string{mark_variable} + '=', '\0' + read_proc(pid, "environ"));
+std::optional<FamilyTag> tag_in_environment(pid_t pid) {
+    return tag_after('\0' + std::string{tag_variable} + '=', '\0' + read_proc(pid, "environ"));
 }
 
 }  // namespace supd::process

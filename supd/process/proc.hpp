@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "supd/process/mark.hpp"
+#include "supd/process/family_tag.hpp"
 
 // What /proc says of other processes.
 namespace supd::process {
@@ -42,7 +42,7 @@ std::vector<Process> with_descendants(const std::vector<pid_t>& tops, Search sea
 // Does nothing if the process has gone, even if another has its pid.
 void send_signals(const Process& process, std::initializer_list<int> signals);
 
-std::optional<Mark> mark_in_limits(pid_t pid);
-std::optional<Mark> mark_in_environment(pid_t pid);
+std::optional<FamilyTag> tag_in_limits(pid_t pid);
+std::optional<FamilyTag> tag_in_environment(pid_t pid);
 
 }  // namespace supd::process

@@ -68,9 +68,9 @@ Result<std::string> ScratchFolders::root_below(const std::string& parent,
                          EACCES};
         }
     }
-    std::string root = issued_folder(parent, state_kind, issuer_);
+    std::string root = daemon_directory(parent, state_kind, daemon_id_);
     if (std::find(roots_.begin(), roots_.end(), root) != roots_.end()) return root;
-    for (const std::string& stale : stale_folders(parent, state_kind, issuer_)) remove_tree(stale);
+    for (const std::string& stale : stale_folders(parent, state_kind, daemon_id_)) remove_tree(stale);
     if (!make_folder(root, passable)) {
         Error error = errno_error("cannot make a state folder in {}", printable(parent));
         error.message += "; set state_dir in [daemon] to a folder that supd can write";
@@ -96,7 +96,7 @@ Result<std::string> ScratchFolders::acquire(const std::string& worker, const std
         struct stat status {};
         if (::lstat(folder.c_str(), &status) < 0) continue;
         if (status.st_uid == (owner ? owner->uid : ::geteuid())) return folder;
-        put_aside(worker);
+        set_aside(worker);
     }
     const Result<std::string> root = root_for(owner);
     if (!root) return root.error();
@@ -109,7 +109,7 @@ Result<std::string> ScratchFolders::acquire(const std::string& worker, const std
     return folder;
 }
 
-std::optional<std::string> ScratchFolders::put_aside(const std::string& worker) {
+std::optional<std::string> ScratchFolders::set_aside(const std::string& worker) {
     for (const std::string& root : roots_) {
         const std::string folder = current_folder(root, worker);
         if (!is_own_folder(root) || ::access(folder.c_str(), F_OK) < 0) continue;

@@ -32,13 +32,13 @@ sigset_t handled_signals() {
 }
 
 // The write that raised it has failed too, and its caller deals with that.
-bool is_own_failed_write(const Received& received) {
+bool is_own_failed_write(const ReceivedSignal& received) {
     return (received.signal == SIGPIPE || received.signal == SIGXFSZ) && received.sender == ::getpid();
 }
 
 }  // namespace
 
-void take_over_signals() {
+void block_signals_and_adopt_orphans() {
     const sigset_t signals = handled_signals();
     ::pthread_sigmask(SIG_SETMASK, &signals, nullptr);
     // Other signals are queued while blocked even if ignored, but an ignored CHLD discards exit statuses.
@@ -66,8 +66,8 @@ void SignalReader::read_signals() {
     bool named_one_reaped = false;
     for (const signalfd_siginfo& info :
          std::span{infos}.first(static_cast<size_t>(bytes) / sizeof infos[0])) {
-        const Received received{static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
-                                info.ssi_code == SI_KERNEL};
+        const ReceivedSignal received{static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
+                                      info.ssi_code == SI_KERNEL};
         if (received.signal == SIGCHLD) {
             child_changed = true;
             // Waiting for any child walks them all, so the one that is named gets its replacement first.

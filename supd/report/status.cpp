@@ -43,7 +43,7 @@ public:
         if (!live.status_text.empty()) field("status_text", json_quote(live.status_text));
         if (child.worker) write_ties(id);
         if (child.is_supervisor_process()) {
-            field("file", json_quote(spec::for_instance(child.worker->surroundings.tree_file,
+            field("file", json_quote(spec::for_instance(child.worker->exec_context.tree_file,
                                                         engine::instance_id(node))));
             if (!live.socket.empty()) field("socket", json_quote(live.socket));
         }

@@ -62,10 +62,10 @@ struct Archive::Document {
     size_t chain = 0;
 };
 
-struct Archive::Place {
+struct Archive::Cursor {
     Json* json = nullptr;         // when loading
     std::string* text = nullptr;  // when saving
-    const Place* above = nullptr;
+    const Cursor* above = nullptr;
     std::string_view name;  // empty for an item of a list
     size_t index = 0;
     mutable std::string_view closer;  // of the object or list that has been begun here
@@ -76,11 +76,11 @@ struct Archive::Place {
     }
 };
 
-void Archive::enter(Document& document, const Place& place, const Visit& visit) {
-    const size_t start = document.loading ? 0 : place.text->size();
-    Archive inner{document, place};
+void Archive::enter(Document& document, const Cursor& cursor, const Visit& visit) {
+    const size_t start = document.loading ? 0 : cursor.text->size();
+    Archive inner{document, cursor};
     visit(inner);
-    if (!document.loading) *place.text += place.text->size() == start ? "null" : place.closer;
+    if (!document.loading) *cursor.text += cursor.text->size() == start ? "null" : cursor.closer;
 }
 
 std::string Archive::write(const Visit& visit) {
@@ -108,7 +108,7 @@ bool Archive::loading() const { return document_.loading; }
 bool Archive::failed() const { return document_.error.has_value(); }
 
 void Archive::refuse(std::string_view why) {
-    if (!failed()) document_.error = failure("{}: {}", place_.path(), printable(why));
+    if (!failed()) document_.error = failure("{}: {}", cursor_.path(), printable(why));
 }
 
 bool Archive::expect(bool holds, std::string_view what) {
@@ -117,29 +117,30 @@ bool Archive::expect(bool holds, std::string_view what) {
 }
 
 void Archive::field(std::string_view name, const Visit& visit) {
-    Place inner{.text = place_.text, .above = &place_, .name = name};
+    Cursor inner{.text = cursor_.text, .above = &cursor_, .name = name};
     if (loading()) {
         const std::string key{name};
-        if (!expect(place_.json->is_object(), "an object") || !place_.json->contains(key)) return;
-        inner.json = &(*place_.json)[key];
+        if (!expect(cursor_.json->is_object(), "an object") || !cursor_.json->contains(key)) return;
+        inner.json = &(*cursor_.json)[key];
     } else {
-        *place_.text += std::exchange(place_.closer, "}").empty() ? '{' : ',';
-        append_quoted(*place_.text, name);
-        *place_.text += ':';
+        *cursor_.text += std::exchange(cursor_.closer, "}").empty() ? '{' : ',';
+        append_quoted(*cursor_.text, name);
+        *cursor_.text += ':';
     }
     enter(document_, inner, visit);
 }
 
 size_t Archive::length(size_t count) {
-    if (loading()) return expect(place_.json->is_array(), "a list") ? place_.json->size() : 0;
-    *place_.text += '[';
-    place_.closer = "]";
+    if (loading()) return expect(cursor_.json->is_array(), "a list") ? cursor_.json->size() : 0;
+    *cursor_.text += '[';
+    cursor_.closer = "]";
     return count;
 }
 
 void Archive::item(size_t index, const Visit& visit) {
-    if (!loading() && index > 0) *place_.text += ',';
-    enter(document_, {loading() ? &(*place_.json)[index] : nullptr, place_.text, &place_, {}, index}, visit);
+    if (!loading() && index > 0) *cursor_.text += ',';
+    enter(document_, {loading() ? &(*cursor_.json)[index] : nullptr, cursor_.text, &cursor_, {}, index},
+          visit);
 }
 
 bool Archive::flag(std::string_view name, bool value) {
@@ -148,17 +149,17 @@ bool Archive::flag(std::string_view name, bool value) {
 }
 
 bool Archive::boolean(bool value) {
-    if (loading()) return expect(place_.json->is_boolean(), "true or false") && place_.json->get<bool>();
-    *place_.text += value ? "true" : "false";
+    if (loading()) return expect(cursor_.json->is_boolean(), "true or false") && cursor_.json->get<bool>();
+    *cursor_.text += value ? "true" : "false";
     return value;
 }
 
 int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
     if (!loading()) {
-        *place_.text += std::to_string(value);
+        *cursor_.text += std::to_string(value);
         return value;
     }
-    const Json& json = *place_.json;
+    const Json& json = *cursor_.json;
     const bool fits = json.is_number_unsigned() ? json.get<uint64_t>() <= static_cast<uint64_t>(most)
                                                 : json.is_number_integer() && json.get<int64_t>() >= least;
     if (!fits) refuse(fmt::format("expected a whole number from {} to {}", least, most));
@@ -167,19 +168,19 @@ int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
 
 uint64_t Archive::natural(uint64_t value, uint64_t most) {
     if (!loading()) {
-        *place_.text += std::to_string(value);
+        *cursor_.text += std::to_string(value);
         return value;
     }
-    const bool fits = place_.json->is_number_unsigned() && place_.json->get<uint64_t>() <= most;
+    const bool fits = cursor_.json->is_number_unsigned() && cursor_.json->get<uint64_t>() <= most;
     if (!fits) refuse(fmt::format("expected a whole number from 0 to {}", most));
-    return fits ? place_.json->get<uint64_t>() : 0;
+    return fits ? cursor_.json->get<uint64_t>() : 0;
 }
 
 void Archive::bytes(std::string& value) {
     if (!loading()) {
-        append_quoted(*place_.text, value);
-    } else if (expect(place_.json->is_string(), "a string")) {
-        std::optional<std::string> found = narrowed(place_.json->get_ref<const std::string&>());
+        append_quoted(*cursor_.text, value);
+    } else if (expect(cursor_.json->is_string(), "a string")) {
+        std::optional<std::string> found = narrowed(cursor_.json->get_ref<const std::string&>());
         if (!found) return refuse("expected no character past U+00FF");
         value = std::move(*found);
     }
@@ -194,14 +195,14 @@ size_t Archive::choice(size_t index, std::initializer_list<std::string_view> nam
     return 0;
 }
 
-bool Archive::present(bool is_present) { return loading() ? !place_.json->is_null() : is_present; }
+bool Archive::present(bool is_present) { return loading() ? !cursor_.json->is_null() : is_present; }
 
 Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
                                 const std::function<Shared(Archive&)>& visit) {
     if (!present(value != nullptr)) return nullptr;
     const auto visit_in = [&](Json* json, std::string* text) {
         Shared found;
-        enter(document_, {json, text, place_.above, place_.name, place_.index},
+        enter(document_, {json, text, cursor_.above, cursor_.name, cursor_.index},
               [&](Archive& inner) { found = visit(inner); });
         return found;
     };

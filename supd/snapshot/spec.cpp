@@ -98,7 +98,7 @@ void fields(Archive& a, spec::OnDown& on_down) {
     a("command", on_down.command);
 }
 
-void fields(Archive& a, spec::Surroundings& given) {
+void fields(Archive& a, spec::ExecContext& given) {
     a("env", given.env);
     a("env_file", given.env_file);
     a("directory", given.directory);
@@ -120,7 +120,7 @@ void fields(Archive& a, spec::Surroundings& given) {
 }
 
 void fields(Archive& a, spec::Worker& worker) {
-    a("surroundings", worker.surroundings);
+    a("surroundings", worker.exec_context);
     a("success", worker.success);
     a("stop_signal", worker.stop_signal);
     a("stop_command", worker.stop_command);

@@ -6,16 +6,16 @@
 namespace supd::spec {
 namespace {
 
-void place(Places& places, const Child& child, const Child* parent, const std::string& pools) {
-    places.emplace(child.name, Place{&child, parent, pools});
+void add_to_index(TreeIndex& index, const Child& child, const Child* parent, const std::string& pools) {
+    index.emplace(child.name, TreePosition{&child, parent, pools});
     if (!child.supervisor) return;
     for (const ChildPtr& each : child.supervisor->children) {
-        place(places, *each, &child, pools_within(pools, child, *each));
+        add_to_index(index, *each, &child, pools_within(pools, child, *each));
     }
 }
 
 // The same child in the other tree. One that has only its name in common is another child.
-const Place* counterpart(const Place& own, const Places& others) {
+const TreePosition* counterpart(const TreePosition& own, const TreeIndex& others) {
     const auto found = others.find(own.child->name);
     if (found == others.end()) return nullptr;
     const bool same = own.parent == nullptr ||
@@ -23,7 +23,7 @@ const Place* counterpart(const Place& own, const Places& others) {
     return same ? &found->second : nullptr;
 }
 
-std::vector<std::string_view> children_also_under(const Child& supervisor, const Places& others) {
+std::vector<std::string_view> children_also_under(const Child& supervisor, const TreeIndex& others) {
     std::vector<std::string_view> names;
     for (const ChildPtr& child : supervisor.supervisor->children) {
         const auto found = others.find(child->name);
@@ -36,10 +36,10 @@ std::vector<std::string_view> children_also_under(const Child& supervisor, const
 
 }  // namespace
 
-Places places_of(const Child& root) {
-    Places places;
-    place(places, root, nullptr, "");
-    return places;
+TreeIndex index_tree(const Child& root) {
+    TreeIndex index;
+    add_to_index(index, root, nullptr, "");
+    return index;
 }
 
 std::string pools_within(const std::string& pools, const Child& parent, const Child& child) {
@@ -56,20 +56,20 @@ std::string_view name_of(Change::Kind kind) {
 }
 
 std::vector<Change> diff(const Child& before, const Child& after) {
-    const Places old_places = places_of(before);
-    const Places new_places = places_of(after);
+    const TreeIndex old_index = index_tree(before);
+    const TreeIndex new_index = index_tree(after);
     std::vector<Change> changes;
     const auto record = [&](Change::Kind kind, const Child& child, const std::string& more) {
         changes.push_back({kind, child.name, fmt::format("{} {}{}", name_of(kind), child.name, more)});
     };
     walk(before, [&](const Child& child) {
-        if (counterpart(old_places.at(child.name), new_places) == nullptr)
+        if (counterpart(old_index.at(child.name), new_index) == nullptr)
             record(Change::Kind::remove, child, "");
     });
     std::ranges::reverse(changes);
     walk(after, [&](const Child& child) {
-        const Place& now = new_places.at(child.name);
-        const Place* was = counterpart(now, old_places);
+        const TreePosition& now = new_index.at(child.name);
+        const TreePosition* was = counterpart(now, old_index);
         if (was == nullptr) return record(Change::Kind::add, child, " to " + now.parent->name);
         const Child& old = *was->child;
         if (now.parent != nullptr && now.parent->name != was->parent->name) {
@@ -87,7 +87,7 @@ std::vector<Change> diff(const Child& before, const Child& after) {
         }
         if (!same_policy(old, child)) record(Change::Kind::update, child, ", with no restart");
         if (child.supervisor &&
-            children_also_under(old, new_places) != children_also_under(child, old_places)) {
+            children_also_under(old, new_index) != children_also_under(child, old_index)) {
             record(Change::Kind::reorder, child, "'s children, with no restart");
         }
     });

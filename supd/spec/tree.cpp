@@ -80,7 +80,7 @@ Duration longest_stop(const Child& child) {
 
 bool same_process(const Child& before, const Child& after) {
     return before.worker && after.worker && before.command == after.command &&
-           before.worker->surroundings == after.worker->surroundings &&
+           before.worker->exec_context == after.worker->exec_context &&
            before.worker->receives_messages() == after.worker->receives_messages();
 }
 

@@ -4,7 +4,7 @@ namespace supd::spec {
 
 std::string for_instance(std::string_view text, std::string_view id) {
     std::string filled;
-    for (size_t mark = 0; (mark = text.find(instance_mark)) != std::string_view::npos;) {
+    for (size_t mark = 0; (mark = text.find(instance_placeholder)) != std::string_view::npos;) {
         filled.append(text.substr(0, mark)).append(id);
         text.remove_prefix(mark + 1);
     }

@@ -106,7 +106,7 @@ void RandomTree::edit() {
     case 0: return is_root ? roll_rules(target.rules) : roll_policy(target);
     case 1: return roll_ties(target.worker);
     case 2: target.rules.instances = dice_.below(4); [[fallthrough]];
-    case 3: return target.child.command.argv.push_back({'\xff', spec::instance_mark});
+    case 3: return target.child.command.argv.push_back({'\xff', spec::instance_placeholder});
     case 4: {
         Draft made = draft(2);
         const std::string name = extra_name();
@@ -180,29 +180,29 @@ spec::ChildPtr RandomTree::build(const Draft& draft, const Draft* parent,
 std::string outline(const spec::Child& child, size_t depth) {
     std::vector<std::string> words{std::string(2 * depth, ' ') + child.name,
                                    std::string{name_of(child.restart)}};
-    const auto say = [&](bool applies, std::string word) {
+    const auto log = [&](bool applies, std::string word) {
         if (applies) words.push_back(std::move(word));
     };
-    say(child.significant, "significant");
-    say(child.optional, "optional");
-    say(!child.autostart, "no-autostart");
-    say(true,
+    log(child.significant, "significant");
+    log(child.optional, "optional");
+    log(!child.autostart, "no-autostart");
+    log(true,
         child.shutdown.brutal_kill ? "brutal_kill" : "shutdown=" + format_duration(child.shutdown.timeout));
     if (const auto& worker = child.worker) {
-        say(worker->ready.kind == spec::Ready::Kind::exit, "step");
-        say(worker->start_retries > 0, fmt::format("start_retries={}", worker->start_retries));
-        say(!child.command.argv.empty(), fmt::format("edits={}", child.command.argv.size()));
-        say(!worker->links.empty(), "links=" + join(worker->links, ","));
-        say(!worker->monitors.empty(), "monitors=" + join(worker->monitors, ","));
-        say(worker->trap_exit, "trap_exit");
+        log(worker->ready.kind == spec::Ready::Kind::exit, "step");
+        log(worker->start_retries > 0, fmt::format("start_retries={}", worker->start_retries));
+        log(!child.command.argv.empty(), fmt::format("edits={}", child.command.argv.size()));
+        log(!worker->links.empty(), "links=" + join(worker->links, ","));
+        log(!worker->monitors.empty(), "monitors=" + join(worker->monitors, ","));
+        log(worker->trap_exit, "trap_exit");
         return join(words, " ") + "\n";
     }
     const spec::Supervisor& rules = *child.supervisor;
-    say(true, fmt::format("{} {}/{}", name_of(rules.strategy), intensity_of(rules, rules.instances),
+    log(true, fmt::format("{} {}/{}", name_of(rules.strategy), intensity_of(rules, rules.instances),
                           format_duration(rules.period)));
-    say(rules.parallel, "parallel");
-    say(rules.is_pool(), fmt::format("instances={}", rules.instances));
-    say(rules.auto_shutdown != spec::AutoShutdown::never, std::string{name_of(rules.auto_shutdown)});
+    log(rules.parallel, "parallel");
+    log(rules.is_pool(), fmt::format("instances={}", rules.instances));
+    log(rules.auto_shutdown != spec::AutoShutdown::never, std::string{name_of(rules.auto_shutdown)});
     std::string text = join(words, " ") + "\n";
     for (const spec::ChildPtr& each : rules.children) text += outline(*each, depth + 1);
     return text;

@@ -192,20 +192,20 @@ private:
     }
 
     static void narrate(const Moment& m) {
-        const auto say = [&](const std::string& text) {
+        const auto log = [&](const std::string& text) {
             fmt::print("{:10.3f} {}\n", seconds(m.now.time_since_epoch()), text);
         };
         if (const auto* command = std::get_if<Command>(&m.event)) {
-            say(fmt::format("command {}{}{}", command->request, command->cascade ? " --cascade" : "",
+            log(fmt::format("command {}{}{}", command->request, command->cascade ? " --cascade" : "",
                             command->rolling ? " --rolling" : ""));
             if (command->child) fmt::print("{}", outline(*command->child, 6));
         }
         for (const Action& action : m.actions) {
-            if (const auto* note = std::get_if<Note>(&action)) say("  " + note->message);
+            if (const auto* note = std::get_if<Note>(&action)) log("  " + note->message);
             if (const auto* spawn = std::get_if<Spawn>(&action))
-                say("  spawn " + m.node(spawn->run.node).name);
+                log("  spawn " + m.node(spawn->run.node).name);
             if (const auto* reply = std::get_if<Reply>(&action)) {
-                say(fmt::format("reply {}: {}", reply->request,
+                log(fmt::format("reply {}: {}", reply->request,
                                 reply->message.empty() ? "done" : printable(reply->message)));
             }
         }

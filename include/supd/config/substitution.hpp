@@ -24,7 +24,7 @@ struct Template {
     static constexpr char gap = '\0';
 
     std::string text;                 // has one `gap` for each value
-    std::vector<std::string> values;  // `${instance:id}` gives spec::instance_mark
+    std::vector<std::string> values;  // `${instance:id}` gives spec::instance_placeholder
 
     std::string filled() const;
 };

@@ -9,7 +9,7 @@
 namespace supd::control {
 
 // A listening socket as plain data, to be carried across an exec.
-struct ListenerState {
+struct SavedListener {
     int fd = -1;
     std::string address;
     uint64_t device = 0;  // with `inode`, tells its file from one that has taken the path since
@@ -22,18 +22,18 @@ public:
     // The error's code is EADDRINUSE if another process listens there, or is about to.
     static Result<Listener> open(const std::string& address);
 
-    explicit Listener(ListenerState state);
+    explicit Listener(SavedListener state);
     Listener(Listener&&) = default;
     ~Listener();
 
-    const ListenerState& state() const { return state_; }
+    const SavedListener& state() const { return state_; }
 
     // A socket file was there with nobody listening, so the last supd on it did not end in order.
     bool replaced_stale_socket() const { return replaced_stale_socket_; }
 
 private:
     UniqueFd fd_;
-    ListenerState state_;
+    SavedListener state_;
     bool replaced_stale_socket_ = false;
 };
 

@@ -19,7 +19,7 @@ namespace supd::control {
 using ClientId = uint64_t;
 
 // `input` and `output` are bytes, and may be cut in the middle of a character.
-struct ClientState {
+struct SavedClient {
     ClientId id = 0;
     int fd = -1;
     std::string input;    // read, and not yet handled
@@ -29,9 +29,9 @@ struct ClientState {
 };
 
 // All that a server is, to be carried across an exec.
-struct Handover {
-    ListenerState listener;
-    std::vector<ClientState> clients;
+struct SavedServer {
+    SavedListener listener;
+    std::vector<SavedClient> clients;
     ClientId last_id = 0;
 };
 
@@ -51,7 +51,7 @@ class Server {
 public:
     static Result<std::unique_ptr<Server>> create(loop::Loop& loop, Listener listener, Handlers handlers);
     // Takes the descriptors over, and makes them close-on-exec again.
-    static Result<std::unique_ptr<Server>> adopt(loop::Loop& loop, Handover handover, Handlers handlers);
+    static Result<std::unique_ptr<Server>> adopt(loop::Loop& loop, SavedServer saved, Handlers handlers);
     ~Server();
 
     // Sent whole, however large.
@@ -72,7 +72,7 @@ public:
 
     // A copy, so the server can go on if the exec fails. The caller keeps the descriptors open across the
     // exec, and makes no other call in between.
-    Handover hand_over() const;
+    SavedServer save() const;
 
     const std::string& address() const { return listener_.state().address; }
 
@@ -81,7 +81,7 @@ private:
 
     void accept_client();
     void admit(UniqueFd fd);
-    Result<> add(UniqueFd fd, ClientState state);
+    Result<> add(UniqueFd fd, SavedClient state);
     bool drop_longest_idle(Duration at_least);
     void drop(ClientId id);
 

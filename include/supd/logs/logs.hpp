@@ -28,7 +28,7 @@ struct Options {
 };
 
 // All output: the workers' and supd's own. Only `finish` ever waits.
-// The process must block or ignore SIGPIPE and SIGXFSZ. A callback may call `say`, `flush`, `open`,
+// The process must block or ignore SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `open`,
 // `watch_for`, `stop_watching`, `follow` and the const members.
 class Logs {
 public:
@@ -53,7 +53,7 @@ public:
     void drain(StreamId id);
 
     // supd's own words, one or more lines, made printable. Sent by `flush`, or on the loop's next turn.
-    void say(std::string_view text);
+    void log(std::string_view text);
     void flush();
 
     // At supd's exit: drains every stream, reports losses, and waits for each sink until it has been

@@ -2,9 +2,9 @@
 
 #include <deque>
 
+#include "supd/logs/destinations.hpp"
 #include "supd/logs/line_buffer.hpp"
-#include "supd/logs/outlets.hpp"
-#include "supd/logs/pacer.hpp"
+#include "supd/logs/read_throttle.hpp"
 
 namespace supd::logs {
 
@@ -13,12 +13,13 @@ class Streams {
 public:
     using Observer = std::function<void(std::string_view name, WallTime time, std::string_view lines)>;
 
-    Streams(loop::Loop& loop, Outlets& outlets, const spec::LogOverflow& overflow, Observer observer);
+    Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
+            Observer observer);
     Streams(const Streams&) = delete;
     Streams& operator=(const Streams&) = delete;
     ~Streams();
 
-    Result<OpenStream> open(std::string_view name, Outlet& outlet, bool pass_through);
+    Result<OpenStream> open(std::string_view name, Destination& destination, bool pass_through);
     void watch_for(StreamId id, std::string text, loop::Callback seen);
     void stop_watching(StreamId id);
     void drain(StreamId id);
@@ -34,14 +35,14 @@ private:
     // A silent worker has none.
     struct Activity {
         LineBuffer buffer;
-        Pacer::Flow flow;
+        ReadThrottle::Flow flow;
         std::optional<TextSearch> search;
         loop::Callback seen;
     };
 
     struct Stream {
         std::string name;
-        Outlet* outlet = nullptr;  // null in an unused slot
+        Destination* destination = nullptr;  // null in an unused slot
         std::unique_ptr<Activity> activity;
         uint32_t serial = 0;
         bool pass_through = false;
@@ -66,7 +67,7 @@ private:
     void release_buffers();
 
     loop::Loop& loop_;
-    Outlets& outlets_;
+    Destinations& destinations_;
     const spec::LogOverflow& overflow_;
     Observer observer_;
     std::deque<Stream> by_fd_;  // a callback may open a stream, and a deque moves nothing as it grows
@@ -74,7 +75,7 @@ private:
     Time finish_began_{};
     std::unique_ptr<loop::PollSet> pausable_;
     std::unique_ptr<loop::PollSet> unpausable_;
-    std::optional<Pacer> pacer_;
+    std::optional<ReadThrottle> throttle_;
     std::unique_ptr<char[]> input_;
     std::string output_;
 };

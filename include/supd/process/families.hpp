@@ -6,17 +6,17 @@
 #include <string>
 #include <vector>
 
-#include "supd/process/mark.hpp"
+#include "supd/process/family_tag.hpp"
 #include "supd/process/spawn.hpp"
 #include "supd/spec/tree.hpp"
 
 namespace supd::process {
 
 enum class FamilyStage : uint8_t {
-    vacant,
+    unused,
     running,
-    doomed,    // KILL was sent, and the main process is not yet reaped
-    bereaved,  // the main process is reaped, and left something
+    killing_main,  // KILL was sent, and the main process is not yet reaped
+    main_exited,   // the main process is reaped, and left something
     sweeping,
     killing,
 };
@@ -47,7 +47,7 @@ public:
     };
 
     // Makes no system call.
-    Families(Spawner& spawner, Issuer issuer, Handlers handlers);
+    Families(Spawner& spawner, DaemonId daemon_id, Handlers handlers);
     ~Families();  // removes our cgroups
 
     // Before the first `spawn`, after `clear_leftovers`, and not after `restore`. Only `required` can fail.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "supd/base/unique_fd.hpp"
-#include "supd/process/surroundings.hpp"
+#include "supd/process/exec_context.hpp"
 
 namespace supd::process {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "supd/base/unique_fd.hpp"
-#include "supd/process/surroundings.hpp"
+#include "supd/process/exec_context.hpp"
 #include "supd/spec/worker.hpp"
 
 namespace supd::process {
@@ -28,7 +28,7 @@ public:
     ~ListenSockets() { keep_only({}); }
 
     // In the order of `listen`, each named `worker`, for `pass_descriptors`.
-    Result<std::vector<NamedDescriptor>> acquire(const spec::Surroundings& surroundings,
+    Result<std::vector<NamedDescriptor>> acquire(const spec::ExecContext& exec_context,
                                                  std::string_view instance, std::string_view worker);
 
     // "tcp:127.0.0.1:80", "unix:/run/app.sock"

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "supd/process/family_tag.hpp"
 #include "supd/process/identity.hpp"
-#include "supd/process/mark.hpp"
 
 namespace supd::process {
 
@@ -18,8 +18,10 @@ class ScratchFolders {
 public:
     // They go below `state_dir`. If that is empty, they go below the first of `runtime_folder` (which may be
     // empty), /run, /dev/shm and /tmp that supd can write and the worker's user can reach.
-    ScratchFolders(Issuer issuer, std::string state_dir, std::string runtime_folder)
-        : issuer_(issuer), state_dir_(std::move(state_dir)), runtime_folder_(std::move(runtime_folder)) {}
+    ScratchFolders(DaemonId daemon_id, std::string state_dir, std::string runtime_folder)
+        : daemon_id_(daemon_id),
+          state_dir_(std::move(state_dir)),
+          runtime_folder_(std::move(runtime_folder)) {}
     ScratchFolders(const ScratchFolders&) = delete;
     ScratchFolders& operator=(const ScratchFolders&) = delete;
     ~ScratchFolders();  // removes them all
@@ -29,7 +31,7 @@ public:
 
     // After an escalation: the next `acquire` gives an empty folder. Returns where this one is kept, in
     // place of the one before, or nothing if the worker has none.
-    std::optional<std::string> put_aside(const std::string& worker);
+    std::optional<std::string> set_aside(const std::string& worker);
 
     void drop(const std::string& worker);  // its folder, and the one put aside
 
@@ -40,7 +42,7 @@ private:
     Result<std::string> root_for(const std::optional<Identity>& owner);
     Result<std::string> root_below(const std::string& parent, const std::optional<Identity>& owner);
 
-    Issuer issuer_;
+    DaemonId daemon_id_;
     std::string state_dir_;
     std::string runtime_folder_;
     std::vector<std::string> roots_;

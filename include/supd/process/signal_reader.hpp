@@ -12,7 +12,7 @@ namespace supd::process {
 
 // Blocks all signals but the synchronous faults, and makes supd the reaper of its orphaned descendants.
 // Call it first thing, before there is a second thread. Signals then wait for a SignalReader.
-void take_over_signals();
+void block_signals_and_adopt_orphans();
 
 struct Exit {
     pid_t pid = 0;
@@ -21,7 +21,7 @@ struct Exit {
     bool core_dumped = false;
 };
 
-struct Received {
+struct ReceivedSignal {
     int signal = 0;
     pid_t sender = 0;          // 0 for the kernel, or for a process outside our PID namespace
     bool from_kernel = false;  // as a terminal's are
@@ -31,9 +31,10 @@ struct Received {
 class SignalReader {
 public:
     struct Handlers {
-        std::function<void(const Received&)> signal;  // never CHLD, nor a PIPE or XFSZ of supd's own making
-        std::function<void(const Exit&)> reaped;      // orphans too; it may spawn
-        std::function<void()> batch_ended;            // after the exits that were waiting, if any
+        std::function<void(const ReceivedSignal&)>
+            signal;                               // never CHLD, nor a PIPE or XFSZ of supd's own making
+        std::function<void(const Exit&)> reaped;  // orphans too; it may spawn
+        std::function<void()> batch_ended;        // after the exits that were waiting, if any
     };
 
     static Result<std::unique_ptr<SignalReader>> create(loop::Loop& loop, Handlers handlers);

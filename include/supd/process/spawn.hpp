@@ -49,7 +49,7 @@ struct Launch {
     bool foreground = false;
 
     // Families::spawn fills these in.
-    uint64_t mark = 0;
+    uint64_t tag = 0;
     int cgroup_procs = -1;
 
     void set_env(std::string_view name, std::string_view value);  // replaces an earlier value

@@ -73,16 +73,16 @@ public:
 
 private:
     struct Document;
-    struct Place;
+    struct Cursor;
 
-    Archive(Document& document, const Place& place) : document_(document), place_(place) {}
-    static void enter(Document& document, const Place& place, const Visit& visit);
+    Archive(Document& document, const Cursor& cursor) : document_(document), cursor_(cursor) {}
+    static void enter(Document& document, const Cursor& cursor, const Visit& visit);
     void field(std::string_view name, const Visit& visit);
     size_t choice(size_t index, std::initializer_list<std::string_view> names);
     bool expect(bool holds, std::string_view what);
 
     Document& document_;
-    const Place& place_;
+    const Cursor& cursor_;
 };
 
 // Changes nothing in `value`.

@@ -9,14 +9,14 @@
 namespace supd::spec {
 
 // Where a child stands in a tree, which must outlive it.
-struct Place {
+struct TreePosition {
     const Child* child = nullptr;
     const Child* parent = nullptr;
     std::string pools;  // each pool above it, with its template; a child cannot move between these
 };
-using Places = std::unordered_map<std::string_view, Place>;
+using TreeIndex = std::unordered_map<std::string_view, TreePosition>;
 
-Places places_of(const Child& root);
+TreeIndex index_tree(const Child& root);
 
 // The `pools` of `child`, given those of its parent.
 std::string pools_within(const std::string& pools, const Child& parent, const Child& child);

@@ -68,7 +68,7 @@ struct Child {
     std::shared_ptr<const Supervisor> supervisor;
 
     bool is_pool() const { return supervisor && supervisor->is_pool(); }
-    bool is_supervisor_process() const { return worker && !worker->surroundings.tree_file.empty(); }
+    bool is_supervisor_process() const { return worker && !worker->exec_context.tree_file.empty(); }
 };
 
 struct Daemon {

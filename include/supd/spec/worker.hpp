@@ -15,7 +15,7 @@
 namespace supd::spec {
 
 // Stands for `${instance:id}` in any text below. NUL is free for this, as no argument or path can hold one.
-inline constexpr char instance_mark = '\0';
+inline constexpr char instance_placeholder = '\0';
 std::string for_instance(std::string_view text, std::string_view id);
 
 // The count that "infinity" gives.
@@ -96,7 +96,7 @@ struct OnDown {
 };
 
 // What a process is given when it starts, so that a change takes a restart.
-struct Surroundings {
+struct ExecContext {
     std::map<std::string, std::string> env;
     std::string env_file;
     std::string directory;
@@ -117,11 +117,11 @@ struct Surroundings {
     // Set for a supervisor that is a supd process. It is run as a worker that has no command.
     std::string tree_file;
 
-    bool operator==(const Surroundings&) const = default;
+    bool operator==(const ExecContext&) const = default;
 };
 
 struct Worker {
-    Surroundings surroundings;
+    ExecContext exec_context;
 
     // How supd treats the process, which can change while it runs.
     std::vector<int> success{0};

@@ -15,15 +15,15 @@ TEST_CASE("included files follow by name, each with its own folder and defaults"
                                   "include = ['conf.d/*.toml', 'none/*', '*.toml']\ndefaults.env.A = "
                                   "'1'\nworker.main.command = 'true'")));
     CHECK(names_in(tree) == Strings{"root", "main", "early", "late"});
-    CHECK(child_named(tree, "early").worker->surroundings.directory == folder / "conf.d/d");
-    CHECK(child_named(tree, "early").worker->surroundings.env.size() == 2);
-    CHECK(child_named(tree, "late").worker->surroundings.env.size() == 1);
-    CHECK(tree.defaults->worker->surroundings.env.size() == 1);
+    CHECK(child_named(tree, "early").worker->exec_context.directory == folder / "conf.d/d");
+    CHECK(child_named(tree, "early").worker->exec_context.env.size() == 2);
+    CHECK(child_named(tree, "late").worker->exec_context.env.size() == 1);
+    CHECK(tree.defaults->worker->exec_context.env.size() == 1);
 }
 
 TEST_CASE("a file that is named by a relative path gives absolute paths") {
     const spec::Tree tree = tree_in(parse(worker_with("directory = 'd'"), "./sub/supd.toml"));
-    CHECK(child_named(tree, "w").worker->surroundings.directory ==
+    CHECK(child_named(tree, "w").worker->exec_context.directory ==
           (std::filesystem::current_path() / "sub/d").string());
 }
 
@@ -68,7 +68,7 @@ TEST_CASE("a supervisor with a file is a process that is ready when it says so")
     CHECK(child.shutdown.timeout == forever);
     CHECK(child.worker->ready.kind == spec::Ready::Kind::notify);
     CHECK(child.worker->start_timeout == forever);
-    const spec::Surroundings& around = child.worker->surroundings;
+    const spec::ExecContext& around = child.worker->exec_context;
     CHECK(around.tree_file == "/etc/app/s.toml");
     CHECK(around.user == "app");
     CHECK(around.env.at("A") == "1");

@@ -59,7 +59,7 @@ TEST_CASE("every worker key reaches the spec") {
     CHECK((child.significant && child.optional && !child.autostart));
 
     using Socket = spec::Listen::Kind;
-    const spec::Surroundings surroundings{
+    const spec::ExecContext exec_context{
         .env = {{"A", "%s $B"}, {"N", "1"}, {"YES", "true"}},
         .env_file = "/etc/app/app.env",
         .directory = "/etc/app/../srv",
@@ -82,9 +82,9 @@ TEST_CASE("every worker key reaches the spec") {
         .fd_store = 4,
         .scratch_state = true,
     };
-    CHECK(child.worker->surroundings == surroundings);
+    CHECK(child.worker->exec_context == exec_context);
     const spec::Worker worker{
-        .surroundings = surroundings,
+        .exec_context = exec_context,
         .success = {0, 143},
         .stop_signal = SIGQUIT,
         .stop_command = {{"app", "stop"}},
@@ -197,7 +197,7 @@ TEST_CASE("[defaults] is for workers, whose own keys win and whose env merges") 
     CHECK(b.shutdown.timeout == 0s);
     CHECK(b.worker->stop_command.argv.empty());
     CHECK(b.worker->monitors == Strings{"a"});
-    CHECK(b.worker->surroundings.env == std::map<std::string, std::string>{{"A", "1"}, {"B", "3"}});
+    CHECK(b.worker->exec_context.env == std::map<std::string, std::string>{{"A", "1"}, {"B", "3"}});
     CHECK(child_named(tree, "s").shutdown.timeout == forever);
 }
 
@@ -236,7 +236,7 @@ TEST_CASE("equal workers share one object") {
     REQUIRE(children.size() == 200);
     CHECK(children[0]->worker == children[198]->worker);
     CHECK(children[1]->worker == children[199]->worker);
-    CHECK(children[1]->worker->surroundings.nice == 1);
+    CHECK(children[1]->worker->exec_context.nice == 1);
     CHECK(children[199]->command.argv == Strings{"app", "199"});
 }
 
@@ -250,8 +250,8 @@ TEST_CASE("a worker that is added by hand takes the defaults, and its text liter
     CHECK(child.command.argv == Strings{"app", "${env:NOPE}"});
     CHECK(child.restart == spec::Restart::transient);
     CHECK(child.shutdown.timeout == 1s);
-    CHECK(child.worker->surroundings.env.at("A") == "1");
-    CHECK(child.worker->surroundings.directory == "/here/d");
+    CHECK(child.worker->exec_context.env.at("A") == "1");
+    CHECK(child.worker->exec_context.directory == "/here/d");
 
     CHECK(parse_worker("x", "nice = 99", "/", *tree.defaults).error().message ==
           "nice takes a whole number from -20 to 19, not the number 99\n"

@@ -78,7 +78,7 @@ public:
     std::string status(const std::string& name) const { return std::string{name_of(status_of(node(name)))}; }
 
     // Whether a note or a reply has had these words.
-    bool said(std::string_view words) const { return said_.find(words) != std::string::npos; }
+    bool said(std::string_view words) const { return own_lines_.find(words) != std::string::npos; }
 
     std::vector<std::string> set_aside;
     std::vector<std::string> forgotten;
@@ -131,9 +131,9 @@ private:
             add(fmt::format("exit {}", exit_status(down->end)));
         if (const auto* reply = std::get_if<Reply>(&action)) {
             add(reply->outcome == Reply::Outcome::done ? "ok" : "error");
-            said_ += reply->message + "\n";
+            own_lines_ += reply->message + "\n";
         }
-        if (const auto* note = std::get_if<Note>(&action)) said_ += note->message + "\n";
+        if (const auto* note = std::get_if<Note>(&action)) own_lines_ += note->message + "\n";
         if (const auto* aside = std::get_if<SetAside>(&action)) set_aside.push_back(aside->name);
         if (const auto* forget = std::get_if<Forget>(&action)) forgotten.push_back(forget->name);
     }
@@ -142,7 +142,7 @@ private:
     std::map<std::string, std::deque<sim::Behaviour>> next_;
     std::map<std::string, sim::Behaviour> usual_;
     std::vector<std::string> trace_;
-    std::string said_;
+    std::string own_lines_;
     Time began_{};
     Time shown_{};
     engine::RequestId requests_ = 0;

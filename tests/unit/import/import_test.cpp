@@ -59,7 +59,7 @@ struct Rig {
     }
 
     Texts argv(std::string_view name) const { return spec::arguments_of(child(name).command, "7"); }
-    const spec::Surroundings& given(std::string_view name) const { return child(name).worker->surroundings; }
+    const spec::ExecContext& given(std::string_view name) const { return child(name).worker->exec_context; }
 
     bool warns(std::string_view words) const {
         return mentions(join(imported.warnings, "\n"), words) && mentions(imported.tree_file, words);

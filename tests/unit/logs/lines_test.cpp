@@ -3,7 +3,7 @@
 #include "supd/base/bounds.hpp"
 #include "supd/logs/format.hpp"
 #include "supd/logs/line_buffer.hpp"
-#include "supd/logs/recent.hpp"
+#include "supd/logs/recent_output.hpp"
 #include "support.hpp"
 
 namespace supd::logs {
@@ -107,7 +107,7 @@ TEST_CASE_FIXTURE(Rig, "a watched text is seen once, across reads and without a 
 
 TEST_CASE_FIXTURE(Rig, "supd's own lines go to stderr, made printable") {
     logs->configure(spec::LogFormat::text, spec::LogOverflow::block);
-    logs->say("started \x1b[2J");
+    logs->log("started \x1b[2J");
     run_until([&] { return error.text().ends_with(" supd started \\x1b[2J\n"); });
     CHECK(out.text().empty());
 }
@@ -139,31 +139,31 @@ TEST_CASE_FIXTURE(Rig, "recent lines and followers get the name and the message"
 TEST_CASE("the recent lines of one name are the newest, unbroken and bounded") {
     const std::string lines = numbered_lines(3000);
     for (const size_t batch : {100, 700, 100'000}) {
-        Recent recent;
+        RecentOutput recent;
         for (size_t at = 0; at < lines.size(); at += batch) recent.add("web", {}, lines.substr(at, batch));
         std::string kept;
         for (const Line& line : recent.last("web", SIZE_MAX)) kept += line.message + "\n";
         CHECK(lines.ends_with(kept));
         CHECK(kept.size() % 100 == 0);
-        CHECK(kept.size() <= Recent::bytes_each);
-        CHECK(kept.size() > Recent::bytes_each * 3 / 4);
+        CHECK(kept.size() <= RecentOutput::bytes_each);
+        CHECK(kept.size() > RecentOutput::bytes_each * 3 / 4);
     }
 }
 
 TEST_CASE("recent lines keep their order when the clock is set back, also through an upgrade") {
-    Recent recent;
+    RecentOutput recent;
     recent.add("a", WallTime{3h}, "1\n");
     recent.add("b", WallTime{2h}, "2\n");
     recent.add("a", WallTime{1h}, "3\n");
-    Recent restored;
+    RecentOutput restored;
     restored.restore(recent.save());
-    for (const Recent* each : {&recent, &restored}) {
+    for (const RecentOutput* each : {&recent, &restored}) {
         CHECK(messages_of(each->last_of([](auto) { return true; }, 9)) == "a:1 b:2 a:3 ");
     }
 }
 
 TEST_CASE("when all names together hold too much, the longest silent one is forgotten") {
-    Recent recent;
+    RecentOutput recent;
     const std::string lines = numbered_lines(320);
     for (size_t name = 0; name < 600; ++name) recent.add(std::to_string(name), {}, lines);
     CHECK(recent.last("0", 1).empty());

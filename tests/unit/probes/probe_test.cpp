@@ -91,7 +91,7 @@ TEST_CASE_FIXTURE(ProbeRig, "a tcp probe succeeds once the port listens") {
     CHECK(ask({{Kind::tcp, "127.0.0.1:" + port.number}}) == "connection refused");
     port.listen();
     CHECK(ask({{Kind::tcp, "127.0.0.1:" + port.number}}) == "ok");
-    CHECK(ask({{Kind::tcp, std::string{"127.0.0.1:"} + spec::instance_mark}, port.number}) == "ok");
+    CHECK(ask({{Kind::tcp, std::string{"127.0.0.1:"} + spec::instance_placeholder}, port.number}) == "ok");
 }
 
 TEST_CASE_FIXTURE(ProbeRig, "an address that is not plainly numeric goes through the resolver") {

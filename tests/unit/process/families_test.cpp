@@ -32,7 +32,7 @@ class Keeper {
 public:
     Keeper() {
         ::pthread_sigmask(SIG_SETMASK, nullptr, &usual_mask_);
-        take_over_signals();
+        block_signals_and_adopt_orphans();
         const auto reaped = [this](const Exit& exit) {
             const auto main = mains_.extract(exit.pid);
             if (!main) return families.other_reaped(exit.pid);
@@ -42,7 +42,8 @@ public:
             families.batch_ended();
             loop_->stop();
         };
-        reader_ = std::move(*SignalReader::create(*loop_, {[](const Received&) {}, reaped, batch_ended}));
+        reader_ =
+            std::move(*SignalReader::create(*loop_, {[](const ReceivedSignal&) {}, reaped, batch_ended}));
         if (::getenv(cgroup_switch))
             REQUIRE(error_of(families.use_cgroups(spec::CgroupUse::required)) == "no error");
     }
@@ -88,7 +89,7 @@ public:
     std::map<Slot, size_t> left;
     std::set<Slot> emptied;
     Spawner spawner;
-    Families families{spawner, Issuer::for_socket("test"), {[this](Slot slot) { emptied.insert(slot); }}};
+    Families families{spawner, DaemonId::for_socket("test"), {[this](Slot slot) { emptied.insert(slot); }}};
 
 private:
     std::map<pid_t, Slot> mains_;
@@ -139,7 +140,7 @@ TEST_SUITE("families") {
     TEST_CASE("a sweep works from the second thread") {
         sigset_t usual;
         ::pthread_sigmask(SIG_SETMASK, nullptr, &usual);
-        take_over_signals();
+        block_signals_and_adopt_orphans();
         run_on_second_thread([] {
             sweeps_only_its_own("setsid");
             return 0;
@@ -213,7 +214,7 @@ TEST_SUITE("families") {
         CHECK(keeper.crash(0) >= 1);
         SavedFamilies saved = keeper.families.save();
         saved.cgroup.clear();  // which the first would remove too
-        Families upgraded{keeper.spawner, Issuer::for_socket("test"), {}};
+        Families upgraded{keeper.spawner, DaemonId::for_socket("test"), {}};
         upgraded.restore(saved);
         upgraded.sweep(0);
         CHECK(keeper.empties(0));
@@ -264,9 +265,9 @@ TEST_CASE("a new supd clears what a killed one left, and nothing else") {
     const auto start_supd = [&](const std::string& socket) {
         const pid_t supd = ::fork();
         if (supd == 0) {
-            take_over_signals();
+            block_signals_and_adopt_orphans();
             Spawner spawner;
-            Families families{spawner, Issuer::for_socket(socket), {}};
+            Families families{spawner, DaemonId::for_socket(socket), {}};
             Launch launch = shell(with_helper("setsid env -i", R"(trap "" TERM;)"));
             launch.descriptors = {{STDOUT_FILENO, pids.writer.get()}};
             if (families.spawn(0, launch)) ::pause();
@@ -280,13 +281,13 @@ TEST_CASE("a new supd clears what a killed one left, and nothing else") {
     const auto [our_supd, our_helper] = start_supd(ours);
     const auto [other_supd, other_helper] = start_supd(others);
 
-    CHECK(clear_leftovers(Issuer::for_socket(ours), Suspicion::none, 10ms) == 0);
+    CHECK(clear_leftovers(DaemonId::for_socket(ours), SearchDepth::quick, 10ms) == 0);
     kill_supd(our_supd);
     kill_supd(other_supd);
-    CHECK(clear_leftovers(Issuer::for_socket(ours), Suspicion::none, 10ms) >= 1);
+    CHECK(clear_leftovers(DaemonId::for_socket(ours), SearchDepth::quick, 10ms) >= 1);
     CHECK(!is_running(our_helper));
     CHECK(is_running(other_helper));
-    CHECK(clear_leftovers(Issuer::for_socket(others), Suspicion::none, 10ms) >= 1);
+    CHECK(clear_leftovers(DaemonId::for_socket(others), SearchDepth::quick, 10ms) >= 1);
 }
 
 }  // namespace supd::process

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "supd/process/surroundings.hpp"
+#include "supd/process/exec_context.hpp"
 #include "support.hpp"
 
 namespace supd::process {
@@ -134,20 +134,20 @@ TEST_CASE("passed descriptors follow systemd's convention") {
 
 TEST_CASE("env overrides env_file, which overrides the user's variables") {
     const TemporaryFolder folder;
-    spec::Surroundings surroundings;
-    surroundings.user = "54321";
-    surroundings.env_file = folder.write("env", "HOME=/file\nA=file\nB=file\n");
-    surroundings.env = {{"A", std::string{"env"} + spec::instance_mark}, {"B", "env"}};
-    const Result<Launch> launch = launch_in(surroundings, "7", {{"B", "supd"}});
+    spec::ExecContext exec_context;
+    exec_context.user = "54321";
+    exec_context.env_file = folder.write("env", "HOME=/file\nA=file\nB=file\n");
+    exec_context.env = {{"A", std::string{"env"} + spec::instance_placeholder}, {"B", "env"}};
+    const Result<Launch> launch = launch_in(exec_context, "7", {{"B", "supd"}});
     REQUIRE(launch);
     CHECK(join(launch->env, " ") == "A=env7 HOME=/file LOGNAME=54321 USER=54321 B=supd");
 
-    surroundings.user = "no-such-user";
-    CHECK(mentions(error_of(launch_in(surroundings, "", {})), R"(there is no user "no-such-user")"));
-    surroundings.user = "4294967295";
-    CHECK(mentions(error_of(launch_in(surroundings, "", {})), "there is no user"));
-    surroundings.user = "0:no-such-group";
-    CHECK(mentions(error_of(launch_in(surroundings, "", {})), R"(there is no group "no-such-group")"));
+    exec_context.user = "no-such-user";
+    CHECK(mentions(error_of(launch_in(exec_context, "", {})), R"(there is no user "no-such-user")"));
+    exec_context.user = "4294967295";
+    CHECK(mentions(error_of(launch_in(exec_context, "", {})), "there is no user"));
+    exec_context.user = "0:no-such-group";
+    CHECK(mentions(error_of(launch_in(exec_context, "", {})), R"(there is no group "no-such-group")"));
 }
 
 TEST_CASE("a child with another user keeps none of root's groups, and supd stays as it was") {

@@ -13,7 +13,7 @@ namespace {
 
 using Kind = spec::Listen::Kind;
 
-spec::Surroundings listening_on(Kind kind, const std::string& address) {
+spec::ExecContext listening_on(Kind kind, const std::string& address) {
     return {.listen = {{kind, address}}};
 }
 
@@ -42,7 +42,7 @@ mode_t mode_of(const std::string& path) {
 TEST_CASE("a TCP socket is bound once, shared, and listens until it is given up") {
     const sockaddr_in address = free_port();
     const std::string port = std::to_string(ntohs(address.sin_port));
-    const spec::Surroundings web = listening_on(Kind::tcp, "127.0.0.1:" + port);
+    const spec::ExecContext web = listening_on(Kind::tcp, "127.0.0.1:" + port);
     ListenSockets sockets;
     const int fd = sockets.acquire(web, "", "web")->at(0).fd;
     CHECK(accepts(address));
@@ -60,7 +60,7 @@ TEST_CASE("a TCP socket is bound once, shared, and listens until it is given up"
 TEST_CASE("a unix socket has its mode, is made again if unlinked, and goes with supd") {
     const TemporaryFolder folder;
     const std::string path = folder.path + "/web.sock";
-    spec::Surroundings web = listening_on(Kind::unix_socket, path);
+    spec::ExecContext web = listening_on(Kind::unix_socket, path);
     web.listen_mode = 0660;
     {
         ListenSockets sockets;
@@ -126,13 +126,13 @@ TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd"
     const std::string precious = outside.write("precious", "");
     std::string folder;
     {
-        ScratchFolders folders{Issuer::for_socket("test"), state.path + "/made/on/demand", ""};
+        ScratchFolders folders{DaemonId::for_socket("test"), state.path + "/made/on/demand", ""};
         folder = *folders.acquire("app", std::nullopt);
         CHECK(mode_of(folder) == (S_IFDIR | 0700));
         REQUIRE(::symlink(outside.path.c_str(), (folder + "/link").c_str()) == 0);
         CHECK(mode_of(*folders.acquire("app", std::nullopt) + "/link") != 0);
 
-        CHECK(mode_of(folders.put_aside("app").value_or("") + "/link") != 0);
+        CHECK(mode_of(folders.set_aside("app").value_or("") + "/link") != 0);
         CHECK(mode_of(*folders.acquire("app", std::nullopt) + "/link") == 0);
         folders.drop("..");
         CHECK(mode_of(folder) != 0);
@@ -144,7 +144,7 @@ TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd"
 TEST_CASE("a state folder that its user could not reach is refused") {
     const TemporaryFolder state;
     ::chmod(state.path.c_str(), 0700);
-    ScratchFolders folders{Issuer::for_socket("test"), state.path, ""};
+    ScratchFolders folders{DaemonId::for_socket("test"), state.path, ""};
     CHECK(mentions(error_of(folders.acquire("app", Identity{54321, 54321})),
                    "uid 54321 could not reach its state folder through " + state.path));
 }

@@ -66,7 +66,7 @@ TEST_CASE("a name must be fit for an address, an option's place and a folder") {
 }
 
 TEST_CASE("an instance's ID and arguments arrive as they are") {
-    const Command command{{"serve", std::string{"--id="} + instance_mark}};
+    const Command command{{"serve", std::string{"--id="} + instance_placeholder}};
     CHECK(join(arguments_of(command, "7", {"a b", "$x"}), "|") == "serve|--id=7|a b|$x");
 }
 

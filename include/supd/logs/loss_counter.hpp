@@ -8,11 +8,11 @@
 namespace supd::logs {
 
 // Counts lost lines, and reports them at a pace that cannot itself become a flood.
-class Losses {
+class LossCounter {
 public:
     using Report = std::function<void(std::string_view text)>;
 
-    Losses(loop::Loop& loop, Report report) : loop_(loop), report_(std::move(report)) {}
+    LossCounter(loop::Loop& loop, Report report) : loop_(loop), report_(std::move(report)) {}
 
     void add(const std::string& destination, size_t lines, std::string_view cause);
     void report();

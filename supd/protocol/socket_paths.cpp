@@ -1,4 +1,4 @@
-#include "supd/protocol/places.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -65,21 +65,21 @@ struct CloseFolder {
 
 }  // namespace
 
-Places usual_places() {
-    Places places{.fallback = fmt::format("@supd-{}", pid_namespace())};
+SocketLocations default_locations() {
+    SocketLocations locations{.fallback = fmt::format("@supd-{}", pid_namespace())};
     const uid_t user = ::geteuid();
     if (user == 0) {
-        places.folders.emplace_back("/run/supd");
+        locations.folders.emplace_back("/run/supd");
     } else if (const char* runtime = std::getenv("XDG_RUNTIME_DIR"); runtime != nullptr && *runtime == '/') {
-        places.folders.push_back(fmt::format("{}/supd", runtime));
+        locations.folders.push_back(fmt::format("{}/supd", runtime));
     }
-    places.folders.push_back(fmt::format("/tmp/supd-{}", user));
-    return places;
+    locations.folders.push_back(fmt::format("/tmp/supd-{}", user));
+    return locations;
 }
 
-Result<std::string> runtime_folder(const Places& places) {
+Result<std::string> runtime_folder(const SocketLocations& locations) {
     std::vector<std::string> causes;
-    for (const std::string& folder : places.folders) {
+    for (const std::string& folder : locations.folders) {
         const auto prepared = prepare(folder);
         if (prepared) return folder;
         causes.push_back(prepared.error().message);
@@ -87,27 +87,27 @@ Result<std::string> runtime_folder(const Places& places) {
     return failure("there is no runtime folder: {}", join(causes, "; "));
 }
 
-std::string default_socket(const std::string& tree_file, const Places& places) {
-    const auto folder = runtime_folder(places);
-    return folder ? socket_in(*folder, real_path(tree_file)) : places.fallback;
+std::string default_socket(const std::string& tree_file, const SocketLocations& locations) {
+    const auto folder = runtime_folder(locations);
+    return folder ? socket_in(*folder, real_path(tree_file)) : locations.fallback;
 }
 
 std::string child_socket(std::string_view name) {
     return fmt::format("@supd-child-{}-{}-{:016x}", pid_namespace(), ::getpid(), stable_hash(name));
 }
 
-std::vector<std::string> sockets_of(const std::string& tree_file, const Places& places) {
+std::vector<std::string> sockets_of(const std::string& tree_file, const SocketLocations& locations) {
     const std::string real = real_path(tree_file);
     std::vector<std::string> sockets;
-    for (const std::string& folder : places.folders) {
+    for (const std::string& folder : locations.folders) {
         if (check_private(folder)) sockets.push_back(socket_in(folder, real));
     }
     return sockets;
 }
 
-std::vector<std::string> running_sockets(const Places& places) {
+std::vector<std::string> running_sockets(const SocketLocations& locations) {
     std::vector<std::string> sockets;
-    for (const std::string& folder : places.folders) {
+    for (const std::string& folder : locations.folders) {
         if (!check_private(folder)) continue;
         const std::unique_ptr<DIR, CloseFolder> listing{::opendir(folder.c_str())};
         while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
@@ -118,7 +118,7 @@ std::vector<std::string> running_sockets(const Places& places) {
         }
     }
     std::ranges::sort(sockets);
-    sockets.push_back(places.fallback);
+    sockets.push_back(locations.fallback);
     std::erase_if(sockets, [](const std::string& socket) { return !is_listening(socket); });
     return sockets;
 }

@@ -1,4 +1,4 @@
-#include "supd/logs/recent.hpp"
+#include "supd/logs/recent_output.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -16,7 +16,7 @@ struct [[gnu::packed]] RecordHeader {
 };
 
 constexpr size_t header_bytes = sizeof(RecordHeader);
-constexpr size_t longest_record = Recent::bytes_each - header_bytes;
+constexpr size_t longest_record = RecentOutput::bytes_each - header_bytes;
 
 struct Record {
     uint64_t order;
@@ -72,12 +72,13 @@ void drop_oldest(std::vector<char>& records, size_t bytes_to_keep) {
 void append_record(std::vector<char>& records, const Record& record) {
     const std::string_view lines = record.lines;
     const size_t added = header_bytes + lines.size();
-    if (records.size() + added > Recent::bytes_each) {
+    if (records.size() + added > RecentOutput::bytes_each) {
         // An eighth at a time, so that the rest is not moved for every line.
-        drop_oldest(records, Recent::bytes_each - std::max(added, Recent::bytes_each / 8));
+        drop_oldest(records, RecentOutput::bytes_each - std::max(added, RecentOutput::bytes_each / 8));
     }
     const size_t end = records.size();
-    if (end + added > records.capacity()) records.reserve(std::min(2 * end + added, Recent::bytes_each));
+    if (end + added > records.capacity())
+        records.reserve(std::min(2 * end + added, RecentOutput::bytes_each));
     records.resize(end + header_bytes);
     put_header(records.data() + end, record, lines.size());
     records.insert(records.end(), lines.begin(), lines.end());
@@ -85,18 +86,18 @@ void append_record(std::vector<char>& records, const Record& record) {
 
 }  // namespace
 
-size_t Recent::History::cost() const {
+size_t RecentOutput::History::cost() const {
     constexpr size_t bookkeeping = 160;
     return bookkeeping + name.size() + records.capacity();
 }
 
-void Recent::add(std::string_view name, WallTime time, std::string_view lines) {
+void RecentOutput::add(std::string_view name, WallTime time, std::string_view lines) {
     if (lines.empty()) return;
     std::string shortened;
     std::string_view kept = last_lines_within(lines, longest_record);
     if (kept.empty()) {  // the last line alone is too long, and its start says most
         lines.remove_suffix(1);
-        shortened = lines.substr(lines.rfind('\n') + 1, Recent::bytes_each / 4);
+        shortened = lines.substr(lines.rfind('\n') + 1, RecentOutput::bytes_each / 4);
         kept = shortened += '\n';
     }
     if (const auto found = by_name_.find(name); found == by_name_.end()) {
@@ -113,7 +114,7 @@ void Recent::add(std::string_view name, WallTime time, std::string_view lines) {
     while (bytes_ > bytes_in_all) forget(histories_.front().name);
 }
 
-void Recent::forget(std::string_view name) {
+void RecentOutput::forget(std::string_view name) {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) return;
     const auto history = found->second;
@@ -123,7 +124,7 @@ void Recent::forget(std::string_view name) {
 }
 
 // Walks backwards through all the histories at once, so that only the lines asked for are copied.
-std::vector<Line> Recent::merge(const std::vector<const History*>& histories, size_t count) {
+std::vector<Line> RecentOutput::merge(const std::vector<const History*>& histories, size_t count) {
     struct Cursor {
         const History* history;
         std::vector<Record> records;
@@ -160,12 +161,12 @@ std::vector<Line> Recent::merge(const std::vector<const History*>& histories, si
     return lines;
 }
 
-std::vector<Line> Recent::last(std::string_view name, size_t count) const {
+std::vector<Line> RecentOutput::last(std::string_view name, size_t count) const {
     const auto found = by_name_.find(name);
     return found == by_name_.end() ? std::vector<Line>{} : merge({&*found->second}, count);
 }
 
-std::vector<Line> Recent::last_of(const NameFilter& accepts, size_t count) const {
+std::vector<Line> RecentOutput::last_of(const NameFilter& accepts, size_t count) const {
     std::vector<const History*> accepted;
     for (const History& history : histories_) {
         if (accepts(history.name)) accepted.push_back(&history);
@@ -173,7 +174,7 @@ std::vector<Line> Recent::last_of(const NameFilter& accepts, size_t count) const
     return merge(accepted, count);
 }
 
-std::vector<SavedOutput> Recent::save() const {
+std::vector<SavedOutput> RecentOutput::save() const {
     std::map<uint64_t, SavedOutput> in_order;
     for (const History& history : histories_) {
         for_each_record(history.records, [&](const Record& record) {
@@ -186,7 +187,7 @@ std::vector<SavedOutput> Recent::save() const {
     return saved;
 }
 
-void Recent::restore(const std::vector<SavedOutput>& saved) {
+void RecentOutput::restore(const std::vector<SavedOutput>& saved) {
     for (const SavedOutput& output : saved) add(output.name, wall_time_of(output.time), output.lines);
 }
 

@@ -5,7 +5,7 @@
 #include "supd/logs/format.hpp"
 #include "supd/logs/log_file.hpp"
 #include "supd/logs/logs.hpp"
-#include "supd/logs/losses.hpp"
+#include "supd/logs/loss_counter.hpp"
 #include "supd/logs/sink.hpp"
 
 namespace supd::logs {
@@ -14,7 +14,7 @@ inline constexpr std::string_view stdout_path = "/dev/stdout";
 inline constexpr std::string_view stderr_path = "/dev/stderr";
 
 // stdout, stderr or a file.
-struct Outlet {
+struct Destination {
     std::string path;
     std::optional<LogFile> file;
     std::optional<Sink> sink;
@@ -23,21 +23,21 @@ struct Outlet {
 };
 
 // Every place that lines go to, and supd's own lines.
-class Outlets {
+class Destinations {
 public:
-    Outlets(loop::Loop& loop, Options options, loop::Callback stdout_caught_up);
+    Destinations(loop::Loop& loop, Options options, loop::Callback stdout_caught_up);
 
-    Outlet& out() { return out_; }
-    Outlet& error();
-    Outlet* find(std::string_view path);
+    Destination& out() { return out_; }
+    Destination& error();
+    Destination* find(std::string_view path);
 
     // A file stays open while it has users, or lines still to send.
-    Result<Outlet*> open_file(const spec::Output& output);
-    void close_if_unused(Outlet& outlet);
+    Result<Destination*> open_file(const spec::Output& output);
+    void close_if_unused(Destination& destination);
 
-    void write(Outlet& outlet, std::string_view lines, size_t queue_limit);
-    void say(std::string_view text);
-    void send_said();
+    void write(Destination& destination, std::string_view lines, size_t queue_limit);
+    void log(std::string_view text);
+    void send_own_lines();
 
     void finish(Time since);
     void save(Saved& saved);
@@ -45,21 +45,21 @@ public:
     void close_unused();
 
     Formatter formatter;
-    Losses losses;
+    LossCounter losses;
 
 private:
-    void attach(Outlet& outlet, int fd, loop::Callback caught_up);
-    Outlet& add_file(const std::string& path, UniqueFd fd);
+    void attach(Destination& destination, int fd, loop::Callback caught_up);
+    Destination& add_file(const std::string& path, UniqueFd fd);
     void tidy_soon();
 
     loop::Loop& loop_;
     int out_fd_;
     int error_fd_;
-    Outlet out_;
-    std::unique_ptr<Outlet> separate_error_;
-    Outlet* error_ = nullptr;
-    std::map<std::string, Outlet, std::less<>> files_;
-    std::string said_;
+    Destination out_;
+    std::unique_ptr<Destination> separate_error_;
+    Destination* error_ = nullptr;
+    std::map<std::string, Destination, std::less<>> files_;
+    std::string own_lines_;
     bool files_caught_up_ = false;
     std::optional<loop::Deferred> next_turn_;
 };

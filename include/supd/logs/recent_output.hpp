@@ -11,7 +11,7 @@
 namespace supd::logs {
 
 // The last output under each name. When all names together take too much, the longest silent one goes.
-class Recent {
+class RecentOutput {
 public:
     static constexpr size_t bytes_each = 32 * bounds::kib;
     static constexpr size_t bytes_in_all = 16 * bounds::mib;

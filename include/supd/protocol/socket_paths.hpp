@@ -9,29 +9,31 @@
 // Where a supd listens when it is not told, and so where a client looks.
 namespace supd::protocol {
 
-struct Places {
+struct SocketLocations {
     std::vector<std::string> folders;  // the runtime folder is the first of these that can be used
     std::string fallback;              // the abstract socket of this PID namespace
 };
 
 // /run/supd for root and $XDG_RUNTIME_DIR/supd for others, then /tmp/supd-UID.
-Places usual_places();
+SocketLocations default_locations();
 
 // Made if need be. It is this user's own, and nobody else can write to it.
-Result<std::string> runtime_folder(const Places& places = usual_places());
+Result<std::string> runtime_folder(const SocketLocations& locations = default_locations());
 
 // For the daemon: the tree file's own socket in the runtime folder, or the fallback if there is no such
 // folder.
-std::string default_socket(const std::string& tree_file, const Places& places = usual_places());
+std::string default_socket(const std::string& tree_file,
+                           const SocketLocations& locations = default_locations());
 
 // For a supervisor process that this process runs. It is the same after an upgrade, and is never discovered.
 std::string child_socket(std::string_view name);
 
 // For a client: where in the runtime folders a supd of this tree file would be.
-std::vector<std::string> sockets_of(const std::string& tree_file, const Places& places = usual_places());
+std::vector<std::string> sockets_of(const std::string& tree_file,
+                                    const SocketLocations& locations = default_locations());
 
 // The default sockets that have a listener, the fallback included.
-std::vector<std::string> running_sockets(const Places& places = usual_places());
+std::vector<std::string> running_sockets(const SocketLocations& locations = default_locations());
 
 // Absolute, and free of symbolic links if the file exists.
 std::string real_path(const std::string& path);

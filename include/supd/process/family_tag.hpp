@@ -14,24 +14,24 @@ using Slot = uint32_t;
 inline constexpr Slot slot_count = 1U << 18;
 
 // One supd, as its processes, cgroups and folders name it. An upgrade leaves it the same.
-struct Issuer {
-    uint32_t place = 0;  // a hash of the control socket's name and the PID namespace; 0 with no socket
+struct DaemonId {
+    uint32_t socket_hash = 0;  // a hash of the control socket's name and the PID namespace; 0 with no socket
     pid_t pid = 0;
 
-    static Issuer for_socket(std::string_view socket_name);  // this process; the name may be empty
-    bool operator==(const Issuer&) const = default;
+    static DaemonId for_socket(std::string_view socket_name);  // this process; the name may be empty
+    bool operator==(const DaemonId&) const = default;
 };
 
 // What every process of a family inherits: as its soft RLIMIT_LOCKS, which the kernel ignores, and as
 // this variable. Anyone can forge one, so it sorts supd's descendants but proves nothing about others.
-inline constexpr std::string_view mark_variable = "SUPD_FAMILY";
+inline constexpr std::string_view tag_variable = "SUPD_FAMILY";
 
-struct Mark {
-    Issuer issuer;
+struct FamilyTag {
+    DaemonId daemon_id;
     Slot slot = 0;
 
     uint64_t encode() const;
-    static std::optional<Mark> decode(uint64_t number);
+    static std::optional<FamilyTag> decode(uint64_t number);
 };
 
 }  // namespace supd::process

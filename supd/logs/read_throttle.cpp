@@ -1,4 +1,4 @@
-#include "supd/logs/pacer.hpp"
+#include "supd/logs/read_throttle.hpp"
 
 #include <fcntl.h>
 
@@ -21,14 +21,14 @@ constexpr size_t most_large_pipes = 16;  // they count against the user's quota 
 
 }  // namespace
 
-Pacer::Pacer(loop::Loop& loop, loop::Callback nap_changed, loop::Callback calm)
+ReadThrottle::ReadThrottle(loop::Loop& loop, loop::Callback nap_changed, loop::Callback calm)
     : nap_changed_(std::move(nap_changed)),
       calm_(std::move(calm)),
       after_turn_(loop, [this] { end_turn(); }),
       nap_(loop, [this] { nap_changed_(); }),
       calm_check_(loop, [this] { check_calm(); }) {}
 
-void Pacer::note_read(int fd, Flow& flow, WallTime time, size_t bytes) {
+void ReadThrottle::note_read(int fd, Flow& flow, WallTime time, size_t bytes) {
     flow.streak = time - flow.last_read < streak_gap ? std::min(flow.streak + 1, flood_streak) : 0;
     flow.last_read = time;
     ++turn_.reads;
@@ -41,23 +41,23 @@ void Pacer::note_read(int fd, Flow& flow, WallTime time, size_t bytes) {
     if (!enlarged_.empty()) after_turn_.schedule();
 }
 
-void Pacer::note_last_read(size_t bytes) {
+void ReadThrottle::note_last_read(size_t bytes) {
     if (bytes >= thick_bytes) note_flood();
 }
 
-void Pacer::note_flood() {
+void ReadThrottle::note_flood() {
     flooded_lately_ = calm_check_.is_running();
     if (!flooded_lately_) calm_check_.start(calm_time);
 }
 
-bool Pacer::enlarge(int fd) {
+bool ReadThrottle::enlarge(int fd) {
     if (std::ranges::find(enlarged_, fd) != enlarged_.end()) return true;
     if (enlarged_.size() == most_large_pipes || ::fcntl(fd, F_SETPIPE_SZ, large_pipe_bytes) < 0) return false;
     enlarged_.push_back(fd);
     return true;
 }
 
-void Pacer::end_turn() {
+void ReadThrottle::end_turn() {
     const Turn turn = std::exchange(turn_, {});
     const bool thin = turn.bytes < thick_bytes && turn.reads < busy_turn_reads;
     if (!std::exchange(turn_had_flood_, false) || !thin) return;
@@ -65,7 +65,7 @@ void Pacer::end_turn() {
     nap_changed_();
 }
 
-void Pacer::check_calm() {
+void ReadThrottle::check_calm() {
     if (std::exchange(flooded_lately_, false)) return calm_check_.start(calm_time);
     // A pipe that is too full to shrink stays on the list.
     std::erase_if(enlarged_, [](int fd) { return ::fcntl(fd, F_SETPIPE_SZ, usual_pipe_bytes) >= 0; });

@@ -1,4 +1,4 @@
-#include "supd/process/surroundings.hpp"
+#include "supd/process/exec_context.hpp"
 
 #include <map>
 
@@ -21,29 +21,29 @@ bool is_unprivileged_self(const Identity& identity) {
 
 }  // namespace
 
-Result<Launch> launch_in(const spec::Surroundings& surroundings, std::string_view instance,
+Result<Launch> launch_in(const spec::ExecContext& exec_context, std::string_view instance,
                          const std::vector<Variable>& from_supd) {
     Launch launch;
-    const bool starts_clean = !surroundings.tree_file.empty() && !surroundings.user.empty();
-    if (!surroundings.inherit_env || starts_clean) launch.inherit = Inherit::nothing;
-    launch.directory = spec::for_instance(surroundings.directory, instance);
-    launch.umask = surroundings.umask;
-    launch.nice = surroundings.nice;
-    launch.limits = surroundings.limits;
+    const bool starts_clean = !exec_context.tree_file.empty() && !exec_context.user.empty();
+    if (!exec_context.inherit_env || starts_clean) launch.inherit = Inherit::nothing;
+    launch.directory = spec::for_instance(exec_context.directory, instance);
+    launch.umask = exec_context.umask;
+    launch.nice = exec_context.nice;
+    launch.limits = exec_context.limits;
 
     std::map<std::string, std::string> env;
-    if (!surroundings.user.empty()) {
-        Result<Account> account = find_account(spec::for_instance(surroundings.user, instance));
+    if (!exec_context.user.empty()) {
+        Result<Account> account = find_account(spec::for_instance(exec_context.user, instance));
         if (!account) return account.error();
         env = {{"HOME", account->home}, {"USER", account->name}, {"LOGNAME", account->name}};
         if (!is_unprivileged_self(account->identity)) launch.identity = std::move(account->identity);
     }
-    if (!surroundings.env_file.empty()) {
-        auto variables = read_env_file(spec::for_instance(surroundings.env_file, instance));
+    if (!exec_context.env_file.empty()) {
+        auto variables = read_env_file(spec::for_instance(exec_context.env_file, instance));
         if (!variables) return variables.error();
         for (Variable& variable : *variables) env[variable.name] = std::move(variable.value);
     }
-    for (const auto& [name, value] : surroundings.env) env[name] = spec::for_instance(value, instance);
+    for (const auto& [name, value] : exec_context.env) env[name] = spec::for_instance(value, instance);
     for (const auto& [name, value] : env) launch.env.emplace_back(name).append("=").append(value);
     for (const Variable& variable : from_supd) launch.set_env(variable.name, variable.value);
     return launch;

@@ -9,7 +9,7 @@ namespace supd::logs {
 
 // Makes a flood cheap. Woken for each line, supd would spend its time on system calls; so a flooding pipe
 // is enlarged, and left to fill for a millisecond whenever it runs thin.
-class Pacer {
+class ReadThrottle {
 public:
     struct Flow {
         WallTime last_read;
@@ -17,7 +17,7 @@ public:
     };
 
     // `nap_changed` follows each change of `is_napping`, and `calm` comes once after a flood.
-    Pacer(loop::Loop& loop, loop::Callback nap_changed, loop::Callback calm);
+    ReadThrottle(loop::Loop& loop, loop::Callback nap_changed, loop::Callback calm);
 
     void note_read(int fd, Flow& flow, WallTime time, size_t bytes);
     void note_last_read(size_t bytes);  // of a pipe that is not worth enlarging

@@ -14,7 +14,7 @@ namespace supd::process {
 // environment, the user's HOME, USER and LOGNAME, `env_file`, `env`, and `from_supd`.
 // A supervisor process with a `user` inherits nothing. The identity is left out if supd has it already
 // and is not root.
-Result<Launch> launch_in(const spec::Surroundings& surroundings, std::string_view instance,
+Result<Launch> launch_in(const spec::ExecContext& exec_context, std::string_view instance,
                          const std::vector<Variable>& from_supd);
 
 struct NamedDescriptor {

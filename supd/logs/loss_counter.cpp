@@ -1,4 +1,4 @@
-#include "supd/logs/losses.hpp"
+#include "supd/logs/loss_counter.hpp"
 
 #include <algorithm>
 
@@ -6,7 +6,7 @@
 
 namespace supd::logs {
 
-void Losses::add(const std::string& destination, size_t lines, std::string_view cause) {
+void LossCounter::add(const std::string& destination, size_t lines, std::string_view cause) {
     // Reporting the loss of a report would never end. The next one carries the total anyway.
     if (reporting_) return;
     total += lines;
@@ -17,7 +17,7 @@ void Losses::add(const std::string& destination, size_t lines, std::string_view 
     if (!timer_->is_running()) timer_->start_at(std::max(loop::now() + 1s, quiet_until_));
 }
 
-void Losses::report() {
+void LossCounter::report() {
     if (unreported_.empty()) return;
     std::string text;
     for (const auto& [destination, loss] : std::exchange(unreported_, {})) {

@@ -36,8 +36,8 @@ Result<Addressed> resolve_supervisor(const Call& call) {
 }
 
 Result<Exit> run_add(const Call& call) {
-    const std::string folder = protocol::real_path(".");
-    const auto keys = worker_keys(call, folder);
+    const std::string directory = protocol::real_path(".");
+    const auto keys = worker_keys(call, directory);
     if (!keys) return keys.error();
     const auto supervisor = resolve_supervisor(call);
     if (!supervisor) return supervisor.error();
@@ -45,7 +45,7 @@ Result<Exit> run_add(const Call& call) {
                           .name = call.text("NAME"),
                           .supervisor = supervisor->name,
                           .keys = *keys,
-                          .folder = folder};
+                          .directory = directory};
     return print_result(call, perform(call, supervisor->daemon, request));
 }
 

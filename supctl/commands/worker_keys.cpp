@@ -61,13 +61,13 @@ Result<std::string> toml_value(const Parameter& option, const std::vector<std::s
 
 }  // namespace
 
-Result<std::string> worker_keys(const Call& call, const std::string& folder) {
+Result<std::string> worker_keys(const Call& call, const std::string& directory) {
     if (call.rest.empty()) return bad_call("add needs the worker's command, after --");
     std::vector<std::string> command = call.rest;
-    // The worker runs in supd's folder, but "./server" was typed in this one.
+    // The worker runs in supd's directory, but "./server" was typed in this one.
     std::string& program = command.front();
     if (!call.has("--directory") && !program.starts_with('/') && program.find('/') != std::string::npos) {
-        program = fmt::format("{}/{}", folder, program);
+        program = fmt::format("{}/{}", directory, program);
     }
     std::string keys = fmt::format("command = {}\n", toml_list(command, toml_literal));
     for (const Parameter& option : add_parameters) {

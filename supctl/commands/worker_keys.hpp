@@ -31,6 +31,6 @@ inline constexpr Parameter add_parameters[] = {
 };
 
 // The body of the worker's table that a call of `add` describes, as TOML.
-Result<std::string> worker_keys(const Call& call, const std::string& folder);
+Result<std::string> worker_keys(const Call& call, const std::string& directory);
 
 }  // namespace supctl

@@ -51,7 +51,7 @@ public:
         entry_ = section_->find(key);
         if (entry_ == nullptr) entry_ = &section_->entries.emplace_back();
         const std::string value{trim(line_.substr(line_.find_first_of("=:") + 1))};
-        *entry_ = {std::move(key), value, source_.place(number_), source_.folder};
+        *entry_ = {std::move(key), value, source_.place(number_), source_.directory};
         return true;
     }
 

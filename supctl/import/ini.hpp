@@ -12,7 +12,7 @@ struct Entry {
     std::string key;  // in lower case
     std::string value;
     std::string place;
-    std::string folder;  // of its file
+    std::string directory;  // of its file
     bool handled = false;
 };
 

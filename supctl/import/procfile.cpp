@@ -89,8 +89,8 @@ void import_procfile(const Source& source, Draft& draft) {
                           [](const auto& type) { return type.name == "release"; });
 
     Table& defaults = draft.add("defaults");
-    defaults.set("directory", toml_string(source.folder));
-    const std::string env_path = source.folder + "/.env";
+    defaults.set("directory", toml_string(source.directory));
+    const std::string env_path = source.directory + "/.env";
     const Result<std::string> env_file = read_file(env_path, bounds::env_file_bytes);
     if (env_file || env_file.error().code != ENOENT) defaults.set("env_file", toml_string(env_path));
 

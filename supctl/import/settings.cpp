@@ -59,7 +59,7 @@ Result<std::string> Settings::value_of(const Entry& entry, const std::string& na
     if (is_defined && (environment == Environment::later || !has_reference(defined->second))) {
         return defined->second;
     }
-    if (name == "here") return entry.folder;
+    if (name == "here") return entry.directory;
     if (name == "host_node_name") {
         utsname system{};
         ::uname(&system);

@@ -14,7 +14,7 @@ bool is_text(std::string_view line) {
     return line.find('\0') == std::string_view::npos && json_quote(line).find("\uFFFD") == std::string::npos;
 }
 
-std::string folder_of(const std::string& path) {
+std::string directory_of(const std::string& path) {
     namespace fs = std::filesystem;
     std::error_code ignored;
     if (path.starts_with("/dev/fd/") || path == "/dev/stdin") return fs::current_path(ignored);
@@ -28,7 +28,7 @@ std::string Source::place(size_t line) const { return fmt::format("{}:{}", path,
 Result<Source> read_source(const std::string& path) {
     auto text = read_file(path, bounds::tree_bytes, Pipes::allowed);
     if (!text) return text.error();
-    Source source{path, folder_of(path), std::move(*text)};
+    Source source{path, directory_of(path), std::move(*text)};
     if (source.text.starts_with("\uFEFF")) source.text.erase(0, 3);
     for (size_t at = 0; (at = source.text.find('\r', at)) != std::string::npos; ++at) {
         if (source.text[at + 1] != '\n') source.text[at] = '\n';  // as Python reads it

@@ -8,8 +8,8 @@ namespace supd::importer {
 
 struct Source {
     std::string path;
-    std::string folder;  // absolute; for a pipe, the current one
-    std::string text;    // UTF-8, with no NUL and no byte order mark
+    std::string directory;  // absolute; for a pipe, the current one
+    std::string text;       // UTF-8, with no NUL and no byte order mark
 
     std::string place(size_t line) const;  // "FILE:LINE"
 };

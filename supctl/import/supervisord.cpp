@@ -60,7 +60,7 @@ private:
         for (const std::string_view word : split(patterns, ' ')) {
             if (word.empty()) continue;
             const std::string pattern =
-                (word.starts_with('/') ? "" : source_.folder + "/") + std::string{word};
+                (word.starts_with('/') ? "" : source_.directory + "/") + std::string{word};
             const std::vector<std::string> paths = files_matching(pattern);
             if (paths.empty()) settings.warn("files", fmt::format("no file matches {}", pattern));
             for (const std::string& path : paths) {

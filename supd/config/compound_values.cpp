@@ -28,7 +28,7 @@ constexpr Key<Probe> probe_keys[] = {
      [](const Value& v, Probe& probe) {
          const std::string name = v.text("a path");
          const bool is_abstract = name.starts_with('@');
-         probe = {Probe::Kind::unix_socket, is_abstract ? name : path_from(v.context().folder, name)};
+         probe = {Probe::Kind::unix_socket, is_abstract ? name : path_from(v.context().directory, name)};
      }},
     {"http", "A GET of this URL is answered with 200 to 399.", shape::text,
      [](const Value& v, Probe& probe) {
@@ -178,7 +178,7 @@ spec::Listen read_socket(const Value& value) {
     const std::string scheme = keyword_form(text.substr(0, colon));
     const std::string address = text.substr(colon + 1);
     if (scheme == "unix")
-        return {spec::Listen::Kind::unix_socket, path_from(value.context().folder, address)};
+        return {spec::Listen::Kind::unix_socket, path_from(value.context().directory, address)};
     if (scheme != "tcp" && scheme != "udp") value.expected(what);
     if (!can_listen_on(value.accept(spec::parse_host_port(for_any_instance(address))).host)) {
         value.expected(R"(an IP address, "localhost" or "*" as its host)");

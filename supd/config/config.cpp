@@ -118,8 +118,8 @@ Loaded parse(std::string_view text, const std::string& path, Options options) {
         fmt::format("{} is larger than the limit of {} bytes", printable(path), bounds::tree_bytes));
 }
 
-Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys, const std::string& folder,
-                                    const spec::Child& defaults) {
+Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
+                                    const std::string& directory, const spec::Child& defaults) {
     Report report;
     if (const auto problem = spec::name_problem(name)) {
         return failure(R"("{}" cannot be a name, as {}; choose another)", printable(name), *problem);
@@ -132,7 +132,7 @@ Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view ke
     inherited.has_restart = defaults.restart != spec::Child{}.restart;
     inherited.has_ready = inherited.worker.ready != spec::Ready{};
     inherited.has_start_timeout = inherited.worker.start_timeout != spec::Worker{}.start_timeout;
-    Context context{report, nullptr, folder};
+    Context context{report, nullptr, directory};
     Draft draft = read_worker({*table, context}, std::move(inherited));
     if (report.errors() > 0) return Error{join(report.messages(), "\n")};
     if (!defaults.worker || *defaults.worker != draft.worker) {

@@ -171,7 +171,7 @@ constexpr Key<Draft> file_key_table[] = {
 constexpr Key<spec::Daemon> daemon_key_table[] = {
     {"state_dir", "Where the scratch_state folders are. Default: the runtime folder.", shape::text,
      [](const Value& v, spec::Daemon& d) {
-         d.state_dir = path_from(v.context().folder, v.fixed_text("a path"));
+         d.state_dir = path_from(v.context().directory, v.fixed_text("a path"));
      }},
     {"shutdown_timeout", R"(How long the whole tree has to stop. Default: "infinity".)",
      shape::duration_or_infinity,

@@ -40,12 +40,12 @@ constexpr Key<Sections> section_keys[] = {
      [](const Value& v, Sections& s) { s.workers.emplace(v); }},
 };
 
-std::string folder_of(const std::string& path) {
+std::string directory_of(const std::string& path) {
     const size_t slash = path.rfind('/');
     return slash == std::string::npos ? "" : path.substr(0, std::max<size_t>(slash, 1));
 }
 
-std::string current_folder() {
+std::string current_directory() {
     std::array<char, PATH_MAX> path{};
     return ::getcwd(path.data(), path.size()) ? path.data() : "";
 }
@@ -59,11 +59,12 @@ size_t weight_of(const Node& node) {
 
 bool has_wildcard(std::string_view pattern) { return pattern.find_first_of("*?[") != std::string_view::npos; }
 
-// In the order of their names. A folder that is not there has no files; one that cannot be read is an error.
-Result<std::vector<std::string>> files_matching(const std::string& folder, const std::string& pattern) {
-    if (!has_wildcard(pattern)) return std::vector{path_from(folder, pattern)};
+// In the order of their names. A directory that is not there has no files; one that cannot be read is an
+// error.
+Result<std::vector<std::string>> files_matching(const std::string& directory, const std::string& pattern) {
+    if (!has_wildcard(pattern)) return std::vector{path_from(directory, pattern)};
     std::string escaped;
-    for (const char letter : folder) {
+    for (const char letter : directory) {
         if (has_wildcard({&letter, 1}) || letter == '\\') escaped += '\\';
         escaped += letter;
     }
@@ -101,7 +102,8 @@ private:
             sources_.is_whole = false;
             return;
         }
-        Context context{report_, &environment_, path_from(current_folder_, folder_of(path)), expanded_bytes_};
+        Context context{report_, &environment_, path_from(current_directory_, directory_of(path)),
+                        expanded_bytes_};
         const Sections sections =
             sections_of({sources_.documents.emplace_back(std::move(*document)), context});
         if (const auto& table = sections.defaults) {
@@ -115,7 +117,7 @@ private:
         expanded_bytes_ = context.expanded_bytes + defaults.weight;
         if (!sections.include) return;
         open_files_.push_back(identity_of(path));
-        read_includes(*sections.include, folder_of(path), defaults);
+        read_includes(*sections.include, directory_of(path), defaults);
         open_files_.pop_back();
     }
 
@@ -210,12 +212,12 @@ private:
         sources_.entries.push_back(std::move(entry));
     }
 
-    void read_includes(const Value& patterns, const std::string& folder, const Defaults& defaults) {
+    void read_includes(const Value& patterns, const std::string& directory, const Defaults& defaults) {
         const auto include = [&](const Value& item) {
             const bool was_whole = std::exchange(sources_.is_whole, false);
             const std::string pattern =
                 item.is(Node::Type::string) ? item.fixed_text("paths") : item.text("paths");
-            const std::vector<std::string> paths = item.accept(files_matching(folder, pattern));
+            const std::vector<std::string> paths = item.accept(files_matching(directory, pattern));
             sources_.is_whole = was_whole;
             for (const std::string& path : paths) {
                 if (is_full_) return;
@@ -257,7 +259,7 @@ private:
 
     const Environment& environment_;
     Report& report_;
-    const std::string current_folder_ = current_folder();
+    const std::string current_directory_ = current_directory();
     Sources sources_;
     SharedWorkers workers_;
     std::set<FileIdentity> seen_;

@@ -28,11 +28,11 @@ std::string described(const Node& node) {
 
 }  // namespace
 
-std::string path_from(std::string_view folder, std::string_view path) {
-    if (path.starts_with('/') || folder.empty()) return std::string{path};
+std::string path_from(std::string_view directory, std::string_view path) {
+    if (path.starts_with('/') || directory.empty()) return std::string{path};
     while (path.starts_with("./")) path.remove_prefix(std::min(path.find_first_not_of('/', 1), path.size()));
-    if (path.empty() || path == ".") return std::string{folder};
-    return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", path);
+    if (path.empty() || path == ".") return std::string{directory};
+    return fmt::format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", path);
 }
 
 bool Value::attempt(const std::function<void()>& read) const {
@@ -96,7 +96,7 @@ std::string Value::text(std::string_view what) const {
     return text;
 }
 
-std::string Value::path() const { return path_from(context_.folder, text("a path")); }
+std::string Value::path() const { return path_from(context_.directory, text("a path")); }
 
 std::string Value::account() const {
     constexpr std::string_view what = R"(a name or a number, with ":group" or not)";

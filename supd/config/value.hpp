@@ -16,7 +16,7 @@ namespace supd::config {
 struct Context {
     Report& report;
     const Environment* environment = nullptr;  // without one, `${...}` is ordinary text
-    std::string folder;
+    std::string directory;
     size_t expanded_bytes = 0;
     size_t instance_uses = 0;
 };
@@ -86,7 +86,7 @@ private:
     std::string_view name_;
 };
 
-// Where `path` leads from `folder`.
-std::string path_from(std::string_view folder, std::string_view path);
+// Where `path` leads from `directory`.
+std::string path_from(std::string_view directory, std::string_view path);
 
 }  // namespace supd::config

@@ -144,8 +144,8 @@ private:
         }
         const std::optional<std::string> search_path = search_path_of(exec);
         if (!search_path) return;
-        for (const std::string_view folder : split(*search_path, ':')) {
-            if (is_executable(mode_of(path_from(path_from(exec.directory, folder), program)))) return;
+        for (const std::string_view directory : split(*search_path, ':')) {
+            if (is_executable(mode_of(path_from(path_from(exec.directory, directory), program)))) return;
         }
         warn(entry, key, R"(the program "{}" is not found on PATH ({}); {})", program, *search_path,
              program.find(' ') == std::string::npos ? "install it, or give its path"

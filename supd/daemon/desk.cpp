@@ -180,7 +180,7 @@ void Desk::command(control::ClientId client, const protocol::Request& request, e
                             .count = request.count};
     if (request.verb == Verb::add) {
         auto child = if_memory_allows("read the worker's keys", [&] {
-            return config::parse_worker(request.name, request.keys, request.folder, *host_.tree.defaults);
+            return config::parse_worker(request.name, request.keys, request.directory, *host_.tree.defaults);
         });
         if (!child) return server_->fail(client, ErrorCode::bad_request, child.error().message);
         command.child = std::move(*child);

@@ -13,7 +13,7 @@ void Keepsakes::open_sockets() {
         const spec::ExecContext& exec_context = node.spec->worker->exec_context;
         if (exec_context.listen.empty()) continue;
         has_opened_sockets_ = true;
-        // An earlier step may yet make its folder. If not, the worker's own start reports the error.
+        // An earlier step may yet make its directory. If not, the worker's own start reports the error.
         std::ignore = sockets_.acquire(exec_context, engine::instance_id(node), node.name);
     }
 }
@@ -50,41 +50,42 @@ Result<> Keepsakes::hand_to(const engine::Node& node, process::Launch& launch) {
     std::ranges::copy(store.of(node.name), std::back_inserter(*passed));
     process::pass_descriptors(launch, *passed);
     if (!exec_context.scratch_state) return {};
-    const Result<std::string> folder = folders().acquire(node.name, launch.identity);
-    if (!folder) return folder.error();
-    launch.set_env("SUPD_STATE_DIR", *folder);
+    const Result<std::string> directory = directories().acquire(node.name, launch.identity);
+    if (!directory) return directory.error();
+    launch.set_env("SUPD_STATE_DIR", *directory);
     return {};
 }
 
 void Keepsakes::set_aside(const std::string& worker) {
     store.drop(worker);
-    // When root gives up supd ends, and the folders go with it.
-    if (!folders_ || host_.state.over) return;
-    if (const auto kept = folders_->set_aside(worker)) {
+    // When root gives up supd ends, and the directories go with it.
+    if (!directories_ || host_.state.over) return;
+    if (const auto kept = directories_->set_aside(worker)) {
         host_.logs.log(fmt::format("{} will start with no saved state; its last is in {}", worker, *kept));
     }
 }
 
 void Keepsakes::drop(const std::string& worker) {
     store.drop(worker);
-    if (folders_) folders_->drop(worker);
+    if (directories_) directories_->drop(worker);
 }
 
-process::ScratchFolders& Keepsakes::folders() {
-    if (folders_) return *folders_;
-    const Result<std::string> runtime = protocol::runtime_folder();
-    return folders_.emplace(host_.setting.daemon_id(), host_.tree.daemon.state_dir, runtime ? *runtime : "");
+process::ScratchDirectories& Keepsakes::directories() {
+    if (directories_) return *directories_;
+    const Result<std::string> runtime = protocol::runtime_directory();
+    return directories_.emplace(host_.setting.daemon_id(), host_.tree.daemon.state_dir,
+                                runtime ? *runtime : "");
 }
 
 SavedKeepsakes Keepsakes::save() const {
-    return {sockets_.save(), store.save(), folders_ ? folders_->save() : process::SavedFolders{}};
+    return {sockets_.save(), store.save(), directories_ ? directories_->save() : process::SavedDirectories{}};
 }
 
 void Keepsakes::restore(const SavedKeepsakes& saved) {
     sockets_.restore(saved.sockets);
     has_opened_sockets_ = !saved.sockets.empty();
     store.restore(saved.stored);
-    if (!saved.folders.roots.empty()) folders().restore(saved.folders);
+    if (!saved.directories.roots.empty()) directories().restore(saved.directories);
 }
 
 }  // namespace supd::daemon

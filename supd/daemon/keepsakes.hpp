@@ -5,17 +5,17 @@
 #include "host.hpp"
 #include "supd/process/fd_store.hpp"
 #include "supd/process/listen_sockets.hpp"
-#include "supd/process/scratch_folders.hpp"
+#include "supd/process/scratch_directories.hpp"
 
 namespace supd::daemon {
 
 struct SavedKeepsakes {
     std::vector<process::SavedSocket> sockets;
     std::vector<process::SavedDescriptor> stored;
-    process::SavedFolders folders;
+    process::SavedDirectories directories;
 };
 
-// What outlives a worker's run: its `listen` sockets, stored descriptors and scratch folder.
+// What outlives a worker's run: its `listen` sockets, stored descriptors and scratch directory.
 class Keepsakes {
 public:
     explicit Keepsakes(Host& host);
@@ -36,12 +36,12 @@ public:
     process::FdStore store;
 
 private:
-    process::ScratchFolders& folders();
+    process::ScratchDirectories& directories();
 
     Host& host_;
     process::ListenSockets sockets_;
     bool has_opened_sockets_ = false;
-    std::optional<process::ScratchFolders> folders_;
+    std::optional<process::ScratchDirectories> directories_;
 };
 
 }  // namespace supd::daemon

@@ -36,7 +36,7 @@ inline constexpr const char* branch_variable = "SUPD_BRANCH";
 inline constexpr const char* log_format_variable = "SUPD_LOG_FORMAT";
 inline constexpr const char* snapshot_variable = "SUPD_SNAPSHOT_FD";
 
-// Runs the very binary that is running, even if it has been replaced or a user cannot reach its folder.
+// Runs the very binary that is running, even if it has been replaced or a user cannot reach its directory.
 inline constexpr const char* running_program = "/proc/self/exe";
 
 // Of supd's own environment; empty if it is not set.

@@ -171,7 +171,7 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     a("cgroup", whole.families.cgroup);
     a("listen_sockets", whole.keepsakes.sockets);
     a("stored_descriptors", whole.keepsakes.stored);
-    a("state_folders", whole.keepsakes.folders.roots);
+    a("state_folders", whole.keepsakes.directories.roots);
     a("logs", whole.logs);
     a("history", whole.history);
     a("server", whole.server);

@@ -17,11 +17,12 @@ mode_t kind_at(const std::string& path) {
     return ::lstat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
 
-Result<> make_folders_for(const std::string& path) {
+Result<> make_directories_for(const std::string& path) {
     for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
-        const std::string folder = path.substr(0, slash);
-        if (kind_at(folder) == 0 && ::mkdir(folder.c_str(), 0755) < 0 && errno != EEXIST) {
-            return errno_error("cannot create folder {} for log file {}", printable(folder), printable(path));
+        const std::string directory = path.substr(0, slash);
+        if (kind_at(directory) == 0 && ::mkdir(directory.c_str(), 0755) < 0 && errno != EEXIST) {
+            return errno_error("cannot create folder {} for log file {}", printable(directory),
+                               printable(path));
         }
     }
     return {};
@@ -35,7 +36,7 @@ Result<UniqueFd> LogFile::open(const std::string& path) {
     };
     UniqueFd fd{open_for(O_WRONLY)};
     if (!fd && errno == ENOENT) {
-        if (auto made = make_folders_for(path); !made) return made.error();
+        if (auto made = make_directories_for(path); !made) return made.error();
         fd.reset(open_for(O_WRONLY));
     } else if (!fd && errno == ENXIO) {
         fd.reset(open_for(O_RDWR));  // a FIFO whose reader is yet to come

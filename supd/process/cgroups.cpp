@@ -8,7 +8,7 @@
 
 #include <thread>
 
-#include "folders.hpp"
+#include "directories.hpp"
 #include "proc.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
@@ -102,7 +102,8 @@ Result<std::unique_ptr<Cgroups>> Cgroups::create(const DaemonId& daemon_id) {
     if (!own) return own.error();
     // With no socket, such a name may be that of a living supd in another PID namespace.
     if (daemon_id.socket_hash != 0) {
-        for (const std::string& stale : stale_folders(*own, cgroup_kind, daemon_id)) destroy_cgroup(stale);
+        for (const std::string& stale : stale_directories(*own, cgroup_kind, daemon_id))
+            destroy_cgroup(stale);
     }
     std::string directory = daemon_directory(*own, cgroup_kind, daemon_id);
     if (::mkdir(directory.c_str(), cgroup_mode) < 0) {

@@ -165,10 +165,10 @@ LIVE_AT_EXEC bool try_candidates(const ChildPlan& plan, const Attempt& attempt) 
     std::array<char, PATH_MAX> path;
     for (size_t start = 0; start <= plan.search_path.size();) {
         const size_t end = std::min(plan.search_path.find(':', start), plan.search_path.size());
-        const std::string_view folder = end == start ? "." : plan.search_path.substr(start, end - start);
+        const std::string_view directory = end == start ? "." : plan.search_path.substr(start, end - start);
         start = end + 1;
-        if (folder.size() + name.size() + 2 > path.size()) continue;
-        char* next = path.data() + folder.copy(path.data(), folder.size());
+        if (directory.size() + name.size() + 2 > path.size()) continue;
+        char* next = path.data() + directory.copy(path.data(), directory.size());
         *next++ = '/';
         next[name.copy(next, name.size())] = '\0';
         if (attempt(path.data())) return true;
@@ -187,7 +187,7 @@ LIVE_AT_EXEC int run_child(void* argument) {
         execute_file(plan, path);
         if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return false;
         const int refusal = errno;
-        // A folder on the PATH that this user may not enter says nothing about the program.
+        // A directory on the PATH that this user may not enter says nothing about the program.
         if (refusal == EACCES && path != plan.program && !exists(path)) return false;
         error = refusal;
         return error != EACCES;

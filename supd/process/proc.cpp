@@ -9,7 +9,7 @@
 #include <map>
 #include <set>
 
-#include "folders.hpp"
+#include "directories.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/text.hpp"

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "child.hpp"
-#include "folders.hpp"
+#include "directories.hpp"
 #include "supd/base/text.hpp"
 #include "supd/process/standard_streams.hpp"
 

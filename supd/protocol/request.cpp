@@ -32,7 +32,7 @@ constexpr auto fields = std::to_array<Field>({
     {"count", &Request::count},
     {"supervisor", &Request::supervisor},
     {"keys", &Request::keys},
-    {"folder", &Request::folder},
+    {"folder", &Request::directory},
     {"state", &Request::state},
     {"lines", &Request::lines},
     {"follow", &Request::follow},

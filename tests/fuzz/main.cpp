@@ -1,4 +1,5 @@
-// libFuzzer's entry points. SUPD_FUZZ_TARGET names the target, and the current folder is its scratch folder.
+// libFuzzer's entry points. SUPD_FUZZ_TARGET names the target, and the current directory is its scratch
+// directory.
 
 #include <fcntl.h>
 #include <glob.h>
@@ -19,8 +20,8 @@ namespace {
 const supd::fuzz::Target* chosen_target = nullptr;
 bool is_taking_input = false;
 
-// A pattern such as ".*" matches the folder above, so no part of a path may begin with a dot or hide one.
-bool leaves_scratch_folder(std::string_view path) {
+// A pattern such as ".*" matches the directory above, so no part of a path may begin with a dot or hide one.
+bool leaves_scratch_directory(std::string_view path) {
     static const std::string scratch = std::filesystem::current_path().string() + "/";
     if (path.starts_with(scratch)) path.remove_prefix(scratch.size());
     return path.find_first_of("./") == 0 || path.find("/.") != std::string_view::npos ||
@@ -49,13 +50,13 @@ int __wrap_open(const char* path, int flags, ...) {
     va_start(rest, flags);
     const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-    if (!is_taking_input || !leaves_scratch_folder(path)) return __real_open(path, flags, mode);
+    if (!is_taking_input || !leaves_scratch_directory(path)) return __real_open(path, flags, mode);
     errno = EACCES;
     return -1;
 }
 
 int __wrap_glob(const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found) {
-    return leaves_scratch_folder(pattern) ? GLOB_NOMATCH : __real_glob(pattern, flags, on_error, found);
+    return leaves_scratch_directory(pattern) ? GLOB_NOMATCH : __real_glob(pattern, flags, on_error, found);
 }
 
 int LLVMFuzzerInitialize(int*, char***) {

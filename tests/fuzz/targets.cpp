@@ -96,7 +96,7 @@ bool take_request(std::string_view input) {
     const Result<protocol::Request> again = protocol::parse_request(line);
     promise(again && *again == *request, "a request is the same once encoded", line);
     if (request->verb != protocol::Verb::add) return true;
-    const auto child = config::parse_worker(request->name, request->keys, request->folder, {});
+    const auto child = config::parse_worker(request->name, request->keys, request->directory, {});
     return child || refused(child.error().message);
 }
 

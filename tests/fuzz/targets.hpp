@@ -7,8 +7,9 @@
 namespace supd::fuzz {
 
 struct Target {
-    std::string_view name;  // also that of its folder in corpus/
-    // Whether the input was accepted. Throws if the outcome breaks a promise. Files go in the current folder.
+    std::string_view name;  // also that of its directory in corpus/
+    // Whether the input was accepted. Throws if the outcome breaks a promise. Files go in the current
+    // directory.
     bool (*take)(std::string_view input);
 };
 

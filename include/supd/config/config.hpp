@@ -26,13 +26,13 @@ struct Loaded {
 
 Loaded load(const std::string& path, Options options = {});
 
-// `path` names the text in the report, and relative paths start from its folder.
+// `path` names the text in the report, and relative paths start from its directory.
 Loaded parse(std::string_view text, const std::string& path = "supd.toml", Options options = {});
 
 // A worker that is added by hand. `keys` is the body of its table, in which `${env:...}` is ordinary text,
 // and `defaults` is Tree::defaults. An error has one line for each cause.
-Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys, const std::string& folder,
-                                    const spec::Child& defaults);
+Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
+                                    const std::string& directory, const spec::Child& defaults);
 
 // The JSON Schema of a tree file.
 std::string json_schema();

@@ -12,7 +12,7 @@ namespace supd::logs {
 // An open log file and its rotation. Its descriptor keeps one number for life.
 class LogFile {
 public:
-    // Creates the file and its folders as needed.
+    // Creates the file and its directories as needed.
     static Result<UniqueFd> open(const std::string& path);
 
     LogFile(std::string path, UniqueFd fd);

@@ -13,7 +13,7 @@ namespace supd::process {
 using Slot = uint32_t;
 inline constexpr Slot slot_count = 1U << 18;
 
-// One supd, as its processes, cgroups and folders name it. An upgrade leaves it the same.
+// One supd, as its processes, cgroups and directories name it. An upgrade leaves it the same.
 struct DaemonId {
     uint32_t socket_hash = 0;  // a hash of the control socket's name and the PID namespace; 0 with no socket
     pid_t pid = 0;

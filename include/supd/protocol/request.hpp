@@ -62,7 +62,7 @@ struct Request {
     uint32_t count = 0;
     std::string supervisor;
     std::string keys;
-    std::string folder;
+    std::string directory;
     std::string state = "running";  // one of `states`
     uint32_t lines = 100;
     bool follow = false;

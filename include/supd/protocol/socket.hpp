@@ -32,7 +32,7 @@ bool is_listening(std::string_view address);
 
 Result<ucred> peer_of(int connection);
 
-// Anyone can bind an abstract name or make a folder in /tmp, so a client looks at who is there before it
+// Anyone can bind an abstract name or make a directory in /tmp, so a client looks at who is there before it
 // speaks. It accepts its own user and root, and root accepts all.
 Result<> check_server(int connection, std::string_view address);
 

@@ -10,25 +10,25 @@
 namespace supd::protocol {
 
 struct SocketLocations {
-    std::vector<std::string> folders;  // the runtime folder is the first of these that can be used
-    std::string fallback;              // the abstract socket of this PID namespace
+    std::vector<std::string> directories;  // the runtime directory is the first of these that can be used
+    std::string fallback;                  // the abstract socket of this PID namespace
 };
 
 // /run/supd for root and $XDG_RUNTIME_DIR/supd for others, then /tmp/supd-UID.
 SocketLocations default_locations();
 
 // Made if need be. It is this user's own, and nobody else can write to it.
-Result<std::string> runtime_folder(const SocketLocations& locations = default_locations());
+Result<std::string> runtime_directory(const SocketLocations& locations = default_locations());
 
-// For the daemon: the tree file's own socket in the runtime folder, or the fallback if there is no such
-// folder.
+// For the daemon: the tree file's own socket in the runtime directory, or the fallback if there is no such
+// directory.
 std::string default_socket(const std::string& tree_file,
                            const SocketLocations& locations = default_locations());
 
 // For a supervisor process that this process runs. It is the same after an upgrade, and is never discovered.
 std::string child_socket(std::string_view name);
 
-// For a client: where in the runtime folders a supd of this tree file would be.
+// For a client: where in the runtime directories a supd of this tree file would be.
 std::vector<std::string> sockets_of(const std::string& tree_file,
                                     const SocketLocations& locations = default_locations());
 

@@ -72,7 +72,7 @@ struct Child {
 };
 
 struct Daemon {
-    std::string state_dir;  // empty for the runtime folder
+    std::string state_dir;  // empty for the runtime directory
     Duration shutdown_timeout = forever;
     LogFormat log_format = LogFormat::text;
     LogOverflow log_overflow = LogOverflow::block;

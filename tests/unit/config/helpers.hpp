@@ -65,12 +65,12 @@ inline std::string repeated(std::string_view text, size_t times) {
 }
 
 // Its name has a space and a wildcard, which no path below it may trip over.
-class Folder {
+class Directory {
 public:
-    Folder() { REQUIRE(::mkdtemp(path_.data())); }
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder() { std::filesystem::remove_all(path_); }
+    Directory() { REQUIRE(::mkdtemp(path_.data())); }
+    Directory(const Directory&) = delete;
+    Directory& operator=(const Directory&) = delete;
+    ~Directory() { std::filesystem::remove_all(path_); }
 
     std::string operator/(const std::string& name) const { return path_ + "/" + name; }
 

@@ -12,17 +12,17 @@ namespace fs = std::filesystem;
 
 namespace {
 
-struct SocketFolder {
-    SocketFolder() { REQUIRE(::mkdtemp(folder.data()) != nullptr); }
-    ~SocketFolder() { fs::remove_all(folder); }
-    std::string path() const { return folder + "/socket"; }
+struct SocketDirectory {
+    SocketDirectory() { REQUIRE(::mkdtemp(directory.data()) != nullptr); }
+    ~SocketDirectory() { fs::remove_all(directory); }
+    std::string path() const { return directory + "/socket"; }
 
-    std::string folder = "/tmp/supd-listener-XXXXXX";
+    std::string directory = "/tmp/supd-listener-XXXXXX";
 };
 
 }  // namespace
 
-TEST_CASE_FIXTURE(SocketFolder, "a live socket is not taken over, and leaves nothing behind") {
+TEST_CASE_FIXTURE(SocketDirectory, "a live socket is not taken over, and leaves nothing behind") {
     {
         const auto first = Listener::open(path());
         REQUIRE(first);
@@ -31,10 +31,10 @@ TEST_CASE_FIXTURE(SocketFolder, "a live socket is not taken over, and leaves not
         CHECK(second.error().code == EADDRINUSE);
         CHECK(supd::protocol::is_listening(path()));
     }
-    CHECK(fs::is_empty(folder));
+    CHECK(fs::is_empty(directory));
 }
 
-TEST_CASE_FIXTURE(SocketFolder, "a file that has since taken the socket's path is not removed") {
+TEST_CASE_FIXTURE(SocketDirectory, "a file that has since taken the socket's path is not removed") {
     {
         const auto listener = Listener::open(path());
         REQUIRE(listener);

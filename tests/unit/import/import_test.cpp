@@ -20,11 +20,11 @@ bool mentions(std::string_view text, std::string_view part) {
 
 // Imports a text, and reads the result as supd does.
 struct Rig {
-    Rig() { REQUIRE(::mkdtemp(folder.data()) != nullptr); }
-    ~Rig() { std::filesystem::remove_all(folder); }
+    Rig() { REQUIRE(::mkdtemp(directory.data()) != nullptr); }
+    ~Rig() { std::filesystem::remove_all(directory); }
 
     std::string write(const std::string& name, std::string_view text) const {
-        const std::filesystem::path path = folder + "/" + name;
+        const std::filesystem::path path = directory + "/" + name;
         std::filesystem::create_directories(path.parent_path());
         std::ofstream{path} << text;
         return path;
@@ -34,13 +34,13 @@ struct Rig {
         const Result<Imported> result = import_file(write("in", text));
         REQUIRE_MESSAGE(result, result.error().message);
         imported = *result;
-        loaded = config::parse(imported.tree_file, folder + "/supd.toml");
+        loaded = config::parse(imported.tree_file, directory + "/supd.toml");
         REQUIRE_MESSAGE(loaded.tree, loaded.report, imported.tree_file);
     }
 
     std::string error_of(std::string_view text) const {
         const Result<Imported> result = import_file(write("in", text));
-        return result ? "no error" : result.error().message.substr(folder.size() + 1);
+        return result ? "no error" : result.error().message.substr(directory.size() + 1);
     }
 
     const spec::Child& child(std::string_view name) const {
@@ -65,7 +65,7 @@ struct Rig {
         return mentions(join(imported.warnings, "\n"), words) && mentions(imported.tree_file, words);
     }
 
-    std::string folder = std::filesystem::temp_directory_path() / "supd-import-XXXXXX";
+    std::string directory = std::filesystem::temp_directory_path() / "supd-import-XXXXXX";
     Imported imported;
     config::Loaded loaded;
 };
@@ -87,7 +87,7 @@ stdout_logfile_maxbytes = 1MB
 stdout_logfile_backups = 3
 )");
     CHECK(argv("web") == Texts{"/bin/web", "--title", "a b", "c\\d", "e f", ""});
-    CHECK(given("web").directory == folder + "/app");
+    CHECK(given("web").directory == directory + "/app");
     CHECK(given("web").user == "www-data");
     CHECK(given("web").umask == 027U);
     CHECK(given("web").env == Environment{{"A", "1,2"}, {"B", "x/y"}, {"C", "%"}});
@@ -139,7 +139,7 @@ TEST_CASE_FIXTURE(Rig, "included files come in order, each with its own folder, 
     write("conf.d/b.conf", "[program:a]\nuser = late\n[include]\nfiles = more");
     write("conf.d/a.conf", "[program:a]\ncommand = %(here)s/a\nuser = early");
     convert("[include]\nfiles = conf.d/*.conf\n  absent/*");
-    CHECK(argv("a") == Texts{folder + "/conf.d/a"});
+    CHECK(argv("a") == Texts{directory + "/conf.d/a"});
     CHECK(given("a").user == "late");
     CHECK(warns("no file matches"));
     CHECK(warns("files = more is left out"));
@@ -236,7 +236,7 @@ TEST_CASE_FIXTURE(Rig, "a Procfile's release step comes first, and its servers g
     CHECK(argv("web") == Texts{"node", "${env:X}"});
     CHECK(given("web").env == Environment{{"PORT", "5000"}});
     CHECK(given("api").env == Environment{{"PORT", "5100"}});
-    CHECK(given("jobs").directory == folder);
+    CHECK(given("jobs").directory == directory);
     CHECK(mentions(imported.tree_file, "# the shop\n"));
     CHECK(imported.warnings.empty());
 }
@@ -244,7 +244,7 @@ TEST_CASE_FIXTURE(Rig, "a Procfile's release step comes first, and its servers g
 TEST_CASE_FIXTURE(Rig, "the .env beside a Procfile is used, and its PORT wins") {
     write(".env", "export PORT=80\n");
     convert("web: serve");
-    CHECK(given("web").env_file == folder + "/.env");
+    CHECK(given("web").env_file == directory + "/.env");
     CHECK(given("web").env.empty());
 }
 

@@ -33,7 +33,7 @@ TEST_CASE_FIXTURE(Rig, "workers share a file, and a later run counts what is in 
 }
 
 TEST_CASE_FIXTURE(Rig, "a file that cannot be rotated grows, and supd says so once") {
-    std::filesystem::create_directories(folder + "/log.1/full");
+    std::filesystem::create_directories(directory + "/log.1/full");
     const OpenStream stream = open("web", file("log", 4, 1));
     for (const char* line : {"111\n", "222\n", "333\n"}) {
         write(stream, line);
@@ -48,7 +48,7 @@ TEST_CASE_FIXTURE(Rig, "a file that cannot be rotated grows, and supd says so on
 TEST_CASE_FIXTURE(Rig, "a file that cannot be opened is named in the error") {
     const auto stream = logs->open("web", file(""));
     REQUIRE(!stream);
-    CHECK(stream.error().message == "cannot open log file " + folder + "/: Is a directory");
+    CHECK(stream.error().message == "cannot open log file " + directory + "/: Is a directory");
 }
 
 TEST_CASE_FIXTURE(Rig, "a full disk loses lines, which are counted and reported") {

@@ -47,14 +47,14 @@ inline std::string numbered_lines(size_t count) {
     return lines;
 }
 
-// Logs in the raw format, with pipes for stdout and stderr, and a scratch folder.
+// Logs in the raw format, with pipes for stdout and stderr, and a scratch directory.
 struct Rig {
     Rig() {
         std::signal(SIGPIPE, SIG_IGN);
-        REQUIRE(::mkdtemp(folder.data()) != nullptr);
+        REQUIRE(::mkdtemp(directory.data()) != nullptr);
         logs->configure(spec::LogFormat::raw, spec::LogOverflow::block);
     }
-    ~Rig() { std::filesystem::remove_all(folder); }
+    ~Rig() { std::filesystem::remove_all(directory); }
 
     std::unique_ptr<Logs> new_logs(std::string name_prefix = "") {
         return std::make_unique<Logs>(*loop,
@@ -69,7 +69,7 @@ struct Rig {
     }
 
     spec::Output file(std::string_view name, uint64_t max_size = 0, uint32_t keep = 0) const {
-        return {spec::Output::Kind::file, fmt::format("{}/{}", folder, name), max_size, keep};
+        return {spec::Output::Kind::file, fmt::format("{}/{}", directory, name), max_size, keep};
     }
 
     std::string content(std::string_view name) const {
@@ -104,7 +104,7 @@ struct Rig {
         });
     }
 
-    std::string folder = std::filesystem::temp_directory_path() / "supd-logs-XXXXXX";
+    std::string directory = std::filesystem::temp_directory_path() / "supd-logs-XXXXXX";
     std::unique_ptr<loop::Loop> loop = std::move(*loop::Loop::create());
     Pipe out;
     Pipe error;

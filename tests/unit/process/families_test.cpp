@@ -257,9 +257,9 @@ TEST_CASE("without /proc, a family is its process group") {
 #endif
 
 TEST_CASE("a new supd clears what a killed one left, and nothing else") {
-    const TemporaryFolder folder;
-    const std::string ours = folder.path + "/ours";
-    const std::string others = folder.path + "/others";
+    const TemporaryDirectory directory;
+    const std::string ours = directory.path + "/ours";
+    const std::string others = directory.path + "/others";
     Pipe pids;
     // A supd that starts one worker, whose helper ignores TERM, and then waits to be killed.
     const auto start_supd = [&](const std::string& socket) {

@@ -50,7 +50,7 @@ TEST_SUITE("spawn") {
         launch.descriptors = {{zero.get(), full.get()}, {full.get(), zero.get()}, {31, high.get()}};
         Spawner spawner;
         CHECK(output_of(spawner, launch) == "/dev/null\n/dev/full\n/dev/zero\n/dev/zero\n");
-        // 3 is the folder that ls is reading.
+        // 3 is the directory that ls is reading.
         CHECK(output_of(spawner, {.argv = {"ls", "/proc/self/fd"}}) == "0\n1\n2\n3\n");
         CHECK(spawner.uses_fallback() == (::syscall(SYS_close_range, ~0U, ~0U, 0) < 0));
         CHECK(::fcntl(inherited.get(), F_GETFD) == 0);
@@ -80,7 +80,7 @@ TEST_SUITE("spawn") {
     }
 
     TEST_CASE("a failed start names the step and the cause, and leaves no child") {
-        const TemporaryFolder folder;
+        const TemporaryDirectory directory;
         Spawner spawner;
         const auto refusal = [&](const Launch& launch) { return error_of(spawner.spawn(launch)); };
         CHECK(refusal({.argv = {"absent"}, .env = {"PATH=/a:/b"}}) ==
@@ -88,8 +88,8 @@ TEST_SUITE("spawn") {
         CHECK(refusal({.argv = {"/absent\n"}}) == "cannot run /absent\\n: No such file or directory");
         CHECK(refusal({.argv = {"true"}, .directory = "/absent"}) ==
               "cannot enter the directory /absent: No such file or directory");
-        CHECK(mentions(refusal({.argv = {folder.write("plain", "")}}), "plain: Permission denied"));
-        CHECK(mentions(refusal({.argv = {folder.write("crlf", "#!/bin/sh\r\n", 0755)}}), "its #! line"));
+        CHECK(mentions(refusal({.argv = {directory.write("plain", "")}}), "plain: Permission denied"));
+        CHECK(mentions(refusal({.argv = {directory.write("crlf", "#!/bin/sh\r\n", 0755)}}), "its #! line"));
         CHECK(refusal({.argv = {"true"}, .limits = {{"core", RLIMIT_CORE, 2, 1}}}) ==
               "cannot set the limit core: Invalid argument");
         CHECK(refusal({}) == "cannot run an empty command");
@@ -104,10 +104,10 @@ TEST_CASE("spawning works the same where close_range is refused") {
 }
 
 TEST_CASE("a command is looked up from the child's folder, on its own PATH") {
-    const TemporaryFolder folder;
-    folder.write("bare", "echo \"ran $1\"\n", 0755);
+    const TemporaryDirectory directory;
+    directory.write("bare", "echo \"ran $1\"\n", 0755);
     Spawner spawner;
-    CHECK(output_of(spawner, {.argv = {"bare", "$x"}, .env = {"PATH=/a:."}, .directory = folder.path}) ==
+    CHECK(output_of(spawner, {.argv = {"bare", "$x"}, .env = {"PATH=/a:."}, .directory = directory.path}) ==
           "ran $x\n");
 }
 
@@ -133,10 +133,10 @@ TEST_CASE("passed descriptors follow systemd's convention") {
 }
 
 TEST_CASE("env overrides env_file, which overrides the user's variables") {
-    const TemporaryFolder folder;
+    const TemporaryDirectory directory;
     spec::ExecContext exec_context;
     exec_context.user = "54321";
-    exec_context.env_file = folder.write("env", "HOME=/file\nA=file\nB=file\n");
+    exec_context.env_file = directory.write("env", "HOME=/file\nA=file\nB=file\n");
     exec_context.env = {{"A", std::string{"env"} + spec::instance_placeholder}, {"B", "env"}};
     const Result<Launch> launch = launch_in(exec_context, "7", {{"B", "supd"}});
     REQUIRE(launch);

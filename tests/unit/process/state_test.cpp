@@ -5,7 +5,7 @@
 
 #include "supd/process/fd_store.hpp"
 #include "supd/process/listen_sockets.hpp"
-#include "supd/process/scratch_folders.hpp"
+#include "supd/process/scratch_directories.hpp"
 #include "support.hpp"
 
 namespace supd::process {
@@ -58,8 +58,8 @@ TEST_CASE("a TCP socket is bound once, shared, and listens until it is given up"
 }
 
 TEST_CASE("a unix socket has its mode, is made again if unlinked, and goes with supd") {
-    const TemporaryFolder folder;
-    const std::string path = folder.path + "/web.sock";
+    const TemporaryDirectory directory;
+    const std::string path = directory.path + "/web.sock";
     spec::ExecContext web = listening_on(Kind::unix_socket, path);
     web.listen_mode = 0660;
     {
@@ -75,18 +75,18 @@ TEST_CASE("a unix socket has its mode, is made again if unlinked, and goes with 
 }
 
 TEST_CASE("a unix socket replaces a dead one, but never another file") {
-    const TemporaryFolder folder;
+    const TemporaryDirectory directory;
     ListenSockets sockets;
     const auto refusal = [&](const std::string& path) {
         return error_of(sockets.acquire(listening_on(Kind::unix_socket, path), "", "web"));
     };
-    const std::string dead = folder.path + "/dead";
+    const std::string dead = directory.path + "/dead";
     REQUIRE(::mknod(dead.c_str(), S_IFSOCK | 0600, 0) == 0);
     CHECK(refusal(dead) == "no error");
-    const std::string file = folder.write("file", "");
+    const std::string file = directory.write("file", "");
     CHECK(mentions(refusal(file), "something that is not a socket is there"));
     CHECK(S_ISREG(mode_of(file)));
-    CHECK(mentions(refusal(folder.path + '/' + std::string(200, 'x')), "107 bytes at most"));
+    CHECK(mentions(refusal(directory.path + '/' + std::string(200, 'x')), "107 bytes at most"));
 }
 
 TEST_CASE("the store keeps each descriptor once, by name, up to its capacity") {
@@ -121,31 +121,31 @@ TEST_CASE("a stored descriptor that has hung up makes room, unless it has more t
 }
 
 TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd") {
-    const TemporaryFolder state;
-    const TemporaryFolder outside;
+    const TemporaryDirectory state;
+    const TemporaryDirectory outside;
     const std::string precious = outside.write("precious", "");
-    std::string folder;
+    std::string directory;
     {
-        ScratchFolders folders{DaemonId::for_socket("test"), state.path + "/made/on/demand", ""};
-        folder = *folders.acquire("app", std::nullopt);
-        CHECK(mode_of(folder) == (S_IFDIR | 0700));
-        REQUIRE(::symlink(outside.path.c_str(), (folder + "/link").c_str()) == 0);
-        CHECK(mode_of(*folders.acquire("app", std::nullopt) + "/link") != 0);
+        ScratchDirectories directories{DaemonId::for_socket("test"), state.path + "/made/on/demand", ""};
+        directory = *directories.acquire("app", std::nullopt);
+        CHECK(mode_of(directory) == (S_IFDIR | 0700));
+        REQUIRE(::symlink(outside.path.c_str(), (directory + "/link").c_str()) == 0);
+        CHECK(mode_of(*directories.acquire("app", std::nullopt) + "/link") != 0);
 
-        CHECK(mode_of(folders.set_aside("app").value_or("") + "/link") != 0);
-        CHECK(mode_of(*folders.acquire("app", std::nullopt) + "/link") == 0);
-        folders.drop("..");
-        CHECK(mode_of(folder) != 0);
+        CHECK(mode_of(directories.set_aside("app").value_or("") + "/link") != 0);
+        CHECK(mode_of(*directories.acquire("app", std::nullopt) + "/link") == 0);
+        directories.drop("..");
+        CHECK(mode_of(directory) != 0);
     }
-    CHECK(mode_of(folder) == 0);
+    CHECK(mode_of(directory) == 0);
     CHECK(mode_of(precious) != 0);
 }
 
 TEST_CASE("a state folder that its user could not reach is refused") {
-    const TemporaryFolder state;
+    const TemporaryDirectory state;
     ::chmod(state.path.c_str(), 0700);
-    ScratchFolders folders{DaemonId::for_socket("test"), state.path, ""};
-    CHECK(mentions(error_of(folders.acquire("app", Identity{54321, 54321})),
+    ScratchDirectories directories{DaemonId::for_socket("test"), state.path, ""};
+    CHECK(mentions(error_of(directories.acquire("app", Identity{54321, 54321})),
                    "uid 54321 could not reach its state folder through " + state.path));
 }
 

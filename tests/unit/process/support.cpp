@@ -24,14 +24,14 @@ std::string Pipe::read_line() const {
     return line;
 }
 
-TemporaryFolder::TemporaryFolder() : path("/tmp/supd-test-XXXXXX") {
+TemporaryDirectory::TemporaryDirectory() : path("/tmp/supd-test-XXXXXX") {
     REQUIRE(::mkdtemp(path.data()) != nullptr);
     ::chmod(path.c_str(), 0755);
 }
 
-TemporaryFolder::~TemporaryFolder() { std::filesystem::remove_all(path); }
+TemporaryDirectory::~TemporaryDirectory() { std::filesystem::remove_all(path); }
 
-std::string TemporaryFolder::write(const std::string& name, std::string_view text, mode_t mode) const {
+std::string TemporaryDirectory::write(const std::string& name, std::string_view text, mode_t mode) const {
     std::string file = path + '/' + name;
     const UniqueFd fd{::open(file.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, mode)};
     REQUIRE(write_all(fd.get(), text));

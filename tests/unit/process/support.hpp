@@ -26,11 +26,11 @@ struct Pipe {
     UniqueFd writer;
 };
 
-struct TemporaryFolder {
-    TemporaryFolder();
-    TemporaryFolder(const TemporaryFolder&) = delete;
-    TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-    ~TemporaryFolder();
+struct TemporaryDirectory {
+    TemporaryDirectory();
+    TemporaryDirectory(const TemporaryDirectory&) = delete;
+    TemporaryDirectory& operator=(const TemporaryDirectory&) = delete;
+    ~TemporaryDirectory();
     std::string write(const std::string& name, std::string_view text, mode_t mode = 0644) const;
     std::string path;
 };

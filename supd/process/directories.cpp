@@ -1,4 +1,4 @@
-#include "folders.hpp"
+#include "directories.hpp"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -15,14 +15,14 @@
 namespace supd::process {
 namespace {
 
-struct CloseFolder {
-    void operator()(DIR* folder) const { ::closedir(folder); }
+struct CloseDirectory {
+    void operator()(DIR* directory) const { ::closedir(directory); }
 };
-using OpenFolder = std::unique_ptr<DIR, CloseFolder>;
+using OpenDirectory = std::unique_ptr<DIR, CloseDirectory>;
 
-std::vector<std::string> read_names(const OpenFolder& folder) {
+std::vector<std::string> read_names(const OpenDirectory& directory) {
     std::vector<std::string> names;
-    while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr) {
+    while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
         const std::string_view name = entry->d_name;
         if (name != "." && name != "..") names.emplace_back(name);
     }
@@ -36,10 +36,10 @@ void remove_entry(int parent, const char* name, dev_t device, int depth) {
     struct stat status {};
     if (!fd || ::fstat(fd.get(), &status) < 0 || status.st_dev != device || depth == deepest) return;
     if ((status.st_mode & S_IWUSR) == 0) ::fchmod(fd.get(), S_IRWXU);
-    const OpenFolder folder{::fdopendir(fd.get())};
-    if (!folder) return;
+    const OpenDirectory directory{::fdopendir(fd.get())};
+    if (!directory) return;
     const int inside = fd.release();
-    for (const std::string& entry : read_names(folder))
+    for (const std::string& entry : read_names(directory))
         remove_entry(inside, entry.c_str(), device, depth + 1);
     ::unlinkat(parent, name, AT_REMOVEDIR);
 }
@@ -56,11 +56,11 @@ bool has_ended(pid_t pid) {
 
 }  // namespace
 
-std::vector<std::string> names_in(const std::string& folder) {
-    return read_names(OpenFolder{::opendir(folder.c_str())});
+std::vector<std::string> names_in(const std::string& directory) {
+    return read_names(OpenDirectory{::opendir(directory.c_str())});
 }
 
-bool is_own_folder(const std::string& path) {
+bool is_own_directory(const std::string& path) {
     struct stat status {};
     return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == ::geteuid();
 }
@@ -74,8 +74,8 @@ std::string daemon_directory(const std::string& parent, std::string_view kind, c
     return fmt::format("{}/{}{}", parent, issued_prefix(kind, daemon_id), daemon_id.pid);
 }
 
-std::vector<std::string> stale_folders(const std::string& parent, std::string_view kind,
-                                       const DaemonId& daemon_id) {
+std::vector<std::string> stale_directories(const std::string& parent, std::string_view kind,
+                                           const DaemonId& daemon_id) {
     const std::string prefix = issued_prefix(kind, daemon_id);
     std::vector<std::string> stale;
     for (const std::string& name : names_in(parent)) {
@@ -83,7 +83,7 @@ std::vector<std::string> stale_folders(const std::string& parent, std::string_vi
         const pid_t pid = parse_number<pid_t>(name.substr(prefix.size())).value_or(0);
         if (pid <= 0 || (pid != daemon_id.pid && !has_ended(pid))) continue;
         std::string path = fmt::format("{}/{}", parent, name);
-        if (is_own_folder(path)) stale.push_back(std::move(path));
+        if (is_own_directory(path)) stale.push_back(std::move(path));
     }
     return stale;
 }

@@ -1,0 +1,134 @@
+#include "supd/process/scratch_directories.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "directories.hpp"
+#include "supd/base/text.hpp"
+
+namespace supd::process {
+namespace {
+
+constexpr std::string_view state_kind = "supd-state";
+constexpr mode_t passable = 0711;
+
+// No name begins with "@", so these never clash, and none can be "." or "..".
+std::string current_directory(const std::string& root, const std::string& worker) {
+    return root + (worker.starts_with('.') ? "/@" : "/") + worker;
+}
+std::string aside_directory(const std::string& root, const std::string& worker) {
+    return root + "/@previous-" + worker;
+}
+
+// `path` and the directories above it, from the top.
+std::vector<std::string> way_to(const std::string& path) {
+    std::vector<std::string> directories;
+    for (size_t end = 0; end != std::string::npos;) {
+        end = path.find('/', end + 1);
+        directories.push_back(path.substr(0, end));
+    }
+    return directories;
+}
+
+bool can_pass(const Identity& who, const std::string& directory) {
+    struct stat status {};
+    if (who.uid == 0 || ::stat(directory.c_str(), &status) < 0) return true;
+    const bool in_group = status.st_gid == who.gid ||
+                          std::find(who.groups.begin(), who.groups.end(), status.st_gid) != who.groups.end();
+    return (status.st_mode & (status.st_uid == who.uid ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH)) != 0;
+}
+
+// Whatever the umask is.
+bool make_directory(const std::string& path, mode_t mode) {
+    const mode_t usual = ::umask(0);
+    const bool made = ::mkdir(path.c_str(), mode) == 0;
+    ::umask(usual);
+    return made;
+}
+
+}  // namespace
+
+ScratchDirectories::~ScratchDirectories() {
+    for (const std::string& root : roots_) {
+        if (is_own_directory(root)) remove_tree(root);
+    }
+}
+
+Result<std::string> ScratchDirectories::root_below(const std::string& parent,
+                                                   const std::optional<Identity>& owner) {
+    for (const std::string& directory : way_to(parent)) {
+        if (parent == state_dir_) make_directory(directory, passable);
+        if (owner && !can_pass(*owner, directory)) {
+            return Error{fmt::format("uid {} could not reach its state folder through {}; let it search that "
+                                     "folder, or set another state_dir in [daemon]",
+                                     owner->uid, printable(directory)),
+                         EACCES};
+        }
+    }
+    std::string root = daemon_directory(parent, state_kind, daemon_id_);
+    if (std::find(roots_.begin(), roots_.end(), root) != roots_.end()) return root;
+    for (const std::string& stale : stale_directories(parent, state_kind, daemon_id_)) remove_tree(stale);
+    if (!make_directory(root, passable)) {
+        Error error = errno_error("cannot make a state folder in {}", printable(parent));
+        error.message += "; set state_dir in [daemon] to a folder that supd can write";
+        return error;
+    }
+    roots_.push_back(root);
+    return root;
+}
+
+Result<std::string> ScratchDirectories::root_for(const std::optional<Identity>& owner) {
+    if (!state_dir_.empty()) return root_below(state_dir_, owner);
+    for (const std::string& parent : {runtime_directory_, std::string{"/run"}, std::string{"/dev/shm"}}) {
+        if (parent.empty()) continue;
+        if (Result<std::string> root = root_below(parent, owner)) return root;
+    }
+    return root_below("/tmp", owner);
+}
+
+Result<std::string> ScratchDirectories::acquire(const std::string& worker,
+                                                const std::optional<Identity>& owner) {
+    std::erase_if(roots_, [](const std::string& root) { return !is_own_directory(root); });
+    for (const std::string& root : roots_) {
+        std::string directory = current_directory(root, worker);
+        struct stat status {};
+        if (::lstat(directory.c_str(), &status) < 0) continue;
+        if (status.st_uid == (owner ? owner->uid : ::geteuid())) return directory;
+        set_aside(worker);
+    }
+    const Result<std::string> root = root_for(owner);
+    if (!root) return root.error();
+    std::string directory = current_directory(*root, worker);
+    if (!make_directory(directory, S_IRWXU) ||
+        (owner && ::lchown(directory.c_str(), owner->uid, owner->gid) < 0)) {
+        Error error = errno_error("cannot make the state folder {}", printable(directory));
+        ::rmdir(directory.c_str());
+        return error;
+    }
+    return directory;
+}
+
+std::optional<std::string> ScratchDirectories::set_aside(const std::string& worker) {
+    for (const std::string& root : roots_) {
+        const std::string directory = current_directory(root, worker);
+        if (!is_own_directory(root) || ::access(directory.c_str(), F_OK) < 0) continue;
+        std::string aside = aside_directory(root, worker);
+        remove_tree(aside);
+        if (::rename(directory.c_str(), aside.c_str()) == 0) return aside;
+        remove_tree(directory);  // a clean start matters more than the evidence
+    }
+    return std::nullopt;
+}
+
+void ScratchDirectories::drop(const std::string& worker) {
+    for (const std::string& root : roots_) {
+        if (!is_own_directory(root)) continue;
+        remove_tree(current_directory(root, worker));
+        remove_tree(aside_directory(root, worker));
+    }
+}
+
+}  // namespace supd::process

@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <numeric>
+
+#include "supd/base/json_writer.hpp"
 
 namespace supd {
 namespace {
@@ -119,9 +120,7 @@ std::string printable(std::string_view text) {
     return shown;
 }
 
-std::string json_quote(std::string_view text) {
-    return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
+std::string json_quote(std::string_view text) { return JsonWriter{}.value(text).take(); }
 
 std::string shell_quote(std::string_view text) {
     const auto is_plain = [](char letter) {

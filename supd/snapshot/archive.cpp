@@ -186,10 +186,10 @@ void Archive::bytes(std::string& value) {
     }
 }
 
-size_t Archive::choice(size_t index, std::initializer_list<std::string_view> names) {
-    std::string name{index < names.size() ? std::data(names)[index] : ""};
+size_t Archive::choice(size_t index, std::span<const std::string_view> names) {
+    std::string name{index < names.size() ? names[index] : ""};
     bytes(name);
-    const auto* found = std::ranges::find(names, name);
+    const auto found = std::ranges::find(names, name);
     if (found != names.end()) return static_cast<size_t>(found - names.begin());
     refuse("expected " + list_in_words({names.begin(), names.end()}, "or"));
     return 0;

@@ -7,10 +7,14 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <typeinfo>
+#include <variant>
 
+#include "supd/base/enums.hpp"
+#include "supd/base/fields.hpp"
 #include "supd/base/result.hpp"
 
 // Plain data to JSON text and back. A type lists its fields once, for both directions, in a function
@@ -49,14 +53,20 @@ public:
         field(name, [&](Archive& inner) { fields(inner, value); });
     }
 
+    // An enum that counts from 0, with a name for each value in order.
+    template <typename Enum>
+    void one_of(Enum& value, std::span<const std::string_view> names) {
+        const size_t index = choice(static_cast<size_t>(value), names);
+        if (loading()) value = static_cast<Enum>(index);
+    }
+
     // For a bit-field, to which there can be no reference: `pet.tame = a.flag("tame", pet.tame)`.
     bool flag(std::string_view name, bool value);
 
     // An enum that counts from 0, with a name for each value in order.
     template <typename Enum>
     void one_of(Enum& value, std::initializer_list<std::string_view> names) {
-        const size_t index = choice(static_cast<size_t>(value), names);
-        if (loading()) value = static_cast<Enum>(index);
+        one_of(value, std::span{names.begin(), names.end()});
     }
 
     // What the overloads below are made of. Each saves its argument, or gives what it loads.
@@ -78,7 +88,7 @@ private:
     Archive(Document& document, const Cursor& cursor) : document_(document), cursor_(cursor) {}
     static void enter(Document& document, const Cursor& cursor, const Visit& visit);
     void field(std::string_view name, const Visit& visit);
-    size_t choice(size_t index, std::initializer_list<std::string_view> names);
+    size_t choice(size_t index, std::span<const std::string_view> names);
     bool expect(bool holds, std::string_view what);
 
     Document& document_;
@@ -95,6 +105,16 @@ std::string save(T& value) {
 template <typename T>
 Result<> load(std::string_view text, T& value) {
     return Archive::read(text, [&](Archive& a) { fields(a, value); });
+}
+
+template <NamedEnum Enum>
+void fields(Archive& a, Enum& value) {
+    a.one_of(value, std::span<const std::string_view>{enum_names<Enum>});
+}
+
+template <HasFields T>
+void fields(Archive& a, T& object) {
+    for_each_field(object, [&](std::string_view name, auto& value) { a(name, value); });
 }
 
 inline void fields(Archive& a, std::string& text) { a.bytes(text); }

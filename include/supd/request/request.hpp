@@ -1,0 +1,169 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "supd/base/enums.hpp"
+#include "supd/base/fields.hpp"
+
+// Each request of docs/protocol.md, declared once: for the parser, for supctl, for the daemon and for the
+// engine. A member's name is its name on the wire, and its initial value is what leaving it out means.
+// `required` names the members that cannot be left out, with spaces between them.
+namespace supd::request {
+
+// What users see of a child's state.
+SUPD_ENUM(ChildStatus, starting, running, stopping, restarting, stopped, done, failed);
+
+SUPD_ENUM(PlanAction, crash, stop, restart, shutdown);
+
+using Names = std::vector<std::string>;
+
+struct Ping {
+    static constexpr std::string_view command = "ping", required{};
+};
+
+struct Status {
+    static constexpr std::string_view command = "status", required{};
+    std::string name;
+    SUPD_FIELDS(name);
+};
+
+struct Start {
+    static constexpr std::string_view command = "start", required = "names";
+    Names names;
+    SUPD_FIELDS(names);
+};
+
+struct Stop {
+    static constexpr std::string_view command = "stop", required = "names";
+    Names names;
+    bool force = false;
+    SUPD_FIELDS(names, force);
+};
+
+struct Restart {
+    static constexpr std::string_view command = "restart", required = "names";
+    Names names;
+    bool cascade = false;
+    bool rolling = false;
+    SUPD_FIELDS(names, cascade, rolling);
+};
+
+struct Signal {
+    static constexpr std::string_view command = "signal", required = "signal names";
+    std::string signal;  // `parse_signal` accepts it
+    Names names;
+    SUPD_FIELDS(signal, names);
+};
+
+struct Spawn {
+    static constexpr std::string_view command = "spawn", required = "pool";
+    std::string pool;
+    std::string id;
+    std::vector<std::string> args;
+    SUPD_FIELDS(pool, id, args);
+};
+
+struct Scale {
+    static constexpr std::string_view command = "scale", required = "pool count";
+    std::string pool;
+    uint32_t count = 0;
+    SUPD_FIELDS(pool, count);
+};
+
+struct Add {
+    static constexpr std::string_view command = "add", required = "supervisor name keys folder";
+    std::string supervisor;
+    std::string name;
+    std::string keys;    // the body of a worker's table, in TOML
+    std::string folder;  // the directory that relative paths in `keys` start from
+    SUPD_FIELDS(supervisor, name, keys, folder);
+};
+
+struct Remove {
+    static constexpr std::string_view command = "remove", required = "name";
+    std::string name;
+    SUPD_FIELDS(name);
+};
+
+struct Link {
+    static constexpr std::string_view command = "link", required = "names";
+    Names names;  // two
+    SUPD_FIELDS(names);
+};
+
+struct Unlink {
+    static constexpr std::string_view command = "unlink", required = "names";
+    Names names;  // two
+    SUPD_FIELDS(names);
+};
+
+struct Monitor {
+    static constexpr std::string_view command = "monitor", required = "name";
+    std::string name;
+    SUPD_FIELDS(name);
+};
+
+struct Wait {
+    static constexpr std::string_view command = "wait", required = "name";
+    std::string name;
+    ChildStatus state = ChildStatus::running;
+    SUPD_FIELDS(name, state);
+};
+
+struct Health {
+    static constexpr std::string_view command = "health", required{};
+    Names names;
+    SUPD_FIELDS(names);
+};
+
+struct Logs {
+    static constexpr std::string_view command = "logs", required{};
+    std::string name;
+    uint32_t lines = 100;
+    bool follow = false;
+    SUPD_FIELDS(name, lines, follow);
+};
+
+struct Events {
+    static constexpr std::string_view command = "events", required{};
+    uint32_t recent = 0;
+    SUPD_FIELDS(recent);
+};
+
+struct Why {
+    static constexpr std::string_view command = "why", required = "name";
+    std::string name;
+    SUPD_FIELDS(name);
+};
+
+struct Plan {
+    static constexpr std::string_view command = "plan", required = "action";
+    PlanAction action = PlanAction::crash;
+    std::string name;  // for every action but `shutdown`
+    SUPD_FIELDS(action, name);
+};
+
+struct Reload {
+    static constexpr std::string_view command = "reload", required{};
+    bool dry_run = false;
+    SUPD_FIELDS(dry_run);
+};
+
+struct Upgrade {
+    static constexpr std::string_view command = "upgrade", required{};
+};
+
+struct Shutdown {
+    static constexpr std::string_view command = "shutdown", required{};
+    bool force = false;
+    SUPD_FIELDS(force);
+};
+
+using Any = std::variant<Ping, Status, Start, Stop, Restart, Signal, Spawn, Scale, Add, Remove, Link, Unlink,
+                         Monitor, Wait, Health, Logs, Events, Why, Plan, Reload, Upgrade, Shutdown>;
+
+}  // namespace supd::request

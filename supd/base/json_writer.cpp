@@ -1,0 +1,57 @@
+#include "supd/base/json_writer.hpp"
+
+#include <nlohmann/json.hpp>
+
+namespace supd {
+
+void JsonWriter::separate() {
+    if (std::exchange(needs_comma_, true)) text_ += style_ == Style::spaced ? ", " : ",";
+}
+
+JsonWriter& JsonWriter::open(char bracket) {
+    separate();
+    text_ += bracket;
+    needs_comma_ = false;
+    return *this;
+}
+
+JsonWriter& JsonWriter::close(char bracket) {
+    text_ += bracket;
+    needs_comma_ = true;
+    return *this;
+}
+
+JsonWriter& JsonWriter::key(std::string_view name) {
+    value(name);
+    text_ += style_ == Style::spaced ? ": " : ":";
+    needs_comma_ = false;
+    return *this;
+}
+
+JsonWriter& JsonWriter::raw(std::string_view json) {
+    separate();
+    text_ += json;
+    return *this;
+}
+
+JsonWriter& JsonWriter::value(double number) { return raw(fmt::format("{}", number)); }
+
+JsonWriter& JsonWriter::value(Duration time) {
+    const auto milliseconds = time / 1ms;
+    return raw(fmt::format("{}.{:03}", milliseconds / 1000, milliseconds % 1000));
+}
+
+JsonWriter& JsonWriter::value(std::string_view text) {
+    // Most strings need no escape, and the library's serializer is slow to set up.
+    const auto is_plain = [](char letter) {
+        return letter >= ' ' && letter < 0x7f && letter != '"' && letter != '\\';
+    };
+    if (!std::ranges::all_of(text, is_plain)) {
+        return raw(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
+    }
+    separate();
+    text_.append(1, '"').append(text).append(1, '"');
+    return *this;
+}
+
+}  // namespace supd

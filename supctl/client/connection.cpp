@@ -33,9 +33,9 @@ Error explain_refusal(const Error& error, const std::string& socket) {
     }
 }
 
-bool only_watches(protocol::Verb verb) {
-    using enum protocol::Verb;
-    return verb == monitor || verb == logs || verb == events;
+bool only_watches(const request::Any& body) {
+    return std::holds_alternative<request::Monitor>(body) || std::holds_alternative<request::Logs>(body) ||
+           std::holds_alternative<request::Events>(body);
 }
 
 }  // namespace
@@ -45,7 +45,7 @@ Result<Connection> Connection::open(const std::string& socket, const protocol::R
     auto fd = protocol::connect_to(socket, time_left(deadline));
     if (!fd) return explain_refusal(fd.error(), socket);
     if (const auto trusted = protocol::check_server(fd->get(), socket); !trusted) return trusted.error();
-    Connection connection{std::move(*fd), only_watches(request.verb)};
+    Connection connection{std::move(*fd), only_watches(request.body)};
     if (const auto sent = connection.send(protocol::encode(request), deadline); !sent) return sent.error();
     return connection;
 }

@@ -56,7 +56,7 @@ Result<std::string> Daemon::ask(Request request, const Listener& listener) const
                 continue;
             }
             std::string result = qualify(line->json, prefix);
-            if (request.verb == Verb::shutdown && request.wait) {
+            if (std::holds_alternative<request::Shutdown>(request.body) && request.wait) {
                 if (const auto closed = await_close(*connection, deadline); !closed) return closed.error();
             }
             return result;
@@ -98,13 +98,13 @@ Daemon Daemon::within(Duration patience) const {
 }
 
 Result<Tree> Daemon::own_tree(const std::string& name) const {
-    const auto json = ask({.verb = Verb::status, .name = name});
+    const auto json = ask({request::Status{name}});
     if (!json) return json.error();
     return parse_tree(*json);
 }
 
 Result<std::string> Daemon::status(const std::string& name) const {
-    auto json = ask({.verb = Verb::status, .name = name});
+    auto json = ask({request::Status{name}});
     if (!json) return json;
     return graft_processes(std::move(*json), [this](const std::string& process_socket) {
         return Daemon{process_socket, deadline}.within(patience_with_process).status();

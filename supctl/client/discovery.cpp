@@ -14,7 +14,7 @@ namespace {
 constexpr const char* local_tree_file = "supd.toml";
 
 Json identify(const std::string& socket) {
-    const auto answer = Daemon{socket, from_now(1s)}.ask({.verb = Verb::ping});
+    const auto answer = Daemon{socket, from_now(1s)}.ask({request::Ping{}});
     return Json{answer ? *answer : ""};
 }
 

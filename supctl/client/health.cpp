@@ -9,9 +9,9 @@ namespace {
 constexpr Duration patience_with_health = 1s;
 
 Result<> collect_problems(const Daemon& daemon, const std::string& name, std::vector<Problem>& problems) {
-    Request request{.verb = Verb::health};
-    if (!name.empty()) request.names = {name};
-    const auto answer = daemon.ask(request);
+    request::Health health;
+    if (!name.empty()) health.names = {name};
+    const auto answer = daemon.ask({health});
     if (!answer) return answer.error();
     for (const Json& problem : Json{*answer}["problems"].items()) {
         problems.push_back({problem["name"].text(), problem["state"].text(), problem["reason"].text()});

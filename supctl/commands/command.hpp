@@ -79,6 +79,12 @@ struct Call {
     std::vector<std::string> texts(std::string_view name) const;
     Result<uint32_t> number(std::string_view name, uint32_t otherwise = 0) const;
 
+    // For a parameter whose `choices` are the names of `Enum`, so that the parser has refused any other word.
+    template <NamedEnum Enum>
+    Enum choice(std::string_view name, Enum otherwise) const {
+        return parse_enum<Enum>(text(name)).value_or(otherwise);
+    }
+
     Result<Daemon> daemon() const;
     Result<Addressed> resolve(std::string_view address) const;
 };

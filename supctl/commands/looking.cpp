@@ -28,18 +28,19 @@ Result<Exit> run_health(const Call& call) {
 }
 
 // A supervisor process tells its story in its own names, so the reader is told whose they are.
-Result<Exit> tell_about_child(const Call& call, Request request) {
+template <typename Body>
+Result<Exit> tell_about_child(const Call& call, Body body) {
     const auto child = call.resolve(call.text("NAME"));
     if (!child) return child.error();
-    request.name = child->name;
-    const auto result = perform(call, child->daemon, request);
+    body.name = child->name;
+    const auto result = perform(call, child->daemon, body);
     const std::string process = printable(child->daemon.process());
     if (!result || call.has("--json") || process.empty()) return print_result(call, result, text_of);
     return print(fmt::format("In {0}, where \"root\" and \"supd\" mean {0} itself:\n{1}", process,
                              text_of(Json{*result})));
 }
 
-Result<Exit> run_why(const Call& call) { return tell_about_child(call, {.verb = Verb::why}); }
+Result<Exit> run_why(const Call& call) { return tell_about_child(call, request::Why{}); }
 
 Result<Exit> run_plan(const Call& call) {
     const std::string action = call.text("ACTION");
@@ -50,7 +51,7 @@ Result<Exit> run_plan(const Call& call) {
         return print_result(call, report::plan_of_file(call.text("--file"), action, call.text("NAME")),
                             text_of);
     }
-    return tell_about_child(call, {.verb = Verb::plan, .action = action});
+    return tell_about_child(call, request::Plan{.action = call.choice("ACTION", request::Plan{}.action)});
 }
 
 // A child cannot be asked about until the supervisor process that has it listens.
@@ -59,29 +60,28 @@ Result<> await_processes_above(const Call& call, const std::string& address) {
     if (slash == std::string::npos || slash == 0) return {};
     const std::string above = address.substr(0, slash);
     if (auto reachable = await_processes_above(call, above); !reachable) return reachable;
-    if (const auto child = call.resolve(address); child && child->daemon.ask({.verb = Verb::ping})) return {};
+    if (const auto child = call.resolve(address); child && child->daemon.ask({request::Ping{}})) return {};
     const auto process = call.resolve(above);
     if (!process) return process.error();
-    const auto running = perform(call, process->daemon, {.verb = Verb::wait, .name = process->name});
+    const auto running = perform(call, process->daemon, request::Wait{process->name});
     if (!running) return running.error();
     return {};
 }
 
 Result<Exit> run_wait(const Call& call) {
-    Request request{.verb = Verb::wait};
-    if (call.has("--state")) request.state = call.text("--state");
+    request::Wait wait;
+    wait.state = call.choice("--state", wait.state);
     if (const auto reachable = await_processes_above(call, call.text("NAME")); !reachable)
         return reachable.error();
-    return report_on_child(call, request);
+    return report_on_child(call, wait);
 }
 
 Result<Exit> run_monitor(const Call& call) {
-    return report_on_child(call, {.verb = Verb::monitor},
-                           [](const Json& down) { return down.dump() + "\n"; });
+    return report_on_child(call, request::Monitor{}, [](const Json& down) { return down.dump() + "\n"; });
 }
 
 // Prints a stream's items, with one write for all that arrive together.
-Result<Exit> print_items(const Call& call, const Daemon& daemon, const Request& request, Wording wording) {
+Result<Exit> print_items(const Call& call, const Daemon& daemon, const request::Any& body, Wording wording) {
     const bool as_json = call.has("--json");
     std::string pending;
     Listener listener;
@@ -96,22 +96,21 @@ Result<Exit> print_items(const Call& call, const Daemon& daemon, const Request& 
         if (const auto printed = print(std::exchange(pending, {})); !printed) return printed.error();
         return {};
     };
-    const auto ended = daemon.ask(request, listener);
+    const auto ended = daemon.ask({body}, listener);
     auto printed = print(pending);
     if (ended) return printed;
     return exit_of(ended.error()) == Exit::timed_out ? timeout_of(call) : ended.error();
 }
 
 Result<Exit> run_logs(const Call& call) {
-    Request request{.verb = Verb::logs, .follow = call.has("--follow")};
-    const auto lines = call.number("--lines", request.lines);
+    request::Logs logs{.follow = call.has("--follow")};
+    const auto lines = call.number("--lines", logs.lines);
     if (!lines) return lines.error();
     const auto child = call.resolve(call.text("NAME"));
     if (!child) return child.error();
-    request.name = child->name;
-    request.lines = *lines;
-    return print_items(call, child->daemon, request,
-                       [](const Json& item) { return LogLine::of(item).text(); });
+    logs.name = child->name;
+    logs.lines = *lines;
+    return print_items(call, child->daemon, logs, [](const Json& item) { return LogLine::of(item).text(); });
 }
 
 Result<Exit> run_events(const Call& call) {
@@ -119,7 +118,7 @@ Result<Exit> run_events(const Call& call) {
     if (!recent) return recent.error();
     const auto daemon = call.daemon();
     if (!daemon) return daemon.error();
-    return print_items(call, *daemon, {.verb = Verb::events, .recent = *recent}, [](const Json& event) {
+    return print_items(call, *daemon, request::Events{*recent}, [](const Json& event) {
         return printable(fmt::format("{} {}", event["time"].text(), event["message"].text()));
     });
 }

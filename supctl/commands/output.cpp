@@ -44,8 +44,7 @@ Error timeout_of(const Call& call, std::string_view waiting_for) {
                 waiting_for, call.command->reach == Reach::changes ? "; the work carries on" : ""));
 }
 
-Result<std::string> perform(const Call& call, const Daemon& daemon, Request request) {
-    request.wait = !call.has("--no-wait");
+Result<std::string> perform(const Call& call, const Daemon& daemon, request::Any body) {
     const bool is_terminal = ::isatty(STDERR_FILENO) == 1;
     std::string waiting_for;
     Listener listener;
@@ -55,7 +54,7 @@ Result<std::string> perform(const Call& call, const Daemon& daemon, Request requ
             if (is_terminal) show_progress(message);
         };
     }
-    auto result = daemon.ask(std::move(request), listener);
+    auto result = daemon.ask({.body = std::move(body), .wait = !call.has("--no-wait")}, listener);
     if (is_terminal && !waiting_for.empty()) show_progress("");
     if (result || exit_of(result.error()) != Exit::timed_out) return result;
     return timeout_of(call, waiting_for);
@@ -65,13 +64,6 @@ Result<Exit> print_result(const Call& call, const Result<std::string>& result, W
     if (!result) return result.error();
     if (call.has("--json")) return print(*result + "\n");
     return wording == nullptr ? Exit::done : print(wording(Json{*result}));
-}
-
-Result<Exit> report_on_child(const Call& call, Request request, Wording wording) {
-    const auto child = call.resolve(call.text("NAME"));
-    if (!child) return child.error();
-    request.name = child->name;
-    return print_result(call, perform(call, child->daemon, std::move(request)), wording);
 }
 
 }  // namespace supctl

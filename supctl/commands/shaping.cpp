@@ -9,9 +9,8 @@ namespace {
 Result<Exit> run_spawn(const Call& call) {
     const auto pool = call.resolve(call.text("POOL"));
     if (!pool) return pool.error();
-    const Request request{
-        .verb = Verb::spawn, .pool = pool->name, .id = call.text("--name"), .args = call.rest};
-    return print_result(call, perform(call, pool->daemon, request), [](const Json& instance) {
+    const request::Spawn spawn{.pool = pool->name, .id = call.text("--name"), .args = call.rest};
+    return print_result(call, perform(call, pool->daemon, spawn), [](const Json& instance) {
         const std::string name = instance["name"].text();
         return name.empty() ? name : printable(name) + "\n";
     });
@@ -22,8 +21,8 @@ Result<Exit> run_scale(const Call& call) {
     if (!count) return count.error();
     const auto pool = call.resolve(call.text("POOL"));
     if (!pool) return pool.error();
-    return print_result(
-        call, perform(call, pool->daemon, {.verb = Verb::scale, .pool = pool->name, .count = *count}));
+    return print_result(call,
+                        perform(call, pool->daemon, request::Scale{.pool = pool->name, .count = *count}));
 }
 
 // A supervisor process stands for the root of its own tree.
@@ -41,17 +40,14 @@ Result<Exit> run_add(const Call& call) {
     if (!keys) return keys.error();
     const auto supervisor = resolve_supervisor(call);
     if (!supervisor) return supervisor.error();
-    const Request request{.verb = Verb::add,
-                          .name = call.text("NAME"),
-                          .supervisor = supervisor->name,
-                          .keys = *keys,
-                          .directory = directory};
-    return print_result(call, perform(call, supervisor->daemon, request));
+    const request::Add add{
+        .supervisor = supervisor->name, .name = call.text("NAME"), .keys = *keys, .folder = directory};
+    return print_result(call, perform(call, supervisor->daemon, add));
 }
 
-Result<Exit> run_remove(const Call& call) { return report_on_child(call, {.verb = Verb::remove}); }
+Result<Exit> run_remove(const Call& call) { return report_on_child(call, request::Remove{}); }
 
-template <Verb verb>
+template <typename Body>
 Result<Exit> run_on_pair(const Call& call) {
     const auto first = call.resolve(call.text("A"));
     if (!first) return first.error();
@@ -61,8 +57,7 @@ Result<Exit> run_on_pair(const Call& call) {
         return failure("{} and {} run under different supd processes, and a link cannot cross between them",
                        call.text("A"), call.text("B"));
     }
-    return print_result(call,
-                        perform(call, first->daemon, {.verb = verb, .names = {first->name, second->name}}));
+    return print_result(call, perform(call, first->daemon, Body{.names = {first->name, second->name}}));
 }
 
 constexpr Parameter pool_parameter{"POOL", "", "A simple_one_for_one supervisor", Count::one, Offer::pools};
@@ -98,13 +93,13 @@ Examples:
     {"remove", "Stop a child, and take it out of the tree", run_remove, Reach::changes, remove_parameters,
      R"(Example:
   supctl remove cache)"},
-    {"link", "Make two workers crash together", run_on_pair<Verb::link>, Reach::changes, pair_parameters,
+    {"link", "Make two workers crash together", run_on_pair<request::Link>, Reach::changes, pair_parameters,
      R"(The link lasts until either one ends.
 
 Examples:
   supctl link app cache
   supctl link "$SUPD_NAME" db      (from inside a worker))"},
-    {"unlink", "Undo a link", run_on_pair<Verb::unlink>, Reach::changes, pair_parameters, R"(Example:
+    {"unlink", "Undo a link", run_on_pair<request::Unlink>, Reach::changes, pair_parameters, R"(Example:
   supctl unlink app cache)"},
 };
 

@@ -5,15 +5,16 @@ namespace supctl {
 namespace {
 
 // Neighbours that live in one supd go in one request. No request is sent until each name has its supd.
-Result<Exit> send_to_each(const Call& call, const Request& request) {
+template <typename Body>
+Result<Exit> send_to_each(const Call& call, const Body& body) {
     const auto top = call.daemon();
     if (!top) return top.error();
-    std::vector<std::pair<Daemon, Request>> batches;
+    std::vector<std::pair<Daemon, Body>> batches;
     for (const std::string& name : call.texts("NAME")) {
         const auto child = top->resolve(name);
         if (!child) return child.error();
         if (batches.empty() || batches.back().first.socket != child->daemon.socket) {
-            batches.emplace_back(child->daemon, request);
+            batches.emplace_back(child->daemon, body);
         }
         batches.back().second.names.push_back(child->name);
     }
@@ -24,22 +25,22 @@ Result<Exit> send_to_each(const Call& call, const Request& request) {
     return print_result(call, result);
 }
 
-Result<Exit> run_start(const Call& call) { return send_to_each(call, {.verb = Verb::start}); }
+Result<Exit> run_start(const Call& call) { return send_to_each(call, request::Start{}); }
 
 Result<Exit> run_stop(const Call& call) {
-    return send_to_each(call, {.verb = Verb::stop, .force = call.has("--force")});
+    return send_to_each(call, request::Stop{.force = call.has("--force")});
 }
 
 Result<Exit> run_restart(const Call& call) {
-    return send_to_each(
-        call, {.verb = Verb::restart, .cascade = call.has("--cascade"), .rolling = call.has("--rolling")});
+    return send_to_each(call,
+                        request::Restart{.cascade = call.has("--cascade"), .rolling = call.has("--rolling")});
 }
 
 Result<Exit> run_signal(const Call& call) {
     if (const auto signal = parse_signal(call.text("SIGNAL")); !signal) {
         return with_exit(Exit::bad_call, signal.error());
     }
-    return send_to_each(call, {.verb = Verb::signal, .signal = call.text("SIGNAL")});
+    return send_to_each(call, request::Signal{.signal = call.text("SIGNAL")});
 }
 
 constexpr Parameter some_children[] = {

@@ -11,27 +11,27 @@ struct Answer {
 
 // The daemon first, because its reload decides which supervisor processes there are. One that fails does not
 // keep the request from its siblings.
-void ask_all(const Call& call, const Daemon& daemon, const Request& request, std::vector<Answer>& answers,
+void ask_all(const Call& call, const Daemon& daemon, const request::Any& body, std::vector<Answer>& answers,
              std::vector<Error>& errors) {
-    const auto result = perform(call, daemon, request);
+    const auto result = perform(call, daemon, body);
     if (!result) return errors.push_back(result.error());
     answers.push_back({daemon.process(), Json{*result}});
     const auto tree = daemon.own_tree();
     if (!tree) return errors.push_back(tree.error());
     for (const Node& node : *tree) {
         if (!node.socket.empty() && node.state == "running") {
-            ask_all(call, daemon.inside(node), request, answers, errors);
+            ask_all(call, daemon.inside(node), body, answers, errors);
         }
     }
 }
 
-Result<Exit> report_on_all(const Call& call, const Request& request,
+Result<Exit> report_on_all(const Call& call, const request::Any& body,
                            std::string (*wording)(const std::vector<Answer>&, bool as_json)) {
     const auto daemon = call.daemon();
     if (!daemon) return daemon.error();
     std::vector<Answer> answers;
     std::vector<Error> errors;
-    ask_all(call, *daemon, request, answers, errors);
+    ask_all(call, *daemon, body, answers, errors);
     auto printed = answers.empty() ? Exit::done : print(wording(answers, call.has("--json")));
     if (errors.empty()) return printed;
     for (const Error& error : errors) complain(error.message);
@@ -67,15 +67,15 @@ std::string word_upgrades(const std::vector<Answer>& answers, bool as_json) {
 }
 
 Result<Exit> run_reload(const Call& call) {
-    return report_on_all(call, {.verb = Verb::reload, .dry_run = call.has("--dry-run")}, word_reloads);
+    return report_on_all(call, request::Reload{.dry_run = call.has("--dry-run")}, word_reloads);
 }
 
-Result<Exit> run_upgrade(const Call& call) {
-    return report_on_all(call, {.verb = Verb::upgrade}, word_upgrades);
-}
+Result<Exit> run_upgrade(const Call& call) { return report_on_all(call, request::Upgrade{}, word_upgrades); }
 
 Result<Exit> run_ping(const Call& call) {
-    return report_on_child(call, {.verb = Verb::ping}, [](const Json& supd) {
+    const auto daemon = call.daemon();
+    if (!daemon) return daemon.error();
+    return print_result(call, perform(call, *daemon, request::Ping{}), [](const Json& supd) {
         const std::string file = supd["file"].text();
         return printable(fmt::format("supd {} is up, as pid {}{}{}", supd["release"].text(),
                                      supd["pid"].text(), file.empty() ? "" : ", running ", file)) +
@@ -84,7 +84,9 @@ Result<Exit> run_ping(const Call& call) {
 }
 
 Result<Exit> run_shutdown(const Call& call) {
-    return report_on_child(call, {.verb = Verb::shutdown, .force = call.has("--force")});
+    const auto daemon = call.daemon();
+    if (!daemon) return daemon.error();
+    return print_result(call, perform(call, *daemon, request::Shutdown{.force = call.has("--force")}));
 }
 
 constexpr Parameter reload_parameters[] = {{"--dry-run", "", "Say what would change, and change nothing"}};

@@ -23,8 +23,7 @@ void EventFeed::follow(const Daemon& daemon, const Tree& tree) {
 void EventFeed::follow_one(const Daemon& daemon, const std::string& preamble) {
     Source& source = sources_[daemon.prefix];
     if (source.connection) return;
-    auto connection =
-        Connection::open(daemon.socket, {.verb = Verb::events, .recent = kept_events}, from_now(0s));
+    auto connection = Connection::open(daemon.socket, {request::Events{.recent = kept_events}}, from_now(0s));
     if (connection) source = {std::move(*connection), preamble};
 }
 

@@ -5,7 +5,7 @@
 
 #include "supctl/views/status.hpp"
 #include "supd/base/text.hpp"
-#include "supd/protocol/request.hpp"
+#include "supd/request/request.hpp"
 
 namespace supctl {
 namespace {
@@ -53,7 +53,7 @@ Cells cells_of(const Node& node, std::string_view label, const std::optional<Usa
 
 std::string summary_of(const Tree& tree) {
     std::vector<std::string> counts;
-    for (const std::string_view state : protocol::states) {
+    for (const std::string_view state : enum_names<request::ChildStatus>) {
         const auto count = std::ranges::count_if(
             tree, [&](const Node& node) { return !node.is_supervisor && node.state == state; });
         if (count > 0) counts.push_back(fmt::format("{} {}", count, state));

@@ -19,7 +19,7 @@ constexpr uint32_t shown_log_lines = 500;
 
 // From another PID namespace, supd's pids would name strangers here.
 bool shares_pids_with(const Daemon& daemon) {
-    const auto identity = daemon.ask({.verb = Verb::ping});
+    const auto identity = daemon.ask({request::Ping{}});
     const auto connection = protocol::connect_to(daemon.socket);
     if (!identity || !connection) return false;
     const auto peer = protocol::peer_of(connection->get());
@@ -38,6 +38,20 @@ size_t moved(size_t position, int key, size_t count, size_t page) {
     case keys::end: return last;
     default: return std::min(position, last);
     }
+}
+
+// What the user can ask for about the selected child. The names appear on the screen.
+SUPD_ENUM(Action, start, stop, restart, logs, why);
+
+request::Any request_for(Action action, const std::string& name) {
+    switch (action) {
+    case Action::start: return request::Start{.names = {name}};
+    case Action::stop: return request::Stop{.names = {name}};
+    case Action::restart: return request::Restart{.names = {name}};
+    case Action::logs: return request::Logs{.name = name, .lines = shown_log_lines};
+    case Action::why: break;
+    }
+    return request::Why{name};
 }
 
 class Top {
@@ -65,7 +79,7 @@ public:
 
 private:
     struct Order {
-        Verb verb;
+        Action action;
         std::string name;
     };
 
@@ -103,8 +117,8 @@ private:
     void draw() {
         const ScreenSize size = screen_.size();
         if (reading_) {
-            const auto& [verb, name] = reading_->subject;
-            const std::string title = fmt::format("{} {}", protocol::name_of(verb), name);
+            const auto& [action, name] = reading_->subject;
+            const std::string title = fmt::format("{} {}", name_of(action), name);
             return screen_.show(text_page(title, reading_->lines, reading_->back, size));
         }
         const size_t rows = tree_rows(scene_, size);
@@ -135,24 +149,24 @@ private:
 
     void act_on(const Node& node, int key) {
         if (key == 'l' || key == '\n' || key == 'w') {
-            const Order subject{key == 'w' ? Verb::why : Verb::logs, node.name};
+            const Order subject{key == 'w' ? Action::why : Action::logs, node.name};
             reading_ = Reading{subject, read(subject)};
         } else if (key == 'u') {
-            carry_out({Verb::start, node.name});
+            carry_out({Action::start, node.name});
         } else if (key == 'r' || key == 's') {
-            const Order order{key == 'r' ? Verb::restart : Verb::stop, node.name};
+            const Order order{key == 'r' ? Action::restart : Action::stop, node.name};
             if (!node.is_supervisor) return carry_out(order);
             unconfirmed_ = order;
-            notify(fmt::format("{} {} and all below it? y/n", protocol::name_of(order.verb), node.name),
-                   forever);
+            notify(fmt::format("{} {} and all below it? y/n", name_of(order.action), node.name), forever);
         }
     }
 
     void carry_out(const Order& order) {
         const auto child = supd().resolve(order.name);
         if (!child) return notify(child.error().message);
-        const auto accepted = child->daemon.ask({.verb = order.verb, .wait = false, .names = {child->name}});
-        notify(accepted ? fmt::format("asked supd to {} {}", protocol::name_of(order.verb), order.name)
+        const auto accepted =
+            child->daemon.ask({.body = request_for(order.action, child->name), .wait = false});
+        notify(accepted ? fmt::format("asked supd to {} {}", name_of(order.action), order.name)
                         : accepted.error().message);
     }
 
@@ -167,8 +181,7 @@ private:
             line.time = clock_time(line.time);
             lines.push_back(line.text());
         };
-        const auto result = child->daemon.ask(
-            {.verb = subject.verb, .name = child->name, .lines = shown_log_lines}, listener);
+        const auto result = child->daemon.ask({request_for(subject.action, child->name)}, listener);
         if (!result) return {printable(result.error().message)};
         for (const Json& line : Json{*result}["text"].items()) lines.push_back(printable(line.text()));
         if (lines.empty()) lines.emplace_back("(no output yet)");

@@ -1,7 +1,7 @@
 #include "supctl/views/metrics.hpp"
 
 #include "supd/base/text.hpp"
-#include "supd/protocol/request.hpp"
+#include "supd/request/request.hpp"
 
 namespace supctl {
 namespace {
@@ -59,7 +59,7 @@ std::vector<Metric> measure(const Tree& tree) {
         {"supd_up", "gauge", "Whether supd answered.", {{{}, tree.empty() ? 0.0 : 1.0}}},
         {"supd_child_state", "gauge", "1 for the state that the child is in, else 0."}};
     for (const Node& node : tree) {
-        for (const std::string_view state : protocol::states) {
+        for (const std::string_view state : enum_names<request::ChildStatus>) {
             Labels labels = labels_of(tree, node);
             labels.emplace_back("state", state);
             metrics.back().samples.push_back({std::move(labels), node.state == state ? 1.0 : 0.0});

@@ -11,13 +11,16 @@ namespace supd::daemon {
 namespace {
 
 using protocol::ErrorCode;
-using protocol::Verb;
+SUPD_ENUM(Verb, ping, status, start, stop, restart, signal, spawn, scale, add, remove, link, unlink, monitor,
+          wait, health, logs, events, why, plan, reload, upgrade, shutdown);
 
-std::vector<std::string> names_in(const protocol::Request& request) {
+Verb verb_of(const FlatRequest& request) { return parse_enum<Verb>(request.command).value_or(Verb::ping); }
+
+std::vector<std::string> names_in(const FlatRequest& request) {
     for (const std::string* name : {&request.supervisor, &request.pool, &request.name}) {
         if (!name->empty()) return {*name};
     }
-    if (request.verb == Verb::link || request.verb == Verb::unlink) return request.names;
+    if (verb_of(request) == Verb::link || verb_of(request) == Verb::unlink) return request.names;
     // Each name may cost a walk of the whole tree, and one request has room to say "root" 100,000 times.
     std::set<std::string_view> seen;
     std::vector<std::string> names;
@@ -28,6 +31,32 @@ std::vector<std::string> names_in(const protocol::Request& request) {
 }
 
 }  // namespace
+
+FlatRequest::FlatRequest(const protocol::Request& request)
+    : command(protocol::command_of(request.body)), wait(request.wait), progress(request.progress) {
+    const auto copy = [this]([[maybe_unused]] const auto& body) {
+        if constexpr (requires { body.name; }) name = body.name;
+        if constexpr (requires { body.signal; }) signal = body.signal;
+        if constexpr (requires { body.pool; }) pool = body.pool;
+        if constexpr (requires { body.id; }) id = body.id;
+        if constexpr (requires { body.supervisor; }) supervisor = body.supervisor;
+        if constexpr (requires { body.keys; }) keys = body.keys;
+        if constexpr (requires { body.folder; }) directory = body.folder;
+        if constexpr (requires { body.state; }) state = name_of(body.state);
+        if constexpr (requires { body.action; }) action = name_of(body.action);
+        if constexpr (requires { body.names; }) names = body.names;
+        if constexpr (requires { body.args; }) args = body.args;
+        if constexpr (requires { body.force; }) force = body.force;
+        if constexpr (requires { body.cascade; }) cascade = body.cascade;
+        if constexpr (requires { body.rolling; }) rolling = body.rolling;
+        if constexpr (requires { body.follow; }) follow = body.follow;
+        if constexpr (requires { body.dry_run; }) dry_run = body.dry_run;
+        if constexpr (requires { body.count; }) count = body.count;
+        if constexpr (requires { body.lines; }) lines = body.lines;
+        if constexpr (requires { body.recent; }) recent = body.recent;
+    };
+    std::visit(copy, request.body);
+}
 
 engine::RequestId new_request_id() {
     static engine::RequestId last = 0;
@@ -43,7 +72,7 @@ Desk::Desk(Host& host, Workers& workers, const report::History& history, Matters
 
 control::Handlers Desk::handlers() {
     return {.request = [this](control::ClientId client,
-                              const protocol::Request& request) { handle(client, request); },
+                              const protocol::Request& request) { handle(client, FlatRequest{request}); },
             .gone = [this](control::ClientId client) { audience_->forget(client); }};
 }
 
@@ -64,9 +93,9 @@ Result<> Desk::adopt(control::SavedServer saved, Watchers watchers) {
     return taken;
 }
 
-void Desk::handle(control::ClientId client, const protocol::Request& request) {
+void Desk::handle(control::ClientId client, const FlatRequest& request) {
     using Order = engine::Command::Verb;
-    switch (request.verb) {
+    switch (verb_of(request)) {
     case Verb::start: return command(client, request, Order::start);
     case Verb::stop: return command(client, request, Order::stop);
     case Verb::restart: return command(client, request, Order::restart);
@@ -99,7 +128,7 @@ void Desk::answer(control::ClientId client, const Result<std::string>& result) {
 
 // Root, if the request names nothing.
 std::optional<std::vector<engine::NodeId>> Desk::look_up(control::ClientId client,
-                                                         const protocol::Request& request) {
+                                                         const FlatRequest& request) {
     std::vector<engine::NodeId> ids;
     for (const std::string& name : names_in(request)) {
         const Result<engine::NodeId> id = engine::look_up(host_.state, name);
@@ -114,7 +143,7 @@ std::optional<std::vector<engine::NodeId>> Desk::look_up(control::ClientId clien
 }
 
 // The requests that leave the engine as it is.
-void Desk::inquire(control::ClientId client, const protocol::Request& request) {
+void Desk::inquire(control::ClientId client, const FlatRequest& request) {
     const auto ids = look_up(client, request);
     if (!ids) return;
     const engine::NodeId id = ids->front();
@@ -123,7 +152,7 @@ void Desk::inquire(control::ClientId client, const protocol::Request& request) {
         return workers_.live(each);
     };
     const std::string& file = host_.setting.file;
-    switch (request.verb) {
+    switch (verb_of(request)) {
     case Verb::status: return answer(client, report::status_json(state, id, loop::now(), process_status_of));
     case Verb::health: return answer(client, report::health_json(state, *ids, process_status_of));
     case Verb::why: return answer(client, report::why_json(state, history_, id, loop::now()));
@@ -162,14 +191,14 @@ Result<std::string> Desk::signal(const std::vector<engine::NodeId>& targets, con
     return std::string{"{}"};
 }
 
-engine::RequestId Desk::await(control::ClientId client, const protocol::Request& request) {
+engine::RequestId Desk::await(control::ClientId client, const FlatRequest& request) {
     const engine::RequestId id = new_request_id();
     awaited_[id] = {client, request.wait, request.progress};
     if (request.progress && !progress_timer_.is_running()) progress_timer_.start(progress_interval);
     return id;
 }
 
-void Desk::command(control::ClientId client, const protocol::Request& request, engine::Command::Verb verb) {
+void Desk::command(control::ClientId client, const FlatRequest& request, engine::Command::Verb verb) {
     engine::Command command{.verb = verb,
                             .names = names_in(request),
                             .force = request.force,
@@ -178,7 +207,7 @@ void Desk::command(control::ClientId client, const protocol::Request& request, e
                             .id = request.id,
                             .args = request.args,
                             .count = request.count};
-    if (request.verb == Verb::add) {
+    if (verb_of(request) == Verb::add) {
         auto child = if_memory_allows("read the worker's keys", [&] {
             return config::parse_worker(request.name, request.keys, request.directory, *host_.tree.defaults);
         });
@@ -189,7 +218,7 @@ void Desk::command(control::ClientId client, const protocol::Request& request, e
     host_.post(command);
 }
 
-void Desk::reload(control::ClientId client, const protocol::Request& request) {
+void Desk::reload(control::ClientId client, const FlatRequest& request) {
     const engine::RequestId id = await(client, request);
     const Result<std::string> result = matters_.reload(id, request.dry_run);
     if (result && !request.dry_run) {

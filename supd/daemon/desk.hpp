@@ -8,6 +8,18 @@
 
 namespace supd::daemon {
 
+// The fields of any request, by name.
+struct FlatRequest {
+    explicit FlatRequest(const protocol::Request& request);
+
+    std::string_view command;
+    bool wait, progress;
+    std::string name, signal, pool, id, supervisor, keys, directory, state, action;
+    std::vector<std::string> names, args;
+    bool force = false, cascade = false, rolling = false, follow = false, dry_run = false;
+    uint32_t count = 0, lines = 0, recent = 0;
+};
+
 // Answers the control socket's requests. Those that change the tree become the engine's commands.
 class Desk {
 public:
@@ -43,16 +55,15 @@ private:
 
     control::Handlers handlers();
     Result<> take(Result<std::unique_ptr<control::Server>> server);
-    void handle(control::ClientId client, const protocol::Request& request);
+    void handle(control::ClientId client, const FlatRequest& request);
     void answer(control::ClientId client, const Result<std::string>& result);
-    std::optional<std::vector<engine::NodeId>> look_up(control::ClientId client,
-                                                       const protocol::Request& request);
-    void inquire(control::ClientId client, const protocol::Request& request);
+    std::optional<std::vector<engine::NodeId>> look_up(control::ClientId client, const FlatRequest& request);
+    void inquire(control::ClientId client, const FlatRequest& request);
     Result<std::string> signal(const std::vector<engine::NodeId>& targets, const std::string& signal_name);
 
-    engine::RequestId await(control::ClientId client, const protocol::Request& request);
-    void command(control::ClientId client, const protocol::Request& request, engine::Command::Verb verb);
-    void reload(control::ClientId client, const protocol::Request& request);
+    engine::RequestId await(control::ClientId client, const FlatRequest& request);
+    void command(control::ClientId client, const FlatRequest& request, engine::Command::Verb verb);
+    void reload(control::ClientId client, const FlatRequest& request);
     void tell_progress();
 
     Host& host_;

@@ -1,218 +1,222 @@
 #include "supd/protocol/request.hpp"
 
 #include <algorithm>
-#include <span>
 
 #include "members.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::protocol {
 namespace {
 
-using Texts = std::vector<std::string>;
+using Strings = std::vector<std::string>;
 
-struct Field {
-    std::string_view key;
-    std::variant<bool Request::*, uint32_t Request::*, std::string Request::*, Texts Request::*> slot;
-};
-
-constexpr auto fields = std::to_array<Field>({
-    {"wait", &Request::wait},
-    {"progress", &Request::progress},
-    {"name", &Request::name},
-    {"names", &Request::names},
-    {"force", &Request::force},
-    {"cascade", &Request::cascade},
-    {"rolling", &Request::rolling},
-    {"signal", &Request::signal},
-    {"pool", &Request::pool},
-    {"id", &Request::id},
-    {"args", &Request::args},
-    {"count", &Request::count},
-    {"supervisor", &Request::supervisor},
-    {"keys", &Request::keys},
-    {"folder", &Request::directory},
-    {"state", &Request::state},
-    {"lines", &Request::lines},
-    {"follow", &Request::follow},
-    {"recent", &Request::recent},
-    {"action", &Request::action},
-    {"dry_run", &Request::dry_run},
-});
-
-struct Shape {
-    std::string_view command;
-    std::string_view required;  // keys, with spaces between them
-    std::string_view optional;
-
-    bool needs(std::string_view key) const {
-        const auto keys = split(required, ' ');
-        return std::ranges::find(keys, key) != keys.end();
+template <typename Body>
+constexpr bool has_field([[maybe_unused]] std::string_view key) {
+    if constexpr (std::is_empty_v<Body>) {
+        return false;
+    } else {
+        return std::ranges::find(Body::field_names, key) != Body::field_names.end();
     }
+}
 
-    Texts keys() const {
-        Texts all;
-        for (const std::string_view group : {required, optional, std::string_view{"wait progress"}}) {
-            for (const std::string_view key : split(group, ' ')) all.emplace_back(key);
-        }
-        return all;
+template <typename Body>
+constexpr bool required_names_are_fields() {
+    for (std::string_view rest = Body::required; !rest.empty();) {
+        const std::string_view key = rest.substr(0, rest.find(' '));
+        if (!has_field<Body>(key)) return false;
+        rest.remove_prefix(std::min(key.size() + 1, rest.size()));
     }
-};
+    return true;
+}
 
-// In the order of Verb.
-constexpr auto shapes = std::to_array<Shape>({
-    {"ping", "", ""},
-    {"status", "", "name"},
-    {"start", "names", ""},
-    {"stop", "names", "force"},
-    {"restart", "names", "cascade rolling"},
-    {"signal", "signal names", ""},
-    {"spawn", "pool", "id args"},
-    {"scale", "pool count", ""},
-    {"add", "supervisor name keys folder", ""},
-    {"remove", "name", ""},
-    {"link", "names", ""},
-    {"unlink", "names", ""},
-    {"monitor", "name", ""},
-    {"wait", "name", "state"},
-    {"health", "", "names"},
-    {"logs", "", "name lines follow"},
-    {"events", "", "recent"},
-    {"why", "name", ""},
-    {"plan", "action", "name"},
-    {"reload", "", "dry_run"},
-    {"upgrade", "", ""},
-    {"shutdown", "", "force"},
-});
-static_assert(shapes.size() == static_cast<size_t>(Verb::shutdown) + 1);
+template <typename Body>
+request::Any default_body() {
+    static_assert(required_names_are_fields<Body>(), "`required` has a name that is not in SUPD_FIELDS");
+    return Body{};
+}
 
-const Shape& shape_of(Verb verb) { return shapes.at(static_cast<size_t>(verb)); }
+// One request of each type, with the default value in every field.
+template <typename... Bodies>
+auto default_bodies(std::type_identity<std::variant<Bodies...>>) {
+    return std::array{default_body<Bodies>()...};
+}
 
-const Field& field_of(std::string_view key) { return *std::ranges::find(fields, key, &Field::key); }
+std::vector<std::string_view> required_keys(const request::Any& body) {
+    return split(std::visit([]<typename Body>(const Body&) { return Body::required; }, body), ' ');
+}
+
+bool is_required(const request::Any& body, std::string_view key) {
+    const auto keys = required_keys(body);
+    return std::ranges::find(keys, key) != keys.end();
+}
+
+// Visits the command's own fields, and then those that every command accepts.
+template <typename Visit>
+void for_each_request_field(Request& request, const Visit& visit) {
+    std::visit([&](auto& body) { for_each_field(body, visit); }, request.body);
+    visit("wait", request.wait);
+    visit("progress", request.progress);
+}
+
+// The type that a field of this type has in `Member::value`.
+template <typename Field>
+using WireType = std::conditional_t<NamedEnum<Field>, std::string, Field>;
 
 const char* type_in_words(bool) { return "true or false"; }
 const char* type_in_words(uint32_t) { return "a whole number from 0 to 4294967295"; }
 const char* type_in_words(const std::string&) { return "a string"; }
-const char* type_in_words(const Texts&) { return "a list of strings"; }
-
-std::string to_json(bool value) { return value ? "true" : "false"; }
-std::string to_json(uint32_t value) { return std::to_string(value); }
-std::string to_json(const std::string& text) { return json_quote(text); }
-std::string to_json(const Texts& texts) {
-    Texts quoted;
-    for (const std::string& text : texts) quoted.push_back(json_quote(text));
-    return fmt::format("[{}]", join(quoted, ","));
-}
+const char* type_in_words(const Strings&) { return "a list of strings"; }
 
 // A request may be a megabyte long, and its error should not be.
-std::string excerpt(std::string_view text) { return printable(json_quote(text.substr(0, 64))); }
+std::string excerpt(std::string_view text) {
+    return printable(JsonWriter{}.value(text.substr(0, 64)).take());
+}
 
 template <typename Value>
-const Value* value_of(const std::vector<Member>& members, std::string_view key) {
+Value* value_of(std::vector<Member>& members, std::string_view key) {
     const auto member = std::ranges::find(members, key, &Member::key);
     return member == members.end() ? nullptr : std::get_if<Value>(&member->value);
 }
 
-Result<Verb> read_verb(const std::vector<Member>& members) {
-    const auto* spoken = value_of<uint32_t>(members, "version");
-    if (spoken == nullptr) return failure(R"(a request needs "version": {})", version);
-    if (*spoken != version) {
-        return Error{fmt::format("this supd speaks version {} of the protocol, not {}", version, *spoken),
-                     EPROTONOSUPPORT};
-    }
+Result<> check_version(std::vector<Member>& members) {
+    const auto* given = value_of<uint32_t>(members, "version");
+    if (given == nullptr) return failure(R"(a request needs "version": {})", version);
+    if (*given == version) return {};
+    return Error{fmt::format("this supd speaks version {} of the protocol, not {}", version, *given),
+                 EPROTONOSUPPORT};
+}
+
+// The request that "command" names, with its fields not yet filled in.
+Result<Request> read_command(std::vector<Member>& members) {
     const auto* command = value_of<std::string>(members, "command");
     if (command == nullptr) return failure(R"(a request needs a "command", such as "status")");
-    const auto shape = std::ranges::find(shapes, *command, &Shape::command);
-    if (shape != shapes.end()) return static_cast<Verb>(shape - shapes.begin());
-    Texts commands;
-    for (const Shape& known : shapes) commands.emplace_back(known.command);
+    Strings commands;
+    for (request::Any& body : default_bodies(std::type_identity<request::Any>{})) {
+        if (command_of(body) == *command) return Request{std::move(body)};
+        commands.emplace_back(command_of(body));
+    }
     return failure("there is no command {}{}", excerpt(*command), did_you_mean(*command, commands));
 }
 
-Result<> assign(Request& request, Member& member) {
-    const Shape& shape = shape_of(request.verb);
-    if (const Texts keys = shape.keys(); std::ranges::find(keys, member.key) == keys.end()) {
-        return failure("{} has no field {}{}", shape.command, excerpt(member.key),
-                       did_you_mean(member.key, keys));
+template <typename Value>
+Result<> check_type(const Member& member, [[maybe_unused]] bool required) {
+    const Value* value = std::get_if<Value>(&member.value);
+    if (value == nullptr) return failure(R"("{}" must be {})", member.key, type_in_words(Value{}));
+    if constexpr (std::is_class_v<Value>) {
+        if (required && value->empty()) return failure(R"("{}" cannot be empty)", member.key);
     }
-    const auto fill = [&]<typename Value>(Value Request::*slot) -> Result<> {
-        Value* value = std::get_if<Value>(&member.value);
-        if (value == nullptr) return failure(R"("{}" must be {})", member.key, type_in_words(request.*slot));
-        if constexpr (std::is_class_v<Value>) {
-            if (value->empty() && shape.needs(member.key))
-                return failure(R"("{}" cannot be empty)", member.key);
+    return {};
+}
+
+// The member must be a field of the request, and have that field's type.
+Result<> check_member(Request& request, const Member& member) {
+    Strings keys;
+    Result<> (*check)(const Member&, bool) = nullptr;
+    for_each_request_field(request, [&]<typename Field>(std::string_view key, const Field&) {
+        keys.emplace_back(key);
+        if (key == member.key) check = check_type<WireType<Field>>;
+    });
+    if (check != nullptr) return check(member, is_required(request.body, member.key));
+    return failure("{} has no field {}{}", command_of(request.body), excerpt(member.key),
+                   did_you_mean(member.key, keys));
+}
+
+Result<> check_members(Request& request, const std::vector<Member>& members) {
+    for (const Member& member : members) {
+        if (std::ranges::count(members, member.key, &Member::key) > 1) {
+            return failure("the field {} is given twice", excerpt(member.key));
         }
-        request.*slot = std::move(*value);
-        return {};
-    };
-    return std::visit(fill, field_of(member.key).slot);
-}
-
-Result<> check_choice(std::string_view key, std::string_view word,
-                      std::span<const std::string_view> choices) {
-    if (std::ranges::find(choices, word) != choices.end()) return {};
-    return failure(R"("{}" is {}, not {})", key, list_in_words({choices.begin(), choices.end()}, "or"),
-                   excerpt(word));
-}
-
-Result<> check_values(const Request& request) {
-    switch (request.verb) {
-    case Verb::link:
-    case Verb::unlink:
-        if (request.names.size() != 2) return failure("{} takes two names", name_of(request.verb));
-        return {};
-    case Verb::signal:
-        if (const auto signal = parse_signal(request.signal); !signal) return signal.error();
-        return {};
-    case Verb::wait: return check_choice("state", request.state, states);
-    case Verb::plan:
-        if (auto known = check_choice("action", request.action, plan_actions); !known) return known;
-        if (request.name.empty() == (request.action == "shutdown")) return {};
-        return failure("plan {} takes {} name", request.action, request.name.empty() ? "a" : "no");
-    default: return {};
+        if (member.key == "version" || member.key == "command") continue;
+        if (auto valid = check_member(request, member); !valid) return valid;
     }
+    for (const std::string_view key : required_keys(request.body)) {
+        if (std::ranges::find(members, key, &Member::key) == members.end()) {
+            return failure(R"({} needs the field "{}")", command_of(request.body), key);
+        }
+    }
+    return {};
+}
+
+Result<> fill_fields(Request& request, std::vector<Member>& members) {
+    Result<> outcome;
+    for_each_request_field(request, [&]<typename Field>(std::string_view key, Field& field) {
+        auto* value = value_of<WireType<Field>>(members, key);
+        if (value == nullptr) return;
+        if constexpr (!NamedEnum<Field>) {
+            field = std::move(*value);
+        } else if (const auto choice = parse_enum<Field>(*value)) {
+            field = *choice;
+        } else {
+            const Strings choices{enum_names<Field>.begin(), enum_names<Field>.end()};
+            outcome = failure(R"("{}" is {}, not {})", key, list_in_words(choices, "or"), excerpt(*value));
+        }
+    });
+    return outcome;
+}
+
+// The rules that a request's declaration cannot express. Most requests have none.
+template <typename Body>
+Result<> check_values(const Body&) {
+    return {};
+}
+
+Result<> check_two_names(std::string_view command, const request::Names& names) {
+    if (names.size() != 2) return failure("{} takes two names", command);
+    return {};
+}
+
+Result<> check_values(const request::Link& link) {
+    return check_two_names(request::Link::command, link.names);
+}
+
+Result<> check_values(const request::Unlink& unlink) {
+    return check_two_names(request::Unlink::command, unlink.names);
+}
+
+Result<> check_values(const request::Signal& signal) {
+    if (const auto number = parse_signal(signal.signal); !number) return number.error();
+    return {};
+}
+
+Result<> check_values(const request::Plan& plan) {
+    if (plan.name.empty() == (plan.action == request::PlanAction::shutdown)) return {};
+    return failure("plan {} takes {} name", name_of(plan.action), plan.name.empty() ? "a" : "no");
 }
 
 }  // namespace
 
-std::string_view name_of(Verb verb) { return shape_of(verb).command; }
+std::string_view command_of(const request::Any& body) {
+    return std::visit([]<typename Body>(const Body&) { return Body::command; }, body);
+}
 
 Result<Request> parse_request(std::string_view line) {
     auto members = read_members(line);
     if (!members) return members.error();
-    const auto verb = read_verb(*members);
-    if (!verb) return verb.error();
-
-    Request request{.verb = *verb};
-    for (Member& member : *members) {
-        if (std::ranges::count(*members, member.key, &Member::key) > 1) {
-            return failure("the field {} is given twice", excerpt(member.key));
-        }
-        if (member.key == "version" || member.key == "command") continue;
-        if (const auto assigned = assign(request, member); !assigned) return assigned.error();
-    }
-    for (const std::string_view key : split(shape_of(*verb).required, ' ')) {
-        if (std::ranges::find(*members, key, &Member::key) == members->end()) {
-            return failure(R"({} needs the field "{}")", name_of(*verb), key);
-        }
-    }
-    if (const auto valid = check_values(request); !valid) return valid.error();
+    if (const auto supported = check_version(*members); !supported) return supported.error();
+    auto request = read_command(*members);
+    if (!request) return request;
+    if (const auto valid = check_members(*request, *members); !valid) return valid.error();
+    if (const auto filled = fill_fields(*request, *members); !filled) return filled.error();
+    const auto valid = std::visit([](const auto& body) { return check_values(body); }, request->body);
+    if (!valid) return valid.error();
     return request;
 }
 
 std::string encode(const Request& request) {
-    const Shape& shape = shape_of(request.verb);
-    const Request defaults;
-    std::string line = fmt::format(R"({{"version":{},"command":"{}")", version, shape.command);
-    for (const std::string& key : shape.keys()) {
-        const auto append = [&](auto slot) {
-            if (request.*slot == defaults.*slot && !shape.needs(key)) return;
-            line += fmt::format(R"(,"{}":{})", key, to_json(request.*slot));
-        };
-        std::visit(append, field_of(key).slot);
-    }
-    return line + "}\n";
+    JsonWriter json;
+    json.begin_object().field("version", version).field("command", command_of(request.body));
+    const auto write_field = [&](std::string_view key, const auto& value, const auto& default_value) {
+        if (value != default_value || is_required(request.body, key)) json.field(key, value);
+    };
+    const auto write_body = [&]<typename Body>([[maybe_unused]] const Body& body) {
+        if constexpr (!std::is_empty_v<Body>) for_each_field_pair(body, Body{}, write_field);
+    };
+    std::visit(write_body, request.body);
+    write_field("wait", request.wait, Request{}.wait);
+    write_field("progress", request.progress, Request{}.progress);
+    return json.end_object().take() + '\n';
 }
 
 }  // namespace supd::protocol

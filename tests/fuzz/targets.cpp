@@ -89,14 +89,27 @@ bool take_env_file(std::string_view input) {
     return true;
 }
 
+bool same_request(const protocol::Request& a, const protocol::Request& b) {
+    const auto same_body = [&]<typename Body>([[maybe_unused]] const Body& body) {
+        const Body* other = std::get_if<Body>(&b.body);
+        if constexpr (std::is_empty_v<Body>) {
+            return other != nullptr;
+        } else {
+            return other != nullptr && body.field_values() == other->field_values();
+        }
+    };
+    return a.wait == b.wait && a.progress == b.progress && std::visit(same_body, a.body);
+}
+
 bool take_request(std::string_view input) {
     const Result<protocol::Request> request = protocol::parse_request(input);
     if (!request) return refused(request.error().message);
     const std::string line = protocol::encode(*request);
     const Result<protocol::Request> again = protocol::parse_request(line);
-    promise(again && *again == *request, "a request is the same once encoded", line);
-    if (request->verb != protocol::Verb::add) return true;
-    const auto child = config::parse_worker(request->name, request->keys, request->directory, {});
+    promise(again && same_request(*again, *request), "a request is the same once encoded", line);
+    const auto* add = std::get_if<request::Add>(&request->body);
+    if (add == nullptr) return true;
+    const auto child = config::parse_worker(add->name, add->keys, add->folder, {});
     return child || refused(child.error().message);
 }
 

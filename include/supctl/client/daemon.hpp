@@ -10,7 +10,6 @@
 namespace supctl {
 
 using protocol::Request;
-using protocol::Verb;
 
 // Whoever wants the lines that come before a reply. Each member may be empty.
 struct Listener {

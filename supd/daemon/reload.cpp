@@ -26,15 +26,9 @@ Result<Revision> read_revision(const std::string& file, const spec::Child& runni
     for (const spec::Change& change : changes) revision.text.push_back(change.text);
 
     spec::Daemon& daemon = revision.tree.daemon;
-    if (daemon.log_format != running_daemon.log_format ||
-        daemon.log_overflow != running_daemon.log_overflow) {
-        revision.text.emplace_back("change how output is written");
-    }
-    if (daemon.state_dir != running_daemon.state_dir || daemon.cgroup != running_daemon.cgroup) {
-        revision.text.emplace_back("leave state_dir and cgroup as they are, until supd is next started");
-        daemon.state_dir = running_daemon.state_dir;
-        daemon.cgroup = running_daemon.cgroup;
-    }
+    for (const std::string& line : spec::diff(running_daemon, daemon)) revision.text.push_back(line);
+    daemon.state_dir = running_daemon.state_dir;
+    daemon.cgroup = running_daemon.cgroup;
     if (revision.text.empty()) revision.text.emplace_back("nothing has changed");
 
     const std::string changes_json = report::json_array(changes, [](const spec::Change& change) {

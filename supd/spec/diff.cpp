@@ -1,7 +1,8 @@
 #include "supd/spec/diff.hpp"
 
 #include <algorithm>
-#include <array>
+
+#include "supd/base/text.hpp"
 
 namespace supd::spec {
 namespace {
@@ -34,6 +35,36 @@ std::vector<std::string_view> children_also_under(const Child& supervisor, const
     return names;
 }
 
+// A field has the name of its key in the tree file, but for these.
+std::string_view key_of_field(std::string_view field) {
+    if (field == "stdin_open") return "stdin";
+    if (field == "error_output") return "stderr";
+    if (field == "tree_file") return "file";
+    return field;
+}
+
+template <HasFields T>
+std::vector<std::string> changed_keys(const T& before, const T& after) {
+    std::vector<std::string> keys;
+    for_each_field_pair(before, after, [&](std::string_view field, const auto& was, const auto& now) {
+        if (was != now) keys.emplace_back(key_of_field(field));
+    });
+    return keys;
+}
+
+// The keys that make `same_process` false.
+std::vector<std::string> keys_needing_restart(const Child& before, const Child& after) {
+    const Worker& was = *before.worker;
+    const Worker& now = *after.worker;
+    std::vector<std::string> keys = changed_keys(was.exec_context, now.exec_context);
+    if (before.command != after.command) keys.insert(keys.begin(), "command");
+    if (was.receives_messages() != now.receives_messages()) {
+        if (was.trap_exit != now.trap_exit) keys.emplace_back("trap_exit");
+        if (was.monitors != now.monitors) keys.emplace_back("monitors");
+    }
+    return keys;
+}
+
 }  // namespace
 
 TreeIndex index_tree(const Child& root) {
@@ -48,11 +79,6 @@ std::string pools_within(const std::string& pools, const Child& parent, const Ch
 
 bool same_kind(const Child& a, const Child& b) {
     return !a.worker == !b.worker && a.is_pool() == b.is_pool();
-}
-
-std::string_view name_of(Change::Kind kind) {
-    constexpr std::array names{"remove", "add", "restart", "move", "scale", "update", "reorder"};
-    return names.at(static_cast<size_t>(kind));
 }
 
 std::vector<Change> diff(const Child& before, const Child& after) {
@@ -77,9 +103,8 @@ std::vector<Change> diff(const Child& before, const Child& after) {
                    fmt::format(" from {} to {}", was->parent->name, now.parent->name));
         }
         if (child.worker && !same_process(old, child)) {
-            return record(
-                Change::Kind::restart, child,
-                old.command != child.command ? ", whose command changed" : ", whose surroundings changed");
+            return record(Change::Kind::restart, child,
+                          fmt::format(": its {} changed", list_in_words(keys_needing_restart(old, child))));
         }
         if (child.supervisor && old.supervisor->instances != child.supervisor->instances) {
             record(Change::Kind::scale, child,
@@ -92,6 +117,18 @@ std::vector<Change> diff(const Child& before, const Child& after) {
         }
     });
     return changes;
+}
+
+std::vector<std::string> diff(const Daemon& before, const Daemon& after) {
+    std::vector<std::string> keys = changed_keys(before, after);
+    std::vector<std::string> lines;
+    std::erase(keys, "shutdown_timeout");
+    if (std::erase(keys, "log_format") + std::erase(keys, "log_overflow") > 0)
+        lines.emplace_back("change how output is written");
+    if (std::erase(keys, "state_dir") + std::erase(keys, "cgroup") > 0)
+        lines.emplace_back("leave state_dir and cgroup as they are, until supd is next started");
+    if (!keys.empty()) lines.push_back(fmt::format("change {} in [daemon]", list_in_words(keys)));
+    return lines;
 }
 
 }  // namespace supd::spec

@@ -1,30 +1,25 @@
 #include "supd/spec/tree.hpp"
 
 #include <algorithm>
-#include <array>
-#include <tuple>
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::spec {
+namespace {
 
-std::string_view name_of(Restart restart) {
-    return std::array{"permanent", "transient", "temporary"}.at(static_cast<size_t>(restart));
+// Compares every field but the `ignored` ones, which are members of `a`.
+template <HasFields T, typename... Members>
+bool equal_except(const T& a, const T& b, const Members&... ignored) {
+    bool equal = true;
+    for_each_field_pair(a, b, [&](std::string_view, const auto& in_a, const auto& in_b) {
+        const void* address = &in_a;
+        equal = equal && (((address == &ignored) || ...) || in_a == in_b);
+    });
+    return equal;
 }
 
-std::string_view name_of(Strategy strategy) {
-    constexpr std::array names{"one_for_one", "one_for_all", "rest_for_one", "simple_one_for_one"};
-    return names.at(static_cast<size_t>(strategy));
-}
-
-std::string_view name_of(AutoShutdown rule) {
-    return std::array{"never", "any_significant", "all_significant"}.at(static_cast<size_t>(rule));
-}
-
-std::string_view name_of(LogFormat format) {
-    return std::array{"text", "json", "raw"}.at(static_cast<size_t>(format));
-}
+}  // namespace
 
 Tree empty_tree() {
     Child root{.name = "root", .shutdown = {forever}, .supervisor = std::make_shared<Supervisor>()};
@@ -85,16 +80,12 @@ bool same_process(const Child& before, const Child& after) {
 }
 
 bool same_policy(const Child& before, const Child& after) {
-    const auto as_child = [](const Child& c) {
-        return std::tie(c.restart, c.significant, c.optional, c.autostart, c.shutdown);
-    };
-    const auto as_supervisor = [](const Supervisor& s) {
-        return std::tie(s.strategy, s.intensity, s.period, s.backoff, s.parallel, s.auto_shutdown);
-    };
-    if (as_child(before) != as_child(after)) return false;
+    if (!equal_except(before, after, before.name, before.command, before.worker, before.supervisor))
+        return false;
     if (before.worker && after.worker) return *before.worker == *after.worker;
-    return before.supervisor && after.supervisor &&
-           as_supervisor(*before.supervisor) == as_supervisor(*after.supervisor);
+    if (!before.supervisor || !after.supervisor) return false;
+    const Supervisor& old = *before.supervisor;
+    return equal_except(old, *after.supervisor, old.children, old.instances);
 }
 
 }  // namespace supd::spec

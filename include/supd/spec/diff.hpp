@@ -24,16 +24,19 @@ std::string pools_within(const std::string& pools, const Child& parent, const Ch
 // Both workers, both pools, or both other supervisors.
 bool same_kind(const Child& a, const Child& b);
 
+SUPD_ENUM(ChangeKind, remove, add, restart, move, scale, update, reorder);
+
 struct Change {
-    enum class Kind : uint8_t { remove, add, restart, move, scale, update, reorder };
+    using Kind = ChangeKind;
     Kind kind = Kind::add;
     std::string name;
     std::string text;
 };
 
-std::string_view name_of(Change::Kind kind);
-
 // The removals in stop order, then all else in start order.
 std::vector<Change> diff(const Child& before, const Child& after);
+
+// The lines that a reload prints about [daemon]. shutdown_timeout has none, as it shows as an update of root.
+std::vector<std::string> diff(const Daemon& before, const Daemon& after);
 
 }  // namespace supd::spec

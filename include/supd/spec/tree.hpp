@@ -5,28 +5,26 @@
 #include <string>
 #include <vector>
 
+#include "supd/base/enums.hpp"
+#include "supd/base/fields.hpp"
 #include "supd/base/time.hpp"
 #include "supd/spec/worker.hpp"
 
 // The immutable description of a tree.
 namespace supd::spec {
 
-enum class Restart : uint8_t { permanent, transient, temporary };
-enum class Strategy : uint8_t { one_for_one, one_for_all, rest_for_one, simple_one_for_one };
-enum class AutoShutdown : uint8_t { never, any_significant, all_significant };
-enum class LogFormat : uint8_t { text, json, raw };
-enum class LogOverflow : uint8_t { block, drop };
-enum class CgroupUse : uint8_t { automatic, off, required };
-
-std::string_view name_of(Restart restart);
-std::string_view name_of(Strategy strategy);
-std::string_view name_of(AutoShutdown rule);
-std::string_view name_of(LogFormat format);
+SUPD_ENUM(Restart, permanent, transient, temporary);
+SUPD_ENUM(Strategy, one_for_one, one_for_all, rest_for_one, simple_one_for_one);
+SUPD_ENUM(AutoShutdown, never, any_significant, all_significant);
+SUPD_ENUM(LogFormat, text, json, raw);
+SUPD_ENUM(LogOverflow, block, drop);
+SUPD_ENUM(CgroupUse, auto_, off, required);
 
 struct Shutdown {
     Duration timeout = 5s;
     bool brutal_kill = false;
 
+    SUPD_FIELDS(timeout, brutal_kill);
     bool operator==(const Shutdown&) const = default;
 };
 
@@ -35,6 +33,7 @@ struct Backoff {
     Duration min = 100ms;
     Duration max = 30s;
 
+    SUPD_FIELDS(min, max);
     bool operator==(const Backoff&) const = default;
 };
 
@@ -51,6 +50,7 @@ struct Supervisor {
     AutoShutdown auto_shutdown = AutoShutdown::never;
     uint32_t instances = 0;
 
+    SUPD_FIELDS(children, strategy, intensity, period, backoff, parallel, auto_shutdown, instances);
     bool is_pool() const { return strategy == Strategy::simple_one_for_one; }
     bool is_parallel() const { return parallel || is_pool(); }
 };
@@ -67,6 +67,7 @@ struct Child {
     std::shared_ptr<const Worker> worker;  // large, so shared among workers that differ only above
     std::shared_ptr<const Supervisor> supervisor;
 
+    SUPD_FIELDS(name, restart, significant, optional, autostart, shutdown, command, worker, supervisor);
     bool is_pool() const { return supervisor && supervisor->is_pool(); }
     bool is_supervisor_process() const { return worker && !worker->exec_context.tree_file.empty(); }
 };
@@ -76,8 +77,9 @@ struct Daemon {
     Duration shutdown_timeout = forever;
     LogFormat log_format = LogFormat::text;
     LogOverflow log_overflow = LogOverflow::block;
-    CgroupUse cgroup = CgroupUse::automatic;
+    CgroupUse cgroup = CgroupUse::auto_;
 
+    SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, cgroup);
     bool operator==(const Daemon&) const = default;
 };
 
@@ -85,6 +87,8 @@ struct Tree {
     ChildPtr root;
     ChildPtr defaults;  // a nameless worker made of the main file's [defaults], for children added by hand
     Daemon daemon;
+
+    SUPD_FIELDS(root, defaults, daemon);
 };
 
 // A root with no children.

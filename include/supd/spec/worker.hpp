@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "supd/base/enums.hpp"
+#include "supd/base/fields.hpp"
 #include "supd/base/time.hpp"
 
 // How a worker is run. Paths are absolute, and `${env:...}` has been replaced.
@@ -26,6 +28,7 @@ struct Command {
     // argv is {"/bin/sh", "-c", SCRIPT, "sh", VALUE...}, and SCRIPT shifts the VALUEs away before it begins.
     bool through_shell = false;
 
+    SUPD_FIELDS(argv, through_shell);
     bool operator==(const Command&) const = default;
 };
 
@@ -33,22 +36,29 @@ struct Command {
 std::vector<std::string> arguments_of(const Command& command, std::string_view id,
                                       const std::vector<std::string>& appended = {});
 
+SUPD_ENUM(ProbeKind, tcp, unix_socket, http, command);
+
 struct Probe {
-    enum class Kind : uint8_t { tcp, unix_socket, http, command };
+    using Kind = ProbeKind;
     Kind kind = Kind::tcp;
     std::string target;  // "host:port", a path, or a URL
     Command command;
 
+    SUPD_FIELDS(kind, target, command);
     bool operator==(const Probe&) const = default;
 };
 
+// A tree file writes the kinds before `fd` as keywords, and the rest as tables.
+SUPD_ENUM(ReadyKind, exec, notify, exit, fd, log, probe);
+
 struct Ready {
-    enum class Kind : uint8_t { exec, notify, exit, fd, log, probe };
+    using Kind = ReadyKind;
     Kind kind = Kind::exec;
     int fd = -1;
     std::string log_text;
     Probe probe;
 
+    SUPD_FIELDS(kind, fd, log_text, probe);
     bool operator==(const Ready&) const = default;
 };
 
@@ -58,24 +68,32 @@ struct Health {
     Duration timeout = 3s;
     uint32_t failures = 3;
 
+    SUPD_FIELDS(probe, interval, timeout, failures);
     bool operator==(const Health&) const = default;
 };
 
+// A tree file writes the kinds before `file` as keywords.
+SUPD_ENUM(OutputKind, capture, inherit, null, file);
+
 struct Output {
-    enum class Kind : uint8_t { capture, inherit, null, file };
+    using Kind = OutputKind;
     Kind kind = Kind::capture;
     std::string path;
     uint64_t max_size = 10'000'000;
     uint32_t keep = 5;
 
+    SUPD_FIELDS(kind, path, max_size, keep);
     bool operator==(const Output&) const = default;
 };
 
+SUPD_ENUM(ListenKind, tcp, udp, unix_socket);
+
 struct Listen {
-    enum class Kind : uint8_t { tcp, udp, unix_socket };
+    using Kind = ListenKind;
     Kind kind = Kind::tcp;
     std::string address;  // "host:port", where host is an IP address, "localhost", "*" or empty; or a path
 
+    SUPD_FIELDS(kind, address);
     bool operator==(const Listen&) const = default;
 };
 
@@ -85,6 +103,7 @@ struct Limit {
     uint64_t soft = 0;
     uint64_t hard = 0;
 
+    SUPD_FIELDS(name, resource, soft, hard);
     bool operator==(const Limit&) const = default;
 };
 
@@ -92,6 +111,7 @@ struct OnDown {
     int signal = 0;
     Command command;
 
+    SUPD_FIELDS(signal, command);
     bool operator==(const OnDown&) const = default;
 };
 
@@ -117,6 +137,9 @@ struct ExecContext {
     // Set for a supervisor that is a supd process. It is run as a worker that has no command.
     std::string tree_file;
 
+    SUPD_FIELDS(env, env_file, directory, inherit_env, stdin_open, user, umask, nice, limits, output,
+                error_output, watchdog, listen, listen_mode, listen_owner, fd_store, scratch_state,
+                tree_file);
     bool operator==(const ExecContext&) const = default;
 };
 
@@ -136,6 +159,8 @@ struct Worker {
     std::vector<std::string> monitors;
     OnDown on_down;
 
+    SUPD_FIELDS(exec_context, success, stop_signal, stop_command, ready, start_timeout, start_retries, health,
+                links, trap_exit, monitors, on_down);
     bool receives_messages() const { return trap_exit || !monitors.empty(); }
     bool operator==(const Worker&) const = default;
 };

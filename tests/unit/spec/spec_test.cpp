@@ -30,11 +30,19 @@ TEST_CASE("a diff lists the removals first, then each change in start order") {
         worker = { a.command = "a2", b = { command = "b", shutdown = "1s" }, c.command = "c", w.command = "w" })");
     std::vector<std::string> lines;
     for (const Change& change : diff(*before, *after)) lines.push_back(change.text);
-    CHECK(
-        join(lines, "; ") ==
-        "remove gone; reorder root's children, with no restart; update b, with no restart; "
-        "restart a, whose command changed; add new to root; move c from root to new; scale pool from 1 to 3");
+    CHECK(join(lines, "; ") ==
+          "remove gone; reorder root's children, with no restart; update b, with no restart; "
+          "restart a: its command changed; add new to root; move c from root to new; scale pool from 1 to 3");
     CHECK(diff(*before, *before).empty());
+}
+
+TEST_CASE("a restart names the keys that call for it, and no others") {
+    const ChildPtr before = root_of("worker.web = { command = 'a' }");
+    const ChildPtr after = root_of(
+        "worker.web = { command = 'a', user = 'www', env.A = '1', stderr = 'null', stop_signal = 'INT' }");
+    const std::vector<Change> changes = diff(*before, *after);
+    REQUIRE(changes.size() == 1);
+    CHECK(changes[0].text == "restart web: its env, user and stderr changed");
 }
 
 TEST_CASE("stops in order add up, and stops side by side do not") {

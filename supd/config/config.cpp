@@ -4,7 +4,6 @@
 
 #include "assembly.hpp"
 #include "child_tables.hpp"
-#include "sharing.hpp"
 #include "supd/base/bounds.hpp"
 #include "warnings.hpp"
 
@@ -93,19 +92,13 @@ Loaded read_tree(std::string text, const std::string& path, Options options) {
     return {std::move(tree), report.render(), report.errors(), report.warnings()};
 }
 
-Loaded compacted(Loaded loaded) {
-    constexpr size_t small_tree = 50;
-    if (loaded.tree && size_of(*loaded.tree->root) >= small_tree) repack(*loaded.tree);
-    return loaded;
-}
-
 Loaded refused(const std::string& message) { return {.report = "error: " + message + "\n", .errors = 1}; }
 
 }  // namespace
 
 Loaded load(const std::string& path, Options options) try {
     Result<std::string> text = read_file(path, bounds::tree_bytes, options.pipes);
-    if (text) return compacted(read_tree(std::move(*text), path, options));
+    if (text) return read_tree(std::move(*text), path, options);
     return refused(text.error().message + (text.error().code == EISDIR ? "; name the tree file in it" : ""));
 } catch (const std::bad_alloc&) {
     return refused(fmt::format(
@@ -113,7 +106,7 @@ Loaded load(const std::string& path, Options options) try {
 }
 
 Loaded parse(std::string_view text, const std::string& path, Options options) {
-    if (text.size() <= bounds::tree_bytes) return compacted(read_tree(std::string{text}, path, options));
+    if (text.size() <= bounds::tree_bytes) return read_tree(std::string{text}, path, options);
     return refused(
         fmt::format("{} is larger than the limit of {} bytes", printable(path), bounds::tree_bytes));
 }

@@ -17,14 +17,16 @@ Error read_failure(std::string_view json, std::string_view process) {
     const Json error{json};
     std::string message = error["message"].text();
     if (!process.empty()) message = fmt::format("in {}: {}", process, message);
-    const bool is_bad_call = error["code"].text() == protocol::name_of(protocol::ErrorCode::bad_request);
+    const bool is_bad_call = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
     return with_exit(is_bad_call ? Exit::bad_call : Exit::failed, {std::move(message)});
 }
 
 void pass_on(const protocol::Line& line, const Listener& listener, std::string_view prefix) {
     if (line.kind == Kind::progress && listener.progress) listener.progress(Json{line.json}.text());
     if (line.kind == Kind::item && listener.item) listener.item(qualify(line.json, prefix));
-    if (line.kind == Kind::missed && listener.missed) listener.missed(line.json);
+    if (line.kind == Kind::missed && listener.missed) {
+        listener.missed(parse_number<uint64_t>(line.json).value_or(0));
+    }
 }
 
 Result<> await_close(Connection& connection, Time deadline) {

@@ -1,6 +1,7 @@
 #include "supctl/client/health.hpp"
 
 #include "supctl/client/json.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -53,13 +54,12 @@ std::string health_text(const std::vector<Problem>& problems) {
 }
 
 std::string health_json(const std::vector<Problem>& problems) {
-    std::vector<std::string> objects;
-    objects.reserve(problems.size());
+    JsonWriter json;
+    json.begin_object().field("healthy", problems.empty()).key("problems").begin_array();
     for (const auto& [name, state, reason] : problems) {
-        objects.push_back(fmt::format(R"({{"name":{},"state":{},"reason":{}}})", json_quote(name),
-                                      json_quote(state), json_quote(reason)));
+        json.begin_object().field("name", name).field("state", state).field("reason", reason).end_object();
     }
-    return fmt::format(R"({{"healthy":{},"problems":[{}]}})", problems.empty(), join(objects, ","));
+    return json.end_array().end_object().take();
 }
 
 }  // namespace supctl

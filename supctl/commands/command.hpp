@@ -21,8 +21,8 @@ struct Parameter {
     std::string_view help;
     Count count = Count::at_most_one;
     Offer offer = Offer::nothing;
-    std::string_view choices;  // with spaces between them
-    std::string_view letter;   // "-f"
+    std::span<const std::string_view> choices;
+    std::string_view letter;  // "-f"
 
     bool is_option() const { return name.starts_with('-'); }
     bool repeats() const { return count == Count::any || count == Count::at_least_one; }

@@ -36,7 +36,7 @@ Candidates values_for(const Call& call, const Parameter& parameter) {
     case Offer::nothing:
     case Offer::files: break;
     case Offer::choices:
-        for (const std::string_view choice : split(parameter.choices, ' ')) values.emplace_back(choice, "");
+        for (const std::string_view choice : parameter.choices) values.emplace_back(choice, "");
         break;
     case Offer::signals:
         for (const std::string& signal : signal_names()) values.emplace_back(signal, "");

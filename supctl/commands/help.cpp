@@ -71,7 +71,7 @@ std::string help_of(const Command& command) {
     std::string help = fmt::format("{}.\n\nUsage: {}\n\n", command.summary, usage_of(command));
     for (const Parameter* parameter : parameters) {
         help += fmt::format("  {:<{}}  {}", spelling_of(*parameter), width, parameter->help);
-        const std::vector<std::string_view> choices = split(parameter->choices, ' ');
+        const auto choices = parameter->choices;
         if (!choices.empty()) help += ": " + list_in_words({choices.begin(), choices.end()}, "or");
         help += '\n';
     }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "output.hpp"
 #include "supctl/client/health.hpp"
 #include "supctl/views/log_line.hpp"
@@ -88,8 +90,8 @@ Result<Exit> print_items(const Call& call, const Daemon& daemon, const request::
     listener.item = [&](const std::string& item) {
         pending += (as_json ? item : wording(Json{item})) + "\n";
     };
-    listener.missed = [&](std::string_view count) {
-        pending += as_json ? fmt::format("{{\"missed\":{}}}\n", count)
+    listener.missed = [&](uint64_t count) {
+        pending += as_json ? protocol::missed_line(count)
                            : fmt::format("[{} left out here, because this was read too slowly]\n", count);
     };
     listener.caught_up = [&]() -> Result<> {
@@ -123,20 +125,27 @@ Result<Exit> run_events(const Call& call) {
     });
 }
 
+// The help lists the default first.
+constexpr auto wait_states = [] {
+    auto names = enum_names<request::ChildStatus>;
+    const auto position = static_cast<ptrdiff_t>(request::ChildStatus::running);
+    std::rotate(names.begin(), names.begin() + position, names.begin() + position + 1);
+    return names;
+}();
+
 constexpr Parameter status_parameters[] = {
     {"NAME", "", "Show only this child, and what is below it", Count::at_most_one, Offer::children}};
 constexpr Parameter health_parameters[] = {
     {"NAME", "", "Look only at these, and what is below them", Count::any, Offer::children}};
 constexpr Parameter one_child[] = {{"NAME", "", "A worker or a supervisor", Count::one, Offer::children}};
 constexpr Parameter plan_parameters[] = {
-    {"ACTION", "", "What is to happen", Count::one, Offer::choices, "crash stop restart shutdown"},
+    {"ACTION", "", "What is to happen", Count::one, Offer::choices, enum_names<request::PlanAction>},
     {"NAME", "", "The child that crashes, or is stopped or restarted", Count::at_most_one, Offer::children},
     {"--file", "FILE", "Plan for this tree file, as if it had just come up; no supd is needed",
      Count::at_most_one, Offer::files}};
 constexpr Parameter wait_parameters[] = {
     one_child[0],
-    {"--state", "STATE", "The state to wait for", Count::at_most_one, Offer::choices,
-     "running starting stopping restarting stopped done failed"}};
+    {"--state", "STATE", "The state to wait for", Count::at_most_one, Offer::choices, wait_states}};
 constexpr Parameter logs_parameters[] = {
     {"NAME", "", "A worker, or a supervisor for all below it", Count::at_most_one, Offer::children},
     {.name = "--follow", .help = "Go on printing lines as they come", .letter = "-f"},

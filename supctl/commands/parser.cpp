@@ -38,7 +38,7 @@ Error explain_extra(const Command& command, const std::string& word) {
 Result<> check_value(const Parameter& parameter, std::string& value) {
     if (value.empty()) return bad_call("{} cannot be empty", parameter.name);
     if (parameter.offer != Offer::choices) return {};
-    const std::vector<std::string_view> choices = split(parameter.choices, ' ');
+    const auto choices = parameter.choices;
     if (std::ranges::find(choices, keyword_form(value)) == choices.end()) {
         return bad_call(R"({} is {}, not "{}")", parameter.name,
                         list_in_words({choices.begin(), choices.end()}, "or"), printable(value));

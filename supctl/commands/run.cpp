@@ -6,6 +6,7 @@
 #include "output.hpp"
 #include "parser.hpp"
 #include "remote.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -34,7 +35,7 @@ Error unknown_command(const std::string& word) {
 // JSON cannot carry other bytes, and a changed argument would be worse than a refused one.
 bool is_utf8(const std::string& word) {
     return std::ranges::all_of(word, [](char byte) { return static_cast<unsigned char>(byte) < 0x80; }) ||
-           Json{json_quote(word)}.text() == word;
+           Json{JsonWriter{}.value(word).text()}.text() == word;
 }
 
 Result<Call> read_call(const Command& command, std::vector<std::string> words,
@@ -46,7 +47,7 @@ Result<Call> read_call(const Command& command, std::vector<std::string> words,
     if (!command.rest.empty()) call.rest = std::move(rest);
     if (const auto word = std::ranges::find_if_not(call.rest, is_utf8); word != call.rest.end()) {
         return bad_call("the argument {} is not UTF-8, so it cannot be sent to supd",
-                        printable(json_quote(*word)));
+                        printable(JsonWriter{}.value(*word).text()));
     }
     if (call.has("--timeout")) {
         const auto timeout = parse_duration(call.text("--timeout"));

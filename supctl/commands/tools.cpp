@@ -11,6 +11,8 @@ namespace {
 
 constexpr Duration patience_of_exporter = 3s;
 
+SUPD_ENUM(GraphFormat, graphviz, mermaid);
+
 Result<Tree> fetch_tree(const Call& call) {
     const auto child = call.resolve(call.text("NAME"));
     if (!child) return child.error();
@@ -27,7 +29,8 @@ Result<Exit> run_graph(const Call& call) {
     const auto tree = fetch_tree(call);
     if (!tree) return tree.error();
     if (call.has("--json")) return print(graph_json(*tree));
-    return print(call.text("--format") == "mermaid" ? draw_mermaid(*tree) : draw_graphviz(*tree));
+    const GraphFormat format = call.choice("--format", GraphFormat::graphviz);
+    return print(format == GraphFormat::mermaid ? draw_mermaid(*tree) : draw_graphviz(*tree));
 }
 
 // A server runs for ever, so its --timeout is for each request.
@@ -60,7 +63,7 @@ Result<Exit> run_complete(const Call& call) { return print(complete(call.rest));
 constexpr Parameter graph_parameters[] = {
     {"NAME", "", "Draw only this supervisor, and what is below it", Count::at_most_one, Offer::supervisors},
     {"--format", "FORMAT", "The language of the drawing", Count::at_most_one, Offer::choices,
-     "graphviz mermaid"}};
+     enum_names<GraphFormat>}};
 constexpr Parameter import_parameters[] = {
     {"FILE", "", "A Procfile or a supervisord.conf", Count::one, Offer::files}};
 constexpr Parameter metrics_parameters[] = {

@@ -1,4 +1,5 @@
 #include "output.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -39,18 +40,23 @@ Result<Exit> report_on_all(const Call& call, const request::Any& body,
 }
 
 std::string word_reloads(const std::vector<Answer>& answers, bool as_json) {
-    std::vector<std::string> changes;
     std::vector<std::string> lines;
     for (const auto& [process, result] : answers) {
-        for (const Json& change : result["changes"].items()) changes.push_back(change.dump());
         for (const Json& line : result["text"].items()) {
-            const std::string text =
-                process.empty() ? line.text() : fmt::format("in {}: {}", process, line.text());
-            lines.push_back(as_json ? json_quote(text) : printable(text) + "\n");
+            lines.push_back(process.empty() ? line.text() : fmt::format("in {}: {}", process, line.text()));
         }
     }
-    if (!as_json) return join(lines, "");
-    return fmt::format("{{\"changes\":[{}],\"text\":[{}]}}\n", join(changes, ","), join(lines, ","));
+    if (!as_json) {
+        std::string text;
+        for (const std::string& line : lines) text += printable(line) + "\n";
+        return text;
+    }
+    JsonWriter json;
+    json.begin_object().key("changes").begin_array();
+    for (const Answer& answer : answers) {
+        for (const Json& change : answer.result["changes"].items()) json.raw(change.dump());
+    }
+    return json.end_array().field("text", lines).end_object().take() + '\n';
 }
 
 std::string word_upgrades(const std::vector<Answer>& answers, bool as_json) {

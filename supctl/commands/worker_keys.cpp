@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -9,7 +10,7 @@ namespace {
 
 // The caller's shell has done all the expanding that was wanted, and supd does none in these keys.
 std::string toml_literal(std::string_view text) {
-    const std::string quoted = json_quote(text);
+    const std::string quoted = JsonWriter{}.value(text).take();
     std::string literal;
     for (std::string_view rest = quoted; !rest.empty(); rest.remove_prefix(1)) {
         literal += rest.front() == '\x7f' ? R"(\u007f)" : rest.substr(0, 1);
@@ -45,7 +46,7 @@ Result<std::string> toml_env(const std::vector<std::string>& assignments) {
         if (equals == 0 || equals == std::string_view::npos) {
             return bad_call(R"(--env takes NAME=VALUE, not "{}")", printable(assignment));
         }
-        members.push_back(fmt::format("{} = {}", json_quote(assignment.substr(0, equals)),
+        members.push_back(fmt::format("{} = {}", JsonWriter{}.value(assignment.substr(0, equals)).text(),
                                       toml_literal(assignment.substr(equals + 1))));
     }
     return fmt::format("{{ {} }}", join(members, ", "));

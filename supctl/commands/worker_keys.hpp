@@ -4,12 +4,13 @@
 
 namespace supctl {
 
+inline constexpr std::string_view restart_types[] = {"permanent", "transient", "temporary"};
+
 // An option is named after its key, with "-" for "_".
 inline constexpr Parameter add_parameters[] = {
     {"SUPERVISOR", "", "Where it goes, last in the start order", Count::one, Offer::supervisors},
     {"NAME", "", "Its name, which no other child has", Count::one},
-    {"--restart", "TYPE", "When it is restarted", Count::at_most_one, Offer::choices,
-     "permanent transient temporary"},
+    {"--restart", "TYPE", "When it is restarted", Count::at_most_one, Offer::choices, restart_types},
     {"--success", "CODE", "An exit code that is a normal end (0); may be repeated", Count::any},
     {"--shutdown", "DURATION", "How long it has to stop (5s), or brutal_kill or infinity"},
     {"--stop-signal", "SIGNAL", "What asks it to stop (TERM)", Count::at_most_one, Offer::signals},

@@ -4,14 +4,17 @@
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::importer {
 namespace {
 
-// The replacement character, which `json_quote` puts for bad bytes, also stands for a line spoilt earlier.
+// JsonWriter replaces invalid UTF-8 with U+FFFD. A file that has U+FFFD already was damaged by an earlier
+// conversion, and is refused too.
 bool is_text(std::string_view line) {
-    return line.find('\0') == std::string_view::npos && json_quote(line).find("\uFFFD") == std::string::npos;
+    return line.find('\0') == std::string_view::npos &&
+           JsonWriter{}.value(line).text().find("\uFFFD") == std::string::npos;
 }
 
 std::string directory_of(const std::string& path) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::importer {
@@ -18,7 +19,8 @@ std::string in_quotes(std::string_view text) {
     }
     // A JSON string is a TOML string, once DEL is escaped. `printable` does that for the C1 controls.
     std::string quoted;
-    for (const char byte : json_quote(text)) quoted += byte == '\x7f' ? "\\u007f" : std::string{byte};
+    for (const char byte : JsonWriter{}.value(text).take())
+        quoted += byte == '\x7f' ? "\\u007f" : std::string{byte};
     return printable(quoted);
 }
 

@@ -1,11 +1,11 @@
 #include "supctl/views/graph.hpp"
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <unordered_map>
 
 #include "supctl/views/style.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -23,8 +23,16 @@ constexpr EdgeKind linked{"link", R"( [label="link", dir=both, style=bold, const
 constexpr EdgeKind monitoring{"monitor", R"( [label="monitor", style=dashed, constraint=false])",
                               "-. monitor .->"};
 
-// By Tone.
-constexpr std::array<std::string_view, 5> fills{"#ffffff", "#d3f0d3", "#fdeeb3", "#f8c9c4", "#e6e6e6"};
+std::string_view fill_colour(Tone tone) {
+    switch (tone) {
+    case Tone::good: return "#d3f0d3";
+    case Tone::busy: return "#fdeeb3";
+    case Tone::bad: return "#f8c9c4";
+    case Tone::faint: return "#e6e6e6";
+    case Tone::plain: break;
+    }
+    return "#ffffff";
+}
 
 struct Edge {
     size_t from;
@@ -82,8 +90,6 @@ std::string caption_of(const Node& node, std::string (*escape)(std::string_view)
     return join(lines, line_break);
 }
 
-size_t shade_of(const Node& node) { return static_cast<size_t>(tone_of_state(node.state)); }
-
 }  // namespace
 
 std::string draw_graphviz(const Tree& tree) {
@@ -95,7 +101,7 @@ std::string draw_graphviz(const Tree& tree) {
     for (const Node& node : tree) {
         out += fmt::format("    \"{}\" [label=\"{}\", shape={}, fillcolor=\"{}\"]\n",
                            graphviz_text(node.name), caption_of(node, graphviz_text, "\\n"),
-                           node.is_supervisor ? "box" : "ellipse", fills.at(shade_of(node)));
+                           node.is_supervisor ? "box" : "ellipse", fill_colour(tone_of_state(node.state)));
     }
     for (const auto& [from, to, kind] : edges_of(tree)) {
         out += fmt::format("    \"{}\" -> \"{}\"{}\n", graphviz_text(tree[from].name),
@@ -107,35 +113,41 @@ std::string draw_graphviz(const Tree& tree) {
 // Nodes are numbered, because Mermaid has no way to quote an identifier, and `end` is a likely name.
 std::string draw_mermaid(const Tree& tree) {
     std::string out = "flowchart TD\n";
-    std::set<size_t> shades;
+    std::set<Tone> tones;
     for (size_t i = 0; i < tree.size(); ++i) {
         const std::string caption = caption_of(tree[i], mermaid_text, "<br>");
         const std::string shape =
             tree[i].is_supervisor ? fmt::format(R"(["{}"])", caption) : fmt::format(R"((["{}"]))", caption);
-        out += fmt::format("    n{}{}:::shade{}\n", i, shape, shade_of(tree[i]));
-        shades.insert(shade_of(tree[i]));
+        const Tone tone = tone_of_state(tree[i].state);
+        out += fmt::format("    n{}{}:::shade{}\n", i, shape, static_cast<int>(tone));
+        tones.insert(tone);
     }
     for (const auto& [from, to, kind] : edges_of(tree)) {
         out += fmt::format("    n{} {} n{}\n", from, kind->mermaid, to);
     }
-    for (const size_t shade : shades) {
-        out += fmt::format("    classDef shade{} fill:{},color:#000\n", shade, fills.at(shade));
+    for (const Tone tone : tones) {
+        out += fmt::format("    classDef shade{} fill:{},color:#000\n", static_cast<int>(tone),
+                           fill_colour(tone));
     }
     return out;
 }
 
 std::string graph_json(const Tree& tree) {
-    std::vector<std::string> nodes;
+    JsonWriter json;
+    json.begin_object().key("nodes").begin_array();
     for (const Node& node : tree) {
-        nodes.push_back(fmt::format(R"({{"name":{},"type":"{}","state":{}}})", json_quote(node.name),
-                                    node.is_supervisor ? "supervisor" : "worker", json_quote(node.state)));
+        json.begin_object().field("name", node.name).field("type", node.type()).field("state", node.state);
+        json.end_object();
     }
-    std::vector<std::string> edges;
+    json.end_array().key("edges").begin_array();
     for (const auto& [from, to, kind] : edges_of(tree)) {
-        edges.push_back(fmt::format(R"({{"from":{},"to":{},"kind":"{}"}})", json_quote(tree[from].name),
-                                    json_quote(tree[to].name), kind->name));
+        json.begin_object()
+            .field("from", tree[from].name)
+            .field("to", tree[to].name)
+            .field("kind", kind->name);
+        json.end_object();
     }
-    return fmt::format("{{\"nodes\":[{}],\"edges\":[{}]}}\n", join(nodes, ","), join(edges, ","));
+    return json.end_array().end_object().take() + '\n';
 }
 
 }  // namespace supctl

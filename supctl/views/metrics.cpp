@@ -1,5 +1,6 @@
 #include "supctl/views/metrics.hpp"
 
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 #include "supd/request/request.hpp"
 
@@ -49,7 +50,7 @@ struct Metric {
 };
 
 Labels labels_of(const Tree& tree, const Node& node) {
-    Labels labels{{"name", node.name}, {"type", node.is_supervisor ? "supervisor" : "worker"}};
+    Labels labels{{"name", node.name}, {"type", node.type()}};
     if (node.depth > 0) labels.emplace_back("supervisor", tree[node.parent].name);
     return labels;
 }
@@ -103,17 +104,16 @@ std::string metrics_text(const Tree& tree) {
 }
 
 std::string metrics_json(const Tree& tree) {
-    std::vector<std::string> samples;
+    JsonWriter json;
+    json.begin_object().key("samples").begin_array();
     for (const Metric& metric : measure(tree)) {
         for (const auto& [labels, value] : metric.samples) {
-            std::vector<std::string> pairs;
-            for (const auto& [key, text] : labels)
-                pairs.push_back(fmt::format(R"("{}":{})", key, json_quote(text)));
-            samples.push_back(fmt::format(R"({{"metric":"{}","labels":{{{}}},"value":{}}})", metric.name,
-                                          join(pairs, ","), value));
+            json.begin_object().field("metric", metric.name).key("labels").begin_object();
+            for (const auto& [key, text] : labels) json.field(key, text);
+            json.end_object().field("value", value).end_object();
         }
     }
-    return fmt::format("{{\"samples\":[{}]}}\n", join(samples, ","));
+    return json.end_array().end_object().take() + '\n';
 }
 
 }  // namespace supctl

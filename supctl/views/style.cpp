@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 
 #include "supd/base/text.hpp"
@@ -26,6 +25,17 @@ bool locale_is_utf8() {
 
 bool begins_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
 
+std::string_view escape_sequence(Tone tone) {
+    switch (tone) {
+    case Tone::good: return "\033[32m";
+    case Tone::busy: return "\033[33m";
+    case Tone::bad: return "\033[31m";
+    case Tone::faint: return "\033[2m";
+    case Tone::plain: break;
+    }
+    return "";
+}
+
 }  // namespace
 
 Tone tone_of_state(std::string_view state) {
@@ -41,9 +51,8 @@ Style Style::of_stdout() {
 }
 
 void Style::append(std::string& out, Tone tone, std::string_view text) const {
-    static constexpr std::array<std::string_view, 5> codes{"", "\033[32m", "\033[33m", "\033[31m", "\033[2m"};
     const bool is_painted = colour && tone != Tone::plain;
-    if (is_painted) out += codes.at(static_cast<size_t>(tone));
+    if (is_painted) out += escape_sequence(tone);
     out += text;
     if (is_painted) out += "\033[0m";
 }

@@ -2,34 +2,41 @@
 
 #include <array>
 
-#include "supd/base/text.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/protocol/request.hpp"
 
 namespace supd::protocol {
+namespace {
 
-std::string_view name_of(ErrorCode code) {
-    static constexpr std::array<std::string_view, 7> names{
-        "failed", "no_such_name", "bad_request",     "unsupported_version",
-        "denied", "too_large",    "too_many_clients"};
-    return names.at(static_cast<size_t>(code));
+JsonWriter begin_reply(bool ok) {
+    JsonWriter json;
+    json.begin_object().field("version", version).field("ok", ok);
+    return json;
 }
 
-std::string reply_line(std::string_view json) {
-    return fmt::format("{{\"version\":{},\"ok\":true,\"result\":{}}}\n", version, json);
-}
+std::string end_line(JsonWriter& json) { return json.end_object().take() + '\n'; }
+
+}  // namespace
+
+std::string reply_line(std::string_view json) { return end_line(begin_reply(true).key("result").raw(json)); }
 
 std::string failure_line(ErrorCode code, std::string_view message) {
-    return fmt::format("{{\"version\":{},\"ok\":false,\"error\":{{\"code\":\"{}\",\"message\":{}}}}}\n",
-                       version, name_of(code), json_quote(message));
+    JsonWriter json = begin_reply(false);
+    json.key("error").begin_object().field("code", code).field("message", message).end_object();
+    return end_line(json);
 }
 
 std::string progress_line(std::string_view message) {
-    return fmt::format("{{\"progress\":{}}}\n", json_quote(message));
+    return end_line(JsonWriter{}.begin_object().field("progress", message));
 }
 
-std::string item_line(std::string_view json) { return fmt::format("{{\"item\":{}}}\n", json); }
+std::string item_line(std::string_view json) {
+    return end_line(JsonWriter{}.begin_object().key("item").raw(json));
+}
 
-std::string missed_line(uint64_t count) { return fmt::format("{{\"missed\":{}}}\n", count); }
+std::string missed_line(uint64_t count) {
+    return end_line(JsonWriter{}.begin_object().field("missed", count));
+}
 
 Line open_line(std::string_view text) {
     static_assert(version == 1);

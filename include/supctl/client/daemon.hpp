@@ -15,7 +15,7 @@ using protocol::Request;
 struct Listener {
     std::function<void(const std::string& message)> progress;
     std::function<void(const std::string& json)> item;
-    std::function<void(std::string_view count)> missed;
+    std::function<void(uint64_t count)> missed;
     std::function<Result<>()> caught_up;  // with all that has arrived; an error ends the request
 };
 

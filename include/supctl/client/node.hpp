@@ -39,6 +39,8 @@ struct Node {
     bool optional = false;
     bool significant = false;
     bool crash_loop = false;
+
+    std::string_view type() const { return is_supervisor ? "supervisor" : "worker"; }
 };
 
 // In start order, each supervisor before its children. It is never empty.

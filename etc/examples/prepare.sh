@@ -1,8 +1,8 @@
 # shellcheck shell=sh
-# Shared by the examples' scripts, from the top of the checkout.
+# Functions for the examples' scripts, which source this file from the top directory of the checkout.
 
-# prepare [PACKAGE_GROUP...]: installs what is missing, builds, and sets $programs to the folder of supd and
-# supctl. If $SUPD_BIN names such a folder, it is used as it is.
+# prepare [PACKAGE_GROUP...]: installs missing packages, builds, and sets $programs to the directory of supd
+# and supctl. If $SUPD_BIN names such a directory, nothing is installed or built.
 prepare() {
     if [ -z "${SUPD_BIN:-}" ]; then
         packaging/install-deps build "$@"
@@ -21,7 +21,7 @@ quoted() {
     printf "'%s'" "$(printf %s "$1" | sed "s/'/'\\\\''/g")"
 }
 
-# invite FOLDER: says how to reach the tree in that folder from another shell.
+# invite DIRECTORY: prints how to control the tree in that directory from another shell.
 invite() {
     printf '\nIn a second terminal, type:\n\n'
     printf '    cd %s\n' "$(quoted "$1")"

@@ -12,18 +12,19 @@ namespace {
 
 // Insertions, deletions, changes and swaps of neighbours.
 size_t edit_distance(std::string_view a, std::string_view b) {
-    std::vector<size_t> older(b.size() + 1);
-    std::vector<size_t> old(b.size() + 1);
+    std::vector<size_t> two_rows_up(b.size() + 1);
+    std::vector<size_t> row_above(b.size() + 1);
     std::vector<size_t> row(b.size() + 1);
     std::iota(row.begin(), row.end(), 0);
     for (size_t i = 1; i <= a.size(); ++i) {
-        older.swap(old);
-        old.swap(row);
+        two_rows_up.swap(row_above);
+        row_above.swap(row);
         row[0] = i;
         for (size_t j = 1; j <= b.size(); ++j) {
-            row[j] = std::min({old[j] + 1, row[j - 1] + 1, old[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
+            row[j] = std::min(
+                {row_above[j] + 1, row[j - 1] + 1, row_above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1)});
             const bool swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
-            if (swapped) row[j] = std::min(row[j], older[j - 2] + 1);
+            if (swapped) row[j] = std::min(row[j], two_rows_up[j - 2] + 1);
         }
     }
     return row.back();
@@ -55,9 +56,10 @@ std::string join(const std::vector<std::string>& words, std::string_view separat
     return text;
 }
 
-std::string list_in_words(const std::vector<std::string>& words, std::string_view conjunction, size_t most) {
+std::string list_in_words(const std::vector<std::string>& words, std::string_view conjunction,
+                          size_t max_listed) {
     if (words.size() < 2) return join(words, "");
-    const size_t leading = std::min(words.size() - 1, most);
+    const size_t leading = std::min(words.size() - 1, max_listed);
     const size_t rest = words.size() - leading;
     return fmt::format("{} {} {}", join({words.data(), words.data() + leading}, ", "), conjunction,
                        rest == 1 ? words.back() : fmt::format("{} more", rest));
@@ -79,25 +81,27 @@ std::string keyword_form(std::string_view text) {
 std::optional<std::string> closest(std::string_view word, const std::vector<std::string>& candidates) {
     const std::string wanted = keyword_form(word);
     std::optional<std::string> best;
-    size_t least = std::clamp<size_t>((wanted.size() + 1) / 3, 1, 4) + 1;
+    size_t best_distance = std::clamp<size_t>((wanted.size() + 1) / 3, 1, 4) + 1;
     for (const std::string& candidate : candidates) {
-        if (std::max(candidate.size(), wanted.size()) - std::min(candidate.size(), wanted.size()) >= least)
+        if (std::max(candidate.size(), wanted.size()) - std::min(candidate.size(), wanted.size()) >=
+            best_distance)
             continue;
-        if (const size_t distance = edit_distance(wanted, keyword_form(candidate)); distance < least) {
-            least = distance;
+        if (const size_t distance = edit_distance(wanted, keyword_form(candidate));
+            distance < best_distance) {
+            best_distance = distance;
             best = candidate;
         }
     }
     if (best || wanted.size() < 3) return best;
-    const auto longer = std::ranges::find_if(candidates, [&](const std::string& candidate) {
+    const auto completion = std::ranges::find_if(candidates, [&](const std::string& candidate) {
         return keyword_form(candidate).starts_with(wanted);
     });
-    return longer == candidates.end() ? best : *longer;
+    return completion == candidates.end() ? best : *completion;
 }
 
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates) {
-    const std::optional<std::string> meant = closest(word, candidates);
-    return meant ? fmt::format(R"(; did you mean "{}"?)", printable(*meant)) : "";
+    const std::optional<std::string> suggestion = closest(word, candidates);
+    return suggestion ? fmt::format(R"(; did you mean "{}"?)", printable(*suggestion)) : "";
 }
 
 std::string printable(std::string_view text) {

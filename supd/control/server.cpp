@@ -33,7 +33,7 @@ UniqueFd spare_copy_of(const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F
 Server::Server(loop::Loop& loop, Listener listener, Handlers handlers)
     : listener_(std::move(listener)),
       handlers_(std::move(handlers)),
-      accept_again_(loop, [this] { arrivals_.want(loop::readable); }),
+      accept_again_(loop, [this] { arrivals_.set_interest(loop::readable); }),
       next_turn_(loop, [this] { take_turns(); }) {}
 
 Server::~Server() = default;
@@ -86,7 +86,7 @@ void Server::accept_client() {
         if (fd) return admit(std::move(fd));
     }
     // The client stays in the kernel's queue, where it would wake the loop without end.
-    arrivals_.want(loop::none);
+    arrivals_.set_interest(loop::none);
     accept_again_.start(100ms);
 }
 

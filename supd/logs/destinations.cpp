@@ -9,9 +9,9 @@
 namespace supd::logs {
 namespace {
 
-constexpr size_t said_batch_bytes = 4 * bounds::kib;
+constexpr size_t own_lines_batch_bytes = 4 * bounds::kib;
 // Above what the workers may queue, so that their flood does not crowd out supd's own lines.
-constexpr size_t said_queue_bytes = 9 * bounds::mib;
+constexpr size_t own_lines_queue_bytes = 9 * bounds::mib;
 
 bool are_same_file(int one, int other) {
     struct stat a {};
@@ -20,41 +20,41 @@ bool are_same_file(int one, int other) {
 }
 
 bool is_unused(const Destination& destination) {
-    return destination.file && destination.users == 0 && destination.sink->backlog() == 0;
+    return destination.file && destination.stream_count == 0 && destination.sink->backlog() == 0;
 }
 
 }  // namespace
 
-Result<UniqueFd> take_inherited(int fd, std::string_view owner) {
+Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner) {
     if (::fcntl(fd, F_SETFD, FD_CLOEXEC) < 0) {
         return errno_error("cannot take up descriptor {} for the output of {}", fd, printable(owner));
     }
     return UniqueFd{fd};
 }
 
-Destinations::Destinations(loop::Loop& loop, Options options, loop::Callback stdout_caught_up)
+Destinations::Destinations(loop::Loop& loop, Options options, loop::Callback stdout_queue_emptied)
     : formatter{.name_prefix = std::move(options.name_prefix)},
       losses(loop,
              [this](std::string_view text) {
                  log(text);
-                 send_own_lines();
+                 flush_own_lines();
              }),
       loop_(loop),
       out_fd_(options.out),
       error_fd_(options.error) {
     out_.path = stdout_path;
-    attach(out_, out_fd_, std::move(stdout_caught_up));
+    create_sink(out_, out_fd_, std::move(stdout_queue_emptied));
 }
 
-void Destinations::attach(Destination& destination, int fd, loop::Callback caught_up) {
+void Destinations::create_sink(Destination& destination, int fd, loop::Callback queue_emptied) {
     const auto lost = [this, &destination](size_t lines, std::string_view cause) {
         losses.add(
             destination.file ? destination.path : destination.path.substr(destination.path.rfind('/') + 1),
             lines, cause);
     };
-    destination.sink.emplace(loop_, fd,
-                             destination.file ? Sink::Description::exclusive : Sink::Description::shared,
-                             Sink::Events{lost, std::move(caught_up)});
+    destination.sink.emplace(
+        loop_, fd, destination.file ? Sink::FileDescription::exclusive : Sink::FileDescription::shared,
+        Sink::Events{lost, std::move(queue_emptied)});
 }
 
 Destination& Destinations::error() {
@@ -64,7 +64,7 @@ Destination& Destinations::error() {
     separate_error_ = std::make_unique<Destination>();
     error_ = separate_error_.get();
     error_->path = stderr_path;
-    attach(*error_, error_fd_, [] {});
+    create_sink(*error_, error_fd_, [] {});
     return *error_;
 }
 
@@ -79,9 +79,9 @@ Destination& Destinations::add_file(const std::string& path, UniqueFd fd) {
     Destination& destination = files_[path];
     destination.path = path;
     destination.file.emplace(path, std::move(fd));
-    attach(destination, destination.file->fd(), [this] {
-        files_caught_up_ = true;
-        tidy_soon();
+    create_sink(destination, destination.file->fd(), [this] {
+        file_queue_emptied_ = true;
+        schedule_deferred_work();
     });
     return destination;
 }
@@ -110,10 +110,10 @@ void Destinations::close_unused() {
 
 void Destinations::write(Destination& destination, std::string_view lines, size_t queue_limit) {
     if (lines.empty()) return;
-    send_own_lines();  // "started web" comes before web's first line
+    flush_own_lines();  // "started web" comes before web's first line
     if (!destination.file) return destination.sink->write(lines, queue_limit);
     while (!lines.empty()) {
-        const auto fitting = destination.file->make_room(lines);
+        const auto fitting = destination.file->rotate_and_fit(lines);
         if (!fitting && !destination.rotation_failed)
             log(fitting.error().message + "; it grows past max_size");
         destination.rotation_failed = !fitting;
@@ -126,37 +126,37 @@ void Destinations::write(Destination& destination, std::string_view lines, size_
 void Destinations::log(std::string_view text) {
     const WallTime time = WallTime::clock::now();
     while (!text.empty()) formatter.append(own_lines_, time, "supd", printable(take_line(text)) + '\n');
-    if (own_lines_.size() >= said_batch_bytes) return send_own_lines();
-    tidy_soon();
+    if (own_lines_.size() >= own_lines_batch_bytes) return flush_own_lines();
+    schedule_deferred_work();
 }
 
-void Destinations::send_own_lines() {
+void Destinations::flush_own_lines() {
     if (own_lines_.empty()) return;
     std::string lines;
     lines.swap(own_lines_);
-    error().sink->write(lines, said_queue_bytes);
+    error().sink->write(lines, own_lines_queue_bytes);
 }
 
-void Destinations::tidy_soon() {
-    if (!next_turn_) {
-        next_turn_.emplace(loop_, [this] {
-            send_own_lines();
-            if (std::exchange(files_caught_up_, false)) close_unused();
+void Destinations::schedule_deferred_work() {
+    if (!deferred_work_) {
+        deferred_work_.emplace(loop_, [this] {
+            flush_own_lines();
+            if (std::exchange(file_queue_emptied_, false)) close_unused();
         });
     }
-    next_turn_->schedule();
+    deferred_work_->schedule();
 }
 
-void Destinations::finish(Time since) {
-    send_own_lines();
-    for (auto& entry : files_) entry.second.sink->wait_until_sent(since);
-    out_.sink->wait_until_sent(since);
+void Destinations::finish(Time finish_began) {
+    flush_own_lines();
+    for (auto& entry : files_) entry.second.sink->wait_until_sent(finish_began);
+    out_.sink->wait_until_sent(finish_began);
     losses.report();
-    if (error_ != nullptr) error_->sink->wait_until_sent(since);
+    if (error_ != nullptr) error_->sink->wait_until_sent(finish_began);
 }
 
 void Destinations::save(Saved& saved) {
-    send_own_lines();
+    flush_own_lines();
     losses.report();
     for (const auto& [path, destination] : files_) {
         const LogFile& file = *destination.file;
@@ -174,7 +174,7 @@ Result<> Destinations::restore(const Saved& saved) {
     Result<> outcome;
     for (const SavedFile& file : saved.files) {
         auto fd = find(file.path) == nullptr
-                      ? take_inherited(file.fd, file.path)
+                      ? adopt_inherited_fd(file.fd, file.path)
                       : Result<UniqueFd>{failure("log file {} is open already", printable(file.path))};
         if (!fd) {
             if (outcome) outcome = fd.error();

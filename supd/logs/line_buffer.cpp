@@ -16,25 +16,25 @@ size_t character_start(std::string_view text, size_t position) {
 
 }  // namespace
 
-void LineBuffer::add(std::string_view piece, size_t longest, const Emit& emit) {
+void LineBuffer::add(std::string_view chunk, size_t max_line_bytes, const Emit& emit) {
     if (!partial.empty()) {
-        const size_t newline = piece.find('\n');
-        partial += piece.substr(0, newline);
-        while (partial.size() > longest) {
-            const size_t cut = character_start(partial, longest);
+        const size_t newline = chunk.find('\n');
+        partial += chunk.substr(0, newline);
+        while (partial.size() > max_line_bytes) {
+            const size_t cut = character_start(partial, max_line_bytes);
             emit(partial.substr(0, cut) + '\n');
             partial.erase(0, cut);
         }
         if (newline == std::string_view::npos) return;
-        end_line(emit);
-        piece.remove_prefix(newline + 1);
+        flush_partial(emit);
+        chunk.remove_prefix(newline + 1);
     }
-    const size_t whole = piece.rfind('\n') + 1;
-    if (whole > 0) emit(piece.substr(0, whole));
-    partial = piece.substr(whole);
+    const size_t whole = chunk.rfind('\n') + 1;
+    if (whole > 0) emit(chunk.substr(0, whole));
+    partial = chunk.substr(whole);
 }
 
-void LineBuffer::end_line(const Emit& emit) {
+void LineBuffer::flush_partial(const Emit& emit) {
     if (partial.empty()) return;
     std::string line;
     line.swap(partial);  // the memory goes with it
@@ -42,8 +42,8 @@ void LineBuffer::end_line(const Emit& emit) {
     emit(line);
 }
 
-bool TextSearch::found_after(std::string_view piece) {
-    tail_ += piece;
+bool TextSearch::feed(std::string_view chunk) {
+    tail_ += chunk;
     const bool found = tail_.find(text_) != std::string::npos;
     tail_.erase(0, tail_.size() - std::min(tail_.size(), text_.size()));
     tail_.shrink_to_fit();

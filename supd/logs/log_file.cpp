@@ -12,7 +12,7 @@
 namespace supd::logs {
 namespace {
 
-mode_t kind_at(const std::string& path) {
+mode_t file_type_at(const std::string& path) {
     struct stat status {};
     return ::lstat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
 }
@@ -20,7 +20,7 @@ mode_t kind_at(const std::string& path) {
 Result<> make_directories_for(const std::string& path) {
     for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
         const std::string directory = path.substr(0, slash);
-        if (kind_at(directory) == 0 && ::mkdir(directory.c_str(), 0755) < 0 && errno != EEXIST) {
+        if (file_type_at(directory) == 0 && ::mkdir(directory.c_str(), 0755) < 0 && errno != EEXIST) {
             return errno_error("cannot create folder {} for log file {}", printable(directory),
                                printable(path));
         }
@@ -47,19 +47,19 @@ Result<UniqueFd> LogFile::open(const std::string& path) {
 
 // A symbolic link, such as /dev/fd/3, leads to a file that is not supd's to rename.
 LogFile::LogFile(std::string path, UniqueFd fd)
-    : path_(std::move(path)), fd_(std::move(fd)), rotates_(S_ISREG(kind_at(path_))) {
-    measure();
+    : path_(std::move(path)), fd_(std::move(fd)), rotates_(S_ISREG(file_type_at(path_))) {
+    refresh_size();
 }
 
-void LogFile::measure() {
+void LogFile::refresh_size() {
     struct stat status {};
     if (::fstat(fd(), &status) == 0) size_ = static_cast<uint64_t>(status.st_size);
 }
 
-Result<std::string_view> LogFile::make_room(std::string_view lines) {
+Result<std::string_view> LogFile::rotate_and_fit(std::string_view lines) {
     if (!rotates_ || max_size == 0) return lines;
     // The count is too high after a failed write, or if someone has truncated the file.
-    if (size_ + lines.size() > max_size) measure();
+    if (size_ + lines.size() > max_size) refresh_size();
     if (size_ > 0 && size_ + first_line(lines).size() > max_size) {
         if (auto rotated = rotate(); !rotated) return rotated.error();
     }
@@ -72,12 +72,12 @@ Result<std::string_view> LogFile::make_room(std::string_view lines) {
 // Moves only the files before the first gap, so that another try after a failure deletes nothing more.
 Result<> LogFile::shift_old_files() const {
     const auto numbered = [&](uint32_t age) { return age == 0 ? path_ : fmt::format("{}.{}", path_, age); };
-    const auto refused = [&] { return errno_error("cannot rotate log file {}", printable(path_)); };
-    if (keep == 0 && ::unlink(path_.c_str()) < 0 && errno != ENOENT) return refused();
+    const auto rotation_error = [&] { return errno_error("cannot rotate log file {}", printable(path_)); };
+    if (keep == 0 && ::unlink(path_.c_str()) < 0 && errno != ENOENT) return rotation_error();
     uint32_t gap = 0;
-    while (gap < keep && kind_at(numbered(gap)) != 0) ++gap;
+    while (gap < keep && file_type_at(numbered(gap)) != 0) ++gap;
     for (uint32_t age = gap; age > 0; --age) {
-        if (::rename(numbered(age - 1).c_str(), numbered(age).c_str()) < 0) return refused();
+        if (::rename(numbered(age - 1).c_str(), numbered(age).c_str()) < 0) return rotation_error();
     }
     return {};
 }
@@ -87,7 +87,7 @@ Result<> LogFile::rotate() {
     const auto fresh = open(path_);
     if (!fresh) return fresh.error();
     if (::dup3(fresh->get(), fd(), O_CLOEXEC) < 0) return errno_error("cannot reopen {}", printable(path_));
-    measure();
+    refresh_size();
     return {};
 }
 

@@ -14,7 +14,7 @@ void LossCounter::add(const std::string& destination, size_t lines, std::string_
     loss.lines += lines;
     loss.cause = cause;
     if (!timer_) timer_.emplace(loop_, [this] { report(); });
-    if (!timer_->is_running()) timer_->start_at(std::max(loop::now() + 1s, quiet_until_));
+    if (!timer_->is_running()) timer_->start_at(std::max(loop::now() + 1s, earliest_next_report_));
 }
 
 void LossCounter::report() {
@@ -25,7 +25,7 @@ void LossCounter::report() {
                             printable(destination), loss.cause, total);
     }
     timer_->stop();
-    quiet_until_ = loop::now() + 10s;
+    earliest_next_report_ = loop::now() + 10s;
     reporting_ = true;
     report_(text);
     reporting_ = false;

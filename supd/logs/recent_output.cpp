@@ -10,16 +10,16 @@ namespace {
 
 // A record is this header, and then its lines.
 struct [[gnu::packed]] RecordHeader {
-    uint64_t order;  // the wall clock may jump
+    uint64_t sequence;  // the wall clock may jump
     int64_t time;
     uint32_t size;
 };
 
 constexpr size_t header_bytes = sizeof(RecordHeader);
-constexpr size_t longest_record = RecentOutput::bytes_each - header_bytes;
+constexpr size_t max_record_bytes = RecentOutput::bytes_per_name - header_bytes;
 
 struct Record {
-    uint64_t order;
+    uint64_t sequence;
     int64_t time;
     std::string_view lines;
 };
@@ -31,12 +31,12 @@ WallTime wall_time_of(int64_t nanoseconds) {
 Record record_at(const std::vector<char>& records, size_t offset) {
     RecordHeader header{};
     std::memcpy(&header, records.data() + offset, header_bytes);
-    return {header.order, header.time, {records.data() + offset + header_bytes, header.size}};
+    return {header.sequence, header.time, {records.data() + offset + header_bytes, header.size}};
 }
 
-void put_header(char* place, const Record& record, size_t size) {
-    const RecordHeader header{record.order, record.time, static_cast<uint32_t>(size)};
-    std::memcpy(place, &header, header_bytes);
+void put_header(char* destination, const Record& record, size_t size) {
+    const RecordHeader header{record.sequence, record.time, static_cast<uint32_t>(size)};
+    std::memcpy(destination, &header, header_bytes);
 }
 
 template <typename Visit>
@@ -72,13 +72,14 @@ void drop_oldest(std::vector<char>& records, size_t bytes_to_keep) {
 void append_record(std::vector<char>& records, const Record& record) {
     const std::string_view lines = record.lines;
     const size_t added = header_bytes + lines.size();
-    if (records.size() + added > RecentOutput::bytes_each) {
+    if (records.size() + added > RecentOutput::bytes_per_name) {
         // An eighth at a time, so that the rest is not moved for every line.
-        drop_oldest(records, RecentOutput::bytes_each - std::max(added, RecentOutput::bytes_each / 8));
+        drop_oldest(records,
+                    RecentOutput::bytes_per_name - std::max(added, RecentOutput::bytes_per_name / 8));
     }
     const size_t end = records.size();
     if (end + added > records.capacity())
-        records.reserve(std::min(2 * end + added, RecentOutput::bytes_each));
+        records.reserve(std::min(2 * end + added, RecentOutput::bytes_per_name));
     records.resize(end + header_bytes);
     put_header(records.data() + end, record, lines.size());
     records.insert(records.end(), lines.begin(), lines.end());
@@ -86,7 +87,7 @@ void append_record(std::vector<char>& records, const Record& record) {
 
 }  // namespace
 
-size_t RecentOutput::History::cost() const {
+size_t RecentOutput::History::memory_used() const {
     constexpr size_t bookkeeping = 160;
     return bookkeeping + name.size() + records.capacity();
 }
@@ -94,10 +95,10 @@ size_t RecentOutput::History::cost() const {
 void RecentOutput::add(std::string_view name, WallTime time, std::string_view lines) {
     if (lines.empty()) return;
     std::string shortened;
-    std::string_view kept = last_lines_within(lines, longest_record);
+    std::string_view kept = last_lines_within(lines, max_record_bytes);
     if (kept.empty()) {  // the last line alone is too long, and its start says most
         lines.remove_suffix(1);
-        shortened = lines.substr(lines.rfind('\n') + 1, RecentOutput::bytes_each / 4);
+        shortened = lines.substr(lines.rfind('\n') + 1, RecentOutput::bytes_per_name / 4);
         kept = shortened += '\n';
     }
     if (const auto found = by_name_.find(name); found == by_name_.end()) {
@@ -105,20 +106,20 @@ void RecentOutput::add(std::string_view name, WallTime time, std::string_view li
         by_name_.emplace(added->name, added);
     } else {
         histories_.splice(histories_.end(), histories_, found->second);
-        bytes_ -= found->second->cost();
+        bytes_ -= found->second->memory_used();
     }
     History& history = histories_.back();
     append_record(history.records,
-                  {++last_order_, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept});
-    bytes_ += history.cost();
-    while (bytes_ > bytes_in_all) forget(histories_.front().name);
+                  {++last_sequence_, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept});
+    bytes_ += history.memory_used();
+    while (bytes_ > total_bytes) forget(histories_.front().name);
 }
 
 void RecentOutput::forget(std::string_view name) {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) return;
     const auto history = found->second;
-    bytes_ -= history->cost();
+    bytes_ -= history->memory_used();
     by_name_.erase(found);
     histories_.erase(history);
 }
@@ -130,7 +131,7 @@ std::vector<Line> RecentOutput::merge(const std::vector<const History*>& histori
         std::vector<Record> records;
 
         bool operator<(const Cursor& other) const {
-            return records.back().order < other.records.back().order;
+            return records.back().sequence < other.records.back().sequence;
         }
     };
     std::vector<Cursor> heap;
@@ -166,7 +167,7 @@ std::vector<Line> RecentOutput::last(std::string_view name, size_t count) const 
     return found == by_name_.end() ? std::vector<Line>{} : merge({&*found->second}, count);
 }
 
-std::vector<Line> RecentOutput::last_of(const NameFilter& accepts, size_t count) const {
+std::vector<Line> RecentOutput::last_matching(const NameFilter& accepts, size_t count) const {
     std::vector<const History*> accepted;
     for (const History& history : histories_) {
         if (accepts(history.name)) accepted.push_back(&history);
@@ -178,7 +179,7 @@ std::vector<SavedOutput> RecentOutput::save() const {
     std::map<uint64_t, SavedOutput> in_order;
     for (const History& history : histories_) {
         for_each_record(history.records, [&](const Record& record) {
-            in_order[record.order] = {history.name, record.time, std::string{record.lines}};
+            in_order[record.sequence] = {history.name, record.time, std::string{record.lines}};
         });
     }
     std::vector<SavedOutput> saved;

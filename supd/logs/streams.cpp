@@ -14,7 +14,7 @@ namespace {
 constexpr size_t read_bytes = 128 * bounds::kib;
 static_assert(read_bytes <= bounds::line_bytes);
 
-constexpr size_t live_queue_bytes = bounds::mib;
+constexpr size_t running_queue_bytes = bounds::mib;
 constexpr size_t exit_queue_bytes = 8 * bounds::mib;
 
 // A child supd has split its lines already, and JSON may have made each byte six.
@@ -24,9 +24,9 @@ int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
 
 }  // namespace
 
-Streams::Activity& Streams::Stream::active() {
-    if (!activity) activity = std::make_unique<Activity>();
-    return *activity;
+Streams::ReadState& Streams::Stream::ensure_read_state() {
+    if (!read_state) read_state = std::make_unique<ReadState>();
+    return *read_state;
 }
 
 Streams::Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
@@ -55,15 +55,15 @@ Result<OpenStream> Streams::open(std::string_view name, Destination& destination
 
 Result<> Streams::adopt(UniqueFd read_end, Stream stream) {
     stream.pausable = stream.destination == &destinations_.out();
-    if (auto polled = poll(read_end.get(), stream.pausable); !polled) return polled;
+    if (auto added = add_to_poll_set(read_end.get(), stream.pausable); !added) return added;
     const auto fd = static_cast<size_t>(read_end.release());
     if (fd >= by_fd_.size()) by_fd_.resize(fd + 1);
-    ++stream.destination->users;
+    ++stream.destination->stream_count;
     by_fd_[fd] = std::move(stream);
     return {};
 }
 
-Result<> Streams::poll(int fd, bool pausable) {
+Result<> Streams::add_to_poll_set(int fd, bool pausable) {
     auto& set = pausable ? pausable_ : unpausable_;
     if (!set) {
         auto made = loop::PollSet::create(loop_, [this](int ready) { on_readable(ready); });
@@ -75,7 +75,8 @@ Result<> Streams::poll(int fd, bool pausable) {
 
 void Streams::set_pausable(int fd, bool pausable) {
     Stream& stream = by_fd_[fd];
-    if (stream.destination != &destinations_.out() || stream.pausable == pausable || !poll(fd, pausable))
+    if (stream.destination != &destinations_.out() || stream.pausable == pausable ||
+        !add_to_poll_set(fd, pausable))
         return;
     (stream.pausable ? pausable_ : unpausable_)->remove(fd);
     stream.pausable = pausable;
@@ -85,7 +86,7 @@ void Streams::close(int fd) {
     const Stream stream = std::exchange(by_fd_[fd], {});
     if (throttle_) throttle_->note_closed(fd);
     ::close(fd);
-    --stream.destination->users;
+    --stream.destination->stream_count;
     destinations_.close_if_unused(*stream.destination);
 }
 
@@ -96,79 +97,80 @@ Streams::Stream* Streams::find(StreamId id) {
     return &by_fd_[fd];
 }
 
-void Streams::watch_for(StreamId id, std::string text, loop::Callback seen) {
+void Streams::watch_for(StreamId id, std::string text, loop::Callback on_match) {
     Stream* stream = find(id);
     if (stream == nullptr) return;
-    stream->active().search.emplace(std::move(text));
-    stream->activity->seen = std::move(seen);
+    stream->ensure_read_state().search.emplace(std::move(text));
+    stream->read_state->on_match = std::move(on_match);
     set_pausable(fd_of(id), false);  // a start must not hang on another worker's flood
 }
 
 void Streams::stop_watching(StreamId id) {
     Stream* stream = find(id);
-    if (stream == nullptr || !stream->activity) return;
-    stream->activity->search.reset();
-    stream->activity->seen = nullptr;
+    if (stream == nullptr || !stream->read_state) return;
+    stream->read_state->search.reset();
+    stream->read_state->on_match = nullptr;
     set_pausable(fd_of(id), true);
 }
 
-bool Streams::is_held_up() const {
+bool Streams::is_blocked_on_stdout() const {
     return overflow_ == spec::LogOverflow::block && destinations_.out().sink->backlog() > 0;
 }
 
-void Streams::regulate() {
+void Streams::update_pausing() {
     const auto set_paused = [](loop::PollSet* set, bool paused) {
         if (set != nullptr) paused ? set->pause() : set->resume();
     };
-    const bool napping = throttle_ && throttle_->is_napping();
-    set_paused(pausable_.get(), napping || is_held_up());
+    const bool napping = throttle_ && throttle_->is_pausing();
+    set_paused(pausable_.get(), napping || is_blocked_on_stdout());
     set_paused(unpausable_.get(), napping);
 }
 
 void Streams::on_readable(int fd) {
     if (static_cast<size_t>(fd) >= by_fd_.size() || by_fd_[fd].destination == nullptr) return;
-    if (is_held_up() && destinations_.out().sink->backlog() >= live_queue_bytes) set_pausable(fd, true);
-    if (!by_fd_[fd].pausable || !is_held_up()) read_once(fd, Reading::live);
-    regulate();
+    if (is_blocked_on_stdout() && destinations_.out().sink->backlog() >= running_queue_bytes)
+        set_pausable(fd, true);
+    if (!by_fd_[fd].pausable || !is_blocked_on_stdout()) read_once(fd, ReadPhase::running);
+    update_pausing();
 }
 
-size_t Streams::read_once(int fd, Reading reading) {
+size_t Streams::read_once(int fd, ReadPhase phase) {
     Stream& stream = by_fd_[fd];
     if (!input_) input_.reset(new char[read_bytes]);  // untouched, so only the pages in use take memory
     // Each byte may be an empty line, and gain a time and a name.
-    const size_t most =
+    const size_t max_read =
         exit_queue_bytes / (64 + destinations_.formatter.name_prefix.size() + stream.name.size());
-    const ssize_t count = ::read(fd, input_.get(), std::min(read_bytes, most));
+    const ssize_t count = ::read(fd, input_.get(), std::min(read_bytes, max_read));
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
     if (count <= 0) {
-        if (stream.activity) carry(stream, WallTime::clock::now(), {}, reading);
+        if (stream.read_state) forward(stream, WallTime::clock::now(), {}, phase);
         close(fd);
         return 0;
     }
-    const std::string_view piece{input_.get(), static_cast<size_t>(count)};
+    const std::string_view chunk{input_.get(), static_cast<size_t>(count)};
     const WallTime time = WallTime::clock::now();
-    Activity& activity = stream.active();
+    ReadState& read_state = stream.ensure_read_state();
     if (!throttle_) {
         throttle_.emplace(
-            loop_, [this] { regulate(); }, [this] { release_buffers(); });
+            loop_, [this] { update_pausing(); }, [this] { release_buffers(); });
     }
-    if (reading == Reading::live) {
-        throttle_->note_read(fd, activity.flow, time, piece.size());
+    if (phase == ReadPhase::running) {
+        throttle_->note_read(fd, read_state.read_rate, time, chunk.size());
     } else {
-        throttle_->note_last_read(piece.size());
+        throttle_->note_final_read(chunk.size());
     }
-    carry(stream, time, piece, reading);
-    if (activity.search && activity.search->found_after(piece)) {
-        activity.search.reset();
+    forward(stream, time, chunk, phase);
+    if (read_state.search && read_state.search->feed(chunk)) {
+        read_state.search.reset();
         set_pausable(fd, true);
-        std::exchange(activity.seen, nullptr)();
+        std::exchange(read_state.on_match, nullptr)();
     }
-    return piece.size();
+    return chunk.size();
 }
 
 // An empty piece ends the unfinished line.
-void Streams::carry(Stream& stream, WallTime time, std::string_view piece, Reading reading) {
-    const auto take = [&](std::string_view lines) {
+void Streams::forward(Stream& stream, WallTime time, std::string_view chunk, ReadPhase phase) {
+    const auto append_lines = [&](std::string_view lines) {
         if (stream.pass_through) {
             output_ += lines;
         } else {
@@ -176,43 +178,43 @@ void Streams::carry(Stream& stream, WallTime time, std::string_view piece, Readi
         }
         observer_(stream.name, time, lines);
     };
-    LineBuffer& buffer = stream.activity->buffer;
-    if (piece.empty()) {
-        buffer.end_line(std::cref(take));
+    LineBuffer& buffer = stream.read_state->buffer;
+    if (chunk.empty()) {
+        buffer.flush_partial(std::cref(append_lines));
     } else {
-        buffer.add(piece, stream.pass_through ? pass_through_line_bytes : bounds::line_bytes,
-                   std::cref(take));
+        buffer.add(chunk, stream.pass_through ? pass_through_line_bytes : bounds::line_bytes,
+                   std::cref(append_lines));
     }
-    if (reading == Reading::at_finish) stream.destination->sink->wait_until_sent(finish_began_);
-    destinations_.write(*stream.destination, output_, queue_limit(stream, reading));
+    if (phase == ReadPhase::supd_exit) stream.destination->sink->wait_until_sent(finish_began_);
+    destinations_.write(*stream.destination, output_, queue_limit(stream, phase));
     output_.clear();
 }
 
-size_t Streams::queue_limit(const Stream& stream, Reading reading) const {
-    if (reading == Reading::at_exit) return exit_queue_bytes;
+size_t Streams::queue_limit(const Stream& stream, ReadPhase phase) const {
+    if (phase == ReadPhase::worker_exit) return exit_queue_bytes;
     // Here it is the pause, or the wait, that bounds the queue.
     const bool blocks = stream.destination == &destinations_.out() && overflow_ == spec::LogOverflow::block;
-    return blocks || reading == Reading::at_finish ? SIZE_MAX : live_queue_bytes;
+    return blocks || phase == ReadPhase::supd_exit ? SIZE_MAX : running_queue_bytes;
 }
 
-void Streams::read_rest(int fd, Reading reading) {
+void Streams::read_remaining(int fd, ReadPhase phase) {
     // A silent worker's pipe ends at the first read. A stranger may write on for ever, so after that
     // only what is there now is read, and one read more to meet the end.
-    if (read_once(fd, reading) > 0) {
+    if (read_once(fd, phase) > 0) {
         int waiting = 0;
         ::ioctl(fd, FIONREAD, &waiting);
         for (size_t taken = 0; taken <= static_cast<size_t>(waiting);) {
-            const size_t count = read_once(fd, reading);
+            const size_t count = read_once(fd, phase);
             if (count == 0) break;
             taken += count;
         }
     }
-    if (by_fd_[fd].activity) carry(by_fd_[fd], WallTime::clock::now(), {}, reading);
+    if (by_fd_[fd].read_state) forward(by_fd_[fd], WallTime::clock::now(), {}, phase);
 }
 
 void Streams::drain(StreamId id) {
     if (find(id) == nullptr) return;
-    read_rest(fd_of(id), Reading::at_exit);
+    read_remaining(fd_of(id), ReadPhase::worker_exit);
     stop_watching(id);
 }
 
@@ -222,12 +224,12 @@ void Streams::release_buffers() {
     ::malloc_trim(0);
 }
 
-void Streams::finish(Time since) {
-    finish_began_ = since;
+void Streams::finish(Time finish_began) {
+    finish_began_ = finish_began;
     for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
         if (by_fd_[fd].destination == nullptr) continue;
-        if (by_fd_[fd].activity) by_fd_[fd].activity->search.reset();
-        read_rest(static_cast<int>(fd), Reading::at_finish);
+        if (by_fd_[fd].read_state) by_fd_[fd].read_state->search.reset();
+        read_remaining(static_cast<int>(fd), ReadPhase::supd_exit);
     }
 }
 
@@ -238,25 +240,25 @@ void Streams::save(Saved& saved) const {
         if (stream.destination == nullptr) continue;
         saved.streams.push_back({static_cast<int>(fd), stream.serial, stream.name, stream.destination->path,
                                  stream.pass_through,
-                                 stream.activity ? stream.activity->buffer.partial : ""});
+                                 stream.read_state ? stream.read_state->buffer.partial : ""});
     }
 }
 
 Result<> Streams::restore(const Saved& saved) {
     last_serial_ = saved.last_serial;
-    const auto take_up = [&](const SavedStream& old) -> Result<> {
-        auto fd = take_inherited(old.fd, old.name);
+    const auto restore_stream = [&](const SavedStream& old) -> Result<> {
+        auto fd = adopt_inherited_fd(old.fd, old.name);
         if (!fd) return fd.error();
         Stream stream{old.name, destinations_.find(old.path), nullptr, old.serial, old.pass_through};
         if (stream.destination == nullptr) {
             return failure("the log file {} of {} is not open", printable(old.path), printable(old.name));
         }
-        if (!old.partial.empty()) stream.active().buffer.partial = old.partial;
+        if (!old.partial.empty()) stream.ensure_read_state().buffer.partial = old.partial;
         return adopt(std::move(*fd), std::move(stream));
     };
     Result<> outcome;
     for (const SavedStream& old : saved.streams) {
-        if (auto taken = take_up(old); outcome) outcome = std::move(taken);
+        if (auto taken = restore_stream(old); outcome) outcome = std::move(taken);
     }
     return outcome;
 }

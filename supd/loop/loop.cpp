@@ -38,11 +38,11 @@ void arm(Handle& handle) {
     const auto wait = std::chrono::ceil<std::chrono::milliseconds>(std::max(handle.deadline, now()) - now());
     uv_update_time(handle.timer.loop);
     const auto fire = [](uv_timer_t* timer) {
-        Handle& due = owner(timer);
+        Handle& expired = owner(timer);
         // libuv counts whole milliseconds of a coarser clock.
-        if (now() < due.deadline) return arm(due);
-        due.deadline = never;
-        due.run();
+        if (now() < expired.deadline) return arm(expired);
+        expired.deadline = never;
+        expired.run();
     };
     uv_timer_start(&handle.timer, fire, static_cast<uint64_t>(std::max(wait, 1ms).count()), 0);
 }
@@ -122,11 +122,11 @@ Result<Watch> Watch::create(Loop& loop, int fd, unsigned interest, Ready ready) 
     handle->ready = std::move(ready);
     Watch watch;
     watch.handle_.reset(handle.release());
-    watch.want(interest);
+    watch.set_interest(interest);
     return watch;
 }
 
-void Watch::want(unsigned interest) {
+void Watch::set_interest(unsigned interest) {
     if (interest != handle_->interest) poll_for(*handle_, interest);
 }
 

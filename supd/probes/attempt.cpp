@@ -5,16 +5,16 @@
 namespace supd::probes {
 
 Attempt::Attempt(loop::Loop& loop, const Target& target, Duration timeout, Done done)
-    : done_(std::move(done)), deadline_(loop, [this] { finish(at_deadline_); }) {
-    const auto answered = [this](Result<> outcome) { finish(std::move(outcome)); };
+    : done_(std::move(done)), deadline_(loop, [this] { finish(result_at_deadline_); }) {
+    const auto on_result = [this](Result<> outcome) { finish(std::move(outcome)); };
     auto work = target.probe.kind == spec::Probe::Kind::command
-                    ? target.run_command(target.probe.command, answered)
-                    : start_socket_probe(loop, target, answered);
+                    ? target.run_command(target.probe.command, on_result)
+                    : start_socket_probe(loop, target, on_result);
     if (!work) {
-        at_deadline_ = work.error();
+        result_at_deadline_ = work.error();
     } else if (*work) {
         work_ = std::move(*work);
-        at_deadline_ = failure("no answer within {}", format_duration(timeout));
+        result_at_deadline_ = failure("no answer within {}", format_duration(timeout));
     }
     // An answer that is known already also comes from the loop, never from here.
     deadline_.start(work_ ? timeout : 0s);

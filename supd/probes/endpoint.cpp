@@ -16,7 +16,7 @@ namespace supd::probes {
 namespace {
 
 // A lookup cannot be cancelled, so a dead name server would otherwise pile up threads.
-constexpr int most_lookups = 64;
+constexpr int max_lookups = 64;
 constinit std::atomic<int> lookups_running{0};
 
 Endpoint endpoint_of(const void* address, size_t size) {
@@ -26,14 +26,14 @@ Endpoint endpoint_of(const void* address, size_t size) {
 }
 
 std::optional<Endpoint> numeric_endpoint(const char* host, uint16_t port) {
-    sockaddr_in four{.sin_family = AF_INET, .sin_port = htons(port)};
-    if (::inet_pton(AF_INET, host, &four.sin_addr) == 1) return endpoint_of(&four, sizeof four);
-    sockaddr_in6 six{.sin6_family = AF_INET6, .sin6_port = htons(port)};
-    if (::inet_pton(AF_INET6, host, &six.sin6_addr) == 1) return endpoint_of(&six, sizeof six);
+    sockaddr_in v4{.sin_family = AF_INET, .sin_port = htons(port)};
+    if (::inet_pton(AF_INET, host, &v4.sin_addr) == 1) return endpoint_of(&v4, sizeof v4);
+    sockaddr_in6 v6{.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    if (::inet_pton(AF_INET6, host, &v6.sin6_addr) == 1) return endpoint_of(&v6, sizeof v6);
     return std::nullopt;
 }
 
-Result<Endpoints> ask_resolver(const spec::HostPort& server) {
+Result<Endpoints> resolve(const spec::HostPort& server) {
     const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     addrinfo* list = nullptr;
     const int status = ::getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &list);
@@ -48,40 +48,41 @@ Result<Endpoints> ask_resolver(const spec::HostPort& server) {
 }
 
 // Shared with the thread, which may outlive whoever asked.
-struct Question {
+struct LookupState {
     spec::HostPort server;
     UniqueFd wakeup{::eventfd(0, EFD_CLOEXEC)};
-    Result<Endpoints> answer;
-    std::atomic<bool> answered{false};
+    Result<Endpoints> result;
+    std::atomic<bool> finished{false};
 };
 
 struct Lookup : Pending {
-    std::shared_ptr<Question> question;
+    std::shared_ptr<LookupState> state;
     loop::Watch watch;
 };
 
-void* answer_question(void* argument) {
-    const std::unique_ptr<std::shared_ptr<Question>> held{static_cast<std::shared_ptr<Question>*>(argument)};
-    Question& question = **held;
-    question.answer = ask_resolver(question.server);
-    question.answered = true;
+void* run_lookup(void* argument) {
+    const std::unique_ptr<std::shared_ptr<LookupState>> thread_reference{
+        static_cast<std::shared_ptr<LookupState>*>(argument)};
+    LookupState& state = **thread_reference;
+    state.result = resolve(state.server);
+    state.finished = true;
     --lookups_running;
-    ::eventfd_write(question.wakeup.get(), 1);
+    ::eventfd_write(state.wakeup.get(), 1);
     return nullptr;
 }
 
-Result<> start_thread(const std::shared_ptr<Question>& question) {
-    auto* held = new std::shared_ptr<Question>{question};
+Result<> start_thread(const std::shared_ptr<LookupState>& state) {
+    auto* thread_reference = new std::shared_ptr<LookupState>{state};
     // The thread inherits this mask, and so takes no signal that is meant for the loop.
     sigset_t all;
     sigset_t before;
     ::sigfillset(&all);
     ::pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread{};
-    const int status = ::pthread_create(&thread, nullptr, answer_question, held);
+    const int status = ::pthread_create(&thread, nullptr, run_lookup, thread_reference);
     ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
     if (status != 0) {
-        delete held;
+        delete thread_reference;
         errno = status;
         return errno_error("cannot start a name lookup");
     }
@@ -103,7 +104,7 @@ Result<Endpoint> unix_endpoint(std::string_view path) {
     return endpoint_of(&address, offsetof(sockaddr_un, sun_path) + path.size());
 }
 
-std::optional<Endpoints> known_endpoints(const spec::HostPort& server) {
+std::optional<Endpoints> endpoints_without_lookup(const spec::HostPort& server) {
     const bool local = server.host.empty() || server.host == "*" || keyword_form(server.host) == "localhost";
     Endpoints endpoints;
     for (const char* host : local ? std::vector{"127.0.0.1", "::1"} : std::vector{server.host.c_str()}) {
@@ -114,23 +115,23 @@ std::optional<Endpoints> known_endpoints(const spec::HostPort& server) {
     return endpoints;
 }
 
-Result<std::unique_ptr<Pending>> look_up(loop::Loop& loop, const spec::HostPort& server,
-                                         std::function<void(Result<Endpoints>)> found) {
-    if (lookups_running >= most_lookups) return Error{"too many name lookups are waiting", EAGAIN};
+Result<std::unique_ptr<Pending>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
+                                              std::function<void(Result<Endpoints>)> found) {
+    if (lookups_running >= max_lookups) return Error{"too many name lookups are waiting", EAGAIN};
     auto lookup = std::make_unique<Lookup>();
-    lookup->question = std::make_shared<Question>();
-    Question& question = *lookup->question;
-    if (!question.wakeup) return errno_error("cannot start a name lookup");
-    question.server = server;
-    auto watch = loop::Watch::create(loop, question.wakeup.get(), loop::readable,
+    lookup->state = std::make_shared<LookupState>();
+    LookupState& state = *lookup->state;
+    if (!state.wakeup) return errno_error("cannot start a name lookup");
+    state.server = server;
+    auto watch = loop::Watch::create(loop, state.wakeup.get(), loop::readable,
                                      [self = lookup.get(), found = std::move(found)](unsigned) {
-                                         if (!self->question->answered) return;
-                                         self->watch.want(loop::none);
-                                         found(self->question->answer);
+                                         if (!self->state->finished) return;
+                                         self->watch.set_interest(loop::none);
+                                         found(self->state->result);
                                      });
     if (!watch) return watch.error();
     lookup->watch = std::move(*watch);
-    if (auto started = start_thread(lookup->question); !started) return started.error();
+    if (auto started = start_thread(lookup->state); !started) return started.error();
     return std::unique_ptr<Pending>{std::move(lookup)};
 }
 

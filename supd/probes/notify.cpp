@@ -11,7 +11,7 @@
 namespace supd::probes {
 namespace {
 
-constexpr size_t messages_per_turn = 16;
+constexpr size_t messages_per_iteration = 16;
 constexpr size_t messages_at_exit = 1024;        // above net.unix.max_dgram_qlen: 10, or 512 under systemd
 constexpr size_t descriptors_per_message = 253;  // the kernel's SCM_MAX_FD
 constexpr size_t control_bytes =
@@ -74,8 +74,9 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::adopt(loop::Loop& loop, Uniq
     name.sun_path[0] = '@';
     notify->address_ = name.sun_path;
     notify->callbacks_ = std::make_shared<Callbacks>(Callbacks{std::move(accepts), std::move(deliver)});
-    auto watch = loop::Watch::create(loop, notify->fd(), loop::readable,
-                                     [self = notify.get()](unsigned) { self->receive(messages_per_turn); });
+    auto watch = loop::Watch::create(loop, notify->fd(), loop::readable, [self = notify.get()](unsigned) {
+        self->receive(messages_per_iteration);
+    });
     if (!watch) return watch.error();
     notify->watch_ = std::move(*watch);
     return notify;
@@ -83,9 +84,9 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::adopt(loop::Loop& loop, Uniq
 
 void NotifySocket::drain() { receive(messages_at_exit); }
 
-void NotifySocket::receive(size_t most) {
+void NotifySocket::receive(size_t max_messages) {
     const std::weak_ptr<Callbacks> alive = callbacks_;
-    for (size_t count = 0; count < most && !alive.expired(); ++count) {
+    for (size_t count = 0; count < max_messages && !alive.expired(); ++count) {
         std::optional<Datagram> datagram = receive_datagram(fd());
         if (!datagram) return;
         const std::shared_ptr<Callbacks> callbacks = callbacks_;

@@ -13,9 +13,9 @@ namespace {
 
 constexpr size_t response_head_bytes = 16 * bounds::kib;
 // Hanging up on a server in the middle of its reply would fill its log with broken pipes.
-constexpr Duration time_for_rest_of_reply = 20ms;
+constexpr Duration reply_drain_time = 20ms;
 
-Error answer_for(int code) {
+Error probe_error(int code) {
     std::string words = code == ENOENT ? "no such socket" : std::strerror(code);
     words[0] = static_cast<char>(std::tolower(static_cast<unsigned char>(words[0])));
     return {words, code};
@@ -23,11 +23,11 @@ Error answer_for(int code) {
 
 // Dialling a closed port of this machine often enough, the kernel picks that very port to dial from.
 bool is_connected_to_itself(int fd) {
-    Endpoint near{.size = sizeof(sockaddr_storage)};
-    Endpoint far = near;
-    return ::getsockname(fd, near.address(), &near.size) == 0 &&
-           ::getpeername(fd, far.address(), &far.size) == 0 && near.size == far.size &&
-           std::memcmp(&near.storage, &far.storage, near.size) == 0;
+    Endpoint local{.size = sizeof(sockaddr_storage)};
+    Endpoint peer = local;
+    return ::getsockname(fd, local.address(), &local.size) == 0 &&
+           ::getpeername(fd, peer.address(), &peer.size) == 0 && local.size == peer.size &&
+           std::memcmp(&local.storage, &peer.storage, local.size) == 0;
 }
 
 // Connects to the first endpoint that accepts, and if there is a request, sends it and judges the reply.
@@ -37,14 +37,14 @@ public:
         : loop_(loop), request_(std::move(request)), done_(std::move(done)) {}
 
     Result<> start(const spec::HostPort& server) {
-        if (auto known = known_endpoints(server)) {
+        if (auto known = endpoints_without_lookup(server)) {
             endpoints_ = std::move(*known);
             return connect_next();
         }
-        auto lookup = look_up(loop_, server, [this](Result<Endpoints> found) {
+        auto lookup = start_lookup(loop_, server, [this](Result<Endpoints> found) {
             if (!found) return finish(found.error());
             endpoints_ = std::move(*found);
-            carry_on_connecting();
+            connect_next_or_fail();
         });
         if (!lookup) return lookup.error();
         lookup_ = std::move(*lookup);
@@ -53,12 +53,12 @@ public:
 
 private:
     void finish(Result<> outcome) {
-        hang_up();
-        rest_of_reply_.reset();
+        close_socket();
+        reply_drain_timer_.reset();
         std::exchange(done_, nullptr)(std::move(outcome));
     }
 
-    void hang_up() {
+    void close_socket() {
         watch_ = {};
         socket_.reset();
     }
@@ -71,7 +71,7 @@ private:
     Result<> connect_next() {
         while (next_endpoint_ < endpoints_.size()) {
             const Endpoint& endpoint = endpoints_[next_endpoint_++];
-            hang_up();
+            close_socket();
             socket_.reset(
                 ::socket(endpoint.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
             if (!socket_ ||
@@ -79,16 +79,16 @@ private:
                 note_failure(errno);
                 continue;
             }
-            auto watch =
-                loop::Watch::create(loop_, socket_.get(), loop::writable, [this](unsigned) { step(); });
+            auto watch = loop::Watch::create(loop_, socket_.get(), loop::writable,
+                                             [this](unsigned) { on_socket_ready(); });
             if (!watch) return watch.error();
             watch_ = std::move(*watch);
             return {};
         }
-        return answer_for(first_failure_);
+        return probe_error(first_failure_);
     }
 
-    void carry_on_connecting() {
+    void connect_next_or_fail() {
         if (auto begun = connect_next(); !begun) finish(begun);
     }
 
@@ -104,11 +104,11 @@ private:
         return ECONNREFUSED;
     }
 
-    void step() {
+    void on_socket_ready() {
         if (!connected_) {
             if (const int code = connect_error()) {
                 note_failure(code);
-                return carry_on_connecting();
+                return connect_next_or_fail();
             }
             connected_ = true;
             if (request_.empty()) return finish({});
@@ -118,9 +118,9 @@ private:
 
     void send_request() {
         const ssize_t count = ::send(socket_.get(), request_.data(), request_.size(), MSG_NOSIGNAL);
-        if (count < 0 && errno != EAGAIN) return finish(answer_for(errno));
+        if (count < 0 && errno != EAGAIN) return finish(probe_error(errno));
         if (count > 0) request_.erase(0, static_cast<size_t>(count));
-        if (request_.empty()) watch_.want(loop::readable);
+        if (request_.empty()) watch_.set_interest(loop::readable);
     }
 
     void read_reply() {
@@ -128,16 +128,16 @@ private:
         const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
         if (count < 0 && errno == EAGAIN) return;
         if (count <= 0) {
-            if (verdict_) return finish(*verdict_);
-            return finish(count < 0 ? answer_for(errno)
+            if (result_) return finish(*result_);
+            return finish(count < 0 ? probe_error(errno)
                                     : failure("connection closed without an HTTP status"));
         }
-        if (verdict_) return;
+        if (result_) return;
         response_.append(buffer.data(), static_cast<size_t>(count));
-        verdict_ = judge_http_response(response_);
-        if (!verdict_) return;
-        rest_of_reply_.emplace(loop_, [this, verdict = *verdict_] { finish(verdict); });
-        rest_of_reply_->start(time_for_rest_of_reply);
+        result_ = parse_http_status(response_);
+        if (!result_) return;
+        reply_drain_timer_.emplace(loop_, [this, result = *result_] { finish(result); });
+        reply_drain_timer_->start(reply_drain_time);
     }
 
     loop::Loop& loop_;
@@ -149,21 +149,21 @@ private:
     int first_failure_ = 0;
     bool connected_ = false;
     std::string response_;
-    std::optional<Result<>> verdict_;
+    std::optional<Result<>> result_;
     UniqueFd socket_;
     loop::Watch watch_;
-    std::optional<loop::Timer> rest_of_reply_;
+    std::optional<loop::Timer> reply_drain_timer_;
 };
 
-Result<std::unique_ptr<Pending>> dial(loop::Loop& loop, const spec::HostPort& server, std::string request,
-                                      Done done) {
+Result<std::unique_ptr<Pending>> probe_tcp(loop::Loop& loop, const spec::HostPort& server,
+                                           std::string request, Done done) {
     auto probe = std::make_unique<SocketProbe>(loop, std::move(request), std::move(done));
     if (auto begun = probe->start(server); !begun) return begun.error();
     return std::unique_ptr<Pending>{std::move(probe)};
 }
 
 // A unix socket accepts or refuses at once.
-Result<std::unique_ptr<Pending>> dial_unix(std::string_view path) {
+Result<std::unique_ptr<Pending>> probe_unix(std::string_view path) {
     const auto endpoint = unix_endpoint(path);
     if (!endpoint) return endpoint.error();
     for (const int type : {SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM}) {
@@ -172,14 +172,14 @@ Result<std::unique_ptr<Pending>> dial_unix(std::string_view path) {
             return std::unique_ptr<Pending>{};
         }
         if (errno == EAGAIN) return failure("too many connections are waiting to be accepted");
-        if (errno != EPROTOTYPE) return answer_for(errno);
+        if (errno != EPROTOTYPE) return probe_error(errno);
     }
-    return answer_for(EPROTOTYPE);
+    return probe_error(EPROTOTYPE);
 }
 
 }  // namespace
 
-std::optional<Result<>> judge_http_response(std::string_view response) {
+std::optional<Result<>> parse_http_status(std::string_view response) {
     constexpr std::string_view protocol = "HTTP/";
     const Result<> not_http = failure("the answer is not HTTP");
     for (std::string_view rest = response;;) {
@@ -204,26 +204,26 @@ bool needs_lookup(const Target& target) {
     const std::string text = spec::for_instance(target.probe.target, target.instance);
     if (target.probe.kind == spec::Probe::Kind::http) {
         const auto url = spec::parse_http_url(text);
-        return url && !known_endpoints(url->server);
+        return url && !endpoints_without_lookup(url->server);
     }
     const auto server = spec::parse_host_port(text);
-    return target.probe.kind == spec::Probe::Kind::tcp && server && !known_endpoints(*server);
+    return target.probe.kind == spec::Probe::Kind::tcp && server && !endpoints_without_lookup(*server);
 }
 
 Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done) {
     const std::string text = spec::for_instance(target.probe.target, target.instance);
-    if (target.probe.kind == spec::Probe::Kind::unix_socket) return dial_unix(text);
+    if (target.probe.kind == spec::Probe::Kind::unix_socket) return probe_unix(text);
     if (target.probe.kind == spec::Probe::Kind::tcp) {
         const auto server = spec::parse_host_port(text);
         if (!server) return server.error();
-        return dial(loop, *server, "", std::move(done));
+        return probe_tcp(loop, *server, "", std::move(done));
     }
     const auto url = spec::parse_http_url(text);
     if (!url) return url.error();
     std::string request = fmt::format(
         "GET {} HTTP/1.1\r\nHost: {}\r\nUser-Agent: supd\r\nAccept: */*\r\nConnection: close\r\n\r\n",
         url->path, url->authority);
-    return dial(loop, url->server, std::move(request), std::move(done));
+    return probe_tcp(loop, url->server, std::move(request), std::move(done));
 }
 
 }  // namespace supd::probes

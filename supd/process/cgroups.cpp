@@ -17,7 +17,7 @@
 namespace supd::process {
 namespace {
 
-constexpr std::string_view cgroup_kind = "supd";
+constexpr std::string_view cgroup_prefix = "supd";
 constexpr mode_t cgroup_mode = 0755;
 
 // As seen from the root of our cgroup namespace; empty if there is none.
@@ -50,7 +50,7 @@ bool is_delegated(const std::string& directory, bool is_namespace_root) {
 }
 
 // A mount made outside our cgroup namespace has another root than our path does.
-bool holds_us(const std::string& directory) {
+bool contains_this_process(const std::string& directory) {
     const Result<std::string> members = read_file(directory + "/cgroup.procs", 16 << 20);
     return members && ('\n' + *members).find(fmt::format("\n{}\n", ::getpid())) != std::string::npos;
 }
@@ -61,7 +61,7 @@ Result<std::string> delegated_cgroup() {
     const std::string path = proc_is_ours() ? cgroup_of(::getpid()) : "";
     if (path.empty()) return failure("/proc does not show which cgroup supd is in");
     const std::string directory = path == "/" ? *mount : *mount + path;
-    if (!is_delegated(directory, path == "/") || !holds_us(directory)) {
+    if (!is_delegated(directory, path == "/") || !contains_this_process(directory)) {
         return failure("the cgroup {} has not been delegated to supd", printable(directory));
     }
     if (::access((directory + "/cgroup.procs").c_str(), W_OK) < 0) {
@@ -79,7 +79,8 @@ bool kill_cgroup(const std::string& directory) {
 // A cgroup's files go with it, and cannot be removed before.
 bool remove_cgroup(const std::string& directory) {
     if (::rmdir(directory.c_str()) == 0 || errno != EBUSY) return true;
-    for (const std::string& name : names_in(directory)) remove_cgroup(fmt::format("{}/{}", directory, name));
+    for (const std::string& name : list_directory(directory))
+        remove_cgroup(fmt::format("{}/{}", directory, name));
     return ::rmdir(directory.c_str()) == 0;
 }
 
@@ -102,10 +103,10 @@ Result<std::unique_ptr<Cgroups>> Cgroups::create(const DaemonId& daemon_id) {
     if (!own) return own.error();
     // With no socket, such a name may be that of a living supd in another PID namespace.
     if (daemon_id.socket_hash != 0) {
-        for (const std::string& stale : stale_directories(*own, cgroup_kind, daemon_id))
+        for (const std::string& stale : stale_directories(*own, cgroup_prefix, daemon_id))
             destroy_cgroup(stale);
     }
-    std::string directory = daemon_directory(*own, cgroup_kind, daemon_id);
+    std::string directory = daemon_directory(*own, cgroup_prefix, daemon_id);
     if (::mkdir(directory.c_str(), cgroup_mode) < 0) {
         return errno_error("cannot make the cgroup {}", printable(directory));
     }
@@ -114,7 +115,7 @@ Result<std::unique_ptr<Cgroups>> Cgroups::create(const DaemonId& daemon_id) {
 
 Cgroups::~Cgroups() { destroy_cgroup(directory_); }
 
-Result<UniqueFd> Cgroups::entrance(Slot slot) const {
+Result<UniqueFd> Cgroups::open_procs_file(Slot slot) const {
     const std::string group = fmt::format("{}/{}", directory_, slot);
     const std::string procs = group + "/cgroup.procs";
     UniqueFd fd{::open(procs.c_str(), O_WRONLY | O_CLOEXEC)};
@@ -127,10 +128,10 @@ Result<UniqueFd> Cgroups::entrance(Slot slot) const {
 
 std::optional<Slot> Cgroups::slot_of(pid_t pid) const {
     const std::string path = cgroup_of(pid);
-    const std::string ours = directory_.substr(directory_.rfind('/')) + '/';
-    const size_t found = path.find(ours);
+    const std::string own_component = directory_.substr(directory_.rfind('/')) + '/';
+    const size_t found = path.find(own_component);
     if (found == std::string::npos) return std::nullopt;
-    const std::string_view below = std::string_view{path}.substr(found + ours.size());
+    const std::string_view below = std::string_view{path}.substr(found + own_component.size());
     return parse_number<Slot>(below.substr(0, below.find('/')));
 }
 

@@ -25,7 +25,7 @@ public:
     const std::string& directory() const { return directory_; }
 
     // The slot's cgroup.procs, for a child to write itself into.
-    Result<UniqueFd> entrance(Slot slot) const;
+    Result<UniqueFd> open_procs_file(Slot slot) const;
     std::optional<Slot> slot_of(pid_t pid) const;
     void kill(Slot slot) const;
 

@@ -22,7 +22,7 @@ constexpr int last_signal = 64;
 constexpr unsigned close_range_unshare = 1U << 1;
 
 // The kernel's own, because glibc's sigaction hides signals 32 and 33, and its posix_spawn ignores them.
-struct KernelAction {
+struct KernelSigaction {
     void (*handler)(int) = SIG_DFL;
     std::array<uint64_t, 3> rest{};
 };
@@ -36,7 +36,7 @@ bool fail(ChildPlan& plan, Step step) {
 // Copies only the low descriptors out of the table that we share with the parent.
 bool unshare_descriptors(ChildPlan& plan) {
     int highest = 0;
-    for (const Descriptor& each : plan.descriptors) highest = std::max(highest, each.ours);
+    for (const Descriptor& each : plan.descriptors) highest = std::max(highest, each.source);
     return ::syscall(SYS_close_range, highest + 1, ~0U, close_range_unshare) == 0 ||
            fail(plan, Step::unshare);
 }
@@ -47,15 +47,15 @@ bool is_target(const ChildPlan& plan, int fd) {
     return found != plan.descriptors.end() && found->child == fd;
 }
 
-bool place_descriptors(ChildPlan& plan) {
+bool dup_descriptors(ChildPlan& plan) {
     for (Descriptor& each : plan.descriptors) {
-        if (each.ours == each.child || !is_target(plan, each.ours)) continue;
-        each.ours = ::fcntl(each.ours, F_DUPFD_CLOEXEC, plan.descriptors.back().child + 1);
-        if (each.ours < 0) return fail(plan, Step::descriptors);
+        if (each.source == each.child || !is_target(plan, each.source)) continue;
+        each.source = ::fcntl(each.source, F_DUPFD_CLOEXEC, plan.descriptors.back().child + 1);
+        if (each.source < 0) return fail(plan, Step::descriptors);
     }
     for (const Descriptor& each : plan.descriptors) {
         const int done =
-            each.ours == each.child ? ::fcntl(each.child, F_SETFD, 0) : ::dup2(each.ours, each.child);
+            each.source == each.child ? ::fcntl(each.child, F_SETFD, 0) : ::dup2(each.source, each.child);
         if (done < 0) return fail(plan, Step::descriptors);
     }
     return true;
@@ -107,16 +107,16 @@ bool set_limits(ChildPlan& plan) {
 }
 
 // glibc's wrappers would try to change every thread of the parent too.
-bool assume(ChildPlan& plan, const Identity& who) {
-    if (::syscall(SYS_setgroups, who.groups.size(), who.groups.data()) < 0 ||
-        ::syscall(SYS_setresgid, who.gid, who.gid, who.gid) < 0) {
+bool change_identity(ChildPlan& plan, const Identity& identity) {
+    if (::syscall(SYS_setgroups, identity.groups.size(), identity.groups.data()) < 0 ||
+        ::syscall(SYS_setresgid, identity.gid, identity.gid, identity.gid) < 0) {
         return fail(plan, Step::groups);
     }
-    return ::syscall(SYS_setresuid, who.uid, who.uid, who.uid) == 0 || fail(plan, Step::user);
+    return ::syscall(SYS_setresuid, identity.uid, identity.uid, identity.uid) == 0 || fail(plan, Step::user);
 }
 
 void reset_signals(uint64_t ignored) {
-    const KernelAction by_default;
+    const KernelSigaction by_default;
     for (int signal = 1; signal <= last_signal; ++signal) {
         if ((ignored >> (signal - 1) & 1) == 0) continue;
         ::syscall(SYS_rt_sigaction, signal, &by_default, nullptr, sizeof ignored);
@@ -129,9 +129,9 @@ bool prepare_child(ChildPlan& plan) {
     const Launch& launch = plan.launch;
     if (launch.cgroup_procs >= 0 && ::write(launch.cgroup_procs, "0", 1) < 0) return fail(plan, Step::cgroup);
     if (plan.shares_descriptors && !unshare_descriptors(plan)) return false;
-    if (!leave_parents_group(plan) || !place_descriptors(plan)) return false;
+    if (!leave_parents_group(plan) || !dup_descriptors(plan)) return false;
     close_other_descriptors(plan);
-    if (!set_limits(plan) || (launch.identity && !assume(plan, *launch.identity))) return false;
+    if (!set_limits(plan) || (launch.identity && !change_identity(plan, *launch.identity))) return false;
     if (!launch.directory.empty() && ::chdir(launch.directory.c_str()) < 0) {
         return fail(plan, Step::directory);
     }
@@ -186,10 +186,10 @@ LIVE_AT_EXEC int run_child(void* argument) {
     try_candidates(plan, [&](const char* path) LIVE_AT_EXEC {
         execute_file(plan, path);
         if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return false;
-        const int refusal = errno;
+        const int exec_error = errno;
         // A directory on the PATH that this user may not enter says nothing about the program.
-        if (refusal == EACCES && path != plan.program && !exists(path)) return false;
-        error = refusal;
+        if (exec_error == EACCES && path != plan.program && !exists(path)) return false;
+        error = exec_error;
         return error != EACCES;
     });
     plan.failed = error == ENOENT && try_candidates(plan, exists) ? Step::interpreter : Step::exec;
@@ -209,7 +209,7 @@ pid_t start_child(ChildPlan& plan) {
 uint64_t find_ignored_signals() {
     uint64_t ignored = 0;
     for (int signal = 1; signal <= last_signal; ++signal) {
-        KernelAction action;
+        KernelSigaction action;
         ::syscall(SYS_rt_sigaction, signal, nullptr, &action, sizeof ignored);
         if (action.handler == SIG_IGN) ignored |= uint64_t{1} << (signal - 1);
     }

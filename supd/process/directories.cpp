@@ -30,11 +30,11 @@ std::vector<std::string> read_names(const OpenDirectory& directory) {
 }
 
 void remove_entry(int parent, const char* name, dev_t device, int depth) {
-    constexpr int deepest = 256;
+    constexpr int max_depth = 256;
     if (::unlinkat(parent, name, 0) == 0 || ::unlinkat(parent, name, AT_REMOVEDIR) == 0) return;
     UniqueFd fd{::openat(parent, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
     struct stat status {};
-    if (!fd || ::fstat(fd.get(), &status) < 0 || status.st_dev != device || depth == deepest) return;
+    if (!fd || ::fstat(fd.get(), &status) < 0 || status.st_dev != device || depth == max_depth) return;
     if ((status.st_mode & S_IWUSR) == 0) ::fchmod(fd.get(), S_IRWXU);
     const OpenDirectory directory{::fdopendir(fd.get())};
     if (!directory) return;
@@ -44,11 +44,11 @@ void remove_entry(int parent, const char* name, dev_t device, int depth) {
     ::unlinkat(parent, name, AT_REMOVEDIR);
 }
 
-std::string issued_prefix(std::string_view kind, const DaemonId& daemon_id) {
+std::string daemon_directory_prefix(std::string_view kind, const DaemonId& daemon_id) {
     return fmt::format("{}-{:05x}-", kind, daemon_id.socket_hash);
 }
 
-bool has_ended(pid_t pid) {
+bool has_exited(pid_t pid) {
     if (::kill(pid, 0) < 0 && errno == ESRCH) return true;
     const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
     return process && process->dead;
@@ -56,7 +56,7 @@ bool has_ended(pid_t pid) {
 
 }  // namespace
 
-std::vector<std::string> names_in(const std::string& directory) {
+std::vector<std::string> list_directory(const std::string& directory) {
     return read_names(OpenDirectory{::opendir(directory.c_str())});
 }
 
@@ -71,17 +71,17 @@ void remove_tree(const std::string& path) {
 }
 
 std::string daemon_directory(const std::string& parent, std::string_view kind, const DaemonId& daemon_id) {
-    return fmt::format("{}/{}{}", parent, issued_prefix(kind, daemon_id), daemon_id.pid);
+    return fmt::format("{}/{}{}", parent, daemon_directory_prefix(kind, daemon_id), daemon_id.pid);
 }
 
 std::vector<std::string> stale_directories(const std::string& parent, std::string_view kind,
                                            const DaemonId& daemon_id) {
-    const std::string prefix = issued_prefix(kind, daemon_id);
+    const std::string prefix = daemon_directory_prefix(kind, daemon_id);
     std::vector<std::string> stale;
-    for (const std::string& name : names_in(parent)) {
+    for (const std::string& name : list_directory(parent)) {
         if (!name.starts_with(prefix)) continue;
         const pid_t pid = parse_number<pid_t>(name.substr(prefix.size())).value_or(0);
-        if (pid <= 0 || (pid != daemon_id.pid && !has_ended(pid))) continue;
+        if (pid <= 0 || (pid != daemon_id.pid && !has_exited(pid))) continue;
         std::string path = fmt::format("{}/{}", parent, name);
         if (is_own_directory(path)) stale.push_back(std::move(path));
     }

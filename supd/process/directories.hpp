@@ -9,7 +9,7 @@
 namespace supd::process {
 
 // Without "." and "..". Empty if the directory cannot be read.
-std::vector<std::string> names_in(const std::string& directory);
+std::vector<std::string> list_directory(const std::string& directory);
 
 // In a shared directory such as /tmp, another user can take a name before us, or once a cleaner has freed it.
 bool is_own_directory(const std::string& path);

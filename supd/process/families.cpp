@@ -47,45 +47,45 @@ struct Families::State {
     OwnChildren children;
     std::unique_ptr<Cgroups> cgroups;
 
-    std::optional<Search> search() { return children.search(daemon_id.pid); }
+    std::optional<DescendantSearch> search_method() { return children.search_method(daemon_id.pid); }
     Family at(Slot slot) const { return slot < families.size() ? families[slot] : Family{}; }
 
-    void occupy(Slot slot, Family family) {
+    void assign_slot(Slot slot, Family family) {
         if (slot >= families.size()) families.resize(slot + 1);
         families[slot] = family;
     }
 
-    void vacate(Slot slot) {
+    void free_slot(Slot slot) {
         families[slot] = {};
         sweeps.erase(slot);
     }
 
-    std::optional<Slot> with_living_main(pid_t pid) const {
-        const auto is_it = [pid](const Family& family) { return family.main == pid && family.has_main(); };
-        const auto found = std::find_if(families.begin(), families.end(), is_it);
+    std::optional<Slot> slot_of_unreaped_main(pid_t pid) const {
+        const auto matches = [pid](const Family& family) { return family.main == pid && family.has_main(); };
+        const auto found = std::find_if(families.begin(), families.end(), matches);
         if (found == families.end()) return std::nullopt;
         return static_cast<Slot>(found - families.begin());
     }
 
-    std::optional<Slot> with_main(pid_t pid) const {
+    std::optional<Slot> slot_of_main(pid_t pid) const {
         for (const auto& entry : sweeps) {
             // If the pid of a reaped main process is in use, it is somebody else's by now.
             if (families[entry.first].main == pid && ::getsid(pid) < 0) return entry.first;
         }
-        return with_living_main(pid);
+        return slot_of_unreaped_main(pid);
     }
 
-    std::optional<Slot> if_occupied(std::optional<Slot> slot) const {
+    std::optional<Slot> if_in_use(std::optional<Slot> slot) const {
         return slot && at(*slot).stage != FamilyStage::unused ? slot : std::nullopt;
     }
 
-    std::optional<Slot> tagged_by(const std::optional<FamilyTag>& tag) const {
+    std::optional<Slot> slot_of_tag(const std::optional<FamilyTag>& tag) const {
         if (!tag) return std::nullopt;
         // Another issuer may be a supd that ran as one of our workers.
-        return tag->daemon_id == daemon_id ? if_occupied(tag->slot) : with_main(tag->daemon_id.pid);
+        return tag->daemon_id == daemon_id ? if_in_use(tag->slot) : slot_of_main(tag->daemon_id.pid);
     }
 
-    std::optional<Slot> swept_before(pid_t pid) const {
+    std::optional<Slot> slot_that_signalled(pid_t pid) const {
         for (const auto& [slot, sweep] : sweeps) {
             const auto seen = sweep.signalled.find(pid);
             if (seen != sweep.signalled.end() && is_alive({pid, seen->second})) return slot;
@@ -96,11 +96,11 @@ struct Families::State {
     std::optional<Slot> owner_of(pid_t orphan) {
         if (const auto known = owners.find(orphan); known != owners.end()) return known->second;
         errno = 0;
-        std::optional<Slot> slot = cgroups ? if_occupied(cgroups->slot_of(orphan)) : std::nullopt;
-        if (!slot) slot = with_main(::getsid(orphan));
-        if (!slot) slot = tagged_by(tag_in_limits(orphan));
-        if (!slot) slot = swept_before(orphan);
-        if (!slot) slot = tagged_by(tag_in_environment(orphan));
+        std::optional<Slot> slot = cgroups ? if_in_use(cgroups->slot_of(orphan)) : std::nullopt;
+        if (!slot) slot = slot_of_main(::getsid(orphan));
+        if (!slot) slot = slot_of_tag(tag_in_limits(orphan));
+        if (!slot) slot = slot_that_signalled(orphan);
+        if (!slot) slot = slot_of_tag(tag_in_environment(orphan));
         // Evidence that could not be read for want of a descriptor is looked for again next time.
         if (slot || !Error{{}, errno}.is_shortage()) owners.emplace(orphan, slot);
         return slot;
@@ -108,19 +108,19 @@ struct Families::State {
 
     bool is_new_orphan(pid_t child) const {
         return !owners.contains(child) && !(handlers.is_main && handlers.is_main(child)) &&
-               !with_living_main(child);
+               !slot_of_unreaped_main(child);
     }
 
     // An orphan that is dead on arrival should not count as left behind. It may have forked since the list
     // was read, though, so reaping one means reading again; the last reading counts the dead as well.
-    OrphansBySlot survey() {
-        constexpr int most_readings = 3;
-        for (int reading = 1;; ++reading) {
+    OrphansBySlot find_orphans() {
+        constexpr int max_passes = 3;
+        for (int pass = 1;; ++pass) {
             OrphansBySlot found;
             bool reaped = false;
             for (const pid_t child : children.list(daemon_id.pid)) {
                 if (is_new_orphan(child)) {
-                    if (reading != most_readings && ::waitpid(child, nullptr, WNOHANG) == child) {
+                    if (pass != max_passes && ::waitpid(child, nullptr, WNOHANG) == child) {
                         reaped = true;
                         continue;
                     }
@@ -143,14 +143,14 @@ struct Families::State {
     }
 
     // Returns whether it is due a signal: a process that was swept as a descendant may be adopted later.
-    static bool note_orphan(Sweep& sweep, pid_t orphan) {
+    static bool record_orphan(Sweep& sweep, pid_t orphan) {
         const auto [entry, is_new] = sweep.signalled.emplace(orphan, 0);
         const uint64_t started = std::exchange(entry->second, 0);
         return is_new || (started != 0 && !is_alive({orphan, started}));
     }
 
-    // `tops` are unreaped children of ours, so their pids are safe to use as they are.
-    void signal_family(Slot slot, const std::vector<pid_t>& tops) {
+    // `roots` are unreaped children of ours, so their pids are safe to use as they are.
+    void signal_family(Slot slot, const std::vector<pid_t>& roots) {
         Sweep& sweep = sweeps[slot];
         const bool killing = families[slot].stage != FamilyStage::sweeping;
         const int signal = killing ? SIGKILL : SIGTERM;
@@ -158,20 +158,21 @@ struct Families::State {
             if (::kill(target, signal) == 0 && !killing) ::kill(target, SIGCONT);
         };
         const bool first = !std::exchange(sweep.begun, true);
-        const std::optional<Search> way = search();
-        if (!way) {
+        const std::optional<DescendantSearch> method = search_method();
+        if (!method) {
             const pid_t group = families[slot].main;
             if ((first || killing) && has_child_in_group(group)) send(-group);
             return;
         }
-        std::vector<pid_t> due;
-        for (const pid_t top : tops) {
-            if (note_orphan(sweep, top) || first) due.push_back(top);
+        std::vector<pid_t> to_signal;
+        for (const pid_t root : roots) {
+            if (record_orphan(sweep, root) || first) to_signal.push_back(root);
         }
         // Listed before any is signalled, so that what a process starts in order to clean up is spared.
-        const auto below = first || killing ? with_descendants(due, *way) : std::vector<Process>{};
-        for (const pid_t top : killing ? tops : due) send(top);
-        for (const Process& process : below) {
+        const auto descendants =
+            first || killing ? with_descendants(to_signal, *method) : std::vector<Process>{};
+        for (const pid_t root : killing ? roots : to_signal) send(root);
+        for (const Process& process : descendants) {
             if (process.parent == daemon_id.pid) continue;
             sweep.signalled[process.pid] = process.started;
             send_signals(process, {signal, SIGCONT});
@@ -203,14 +204,14 @@ Result<pid_t> Families::spawn(Slot slot, Launch launch) {
     State& state = *state_;
     if (slot >= slot_count) return Error{fmt::format("cannot run more than {} at once", slot_count), EAGAIN};
     if (state.at(slot).stage != FamilyStage::unused) return Error{"its last run has not ended", EBUSY};
-    state.search();  // while there are descriptors to be had
+    state.search_method();  // while there are descriptors to be had
     launch.tag = FamilyTag{state.daemon_id, slot}.encode();
     launch.set_env(tag_variable, std::to_string(launch.tag));
-    const Result<UniqueFd> entrance = state.cgroups ? state.cgroups->entrance(slot) : Result<UniqueFd>{};
-    if (!entrance) return entrance.error();
-    launch.cgroup_procs = entrance->get();
+    const Result<UniqueFd> procs = state.cgroups ? state.cgroups->open_procs_file(slot) : Result<UniqueFd>{};
+    if (!procs) return procs.error();
+    launch.cgroup_procs = procs->get();
     Result<pid_t> pid = state.spawner.spawn(launch);
-    if (pid) state.occupy(slot, {*pid, FamilyStage::running});
+    if (pid) state.assign_slot(slot, {*pid, FamilyStage::running});
     return pid;
 }
 
@@ -230,10 +231,11 @@ size_t Families::main_reaped(Slot slot) {
     const bool killing_main = family.stage == FamilyStage::killing_main;
     family.stage = killing_main ? FamilyStage::killing : FamilyStage::main_exited;
     state.sweeps[slot].signalled.erase(family.main);
-    const std::vector<pid_t> orphans = state.search() ? state.survey()[slot] : std::vector<pid_t>{};
-    const size_t left = state.search() ? orphans.size() : size_t{has_child_in_group(family.main)};
+    const std::vector<pid_t> orphans =
+        state.search_method() ? state.find_orphans()[slot] : std::vector<pid_t>{};
+    const size_t left = state.search_method() ? orphans.size() : size_t{has_child_in_group(family.main)};
     if (left == 0) {
-        state.vacate(slot);
+        state.free_slot(slot);
     } else if (killing_main) {
         state.signal_family(slot, orphans);
     }
@@ -251,13 +253,13 @@ void Families::other_reaped(pid_t pid) {
 void Families::batch_ended() {
     State& state = *state_;
     if (state.sweeps.empty()) return;
-    OrphansBySlot orphans = state.search() ? state.survey() : OrphansBySlot{};
+    OrphansBySlot orphans = state.search_method() ? state.find_orphans() : OrphansBySlot{};
     std::vector<Slot> emptied;
     for (const auto& entry : state.sweeps) {
         const Slot slot = entry.first;
         const Family family = state.families[slot];
         if (family.has_main()) continue;
-        if (state.search() ? !orphans.contains(slot) : !has_child_in_group(family.main)) {
+        if (state.search_method() ? !orphans.contains(slot) : !has_child_in_group(family.main)) {
             emptied.push_back(slot);
         } else if (family.stage != FamilyStage::main_exited) {
             state.signal_family(slot, orphans[slot]);
@@ -266,7 +268,7 @@ void Families::batch_ended() {
     for (const Slot slot : emptied) {
         // An earlier call may have abandoned it, and even used the slot again.
         if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;
-        state.vacate(slot);
+        state.free_slot(slot);
         state.handlers.emptied(slot);
     }
 }
@@ -283,29 +285,30 @@ void Families::kill(Slot slot) {
     if (family.stage == FamilyStage::unused) return;
     state.families[slot].stage = family.has_main() ? FamilyStage::killing_main : FamilyStage::killing;
     state.sweeps[slot].begun = false;
-    if (state.search()) state.survey();
-    std::vector<pid_t> tops = state.known_orphans(slot);
-    if (family.has_main()) tops.push_back(family.main);
+    if (state.search_method()) state.find_orphans();
+    std::vector<pid_t> roots = state.known_orphans(slot);
+    if (family.has_main()) roots.push_back(family.main);
     if (state.cgroups) state.cgroups->kill(slot);
-    state.signal_family(slot, tops);
-    if (family.has_main() && !state.search()) ::kill(family.main, SIGKILL);  // it may have left its group
+    state.signal_family(slot, roots);
+    if (family.has_main() && !state.search_method())
+        ::kill(family.main, SIGKILL);  // it may have left its group
 }
 
 void Families::abandon(Slot slot) {
     State& state = *state_;
     if (state.at(slot).stage == FamilyStage::unused) return;
-    if (state.search()) state.survey();
+    if (state.search_method()) state.find_orphans();
     for (const pid_t orphan : state.known_orphans(slot)) state.owners[orphan].reset();
     if (state.at(slot).has_main()) state.owners[state.at(slot).main].reset();
-    state.vacate(slot);
+    state.free_slot(slot);
 }
 
 std::optional<Slot> Families::family_of(pid_t pid) {
     State& state = *state_;
     if (pid <= 0) return std::nullopt;
     // A session can be inherited, but never joined.
-    if (const std::optional<Slot> slot = state.with_main(::getsid(pid))) return slot;
-    if (!state.search()) return state.with_main(::getpgid(pid));
+    if (const std::optional<Slot> slot = state.slot_of_main(::getsid(pid))) return slot;
+    if (!state.search_method()) return state.slot_of_main(::getpgid(pid));
     std::optional<Process> process = find_process(pid);
     while (process && process->parent != state.daemon_id.pid) {
         std::optional<Process> parent = find_process(process->parent);
@@ -313,7 +316,7 @@ std::optional<Slot> Families::family_of(pid_t pid) {
         process = parent;
     }
     if (!process) return std::nullopt;
-    const std::optional<Slot> slot = state.with_living_main(process->pid);
+    const std::optional<Slot> slot = state.slot_of_unreaped_main(process->pid);
     return slot ? slot : state.owner_of(process->pid);
 }
 
@@ -333,11 +336,11 @@ void Families::restore(const SavedFamilies& saved) {
     for (const SavedFamily& each : saved.families) {
         const auto stage = static_cast<FamilyStage>(each.stage);
         if (each.slot >= slot_count || each.main <= 1 || stage == FamilyStage::unused) continue;
-        state.occupy(each.slot, {each.main, stage});
+        state.assign_slot(each.slot, {each.main, stage});
         if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);
     }
     if (!saved.cgroup.empty()) state.cgroups = std::make_unique<Cgroups>(saved.cgroup);
-    if (state.search() && !state.sweeps.empty()) state.survey();
+    if (state.search_method() && !state.sweeps.empty()) state.find_orphans();
 }
 
 }  // namespace supd::process

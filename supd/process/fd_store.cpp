@@ -15,9 +15,9 @@ namespace supd::process {
 namespace {
 
 bool is_descriptor_name(std::string_view name) {
-    constexpr size_t longest = 255;
+    constexpr size_t max_length = 255;
     const auto is_allowed = [](char c) { return c >= ' ' && c <= '~' && c != ':'; };
-    return !name.empty() && name.size() <= longest && std::all_of(name.begin(), name.end(), is_allowed);
+    return !name.empty() && name.size() <= max_length && std::all_of(name.begin(), name.end(), is_allowed);
 }
 
 bool is_same_description(int a, int b) {
@@ -44,8 +44,8 @@ bool has_hung_up(int fd) {
 Result<> FdStore::add(const std::string& worker, std::string_view name, UniqueFd fd, size_t capacity,
                       bool polled) {
     std::vector<Stored>& stored = stored_[worker];
-    const auto is_it = [&](const Stored& each) { return is_same_description(each.fd.get(), fd.get()); };
-    if (std::any_of(stored.begin(), stored.end(), is_it)) return {};
+    const auto is_same = [&](const Stored& each) { return is_same_description(each.fd.get(), fd.get()); };
+    if (std::any_of(stored.begin(), stored.end(), is_same)) return {};
     capacity = std::min(capacity, bounds::passed_descriptors);
     if (stored.size() >= capacity) drop_hung_up(worker);
     if (stored.size() >= capacity) {

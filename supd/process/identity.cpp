@@ -17,13 +17,13 @@ std::optional<uint32_t> parse_id(std::string_view text) {
 }
 
 // A lookup that could not be made must not pass for "no such name".
-bool lookup_ran_short() { return Error{{}, errno}.is_shortage(); }
+bool lookup_hit_shortage() { return Error{{}, errno}.is_shortage(); }
 
 Result<gid_t> find_group(const std::string& name) {
     if (const auto gid = parse_id(name)) return *gid;
     errno = 0;
     if (const group* entry = ::getgrnam(name.c_str())) return entry->gr_gid;
-    if (lookup_ran_short()) return errno_error(R"(cannot look up the group "{}")", printable(name));
+    if (lookup_hit_shortage()) return errno_error(R"(cannot look up the group "{}")", printable(name));
     return failure(R"(there is no group "{}"; use one from /etc/group, or a number)", printable(name));
 }
 
@@ -50,7 +50,7 @@ Result<Account> find_account(std::string_view user) {
     Account account;
     if (listed) {
         account = {{entry->pw_uid, entry->pw_gid}, entry->pw_name, *entry->pw_dir ? entry->pw_dir : "/"};
-    } else if (lookup_ran_short()) {
+    } else if (lookup_hit_shortage()) {
         return errno_error(R"(cannot look up the user "{}")", printable(name));
     } else if (uid) {
         account = {{*uid, *uid}, name, "/"};

@@ -36,12 +36,13 @@ bool descends_from(Process process, pid_t ancestor) {
 }
 
 // A living supd adopts its orphans, so whoever has its pid and is not above them is a stranger.
-bool has_outlived(pid_t tagged, pid_t daemon_id) {
+bool has_outlived_its_daemon(pid_t tagged, pid_t daemon_pid) {
     const std::optional<Process> process = find_process(tagged);
-    const std::optional<Process> supd = find_process(daemon_id);
+    const std::optional<Process> supd = find_process(daemon_pid);
     // /proc may hide another user's processes.
-    if (!supd) return ::kill(daemon_id, 0) < 0 && errno == ESRCH;
-    return process && (supd->dead || supd->started > process->started || !descends_from(*process, daemon_id));
+    if (!supd) return ::kill(daemon_pid, 0) < 0 && errno == ESRCH;
+    return process &&
+           (supd->dead || supd->started > process->started || !descends_from(*process, daemon_pid));
 }
 
 std::vector<pid_t> tagged_leftovers(const DaemonId& self, SearchDepth depth) {
@@ -52,12 +53,13 @@ std::vector<pid_t> tagged_leftovers(const DaemonId& self, SearchDepth depth) {
         std::optional<FamilyTag> tag = limits_carry_tags ? tag_in_limits(pid) : std::nullopt;
         if (!tag && (!limits_carry_tags || depth == SearchDepth::thorough)) tag = tag_in_environment(pid);
         if (!tag || tag->daemon_id.socket_hash != self.socket_hash) continue;
-        if (tag->daemon_id.pid == self.pid || has_outlived(pid, tag->daemon_id.pid)) tagged.push_back(pid);
+        if (tag->daemon_id.pid == self.pid || has_outlived_its_daemon(pid, tag->daemon_id.pid))
+            tagged.push_back(pid);
     }
     // We may have been started from a leftover, such as a login through a supervised sshd.
-    for (auto up = tagged.empty() ? std::nullopt : find_process(self.pid); up;
-         up = find_process(up->parent)) {
-        std::erase(tagged, up->pid);
+    for (auto ancestor = tagged.empty() ? std::nullopt : find_process(self.pid); ancestor;
+         ancestor = find_process(ancestor->parent)) {
+        std::erase(tagged, ancestor->pid);
     }
     return tagged;
 }
@@ -68,22 +70,22 @@ size_t clear_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) 
     if (self.pid == 1 || self.socket_hash == 0 || !proc_is_ours()) return 0;
     std::set<std::pair<pid_t, uint64_t>> seen;
     std::vector<Process> remaining;
-    const auto look_again = [&] {
-        std::vector<pid_t> tops = tagged_leftovers(self, depth);
+    const auto find_remaining = [&] {
+        std::vector<pid_t> roots = tagged_leftovers(self, depth);
         std::erase_if(remaining, [](const Process& process) { return !is_alive(process); });
-        for (const Process& process : remaining) tops.push_back(process.pid);
-        remaining = with_descendants(tops, Search::scan);
+        for (const Process& process : remaining) roots.push_back(process.pid);
+        remaining = with_descendants(roots, DescendantSearch::scan);
         return !remaining.empty();
     };
     const auto all_gone = [&] {
         while (!remaining.empty() && !is_alive(remaining.back())) remaining.pop_back();
         return remaining.empty();
     };
-    constexpr Duration time_to_die = 2s;
-    for (const auto& [signal, wait] : {std::pair{SIGTERM, grace}, std::pair{SIGKILL, time_to_die}}) {
+    constexpr Duration wait_after_kill = 2s;
+    for (const auto& [signal, wait] : {std::pair{SIGTERM, grace}, std::pair{SIGKILL, wait_after_kill}}) {
         const Time deadline = after(loop::now(), wait);
         do {
-            if (!look_again()) return seen.size();
+            if (!find_remaining()) return seen.size();
             for (const Process& process : remaining) {
                 seen.emplace(process.pid, process.started);
                 send_signals(process, {signal, SIGCONT});

@@ -110,9 +110,9 @@ Result<UniqueFd> listen_on_path(const std::string& path, std::optional<uint32_t>
     if (const Result<> cleared = clear_stale_path(path, address); !cleared) return cleared.error();
     UniqueFd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
     // The file is born with its mode, so there is no moment when it is more open than was asked.
-    const mode_t usual = mode ? ::umask(~*mode & ACCESSPERMS) : 0;
+    const mode_t old_umask = mode ? ::umask(~*mode & ACCESSPERMS) : 0;
     const bool bound = fd && ::bind(fd.get(), as_socket_address(address), sizeof address) == 0;
-    if (mode) ::umask(usual);
+    if (mode) ::umask(old_umask);
     if (!bound || ::listen(fd.get(), INT_MAX) < 0) return errno_error("cannot listen on {}", printable(path));
     return fd;
 }
@@ -137,20 +137,21 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecCont
         const std::string key = key_of(listen, instance);
         const bool has_path = listen.kind == spec::Listen::Kind::unix_socket;
         const std::string path = has_path ? key.substr(unix_prefix.size()) : "";
-        auto held = held_.find(key);
+        auto bound = sockets_.find(key);
         // Some servers unlink their socket as they stop, and then no client could reach ours.
-        if (held != held_.end() && has_path && socket_inode(path) != held->second.inode) {
-            held_.erase(std::exchange(held, held_.end()));
+        if (bound != sockets_.end() && has_path && socket_inode(path) != bound->second.inode) {
+            sockets_.erase(std::exchange(bound, sockets_.end()));
         }
         // Others call shutdown() on it, which stops the listening for every holder.
-        if (held != held_.end() && listen.kind == spec::Listen::Kind::tcp) {
-            ::listen(held->second.fd.get(), INT_MAX);
+        if (bound != sockets_.end() && listen.kind == spec::Listen::Kind::tcp) {
+            ::listen(bound->second.fd.get(), INT_MAX);
         }
-        if (held == held_.end()) {
+        if (bound == sockets_.end()) {
             const int type = listen.kind == spec::Listen::Kind::udp ? SOCK_DGRAM : SOCK_STREAM;
             auto fd = has_path ? listen_on_path(path, exec_context.listen_mode) : listen_on_port(key, type);
             if (!fd) return fd.error();
-            held = held_.emplace(key, Held{std::move(*fd), has_path ? socket_inode(path) : 0}).first;
+            bound =
+                sockets_.emplace(key, BoundSocket{std::move(*fd), has_path ? socket_inode(path) : 0}).first;
         }
         // Each time, since a reload may have changed them.
         if (const Result<> set = has_path ? set_access(path, exec_context, instance) : Result<>{}; !set) {
@@ -158,31 +159,31 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecCont
         }
         std::string name{worker};
         std::replace(name.begin(), name.end(), ':', '_');  // which separates the names
-        sockets.push_back({std::move(name), held->second.fd.get()});
+        sockets.push_back({std::move(name), bound->second.fd.get()});
     }
     return sockets;
 }
 
 void ListenSockets::keep_only(const std::set<std::string>& keys) {
-    std::erase_if(held_, [&](const auto& entry) {
-        const auto& [key, held] = entry;
+    std::erase_if(sockets_, [&](const auto& entry) {
+        const auto& [key, bound] = entry;
         if (keys.contains(key)) return false;
-        const std::string path = held.inode != 0 ? key.substr(unix_prefix.size()) : "";
-        if (!path.empty() && socket_inode(path) == held.inode) ::unlink(path.c_str());
+        const std::string path = bound.inode != 0 ? key.substr(unix_prefix.size()) : "";
+        if (!path.empty() && socket_inode(path) == bound.inode) ::unlink(path.c_str());
         return true;
     });
 }
 
 std::vector<SavedSocket> ListenSockets::save() const {
     std::vector<SavedSocket> saved;
-    saved.reserve(held_.size());
-    for (const auto& [key, held] : held_) saved.push_back({key, held.fd.get(), held.inode});
+    saved.reserve(sockets_.size());
+    for (const auto& [key, bound] : sockets_) saved.push_back({key, bound.fd.get(), bound.inode});
     return saved;
 }
 
 void ListenSockets::restore(const std::vector<SavedSocket>& saved) {
     for (const SavedSocket& each : saved) {
-        if (::fcntl(each.fd, F_SETFD, FD_CLOEXEC) == 0) held_[each.key] = {UniqueFd{each.fd}, each.inode};
+        if (::fcntl(each.fd, F_SETFD, FD_CLOEXEC) == 0) sockets_[each.key] = {UniqueFd{each.fd}, each.inode};
     }
 }
 

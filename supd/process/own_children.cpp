@@ -8,17 +8,17 @@
 
 namespace supd::process {
 
-std::optional<Search> OwnChildren::search(pid_t self) {
-    if (probed_) return search_;
+std::optional<DescendantSearch> OwnChildren::search_method(pid_t self) {
+    if (method_known_) return search_method_;
     // In another namespace's /proc we have no thread of this number.
     file_.reset(::open(fmt::format("/proc/self/task/{}/children", self).c_str(), O_RDONLY | O_CLOEXEC));
-    probed_ = file_ || !Error{{}, errno}.is_shortage();
+    method_known_ = file_ || !Error{{}, errno}.is_shortage();
     if (file_) {
-        search_ = Search::children_files;
-    } else if (probed_ && proc_is_ours()) {
-        search_ = Search::scan;
+        search_method_ = DescendantSearch::children_file;
+    } else if (method_known_ && proc_is_ours()) {
+        search_method_ = DescendantSearch::scan;
     }
-    return search_;
+    return search_method_;
 }
 
 std::vector<pid_t> OwnChildren::list(pid_t self) const {

@@ -12,15 +12,15 @@ namespace supd::process {
 class OwnChildren {
 public:
     // How descendants can be found here, or nothing if /proc cannot tell. The first call opens the list.
-    std::optional<Search> search(pid_t self);
+    std::optional<DescendantSearch> search_method(pid_t self);
 
-    // Once `search` has found a way. A scan gives the other threads' children too.
+    // Once `search_method` has found a way. A scan gives the other threads' children too.
     std::vector<pid_t> list(pid_t self) const;
 
 private:
     UniqueFd file_;
-    std::optional<Search> search_;
-    bool probed_ = false;
+    std::optional<DescendantSearch> search_method_;
+    bool method_known_ = false;
 };
 
 }  // namespace supd::process

@@ -28,9 +28,9 @@ std::optional<FamilyTag> tag_after(std::string_view label, std::string_view text
     return FamilyTag::decode(number);
 }
 
-std::vector<Process> listed_children(const Process& parent) {
+std::vector<Process> children_from_proc(const Process& parent) {
     std::vector<pid_t> pids;
-    for (const std::string& thread : names_in(fmt::format("/proc/{}/task", parent.pid))) {
+    for (const std::string& thread : list_directory(fmt::format("/proc/{}/task", parent.pid))) {
         append_pids(read_proc(parent.pid, fmt::format("task/{}/children", thread)), pids);
     }
     std::vector<Process> children;
@@ -77,7 +77,7 @@ bool is_alive(const Process& process) {
 
 std::vector<pid_t> all_pids() {
     std::vector<pid_t> pids;
-    for (const std::string& name : names_in("/proc")) append_pids(name, pids);
+    for (const std::string& name : list_directory("/proc")) append_pids(name, pids);
     return pids;
 }
 
@@ -95,23 +95,24 @@ void append_pids(std::string_view separated_by_spaces, std::vector<pid_t>& pids)
     }
 }
 
-std::vector<Process> with_descendants(const std::vector<pid_t>& tops, Search search) {
+std::vector<Process> with_descendants(const std::vector<pid_t>& roots, DescendantSearch search) {
     std::vector<Process> found;
     std::set<pid_t> seen;
     const auto add = [&](const Process& process) {
         if (!process.dead && seen.insert(process.pid).second) found.push_back(process);
     };
-    for (const pid_t top : tops) {
-        if (const auto process = find_process(top)) add(*process);
+    for (const pid_t root : roots) {
+        if (const auto process = find_process(root)) add(*process);
     }
     std::map<pid_t, std::vector<Process>> scanned;
-    if (search == Search::scan && !found.empty()) {
+    if (search == DescendantSearch::scan && !found.empty()) {
         for (const Process& process : all_processes()) scanned[process.parent].push_back(process);
     }
     for (size_t next = 0; next < found.size();) {
         const Process parent = found[next++];
-        if (search == Search::scan && !is_alive(parent)) continue;
-        for (const Process& child : search == Search::scan ? scanned[parent.pid] : listed_children(parent)) {
+        if (search == DescendantSearch::scan && !is_alive(parent)) continue;
+        for (const Process& child :
+             search == DescendantSearch::scan ? scanned[parent.pid] : children_from_proc(parent)) {
             add(child);
         }
     }

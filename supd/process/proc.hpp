@@ -34,10 +34,10 @@ std::vector<pid_t> all_pids();
 std::vector<Process> all_processes();
 void append_pids(std::string_view separated_by_spaces, std::vector<pid_t>& pids);
 
-enum class Search : uint8_t { children_files, scan };
+enum class DescendantSearch : uint8_t { children_file, scan };
 
-// `tops` and all below them, parents first.
-std::vector<Process> with_descendants(const std::vector<pid_t>& tops, Search search);
+// `roots` and all below them, parents first.
+std::vector<Process> with_descendants(const std::vector<pid_t>& roots, DescendantSearch search);
 
 // Does nothing if the process has gone, even if another has its pid.
 void send_signals(const Process& process, std::initializer_list<int> signals);

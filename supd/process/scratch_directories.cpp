@@ -12,19 +12,19 @@
 namespace supd::process {
 namespace {
 
-constexpr std::string_view state_kind = "supd-state";
-constexpr mode_t passable = 0711;
+constexpr std::string_view state_prefix = "supd-state";
+constexpr mode_t search_only_mode = 0711;
 
 // No name begins with "@", so these never clash, and none can be "." or "..".
 std::string current_directory(const std::string& root, const std::string& worker) {
     return root + (worker.starts_with('.') ? "/@" : "/") + worker;
 }
-std::string aside_directory(const std::string& root, const std::string& worker) {
+std::string previous_directory(const std::string& root, const std::string& worker) {
     return root + "/@previous-" + worker;
 }
 
 // `path` and the directories above it, from the top.
-std::vector<std::string> way_to(const std::string& path) {
+std::vector<std::string> path_prefixes(const std::string& path) {
     std::vector<std::string> directories;
     for (size_t end = 0; end != std::string::npos;) {
         end = path.find('/', end + 1);
@@ -33,19 +33,20 @@ std::vector<std::string> way_to(const std::string& path) {
     return directories;
 }
 
-bool can_pass(const Identity& who, const std::string& directory) {
+bool can_search(const Identity& identity, const std::string& directory) {
     struct stat status {};
-    if (who.uid == 0 || ::stat(directory.c_str(), &status) < 0) return true;
-    const bool in_group = status.st_gid == who.gid ||
-                          std::find(who.groups.begin(), who.groups.end(), status.st_gid) != who.groups.end();
-    return (status.st_mode & (status.st_uid == who.uid ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH)) != 0;
+    if (identity.uid == 0 || ::stat(directory.c_str(), &status) < 0) return true;
+    const bool in_group =
+        status.st_gid == identity.gid ||
+        std::find(identity.groups.begin(), identity.groups.end(), status.st_gid) != identity.groups.end();
+    return (status.st_mode & (status.st_uid == identity.uid ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH)) != 0;
 }
 
 // Whatever the umask is.
 bool make_directory(const std::string& path, mode_t mode) {
-    const mode_t usual = ::umask(0);
+    const mode_t old_umask = ::umask(0);
     const bool made = ::mkdir(path.c_str(), mode) == 0;
-    ::umask(usual);
+    ::umask(old_umask);
     return made;
 }
 
@@ -59,19 +60,19 @@ ScratchDirectories::~ScratchDirectories() {
 
 Result<std::string> ScratchDirectories::root_below(const std::string& parent,
                                                    const std::optional<Identity>& owner) {
-    for (const std::string& directory : way_to(parent)) {
-        if (parent == state_dir_) make_directory(directory, passable);
-        if (owner && !can_pass(*owner, directory)) {
+    for (const std::string& directory : path_prefixes(parent)) {
+        if (parent == state_dir_) make_directory(directory, search_only_mode);
+        if (owner && !can_search(*owner, directory)) {
             return Error{fmt::format("uid {} could not reach its state folder through {}; let it search that "
                                      "folder, or set another state_dir in [daemon]",
                                      owner->uid, printable(directory)),
                          EACCES};
         }
     }
-    std::string root = daemon_directory(parent, state_kind, daemon_id_);
+    std::string root = daemon_directory(parent, state_prefix, daemon_id_);
     if (std::find(roots_.begin(), roots_.end(), root) != roots_.end()) return root;
-    for (const std::string& stale : stale_directories(parent, state_kind, daemon_id_)) remove_tree(stale);
-    if (!make_directory(root, passable)) {
+    for (const std::string& stale : stale_directories(parent, state_prefix, daemon_id_)) remove_tree(stale);
+    if (!make_directory(root, search_only_mode)) {
         Error error = errno_error("cannot make a state folder in {}", printable(parent));
         error.message += "; set state_dir in [daemon] to a folder that supd can write";
         return error;
@@ -115,9 +116,9 @@ std::optional<std::string> ScratchDirectories::set_aside(const std::string& work
     for (const std::string& root : roots_) {
         const std::string directory = current_directory(root, worker);
         if (!is_own_directory(root) || ::access(directory.c_str(), F_OK) < 0) continue;
-        std::string aside = aside_directory(root, worker);
-        remove_tree(aside);
-        if (::rename(directory.c_str(), aside.c_str()) == 0) return aside;
+        std::string previous = previous_directory(root, worker);
+        remove_tree(previous);
+        if (::rename(directory.c_str(), previous.c_str()) == 0) return previous;
         remove_tree(directory);  // a clean start matters more than the evidence
     }
     return std::nullopt;
@@ -127,7 +128,7 @@ void ScratchDirectories::drop(const std::string& worker) {
     for (const std::string& root : roots_) {
         if (!is_own_directory(root)) continue;
         remove_tree(current_directory(root, worker));
-        remove_tree(aside_directory(root, worker));
+        remove_tree(previous_directory(root, worker));
     }
 }
 

@@ -14,9 +14,9 @@ namespace supd::process {
 namespace {
 
 // Each exit may bring a spawn, and a storm of them must not keep the loop from its other work.
-constexpr Duration longest_batch = 2ms;
-constexpr Duration cheap_walk = 100us;
-constexpr Duration longest_rest = 50ms;
+constexpr Duration max_batch_time = 2ms;
+constexpr Duration cheap_wait_time = 100us;
+constexpr Duration max_deferral = 50ms;
 
 Duration cpu_time() {
     timespec used{};
@@ -63,7 +63,7 @@ void SignalReader::read_signals() {
     const ssize_t bytes = ::read(signals_.get(), infos.data(), sizeof infos);
     if (bytes <= 0) return;
     bool child_changed = false;
-    bool named_one_reaped = false;
+    bool sender_reaped = false;
     for (const signalfd_siginfo& info :
          std::span{infos}.first(static_cast<size_t>(bytes) / sizeof infos[0])) {
         const ReceivedSignal received{static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid),
@@ -71,28 +71,29 @@ void SignalReader::read_signals() {
         if (received.signal == SIGCHLD) {
             child_changed = true;
             // Waiting for any child walks them all, so the one that is named gets its replacement first.
-            if (received.sender > 0 && reap_one(received.sender)) named_one_reaped = true;
+            if (received.sender > 0 && reap_one(received.sender)) sender_reaped = true;
         } else if (!is_own_failed_write(received)) {
             handlers_.signal(received);
         }
     }
     if (!child_changed) return;
-    if (!named_one_reaped || loop::now() >= rest_until_) return reap();
+    if (!sender_reaped || loop::now() >= defer_reap_until_) return reap();
     // Exits may have shared the signal, so the walk is only put off.
-    next_walk_.start_at(rest_until_);
+    deferred_reap_.start_at(defer_reap_until_);
     handlers_.batch_ended();
 }
 
 void SignalReader::reap() {
-    next_walk_.stop();
+    deferred_reap_.stop();
     const Duration before = cpu_time();
-    const Time end_of_batch = loop::now() + longest_batch;
+    const Time end_of_batch = loop::now() + max_batch_time;
     int count = 0;
     bool is_cut_short = false;
     for (; !is_cut_short && reap_one(-1); ++count) is_cut_short = loop::now() >= end_of_batch;
     // With a fruitless walk after each exit, stopping a large tree in order would take quadratic time.
     const Duration wasted = count == 0 ? cpu_time() - before : 0s;
-    rest_until_ = wasted < cheap_walk ? Time{} : loop::now() + std::min<Duration>(20 * wasted, longest_rest);
+    defer_reap_until_ =
+        wasted < cheap_wait_time ? Time{} : loop::now() + std::min<Duration>(20 * wasted, max_deferral);
     if (is_cut_short) ::raise(SIGCHLD);
     handlers_.batch_ended();
 }

@@ -15,7 +15,7 @@ namespace supd::process {
 namespace {
 
 constexpr size_t low_descriptor_count = 8;
-constexpr int smallest_table = 64;  // the kernel copies no fewer descriptors than this
+constexpr int min_table_size = 64;  // the kernel copies no fewer descriptors than this
 constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 bool assigns(std::string_view entry, std::string_view name) {
@@ -67,8 +67,8 @@ void plan_arguments(ChildPlan& plan) {
 void plan_descriptors(ChildPlan& plan, int null) {
     std::vector<Descriptor>& all = plan.descriptors = plan.launch.descriptors;
     for (int fd = 0; fd <= STDERR_FILENO && !plan.launch.foreground; ++fd) {
-        const auto is_it = [fd](const Descriptor& each) { return each.child == fd; };
-        if (std::none_of(all.begin(), all.end(), is_it)) all.push_back({fd, null});
+        const auto is_for_fd = [fd](const Descriptor& each) { return each.child == fd; };
+        if (std::none_of(all.begin(), all.end(), is_for_fd)) all.push_back({fd, null});
     }
     std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
 }
@@ -79,25 +79,25 @@ std::vector<int> inherited_descriptors() {
     const auto consider = [&](int fd) {
         if (::fcntl(fd, F_GETFD) == 0) found.push_back(fd);
     };
-    const std::vector<std::string> names = names_in("/proc/self/fd");
+    const std::vector<std::string> names = list_directory("/proc/self/fd");
     for (const std::string& name : names) consider(parse_number<int>(name).value_or(-1));
-    constexpr long most_probed = 65'536;
-    const long end = names.empty() ? std::min(::sysconf(_SC_OPEN_MAX), most_probed) : 0;
+    constexpr long max_probed = 65'536;
+    const long end = names.empty() ? std::min(::sysconf(_SC_OPEN_MAX), max_probed) : 0;
     for (int fd = 0; fd < end; ++fd) consider(fd);
     return found;
 }
 
-Error no_process_for(const ChildPlan& plan) {
+Error clone_error(const ChildPlan& plan) {
     Error error = errno_error("cannot make a process for {}", printable(plan.program));
     if (error.code == EAGAIN) error.message += " (a limit on processes is reached: ulimit -u, or pids.max)";
     return error;
 }
 
-Error explain(const ChildPlan& plan) {
+Error child_error(const ChildPlan& plan) {
     const Launch& launch = plan.launch;
     const std::string program = printable(plan.program);
-    const Identity who = launch.identity.value_or(Identity{});
-    const auto because = [&](const std::string& action, std::string_view cure = {}) {
+    const Identity identity = launch.identity.value_or(Identity{});
+    const auto cannot = [&](const std::string& action, std::string_view cure = {}) {
         return Error{fmt::format("cannot {}: {}{}", action, std::strerror(plan.error), cure), plan.error};
     };
     const auto if_refused = [&](std::string_view cure) {
@@ -105,48 +105,48 @@ Error explain(const ChildPlan& plan) {
     };
     const std::string_view needs_root = if_refused("; only a supd that runs as root can");
     switch (plan.failed) {
-    case Step::cgroup: return because("enter its cgroup", R"(; cgroup = "off" in [daemon] does without)");
-    case Step::session: return because("start a session or process group");
+    case Step::cgroup: return cannot("enter its cgroup", R"(; cgroup = "off" in [daemon] does without)");
+    case Step::session: return cannot("start a session or process group");
     case Step::unshare:
-    case Step::descriptors: return because("pass its descriptors");
+    case Step::descriptors: return cannot("pass its descriptors");
     case Step::limit:
-        return because("set the limit " + plan.failed_limit->name,
-                       if_refused("; ask for no more than supd's own hard limit"));
-    case Step::nice: return because(fmt::format("set nice to {}", launch.nice.value_or(0)), needs_root);
-    case Step::groups: return because(fmt::format("take the groups of uid {}", who.uid), needs_root);
-    case Step::user: return because(fmt::format("change to uid {}", who.uid), needs_root);
-    case Step::directory: return because("enter the directory " + printable(launch.directory));
+        return cannot("set the limit " + plan.failed_limit->name,
+                      if_refused("; ask for no more than supd's own hard limit"));
+    case Step::nice: return cannot(fmt::format("set nice to {}", launch.nice.value_or(0)), needs_root);
+    case Step::groups: return cannot(fmt::format("take the groups of uid {}", identity.uid), needs_root);
+    case Step::user: return cannot(fmt::format("change to uid {}", identity.uid), needs_root);
+    case Step::directory: return cannot("enter the directory " + printable(launch.directory));
     case Step::interpreter:
-        return because("run " + program,
-                       "; it exists, but the interpreter on its #! line, or its dynamic "
-                       "loader, does not (a CRLF line ending can cause this)");
+        return cannot("run " + program,
+                      "; it exists, but the interpreter on its #! line, or its dynamic "
+                      "loader, does not (a CRLF line ending can cause this)");
     default: break;
     }
-    if (plan.error != ENOENT || program.find('/') != std::string::npos) return because("run " + program);
-    return because("run " + program, fmt::format(" (PATH is {})", printable(plan.search_path)));
+    if (plan.error != ENOENT || program.find('/') != std::string::npos) return cannot("run " + program);
+    return cannot("run " + program, fmt::format(" (PATH is {})", printable(plan.search_path)));
 }
 
 }  // namespace
 
 // Lends low numbers to a child's descriptors for one spawn, so that it need copy only the table's start.
-class Spawner::Staging {
+class Spawner::LowDescriptorLoan {
 public:
-    Staging(const Spawner& spawner, std::vector<Descriptor>& descriptors) : spawner_(spawner) {
+    LowDescriptorLoan(const Spawner& spawner, std::vector<Descriptor>& descriptors) : spawner_(spawner) {
         for (const Descriptor& each : descriptors) {
             if (used_ == spawner.low_descriptors_.size()) break;
-            const int high = each.ours;
+            const int high = each.source;
             const int low = spawner.low_descriptors_[used_].get();
-            if (high < smallest_table || high <= spawner.low_descriptors_.back().get()) continue;
+            if (high < min_table_size || high <= spawner.low_descriptors_.back().get()) continue;
             if (::dup3(high, low, O_CLOEXEC) < 0) continue;
             ++used_;
             for (Descriptor& same : descriptors) {
-                if (same.ours == high) same.ours = low;
+                if (same.source == high) same.source = low;
             }
         }
     }
-    Staging(const Staging&) = delete;
-    Staging& operator=(const Staging&) = delete;
-    ~Staging() {
+    LowDescriptorLoan(const LowDescriptorLoan&) = delete;
+    LowDescriptorLoan& operator=(const LowDescriptorLoan&) = delete;
+    ~LowDescriptorLoan() {
         while (used_ > 0) ::dup3(spawner_.null_.get(), spawner_.low_descriptors_[--used_].get(), O_CLOEXEC);
     }
 
@@ -194,10 +194,10 @@ Result<pid_t> Spawner::spawn(const Launch& launch) {
     const bool restores_dumpable = launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
     pid_t pid = -1;
     {
-        const Staging staging{*this, plan.descriptors};
+        const LowDescriptorLoan loan{*this, plan.descriptors};
         pid = start_child(plan);
         // qemu's user emulation, which runs containers of another architecture, refuses to share descriptors.
-        if (pid < 0 && !(errno == EINVAL && plan.shares_descriptors)) return no_process_for(plan);
+        if (pid < 0 && !(errno == EINVAL && plan.shares_descriptors)) return clone_error(plan);
     }
     if (pid < 0) return spawn_without_sharing(launch);
     if (restores_dumpable) ::prctl(PR_SET_DUMPABLE, 1);
@@ -205,7 +205,8 @@ Result<pid_t> Spawner::spawn(const Launch& launch) {
 
     if (launch.foreground) take_back_terminal(pid);
     ::waitpid(pid, nullptr, 0);
-    if (plan.failed != Step::unshare || plan.error == ENOMEM || plan.error == EMFILE) return explain(plan);
+    if (plan.failed != Step::unshare || plan.error == ENOMEM || plan.error == EMFILE)
+        return child_error(plan);
     return spawn_without_sharing(launch);
 }
 

@@ -12,10 +12,10 @@ public:
     NoWaitForMemory() = default;
     NoWaitForMemory(const NoWaitForMemory&) = delete;
     NoWaitForMemory& operator=(const NoWaitForMemory&) = delete;
-    ~NoWaitForMemory() { std::set_new_handler(wait_); }
+    ~NoWaitForMemory() { std::set_new_handler(previous_handler_); }
 
 private:
-    std::new_handler wait_ = std::set_new_handler(nullptr);
+    std::new_handler previous_handler_ = std::set_new_handler(nullptr);
 };
 
 // For work that changes nothing, and whose size is up to a user: running out of memory fails it, not supd.
@@ -23,7 +23,7 @@ private:
 template <typename Work>
 auto if_memory_allows(const char* action, const Work& work) -> decltype(work()) {
     try {
-        const NoWaitForMemory impatient;
+        const NoWaitForMemory no_wait;
         return work();
     } catch (const std::bad_alloc&) {
         return Error{fmt::format("supd has too little memory to {}", action), ENOMEM};

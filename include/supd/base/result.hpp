@@ -35,18 +35,18 @@ template <typename T = std::monostate>
 class [[nodiscard]] Result {
 public:
     Result() = default;
-    Result(T value) : held_(std::in_place_index<0>, std::move(value)) {}
-    Result(Error error) : held_(std::in_place_index<1>, std::move(error)) {}
+    Result(T value) : value_or_error_(std::in_place_index<0>, std::move(value)) {}
+    Result(Error error) : value_or_error_(std::in_place_index<1>, std::move(error)) {}
 
-    explicit operator bool() const { return held_.index() == 0; }
-    T& operator*() { return std::get<0>(held_); }
-    const T& operator*() const { return std::get<0>(held_); }
+    explicit operator bool() const { return value_or_error_.index() == 0; }
+    T& operator*() { return std::get<0>(value_or_error_); }
+    const T& operator*() const { return std::get<0>(value_or_error_); }
     T* operator->() { return &**this; }
     const T* operator->() const { return &**this; }
-    const Error& error() const { return std::get<1>(held_); }
+    const Error& error() const { return std::get<1>(value_or_error_); }
 
 private:
-    std::variant<T, Error> held_;
+    std::variant<T, Error> value_or_error_;
 };
 
 }  // namespace supd

@@ -12,9 +12,9 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& words, std::string_view separator);
 
-// "a", "a and b", "a, b and c"; past `most`, "a, b and 7 more".
+// "a", "a and b", "a, b and c"; past `max_listed`, "a, b and 7 more".
 std::string list_in_words(const std::vector<std::string>& words, std::string_view conjunction = "and",
-                          size_t most = 8);
+                          size_t max_listed = 8);
 
 // "1 restart", "2 restarts"
 std::string count_of(size_t count, std::string_view noun);

@@ -18,14 +18,14 @@ struct Destination {
     std::string path;
     std::optional<LogFile> file;
     std::optional<Sink> sink;
-    size_t users = 0;
+    size_t stream_count = 0;
     bool rotation_failed = false;
 };
 
 // Every place that lines go to, and supd's own lines.
 class Destinations {
 public:
-    Destinations(loop::Loop& loop, Options options, loop::Callback stdout_caught_up);
+    Destinations(loop::Loop& loop, Options options, loop::Callback stdout_queue_emptied);
 
     Destination& out() { return out_; }
     Destination& error();
@@ -37,9 +37,9 @@ public:
 
     void write(Destination& destination, std::string_view lines, size_t queue_limit);
     void log(std::string_view text);
-    void send_own_lines();
+    void flush_own_lines();
 
-    void finish(Time since);
+    void finish(Time finish_began);
     void save(Saved& saved);
     Result<> restore(const Saved& saved);
     void close_unused();
@@ -48,9 +48,9 @@ public:
     LossCounter losses;
 
 private:
-    void attach(Destination& destination, int fd, loop::Callback caught_up);
+    void create_sink(Destination& destination, int fd, loop::Callback queue_emptied);
     Destination& add_file(const std::string& path, UniqueFd fd);
-    void tidy_soon();
+    void schedule_deferred_work();
 
     loop::Loop& loop_;
     int out_fd_;
@@ -60,11 +60,11 @@ private:
     Destination* error_ = nullptr;
     std::map<std::string, Destination, std::less<>> files_;
     std::string own_lines_;
-    bool files_caught_up_ = false;
-    std::optional<loop::Deferred> next_turn_;
+    bool file_queue_emptied_ = false;
+    std::optional<loop::Deferred> deferred_work_;
 };
 
 // Marks a descriptor that came through an exec as close-on-exec again, which also proves it open.
-Result<UniqueFd> take_inherited(int fd, std::string_view owner);
+Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner);
 
 }  // namespace supd::logs

@@ -10,9 +10,9 @@ namespace supd::logs {
 struct LineBuffer {
     using Emit = std::function<void(std::string_view lines)>;
 
-    // A line is split after `longest` bytes, which `piece` must not exceed.
-    void add(std::string_view piece, size_t longest, const Emit& emit);
-    void end_line(const Emit& emit);
+    // A line is split after `max_line_bytes` bytes, which `chunk` must not exceed.
+    void add(std::string_view chunk, size_t max_line_bytes, const Emit& emit);
+    void flush_partial(const Emit& emit);
 
     std::string partial;
 };
@@ -22,7 +22,7 @@ class TextSearch {
 public:
     explicit TextSearch(std::string text) : text_(std::move(text)) {}
 
-    bool found_after(std::string_view piece);
+    bool feed(std::string_view chunk);
 
 private:
     std::string text_;

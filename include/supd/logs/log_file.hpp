@@ -19,7 +19,7 @@ public:
 
     // The leading lines that belong in the current file, after rotating it if not even one fits.
     // After an error, all can still be written to the old file.
-    Result<std::string_view> make_room(std::string_view lines);
+    Result<std::string_view> rotate_and_fit(std::string_view lines);
 
     int fd() const { return fd_.get(); }
 
@@ -27,7 +27,7 @@ public:
     uint32_t keep = 0;
 
 private:
-    void measure();
+    void refresh_size();
     Result<> shift_old_files() const;
     Result<> rotate();
 

@@ -76,8 +76,8 @@ public:
     Result<> restore(const Saved& saved);
 
 private:
-    struct Parts;
-    std::unique_ptr<Parts> parts_;
+    struct State;
+    std::unique_ptr<State> state_;
 };
 
 }  // namespace supd::logs

@@ -29,7 +29,7 @@ private:
     Report report_;
     std::map<std::string, Unreported> unreported_;
     std::optional<loop::Timer> timer_;
-    Time quiet_until_{};
+    Time earliest_next_report_{};
     bool reporting_ = false;
 };
 

@@ -11,39 +11,39 @@ namespace supd::logs {
 // is enlarged, and left to fill for a millisecond whenever it runs thin.
 class ReadThrottle {
 public:
-    struct Flow {
+    struct ReadRate {
         WallTime last_read;
-        uint32_t streak = 0;
+        uint32_t quick_reads = 0;
     };
 
-    // `nap_changed` follows each change of `is_napping`, and `calm` comes once after a flood.
-    ReadThrottle(loop::Loop& loop, loop::Callback nap_changed, loop::Callback calm);
+    // `pause_changed` follows each change of `is_pausing`, and `flood_ended` comes once after a flood.
+    ReadThrottle(loop::Loop& loop, loop::Callback pause_changed, loop::Callback flood_ended);
 
-    void note_read(int fd, Flow& flow, WallTime time, size_t bytes);
-    void note_last_read(size_t bytes);  // of a pipe that is not worth enlarging
+    void note_read(int fd, ReadRate& read_rate, WallTime time, size_t bytes);
+    void note_final_read(size_t bytes);  // of a pipe that is not worth enlarging
     void note_closed(int fd) { std::erase(enlarged_, fd); }
-    bool is_napping() const { return nap_.is_running(); }
+    bool is_pausing() const { return pause_timer_.is_running(); }
 
 private:
-    struct Turn {
+    struct IterationTotals {
         size_t reads = 0;
         size_t bytes = 0;
     };
 
     void note_flood();
     bool enlarge(int fd);
-    void end_turn();
-    void check_calm();
+    void end_iteration();
+    void check_flood_ended();
 
-    loop::Callback nap_changed_;
-    loop::Callback calm_;
+    loop::Callback pause_changed_;
+    loop::Callback flood_ended_;
     std::vector<int> enlarged_;
-    Turn turn_;
-    bool turn_had_flood_ = false;
-    bool flooded_lately_ = false;
-    loop::Deferred after_turn_;
-    loop::Timer nap_;
-    loop::Timer calm_check_;
+    IterationTotals iteration_;
+    bool iteration_had_flood_ = false;
+    bool flooded_since_check_ = false;
+    loop::Deferred after_iteration_;
+    loop::Timer pause_timer_;
+    loop::Timer flood_end_timer_;
 };
 
 }  // namespace supd::logs

@@ -13,14 +13,14 @@ namespace supd::logs {
 // The last output under each name. When all names together take too much, the longest silent one goes.
 class RecentOutput {
 public:
-    static constexpr size_t bytes_each = 32 * bounds::kib;
-    static constexpr size_t bytes_in_all = 16 * bounds::mib;
+    static constexpr size_t bytes_per_name = 32 * bounds::kib;
+    static constexpr size_t total_bytes = 16 * bounds::mib;
 
     void add(std::string_view name, WallTime time, std::string_view lines);
     void forget(std::string_view name);
 
     std::vector<Line> last(std::string_view name, size_t count) const;
-    std::vector<Line> last_of(const NameFilter& accepts, size_t count) const;
+    std::vector<Line> last_matching(const NameFilter& accepts, size_t count) const;
 
     std::vector<SavedOutput> save() const;
     void restore(const std::vector<SavedOutput>& saved);
@@ -30,7 +30,7 @@ private:
         std::string name;
         std::vector<char> records;  // one for each read, so that a flood costs a copy and no work per line
 
-        size_t cost() const;
+        size_t memory_used() const;
     };
 
     static std::vector<Line> merge(const std::vector<const History*>& histories, size_t count);
@@ -38,7 +38,7 @@ private:
     std::list<History> histories_;  // the latest to write comes last
     std::map<std::string_view, std::list<History>::iterator> by_name_;
     size_t bytes_ = 0;
-    uint64_t last_order_ = 0;
+    uint64_t last_sequence_ = 0;
 };
 
 }  // namespace supd::logs

@@ -11,15 +11,15 @@ namespace supd::logs {
 class Sink {
 public:
     // Other processes would see O_NONBLOCK on a shared description. An exclusive one has it already.
-    enum class Description : uint8_t { shared, exclusive };
+    enum class FileDescription : uint8_t { shared, exclusive };
 
     // Neither may destroy the sink.
     struct Events {
         std::function<void(size_t lines, std::string_view cause)> lost;
-        loop::Callback caught_up;
+        loop::Callback queue_emptied;
     };
 
-    Sink(loop::Loop& loop, int fd, Description description, Events events);
+    Sink(loop::Loop& loop, int fd, FileDescription description, Events events);
     Sink(const Sink&) = delete;
     Sink& operator=(const Sink&) = delete;
 
@@ -28,33 +28,33 @@ public:
     size_t backlog() const { return backlog_; }
     std::string unsent() const;
 
-    // Blocks until the queue is empty. It is given up 2 s after `since` or its last movement.
-    void wait_until_sent(Time since);
+    // Blocks until the queue is empty. It is given up 2 s after `finish_began` or its last movement.
+    void wait_until_sent(Time finish_began);
 
 private:
-    enum class Way : uint8_t { undecided, plain, socket, nonblocking, polled };
+    enum class WriteMode : uint8_t { undecided, direct, socket, nonblocking, poll_first };
 
-    void choose_way();
-    ssize_t write_piece(std::string_view lines) const;
+    void choose_write_mode();
+    ssize_t write_chunk(std::string_view lines) const;
     std::string_view send(std::string_view lines);
     void send_queue();
-    void await_room();
-    void lose(std::string_view lines, std::string_view cause) const;
+    void watch_writable();
+    void report_lost(std::string_view lines, std::string_view cause) const;
 
     loop::Loop& loop_;
     int fd_;
-    Description description_;
+    FileDescription description_;
     Events events_;
-    Way way_ = Way::undecided;
+    WriteMode write_mode_ = WriteMode::undecided;
     UniqueFd reopened_;
     bool mid_line_ = false;
-    bool torn_ = false;  // the rest of a line was lost, so the next must not be joined to it
+    bool needs_newline_ = false;  // the rest of a line was lost, so the next must not be joined to it
     std::list<std::string> queue_;
     size_t front_sent_ = 0;
     size_t backlog_ = 0;
-    Time moved_at_{};
-    std::unique_ptr<loop::PollSet> room_;
-    bool awaiting_room_ = false;
+    Time last_progress_{};
+    std::unique_ptr<loop::PollSet> writable_set_;
+    bool watching_writable_ = false;
     std::optional<loop::Timer> retry_;
 };
 

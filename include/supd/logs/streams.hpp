@@ -20,50 +20,50 @@ public:
     ~Streams();
 
     Result<OpenStream> open(std::string_view name, Destination& destination, bool pass_through);
-    void watch_for(StreamId id, std::string text, loop::Callback seen);
+    void watch_for(StreamId id, std::string text, loop::Callback on_match);
     void stop_watching(StreamId id);
     void drain(StreamId id);
 
     // Pauses or resumes reading, after a change in stdout's backlog or in the overflow rule.
-    void regulate();
+    void update_pausing();
 
-    void finish(Time since);
+    void finish(Time finish_began);
     void save(Saved& saved) const;
     Result<> restore(const Saved& saved);
 
 private:
     // A silent worker has none.
-    struct Activity {
+    struct ReadState {
         LineBuffer buffer;
-        ReadThrottle::Flow flow;
+        ReadThrottle::ReadRate read_rate;
         std::optional<TextSearch> search;
-        loop::Callback seen;
+        loop::Callback on_match;
     };
 
     struct Stream {
         std::string name;
         Destination* destination = nullptr;  // null in an unused slot
-        std::unique_ptr<Activity> activity;
+        std::unique_ptr<ReadState> read_state;
         uint32_t serial = 0;
         bool pass_through = false;
         bool pausable = false;
 
-        Activity& active();
+        ReadState& ensure_read_state();
     };
 
-    enum class Reading : uint8_t { live, at_exit, at_finish };
+    enum class ReadPhase : uint8_t { running, worker_exit, supd_exit };
 
     Stream* find(StreamId id);
-    Result<> poll(int fd, bool pausable);
+    Result<> add_to_poll_set(int fd, bool pausable);
     void set_pausable(int fd, bool pausable);
     Result<> adopt(UniqueFd read_end, Stream stream);
     void close(int fd);
     void on_readable(int fd);
-    size_t read_once(int fd, Reading reading);
-    void read_rest(int fd, Reading reading);
-    void carry(Stream& stream, WallTime time, std::string_view piece, Reading reading);
-    size_t queue_limit(const Stream& stream, Reading reading) const;
-    bool is_held_up() const;
+    size_t read_once(int fd, ReadPhase phase);
+    void read_remaining(int fd, ReadPhase phase);
+    void forward(Stream& stream, WallTime time, std::string_view chunk, ReadPhase phase);
+    size_t queue_limit(const Stream& stream, ReadPhase phase) const;
+    bool is_blocked_on_stdout() const;
     void release_buffers();
 
     loop::Loop& loop_;

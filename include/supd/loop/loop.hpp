@@ -72,7 +72,7 @@ public:
     Watch() = default;
 
     explicit operator bool() const { return handle_ != nullptr; }
-    void want(unsigned interest);
+    void set_interest(unsigned interest);
 
 private:
     OwnedHandle handle_;

@@ -19,8 +19,8 @@ public:
 
     Result<> add(int fd, Interest interest);
     void remove(int fd);
-    void pause() { watch_.want(none); }
-    void resume() { watch_.want(readable); }
+    void pause() { watch_.set_interest(none); }
+    void resume() { watch_.set_interest(readable); }
 
 private:
     PollSet(UniqueFd epoll, Ready ready) : epoll_(std::move(epoll)), ready_(std::move(ready)) {}

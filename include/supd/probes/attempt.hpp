@@ -44,7 +44,7 @@ private:
     void finish(Result<> outcome);
 
     Done done_;
-    Result<> at_deadline_;
+    Result<> result_at_deadline_;
     loop::Timer deadline_;
     std::unique_ptr<Pending> work_;
 };

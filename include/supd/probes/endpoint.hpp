@@ -23,11 +23,11 @@ using Endpoints = std::vector<Endpoint>;
 // A path, or "@name" for an abstract socket.
 Result<Endpoint> unix_endpoint(std::string_view path);
 
-// For a numeric host, and for localhost. Any other name takes `look_up`.
-std::optional<Endpoints> known_endpoints(const spec::HostPort& server);
+// For a numeric host, and for localhost. Any other name takes `start_lookup`.
+std::optional<Endpoints> endpoints_without_lookup(const spec::HostPort& server);
 
 // Asks the resolver on a thread of its own. `found` may destroy the Pending.
-Result<std::unique_ptr<Pending>> look_up(loop::Loop& loop, const spec::HostPort& server,
-                                         std::function<void(Result<Endpoints>)> found);
+Result<std::unique_ptr<Pending>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
+                                              std::function<void(Result<Endpoints>)> found);
 
 }  // namespace supd::probes

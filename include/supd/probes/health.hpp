@@ -16,14 +16,14 @@ public:
     uint32_t failures_in_a_row() const { return failures_; }
 
 private:
-    void answered(const Result<>& outcome);
+    void on_result(const Result<>& outcome);
 
     Target target_;
     Duration interval_;
-    uint32_t fatal_failures_;
+    uint32_t max_failures_;
     uint32_t failures_ = 0;
     Unhealthy unhealthy_;
-    loop::Timer next_;
+    loop::Timer next_attempt_;
     std::unique_ptr<Attempt> attempt_;
 };
 

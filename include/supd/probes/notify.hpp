@@ -37,7 +37,7 @@ private:
     };
 
     NotifySocket() = default;
-    void receive(size_t most);
+    void receive(size_t max_messages);
 
     UniqueFd socket_;
     std::string address_;

@@ -15,17 +15,17 @@ public:
     const std::string& last_answer() const { return last_answer_; }
 
 private:
-    void try_again();
-    void answered(size_t lane, const Result<>& outcome);
+    void start_attempt();
+    void on_result(size_t index, const Result<>& outcome);
 
     loop::Loop& loop_;
     Target target_;
-    bool costly_;  // each try starts a process, or asks a name server
+    bool expensive_;  // each try starts a process, or asks a name server
     loop::Callback ready_;
     Time began_ = loop::now();
     std::string last_answer_ = "no answer yet";
-    loop::Timer next_;
-    std::array<std::unique_ptr<Attempt>, 3> lanes_;
+    loop::Timer next_attempt_;
+    std::array<std::unique_ptr<Attempt>, 3> attempts_;
 };
 
 }  // namespace supd::probes

@@ -12,6 +12,6 @@ Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Targ
 bool needs_lookup(const Target& target);
 
 // What the start of an HTTP response says of the server, or nothing while it is too short to tell.
-std::optional<Result<>> judge_http_response(std::string_view response);
+std::optional<Result<>> parse_http_status(std::string_view response);
 
 }  // namespace supd::probes

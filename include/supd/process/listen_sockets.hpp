@@ -41,11 +41,11 @@ public:
     void restore(const std::vector<SavedSocket>& saved);  // owns them, and sets CLOEXEC again
 
 private:
-    struct Held {
+    struct BoundSocket {
         UniqueFd fd;
         uint64_t inode = 0;
     };
-    std::map<std::string, Held> held_;
+    std::map<std::string, BoundSocket> sockets_;
 };
 
 }  // namespace supd::process

@@ -46,15 +46,15 @@ private:
     SignalReader(loop::Loop& loop, UniqueFd signals, Handlers handlers)
         : signals_(std::move(signals)),
           handlers_(std::move(handlers)),
-          next_walk_(loop, [this] { reap(); }) {}
+          deferred_reap_(loop, [this] { reap(); }) {}
     void read_signals();
     bool reap_one(pid_t pid);
 
     UniqueFd signals_;
     Handlers handlers_;
     loop::Watch watch_;
-    Time rest_until_{};
-    loop::Timer next_walk_;
+    Time defer_reap_until_{};
+    loop::Timer deferred_reap_;
 };
 
 }  // namespace supd::process

@@ -25,7 +25,7 @@ enum class Inherit : uint8_t {
 
 struct Descriptor {
     int child = -1;
-    int ours = -1;  // not owned
+    int source = -1;  // not owned
 };
 
 struct Launch {
@@ -73,7 +73,7 @@ public:
     bool uses_fallback() const { return inherited_.has_value(); }
 
 private:
-    class Staging;
+    class LowDescriptorLoan;
 
     Result<pid_t> spawn_without_sharing(const Launch& launch);
 

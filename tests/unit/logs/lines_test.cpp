@@ -145,8 +145,8 @@ TEST_CASE("the recent lines of one name are the newest, unbroken and bounded") {
         for (const Line& line : recent.last("web", SIZE_MAX)) kept += line.message + "\n";
         CHECK(lines.ends_with(kept));
         CHECK(kept.size() % 100 == 0);
-        CHECK(kept.size() <= RecentOutput::bytes_each);
-        CHECK(kept.size() > RecentOutput::bytes_each * 3 / 4);
+        CHECK(kept.size() <= RecentOutput::bytes_per_name);
+        CHECK(kept.size() > RecentOutput::bytes_per_name * 3 / 4);
     }
 }
 
@@ -158,7 +158,7 @@ TEST_CASE("recent lines keep their order when the clock is set back, also throug
     RecentOutput restored;
     restored.restore(recent.save());
     for (const RecentOutput* each : {&recent, &restored}) {
-        CHECK(messages_of(each->last_of([](auto) { return true; }, 9)) == "a:1 b:2 a:3 ");
+        CHECK(messages_of(each->last_matching([](auto) { return true; }, 9)) == "a:1 b:2 a:3 ");
     }
 }
 

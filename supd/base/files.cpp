@@ -18,7 +18,7 @@ Result<std::string> read_file(const std::string& path, size_t limit, Pipes pipes
     if (pipes == Pipes::refused && S_ISFIFO(status.st_mode)) {
         return failure("cannot read {}: it is a pipe; use a regular file", printable(path));
     }
-    // Files in /proc and pipes have no size to go by.
+    // The size is only a first guess: pipes and files in /proc report 0.
     std::string text(std::min(static_cast<size_t>(status.st_size), limit) + 512, '\0');
     for (size_t filled = 0; filled <= limit;) {
         if (filled == text.size()) text.resize(std::min(2 * filled, limit + 1));

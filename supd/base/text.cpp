@@ -10,7 +10,7 @@
 namespace supd {
 namespace {
 
-// Insertions, deletions, changes and swaps of neighbours.
+// Counts insertions, deletions, substitutions and swaps of adjacent characters.
 size_t edit_distance(std::string_view a, std::string_view b) {
     std::vector<size_t> two_rows_up(b.size() + 1);
     std::vector<size_t> row_above(b.size() + 1);

@@ -10,7 +10,7 @@ namespace supd::logs {
 namespace {
 
 constexpr size_t own_lines_batch_bytes = 4 * bounds::kib;
-// Above what the workers may queue, so that their flood does not crowd out supd's own lines.
+// Larger than the workers' queue limit, so that their output cannot crowd out supd's own lines.
 constexpr size_t own_lines_queue_bytes = 9 * bounds::mib;
 
 bool are_same_file(int one, int other) {
@@ -59,7 +59,7 @@ void Destinations::create_sink(Destination& destination, int fd, loop::Callback 
 
 Destination& Destinations::error() {
     if (error_ != nullptr) return *error_;
-    // Two queues for one file would cut into each other's lines.
+    // With two queues for one file, partly written lines would be interleaved.
     if (are_same_file(out_fd_, error_fd_)) return *(error_ = &out_);
     separate_error_ = std::make_unique<Destination>();
     error_ = separate_error_.get();

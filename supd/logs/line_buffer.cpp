@@ -6,7 +6,7 @@
 namespace supd::logs {
 namespace {
 
-// Steps back from the middle of a UTF-8 character, which neither half of a split line could show.
+// Moves `position` back to the start of a UTF-8 character, so that splitting a line does not cut one in two.
 size_t character_start(std::string_view text, size_t position) {
     for (size_t back = 0; back < 4 && back < position; ++back) {
         if ((text[position - back] & 0xc0) != 0x80) return position - back;
@@ -37,7 +37,7 @@ void LineBuffer::add(std::string_view chunk, size_t max_line_bytes, const Emit& 
 void LineBuffer::flush_partial(const Emit& emit) {
     if (partial.empty()) return;
     std::string line;
-    line.swap(partial);  // the memory goes with it
+    line.swap(partial);  // frees the buffer's memory too
     line += '\n';
     emit(line);
 }

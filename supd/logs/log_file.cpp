@@ -39,13 +39,14 @@ Result<UniqueFd> LogFile::open(const std::string& path) {
         if (auto made = make_directories_for(path); !made) return made.error();
         fd.reset(open_for(O_WRONLY));
     } else if (!fd && errno == ENXIO) {
-        fd.reset(open_for(O_RDWR));  // a FIFO whose reader is yet to come
+        fd.reset(open_for(O_RDWR));  // a FIFO that has no reader yet
     }
     if (!fd) return errno_error("cannot open log file {}", printable(path));
     return fd;
 }
 
-// A symbolic link, such as /dev/fd/3, leads to a file that is not supd's to rename.
+// Only a regular file is rotated. A symbolic link, such as /dev/fd/3, leads to a file that supd must not
+// rename.
 LogFile::LogFile(std::string path, UniqueFd fd)
     : path_(std::move(path)), fd_(std::move(fd)), rotates_(S_ISREG(file_type_at(path_))) {
     refresh_size();
@@ -58,7 +59,7 @@ void LogFile::refresh_size() {
 
 Result<std::string_view> LogFile::rotate_and_fit(std::string_view lines) {
     if (!rotates_ || max_size == 0) return lines;
-    // The count is too high after a failed write, or if someone has truncated the file.
+    // `size_` is too high after a failed write, or if another process has truncated the file.
     if (size_ + lines.size() > max_size) refresh_size();
     if (size_ > 0 && size_ + first_line(lines).size() > max_size) {
         if (auto rotated = rotate(); !rotated) return rotated.error();
@@ -69,7 +70,7 @@ Result<std::string_view> LogFile::rotate_and_fit(std::string_view lines) {
     return fitting;
 }
 
-// Moves only the files before the first gap, so that another try after a failure deletes nothing more.
+// Renames only the files before the first missing number, so that retrying after a failure deletes no more.
 Result<> LogFile::shift_old_files() const {
     const auto numbered = [&](uint32_t age) { return age == 0 ? path_ : fmt::format("{}.{}", path_, age); };
     const auto rotation_error = [&] { return errno_error("cannot rotate log file {}", printable(path_)); };

@@ -25,7 +25,7 @@ struct Logs::State {
     void record_and_follow(std::string_view name, WallTime time, std::string_view lines) {
         recent.add(name, time, lines);
         while (follower && !lines.empty()) {
-            const auto current_follower = follower;  // it may replace itself
+            const auto current_follower = follower;  // the callback may replace the follower
             (*current_follower)(time, name, take_line(lines));
         }
     }

@@ -7,7 +7,7 @@
 namespace supd::logs {
 
 void LossCounter::add(const std::string& destination, size_t lines, std::string_view cause) {
-    // Reporting the loss of a report would never end. The next one carries the total anyway.
+    // Counting a lost report would cause another report, without end. The next report has the total anyway.
     if (reporting_) return;
     total += lines;
     Unreported& loss = unreported_[destination];

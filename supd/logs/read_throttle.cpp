@@ -12,7 +12,7 @@ namespace {
 constexpr size_t large_read_bytes = 32 * bounds::kib;
 constexpr Duration quick_read_interval = 5ms;
 constexpr uint32_t quick_reads_in_flood = 16;
-constexpr size_t busy_iteration_reads = 16;  // more pipes may be waiting than one turn reads
+constexpr size_t busy_iteration_reads = 16;  // with this many reads, more pipes may be waiting
 constexpr Duration flood_end_interval = 1s;
 
 constexpr int default_pipe_bytes = 64 * bounds::kib;
@@ -37,7 +37,7 @@ void ReadThrottle::note_read(int fd, ReadRate& read_rate, WallTime time, size_t 
     iteration_.bytes += bytes;
     if (read_rate.quick_reads == quick_reads_in_flood || bytes >= large_read_bytes) {
         note_flood();
-        // A small pipe would fill during the nap, and stall its writer.
+        // Pause only if the pipe is large: a small one would fill during the pause, and block its writer.
         if (enlarge(fd)) iteration_had_flood_ = true;
     }
     if (!enlarged_.empty()) after_iteration_.schedule();

@@ -10,7 +10,7 @@ namespace {
 
 // A record is this header, and then its lines.
 struct [[gnu::packed]] RecordHeader {
-    uint64_t sequence;  // the wall clock may jump
+    uint64_t sequence;  // orders the records, since the wall clock may jump
     int64_t time;
     uint32_t size;
 };
@@ -73,7 +73,7 @@ void append_record(std::vector<char>& records, const Record& record) {
     const std::string_view lines = record.lines;
     const size_t added = header_bytes + lines.size();
     if (records.size() + added > RecentOutput::bytes_per_name) {
-        // An eighth at a time, so that the rest is not moved for every line.
+        // Drop at least an eighth of the buffer, so that the rest is not moved for every new line.
         drop_oldest(records,
                     RecentOutput::bytes_per_name - std::max(added, RecentOutput::bytes_per_name / 8));
     }
@@ -96,7 +96,7 @@ void RecentOutput::add(std::string_view name, WallTime time, std::string_view li
     if (lines.empty()) return;
     std::string shortened;
     std::string_view kept = last_lines_within(lines, max_record_bytes);
-    if (kept.empty()) {  // the last line alone is too long, and its start says most
+    if (kept.empty()) {  // the last line alone is too long, so keep only its start
         lines.remove_suffix(1);
         shortened = lines.substr(lines.rfind('\n') + 1, RecentOutput::bytes_per_name / 4);
         kept = shortened += '\n';

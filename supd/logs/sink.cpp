@@ -23,7 +23,7 @@ bool poll_writable(int fd, std::chrono::milliseconds wait) {
     return ::poll(&request, 1, static_cast<int>(wait.count())) > 0;
 }
 
-// Opening one again would make a new terminal.
+// Reopening a pty master would create a new terminal.
 bool is_pty_master(int fd) {
     unsigned number = 0;
     return ::ioctl(fd, TIOCGPTN, &number) == 0;
@@ -44,7 +44,8 @@ void Sink::choose_write_mode() {
     } else if (description_ == FileDescription::exclusive) {
         write_mode_ = WriteMode::nonblocking;
     } else {
-        // This fails without /proc, and for another user's pipe.
+        // Reopening gives supd a file description of its own, which can be non-blocking. It fails without
+        // /proc, and for another user's pipe.
         constexpr int flags = O_WRONLY | O_NONBLOCK | O_CLOEXEC | O_NOCTTY;
         if (!is_pty_master(fd_)) reopened_.reset(::open(fmt::format("/proc/self/fd/{}", fd_).c_str(), flags));
         if (reopened_) fd_ = reopened_.get();
@@ -54,7 +55,7 @@ void Sink::choose_write_mode() {
 
 ssize_t Sink::write_chunk(std::string_view lines) const {
     if (write_mode_ == WriteMode::direct) return ::write(fd_, lines.data(), lines.size());
-    // Up to PIPE_BUF a write is all or nothing, so that no other writer can land in the middle of a line.
+    // A write of up to PIPE_BUF bytes is atomic, so another writer's output cannot split a line.
     std::string_view chunk = lines_within(lines, PIPE_BUF);
     if (chunk.empty()) chunk = first_line(lines);
     if (write_mode_ == WriteMode::socket)
@@ -65,7 +66,7 @@ ssize_t Sink::write_chunk(std::string_view lines) const {
     return -1;
 }
 
-// Returns what has to wait. After an error nothing does: it is lost.
+// Returns the part that would block. After a write error it reports the rest as lost, and returns nothing.
 std::string_view Sink::send(std::string_view lines) {
     if (write_mode_ == WriteMode::undecided) choose_write_mode();
     while (!lines.empty()) {
@@ -95,7 +96,7 @@ void Sink::report_lost(std::string_view lines, std::string_view cause) const {
 void Sink::write(std::string_view lines, size_t queue_limit) {
     if (backlog_ == 0) lines = send(lines);
     std::string_view kept = lines_within(lines, queue_limit - std::min(queue_limit, backlog_));
-    if (kept.empty() && backlog_ == 0) kept = first_line(lines);  // part of it may have gone out
+    if (kept.empty() && backlog_ == 0) kept = first_line(lines);  // part of this line may be written already
     report_lost(lines.substr(kept.size()), "its reader is too slow");
     if (kept.empty()) return;
     if (queue_.empty() || queue_.back().size() + kept.size() > queue_block_bytes) queue_.emplace_back();
@@ -142,7 +143,7 @@ void Sink::wait_until_sent(Time finish_began) {
     while (backlog_ > 0) {
         const Duration left = std::max(finish_began, last_progress_) + stall_timeout_at_exit - loop::now();
         if (left > 0s) {
-            // A socket takes more well before poll says so, hence the short waits.
+            // A socket accepts data well before poll reports it writable, so retry at least every 100 ms.
             poll_writable(fd_, std::min(std::chrono::ceil<std::chrono::milliseconds>(left), 100ms));
         } else {
             for (const std::string& block : queue_) {

@@ -17,7 +17,7 @@ static_assert(read_bytes <= bounds::line_bytes);
 constexpr size_t running_queue_bytes = bounds::mib;
 constexpr size_t exit_queue_bytes = 8 * bounds::mib;
 
-// A child supd has split its lines already, and JSON may have made each byte six.
+// A child supd has split its lines already, but JSON escaping may have turned each byte into six.
 constexpr size_t pass_through_line_bytes = 7 * bounds::line_bytes;
 
 int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
@@ -46,7 +46,7 @@ Result<OpenStream> Streams::open(std::string_view name, Destination& destination
     if (::pipe2(ends, O_CLOEXEC) < 0) return errno_error("cannot make a pipe for its output");
     UniqueFd write_end{ends[1]};
     ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    // Opening /dev/stdout checks this mode, and a worker may change its user by itself.
+    // Opening /dev/stdout checks the pipe's mode, and must still work after a worker changes its own user.
     ::fchmod(ends[0], 0666);
     Stream stream{std::string{name}, &destination, nullptr, ++last_serial_, pass_through};
     if (auto adopted = adopt(UniqueFd{ends[0]}, std::move(stream)); !adopted) return adopted.error();
@@ -102,7 +102,7 @@ void Streams::watch_for(StreamId id, std::string text, loop::Callback on_match) 
     if (stream == nullptr) return;
     stream->ensure_read_state().search.emplace(std::move(text));
     stream->read_state->on_match = std::move(on_match);
-    set_pausable(fd_of(id), false);  // a start must not hang on another worker's flood
+    set_pausable(fd_of(id), false);  // another worker's flood must not delay this one's readiness
 }
 
 void Streams::stop_watching(StreamId id) {
@@ -136,8 +136,8 @@ void Streams::on_readable(int fd) {
 
 size_t Streams::read_once(int fd, ReadPhase phase) {
     Stream& stream = by_fd_[fd];
-    if (!input_) input_.reset(new char[read_bytes]);  // untouched, so only the pages in use take memory
-    // Each byte may be an empty line, and gain a time and a name.
+    if (!input_) input_.reset(new char[read_bytes]);  // uninitialised, so unused pages take no memory
+    // Bound the formatted size: each byte may be an empty line, which gains a time and a name.
     const size_t max_read =
         exit_queue_bytes / (64 + destinations_.formatter.name_prefix.size() + stream.name.size());
     const ssize_t count = ::read(fd, input_.get(), std::min(read_bytes, max_read));
@@ -168,7 +168,7 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     return chunk.size();
 }
 
-// An empty piece ends the unfinished line.
+// Formats the whole lines in `chunk` and writes them. An empty `chunk` flushes the unfinished line.
 void Streams::forward(Stream& stream, WallTime time, std::string_view chunk, ReadPhase phase) {
     const auto append_lines = [&](std::string_view lines) {
         if (stream.pass_through) {
@@ -192,14 +192,14 @@ void Streams::forward(Stream& stream, WallTime time, std::string_view chunk, Rea
 
 size_t Streams::queue_limit(const Stream& stream, ReadPhase phase) const {
     if (phase == ReadPhase::worker_exit) return exit_queue_bytes;
-    // Here it is the pause, or the wait, that bounds the queue.
+    // In these cases the queue needs no limit: reading pauses, or `forward` waits, until it is empty.
     const bool blocks = stream.destination == &destinations_.out() && overflow_ == spec::LogOverflow::block;
     return blocks || phase == ReadPhase::supd_exit ? SIZE_MAX : running_queue_bytes;
 }
 
 void Streams::read_remaining(int fd, ReadPhase phase) {
-    // A silent worker's pipe ends at the first read. A stranger may write on for ever, so after that
-    // only what is there now is read, and one read more to meet the end.
+    // A silent worker's pipe is at end of file on the first read. Another process may hold the pipe and write
+    // for ever, so read only the bytes that are there now, and once more to see the end of file.
     if (read_once(fd, phase) > 0) {
         int waiting = 0;
         ::ioctl(fd, FIONREAD, &waiting);

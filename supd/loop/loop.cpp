@@ -6,7 +6,8 @@
 
 namespace supd::loop {
 
-// libuv needs a handle's memory until the turn after it is closed, so it lives apart from its owner.
+// libuv uses a handle's memory until the loop iteration after it is closed, so it is allocated separately
+// from its owner.
 struct Handle {
     union {
         uv_handle_t any;
@@ -39,7 +40,7 @@ void arm(Handle& handle) {
     uv_update_time(handle.timer.loop);
     const auto fire = [](uv_timer_t* timer) {
         Handle& expired = owner(timer);
-        // libuv counts whole milliseconds of a coarser clock.
+        // libuv counts whole milliseconds on a coarser clock, so its timer can fire early.
         if (now() < expired.deadline) return arm(expired);
         expired.deadline = never;
         expired.run();
@@ -52,7 +53,8 @@ void poll_for(Handle& handle, unsigned interest) {
     const auto report = [](uv_poll_t* poll, int status, int events) {
         Handle& watched = owner(poll);
         if (status == 0) return watched.ready(static_cast<unsigned>(events));
-        // libuv has stopped the handle. The owner learns the error from its next call, and may go on.
+        // libuv stops a handle on an error. Restart it, since the owner may keep using the descriptor after
+        // its next read or write has returned the error.
         poll_for(watched, watched.interest);
         watched.ready(readable | writable);
     };

@@ -28,7 +28,7 @@ Result<> PollSet::add(int fd, Interest interest) {
 void PollSet::remove(int fd) { ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
 void PollSet::dispatch() {
-    // The kernel rotates its ready list, so a small batch is fair and keeps each turn of the loop short.
+    // The kernel rotates its ready list, so a small batch is fair and keeps each loop iteration short.
     std::array<epoll_event, 32> events;
     const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     for (int i = 0; i < count; ++i) ready_(events[i].data.fd);

@@ -16,7 +16,7 @@ Attempt::Attempt(loop::Loop& loop, const Target& target, Duration timeout, Done 
         work_ = std::move(*work);
         result_at_deadline_ = failure("no answer within {}", format_duration(timeout));
     }
-    // An answer that is known already also comes from the loop, never from here.
+    // A result that is known already goes through the timer too, so that the constructor never calls `done`.
     deadline_.start(work_ ? timeout : 0s);
 }
 

@@ -15,7 +15,7 @@
 namespace supd::probes {
 namespace {
 
-// A lookup cannot be cancelled, so a dead name server would otherwise pile up threads.
+// A lookup cannot be cancelled, so without a limit an unresponsive name server would pile up threads.
 constexpr int max_lookups = 64;
 constinit std::atomic<int> lookups_running{0};
 
@@ -47,7 +47,7 @@ Result<Endpoints> resolve(const spec::HostPort& server) {
     return endpoints;
 }
 
-// Shared with the thread, which may outlive whoever asked.
+// Shared with the lookup's thread, which may outlive the Lookup.
 struct LookupState {
     spec::HostPort server;
     UniqueFd wakeup{::eventfd(0, EFD_CLOEXEC)};

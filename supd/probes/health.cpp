@@ -17,7 +17,8 @@ HealthChecker::HealthChecker(loop::Loop& loop, const spec::Health& health, std::
 
 void HealthChecker::on_result(const Result<>& outcome) {
     attempt_.reset();
-    // When supd is short of descriptors or processes, that says nothing about the worker.
+    // An attempt that failed because supd is short of descriptors or processes does not count against the
+    // worker.
     if (outcome) {
         failures_ = 0;
     } else if (!outcome.error().is_shortage() && ++failures_ >= max_failures_) {

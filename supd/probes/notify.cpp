@@ -24,7 +24,7 @@ struct Datagram {
 };
 
 std::optional<Datagram> receive_datagram(int socket) {
-    std::array<char, notify_message_bytes + 1> text;  // the extra byte shows one that is too long
+    std::array<char, notify_message_bytes + 1> text;  // the extra byte detects an overlong message
     alignas(cmsghdr) char control[control_bytes];
     iovec part{text.data(), text.size()};
     msghdr header{
@@ -52,7 +52,7 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::create(loop::Loop& loop, Acc
                                                            Deliver deliver) {
     UniqueFd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
     const int on = 1;
-    // Given the family alone, the kernel picks an abstract name.
+    // Binding to an address that has only the family makes the kernel pick an abstract name.
     const sockaddr any_name{.sa_family = AF_UNIX};
     if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
         ::bind(socket.get(), &any_name, sizeof(sa_family_t)) < 0) {
@@ -92,7 +92,7 @@ void NotifySocket::receive(size_t max_messages) {
         const std::shared_ptr<Callbacks> callbacks = callbacks_;
         if (!datagram->sender || !callbacks->accepts(datagram->sender->uid, datagram->sender->pid)) continue;
         const NotifyMessage message = parse_notify_message(datagram->text);
-        // Closing a barrier's descriptor is its answer: all that came before has been delivered.
+        // Closing the descriptor of BARRIER=1 tells the sender that its earlier messages have been handled.
         if (!message.fd_store) datagram->descriptors.clear();
         if (!message.barrier && message != NotifyMessage{})
             callbacks->deliver(message, datagram->descriptors);

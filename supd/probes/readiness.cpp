@@ -10,15 +10,15 @@ namespace {
 struct RetrySchedule {
     Duration min_pause;
     Duration max_pause;
-    int elapsed_divisor;  // the pause is the time so far divided by this
-    // An attempt takes the first free lane. So a slow probe gets all the time it needs in one lane, while
-    // fresh attempts in the last see past any that hang.
+    int elapsed_divisor;  // the pause is the time since polling began, divided by this
+    // Up to three attempts run at once, and each takes the first free index and its timeout. The first has no
+    // timeout, so a slow probe can finish. The later ones retry in case an earlier one hangs.
     std::array<Duration, 3> attempt_timeouts;
 };
 
 constexpr RetrySchedule socket_schedule{4ms, 100ms, 1000, {forever, 5s, 250ms}};
 constexpr RetrySchedule expensive_schedule{20ms, 250ms, 50, {forever, 10s, 1s}};
-// Each request that a server answers is work for it, and a line in its log.
+// Poll more slowly once the server responds: each request costs it work and a line in its log.
 constexpr Duration pause_after_http_status = 20ms;
 
 bool is_expensive(const Target& target) {
@@ -39,7 +39,7 @@ ReadinessPoller::ReadinessPoller(loop::Loop& loop, Target target, loop::Callback
 void ReadinessPoller::start_attempt() {
     const auto index =
         static_cast<size_t>(std::find(attempts_.begin(), attempts_.end(), nullptr) - attempts_.begin());
-    if (index == attempts_.size()) return;  // the last lane is about to time out
+    if (index == attempts_.size()) return;  // the last attempt is about to time out
     const auto& timeouts = (expensive_ ? expensive_schedule : socket_schedule).attempt_timeouts;
     attempts_[index] =
         std::make_unique<Attempt>(loop_, target_, timeouts[index],

@@ -12,7 +12,8 @@ namespace supd::probes {
 namespace {
 
 constexpr size_t response_head_bytes = 16 * bounds::kib;
-// Hanging up on a server in the middle of its reply would fill its log with broken pipes.
+// How long to read on after the status line. Closing in the middle of a reply would fill the server's log
+// with broken-pipe errors.
 constexpr Duration reply_drain_time = 20ms;
 
 Error probe_error(int code) {
@@ -21,7 +22,8 @@ Error probe_error(int code) {
     return {words, code};
 }
 
-// Dialling a closed port of this machine often enough, the kernel picks that very port to dial from.
+// When a closed local port is probed often enough, the kernel picks that same port as the source port, and
+// the socket connects to itself.
 bool is_connected_to_itself(int fd) {
     Endpoint local{.size = sizeof(sockaddr_storage)};
     Endpoint peer = local;
@@ -30,7 +32,7 @@ bool is_connected_to_itself(int fd) {
            std::memcmp(&local.storage, &peer.storage, local.size) == 0;
 }
 
-// Connects to the first endpoint that accepts, and if there is a request, sends it and judges the reply.
+// Connects to the first endpoint that accepts. If there is an HTTP request, sends it and checks the status.
 class SocketProbe : public Pending {
 public:
     SocketProbe(loop::Loop& loop, std::string request, Done done)
@@ -63,7 +65,7 @@ private:
         socket_.reset();
     }
 
-    // The first failure says most: the second endpoint of localhost may not even exist here.
+    // Keep the first error: localhost's second address, ::1, may not even be configured.
     void note_failure(int code) {
         if (first_failure_ == 0) first_failure_ = code;
     }
@@ -96,10 +98,10 @@ private:
         int code = 0;
         socklen_t size = sizeof code;
         ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &code, &size);
-        // A reset comes only after the connection was made.
+        // A reset proves that the connection was made, which is all that a tcp probe asks.
         if (request_.empty() && (code == ECONNRESET || code == EPIPE)) return 0;
         if (code != 0 || !is_connected_to_itself(socket_.get())) return code;
-        const linger at_once{.l_onoff = 1};  // TIME_WAIT would keep the server off its own port
+        const linger at_once{.l_onoff = 1};  // TIME_WAIT would keep the server from binding its port
         ::setsockopt(socket_.get(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
         return ECONNREFUSED;
     }

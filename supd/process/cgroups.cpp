@@ -20,7 +20,7 @@ namespace {
 constexpr std::string_view cgroup_prefix = "supd";
 constexpr mode_t cgroup_mode = 0755;
 
-// As seen from the root of our cgroup namespace; empty if there is none.
+// The path from the root of our cgroup namespace; empty if the process has no cgroup v2.
 std::string cgroup_of(pid_t pid) {
     const std::string text = read_proc(pid, "cgroup");
     for (const std::string_view line : split(text, '\n')) {
@@ -38,7 +38,7 @@ std::optional<std::string> cgroup_mount() {
 }
 
 bool is_delegated(const std::string& directory, bool is_namespace_root) {
-    // The host's true root is the one cgroup that has no type.
+    // The host's root cgroup is the only one without a cgroup.type file, and is never delegated.
     if (::access((directory + "/cgroup.type").c_str(), F_OK) < 0) return false;
     for (const char* attribute : {"trusted.delegate", "user.delegate"}) {
         char value = 0;
@@ -49,7 +49,7 @@ bool is_delegated(const std::string& directory, bool is_namespace_root) {
            (::stat(directory.c_str(), &status) == 0 && status.st_uid != 0 && status.st_uid == ::geteuid());
 }
 
-// A mount made outside our cgroup namespace has another root than our path does.
+// If the mount was made outside our cgroup namespace, our path leads to the wrong cgroup in it.
 bool contains_this_process(const std::string& directory) {
     const Result<std::string> members = read_file(directory + "/cgroup.procs", 16 << 20);
     return members && ('\n' + *members).find(fmt::format("\n{}\n", ::getpid())) != std::string::npos;
@@ -70,13 +70,13 @@ Result<std::string> delegated_cgroup() {
     return directory;
 }
 
-// Linux 5.14 and later. It leaves no moment for a fork to slip through.
+// cgroup.kill needs Linux 5.14. It is atomic, so no process escapes by forking.
 bool kill_cgroup(const std::string& directory) {
     const UniqueFd fd{::open((directory + "/cgroup.kill").c_str(), O_WRONLY | O_CLOEXEC)};
     return fd && ::write(fd.get(), "1", 1) == 1;
 }
 
-// A cgroup's files go with it, and cannot be removed before.
+// rmdir removes a cgroup together with its files, which cannot be unlinked.
 bool remove_cgroup(const std::string& directory) {
     if (::rmdir(directory.c_str()) == 0 || errno != EBUSY) return true;
     for (const std::string& name : list_directory(directory))
@@ -101,7 +101,7 @@ std::optional<size_t> cgroup_process_limit() {
 Result<std::unique_ptr<Cgroups>> Cgroups::create(const DaemonId& daemon_id) {
     const Result<std::string> own = delegated_cgroup();
     if (!own) return own.error();
-    // With no socket, such a name may be that of a living supd in another PID namespace.
+    // With no socket, a directory that looks stale may belong to a living supd in another PID namespace.
     if (daemon_id.socket_hash != 0) {
         for (const std::string& stale : stale_directories(*own, cgroup_prefix, daemon_id))
             destroy_cgroup(stale);

@@ -10,8 +10,8 @@
 
 namespace supd::process {
 
-// A cgroup v2 directory below supd's own, with one below it for each slot. They enable no controller, so
-// supd can stay where it is.
+// A cgroup v2 directory below supd's own cgroup, with a child cgroup for each slot. No controller is enabled,
+// so supd need not move itself to a leaf.
 class Cgroups {
 public:
     // Fails, saying why, unless supd's cgroup has been delegated to it.
@@ -24,7 +24,7 @@ public:
 
     const std::string& directory() const { return directory_; }
 
-    // The slot's cgroup.procs, for a child to write itself into.
+    // Opens the slot's cgroup.procs, creating the cgroup if needed. The child joins by writing to it.
     Result<UniqueFd> open_procs_file(Slot slot) const;
     std::optional<Slot> slot_of(pid_t pid) const;
     void kill(Slot slot) const;
@@ -33,7 +33,7 @@ private:
     std::string directory_;
 };
 
-// That of supd's own cgroup v2, if it has one.
+// The pids.max of supd's own cgroup v2, if there is one.
 std::optional<size_t> cgroup_process_limit();
 
 }  // namespace supd::process

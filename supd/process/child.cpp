@@ -21,7 +21,8 @@ namespace {
 constexpr int last_signal = 64;
 constexpr unsigned close_range_unshare = 1U << 1;
 
-// The kernel's own, because glibc's sigaction hides signals 32 and 33, and its posix_spawn ignores them.
+// The kernel's struct sigaction. glibc's sigaction() hides signals 32 and 33, and its posix_spawn leaves them
+// ignored.
 struct KernelSigaction {
     void (*handler)(int) = SIG_DFL;
     std::array<uint64_t, 3> rest{};
@@ -93,7 +94,7 @@ bool set_limit(int resource, uint64_t soft, uint64_t hard) {
 
 bool set_limits(ChildPlan& plan) {
     const Launch& launch = plan.launch;
-    // Under a finite hard limit this fails, and the variable has to do.
+    // This fails under a finite hard limit, and then only SUPD_FAMILY carries the tag.
     if (launch.tag != 0) set_limit(RLIMIT_LOCKS, launch.tag, RLIM_INFINITY);
     if (const DescriptorLimit* limit = plan.descriptor_limit) {
         set_limit(RLIMIT_NOFILE, limit->soft, limit->hard);
@@ -106,7 +107,7 @@ bool set_limits(ChildPlan& plan) {
     return !launch.nice || ::setpriority(PRIO_PROCESS, 0, *launch.nice) == 0 || fail(plan, Step::nice);
 }
 
-// glibc's wrappers would try to change every thread of the parent too.
+// Uses raw system calls, because glibc's wrappers would try to change every thread of the parent too.
 bool change_identity(ChildPlan& plan, const Identity& identity) {
     if (::syscall(SYS_setgroups, identity.groups.size(), identity.groups.data()) < 0 ||
         ::syscall(SYS_setresgid, identity.gid, identity.gid, identity.gid) < 0) {
@@ -135,7 +136,7 @@ bool prepare_child(ChildPlan& plan) {
     if (!launch.directory.empty() && ::chdir(launch.directory.c_str()) < 0) {
         return fail(plan, Step::directory);
     }
-    // After the change of user, which clears it.
+    // Set after the change of user, which clears the parent-death signal.
     if (launch.parent_death_signal != 0) {
         ::prctl(PR_SET_PDEATHSIG, launch.parent_death_signal);
         if (::getppid() != plan.parent) return fail(plan, Step::parent);
@@ -187,7 +188,7 @@ LIVE_AT_EXEC int run_child(void* argument) {
         execute_file(plan, path);
         if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return false;
         const int exec_error = errno;
-        // A directory on the PATH that this user may not enter says nothing about the program.
+        // Skip a directory on the PATH that this user may not enter: the program may not be in it at all.
         if (exec_error == EACCES && path != plan.program && !exists(path)) return false;
         error = exec_error;
         return error != EACCES;
@@ -200,7 +201,8 @@ LIVE_AT_EXEC int run_child(void* argument) {
 }  // namespace
 
 pid_t start_child(ChildPlan& plan) {
-    // Only the pages that the child touches cost memory. A dynamic linker's resolver needs the most.
+    // Only the pages that the child touches cost memory. The dynamic linker's symbol resolver needs the most
+    // stack.
     alignas(16) std::array<char, 32 * 1024> stack;
     const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (plan.shares_descriptors ? CLONE_FILES : 0);
     return ::clone(run_child, stack.data() + stack.size(), flags, &plan);

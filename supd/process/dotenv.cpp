@@ -68,7 +68,7 @@ private:
         return text_.substr(start, offset_ - start);
     }
 
-    // Passes the end of the line, if only blanks and a comment come before it.
+    // Skips to the next line, if only blanks and a comment are left on this one.
     bool skip_blank_line_end() {
         take_while(is_blank);
         if (peek() == '#') take_while([](char) { return true; });
@@ -125,7 +125,7 @@ private:
         return Variable{std::string{name}, std::move(value)};
     }
 
-    // Any other backslash stands for itself.
+    // Reads the character after a backslash. If it is not a known escape, the backslash stands for itself.
     char escaped() {
         constexpr std::string_view escapes = "nrt\"$\\";
         constexpr std::string_view replacements = "\n\r\t\"$\\";

@@ -14,7 +14,7 @@ Result<std::vector<Variable>> read_env_file(const std::string& path) {
     return parse_dotenv(*text, path);
 }
 
-// Only root may set groups, even to those that it has.
+// setgroups needs root even if it changes nothing, so in this case the change of user is skipped.
 bool is_unprivileged_self(const Identity& identity) {
     return identity.uid != 0 && identity.uid == ::geteuid() && identity.gid == ::getegid();
 }

@@ -22,7 +22,8 @@ struct Family {
 // What a family needs only while it is being ended.
 struct Sweep {
     bool begun = false;
-    std::map<pid_t, uint64_t> signalled;  // to the start time; 0 for an orphan, whose pid we hold
+    // Pid to start time; 0 for an unreaped orphan, whose pid cannot be reused.
+    std::map<pid_t, uint64_t> signalled;
 };
 
 namespace {
@@ -69,7 +70,7 @@ struct Families::State {
 
     std::optional<Slot> slot_of_main(pid_t pid) const {
         for (const auto& entry : sweeps) {
-            // If the pid of a reaped main process is in use, it is somebody else's by now.
+            // If the pid of a reaped main process is in use, an unrelated process has it by now.
             if (families[entry.first].main == pid && ::getsid(pid) < 0) return entry.first;
         }
         return slot_of_unreaped_main(pid);
@@ -81,7 +82,7 @@ struct Families::State {
 
     std::optional<Slot> slot_of_tag(const std::optional<FamilyTag>& tag) const {
         if (!tag) return std::nullopt;
-        // Another issuer may be a supd that ran as one of our workers.
+        // A tag with another DaemonId may come from a supd that ran as one of our workers.
         return tag->daemon_id == daemon_id ? if_in_use(tag->slot) : slot_of_main(tag->daemon_id.pid);
     }
 
@@ -93,6 +94,7 @@ struct Families::State {
         return std::nullopt;
     }
 
+    // Tries each kind of evidence in turn, and caches the answer until the orphan is reaped.
     std::optional<Slot> owner_of(pid_t orphan) {
         if (const auto known = owners.find(orphan); known != owners.end()) return known->second;
         errno = 0;
@@ -101,7 +103,7 @@ struct Families::State {
         if (!slot) slot = slot_of_tag(tag_in_limits(orphan));
         if (!slot) slot = slot_that_signalled(orphan);
         if (!slot) slot = slot_of_tag(tag_in_environment(orphan));
-        // Evidence that could not be read for want of a descriptor is looked for again next time.
+        // Do not cache "no owner" if /proc could not be read for lack of a descriptor.
         if (slot || !Error{{}, errno}.is_shortage()) owners.emplace(orphan, slot);
         return slot;
     }
@@ -111,8 +113,9 @@ struct Families::State {
                !slot_of_unreaped_main(child);
     }
 
-    // An orphan that is dead on arrival should not count as left behind. It may have forked since the list
-    // was read, though, so reaping one means reading again; the last reading counts the dead as well.
+    // Lists the living orphans of each family. One that is dead already is reaped, so that it does not count
+    // as left behind. It may have forked since the list was read, so the list is then read again. The last
+    // pass reaps nothing, and counts the dead too.
     OrphansBySlot find_orphans() {
         constexpr int max_passes = 3;
         for (int pass = 1;; ++pass) {
@@ -133,7 +136,7 @@ struct Families::State {
         }
     }
 
-    // Those that are being waited for, as far as they are known without another look.
+    // The family's unreaped orphans, as last seen by `find_orphans`.
     std::vector<pid_t> known_orphans(Slot slot) const {
         std::vector<pid_t> orphans;
         for (const auto& [pid, owner] : owners) {
@@ -142,14 +145,15 @@ struct Families::State {
         return orphans;
     }
 
-    // Returns whether it is due a signal: a process that was swept as a descendant may be adopted later.
+    // Returns whether the orphan still needs the signal. It may have had it as a descendant, before supd
+    // adopted it.
     static bool record_orphan(Sweep& sweep, pid_t orphan) {
         const auto [entry, is_new] = sweep.signalled.emplace(orphan, 0);
         const uint64_t started = std::exchange(entry->second, 0);
         return is_new || (started != 0 && !is_alive({orphan, started}));
     }
 
-    // `roots` are unreaped children of ours, so their pids are safe to use as they are.
+    // `roots` are unreaped children of supd, so their pids cannot have been reused.
     void signal_family(Slot slot, const std::vector<pid_t>& roots) {
         Sweep& sweep = sweeps[slot];
         const bool killing = families[slot].stage != FamilyStage::sweeping;
@@ -168,7 +172,8 @@ struct Families::State {
         for (const pid_t root : roots) {
             if (record_orphan(sweep, root) || first) to_signal.push_back(root);
         }
-        // Listed before any is signalled, so that what a process starts in order to clean up is spared.
+        // List the descendants before sending any signal, so that a process started to clean up is not
+        // signalled.
         const auto descendants =
             first || killing ? with_descendants(to_signal, *method) : std::vector<Process>{};
         for (const pid_t root : killing ? roots : to_signal) send(root);
@@ -204,7 +209,7 @@ Result<pid_t> Families::spawn(Slot slot, Launch launch) {
     State& state = *state_;
     if (slot >= slot_count) return Error{fmt::format("cannot run more than {} at once", slot_count), EAGAIN};
     if (state.at(slot).stage != FamilyStage::unused) return Error{"its last run has not ended", EBUSY};
-    state.search_method();  // while there are descriptors to be had
+    state.search_method();  // opens the list of children now, before descriptors can run out
     launch.tag = FamilyTag{state.daemon_id, slot}.encode();
     launch.set_env(tag_variable, std::to_string(launch.tag));
     const Result<UniqueFd> procs = state.cgroups ? state.cgroups->open_procs_file(slot) : Result<UniqueFd>{};
@@ -249,7 +254,8 @@ void Families::other_reaped(pid_t pid) {
     if (sweep != state_->sweeps.end()) sweep->second.signalled.erase(pid);
 }
 
-// The last of a family to die has no parent left in it, so it is our child, and its exit ends a batch.
+// The last member of a family to exit has no parent in the family, so it is supd's child. Checking after each
+// batch of exits therefore finds every family that has emptied.
 void Families::batch_ended() {
     State& state = *state_;
     if (state.sweeps.empty()) return;
@@ -266,7 +272,7 @@ void Families::batch_ended() {
         }
     }
     for (const Slot slot : emptied) {
-        // An earlier call may have abandoned it, and even used the slot again.
+        // An earlier `emptied` callback may have abandoned this family, and even reused the slot.
         if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;
         state.free_slot(slot);
         state.handlers.emptied(slot);
@@ -306,7 +312,8 @@ void Families::abandon(Slot slot) {
 std::optional<Slot> Families::family_of(pid_t pid) {
     State& state = *state_;
     if (pid <= 0) return std::nullopt;
-    // A session can be inherited, but never joined.
+    // A session can be inherited but never joined, so a process in a main process's session is its
+    // descendant.
     if (const std::optional<Slot> slot = state.slot_of_main(::getsid(pid))) return slot;
     if (!state.search_method()) return state.slot_of_main(::getpgid(pid));
     std::optional<Process> process = find_process(pid);

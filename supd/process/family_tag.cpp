@@ -6,7 +6,8 @@
 namespace supd::process {
 namespace {
 
-// From the low end: the slot, the pid, the place, and four bits of magic that leave the sign bit clear.
+// The bits of a tag, from the low end: the slot, the pid, the socket hash, and a four-bit magic number that
+// leaves the sign bit clear.
 constexpr int pid_shift = 18;
 constexpr int hash_shift = 40;
 constexpr int magic_shift = 60;
@@ -15,7 +16,8 @@ constexpr uint64_t pid_mask = (uint64_t{1} << (hash_shift - pid_shift)) - 1;
 constexpr uint64_t hash_mask = (uint64_t{1} << (magic_shift - hash_shift)) - 1;
 static_assert(slot_count == 1U << pid_shift);
 
-// FNV-1a. Unlike std::hash it is the same in every build, and one supd reads the marks of another.
+// FNV-1a. Unlike std::hash it is the same in every build, which matters as one supd reads the tags of
+// another.
 uint64_t stable_hash(std::string_view text) {
     uint64_t hash = 0xcbf29ce484222325;
     for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;

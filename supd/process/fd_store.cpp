@@ -25,7 +25,8 @@ bool is_same_description(int a, int b) {
     if (const int same = ::fcntl(a, dupfd_query, b); same >= 0) return same == 1;
     const pid_t self = ::getpid();
     if (const long order = ::syscall(SYS_kcmp, self, self, KCMP_FILE, a, b); order >= 0) return order == 0;
-    // Docker refuses kcmp. Eventfds and their like have no file type, and all share one inode.
+    // Docker refuses kcmp, so compare inodes. Eventfds and the like, which have no file type, all share one
+    // inode.
     struct stat first {};
     struct stat second {};
     return ::fstat(a, &first) == 0 && ::fstat(b, &second) == 0 && (first.st_mode & S_IFMT) != 0 &&

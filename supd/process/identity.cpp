@@ -10,13 +10,13 @@
 namespace supd::process {
 namespace {
 
-// The highest number means "leave it as it is" to the kernel, which would keep root.
+// Refuses UINT32_MAX: to the kernel it means "do not change", so the worker would stay root.
 std::optional<uint32_t> parse_id(std::string_view text) {
     const std::optional<uint32_t> id = parse_number<uint32_t>(text);
     return id == UINT32_MAX ? std::nullopt : id;
 }
 
-// A lookup that could not be made must not pass for "no such name".
+// A lookup that ran out of memory or descriptors must not be reported as an unknown name.
 bool lookup_hit_shortage() { return Error{{}, errno}.is_shortage(); }
 
 Result<gid_t> find_group(const std::string& name) {

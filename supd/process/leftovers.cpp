@@ -15,7 +15,8 @@
 namespace supd::process {
 namespace {
 
-// These are not our children, so their ends raise no signal. Returns whether `done` came true in time.
+// Polls, because the exit of a process that is not our child raises no signal. Returns whether `done` became
+// true in time.
 template <typename Done>
 bool poll_until(Time deadline, const Done& done) {
     for (Duration pause = 100us; !done(); pause = std::min<Duration>(2 * pause, 10ms)) {
@@ -25,7 +26,7 @@ bool poll_until(Time deadline, const Done& done) {
     return true;
 }
 
-// In doubt, it does.
+// Returns true if the chain of parents cannot be read, so that a doubtful process is left alone.
 bool descends_from(Process process, pid_t ancestor) {
     while (process.parent != ancestor && process.parent > 1) {
         const std::optional<Process> parent = find_process(process.parent);
@@ -35,7 +36,8 @@ bool descends_from(Process process, pid_t ancestor) {
     return process.parent == ancestor;
 }
 
-// A living supd adopts its orphans, so whoever has its pid and is not above them is a stranger.
+// A living supd adopts its orphans. So if the process that has `daemon_pid` is not an ancestor of `tagged`,
+// the pid has been reused, and that supd is dead.
 bool has_outlived_its_daemon(pid_t tagged, pid_t daemon_pid) {
     const std::optional<Process> process = find_process(tagged);
     const std::optional<Process> supd = find_process(daemon_pid);
@@ -56,7 +58,7 @@ std::vector<pid_t> tagged_leftovers(const DaemonId& self, SearchDepth depth) {
         if (tag->daemon_id.pid == self.pid || has_outlived_its_daemon(pid, tag->daemon_id.pid))
             tagged.push_back(pid);
     }
-    // We may have been started from a leftover, such as a login through a supervised sshd.
+    // Spare our own ancestors: a leftover may have started us, as with a login through a supervised sshd.
     for (auto ancestor = tagged.empty() ? std::nullopt : find_process(self.pid); ancestor;
          ancestor = find_process(ancestor->parent)) {
         std::erase(tagged, ancestor->pid);
@@ -101,7 +103,7 @@ bool end_namespace(Duration grace) {
     return poll_until(after(loop::now(), grace), [] {
         while (::waitpid(-1, nullptr, WNOHANG | __WALL) > 0) {
         }
-        return ::kill(-1, 0) < 0;  // which also sees those that joined the namespace from outside
+        return ::kill(-1, 0) < 0;  // this also sees processes that entered the namespace from outside
     });
 }
 

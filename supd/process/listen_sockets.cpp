@@ -26,7 +26,7 @@ void set_option(const UniqueFd& fd, int level, int option, int value) {
     ::setsockopt(fd.get(), level, option, &value, sizeof value);
 }
 
-// 0 if there is none.
+// 0 if there is no socket at `path`.
 uint64_t socket_inode(const std::string& path) {
     struct stat status {};
     return ::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
@@ -38,7 +38,7 @@ Result<UniqueFd> bind_internet(const std::string& key, int family, int type, con
     UniqueFd fd{::socket(family, type | SOCK_CLOEXEC, 0)};
     // For UDP the option would let a second program share the port unnoticed.
     if (fd && type == SOCK_STREAM) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    // So that "[::]" and "0.0.0.0" can be listed side by side.
+    // Without IPV6_V6ONLY, "[::]" and "0.0.0.0" could not both be listed with one port.
     if (fd && family == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
     if (!fd || ::bind(fd.get(), as_socket_address(address), sizeof address) < 0 ||
         (type == SOCK_STREAM && ::listen(fd.get(), INT_MAX) < 0)) {
@@ -71,7 +71,8 @@ Result<> clear_stale_path(const std::string& path, const sockaddr_un& address) {
                                  printable(path)),
                      EEXIST};
     }
-    // A datagram socket learns whether a stream socket is bound there without troubling its owner.
+    // Connecting a datagram socket shows whether a stream socket is bound there, and gives its owner no
+    // connection.
     const UniqueFd probe{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
     if (probe &&
         (::connect(probe.get(), as_socket_address(address), sizeof address) == 0 || errno == EPROTOTYPE)) {
@@ -82,7 +83,7 @@ Result<> clear_stale_path(const std::string& path, const sockaddr_un& address) {
     return errno_error("cannot replace the old socket {}", printable(path));
 }
 
-// Neither call follows a link, which another user may have put in the socket's place.
+// Neither call follows a symbolic link, with which another user may have replaced the socket.
 Result<> set_access(const std::string& path, const spec::ExecContext& exec_context,
                     std::string_view instance) {
     if (!exec_context.listen_owner.empty()) {
@@ -109,7 +110,7 @@ Result<UniqueFd> listen_on_path(const std::string& path, std::optional<uint32_t>
     path.copy(address.sun_path, path.size());
     if (const Result<> cleared = clear_stale_path(path, address); !cleared) return cleared.error();
     UniqueFd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    // The file is born with its mode, so there is no moment when it is more open than was asked.
+    // Create the file with its final mode, so that it is never more accessible than was asked.
     const mode_t old_umask = mode ? ::umask(~*mode & ACCESSPERMS) : 0;
     const bool bound = fd && ::bind(fd.get(), as_socket_address(address), sizeof address) == 0;
     if (mode) ::umask(old_umask);
@@ -138,11 +139,12 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecCont
         const bool has_path = listen.kind == spec::Listen::Kind::unix_socket;
         const std::string path = has_path ? key.substr(unix_prefix.size()) : "";
         auto bound = sockets_.find(key);
-        // Some servers unlink their socket as they stop, and then no client could reach ours.
+        // Some servers unlink their socket as they stop. No client could reach ours then, so bind a new one.
         if (bound != sockets_.end() && has_path && socket_inode(path) != bound->second.inode) {
             sockets_.erase(std::exchange(bound, sockets_.end()));
         }
-        // Others call shutdown() on it, which stops the listening for every holder.
+        // Some servers call shutdown() on their socket, which stops it listening in every process that has
+        // it.
         if (bound != sockets_.end() && listen.kind == spec::Listen::Kind::tcp) {
             ::listen(bound->second.fd.get(), INT_MAX);
         }
@@ -153,12 +155,12 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecCont
             bound =
                 sockets_.emplace(key, BoundSocket{std::move(*fd), has_path ? socket_inode(path) : 0}).first;
         }
-        // Each time, since a reload may have changed them.
+        // Set the owner and mode at each start, since a reload may have changed them.
         if (const Result<> set = has_path ? set_access(path, exec_context, instance) : Result<>{}; !set) {
             return set.error();
         }
         std::string name{worker};
-        std::replace(name.begin(), name.end(), ':', '_');  // which separates the names
+        std::replace(name.begin(), name.end(), ':', '_');  // ":" separates the names in LISTEN_FDNAMES
         sockets.push_back({std::move(name), bound->second.fd.get()});
     }
     return sockets;

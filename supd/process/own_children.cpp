@@ -10,7 +10,7 @@ namespace supd::process {
 
 std::optional<DescendantSearch> OwnChildren::search_method(pid_t self) {
     if (method_known_) return search_method_;
-    // In another namespace's /proc we have no thread of this number.
+    // This fails if /proc belongs to another PID namespace, where no thread of ours has this number.
     file_.reset(::open(fmt::format("/proc/self/task/{}/children", self).c_str(), O_RDONLY | O_CLOEXEC));
     method_known_ = file_ || !Error{{}, errno}.is_shortage();
     if (file_) {
@@ -29,7 +29,7 @@ std::vector<pid_t> OwnChildren::list(pid_t self) const {
         }
         return pids;
     }
-    // Smaller than the kernel's own buffer, so that a short read is the end.
+    // The buffer is smaller than the kernel's own, so a short read means the end of the file.
     std::array<char, 2048> part;
     std::string text;
     for (ssize_t count = part.size(); count == static_cast<ssize_t>(part.size());) {

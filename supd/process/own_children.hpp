@@ -11,10 +11,11 @@ namespace supd::process {
 // The children of supd's first thread, which is the one that adopts orphans.
 class OwnChildren {
 public:
-    // How descendants can be found here, or nothing if /proc cannot tell. The first call opens the list.
+    // How descendants can be found on this system, or nothing if /proc is unusable. The first call opens the
+    // thread's `children` file.
     std::optional<DescendantSearch> search_method(pid_t self);
 
-    // Once `search_method` has found a way. A scan gives the other threads' children too.
+    // Call only after `search_method` has returned a method. A scan includes the other threads' children.
     std::vector<pid_t> list(pid_t self) const;
 
 private:

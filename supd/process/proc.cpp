@@ -18,7 +18,7 @@
 namespace supd::process {
 namespace {
 
-// The number that follows `label`, and any spaces, in `text`.
+// Decodes the number that follows `label`, and any spaces, in `text`.
 std::optional<FamilyTag> tag_after(std::string_view label, std::string_view text) {
     const size_t found = text.find(label);
     const size_t start = text.find_first_not_of(' ', found + label.size());
@@ -36,10 +36,10 @@ std::vector<Process> children_from_proc(const Process& parent) {
     std::vector<Process> children;
     for (const pid_t pid : pids) {
         const std::optional<Process> child = find_process(pid);
-        // One whose parent has just died is an orphan now, and is found as that.
+        // A child whose parent has just exited is an orphan now, and is found among the orphans.
         if (child && child->parent == parent.pid) children.push_back(*child);
     }
-    if (!children.empty() && !is_alive(parent)) children.clear();  // they may be a stranger's
+    if (!children.empty() && !is_alive(parent)) children.clear();  // the parent's pid may have been reused
     return children;
 }
 
@@ -57,7 +57,7 @@ std::string read_proc(pid_t pid, std::string_view file) {
 }
 
 std::optional<Process> find_process(pid_t pid) {
-    // Counted from the state, which follows a name that may hold spaces and brackets.
+    // Fields are counted from the state, because the name before it may contain spaces and brackets.
     enum Field { state = 0, parent = 1, threads = 17, started = 19 };
     const std::string stat = read_proc(pid, "stat");
     const size_t name_end = stat.rfind(") ");
@@ -120,20 +120,21 @@ std::vector<Process> with_descendants(const std::vector<pid_t>& roots, Descendan
 }
 
 void send_signals(const Process& process, std::initializer_list<int> signals) {
-    // The descriptor stays with whoever had the pid when it was opened, and the check shows who that was.
+    // The descriptor refers to the process that had the pid when it was opened. `is_alive` then confirms that
+    // this was the right one.
     const UniqueFd handle{::open(fmt::format("/proc/{}", process.pid).c_str(), O_DIRECTORY | O_CLOEXEC)};
     if (!handle || !is_alive(process)) return;
     for (const int signal : signals) {
         if (::syscall(SYS_pidfd_send_signal, handle.get(), signal, nullptr, 0) == 0 || errno == ESRCH)
             continue;
-        if (is_alive(process)) ::kill(process.pid, signal);  // the call is refused, or older than Linux 5.1
+        if (is_alive(process)) ::kill(process.pid, signal);  // pidfd_send_signal is refused or missing
     }
 }
 
 std::optional<FamilyTag> tag_in_limits(pid_t pid) {
     rlimit limit{};
     if (::prlimit(pid, RLIMIT_LOCKS, nullptr, &limit) == 0) return FamilyTag::decode(limit.rlim_cur);
-    return tag_after("Max file locks", read_proc(pid, "limits"));  // which any user may read
+    return tag_after("Max file locks", read_proc(pid, "limits"));  // any user may read this file
 }
 
 std::optional<FamilyTag> tag_in_environment(pid_t pid) {

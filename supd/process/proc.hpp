@@ -11,20 +11,21 @@
 
 #include "supd/process/family_tag.hpp"
 
-// What /proc says of other processes.
+// Reads information about other processes from /proc.
 namespace supd::process {
 
 struct Process {
     pid_t pid = 0;
-    uint64_t started = 0;  // in clock ticks; with the pid, it tells a process from any that reuses the number
+    uint64_t started = 0;  // in clock ticks; tells this process from a later one with the same pid
     pid_t parent = 0;
     bool dead = false;
 };
 
-// False if there is none, or it is another PID namespace's, where the same numbers mean other processes.
+// False if /proc is not mounted, or belongs to another PID namespace, where the same pids mean other
+// processes.
 bool proc_is_ours();
 
-// Empty if it cannot be read.
+// Returns /proc/PID/FILE, or an empty string if it cannot be read.
 std::string read_proc(pid_t pid, std::string_view file);
 
 std::optional<Process> find_process(pid_t pid);
@@ -34,12 +35,13 @@ std::vector<pid_t> all_pids();
 std::vector<Process> all_processes();
 void append_pids(std::string_view separated_by_spaces, std::vector<pid_t>& pids);
 
+// Read /proc/PID/task/TID/children or, on a kernel without that file, scan every process for its parent.
 enum class DescendantSearch : uint8_t { children_file, scan };
 
-// `roots` and all below them, parents first.
+// `roots` and all their living descendants, parents first.
 std::vector<Process> with_descendants(const std::vector<pid_t>& roots, DescendantSearch search);
 
-// Does nothing if the process has gone, even if another has its pid.
+// Does nothing if the process has exited, even if its pid has been reused.
 void send_signals(const Process& process, std::initializer_list<int> signals);
 
 std::optional<FamilyTag> tag_in_limits(pid_t pid);

@@ -15,7 +15,7 @@ namespace {
 constexpr std::string_view state_prefix = "supd-state";
 constexpr mode_t search_only_mode = 0711;
 
-// No name begins with "@", so these never clash, and none can be "." or "..".
+// No worker's name begins with "@", so these paths never clash, and none can be "." or "..".
 std::string current_directory(const std::string& root, const std::string& worker) {
     return root + (worker.starts_with('.') ? "/@" : "/") + worker;
 }
@@ -42,7 +42,7 @@ bool can_search(const Identity& identity, const std::string& directory) {
     return (status.st_mode & (status.st_uid == identity.uid ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH)) != 0;
 }
 
-// Whatever the umask is.
+// Gives the directory exactly `mode`, whatever the umask is.
 bool make_directory(const std::string& path, mode_t mode) {
     const mode_t old_umask = ::umask(0);
     const bool made = ::mkdir(path.c_str(), mode) == 0;
@@ -119,7 +119,7 @@ std::optional<std::string> ScratchDirectories::set_aside(const std::string& work
         std::string previous = previous_directory(root, worker);
         remove_tree(previous);
         if (::rename(directory.c_str(), previous.c_str()) == 0) return previous;
-        remove_tree(directory);  // a clean start matters more than the evidence
+        remove_tree(directory);  // an empty directory matters more than keeping the old one
     }
     return std::nullopt;
 }

@@ -13,8 +13,9 @@ int run_on_second_thread(const std::function<int()>& body) {
         int result = 0;
     } call{body};
 
-    ::mallopt(M_ARENA_MAX, 1);  // an arena of its own would waste the first one's pages
-    // The setting belongs to a thread, and only the thread that calls exec keeps it through an upgrade.
+    ::mallopt(M_ARENA_MAX, 1);  // a second malloc arena would waste the first one's pages
+    // The parent-death signal is set per thread, and only the thread that calls exec keeps it through an
+    // upgrade.
     ::prctl(PR_GET_PDEATHSIG, &call.parent_death_signal);
     const auto run = [](void* argument) -> void* {
         Call& call = *static_cast<Call*>(argument);

@@ -13,7 +13,7 @@
 namespace supd::process {
 namespace {
 
-// Each exit may bring a spawn, and a storm of them must not keep the loop from its other work.
+// Each exit may cause a spawn, and a burst of exits must not keep the loop from its other work.
 constexpr Duration max_batch_time = 2ms;
 constexpr Duration cheap_wait_time = 100us;
 constexpr Duration max_deferral = 50ms;
@@ -31,7 +31,7 @@ sigset_t handled_signals() {
     return signals;
 }
 
-// The write that raised it has failed too, and its caller deals with that.
+// Such a signal can be ignored: the write that raised it also returned an error, which its caller handles.
 bool is_own_failed_write(const ReceivedSignal& received) {
     return (received.signal == SIGPIPE || received.signal == SIGXFSZ) && received.sender == ::getpid();
 }
@@ -70,7 +70,8 @@ void SignalReader::read_signals() {
                                       info.ssi_code == SI_KERNEL};
         if (received.signal == SIGCHLD) {
             child_changed = true;
-            // Waiting for any child walks them all, so the one that is named gets its replacement first.
+            // waitpid(-1) scans every child, so first reap the one that the signal names, which restarts it
+            // sooner.
             if (received.sender > 0 && reap_one(received.sender)) sender_reaped = true;
         } else if (!is_own_failed_write(received)) {
             handlers_.signal(received);
@@ -78,7 +79,7 @@ void SignalReader::read_signals() {
     }
     if (!child_changed) return;
     if (!sender_reaped || loop::now() >= defer_reap_until_) return reap();
-    // Exits may have shared the signal, so the walk is only put off.
+    // Several exits can share one SIGCHLD, so the scan for the others is postponed, never skipped.
     deferred_reap_.start_at(defer_reap_until_);
     handlers_.batch_ended();
 }
@@ -90,7 +91,8 @@ void SignalReader::reap() {
     int count = 0;
     bool is_cut_short = false;
     for (; !is_cut_short && reap_one(-1); ++count) is_cut_short = loop::now() >= end_of_batch;
-    // With a fruitless walk after each exit, stopping a large tree in order would take quadratic time.
+    // If a scan was slow and found nothing, postpone the next. With a scan after each exit, stopping a large
+    // tree in order would take quadratic time.
     const Duration wasted = count == 0 ? cpu_time() - before : 0s;
     defer_reap_until_ =
         wasted < cheap_wait_time ? Time{} : loop::now() + std::min<Duration>(20 * wasted, max_deferral);

@@ -73,7 +73,7 @@ void plan_descriptors(ChildPlan& plan, int null) {
     std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
 }
 
-// Those that exec would leave open. supd opens none such itself, so the list stays true.
+// Lists the descriptors without close-on-exec. supd opens none itself, so the list stays correct.
 std::vector<int> inherited_descriptors() {
     std::vector<int> found;
     const auto consider = [&](int fd) {
@@ -128,7 +128,8 @@ Error child_error(const ChildPlan& plan) {
 
 }  // namespace
 
-// Lends low numbers to a child's descriptors for one spawn, so that it need copy only the table's start.
+// Duplicates a child's descriptors onto reserved low numbers for one spawn, so that the child has to copy
+// only the start of supd's descriptor table.
 class Spawner::LowDescriptorLoan {
 public:
     LowDescriptorLoan(const Spawner& spawner, std::vector<Descriptor>& descriptors) : spawner_(spawner) {
@@ -219,7 +220,7 @@ void take_back_terminal(pid_t child) {
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
         const pid_t group = ::tcgetpgrp(fd);
         if (group <= 0) continue;
-        // A shell may have passed it on to a job that has ended too.
+        // If the child was a shell, it may have given the terminal to a job that has ended too.
         if (group == child || (::kill(-group, 0) < 0 && errno == ESRCH)) ::tcsetpgrp(fd, ::getpgrp());
         return;
     }

@@ -13,7 +13,7 @@ enum class Pipes { refused, allowed };
 // The whole file, or an error if it is longer than `limit` bytes.
 Result<std::string> read_file(const std::string& path, size_t limit, Pipes pipes = Pipes::refused);
 
-// For blocking descriptors.
+// Retries after a short write. `fd` must be blocking.
 Result<> write_all(int fd, std::string_view bytes);
 
 }  // namespace supd

@@ -18,8 +18,8 @@ private:
     std::new_handler previous_handler_ = std::set_new_handler(nullptr);
 };
 
-// For work that changes nothing, and whose size is up to a user: running out of memory fails it, not supd.
-// `work` returns a Result.
+// Runs `work`, which returns a Result, and turns an allocation failure into an Error. Use it for work that
+// changes no state and whose size a user decides, such as parsing a tree file.
 template <typename Work>
 auto if_memory_allows(const char* action, const Work& work) -> decltype(work()) {
     try {

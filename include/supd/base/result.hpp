@@ -15,7 +15,7 @@ struct Error {
     std::string message;
     int code = 0;  // errno, where a system call was the cause
 
-    // The machine is short of something that may come back, so the same call is worth another try.
+    // Whether memory, processes or descriptors ran out, so that the same call may succeed later.
     bool is_shortage() const { return code == EAGAIN || code == ENOMEM || code == EMFILE || code == ENFILE; }
 };
 
@@ -30,7 +30,7 @@ Error errno_error(fmt::format_string<Args...> format, Args&&... args) {
     return {fmt::format(format, std::forward<Args>(args)...) + ": " + std::strerror(code), code};
 }
 
-// A value, or the Error that took its place. `Result<>` carries no value, and `return {};` is its success.
+// A value or an Error. `Result<>` has no value, and `return {};` is its success.
 template <typename T = std::monostate>
 class [[nodiscard]] Result {
 public:

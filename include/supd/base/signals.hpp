@@ -8,10 +8,10 @@
 
 namespace supd {
 
-// "TERM", "sigterm", "RTMIN+3" or "15".
+// Accepts "TERM", "sigterm", "RTMIN+3" or "15".
 Result<int> parse_signal(std::string_view text);
 
-// Without "SIG".
+// The names have no "SIG" prefix.
 std::string signal_name(int signal);
 std::vector<std::string> signal_names();
 

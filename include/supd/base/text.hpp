@@ -12,7 +12,7 @@ std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& words, std::string_view separator);
 
-// "a", "a and b", "a, b and c"; past `max_listed`, "a, b and 7 more".
+// "a", "a and b", "a, b and c". With more than `max_listed` words: "a, b and 7 more".
 std::string list_in_words(const std::vector<std::string>& words, std::string_view conjunction = "and",
                           size_t max_listed = 8);
 
@@ -22,19 +22,19 @@ std::string count_of(size_t count, std::string_view noun);
 // The form in which keywords are compared: trimmed, in lower case, with "_" for "-".
 std::string keyword_form(std::string_view text);
 
-// The candidate that `word` is most likely a slip for.
+// The candidate of which `word` is most likely a misspelling.
 std::optional<std::string> closest(std::string_view word, const std::vector<std::string>& candidates);
 
 // `; did you mean "x"?`, or nothing.
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
 
-// With control characters written as escapes, so that the text is one line and cannot drive a terminal.
+// Escapes control characters, so that the text is one line and cannot send commands to a terminal.
 std::string printable(std::string_view text);
 
 // A JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
 std::string json_quote(std::string_view text);
 
-// One word for sh.
+// Quotes the text, where needed, so that sh reads it as one word.
 std::string shell_quote(std::string_view text);
 
 template <typename Number>

@@ -15,13 +15,13 @@ using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
 inline constexpr Duration forever = Duration::max();
 inline constexpr Time never = Time::max();
 
-// Sums that stop at `forever` and `never` where they would overflow.
+// These additions saturate at `forever` and `never` instead of overflowing.
 constexpr Duration sum(Duration a, Duration b) { return a > forever - b ? forever : a + b; }
 constexpr Time after(Time start, Duration wait) { return Time{sum(start.time_since_epoch(), wait)}; }
 
 constexpr double seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
-// "250ms", "1.5s", "1m30s", "2h", "1d" or "0". A bare number is refused, with both of its readings.
+// Accepts "250ms", "1.5s", "1m30s", "2h", "1d" or "0". Any other number without a unit is an error.
 Result<Duration> parse_duration(std::string_view text);
 
 // The two largest units, for people to read: "1m30s", "1.5s", "250ms", "infinity".

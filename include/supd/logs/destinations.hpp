@@ -22,7 +22,7 @@ struct Destination {
     bool rotation_failed = false;
 };
 
-// Every place that lines go to, and supd's own lines.
+// Owns stdout, stderr and the open log files, and batches the lines that supd itself logs.
 class Destinations {
 public:
     Destinations(loop::Loop& loop, Options options, loop::Callback stdout_queue_emptied);
@@ -31,7 +31,7 @@ public:
     Destination& error();
     Destination* find(std::string_view path);
 
-    // A file stays open while it has users, or lines still to send.
+    // A file stays open while a stream writes to it, or while it has queued lines.
     Result<Destination*> open_file(const spec::Output& output);
     void close_if_unused(Destination& destination);
 
@@ -64,7 +64,8 @@ private:
     std::optional<loop::Deferred> deferred_work_;
 };
 
-// Marks a descriptor that came through an exec as close-on-exec again, which also proves it open.
+// Takes ownership of a descriptor inherited through an upgrade, and sets close-on-exec again. Fails if it is
+// not open. `owner` names it in the error.
 Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner);
 
 }  // namespace supd::logs

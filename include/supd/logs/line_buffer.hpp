@@ -6,18 +6,18 @@
 
 namespace supd::logs {
 
-// Turns the pieces that come out of a pipe into whole lines.
+// Assembles the chunks read from a pipe into whole lines.
 struct LineBuffer {
     using Emit = std::function<void(std::string_view lines)>;
 
-    // A line is split after `max_line_bytes` bytes, which `chunk` must not exceed.
+    // Splits a line that is longer than `max_line_bytes`. `chunk` must not be longer than that.
     void add(std::string_view chunk, size_t max_line_bytes, const Emit& emit);
     void flush_partial(const Emit& emit);
 
     std::string partial;
 };
 
-// Looks for a text that may arrive in any number of pieces.
+// Searches for a text that may be spread over several chunks. `feed` returns true on a match.
 class TextSearch {
 public:
     explicit TextSearch(std::string text) : text_(std::move(text)) {}

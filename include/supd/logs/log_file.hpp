@@ -9,7 +9,7 @@
 
 namespace supd::logs {
 
-// An open log file and its rotation. Its descriptor keeps one number for life.
+// An open log file and its rotation. The descriptor keeps its number when the file is rotated.
 class LogFile {
 public:
     // Creates the file and its directories as needed.
@@ -17,8 +17,8 @@ public:
 
     LogFile(std::string path, UniqueFd fd);
 
-    // The leading lines that belong in the current file, after rotating it if not even one fits.
-    // After an error, all can still be written to the old file.
+    // Returns the leading lines that fit in the current file, rotating it first if not even one fits. After
+    // an error the caller can still write all the lines to the old file.
     Result<std::string_view> rotate_and_fit(std::string_view lines);
 
     int fd() const { return fd_.get(); }

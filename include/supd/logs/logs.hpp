@@ -11,7 +11,8 @@
 
 namespace supd::logs {
 
-// Never 0, and good across `save` and `restore`. Calls with 0, or for a stream that has ended, do nothing.
+// An id is never 0, and stays valid across `save` and `restore`. A call with 0, or for a stream that has
+// ended, does nothing.
 using StreamId = uint64_t;
 
 struct OpenStream {
@@ -22,14 +23,14 @@ struct OpenStream {
 enum class Standard : uint8_t { out, error };
 
 struct Options {
-    std::string name_prefix;  // "SUP/" in a child supd; printed, but no part of the names used below
+    std::string name_prefix;  // "SUP/" in a child supd. Printed, but not part of the names passed to Logs.
     int out = STDOUT_FILENO;
     int error = STDERR_FILENO;
 };
 
-// All output: the workers' and supd's own. Only `finish` ever waits.
-// The process must block or ignore SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `open`,
-// `watch_for`, `stop_watching`, `follow` and the const members.
+// Handles all output, the workers' and supd's own. Only `finish` blocks. The process must block or ignore
+// SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `open`, `watch_for`, `stop_watching`, `follow` and
+// the const members.
 class Logs {
 public:
     using Follower = std::function<void(WallTime time, std::string_view name, std::string_view message)>;
@@ -37,42 +38,43 @@ public:
     explicit Logs(loop::Loop& loop, Options options = {});  // makes no system call
     ~Logs();
 
-    void configure(spec::LogFormat format, spec::LogOverflow overflow);  // at first, text and block
+    void configure(spec::LogFormat format, spec::LogOverflow overflow);  // the defaults are text and block
 
-    // `output` is a capture or a file, in whose path the instance mark has been replaced.
+    // `output` is a capture or a file. The caller has already put the instance ID in the file's path.
     Result<OpenStream> open(std::string_view name, const spec::Output& output);
-    // For a child supd, whose lines are in their final form.
+    // Opens a stream that is not formatted, for a child supd, which formats its own lines.
     Result<OpenStream> open_pass_through(std::string_view name, Standard destination);
 
-    // Calls `seen` once, from the loop or from `drain`, when the stream has carried `text`.
+    // Calls `seen` once, from the loop or from `drain`, when `text` appears in the stream.
     void watch_for(StreamId id, std::string text, loop::Callback seen);
     void stop_watching(StreamId id);
 
-    // At a worker's exit: takes in what its pipe holds, an unfinished last line too, and ends any watch.
-    // A stream closes by itself when its last writer has gone, so there is nothing else to release.
+    // Call when a worker exits. Reads what is in its pipe, including an unfinished last line, and ends any
+    // `watch_for`. The stream closes by itself once its last writer has closed the pipe.
     void drain(StreamId id);
 
-    // supd's own words, one or more lines, made printable. Sent by `flush`, or on the loop's next turn.
+    // Logs one or more lines of supd's own, with control characters escaped. They are written by `flush`, or
+    // in the next loop iteration.
     void log(std::string_view text);
     void flush();
 
-    // At supd's exit: drains every stream, reports losses, and waits for each sink until it has been
-    // still for 2 s. Needs no running loop.
+    // Call when supd exits. Drains every stream, reports lost lines, and waits for each destination until its
+    // queue is empty or has not moved for 2 s. The loop need not be running.
     void finish();
 
-    // The last `count` lines, oldest first. supd's own lines are not kept, nor followed.
+    // The last `count` lines, oldest first. supd's own lines are neither kept nor passed to the follower.
     std::vector<Line> recent(std::string_view name, size_t count) const;
     std::vector<Line> recent_of(const NameFilter& accepts, size_t count) const;
     void forget(std::string_view name);
-    void follow(Follower follower);  // nullptr ends it
+    void follow(Follower follower);  // nullptr removes the follower
 
     uint64_t lines_lost() const;
 
     // Leaves the logs working, in case the exec fails. The `fd` of each stream and file must survive the
-    // exec, and the loop must not run in between. Watches are not saved.
+    // exec, and the loop must not run in between. A pending `watch_for` is not saved.
     Saved save();
-    // On a new Logs. Takes the descriptors and marks them close-on-exec. An error is about the first
-    // stream or file that could not be taken up; the others have been.
+    // Call on a new Logs. Takes ownership of the descriptors and sets close-on-exec. An error describes the
+    // first stream or file that could not be restored; the others are restored anyway.
     Result<> restore(const Saved& saved);
 
 private:

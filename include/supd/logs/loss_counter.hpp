@@ -7,7 +7,7 @@
 
 namespace supd::logs {
 
-// Counts lost lines, and reports them at a pace that cannot itself become a flood.
+// Counts lost lines, and reports them at most every 10 s so that the reports do not flood the log.
 class LossCounter {
 public:
     using Report = std::function<void(std::string_view text)>;

@@ -7,8 +7,9 @@
 
 namespace supd::logs {
 
-// Makes a flood cheap. Woken for each line, supd would spend its time on system calls; so a flooding pipe
-// is enlarged, and left to fill for a millisecond whenever it runs thin.
+// Reduces the CPU cost of a worker that floods its pipe. Waking for each line would spend most of the time on
+// system calls. So a flooded pipe is enlarged, and after a loop iteration that read little, reading pauses
+// for a millisecond to let the pipe fill.
 class ReadThrottle {
 public:
     struct ReadRate {
@@ -16,11 +17,11 @@ public:
         uint32_t quick_reads = 0;
     };
 
-    // `pause_changed` follows each change of `is_pausing`, and `flood_ended` comes once after a flood.
+    // `pause_changed` is called whenever `is_pausing` changes, and `flood_ended` once after each flood.
     ReadThrottle(loop::Loop& loop, loop::Callback pause_changed, loop::Callback flood_ended);
 
     void note_read(int fd, ReadRate& read_rate, WallTime time, size_t bytes);
-    void note_final_read(size_t bytes);  // of a pipe that is not worth enlarging
+    void note_final_read(size_t bytes);  // after an exit, when the pipe is not worth enlarging
     void note_closed(int fd) { std::erase(enlarged_, fd); }
     bool is_pausing() const { return pause_timer_.is_running(); }
 

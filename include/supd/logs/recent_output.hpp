@@ -10,7 +10,8 @@
 
 namespace supd::logs {
 
-// The last output under each name. When all names together take too much, the longest silent one goes.
+// Keeps the latest output of each worker. Over `total_bytes`, it forgets the one that has been silent
+// longest.
 class RecentOutput {
 public:
     static constexpr size_t bytes_per_name = 32 * bounds::kib;
@@ -28,14 +29,14 @@ public:
 private:
     struct History {
         std::string name;
-        std::vector<char> records;  // one for each read, so that a flood costs a copy and no work per line
+        std::vector<char> records;  // one per read, so that a flood costs a copy and no work per line
 
         size_t memory_used() const;
     };
 
     static std::vector<Line> merge(const std::vector<const History*>& histories, size_t count);
 
-    std::list<History> histories_;  // the latest to write comes last
+    std::list<History> histories_;  // ordered by last write, oldest first
     std::map<std::string_view, std::list<History>::iterator> by_name_;
     size_t bytes_ = 0;
     uint64_t last_sequence_ = 0;

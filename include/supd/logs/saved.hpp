@@ -4,14 +4,15 @@
 #include <string>
 #include <vector>
 
-// What the logs carry across an exec. `partial`, `unsent` and `lines` are arbitrary bytes, not UTF-8.
+// The state of the logs that survives an upgrade. `partial`, `unsent` and `lines` are arbitrary bytes, not
+// UTF-8.
 namespace supd::logs {
 
 struct SavedStream {
     int fd = -1;
     uint32_t serial = 0;
     std::string name;
-    std::string path;  // of a SavedFile, or "/dev/stdout" or "/dev/stderr"
+    std::string path;  // the path of a SavedFile, "/dev/stdout" or "/dev/stderr"
     bool pass_through = false;
     std::string partial;
 };

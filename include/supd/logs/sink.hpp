@@ -7,13 +7,14 @@
 
 namespace supd::logs {
 
-// Writes lines to a descriptor without waiting for it, and queues what it does not take at once.
+// Writes lines to a descriptor without blocking, and queues what cannot be written at once.
 class Sink {
 public:
-    // Other processes would see O_NONBLOCK on a shared description. An exclusive one has it already.
+    // Whether other processes share the open file description. If they do, setting O_NONBLOCK would affect
+    // them too. An exclusive one must have O_NONBLOCK already.
     enum class FileDescription : uint8_t { shared, exclusive };
 
-    // Neither may destroy the sink.
+    // Neither callback may destroy the sink.
     struct Events {
         std::function<void(size_t lines, std::string_view cause)> lost;
         loop::Callback queue_emptied;
@@ -28,11 +29,19 @@ public:
     size_t backlog() const { return backlog_; }
     std::string unsent() const;
 
-    // Blocks until the queue is empty. It is given up 2 s after `finish_began` or its last movement.
+    // Blocks until the queue is empty. Drops the queue 2 s after `finish_began` or after the last successful
+    // write, whichever is later.
     void wait_until_sent(Time finish_began);
 
 private:
-    enum class WriteMode : uint8_t { undecided, direct, socket, nonblocking, poll_first };
+    // How to write without blocking, which depends on the kind of file.
+    enum class WriteMode : uint8_t {
+        undecided,
+        direct,       // a regular file, or a device that is not a terminal
+        socket,       // send() with MSG_DONTWAIT
+        nonblocking,  // a pipe or terminal with O_NONBLOCK
+        poll_first,   // a pipe or terminal without it: poll, then write at most PIPE_BUF bytes
+    };
 
     void choose_write_mode();
     ssize_t write_chunk(std::string_view lines) const;
@@ -48,7 +57,7 @@ private:
     WriteMode write_mode_ = WriteMode::undecided;
     UniqueFd reopened_;
     bool mid_line_ = false;
-    bool needs_newline_ = false;  // the rest of a line was lost, so the next must not be joined to it
+    bool needs_newline_ = false;  // a line was cut short, and the next must not be joined to it
     std::list<std::string> queue_;
     size_t front_sent_ = 0;
     size_t backlog_ = 0;

@@ -8,7 +8,7 @@
 
 namespace supd::logs {
 
-// The workers' pipes: reads them, and carries their lines to the outlets.
+// Reads the workers' output pipes, and forwards their lines to the destinations.
 class Streams {
 public:
     using Observer = std::function<void(std::string_view name, WallTime time, std::string_view lines)>;
@@ -24,7 +24,7 @@ public:
     void stop_watching(StreamId id);
     void drain(StreamId id);
 
-    // Pauses or resumes reading, after a change in stdout's backlog or in the overflow rule.
+    // Pauses or resumes reading. Call it when stdout's backlog or the overflow setting has changed.
     void update_pausing();
 
     void finish(Time finish_began);
@@ -32,7 +32,7 @@ public:
     Result<> restore(const Saved& saved);
 
 private:
-    // A silent worker has none.
+    // Allocated on first use, so that a silent worker costs little memory.
     struct ReadState {
         LineBuffer buffer;
         ReadThrottle::ReadRate read_rate;
@@ -46,7 +46,7 @@ private:
         std::unique_ptr<ReadState> read_state;
         uint32_t serial = 0;
         bool pass_through = false;
-        bool pausable = false;
+        bool pausable = false;  // reading stops while stdout has a backlog
 
         ReadState& ensure_read_state();
     };
@@ -70,7 +70,7 @@ private:
     Destinations& destinations_;
     const spec::LogOverflow& overflow_;
     Observer observer_;
-    std::deque<Stream> by_fd_;  // a callback may open a stream, and a deque moves nothing as it grows
+    std::deque<Stream> by_fd_;  // a deque keeps references valid when a callback opens a stream
     uint32_t last_serial_ = 0;
     Time finish_began_{};
     std::unique_ptr<loop::PollSet> pausable_;

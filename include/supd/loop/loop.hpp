@@ -8,7 +8,7 @@
 
 struct uv_loop_s;
 
-// libuv handles that own themselves. Each stops when it is destroyed, which its own callback may do.
+// RAII wrappers for libuv handles. Destroying one stops it, and is safe from inside its own callback.
 namespace supd::loop {
 
 using Callback = std::function<void()>;
@@ -49,7 +49,7 @@ private:
     OwnedHandle handle_;
 };
 
-// Runs once on the loop's next turn, however often it is scheduled before then.
+// Runs its callback once in the next loop iteration, however often it is scheduled before then.
 class Deferred {
 public:
     Deferred(Loop& loop, Callback run);

@@ -8,11 +8,11 @@
 
 namespace supd::loop {
 
-// Many descriptors behind one handle. Unlike a Watch, a member costs no memory and one system call,
-// keeps its O_NONBLOCK flag as it was, and can be paused with all the others at once.
+// Watches many descriptors through one epoll descriptor. Compared with a Watch for each, adding one allocates
+// nothing and takes one system call, its O_NONBLOCK flag is left alone, and all can be paused at once.
 class PollSet {
 public:
-    // Closing a descriptor takes it out of the set, but a call for its number may still follow.
+    // Closing a descriptor removes it from the set, but the callback may still be called with its number.
     using Ready = std::function<void(int fd)>;
 
     static Result<std::unique_ptr<PollSet>> create(Loop& loop, Ready ready);

@@ -8,10 +8,11 @@
 #include "supd/loop/loop.hpp"
 #include "supd/spec/worker.hpp"
 
-// Every object here stops when it is destroyed, which its own callback may do. No constructor calls back.
+// Destroying any object in this module cancels it, and is safe from inside its own callback. No constructor
+// calls a callback.
 namespace supd::probes {
 
-// Success, or an Error whose message is a short answer: "connection refused", "HTTP 503".
+// Receives success, or an Error with a short message: "connection refused", "HTTP 503".
 using Done = std::function<void(Result<> outcome)>;
 
 // Work in progress, which is cancelled by destroying it.
@@ -23,17 +24,18 @@ public:
     virtual ~Pending() = default;
 };
 
-// Starts a command as the worker, replacing its instance marks, and calls `done` at most once, later.
-// `done` destroys the Pending, so move it out of there before calling it.
+// Starts a command in the worker's ExecContext, with the instance ID filled in, and later calls `done` at
+// most once. `done` destroys the Pending, so an implementation must move it out of the Pending before the
+// call.
 using RunCommand = std::function<Result<std::unique_ptr<Pending>>(const spec::Command& command, Done done)>;
 
 struct Target {
     spec::Probe probe;
-    std::string instance;    // the ID, in a pool
+    std::string instance;    // the instance ID, if the worker is in a pool
     RunCommand run_command;  // for a command probe
 };
 
-// One try of a probe.
+// Runs a probe once, with a timeout.
 class Attempt {
 public:
     Attempt(loop::Loop& loop, const Target& target, Duration timeout, Done done);

@@ -23,10 +23,10 @@ using Endpoints = std::vector<Endpoint>;
 // A path, or "@name" for an abstract socket.
 Result<Endpoint> unix_endpoint(std::string_view path);
 
-// For a numeric host, and for localhost. Any other name takes `start_lookup`.
+// Handles a numeric host and localhost. Returns nothing for any other name, which needs `start_lookup`.
 std::optional<Endpoints> endpoints_without_lookup(const spec::HostPort& server);
 
-// Asks the resolver on a thread of its own. `found` may destroy the Pending.
+// Resolves the host on a new thread, and calls `found` from the loop. `found` may destroy the Pending.
 Result<std::unique_ptr<Pending>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
                                               std::function<void(Result<Endpoints>)> found);
 

@@ -4,8 +4,8 @@
 
 namespace supd::probes {
 
-// Tries a probe one `interval` after its start and after each answer. After `failures` failures in a row it
-// calls `unhealthy` with the last answer, once, and stops.
+// Runs a probe one `interval` after construction and after each result. After `failures` failures in a row it
+// calls `unhealthy` once, with the last error message, and stops.
 class HealthChecker {
 public:
     using Unhealthy = std::function<void(const std::string& answer)>;

@@ -11,23 +11,24 @@
 
 namespace supd::probes {
 
-// The NOTIFY_SOCKET of one run. It answers barriers itself. `Deliver` may destroy it.
+// The NOTIFY_SOCKET of one run. It handles BARRIER=1 itself. The `Deliver` callback may destroy it.
 class NotifySocket {
 public:
-    // Anyone can send to an abstract socket. The sender may have exited, and its pid may be 0.
+    // Checks the sender, since any process can send to an abstract socket. The sender may have exited
+    // already, and its pid may be 0.
     using Accepts = std::function<bool(uid_t uid, pid_t pid)>;
-    // There are descriptors only with `fd_store`. Those left in the vector are closed.
+    // `descriptors` is empty unless the message has FDSTORE=1. Those left in the vector are closed.
     using Deliver = std::function<void(const NotifyMessage& message, std::vector<UniqueFd>& descriptors)>;
 
     static Result<std::unique_ptr<NotifySocket>> create(loop::Loop& loop, Accepts accepts, Deliver deliver);
-    // After an upgrade.
+    // Takes over a socket inherited through an upgrade.
     static Result<std::unique_ptr<NotifySocket>> adopt(loop::Loop& loop, UniqueFd socket, Accepts accepts,
                                                        Deliver deliver);
 
     const std::string& address() const { return address_; }  // "@1a2b3"
     int fd() const { return socket_.get(); }
 
-    // Before acting on an exit: delivers the messages that are waiting.
+    // Delivers the messages that are waiting. Call it before handling the worker's exit.
     void drain();
 
 private:
@@ -45,8 +46,8 @@ private:
     loop::Watch watch_;
 };
 
-// Tells whoever supervises supd. `address` is its NOTIFY_SOCKET: a path, or "@name". A full socket is an
-// error that `is_shortage`.
+// Sends a message to supd's own service manager. `address` is its NOTIFY_SOCKET: a path, or "@name". If the
+// socket is full, the error's `is_shortage` is true.
 Result<> send_notification(std::string_view address, std::string_view message);
 
 }  // namespace supd::probes

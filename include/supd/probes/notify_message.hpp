@@ -14,7 +14,7 @@ inline constexpr size_t notify_message_bytes = 4096;
 struct NotifyMessage {
     bool ready = false;
     bool stopping = false;
-    std::optional<std::string> status;  // the worker's bytes, not yet printable
+    std::optional<std::string> status;  // the worker's bytes, not yet escaped
     bool watchdog = false;
     bool watchdog_trigger = false;
     std::optional<Duration> watchdog_interval;  // WATCHDOG_USEC; 0 turns it off, and gives `forever`

@@ -11,7 +11,7 @@ class ReadinessPoller {
 public:
     ReadinessPoller(loop::Loop& loop, Target target, loop::Callback ready);
 
-    // Why it is not ready: "connection refused", or "no answer yet".
+    // Why the worker is not ready: "connection refused", or "no answer yet".
     const std::string& last_answer() const { return last_answer_; }
 
 private:
@@ -20,7 +20,7 @@ private:
 
     loop::Loop& loop_;
     Target target_;
-    bool expensive_;  // each try starts a process, or asks a name server
+    bool expensive_;  // each attempt starts a process, or asks a name server
     loop::Callback ready_;
     Time began_ = loop::now();
     std::string last_answer_ = "no answer yet";

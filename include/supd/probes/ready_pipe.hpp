@@ -7,19 +7,19 @@
 
 namespace supd::probes {
 
-// `ready = { fd = N }`: calls `ready` at the first newline. Keep it for the whole run, since it swallows
-// what the worker writes later. Its callback may destroy it.
+// Implements `ready = { fd = N }`: calls `ready` at the first newline. Keep it for the whole run, so that
+// what the worker writes later is read and discarded. The callback may destroy it.
 class ReadyPipe {
 public:
     static Result<std::unique_ptr<ReadyPipe>> create(loop::Loop& loop, loop::Callback ready);
-    // After an upgrade. `ready` may be empty.
+    // Takes over a pipe inherited through an upgrade. `ready` may be empty.
     static Result<std::unique_ptr<ReadyPipe>> adopt(loop::Loop& loop, UniqueFd read_end,
                                                     loop::Callback ready);
 
     UniqueFd take_write_end() { return std::move(write_end_); }
     int fd() const { return read_end_.get(); }  // -1 once every writer has closed it
 
-    // Before acting on an exit: calls `ready` now if the newline is waiting.
+    // Calls `ready` now if the newline is in the pipe. Call it before handling the worker's exit.
     void drain();
 
 private:

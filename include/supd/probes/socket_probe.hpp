@@ -6,12 +6,12 @@
 
 namespace supd::probes {
 
-// Begins a tcp, unix or http probe. A null Pending means that it has succeeded already.
+// Starts a tcp, unix or http probe. A null Pending means that the probe has succeeded already.
 Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done);
 
 bool needs_lookup(const Target& target);
 
-// What the start of an HTTP response says of the server, or nothing while it is too short to tell.
+// Success for a 2xx or 3xx status, otherwise an Error. Returns nothing while `response` is too short to tell.
 std::optional<Result<>> parse_http_status(std::string_view response);
 
 }  // namespace supd::probes

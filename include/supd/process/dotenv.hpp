@@ -15,9 +15,9 @@ struct Variable {
     bool operator==(const Variable&) const = default;
 };
 
-// Lines of `[export] NAME=value`, in order, repeats included. A value in quotes may span lines, and in
-// double quotes takes \n, \r, \t, \", \$ and \\. Nothing is expanded. An error begins with "FILE:LINE: "
-// and never shows a value, which may be a secret.
+// Parses lines of `[export] NAME=value`, and returns them in order, repeats included. A quoted value may span
+// lines, and double quotes allow \n, \r, \t, \", \$ and \\. Nothing is expanded. An error begins with
+// "FILE:LINE: " and never shows a value, which may be a secret.
 Result<std::vector<Variable>> parse_dotenv(std::string_view text, std::string_view file);
 
 }  // namespace supd::process

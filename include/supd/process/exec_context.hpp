@@ -10,10 +10,10 @@
 
 namespace supd::process {
 
-// All of a Launch but its argv and descriptors. Each of these overrides those before it: supd's
-// environment, the user's HOME, USER and LOGNAME, `env_file`, `env`, and `from_supd`.
-// A supervisor process with a `user` inherits nothing. The identity is left out if supd has it already
-// and is not root.
+// Fills in a Launch, except for its argv and descriptors. The variables come from supd's environment, the
+// user's HOME, USER and LOGNAME, `env_file`, `env` and `from_supd`; a later source overrides an earlier one.
+// A supervisor process with a `user` inherits none of supd's. `identity` is left empty if supd is not root
+// and already runs as that user.
 Result<Launch> launch_in(const spec::ExecContext& exec_context, std::string_view instance,
                          const std::vector<Variable>& from_supd);
 
@@ -22,7 +22,8 @@ struct NamedDescriptor {
     int fd = -1;  // not owned
 };
 
-// Passes them from 3 upwards, with LISTEN_FDS, LISTEN_FDNAMES and LISTEN_PID. Does nothing for none.
+// Passes the descriptors as 3, 4, ... and sets LISTEN_FDS, LISTEN_FDNAMES and LISTEN_PID, unless there are
+// none.
 void pass_descriptors(Launch& launch, const std::vector<NamedDescriptor>& passed);
 
 }  // namespace supd::process

@@ -16,7 +16,7 @@ enum class FamilyStage : uint8_t {
     unused,
     running,
     killing_main,  // KILL was sent, and the main process is not yet reaped
-    main_exited,   // the main process is reaped, and left something
+    main_exited,   // the main process is reaped, and other members remain
     sweeping,
     killing,
 };
@@ -29,20 +29,22 @@ struct SavedFamily {
 
 struct SavedFamilies {
     std::vector<SavedFamily> families;
-    std::string cgroup;  // our directory, if any
+    std::string cgroup;  // supd's cgroup directory, if it uses cgroups
 };
 
-// A main process and all that descends from it, as docs/containment.md describes. One run goes:
+// Tracks families. A family is a main process and all its descendants, as docs/containment.md describes.
+// The calls for one run are:
 //
-//   spawn -> main_reaped -> 0: over, and the slot is free
-//                        -> more: sweep, perhaps kill -> `emptied`, and the slot is free
+//   spawn -> main_reaped -> returns 0: the run is over, and the slot is free
+//                        -> returns more: sweep, perhaps kill -> `emptied`, and the slot is free
 //
-// From the SignalReader, pass each exit to `main_reaped` or `other_reaped`, and call `batch_ended`.
+// Pass each exit from the SignalReader to `main_reaped` or `other_reaped`, and then call `batch_ended`.
 class Families {
 public:
     struct Handlers {
         std::function<void(Slot)> emptied;  // only ever called from `batch_ended`; it may spawn
-        // Whether this is an unreaped main process. It spares a search when the first thread has spawned.
+        // Whether `pid` is an unreaped main process. This saves a search when the first thread is the one
+        // that spawns.
         std::function<bool(pid_t)> is_main;
     };
 
@@ -50,7 +52,8 @@ public:
     Families(Spawner& spawner, DaemonId daemon_id, Handlers handlers);
     ~Families();  // removes our cgroups
 
-    // Before the first `spawn`, after `clear_leftovers`, and not after `restore`. Only `required` can fail.
+    // Call after `clear_leftovers` and before the first `spawn`, but not after `restore`. Only `required` can
+    // fail.
     Result<> use_cgroups(spec::CgroupUse use);
     bool has_cgroups() const;
 
@@ -59,19 +62,21 @@ public:
     // Does nothing once the main process has been reaped.
     Result<> signal_main(Slot slot, int signal);
 
-    // How many living orphans it left, not counting their own descendants.
+    // Returns how many living orphans the main process left, not counting their own descendants.
     size_t main_reaped(Slot slot);
     void other_reaped(pid_t pid);
     void batch_ended();
 
-    // After `main_reaped`: TERM, then CONT, once to each process. Does nothing after `kill`.
+    // Sends TERM, then CONT, once to each process. Call it after `main_reaped`. Does nothing after `kill`.
     void sweep(Slot slot);
-    // At any stage: KILL to the main process and all the rest, now and as they are found.
+    // Sends KILL to the main process and to every member, including those found later. Works at any stage.
     void kill(Slot slot);
-    // Frees the slot without `emptied`, for a family that KILL does not end. What is left is nobody's.
+    // Frees the slot without calling `emptied`, for a family that survives KILL. Its remaining processes then
+    // belong to no family.
     void abandon(Slot slot);
 
-    // Goes by descent from supd, so a stranger cannot pass for a member. Knows nothing of a reaped pid.
+    // Only a descendant of supd can be a member, so an unrelated process cannot forge its way in. Returns
+    // nothing for a pid that has been reaped.
     std::optional<Slot> family_of(pid_t pid);
     bool contains(Slot slot, pid_t pid) { return family_of(pid) == slot; }
 

@@ -9,21 +9,23 @@
 
 namespace supd::process {
 
-// Names one run of a worker or of a short-lived command. Keep them dense: they index an array.
+// Identifies one run of a worker or of a short-lived command. Keep the numbers small: they index an array.
 using Slot = uint32_t;
 inline constexpr Slot slot_count = 1U << 18;
 
-// One supd, as its processes, cgroups and directories name it. An upgrade leaves it the same.
+// Identifies one supd in family tags and in the names of cgroups and directories. An upgrade does not change
+// it.
 struct DaemonId {
-    uint32_t socket_hash = 0;  // a hash of the control socket's name and the PID namespace; 0 with no socket
+    uint32_t socket_hash = 0;  // of the control socket's name and the PID namespace; 0 with no socket
     pid_t pid = 0;
 
-    static DaemonId for_socket(std::string_view socket_name);  // this process; the name may be empty
+    static DaemonId for_socket(std::string_view socket_name);  // for this process; the name may be empty
     bool operator==(const DaemonId&) const = default;
 };
 
-// What every process of a family inherits: as its soft RLIMIT_LOCKS, which the kernel ignores, and as
-// this variable. Anyone can forge one, so it sorts supd's descendants but proves nothing about others.
+// Every process of a family inherits the family's tag twice: as its soft RLIMIT_LOCKS, which the kernel
+// ignores, and in this variable. A tag can be forged, so it only tells which family a descendant of supd is
+// in.
 inline constexpr std::string_view tag_variable = "SUPD_FAMILY";
 
 struct FamilyTag {

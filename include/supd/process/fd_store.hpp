@@ -17,14 +17,14 @@ struct SavedDescriptor {
     bool polled = true;
 };
 
-// Descriptors that workers have sent with FDSTORE=1, kept by worker name for their successors.
+// Descriptors that a worker has sent with FDSTORE=1, kept under its name for its next run.
 class FdStore {
 public:
-    // `name` is FDNAME; one that is empty or cannot go in LISTEN_FDNAMES becomes "stored". A descriptor that
-    // the worker has stored already is ignored. Fails when it has `capacity` others.
+    // `name` is FDNAME; one that is empty or not valid in LISTEN_FDNAMES becomes "stored". A descriptor that
+    // the worker has stored already is ignored. Fails if the worker has `capacity` descriptors stored.
     Result<> add(const std::string& worker, std::string_view name, UniqueFd fd, size_t capacity,
                  bool polled = true);
-    // Drops those that have hung up with nothing left to read, unless they came with FDPOLL=0.
+    // Closes descriptors that have hung up with nothing left to read, unless they came with FDPOLL=0.
     void drop_hung_up(const std::string& worker);
     void remove(const std::string& worker, std::string_view name);  // FDSTOREREMOVE=1
     void drop(const std::string& worker) { stored_.erase(worker); }
@@ -32,7 +32,7 @@ public:
     std::vector<NamedDescriptor> of(const std::string& worker) const;  // oldest first
 
     std::vector<SavedDescriptor> save() const;
-    void restore(const std::vector<SavedDescriptor>& saved);  // owns them, and sets CLOEXEC again
+    void restore(const std::vector<SavedDescriptor>& saved);  // takes ownership, and sets CLOEXEC again
 
 private:
     struct Stored {

@@ -18,11 +18,12 @@ struct Identity {
 
 struct Account {
     Identity identity;
-    std::string name;  // the uid in digits, if it is unlisted
-    std::string home;  // "/", if it is unlisted
+    std::string name;  // the uid in digits, if the user is not in /etc/passwd
+    std::string home;  // "/", if the user is not in /etc/passwd
 };
 
-// "name" or "uid", with ":group" or not. An unlisted uid takes the gid of the same number.
+// Accepts "name" or "uid", with an optional ":group". A uid that is not in /etc/passwd gets the same number
+// as its gid.
 Result<Account> find_account(std::string_view user);
 
 }  // namespace supd::process

@@ -5,19 +5,20 @@
 #include "supd/base/time.hpp"
 #include "supd/process/family_tag.hpp"
 
-// Both of these block, and return as soon as nothing is left.
+// Both functions block, and return as soon as no process is left.
 namespace supd::process {
 
-// Reading every process's environment is slow, so it is done only on a sign that a supd was killed.
+// `thorough` also reads every process's environment. That is slow, so use it only when there is a sign that
+// the previous supd was killed.
 enum class SearchDepth : uint8_t { quick, thorough };
 
-// Ends what a killed supd on the same socket left running: TERM, then KILL after `grace`. Returns how many
-// processes there were. Call it once the socket is ours and before any spawn, never after an upgrade.
-// Does nothing as PID 1, or with no socket.
+// Ends the processes that a killed supd on the same socket left running: TERM, then KILL after `grace`.
+// Returns how many there were. Call it after binding the socket and before any spawn, and never after an
+// upgrade. Does nothing as PID 1, or with no socket.
 size_t clear_leftovers(const DaemonId& self, SearchDepth depth, Duration grace = 3s);
 
-// As PID 1, before exiting: TERM and CONT to all else in the namespace, reaping for up to `grace`.
-// Returns whether all have gone. Does nothing for any other pid.
+// Sends TERM and CONT to every other process in the PID namespace, and reaps for up to `grace`. Returns
+// whether all have exited. Call it before exiting. Does nothing unless supd is PID 1.
 bool end_namespace(Duration grace = 5s);
 
 }  // namespace supd::process

@@ -19,7 +19,7 @@ struct SavedSocket {
     uint64_t inode = 0;  // of a unix socket's file
 };
 
-// The `listen` sockets. Each is bound when first asked for, and shared by all who name its address.
+// The `listen` sockets. Each is bound on first use, and shared by all the workers that list its address.
 class ListenSockets {
 public:
     ListenSockets() = default;
@@ -27,18 +27,19 @@ public:
     ListenSockets& operator=(const ListenSockets&) = delete;
     ~ListenSockets() { keep_only({}); }
 
-    // In the order of `listen`, each named `worker`, for `pass_descriptors`.
+    // Returns the sockets for `pass_descriptors`, in the order of `listen`, each named after `worker`.
     Result<std::vector<NamedDescriptor>> acquire(const spec::ExecContext& exec_context,
                                                  std::string_view instance, std::string_view worker);
 
     // "tcp:127.0.0.1:80", "unix:/run/app.sock"
     static std::string key_of(const spec::Listen& listen, std::string_view instance);
 
-    // Closes the others, and unlinks their paths. Call it before starting workers whose address has changed.
+    // Closes every socket that is not in `keys`, and unlinks its path. Call it before starting workers whose
+    // address has changed.
     void keep_only(const std::set<std::string>& keys);
 
     std::vector<SavedSocket> save() const;
-    void restore(const std::vector<SavedSocket>& saved);  // owns them, and sets CLOEXEC again
+    void restore(const std::vector<SavedSocket>& saved);  // takes ownership, and sets CLOEXEC again
 
 private:
     struct BoundSocket {

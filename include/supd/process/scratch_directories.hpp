@@ -13,11 +13,11 @@ struct SavedDirectories {
     std::vector<std::string> roots;
 };
 
-// The `scratch_state` directories, by worker name. Nothing is made until one is asked for.
+// The `scratch_state` directories, by worker name. Each is created on first use.
 class ScratchDirectories {
 public:
-    // They go below `state_dir`. If that is empty, they go below the first of `runtime_directory` (which may
-    // be empty), /run, /dev/shm and /tmp that supd can write and the worker's user can reach.
+    // The directories go below `state_dir`. If that is empty, they go below the first of `runtime_directory`
+    // (which may be empty), /run, /dev/shm and /tmp that supd can write and the worker's user can reach.
     ScratchDirectories(DaemonId daemon_id, std::string state_dir, std::string runtime_directory)
         : daemon_id_(daemon_id),
           state_dir_(std::move(state_dir)),
@@ -26,14 +26,15 @@ public:
     ScratchDirectories& operator=(const ScratchDirectories&) = delete;
     ~ScratchDirectories();  // removes them all
 
-    // The path for SUPD_STATE_DIR. `owner` is the Launch's identity. A change of owner puts it aside.
+    // Returns the path for SUPD_STATE_DIR. `owner` is the Launch's identity. If the directory has another
+    // owner, it is set aside and a new one is made.
     Result<std::string> acquire(const std::string& worker, const std::optional<Identity>& owner);
 
-    // After an escalation: the next `acquire` gives an empty directory. Returns where this one is kept, in
-    // place of the one before, or nothing if the worker has none.
+    // Renames the worker's directory after an escalation, so that the next `acquire` gives an empty one. It
+    // replaces the one set aside before. Returns the new path, or nothing if the worker has no directory.
     std::optional<std::string> set_aside(const std::string& worker);
 
-    void drop(const std::string& worker);  // its directory, and the one put aside
+    void drop(const std::string& worker);  // removes its directory, and the one set aside
 
     SavedDirectories save() const { return {roots_}; }
     void restore(const SavedDirectories& saved) { roots_ = saved.roots; }

@@ -10,36 +10,36 @@
 
 namespace supd::process {
 
-// Blocks all signals but the synchronous faults, and makes supd the reaper of its orphaned descendants.
-// Call it first thing, before there is a second thread. Signals then wait for a SignalReader.
+// Blocks all signals but the synchronous faults, and makes supd a subreaper. Call it before there is a second
+// thread. Signals then stay pending until a SignalReader reads them.
 void block_signals_and_adopt_orphans();
 
 struct Exit {
     pid_t pid = 0;
     int code = 0;    // if `signal` is 0
-    int signal = 0;  // that killed it
+    int signal = 0;  // the signal that killed the process, or 0
     bool core_dumped = false;
 };
 
 struct ReceivedSignal {
     int signal = 0;
     pid_t sender = 0;          // 0 for the kernel, or for a process outside our PID namespace
-    bool from_kernel = false;  // as a terminal's are
+    bool from_kernel = false;  // true for signals from a terminal
 };
 
-// supd's only reaper. No handler may destroy it.
+// Reads signals from a signalfd, and is supd's only reaper. No handler may destroy it.
 class SignalReader {
 public:
     struct Handlers {
-        std::function<void(const ReceivedSignal&)>
-            signal;                               // never CHLD, nor a PIPE or XFSZ of supd's own making
-        std::function<void(const Exit&)> reaped;  // orphans too; it may spawn
-        std::function<void()> batch_ended;        // after the exits that were waiting, if any
+        // Never called for CHLD, nor for a PIPE or XFSZ that one of supd's own writes raised.
+        std::function<void(const ReceivedSignal&)> signal;
+        std::function<void(const Exit&)> reaped;  // called for orphans too; it may spawn
+        std::function<void()> batch_ended;        // called after each batch of exits, even an empty one
     };
 
     static Result<std::unique_ptr<SignalReader>> create(loop::Loop& loop, Handlers handlers);
 
-    // One batch, now: for exits whose signal was read before an upgrade.
+    // Reaps one batch now. After an upgrade, this collects exits whose SIGCHLD the old program had read.
     void reap();
 
 private:

@@ -19,13 +19,13 @@ namespace supd::process {
 // Which of supd's own variables a child starts from.
 enum class Inherit : uint8_t {
     nothing,
-    ordinary,  // all but NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and SUPD_*, which were addressed to supd
+    ordinary,  // all but NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and SUPD_*, which are meant for supd
     everything,
 };
 
 struct Descriptor {
-    int child = -1;
-    int source = -1;  // not owned
+    int child = -1;   // its number in the child
+    int source = -1;  // its number in supd; not owned
 };
 
 struct Launch {
@@ -44,8 +44,8 @@ struct Launch {
     std::vector<Descriptor> descriptors;  // any of 0, 1 and 2 that is left out is /dev/null
     int parent_death_signal = SIGTERM;    // 0 for none
 
-    // For COMMAND, in place of a new session: a process group in ours, which takes over the terminal if
-    // we have it, and keeps every descriptor that supd inherited.
+    // For `supd -- COMMAND`. The child gets a process group in supd's session instead of a new session, takes
+    // over the terminal if supd has it, and keeps every descriptor that supd inherited.
     bool foreground = false;
 
     // Families::spawn fills these in.
@@ -59,11 +59,11 @@ struct Launch {
 // which must live as long as the children: their parent-death signal follows the thread.
 class Spawner {
 public:
-    // `original` is what children get back, if supd has raised its own limit. Makes no system call.
+    // `original` is the limit that children get, if supd has raised its own. Makes no system call.
     explicit Spawner(std::optional<DescriptorLimit> original = std::nullopt) : original_(original) {}
 
-    // Takes a few low descriptors. The first `spawn` does so too, but after an upgrade they should be
-    // taken before anything else is opened.
+    // Reserves a few low descriptor numbers. The first `spawn` does so too, but after an upgrade call this
+    // before anything else is opened.
     void reserve_descriptors();
 
     // Returns once the program has been executed. After a failure there is no child, not even to reap, and
@@ -79,7 +79,8 @@ private:
 
     std::optional<DescriptorLimit> original_;
     std::optional<uint64_t> ignored_signals_;
-    std::optional<std::vector<int>> inherited_;  // listed once sharing the table has been refused
+    // Set once the system has refused to share the descriptor table.
+    std::optional<std::vector<int>> inherited_;
     UniqueFd null_;
     std::vector<UniqueFd> low_descriptors_;
     pid_t self_ = 0;

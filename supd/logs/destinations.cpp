@@ -27,7 +27,7 @@ bool is_unused(const Destination& destination) {
 
 Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner) {
     if (::fcntl(fd, F_SETFD, FD_CLOEXEC) < 0) {
-        return errno_error("cannot take up descriptor {} for the output of {}", fd, printable(owner));
+        return errno_error("cannot restore descriptor {} for the output of {}", fd, printable(owner));
     }
     return UniqueFd{fd};
 }

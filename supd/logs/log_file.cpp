@@ -21,7 +21,7 @@ Result<> make_directories_for(const std::string& path) {
     for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
         const std::string directory = path.substr(0, slash);
         if (file_type_at(directory) == 0 && ::mkdir(directory.c_str(), 0755) < 0 && errno != EEXIST) {
-            return errno_error("cannot create folder {} for log file {}", printable(directory),
+            return errno_error("cannot create directory {} for log file {}", printable(directory),
                                printable(path));
         }
     }

@@ -67,7 +67,7 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::adopt(loop::Loop& loop, Uniq
     socklen_t size = sizeof name - 1;
     if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) < 0 ||
         ::fcntl(socket.get(), F_SETFD, FD_CLOEXEC) < 0) {
-        return errno_error("cannot take up a notify socket");
+        return errno_error("cannot restore a notify socket");
     }
     std::unique_ptr<NotifySocket> notify{new NotifySocket};
     notify->socket_ = std::move(socket);

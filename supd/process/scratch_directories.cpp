@@ -63,18 +63,19 @@ Result<std::string> ScratchDirectories::root_below(const std::string& parent,
     for (const std::string& directory : path_prefixes(parent)) {
         if (parent == state_dir_) make_directory(directory, search_only_mode);
         if (owner && !can_search(*owner, directory)) {
-            return Error{fmt::format("uid {} could not reach its state folder through {}; let it search that "
-                                     "folder, or set another state_dir in [daemon]",
-                                     owner->uid, printable(directory)),
-                         EACCES};
+            return Error{
+                fmt::format("uid {} could not reach its state directory through {}; let it search that "
+                            "directory, or set another state_dir in [daemon]",
+                            owner->uid, printable(directory)),
+                EACCES};
         }
     }
     std::string root = daemon_directory(parent, state_prefix, daemon_id_);
     if (std::find(roots_.begin(), roots_.end(), root) != roots_.end()) return root;
     for (const std::string& stale : stale_directories(parent, state_prefix, daemon_id_)) remove_tree(stale);
     if (!make_directory(root, search_only_mode)) {
-        Error error = errno_error("cannot make a state folder in {}", printable(parent));
-        error.message += "; set state_dir in [daemon] to a folder that supd can write";
+        Error error = errno_error("cannot make a state directory in {}", printable(parent));
+        error.message += "; set state_dir in [daemon] to a directory that supd can write";
         return error;
     }
     roots_.push_back(root);
@@ -105,7 +106,7 @@ Result<std::string> ScratchDirectories::acquire(const std::string& worker,
     std::string directory = current_directory(*root, worker);
     if (!make_directory(directory, S_IRWXU) ||
         (owner && ::lchown(directory.c_str(), owner->uid, owner->gid) < 0)) {
-        Error error = errno_error("cannot make the state folder {}", printable(directory));
+        Error error = errno_error("cannot make the state directory {}", printable(directory));
         ::rmdir(directory.c_str());
         return error;
     }

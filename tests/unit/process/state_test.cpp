@@ -120,7 +120,7 @@ TEST_CASE("a stored descriptor that has hung up makes room, unless it has more t
     CHECK(names == std::vector<std::string>{"unread", "unpolled", "new"});
 }
 
-TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd") {
+TEST_CASE("a state directory outlives a worker, but neither an escalation nor supd") {
     const TemporaryDirectory state;
     const TemporaryDirectory outside;
     const std::string precious = outside.write("precious", "");
@@ -141,12 +141,12 @@ TEST_CASE("a state folder outlives a worker, but neither an escalation nor supd"
     CHECK(mode_of(precious) != 0);
 }
 
-TEST_CASE("a state folder that its user could not reach is refused") {
+TEST_CASE("a state directory that its user could not reach is refused") {
     const TemporaryDirectory state;
     ::chmod(state.path.c_str(), 0700);
     ScratchDirectories directories{DaemonId::for_socket("test"), state.path, ""};
     CHECK(mentions(error_of(directories.acquire("app", Identity{54321, 54321})),
-                   "uid 54321 could not reach its state folder through " + state.path));
+                   "uid 54321 could not reach its state directory through " + state.path));
 }
 
 }  // namespace supd::process

@@ -203,8 +203,6 @@ Result<> Families::use_cgroups(spec::CgroupUse use) {
     return {};
 }
 
-bool Families::has_cgroups() const { return state_->cgroups != nullptr; }
-
 Result<pid_t> Families::spawn(Slot slot, Launch launch) {
     State& state = *state_;
     if (slot >= slot_count) return Error{fmt::format("cannot run more than {} at once", slot_count), EAGAIN};

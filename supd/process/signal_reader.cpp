@@ -105,7 +105,7 @@ bool SignalReader::reap_one(pid_t pid) {
     const pid_t reaped = ::waitpid(pid, &status, WNOHANG | __WALL);
     if (reaped <= 0) return false;
     if (WIFSIGNALED(status)) {
-        handlers_.reaped({reaped, 0, WTERMSIG(status), WCOREDUMP(status) != 0});
+        handlers_.reaped({reaped, 0, WTERMSIG(status)});
     } else {
         handlers_.reaped({reaped, WEXITSTATUS(status)});
     }

@@ -13,8 +13,6 @@ public:
     HealthChecker(loop::Loop& loop, const spec::Health& health, std::string instance, RunCommand run_command,
                   Unhealthy unhealthy);
 
-    uint32_t failures_in_a_row() const { return failures_; }
-
 private:
     void on_result(const Result<>& outcome);
 

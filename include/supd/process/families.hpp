@@ -55,7 +55,6 @@ public:
     // Call after `clear_leftovers` and before the first `spawn`, but not after `restore`. Only `required` can
     // fail.
     Result<> use_cgroups(spec::CgroupUse use);
-    bool has_cgroups() const;
 
     Result<pid_t> spawn(Slot slot, Launch launch);
 

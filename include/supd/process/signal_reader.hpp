@@ -18,7 +18,6 @@ struct Exit {
     pid_t pid = 0;
     int code = 0;    // if `signal` is 0
     int signal = 0;  // the signal that killed the process, or 0
-    bool core_dumped = false;
 };
 
 struct ReceivedSignal {

@@ -70,8 +70,6 @@ public:
     // Error::code is the errno of the step that the message names.
     Result<pid_t> spawn(const Launch& launch);
 
-    bool uses_fallback() const { return inherited_.has_value(); }
-
 private:
     class LowDescriptorLoan;
 

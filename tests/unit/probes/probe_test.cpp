@@ -166,7 +166,6 @@ TEST_CASE_FIXTURE(ProbeRig, "health fails only after so many failures in a row")
     answer_next_run({});
     answer_next_run(failure("second"));
     answer_next_run(Error{"supd is out of descriptors", EMFILE});
-    CHECK(checker.failures_in_a_row() == 1);
     CHECK(verdict.empty());
     answer_next_run(failure("third"));
     CHECK(verdict == "third");

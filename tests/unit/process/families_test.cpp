@@ -150,7 +150,7 @@ TEST_SUITE("families") {
 
     TEST_CASE("a helper with no evidence is found by its cgroup, and otherwise not waited for") {
         Keeper keeper;
-        if (keeper.families.has_cgroups()) {
+        if (!keeper.families.save().cgroup.empty()) {
             keeper.start(0, with_helper(traceless));
             CHECK(keeper.crash(0) >= 1);
             keeper.families.sweep(0);

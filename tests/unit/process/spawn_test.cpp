@@ -52,7 +52,9 @@ TEST_SUITE("spawn") {
         CHECK(output_of(spawner, launch) == "/dev/null\n/dev/full\n/dev/zero\n/dev/zero\n");
         // 3 is the directory that ls is reading.
         CHECK(output_of(spawner, {.argv = {"ls", "/proc/self/fd"}}) == "0\n1\n2\n3\n");
-        CHECK(spawner.uses_fallback() == (::syscall(SYS_close_range, ~0U, ~0U, 0) < 0));
+        // With close_range, the child copies only the start of the table, and not as far as descriptor 500.
+        const std::string table = output_of(spawner, {.argv = {"grep", "FDSize", "/proc/self/status"}});
+        CHECK((table == "FDSize:\t64\n") == (::syscall(SYS_close_range, ~0U, ~0U, 0) == 0));
         CHECK(::fcntl(inherited.get(), F_GETFD) == 0);
     }
 

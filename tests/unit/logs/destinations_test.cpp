@@ -59,11 +59,18 @@ TEST_CASE_FIXTURE(Rig, "a full disk loses lines, which are counted and reported"
     CHECK(mentions(error.text(), "lost 2 lines of output to /dev/full: No space left on device"));
 }
 
-TEST_CASE_FIXTURE(Rig, "a FIFO with no reader holds nothing up") {
+TEST_CASE_FIXTURE(Rig, "a FIFO with no reader holds nothing up, and a late reader gets what was queued") {
     REQUIRE(::mkfifo(file("fifo").path.c_str(), 0600) == 0);
     const OpenStream stream = open("web", file("fifo"));
     write(stream, numbered_lines(20'000));
-    CHECK(logs->lines_lost() > 0);
+    logs->drain(stream.id);
+    REQUIRE(logs->lines_lost() > 0);
+    REQUIRE(logs->lines_lost() < 20'000);
+
+    Pipe late;
+    late.reader.reset(::open(file("fifo").path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    run_until([&] { return late.text().size() == 100 * (20'000 - logs->lines_lost()); });
+    CHECK(late.text().starts_with(numbered_lines(1000)));
 }
 
 TEST_CASE_FIXTURE(Rig, "a closed stdout loses lines, and the worker runs on") {

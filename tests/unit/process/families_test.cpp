@@ -112,13 +112,17 @@ void sweeps_only_its_own(std::string_view launcher) {
 // Loses the session, the variable and the limit.
 constexpr std::string_view traceless = "setsid env -i prlimit --locks=unlimited";
 
+// Its directory, or nothing without /proc or cgroup v2.
 std::string cgroup_of_this_process() {
     const std::string mount =
         ::access("/sys/fs/cgroup/cgroup.procs", F_OK) == 0 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/unified";
-    const std::string groups = *read_file("/proc/self/cgroup", 1 << 16);
-    const std::string_view path = std::string_view{groups}.substr(groups.rfind("0::") + 3);
+    const Result<std::string> groups = read_file("/proc/self/cgroup", 1 << 16);
+    if (!groups || !mentions(*groups, "0::")) return "";
+    const std::string_view path = std::string_view{*groups}.substr(groups->rfind("0::") + 3);
     return mount + std::string{trim(path)};
 }
+
+bool can_make_cgroups() { return ::access(cgroup_of_this_process().c_str(), W_OK) == 0; }
 
 }  // namespace
 
@@ -222,12 +226,11 @@ TEST_SUITE("families") {
     }
 }
 
-TEST_CASE("families work the same in a delegated cgroup, and leave no cgroup behind") {
+TEST_CASE("families work the same in a delegated cgroup, and leave no cgroup behind" *
+          skip_unless(can_make_cgroups())) {
+    REQUIRE_MESSAGE(can_make_cgroups(), "this test needs a writable cgroup v2");
     const std::string group = fmt::format("{}/supd-test-{}", cgroup_of_this_process(), ::getpid());
-    if (::mkdir(group.c_str(), 0755) < 0) {
-        MESSAGE("skipped: this test needs a writable cgroup v2");
-        return;
-    }
+    REQUIRE(::mkdir(group.c_str(), 0755) == 0);
     CHECK(passes_after("--test-suite=families", [&] {
         const UniqueFd members{::open((group + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC)};
         return ::setxattr(group.c_str(), "user.delegate", "1", 1, 0) == 0 && write_all(members.get(), "0") &&
@@ -236,7 +239,7 @@ TEST_CASE("families work the same in a delegated cgroup, and leave no cgroup beh
     CHECK(::rmdir(group.c_str()) == 0);
 }
 
-TEST_CASE("the process group is swept" * doctest::skip()) {
+TEST_CASE("the process group is swept") {
     Keeper keeper;
     const pid_t helper = keeper.start(0, "sleep 60 & echo $!; wait");
     CHECK(keeper.crash(0) == 1);
@@ -246,8 +249,8 @@ TEST_CASE("the process group is swept" * doctest::skip()) {
 }
 
 #ifndef SUPD_SANITIZE  // whose runtime cannot do without /proc
-TEST_CASE("without /proc, a family is its process group") {
-    if (skips_without_root()) return;
+TEST_CASE("without /proc, a family is its process group" * skip_unless(::geteuid() == 0)) {
+    REQUIRE_MESSAGE(::geteuid() == 0, "this test needs root");
     CHECK(passes_after("--test-case=the process group is swept", [] {
         return ::unshare(CLONE_NEWNS) == 0 &&
                ::mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) == 0 &&

@@ -105,6 +105,12 @@ TEST_CASE("spawning works the same where close_range is refused") {
     }
 }
 
+TEST_CASE("passes_after fails if its filter matches no test") {
+    const auto quietly = [] { return ::dup2(::open("/dev/null", O_WRONLY | O_CLOEXEC), STDERR_FILENO) >= 0; };
+    CHECK(passes_after("--test-case=passed descriptors follow*", quietly));
+    CHECK(!passes_after("--test-case=no test has this name", quietly));
+}
+
 TEST_CASE("a command is looked up from the child's folder, on its own PATH") {
     const TemporaryDirectory directory;
     directory.write("bare", "echo \"ran $1\"\n", 0755);
@@ -152,8 +158,9 @@ TEST_CASE("env overrides env_file, which overrides the user's variables") {
     CHECK(mentions(error_of(launch_in(exec_context, "", {})), R"(there is no group "no-such-group")"));
 }
 
-TEST_CASE("a child with another user keeps none of root's groups, and supd stays as it was") {
-    if (skips_without_root()) return;
+TEST_CASE("a child with another user keeps none of root's groups, and supd stays as it was" *
+          skip_unless(::geteuid() == 0)) {
+    REQUIRE_MESSAGE(::geteuid() == 0, "this test needs root");
     Launch launch = shell("id -u; id -G");
     launch.identity = find_account("54321:54322")->identity;
     Spawner spawner;

@@ -57,17 +57,13 @@ bool is_running(pid_t pid) {
     return stat ? !mentions(*stat, ") Z ") : ::kill(pid, 0) == 0;
 }
 
-bool skips_without_root() {
-    if (::geteuid() == 0) return false;
-    MESSAGE("skipped: this test needs root");
-    return true;
-}
+doctest::skip skip_unless(bool can_run) { return doctest::skip(!can_run && ::getenv("CI") == nullptr); }
 
 bool passes_after(const char* filter, const std::function<bool()>& prepare) {
     const UniqueFd self{::open("/proc/self/exe", O_RDONLY | O_CLOEXEC)};
     const pid_t pid = ::fork();
     if (pid == 0) {
-        const std::array<const char*, 5> argv{"test_process", "--minimal", "--no-skip", filter, nullptr};
+        const std::array<const char*, 4> argv{"test_process", "--minimal", filter, nullptr};
         if (prepare()) ::fexecve(self.get(), const_cast<char* const*>(argv.data()), environ);
         std::perror(filter);
         ::_exit(1);

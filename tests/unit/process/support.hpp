@@ -42,10 +42,11 @@ std::string output_of(Spawner& spawner, Launch launch);
 
 bool is_running(pid_t pid);
 
-// True, with a message, if this user cannot run the test.
-bool skips_without_root();
+// A decorator for a test that not every machine or user can run. CI skips nothing, so there the test fails.
+doctest::skip skip_unless(bool can_run);
 
-// Runs some of this program's tests again, in a process that `prepare` has changed.
+// Runs some of this program's tests again, in a process that `prepare` has changed. False if `filter` matches
+// none.
 bool passes_after(const char* filter, const std::function<bool()>& prepare);
 
 }  // namespace supd::process

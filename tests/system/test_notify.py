@@ -37,8 +37,14 @@ def test_another_user_cannot_speak_for_a_worker(supd):
     tree = supd(notifier("notify STATUS=up"), wait=False)
     tree.wait_until("a", lambda node: "status_text" in node, "heard from")
     address = eventually(lambda: environment(tree.pid("a")))["NOTIFY_SOCKET"]
-    run("notify", "READY=1", user=NOBODY, env={**os.environ, "NOTIFY_SOCKET": address}, status=None)
+    env = {**os.environ, "NOTIFY_SOCKET": address}
+    run("notify", "READY=1", user=NOBODY, env=env)
+    # Messages are read in order, so once this one shows, supd has read the other user's.
+    run("notify", "STATUS=later", env=env)
+    tree.wait_until("a", lambda node: node["status_text"] == "later", "heard from again")
     stays(lambda: tree.state("a") == "starting")
+    run("notify", "READY=1", env=env)
+    tree.wait_state("a")
 
 
 def test_extend_timeout_puts_off_the_start_timeout(supd):

@@ -7,7 +7,7 @@ import signal
 from datetime import datetime
 
 import pytest
-from harness import NOBODY, actor, as_user, daemon, eventually, python, supervisor, worker
+from harness import NOBODY, actor, as_user, daemon, eventually, python, run, supervisor, worker
 
 JSON, RAW = daemon(log_format="json"), daemon(log_format="raw")
 
@@ -126,9 +126,11 @@ def test_a_file_is_appended_to_across_restarts(supd, folder):
 
 def test_a_log_file_that_is_a_fifo_with_no_reader_blocks_nothing(supd):
     os.mkfifo("fifo")
-    tree = supd(actor("a"), worker("b", "echo lost", output={"file": "fifo"}, autostart=False))
-    tree.ctl("--no-wait", "start", "b")
+    tree = supd(RAW, actor("a"), step("b", "seq 50000", output={"file": "fifo"}, autostart=False))
+    tree.ctl("start", "b")  # it writes more than the FIFO holds, and less than supd queues
+    tree.wait_state("b", "done")
     tree.wait_replaced("a", tree.crash("a"))
+    assert run("head", "-n", 50000, "fifo").stdout.split() == [str(number) for number in range(1, 50001)]
 
 
 def test_logs_shows_the_last_lines_of_a_worker_or_of_a_subtree(supd):

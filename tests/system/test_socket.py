@@ -41,6 +41,7 @@ def test_the_socket_is_private_and_is_removed_at_the_end(supd):
 def test_another_user_is_kept_out(supd, mode):
     tree = supd(actor("a"))
     tree.socket.chmod(mode)
+    run(*as_user(NOBODY), *tree.ctl_line("stop", "--help"))  # so it is not supctl that this user cannot run
     refused = run(*as_user(NOBODY), *tree.ctl_line("stop", "a"), status=None)
     assert refused.returncode in (1, 3) and refused.stderr
     assert tree.state("a") == "running"

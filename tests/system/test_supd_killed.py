@@ -23,6 +23,7 @@ def slow_to_obey(name, prefix="", **keys):
 def kill(tree):
     """Returns the processes that it had."""
     family = descendants(tree.own_pid)
+    assert family
     tree.send(signal.SIGKILL)
     tree.wait_exit()
     return family

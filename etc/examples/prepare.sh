@@ -8,7 +8,6 @@ prepare() {
         packaging/install-deps build "$@"
         echo "Building supd and supctl. The first time, this takes a few minutes." >&2
         cmake -B build >/dev/null
-        # A static link brings a screen of warnings that mean nothing here.
         cmake --build build -j "$(nproc)" --target supd supctl >build/log 2>&1 || {
             cat build/log >&2
             exit 1

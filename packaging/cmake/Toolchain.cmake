@@ -10,6 +10,8 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+# A module compiles without waiting for the modules that it links, so no core is idle at the start or the end.
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
@@ -26,6 +28,7 @@ if(SUPD_STATIC)
     add_compile_options(-fno-pie)
     add_compile_definitions(SUPD_STATIC)
     add_link_options(-static -no-pie)
+    set(CMAKE_CXX_LINKER_LAUNCHER ${CMAKE_CURRENT_LIST_DIR}/link-static)
 endif()
 
 # A module is every source in the current folder. What it links is all that it may use.

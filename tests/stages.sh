@@ -14,17 +14,17 @@ stage() {
     [ "$stage_status" = 0 ] || exit "$stage_status"
 }
 
-# build FOLDER [CMAKE_OPTION...]
+# build DIRECTORY [CMAKE_OPTION...]
 build() {
     cmake -DSUPD_TESTS=ON -DCMAKE_RULE_MESSAGES=OFF -B "$@" >/dev/null && cmake --build "$1" -j "$(nproc)"
 }
 
-# unit_tests FOLDER
+# unit_tests DIRECTORY
 unit_tests() {
-    printf '%s\n' "$1"/unit/test_* | xargs -P "$(nproc)" -I PROGRAM sh -c 'echo PROGRAM; PROGRAM --minimal'
+    printf '%s\n' "$1"/unit/test_* | xargs -P "$(nproc)" -I PROGRAM sh -c 'echo PROGRAM; PROGRAM --no-intro'
 }
 
-# system_tests FOLDER. The tests mostly wait, so there are more of them at once than cores.
+# system_tests PROGRAMS TESTS. The tests mostly wait, so there are more of them at once than cores.
 system_tests() {
-    SUPD_BIN=$1 /usr/bin/python3 -m pytest -q -n $(($(nproc) < 4 ? 3 * $(nproc) : 12)) --durations=5 tests/system
+    SUPD_BIN=$1 /usr/bin/python3 -m pytest -q -n $(($(nproc) < 4 ? 3 * $(nproc) : 12)) --durations=5 "$2"
 }

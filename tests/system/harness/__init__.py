@@ -1,4 +1,4 @@
-"""What the system tests are written with. The fixtures (`supd`, `folder`, `sandbox`) are in conftest.py.
+"""What the system tests are written with. The fixtures (`supd`, `folder`, `sandbox`) are in fixtures.py.
 
     def test_a_crash_takes_later_siblings_along(supd):
         tree = supd(supervisor("root", strategy="rest_for_one"), actor("db"), actor("app"))

@@ -49,6 +49,7 @@ class Supd:
         self.file = file and folder / file
         self.socket = socket and folder / socket
         self.env = {**os.environ, **(env or {})}
+        self.supctl = "supctl"
         self.ctl_under = []
         self.notes_seen = len(self.notes())
         if parts:
@@ -119,7 +120,7 @@ class Supd:
     # Commands
 
     def ctl_line(self, *arguments):
-        return list(map(str, [*self.ctl_under, "supctl", *self.socket_option(), *arguments]))
+        return list(map(str, [*self.ctl_under, self.supctl, *self.socket_option(), *arguments]))
 
     def ctl(self, *arguments, **options):
         """Runs supctl, which must exit with `status` (0; None for any). Returns stdout, stderr and so on."""

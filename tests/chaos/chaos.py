@@ -13,13 +13,13 @@ from pathlib import Path
 
 import checks
 from faults import Faults
-from stage import Broken, Stage
+from harness import CheckFailed, Harness
 
 # An exec would hide a leak, so most rounds have no upgrade. The last has none either, for LeakSanitizer.
 ROUNDS = 10
 ROUNDS_WITH_UPGRADES = (7, 8, 9)
-# By the end of this round, supd's bounded stores of output and history are full.
-WARM_ROUND = 2
+# After this many rounds, supd's bounded stores of output and history are full.
+WARM_UP_ROUNDS = 2
 
 
 def read_options():
@@ -31,35 +31,35 @@ def read_options():
     return parser.parse_args()
 
 
-def play(options, programs):
-    stage = Stage(programs)
-    faults = Faults(stage, random.Random(options.seed))
+def run_rounds(options, programs):
+    harness = Harness(programs)
+    faults = Faults(harness, random.Random(options.seed))
     # AddressSanitizer holds on to freed memory, and looks for leaks itself.
-    judges_memory = b"__asan_init" not in Path("supd").read_bytes()
+    checks_memory = b"__asan_init" not in Path("supd").read_bytes()
     began, usages = time.monotonic(), []
     print("round   faults  upgrades  descriptors  memory KiB  seconds")
     for number in range(1, ROUNDS + 1):
         count = options.faults * number // ROUNDS - faults.counts.total()
-        faults.inflict(count, upgrades=number in ROUNDS_WITH_UPGRADES)
-        stage.wait_for_answers()
-        checks.check_processes(stage)
-        checks.restore_tree(stage)
-        checks.check_processes(stage)
-        usages.append(usage := checks.measure(stage))
+        faults.inject(count, upgrades=number in ROUNDS_WITH_UPGRADES)
+        harness.wait_for_answers()
+        checks.check_processes(harness)
+        checks.restore_tree(harness)
+        checks.check_processes(harness)
+        usages.append(usage := checks.measure(harness))
         print(
             f"{number:5} {faults.counts.total():8} {faults.counts['upgrade']:9} {usage.descriptors:12}"
             f" {usage.memory_kib:11} {time.monotonic() - began:8.1f}",
             flush=True,
         )
         if usage.descriptors > usages[0].descriptors:
-            raise Broken(f"descriptors grew from {usages[0].descriptors} to {usage.descriptors}")
-        warm = max(each.memory_kib for each in usages[:WARM_ROUND])
-        if judges_memory and usage.memory_kib > warm + options.slack:
-            raise Broken(f"memory grew from {warm} KiB to {usage.memory_kib} KiB")
-        stage.check_log()
-    checks.check_ending(stage)
+            raise CheckFailed(f"descriptors grew from {usages[0].descriptors} to {usage.descriptors}")
+        warm = max(each.memory_kib for each in usages[:WARM_UP_ROUNDS])
+        if checks_memory and usage.memory_kib > warm + options.slack:
+            raise CheckFailed(f"memory grew from {warm} KiB to {usage.memory_kib} KiB")
+        harness.check_log()
+    checks.check_shutdown(harness)
     print(", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in faults.counts.most_common()))
-    print(f"{stage.starts} starts of workers and {stage.answers} answers; no zombie, stray or duplicate")
+    print(f"{harness.starts} starts of workers and {harness.answers} answers; no zombie, stray or duplicate")
 
 
 def main():
@@ -73,10 +73,10 @@ def main():
     os.chmod(folder, 0o755)
     os.chdir(folder)
     try:
-        play(options, programs)
-    except (Broken, ConnectionError) as broken:
+        run_rounds(options, programs)
+    except (CheckFailed, ConnectionError) as failure:
         os.system("tail -n 20 supd.log >&2")
-        sys.exit(f"FAILED with seed {options.seed}: {broken}\nsupd's own lines are in {folder}/supd.log")
+        sys.exit(f"FAILED with seed {options.seed}: {failure}\nsupd's own lines are in {folder}/supd.log")
     shutil.rmtree(folder)
 
 

@@ -7,7 +7,7 @@ import os
 import signal
 from pathlib import Path
 
-from stage import Broken, encode
+from harness import CheckFailed, encode
 
 Process = collections.namedtuple("Process", "name state parent")
 Usage = collections.namedtuple("Usage", "descriptors memory_kib")
@@ -29,22 +29,22 @@ def flatten(node):
         yield from flatten(child)
 
 
-def nodes(stage):
+def nodes(harness):
     """With those of the supervisor process, while it answers."""
-    found = list(flatten(stage.call("status")["result"]))
+    found = list(flatten(harness.call("status")["result"]))
     for address in [node["socket"] for node in found if "socket" in node]:
-        with contextlib.suppress(ConnectionError, ValueError), stage.connect(address) as inner:
+        with contextlib.suppress(ConnectionError, ValueError), harness.connect(address) as inner:
             inner.sendall(encode("status"))
             with inner.makefile() as lines:
                 found += flatten(json.loads(lines.readline())["result"])
     return found
 
 
-def misfits(stage):
+def process_problems(harness):
     """Zombies, processes that belong to no running worker, and workers that have no process."""
-    mains = {node["pid"]: node["name"] for node in nodes(stage) if node["pid"]}
+    mains = {node["pid"]: node["name"] for node in nodes(harness) if node["pid"]}
     found = processes()
-    known = {os.getpid(), stage.supd.pid, stage.reader.pid, *mains}
+    known = {os.getpid(), harness.supd.pid, harness.reader.pid, *mains}
     titles = {f"of-{pid}" for pid in mains}
     return [f"{name} has no process" for pid, name in mains.items() if pid not in found] + [
         f"{pid} {process}"
@@ -53,26 +53,26 @@ def misfits(stage):
     ]
 
 
-def check_processes(stage):
-    """A probe or a restart may be under way, so only what lasts is a misfit."""
-    stage.wait_for(lambda: not misfits(stage), lambda: f"the end of {misfits(stage)}")
+def check_processes(harness):
+    """A probe or a restart may be under way, so only a problem that lasts counts."""
+    harness.wait_for(lambda: not process_problems(harness), lambda: f"the end of {process_problems(harness)}")
 
 
-def restore_tree(stage):
+def restore_tree(harness):
     """Brings it back to how it began, so that one measurement can be held against another."""
-    stage.write_tree(0)
-    for name in list(stage.victims):
-        stage.strike(name, signal.SIGCONT)
-    added = [node["name"] for node in nodes(stage) if node.get("added_by_hand") and "@" not in node["name"]]
+    harness.write_tree(0)
+    for name in list(harness.pidfds):
+        harness.signal_worker(name, signal.SIGCONT)
+    added = [node["name"] for node in nodes(harness) if node.get("added_by_hand") and "@" not in node["name"]]
     for name in added:
-        stage.call("remove", name=name)
-    stage.call("reload")
+        harness.call("remove", name=name)
+    harness.call("reload")
 
-    def is_whole():
-        stage.call("restart", names=["root"])
-        return all(node["state"] in ("running", "done") for node in nodes(stage))
+    def all_running():
+        harness.call("restart", names=["root"])
+        return all(node["state"] in ("running", "done") for node in nodes(harness))
 
-    stage.wait_for(is_whole, lambda: f"the whole tree to run; it is {nodes(stage)}")
+    harness.wait_for(all_running, lambda: f"the whole tree to run; it is {nodes(harness)}")
 
 
 def descriptors(pid):
@@ -83,28 +83,28 @@ def descriptors(pid):
             targets.append(os.readlink(fd))
     sets = targets.count("anon_inode:[eventpoll]")
     if sets > 8:
-        raise Broken(f"supd holds {sets} epoll sets")
+        raise CheckFailed(f"supd holds {sets} epoll sets")
     return len(targets) - sets
 
 
-def measure(stage):
-    """The least of several looks, since a health check has a pipe while it runs."""
-    stage.hang_up_idle()
-    looks = []
+def measure(harness):
+    """The least of several samples, since a health check has a pipe while it runs."""
+    harness.close_idle_clients()
+    samples = []
     for _ in range(10):
-        stage.call("ping")
-        stage.listen(0.01)
-        status = Path(f"/proc/{stage.supd.pid}/status").read_text()
-        looks.append((descriptors(stage.supd.pid), int(status.partition("RssAnon:")[2].split()[0])))
-    return Usage(*map(min, zip(*looks)))
+        harness.call("ping")
+        harness.poll(0.01)
+        status = Path(f"/proc/{harness.supd.pid}/status").read_text()
+        samples.append((descriptors(harness.supd.pid), int(status.partition("RssAnon:")[2].split()[0])))
+    return Usage(*map(min, zip(*samples)))
 
 
-def check_ending(stage):
-    stage.supd.terminate()
-    stage.wait_for(lambda: stage.supd.poll() is not None, "supd to exit")
-    if stage.supd.returncode != 0:
-        raise Broken(f"supd exited with status {stage.supd.returncode}")
-    left = {pid: each for pid, each in processes().items() if pid not in (os.getpid(), stage.reader.pid)}
+def check_shutdown(harness):
+    harness.supd.terminate()
+    harness.wait_for(lambda: harness.supd.poll() is not None, "supd to exit")
+    if harness.supd.returncode != 0:
+        raise CheckFailed(f"supd exited with status {harness.supd.returncode}")
+    left = {pid: each for pid, each in processes().items() if pid not in (os.getpid(), harness.reader.pid)}
     if left or os.listdir("state"):
-        raise Broken(f"supd left {left or os.listdir('state')}")
-    stage.check_log()
+        raise CheckFailed(f"supd left {left or os.listdir('state')}")
+    harness.check_log()

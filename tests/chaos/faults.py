@@ -1,4 +1,4 @@
-"""The faults. Each returns False if it found nothing to strike, and then does not count."""
+"""The faults. Each returns False if it found no target, and then does not count."""
 
 import collections
 import contextlib
@@ -7,23 +7,23 @@ import re
 import signal
 import time
 
-from stage import HERE, Broken, encode
+from harness import HERE, CheckFailed, encode
 
 NAMES = [
     name
     for name in re.findall(r"\[(?:worker|supervisor)\.([\w-]+)]", (HERE / "tree.toml").read_text())
     if name not in ("root", "job")
 ]
-MOST_COMMANDS = 24
-MOST_WATCHERS = 8
+MAX_COMMANDS = 24
+MAX_WATCHERS = 8
 HARMLESS_TO_SUPD = [
     getattr(signal, f"SIG{name}") for name in "CHLD USR1 USR2 PIPE ALRM WINCH CONT TSTP".split()
 ]
 
 
 class Faults:
-    def __init__(self, stage, dice):
-        self.stage, self.dice = stage, dice
+    def __init__(self, harness, rng):
+        self.harness, self.rng = harness, rng
         self.counts = collections.Counter()
         self.watchers = collections.deque()
         self.suspended = None
@@ -36,39 +36,39 @@ class Faults:
             self.orphan_storm: 600,
             self.signal_flood: 300,
             self.command: 3000,
-            self.question: 1200,
-            self.rude_client: 400,
+            self.query: 1200,
+            self.misbehaving_client: 400,
             self.suspend_supd_or_reader: 100,
             self.kill_supervisor_process: 20,
             self.reload: 100,
             self.upgrade: 80,
         }
 
-    def inflict(self, count, upgrades):
+    def inject(self, count, upgrades):
         kinds = [kind for kind in self.weights if upgrades or kind != self.upgrade]
-        chosen = self.dice.choices(kinds, [self.weights[kind] for kind in kinds], k=count)
+        chosen = self.rng.choices(kinds, [self.weights[kind] for kind in kinds], k=count)
         if upgrades and chosen and self.upgrade not in chosen:
             chosen[count // 2] = self.upgrade
         for kind in chosen:
-            self.stage.wait_for(lambda: kind() is not False, f"something for {kind.__name__} to strike")
+            self.harness.wait_for(lambda: kind() is not False, f"a target for {kind.__name__}")
             self.counts[kind.__name__] += 1
-            if self.suspended and self.dice.random() < 0.2:
+            if self.suspended and self.rng.random() < 0.2:
                 self.resume()
             if self.upgrade_asked:
-                self.ease_off()
-            self.stage.listen()
+                self.slow_down()
+            self.harness.poll()
         self.resume()
         while self.watchers:
             self.watchers.pop().close()
 
-    def ease_off(self):
+    def slow_down(self):
         """An upgrade needs two quiet moments, so faults come ever more slowly until it has had them."""
         self.resume()
         self.idle_until(time.monotonic() + min(0.5 * (time.monotonic() - self.upgrade_asked), 5))
 
     def idle_until(self, deadline):
         while self.upgrade_asked and (left := deadline - time.monotonic()) > 0:
-            self.stage.listen(left)
+            self.harness.poll(left)
 
     def resume(self):
         if self.suspended:
@@ -77,33 +77,33 @@ class Faults:
 
     # Workers
 
-    def strike(self, number):
-        while self.stage.victims:
-            name = self.dice.choice(list(self.stage.victims))
-            if self.stage.strike(name, number):
+    def signal_worker(self, number):
+        while self.harness.pidfds:
+            name = self.rng.choice(list(self.harness.pidfds))
+            if self.harness.signal_worker(name, number):
                 if number == signal.SIGKILL:
-                    self.stage.forget(name)
+                    self.harness.forget(name)
                 return True
         self.resume()
-        self.send("start", names=[self.dice.choice(NAMES)])
+        self.send("start", names=[self.rng.choice(NAMES)])
         return False
 
     def kill(self):
-        return self.strike(
-            self.dice.choice([signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2])
+        return self.signal_worker(
+            self.rng.choice([signal.SIGKILL] * 3 + [signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2])
         )
 
     def suspend(self):
-        return self.strike(signal.SIGSTOP)
+        return self.signal_worker(signal.SIGSTOP)
 
     def hang(self):
-        return self.strike(signal.SIGURG)
+        return self.signal_worker(signal.SIGURG)
 
     def flood_output(self):
-        return self.strike(signal.SIGIO)
+        return self.signal_worker(signal.SIGIO)
 
     def orphan_storm(self):
-        return self.strike(signal.SIGPWR)
+        return self.signal_worker(signal.SIGPWR)
 
     def kill_supervisor_process(self):
         self.send("signal", signal="KILL", names=["branch"])
@@ -111,32 +111,32 @@ class Faults:
     # supd itself
 
     def signal_flood(self):
-        for number in self.dice.choices(HARMLESS_TO_SUPD, k=50):
-            os.kill(self.stage.supd.pid, number)
+        for number in self.rng.choices(HARMLESS_TO_SUPD, k=50):
+            os.kill(self.harness.supd.pid, number)
 
     def suspend_supd_or_reader(self):
         self.resume()
-        self.suspended = self.dice.choice([self.stage.supd, self.stage.reader])
+        self.suspended = self.rng.choice([self.harness.supd, self.harness.reader])
         self.suspended.send_signal(signal.SIGSTOP)
 
     def reload(self):
-        variant = self.dice.choice([0, 0, 0, 1, 1, 2, 2, 3])
-        self.stage.write_tree(variant, "[broken" if self.dice.random() < 0.1 else "")
-        if self.dice.random() < 0.8:
+        variant = self.rng.choice([0, 0, 0, 1, 1, 2, 2, 3])
+        self.harness.write_tree(variant, "[broken" if self.rng.random() < 0.1 else "")
+        if self.rng.random() < 0.8:
             return self.send("reload")
         for _ in range(5):
-            os.kill(self.stage.supd.pid, signal.SIGHUP)
+            os.kill(self.harness.supd.pid, signal.SIGHUP)
 
     def upgrade(self):
         def answered(reply):
             self.upgrade_asked = None
             if not reply["ok"]:
-                raise Broken(f"an upgrade failed: {reply}")
+                raise CheckFailed(f"an upgrade failed: {reply}")
 
         # It may be killed at any moment, so no answer is awaited.
         def upgrade_supervisor_process(reply):
             if address := reply["result"].get("socket"):
-                with contextlib.suppress(ConnectionError), self.stage.connect(address) as connection:
+                with contextlib.suppress(ConnectionError), self.harness.connect(address) as connection:
                     connection.sendall(encode("upgrade"))
 
         self.upgrade_asked = self.upgrade_asked or time.monotonic()
@@ -146,69 +146,69 @@ class Faults:
     # Clients
 
     def send(self, command, answered=None, **fields):
-        if len(self.stage.waiting) >= MOST_COMMANDS:
+        if len(self.harness.waiting) >= MAX_COMMANDS:
             self.resume()
-            self.stage.wait_for_answers(all_but=MOST_COMMANDS - 1)
-        self.stage.send(encode(command, **fields), answered)
+            self.harness.wait_for_answers(all_but=MAX_COMMANDS - 1)
+        self.harness.send(encode(command, **fields), answered)
 
     def name(self):
-        running = self.stage.victims and self.dice.random() < 0.3
-        return self.dice.choice(list(self.stage.victims) if running else NAMES)
+        running = self.harness.pidfds and self.rng.random() < 0.3
+        return self.rng.choice(list(self.harness.pidfds) if running else NAMES)
 
     def any_command(self):
-        chance, names = self.dice.random, [self.name()]
-        added = f"added-{self.dice.randrange(4)}"
+        chance, names = self.rng.random, [self.name()]
+        added = f"added-{self.rng.randrange(4)}"
         commands = [
             (12, "start", {"names": names}),
             (2, "stop", {"names": names, "force": chance() < 0.2}),
             (4, "restart", {"names": names, "cascade": chance() < 0.3}),
             (0.2, "restart", {"names": ["pool"], "rolling": True}),
-            (1, "signal", {"names": names, "signal": self.dice.choice(["CONT", "TERM"])}),
+            (1, "signal", {"names": names, "signal": self.rng.choice(["CONT", "TERM"])}),
             (1, "spawn", {"pool": "pool", "args": ["argument"]}),
-            (1, "scale", {"pool": "pool", "count": self.dice.randrange(4, 12)}),
+            (1, "scale", {"pool": "pool", "count": self.rng.randrange(4, 12)}),
             (
                 1,
                 "add",
                 {
-                    "supervisor": self.dice.choice(["root", "all", "rest"]),
+                    "supervisor": self.rng.choice(["root", "all", "rest"]),
                     "name": added,
                     "keys": "",
                     "folder": "/",
                 },
             ),
             (1, "remove", {"name": added}),
-            (1, self.dice.choice(["link", "unlink"]), {"names": [*names, self.name()]}),
+            (1, self.rng.choice(["link", "unlink"]), {"names": [*names, self.name()]}),
         ]
-        _, command, fields = self.dice.choices(commands, [each[0] for each in commands])[0]
+        _, command, fields = self.rng.choices(commands, [each[0] for each in commands])[0]
         return command, {"wait": chance() < 0.9, **fields}
 
     def command(self):
         command, fields = self.any_command()
         self.send(command, **fields)
 
-    def question(self):
+    def query(self):
         name = self.name()
-        command, fields = self.dice.choice(
+        command, fields = self.rng.choice(
             [
                 ("ping", {}),
                 ("status", {}),
                 ("health", {}),
                 ("why", {"name": name}),
                 ("logs", {"name": name, "lines": 5}),
-                ("plan", {"action": self.dice.choice(["crash", "stop"]), "name": name}),
+                ("plan", {"action": self.rng.choice(["crash", "stop"]), "name": name}),
                 ("reload", {"dry_run": True}),
             ]
         )
         self.send(command, **fields)
 
-    def rude_client(self):
+    def misbehaving_client(self):
         """It never reads, and hangs up at once or some time later."""
         command, fields = self.any_command()
-        request = self.dice.choice(
+        request = self.rng.choice(
             [
                 encode(command, **fields),
                 encode(command, **fields)[:20],
-                self.dice.randbytes(200),
+                self.rng.randbytes(200),
                 encode("status") * 20,
                 encode("events", recent=50),
                 encode("logs", follow=True),
@@ -216,11 +216,11 @@ class Faults:
                 encode("wait", name=self.name(), state="failed"),
             ]
         )
-        connection = self.stage.connect()
+        connection = self.harness.connect()
         with contextlib.suppress(BrokenPipeError):
             connection.sendall(request)
         self.watchers.append(connection)
-        if self.dice.random() < 0.5:
+        if self.rng.random() < 0.5:
             self.watchers.pop().close()
-        elif len(self.watchers) > MOST_WATCHERS:
+        elif len(self.watchers) > MAX_WATCHERS:
             self.watchers.popleft().close()

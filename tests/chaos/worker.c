@@ -1,5 +1,5 @@
-/* The worker of the chaos run. It writes "NAME PID" to the FIFO $ROLL, becomes ready in every way that it is
- * offered, and then misbehaves on demand:
+/* The worker of the chaos run. It writes "NAME PID" to the FIFO $STARTS_FIFO, becomes ready in every way that
+ * it is offered, and then misbehaves on demand:
  *
  *   USR1, USR2   exits 0, or 3
  *   URG          hangs: it ignores TERM, and feeds no watchdog
@@ -76,19 +76,19 @@ static void leave_orphans(void) {
 }
 
 int main(void) {
-    sigset_t orders;
-    sigemptyset(&orders);
+    sigset_t signals;
+    sigemptyset(&signals);
     const int numbers[] = {SIGUSR1, SIGUSR2, SIGURG, SIGIO, SIGPWR};
-    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaddset(&orders, numbers[i]);
-    sigprocmask(SIG_BLOCK, &orders, NULL);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) sigaddset(&signals, numbers[i]);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGCHLD, SIG_IGN);
     srand(getpid());
 
     const char* name = getenv("SUPD_NAME");
-    int roll = open(getenv("ROLL"), O_WRONLY);
-    if (!claim(name)) dprintf(roll, "%s duplicate\n", name);
-    dprintf(roll, "%s %d\n", name, getpid());
-    close(roll);
+    int fifo = open(getenv("STARTS_FIFO"), O_WRONLY);
+    if (!claim(name)) dprintf(fifo, "%s duplicate\n", name);
+    dprintf(fifo, "%s %d\n", name, getpid());
+    close(fifo);
 
     if (getenv("FDSTORE")) notify("FDSTORE=1", memfd_create("state", 0));
     notify("READY=1", -1);
@@ -97,12 +97,12 @@ int main(void) {
 
     const struct timespec pause_to_feed = {0, FEED_MS * 1000000};
     for (int feeds = getenv("WATCHDOG_USEC") != NULL;;) {
-        int order = sigtimedwait(&orders, NULL, feeds ? &pause_to_feed : NULL);
-        if (order == SIGUSR1) return 0;
-        if (order == SIGUSR2) return 3;
-        if (order == SIGIO) flood();
-        if (order == SIGPWR) leave_orphans();
-        if (order == SIGURG) {
+        int number = sigtimedwait(&signals, NULL, feeds ? &pause_to_feed : NULL);
+        if (number == SIGUSR1) return 0;
+        if (number == SIGUSR2) return 3;
+        if (number == SIGIO) flood();
+        if (number == SIGPWR) leave_orphans();
+        if (number == SIGURG) {
             signal(SIGTERM, SIG_IGN);
             feeds = 0;
         }

@@ -1,4 +1,4 @@
-"""The supd under attack, its clients, and what its workers report."""
+"""The supd under test, its clients, and what its workers report."""
 
 import contextlib
 import json
@@ -13,15 +13,15 @@ import time
 from pathlib import Path
 
 HERE = Path(__file__).parent
-PATIENCE = 60
+TIMEOUT_S = 60
 # In supd's own lines. No fault sends these signals, so they are crashes of the supervisor process.
-ALARMING = re.compile(
+FAILURE_IN_LOG = re.compile(
     rb".*(after the upgrade|has not ended|Sanitizer|runtime error|signal (SEGV|ABRT|BUS|ILL)).*"
 )
 
 
-class Broken(Exception):
-    """supd has broken a promise."""
+class CheckFailed(Exception):
+    """supd did something that it must not."""
 
 
 class Client:
@@ -34,14 +34,14 @@ class Client:
     def read_reply(self):
         part = self.connection.recv(1 << 16)
         if not part:
-            raise Broken(f"supd hung up without an answer to {self.request}")
+            raise CheckFailed(f"supd hung up without an answer to {self.request}")
         self.text += part
         if not part.endswith(b"\n"):
             return None
         *earlier, last = self.text.splitlines()
         self.text = b""
         if any(line.startswith(b'{"version"') for line in earlier):
-            raise Broken(f"something followed the answer to {self.request}")
+            raise CheckFailed(f"something followed the answer to {self.request}")
         return last if last.startswith(b'{"version"') else None
 
 
@@ -49,30 +49,34 @@ def encode(command, **fields):
     return json.dumps({"version": 1, "command": command, **fields}).encode() + b"\n"
 
 
-class Stage:
+class Harness:
     def __init__(self, programs):
         """Starts supd in the current folder."""
         shutil.copy(programs / "supd", "supd")
         shutil.copy(HERE / "branch.toml", ".")
-        subprocess.run(["cc", "-O1", "-static", "-o", "victim", HERE / "victim.c"], check=True)
+        subprocess.run(["cc", "-O1", "-static", "-o", "worker", HERE / "worker.c"], check=True)
         self.write_tree(0)
-        os.mkfifo("roll")
-        os.chmod("roll", 0o666)
-        self.roll = os.open("roll", os.O_RDWR)
-        self.victims = {}  # a pidfd by name
+        os.mkfifo("starts")
+        os.chmod("starts", 0o666)
+        self.starts_fifo = os.open("starts", os.O_RDWR)
+        self.pidfds = {}  # a pidfd by name
         self.waiting = {}  # a Client by descriptor
         self.idle = []
         self.answers = self.starts = 0
         self.poller = select.epoll()
-        self.poller.register(self.roll, select.EPOLLIN)
+        self.poller.register(self.starts_fifo, select.EPOLLIN)
 
-        env = {**os.environ, "ROLL": os.path.abspath("roll"), "PATH": f"{os.getcwd()}:{os.environ['PATH']}"}
+        env = {
+            **os.environ,
+            "STARTS_FIFO": os.path.abspath("starts"),
+            "PATH": f"{os.getcwd()}:{os.environ['PATH']}",
+        }
         self.log = open("supd.log", "a+b")
         self.reader = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
         streams = {"stdin": subprocess.DEVNULL, "stdout": self.reader.stdin, "stderr": self.log}
         self.supd = subprocess.Popen(["./supd", "--socket", "control", "tree.toml"], env=env, **streams)
         self.reader.stdin.close()
-        self.wait_for(lambda: self.victims, "the first worker")
+        self.wait_for(lambda: self.pidfds, "the first worker")
         self.call("wait", name="root")
 
     @staticmethod
@@ -98,14 +102,14 @@ class Stage:
         self.wait_for(lambda: replies, f"an answer to {command} {fields}")
         return replies[0]
 
-    def hang_up_idle(self):
+    def close_idle_clients(self):
         while self.idle:
             self.idle.pop().close()
 
-    def listen(self, seconds=0):
+    def poll(self, seconds=0):
         for fd, _ in self.poller.poll(seconds):
-            if fd == self.roll:
-                self.read_roll()
+            if fd == self.starts_fifo:
+                self.read_start_reports()
             elif line := self.waiting[fd].read_reply():
                 client = self.waiting.pop(fd)
                 self.poller.unregister(fd)
@@ -114,38 +118,38 @@ class Stage:
                 if client.answered:
                     client.answered(json.loads(line))
 
-    def read_roll(self):
-        for line in os.read(self.roll, 1 << 16).decode().splitlines():
+    def read_start_reports(self):
+        for line in os.read(self.starts_fifo, 1 << 16).decode().splitlines():
             name, pid = line.split()
             if pid == "duplicate":
-                raise Broken(f"{name} was started while something of its last run was alive")
+                raise CheckFailed(f"{name} was started while something of its last run was alive")
             self.starts += 1
             self.forget(name)
             with contextlib.suppress(ProcessLookupError):
-                self.victims[name] = os.pidfd_open(int(pid))
+                self.pidfds[name] = os.pidfd_open(int(pid))
 
     def forget(self, name):
-        if name in self.victims:
-            os.close(self.victims.pop(name))
+        if name in self.pidfds:
+            os.close(self.pidfds.pop(name))
 
-    def strike(self, name, number):
+    def signal_worker(self, name, number):
         """Whether the worker was alive to get the signal."""
-        if not select.select([self.victims[name]], [], [], 0)[0]:
+        if not select.select([self.pidfds[name]], [], [], 0)[0]:
             with contextlib.suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self.victims[name], number)
+                signal.pidfd_send_signal(self.pidfds[name], number)
                 return True
         self.forget(name)
         return False
 
     def wait_for(self, condition, what):
         """`what` may be a function, called on failure."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT_S
         while not condition():
             if self.supd.poll() is not None:
-                raise Broken(f"supd ended with status {self.supd.returncode}")
+                raise CheckFailed(f"supd ended with status {self.supd.returncode}")
             if time.monotonic() > deadline:
-                raise Broken(f"waited {PATIENCE} s in vain for {what() if callable(what) else what}")
-            self.listen(0.01)
+                raise CheckFailed(f"waited {TIMEOUT_S} s in vain for {what() if callable(what) else what}")
+            self.poll(0.01)
 
     def wait_for_answers(self, all_but=0):
         self.wait_for(
@@ -156,6 +160,6 @@ class Stage:
     def check_log(self):
         self.log.seek(0)
         for line in self.log:
-            if ALARMING.match(line):
-                raise Broken(f"supd said: {line.decode(errors='replace')}")
+            if FAILURE_IN_LOG.match(line):
+                raise CheckFailed(f"supd said: {line.decode(errors='replace')}")
         self.log.truncate(0)

@@ -16,14 +16,14 @@ class Peer:
     runs_every_size = False  # even when a smaller one was slow
     restarts_groups = False  # one crash can restart all the workers
 
-    # What a peer lacks, it sits out. `d` is the arena's directory.
-    setup = None  # (d, n, metric) -> argv that supervises n probes
+    # A peer is left out of the metrics that need what it lacks. `d` is the sandbox's directory.
+    setup = None  # (d, n, metric) -> argv that supervises n workers
     status = None  # (d, n) -> (argv for one service, argv for all)
     log_files = None  # (d) -> the files that hold the captured output
     wrap = None  # (d, command) -> argv that runs command as a container's init does
 
     def __init__(self, helpers, path=None):
-        self.helpers, self.probe = helpers, helpers / "probe"
+        self.helpers, self.worker = helpers, helpers / "worker"
         found = {name: shutil.which(name, path=path) for name in self.programs}
         self.missing = [name for name in found if not found[name]]
         self.bin = {name: os.path.abspath(file) for name, file in found.items() if file}
@@ -32,10 +32,10 @@ class Peer:
         return {}
 
     def service_dirs(self, d, n, logger=None):
-        """The daemontools layout: sv/wI/run, a symlink to the probe."""
+        """The daemontools layout: sv/wI/run, a symlink to the worker."""
         for i in range(n):
             (d / f"sv/w{i}").mkdir(parents=True)
-            (d / f"sv/w{i}/run").symlink_to(self.probe)
+            (d / f"sv/w{i}/run").symlink_to(self.worker)
         if logger:
             (d / "sv/w0/log/out").mkdir(parents=True)
             (d / "sv/w0/log/run").write_text(f"#!/bin/sh\nexec {logger} ./out\n")
@@ -51,8 +51,8 @@ class Floor(Peer):
 
     def setup(self, d, n, metric):
         if metric == "logs":
-            return [self.helpers / "floorlog", self.probe]
-        return [self.helpers / "floor", str(n), self.probe]
+            return [self.helpers / "floorlog", self.worker]
+        return [self.helpers / "floor", str(n), self.worker]
 
     def status(self, d, n):
         return [self.helpers / "floor"], [self.helpers / "floor"]
@@ -65,7 +65,7 @@ class Floor(Peer):
 
 
 class Runit(Peer):
-    """run is a symlink to the probe, no finish; directory backdated (runsvdir sleeps 1 s on a fresh one);
+    """run is a symlink to the worker, no finish; directory backdated (runsvdir sleeps 1 s on a fresh one);
     stopped by SIGHUP once the workers are 1.1 s old (runsv sleeps 1 s after a younger one);
     logs: svlogd -tt -b 65536, no rotation"""
 
@@ -88,7 +88,7 @@ class Runit(Peer):
 
 
 class S6(Peer):
-    """run is a symlink to the probe, no finish; s6-svscan -c N+2, no periodic scan; restart:
+    """run is a symlink to the worker, no finish; s6-svscan -c N+2, no periodic scan; restart:
     notification-fd (s6 waits 1 s unless the service had been ready for 1 s); status of all is a sh loop
     (s6-svstat takes one service); logs: s6-log -b T, no rotation"""
 
@@ -98,7 +98,7 @@ class S6(Peer):
         sv = self.service_dirs(d, n, metric == "logs" and "s6-log -b s200000000 T")
         if metric == "restart":
             for service in sv.iterdir():
-                (service / "notification-fd").write_text("19\n")  # READY_FD in c/probe.c
+                (service / "notification-fd").write_text("19\n")  # READY_FD in c/worker.c
         return [self.bin["s6-svscan"], "-c", str(n + 2), sv]
 
     def status(self, d, n):
@@ -111,7 +111,7 @@ class S6(Peer):
 
 class Dinit(Peer):
     """--user --container --quiet, own socket, log level none; type = process, restart-delay = 0, no restart
-    limit, smooth-recovery; boot waits-for each; sits out logs (it has no timestamping logger)"""
+    limit, smooth-recovery; boot waits-for each; no logs metric (it has no timestamping logger)"""
 
     name, programs = "dinit", ("dinit", "dinitctl")
 
@@ -119,7 +119,7 @@ class Dinit(Peer):
         (d / "sv").mkdir()
         for i in range(n):
             (d / f"sv/w{i}").write_text(
-                f"type = process\ncommand = {self.probe}\nrestart = true\n"
+                f"type = process\ncommand = {self.worker}\nrestart = true\n"
                 "smooth-recovery = true\nrestart-delay = 0\nrestart-limit-count = 0\n"
             )
         (d / "sv/boot").write_text("type = internal\n" + "".join(f"waits-for: w{i}\n" for i in range(n)))
@@ -145,8 +145,8 @@ class Dinit(Peer):
 
 
 class Nitro(Peer):
-    """not PID 1, own NITRO_SOCK; run is a symlink to the probe; a default build holds under 500 services;
-    status of all names each one (a bare list has a 4 KiB reply buffer); sits out logs (it has no logger)"""
+    """not PID 1, own NITRO_SOCK; run is a symlink to the worker; a default build holds under 500 services;
+    status of all names each one (a bare list has a 4 KiB reply buffer); no logs metric (it has no logger)"""
 
     name, programs = "nitro", ("nitro", "nitroctl")
 
@@ -186,7 +186,7 @@ supervisor.rpcinterface_factory = supervisor.rpcinterface:make_main_rpcinterface
 [supervisorctl]
 serverurl = unix://{d}/sock
 [program:w]
-command = {self.probe}
+command = {self.worker}
 process_name = w%(process_num)d
 numprocs = {n}
 startsecs = 0
@@ -221,7 +221,7 @@ class Supd(Peer):
         )
 
     def setup(self, d, n, metric):
-        (d / "tree.toml").write_text(self.tree(n, json.dumps([str(self.probe)]), metric))
+        (d / "tree.toml").write_text(self.tree(n, json.dumps([str(self.worker)]), metric))
         return [self.bin["supd"], "--socket", d / "sock", d / "tree.toml"]
 
     def status(self, d, n):

@@ -1,11 +1,11 @@
 #!/usr/bin/python3
-"""Prints a run that race.py saved as Markdown, and can draw its chart."""
+"""Prints a run that benchmark.py saved as Markdown, and can draw its chart."""
 import argparse
 import json
 
 from chart import number, svg
 from peers import PEERS
-from targets import TARGETS, judge
+from targets import TARGETS, evaluate
 
 FURTHER_FIGURES = {"restart": ["p90", "p99"], "storm.status": ["max"], "logs.lost": ["max"]}
 
@@ -30,7 +30,7 @@ def targets_table(results):
     rows = [["target", "wanted", "measured", "verdict"]]
     for target in TARGETS:
         wanted = f"{'at least' if target.at_least else 'at most'} {target.bound}"
-        if verdict := judge(target, results):
+        if verdict := evaluate(target, results):
             value, measure, met = verdict
             rows.append([target.what, wanted, f"{number(value)} {measure}", "met" if met else "missed"])
         else:
@@ -55,7 +55,7 @@ def markdown(report):
 def notes(report):
     lines = [f"- {name}: {settings}" for name, settings in report["settings"].items()]
     lines += [f"- skipped {name}: {why}" for name, why in report["skipped"].items()]
-    for key, verb in (("sat_out", "sat out"), ("failed", "FAILED")):
+    for key, verb in (("omitted", "omitted"), ("failed", "FAILED")):
         for case, reasons in report[key].items():
             lines += [f"- {name} {verb} {case}: {why}" for name, why in reasons.items()]
     return "\n".join(lines)
@@ -63,15 +63,15 @@ def notes(report):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=argparse.FileType(), help="as race.py --json wrote them")
+    parser.add_argument("results", type=argparse.FileType(), help="as benchmark.py --json wrote them")
     parser.add_argument("--chart", type=argparse.FileType("w"), metavar="FILE.svg")
-    parser.add_argument("--notes", action="store_true", help="add each peer's settings and what it sat out")
+    parser.add_argument("--notes", action="store_true", help="add each peer's settings and what it omitted")
     args = parser.parse_args()
     try:
         report = json.load(args.results)
         print(markdown(report) + ("\n\n" + notes(report) if args.notes else ""))
     except (ValueError, LookupError, TypeError):
-        parser.error(f"{args.results.name} does not hold a whole run; make one with race.py --json FILE")
+        parser.error(f"{args.results.name} does not hold a whole run; make one with benchmark.py --json FILE")
     if args.chart:
         args.chart.write(svg(report["results"]))
 

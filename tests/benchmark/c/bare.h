@@ -30,8 +30,8 @@ static inline long now_ns(void) {
     return t.tv_sec * 1000000000L + t.tv_nsec;
 }
 
-/* Appends one record to the arena's event file. PID 1's directory is the arena, so this needs no
-   argument, variable or inherited descriptor, and every supervisor can exec the probe directly. */
+/* Appends one record to the sandbox's event file. PID 1's directory is the sandbox, so this needs no
+   argument, variable or inherited descriptor, and every supervisor can exec the worker directly. */
 static inline void report(int kind, int value, long ns) {
     struct {
         int kind, value;

@@ -1,4 +1,4 @@
-/* nsinit COMMAND...: PID 1 of an arena. Reports 'L' (launched, with the pid), 'X' (COMMAND exited,
+/* nsinit COMMAND...: PID 1 of a sandbox. Reports 'L' (launched, with the pid), 'X' (COMMAND exited,
    with the wait status) and 'E' (the namespace is empty). */
 #include "bare.h"
 

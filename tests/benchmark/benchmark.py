@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Races supd against the process supervisors found on PATH. The method is in README.md.
+"""Measures supd beside the process supervisors found on PATH. The method is in README.md.
 
 Exit status: 0, 1 if a peer failed a measurement, 2 for a bad call or a machine that cannot run it.
 """
@@ -18,8 +18,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from arena import NAMESPACE, build_helpers
-from metrics import METRICS, Race
+from sandbox import NAMESPACE, build_helpers
+from metrics import METRICS, Benchmark
 from peers import PEERS, Supd
 from report import markdown, notes
 
@@ -89,49 +89,52 @@ def run(args, helpers):
     peers = [
         PEERS[name](helpers, args.supd_bin if issubclass(PEERS[name], Supd) else None) for name in args.peers
     ]
-    race = Race([peer for peer in peers if not peer.missing], args.n, args.effort)
-    for program in [*helpers.iterdir(), *(file for peer in race.peers for file in peer.bin.values())]:
+    benchmark = Benchmark([peer for peer in peers if not peer.missing], args.n, args.effort)
+    for program in [*helpers.iterdir(), *(file for peer in benchmark.peers for file in peer.bin.values())]:
         with open(program, "rb") as file:  # until it is written back, a new binary's code counts as dirty
             os.fsync(file)
     busy = {}
     for metric in dict.fromkeys(METRICS[name] for name in args.only):
         busy[metric.__name__], began = busy_cpus(), time.monotonic()
-        metric(race)
-        print(f"race: {metric.__name__} took {time.monotonic() - began:.0f} s", file=sys.stderr)
+        metric(benchmark)
+        print(f"benchmark: {metric.__name__} took {time.monotonic() - began:.0f} s", file=sys.stderr)
 
     def family(row):
         return row.partition("/")[0]
 
-    families = list(dict.fromkeys(family(row) for row, _ in race.samples))
-    rows = sorted(race.samples, key=lambda key: families.index(family(key[0])))
+    families = list(dict.fromkeys(family(row) for row, _ in benchmark.samples))
+    rows = sorted(benchmark.samples, key=lambda key: families.index(family(key[0])))
     return {
         "machine": {**machine(), "busy_cpus_before": busy},
-        "settings": {peer.name: " ".join(peer.__doc__.split()) for peer in race.peers},
+        "settings": {peer.name: " ".join(peer.__doc__.split()) for peer in benchmark.peers},
         "skipped": {peer.name: f"not on PATH: {', '.join(peer.missing)}" for peer in peers if peer.missing},
         "results": {
             row: {
                 "unit": unit,
-                "peers": {name: summary(values) for name, values in race.samples[row, unit].items()},
+                "peers": {name: summary(values) for name, values in benchmark.samples[row, unit].items()},
             }
             for row, unit in rows
             if family(row).partition(".")[0] in args.only
         },
-        "sat_out": {case: why for case, why in race.sat_out.items() if why},
-        "failed": {case: why for case, why in race.failed.items() if why},
+        "omitted": {case: why for case, why in benchmark.omitted.items() if why},
+        "failed": {case: why for case, why in benchmark.failed.items() if why},
     }
 
 
 def main():
     args = parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that the arenas are removed
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # unwind, so that the sandboxes are removed
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 65536), hard))
-    with tempfile.TemporaryDirectory(prefix="race-") as helpers:
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as helpers:
         try:
             subprocess.run([*NAMESPACE, "true"], check=True)
             build_helpers(Path(helpers))
         except (OSError, subprocess.CalledProcessError) as error:
-            print(f"race: needs PID namespaces, util-linux and a static-linking cc: {error}", file=sys.stderr)
+            print(
+                f"benchmark: needs PID namespaces, util-linux and a static-linking cc: {error}",
+                file=sys.stderr,
+            )
             return 2
         report = run(args, Path(helpers))
     if args.json:

@@ -30,14 +30,14 @@ NAMESPACE = [
 
 
 class Failed(Exception):
-    """This peer gave no figure here; the race goes on without it."""
+    """This peer gave no figure here; the benchmark goes on without it."""
 
 
 def build_helpers(into):
     bare = ["-DBARE", "-nostdlib", "-ffreestanding", "-fno-stack-protector"] * (
         platform.machine() == "x86_64"
     )
-    for name, flags in dict(probe=bare, floor=bare, nsinit=bare, floorlog=[], stopwatch=[]).items():
+    for name, flags in dict(worker=bare, floor=bare, nsinit=bare, floorlog=[], stopwatch=[]).items():
         source = Path(__file__).parent / "c" / f"{name}.c"
         subprocess.run(
             [
@@ -58,15 +58,15 @@ def build_helpers(into):
 
 
 def scratch_root():
-    """A tmpfs if there is a usable one, so that the disk is not in the race."""
+    """A tmpfs if there is a usable one, so that the disk's speed is not measured."""
     shm = "/dev/shm"
     return shm if os.access(shm, os.W_OK) and not os.statvfs(shm).f_flag & os.ST_NOEXEC else None
 
 
-class Arena:
+class Sandbox:
     def __init__(self, peer, n=1, metric=None):
         self.peer, self.n, self.metric = peer, n, metric
-        self.dir = Path(tempfile.mkdtemp(prefix="race-", dir=scratch_root()))
+        self.dir = Path(tempfile.mkdtemp(prefix="benchmark-", dir=scratch_root()))
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.dir), **peer.env(self.dir)}
         self.events = collections.defaultdict(list)
         self.event_file = open(self.dir / "events", "w+b", buffering=0)
@@ -91,12 +91,12 @@ class Arena:
         """Launches the peer under the tiny init; returns when all n workers are in main()."""
         self._launch([self.peer.helpers / "nsinit", *self.peer.setup(self.dir, self.n, self.metric)])
         self.supervisor = self.wait("L")[0].value
-        self.outsiders = {1}
+        self.not_measured = {1}
         return self
 
     def start_as_pid1(self):
-        self._launch(self.peer.wrap(self.dir, self.peer.probe))
-        self.supervisor, self.outsiders = 1, set()
+        self._launch(self.peer.wrap(self.dir, self.peer.worker))
+        self.supervisor, self.not_measured = 1, set()
         return self
 
     def _launch(self, argv):
@@ -129,9 +129,9 @@ class Arena:
                 progress = time.monotonic()
             seen = len(self.events[kind])
             if seen < count and (ended or time.monotonic() - progress > stall):
-                said = (self.dir / "stderr").read_text(errors="replace").strip()[-200:]
+                output = (self.dir / "stderr").read_text(errors="replace").strip()[-200:]
                 how = "exited" if ended else "stalled"
-                raise Failed(f"{how} at {seen} of {count} '{kind}' events: {said}")
+                raise Failed(f"{how} at {seen} of {count} '{kind}' events: {output}")
         return self.events[kind]
 
     def signal(self, pid, sig):
@@ -160,8 +160,8 @@ class Arena:
         return ns
 
     def own(self):
-        """/proc directories of everything in the namespace but the probes and the tiny init."""
-        others = self.outsiders | {event.value for event in self.events["U"]}
+        """/proc directories of everything in the namespace but the workers and the tiny init."""
+        others = self.not_measured | {event.value for event in self.events["U"]}
         found = [
             p
             for p in Path(f"/proc/self/fd/{self.proc}").iterdir()
@@ -188,7 +188,7 @@ class Arena:
         """Runs a command in a namespace of its own (pid1) or as a user would: (ms, its stdout)."""
         stopwatch = self.peer.helpers / "stopwatch"
         prefix = [*NAMESPACE, stopwatch, "-1"] if pid1 else [stopwatch]
-        with open(self.dir / "said", "w+b") as out:
+        with open(self.dir / "output", "w+b") as out:
             done = subprocess.run(
                 [*prefix, *argv],
                 cwd=self.dir,
@@ -200,7 +200,7 @@ class Arena:
             )
         if check and done.returncode:
             raise Failed(f"{Path(argv[0]).name} exited {done.returncode}: {done.stderr[:200]!r}")
-        return int(done.stderr.split()[-1]) / 1e6, (self.dir / "said").read_bytes()
+        return int(done.stderr.split()[-1]) / 1e6, (self.dir / "output").read_bytes()
 
 
 def field_sums(files, *names):

@@ -66,16 +66,18 @@ def without_remarks(order):
     return [lanes for stage in order if (lanes := list(filter(None, map(kept, stage))))]
 
 
-def due(order):
+def next_events(order):
     """The events that may come next."""
     for lane in order[0] if order else ():
-        yield from [lane] if isinstance(lane, tuple) else due(lane)
+        yield from [lane] if isinstance(lane, tuple) else next_events(lane)
 
 
-def strike(order, event):
-    lane = next(lane for lane in order[0] if lane == event or isinstance(lane, list) and event in due(lane))
+def remove_event(order, event):
+    lane = next(
+        lane for lane in order[0] if lane == event or isinstance(lane, list) and event in next_events(lane)
+    )
     if lane != event:
-        strike(lane, event)
+        remove_event(lane, event)
     if lane in (event, []):
         order[0].remove(lane)
     if not order[0]:
@@ -90,21 +92,21 @@ class Expectation:
         self.seen = []
 
     def allows(self, event):
-        return event in due(self.pending)
+        return event in next_events(self.pending)
 
     def next(self):
-        return " / ".join(map(" ".join, due(self.pending))) or "nothing more"
+        return " / ".join(map(" ".join, next_events(self.pending))) or "nothing more"
 
     def holds_back(self, label):
         """True for an instance that may not end yet, as others of its pool have not been asked to stop."""
         if ("asked-to-stop", label) not in self.seen or not is_instance(self.root, label):
             return False
         template = label.partition("@")[0]
-        waiting = [name for kind, name in due(self.pending) if kind == "asked-to-stop"]
+        waiting = [name for kind, name in next_events(self.pending) if kind == "asked-to-stop"]
         return any(name.partition("@")[0] == template for name in waiting)
 
     def see(self, event):
         self.seen.append(event)
         if not self.allows(event):
             raise Difference(f"expected {self.next()}; saw {' '.join(event)}")
-        strike(self.pending, event)
+        remove_event(self.pending, event)

@@ -34,7 +34,7 @@ class Generated:
             self.isolate_branches()
         self.unused_spares = [node.name for node, parent in walk(self.root) if is_spare(node, parent)]
         self.steps_left = self.rng.randint(6, 16) + 6 * self.extended
-        self.victim = None
+        self.last_target = None
 
     def chance(self, probability):
         return self.rng.random() < probability
@@ -124,8 +124,8 @@ class Generated:
             for name in running + last.stopped
             if not is_instance(self.root, name) and find(self.root, name)[0].restart != "temporary"
         ]
-        if self.victim in workers and self.chance(0.35):
-            workers = [self.victim]  # repeated blows are what exhausts an intensity
+        if self.last_target in workers and self.chance(0.35):
+            workers = [self.last_target]  # repeated crashes are what exhausts an intensity
         menu = [
             ("crash", workers, 30),
             ("kill", workers, 6),
@@ -146,12 +146,12 @@ class Generated:
         if verb == "spawn":
             return (verb, name, f"i{next(self.numbers)}")
         if verb in ("link", "unlink"):
-            self.victim = name[0]
+            self.last_target = name[0]
             return (verb, *name)
         if verb == "add":
             self.unused_spares.remove(name)
         if verb in ("crash", "kill", "exit"):
-            self.victim = name
+            self.last_target = name
         return (verb, name)
 
     def extended_menu(self, last):

@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 
-from blackbox import Run, build_probe
+from replay import Run, build_actor
 from cases import CASES, Case, features_of
 from expect import Difference, stages_of, text
 from generate import Generated
@@ -32,11 +32,11 @@ def print_steps(root, records):
         refusal = "" if record.result == "ok" else f"  (fails: {record.result})"
         print(f"step {number}: {' '.join(record.step)}{refusal}")
         print_list("OTP", [text(stage) for stage in stages_of(root, record.events)])
-        print_list("running", record.running, f"nothing (root: {record.fate()})")
+        print_list("running", record.running, f"nothing (root: {record.outcome()})")
 
 
-def compare(scenario, records, options, probe):
-    with Run(scenario.root, options.bin, probe, options.patience) as run:
+def compare(scenario, records, options, actor):
+    with Run(scenario.root, options.bin, actor, options.patience) as run:
         for number, record in enumerate(records):
             try:
                 run.check(record)
@@ -45,7 +45,7 @@ def compare(scenario, records, options, probe):
                 if not options.brief:
                     print("\n" + to_toml(scenario.root))
                     print_steps(scenario.root, records[: number + 1])
-                    print_list("supd", [text([event]) for event in run.probes.expectation.seen])
+                    print_list("supd", [text([event]) for event in run.actors.expectation.seen])
                     for line in run.output("supd.out", "supd.err").splitlines()[-15:]:
                         print("    | " + line)
                     print()
@@ -111,13 +111,13 @@ def main():
             print(to_toml(scenario.root))
             print_steps(scenario.root, otp.play(scenario))
             return 0
-        probe = build_probe(directory)
+        actor = build_actor(directory)
         passed = failed = 0
         for name in [*options.cases, *options.seeds]:
             scenario = load(name, options.features)
             # What OTP refuses outright, supd may accept: its commands are goals.
             records = [record for record in otp.play(scenario) if record.result == "ok" or record.events]
-            if compare(scenario, records, options, probe):
+            if compare(scenario, records, options, actor):
                 passed += 1
             else:
                 failed += 1

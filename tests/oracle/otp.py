@@ -18,7 +18,7 @@ class Record:
     stopped: list = field(default_factory=list)  # children that restart_child could start
     links: list = field(default_factory=list)  # pairs of workers
 
-    def fate(self):
+    def outcome(self):
         """What became of root."""
         if self.running:
             return "running"

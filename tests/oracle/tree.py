@@ -6,7 +6,7 @@ from dataclasses import dataclass
 SHORT = 150  # ms: a shutdown timeout that is meant to expire
 LONG = 60_000  # ms: one that is not
 PERIOD = 3600  # s: no restart is ever forgotten
-LINGER = 5  # ms that a probe takes to become ready, and to clean up
+LINGER = 5  # ms that an actor takes to become ready, and to clean up
 UNNAMED = "*"  # the ID shown for the instances a pool starts by itself
 
 
@@ -87,7 +87,7 @@ def child_keys(node):
     return keys
 
 
-def habits(worker):
+def behaviours(worker):
     if worker.failing_starts:
         yield "these starts fail: " + ", ".join(map(str, worker.failing_starts))
     if worker.cleanup is None:
@@ -100,14 +100,14 @@ def habits(worker):
         yield f"{worker.takes_down} crashes when this is first asked to stop"
 
 
-def to_toml(root, probe=("probe", "SOCKET")):
+def to_toml(root, actor=("actor", "SOCKET")):
     tables = []
     for node, parent in walk(root):
         if isinstance(node, Worker):
-            command = [*probe, node.name, *(["${instance:id}"] if subtree_pool(root, node.name) else [])]
+            command = [*actor, node.name, *(["${instance:id}"] if subtree_pool(root, node.name) else [])]
             lines = [
                 f"[worker.{node.name}]",
-                *(f"# {habit}" for habit in habits(node)),
+                *(f"# {behaviour}" for behaviour in behaviours(node)),
                 f"command = {json.dumps(command)}",
                 "ready = { fd = 3 }",
             ]

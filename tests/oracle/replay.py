@@ -10,23 +10,23 @@ import time
 from pathlib import Path
 
 from expect import Difference
-from probes import DIE_OF_KILL, Probes
+from actors import DIE_OF_KILL, Actors
 from tree import UNNAMED, child_keys, find, subtree_pool, to_toml
 
 TICK = 0.002  # s
-AFTERMATH = 0.01  # s of watching for stray events; later ones fail the next step
-DEATHS = {"exit": "0", "crash": "3", "kill": DIE_OF_KILL}
+SETTLE_TIME = 0.01  # s of watching for stray events; later ones fail the next step
+EXIT_ORDERS = {"exit": "0", "crash": "3", "kill": DIE_OF_KILL}
 SIGNALS = {"sigterm": signal.SIGTERM, "sigint": signal.SIGINT}
 EXIT_STATUS = {"stopped": [0], "gave up": [1], "failed to start": [1], "auto-shutdown": [0, 1, 3, 137]}
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 prctl = ctypes.CDLL(None).prctl
 
 
-def build_probe(directory):
-    probe = os.path.join(directory, "probe")
-    source = Path(__file__).with_name("probe.c")
-    subprocess.run([os.environ.get("CC", "cc"), "-O1", "-o", probe, str(source)], check=True)
-    return probe
+def build_actor(directory):
+    actor = os.path.join(directory, "actor")
+    source = Path(__file__).with_name("actor.c")
+    subprocess.run([os.environ.get("CC", "cc"), "-O1", "-o", actor, str(source)], check=True)
+    return actor
 
 
 def flatten(node):
@@ -48,8 +48,8 @@ def same_order(shown, expected):
 class Run:
     """One supd on one tree. Use it in a `with`, and call check() with each record in turn."""
 
-    def __init__(self, root, bin_dir, probe, patience):
-        self.root, self.bin, self.probe, self.patience = root, Path(bin_dir), probe, patience
+    def __init__(self, root, bin_dir, actor, patience):
+        self.root, self.bin, self.actor, self.patience = root, Path(bin_dir), actor, patience
         self.supd = self.supctl = None
         self.names = {}  # pid -> name, as of the last status
 
@@ -57,12 +57,12 @@ class Run:
         prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         self.temporary = tempfile.TemporaryDirectory(prefix="oracle-")
         self.dir = Path(self.temporary.name)
-        self.probes = Probes(self.root, str(self.dir / "probes"))
-        (self.dir / "tree.toml").write_text(to_toml(self.root, (self.probe, str(self.dir / "probes"))))
+        self.actors = Actors(self.root, str(self.dir / "actors"))
+        (self.dir / "tree.toml").write_text(to_toml(self.root, (self.actor, str(self.dir / "actors"))))
         return self
 
     def __exit__(self, *_):
-        self.probes.hang_up()
+        self.actors.hang_up()
         for process in filter(None, (self.supctl, self.supd)):
             process.terminate()
             try:
@@ -70,7 +70,7 @@ class Run:
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
-        self.probes.reap()
+        self.actors.reap()
         self.temporary.cleanup()
 
     def launch(self, program, *arguments):
@@ -89,13 +89,13 @@ class Run:
         return "".join((self.dir / file).read_text(errors="replace") for file in files).strip()
 
     def check(self, record):
-        self.probes.expect(record.events)
+        self.actors.expect(record.events)
         verb, *arguments = record.step
         command = None
         if verb == "boot":
             self.supd = self.launch("supd", self.dir / "tree.toml")
-        elif verb in DEATHS:
-            self.probes.named(arguments[0]).order(DEATHS[verb])
+        elif verb in EXIT_ORDERS:
+            self.actors.named(arguments[0]).order(EXIT_ORDERS[verb])
         elif verb in SIGNALS:
             self.supd.send_signal(SIGNALS[verb])
         else:
@@ -106,8 +106,8 @@ class Run:
         if record.running:
             self.await_status(record.running)
         else:
-            self.check_exit(record.fate())
-        self.watch(AFTERMATH)
+            self.check_exit(record.outcome())
+        self.watch(SETTLE_TIME)
 
     def command_arguments(self, verb, arguments):
         if verb == "spawn":
@@ -118,21 +118,21 @@ class Run:
             worker, parent = find(self.root, arguments[0])
             keys = child_keys(worker).items()
             options = [f"--{key}" if value is True else f"--{key}={value}" for key, value in keys]
-            command = [self.probe, self.dir / "probes", worker.name]
+            command = [self.actor, self.dir / "actors", worker.name]
             return [parent.name, worker.name, "--ready=fd:3", *options, "--", *command]
-        return [self.names[self.probes.named(n).pid] if n.endswith(UNNAMED) else n for n in arguments]
+        return [self.names[self.actors.named(n).pid] if n.endswith(UNNAMED) else n for n in arguments]
 
     def watch(self, seconds):
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
-            self.probes.pump(TICK)
+            self.actors.poll(TICK)
 
     def await_events(self, command):
-        expectation = self.probes.expectation
+        expectation = self.actors.expectation
         count, since = 0, time.monotonic()
         while expectation.pending:
             gone, returned = self.supd.poll(), command and command.poll()
-            self.probes.pump(TICK)
+            self.actors.poll(TICK)
             if not expectation.pending:
                 break
             if gone is not None:
@@ -144,7 +144,7 @@ class Run:
                 continue
             elif time.monotonic() - since > self.patience:
                 problem = f"nothing happened for {self.patience:g}s"
-                if any(expectation.holds_back(probe.label) for probe in self.probes.living()):
+                if any(expectation.holds_back(actor.label) for actor in self.actors.running()):
                     problem += " (a pool signals all its instances before it waits for any)"
             else:
                 continue
@@ -155,7 +155,7 @@ class Run:
         while process.poll() is None:
             if time.monotonic() > deadline:
                 raise Difference(f"{what} did not exit within {self.patience:g}s")
-            self.probes.pump(TICK)
+            self.actors.poll(TICK)
         return process.returncode
 
     def check_command(self, record):
@@ -170,11 +170,11 @@ class Run:
             if self.output("supctl.out") != name:
                 raise Difference(f"expected spawn to print {name}; saw {self.output('supctl.out')!r}")
 
-    def check_exit(self, fate):
-        status = self.await_exit(self.supd, f"root's fate in OTP is '{fate}', but supd")
-        if status not in EXIT_STATUS[fate]:
-            wanted = " or ".join(map(str, EXIT_STATUS[fate]))
-            raise Difference(f"expected supd to exit {wanted} ({fate}); it exited {status}")
+    def check_exit(self, outcome):
+        status = self.await_exit(self.supd, f"root's outcome in OTP is '{outcome}', but supd")
+        if status not in EXIT_STATUS[outcome]:
+            wanted = " or ".join(map(str, EXIT_STATUS[outcome]))
+            raise Difference(f"expected supd to exit {wanted} ({outcome}); it exited {status}")
 
     def await_status(self, running):
         deadline = time.monotonic() + self.patience
@@ -183,7 +183,7 @@ class Run:
                 raise Difference(f"expected root to keep running; supd exited {self.supd.returncode}")
             if time.monotonic() > deadline:
                 raise Difference(f"after {self.patience:g}s, {problem}")
-            self.watch(AFTERMATH)
+            self.watch(SETTLE_TIME)
 
     def status_problem(self, running):
         self.supctl = self.launch("supctl", "status", "--json")
@@ -196,7 +196,7 @@ class Run:
             ]
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise Difference(f"status --json is malformed ({error!r}): {self.output('supctl.out')}")
-        labels = {probe.pid: probe.label for probe in self.probes.living()}
+        labels = {actor.pid: actor.label for actor in self.actors.running()}
         shown = []
         for name, state, kind, pid in nodes:
             if state not in ("running", "stopped", "done", "failed"):

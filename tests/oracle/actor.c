@@ -1,4 +1,4 @@
-/* The worker that supd runs under test: probe SOCKET NAME [ID]
+/* The worker that supd runs under test: actor SOCKET NAME [ID]
  *
  * It reports to the oracle over SOCKET and does what it is told, so the oracle
  * decides when it becomes ready and when and how it exits. It also exits when

@@ -14,7 +14,7 @@ ESCAPES = {
 }
 
 
-def escaper(name, escape=ESCAPES["double fork and setsid"], options="", **keys):
+def worker_with_helper(name, escape=ESCAPES["double fork and setsid"], options="", **keys):
     """It is ready once its helper is up."""
     helper = f"actor --name helper-of-{name} {options}"
     return worker(name, f"{escape.format(helper)} exec sleep inf", ready={"fd": 3}, **keys)
@@ -35,7 +35,7 @@ def contained(request):
 @pytest.mark.parametrize("escape", ESCAPES)
 def test_a_crashed_workers_helper_is_gone_before_its_replacement_starts(contained, escape):
     slow = ESCAPES[escape], "--cleanup 100"
-    tree = contained(escaper("a", *slow, shutdown="1h"), escaper("b", *slow))
+    tree = contained(worker_with_helper("a", *slow, shutdown="1h"), worker_with_helper("b", *slow))
     (siblings,) = helpers(tree, "b", "--cleanup", "100")
     tree.kill("a")
     tree.expect("stop helper-of-a", "gone helper-of-a", "start helper-of-a")
@@ -43,7 +43,7 @@ def test_a_crashed_workers_helper_is_gone_before_its_replacement_starts(containe
 
 
 def test_a_helper_that_ignores_term_is_killed_when_shutdown_runs_out(contained):
-    tree = contained(escaper("a", options="--stubborn", shutdown="200ms"))
+    tree = contained(worker_with_helper("a", options="--stubborn", shutdown="200ms"))
     (helper,) = helpers(tree, "a", "--stubborn")
     tree.ctl("stop", "a")
     assert not alive(helper)
@@ -59,7 +59,7 @@ def test_a_helper_that_keeps_forking_is_caught(contained):
 @pytest.mark.root
 def test_a_helper_of_another_user_is_found_without_the_right_to_read_its_environment(supd):
     like_docker = ["setpriv", "--bounding-set=-sys_ptrace,-sys_admin,-sys_resource"]
-    tree = supd(daemon(cgroup="off"), escaper("a", user=f"{NOBODY}:{NOBODY}"), under=like_docker)
+    tree = supd(daemon(cgroup="off"), worker_with_helper("a", user=f"{NOBODY}:{NOBODY}"), under=like_docker)
     tree.kill("a")
     tree.expect("stop helper-of-a", "start helper-of-a")
 
@@ -69,7 +69,7 @@ def test_without_a_writable_cgroup_auto_does_without_and_required_refuses(supd, 
     folder.chmod(0o777)
     refused = supd(daemon(cgroup="required"), actor("a"), under=as_user(12345), wait=False)
     assert refused.wait_exit() != 0 and "cgroup" in refused.stderr() and refused.notes() == []
-    tree = supd(escaper("a"), under=as_user(12345))
+    tree = supd(worker_with_helper("a"), under=as_user(12345))
     tree.kill("a")
     tree.expect("stop helper-of-a", "start helper-of-a")
 

@@ -29,7 +29,7 @@ def ask(port):
     return connection
 
 
-def answerer(connection):
+def answering_pid(connection):
     with connection, connection.makefile() as reply:
         return int(reply.read().split()[-1])
 
@@ -42,7 +42,7 @@ def descriptor(pid, number):
     return os.readlink(f"/proc/{pid}/fd/{number}")
 
 
-def fragile(name):
+def low_intensity(name):
     """Supervisors under which the second crash of a worker is an escalation."""
     return supervisor("root", "inner"), supervisor("inner", name, intensity=1, period="1h")
 
@@ -60,7 +60,7 @@ def test_a_server_killed_100_times_under_load_refuses_no_connection(supd):
     for _ in range(100):
         old = tree.kill("web")
         # wrk would take a refusal for a read error, of which each kill causes one.
-        assert answerer(ask(port)) == tree.wait_replaced("web", old)["pid"]
+        assert answering_pid(ask(port)) == tree.wait_replaced("web", old)["pid"]
     wrk.send_signal(signal.SIGINT)
     report = wrk.communicate()[0]
     assert int(re.search(r"(\d+) requests in", report)[1]) > 0
@@ -73,7 +73,7 @@ def test_a_connection_made_while_the_worker_is_stopped_is_served_by_the_next_run
     tree.ctl("stop", "web")
     waiting = ask(port)
     tree.ctl("start", "web")
-    assert answerer(waiting) == tree.pid("web")
+    assert answering_pid(waiting) == tree.pid("web")
 
 
 def test_a_listen_socket_is_shared_by_a_pool_and_survives_an_escalation(supd):
@@ -122,7 +122,7 @@ COUNTER = """
 
 
 def test_a_stored_descriptor_outlives_a_crash_and_a_stop_but_not_an_escalation(supd):
-    tree = supd(*fragile("a"), python("a", COUNTER, ready="notify", fd_store=1))
+    tree = supd(*low_intensity("a"), python("a", COUNTER, ready="notify", fd_store=1))
     assert tree.wait_replaced("a", tree.kill("a"))["status_text"] == "run 2"
     tree.ctl("stop", "a")
     tree.ctl("start", "a")
@@ -140,7 +140,7 @@ def test_without_fd_store_no_descriptor_is_kept(supd):
 
 def test_a_state_folder_outlives_a_crash_is_put_aside_on_escalation_and_ends_with_supd(supd, folder):
     (folder / "state").mkdir()
-    tree = supd(daemon(state_dir="state"), *fragile("a"), actor("a", scratch_state=True))
+    tree = supd(daemon(state_dir="state"), *low_intensity("a"), actor("a", scratch_state=True))
 
     def own_folder():
         return Path(environment(tree.pid("a"))["SUPD_STATE_DIR"])

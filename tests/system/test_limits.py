@@ -34,7 +34,7 @@ def pools_in_pools():
     return "".join(pool(f"p{n}", f"p{n + 1}", 100_000) for n in range(8)) + worker("p8", "true")
 
 
-EXCESSES = {
+OVERSIZED = {
     "endless file": (lambda: 'include = ["/dev/zero"]', "limit of 16777216 bytes"),
     "includes": (many_includes, "limit of 10000 included files"),
     "include depth": (chain_of_includes, "limit of 64 includes inside each other"),
@@ -58,9 +58,9 @@ EXCESSES = {
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("excess", EXCESSES)
-def test_a_file_past_a_bound_is_refused_in_little_memory_time_and_words(folder, excess):
-    make, words = EXCESSES[excess]
+@pytest.mark.parametrize("oversized", OVERSIZED)
+def test_a_file_past_a_bound_is_refused_in_little_memory_time_and_words(folder, oversized):
+    make, words = OVERSIZED[oversized]
     Path("supd.toml").write_text(make())
     report = run(*CAPPED, "supd", "--check", status=2).stderr
     assert len(report) < 4000
@@ -97,7 +97,7 @@ def test_a_name_that_a_request_repeats_counts_once(supd):
 
 
 @pytest.fixture
-def crowd():
+def keep_open():
     """Closes the clients that it is given. There may be more than the usual limit on open files."""
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
@@ -106,13 +106,13 @@ def crowd():
     resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-def test_past_the_bound_on_clients_an_idle_one_makes_room_and_no_waiting_one_does(supd, crowd):
+def test_past_the_bound_on_clients_an_idle_one_makes_room_and_no_waiting_one_does(supd, keep_open):
     tree = supd(actor("a"))
-    idle = crowd(tree.client())
+    idle = keep_open(tree.client())
     assert idle.call("ping")["ok"]
     waiting = []
     for _ in range(1024):
-        waiting.append(client := crowd(tree.client()))
+        waiting.append(client := keep_open(tree.client()))
         client.send("events", recent=1)
         assert "item" in client.read()
     assert idle.reply()["error"]["code"] == "too_many_clients"
@@ -124,16 +124,16 @@ def test_past_the_bound_on_clients_an_idle_one_makes_room_and_no_waiting_one_doe
 
 def test_a_client_that_never_reads_is_no_longer_read_and_loses_no_reply(supd):
     tree = supd(actor("a"))
-    with tree.client() as deaf:
-        deaf.socket.settimeout(0.2)
+    with tree.client() as client:
+        client.socket.settimeout(0.2)
         sent = 0
         with pytest.raises(TimeoutError):
             while sent < 100_000:
-                deaf.socket.sendall(PING)
+                client.socket.sendall(PING)
                 sent += 1
         tree.wait_replaced("a", tree.crash("a"))
-        deaf.socket.settimeout(60)
-        assert all(deaf.reply()["ok"] for _ in range(sent))
+        client.socket.settimeout(60)
+        assert all(client.reply()["ok"] for _ in range(sent))
 
 
 @pytest.mark.parametrize("babble", [PING.strip(), "", b"\xff{"], ids=["requests", "blank", "garbage"])
@@ -162,13 +162,13 @@ def test_another_user_learns_nothing_from_an_abstract_socket_which_has_no_mode(s
 
 @pytest.mark.root
 def test_a_worker_of_another_user_can_neither_fail_nor_describe_its_sibling(supd):
-    victim = worker("a", "notify STATUS=own; exec sleep inf", user="1000001", watchdog="1h")
-    tree = supd(victim)
+    target = worker("a", "notify STATUS=own; exec sleep inf", user="1000001", watchdog="1h")
+    tree = supd(target)
     tree.wait_until("a", lambda node: node.get("status_text") == "own", "heard from")
     pid = tree.pid("a")
     address = eventually(lambda: environment(pid))["NOTIFY_SOCKET"]
-    lie = f"NOTIFY_SOCKET={address} notify 'STATUS=lie\nWATCHDOG=trigger'"
-    tree.write(victim, worker("b", lie, user="nobody", ready="exit"))
+    forge = f"NOTIFY_SOCKET={address} notify 'STATUS=lie\nWATCHDOG=trigger'"
+    tree.write(target, worker("b", forge, user="nobody", ready="exit"))
     tree.ctl("reload")
     assert tree.state("b") == "done"
     assert (tree.pid("a"), tree.node("a")["status_text"]) == (pid, "own")

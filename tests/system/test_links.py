@@ -18,13 +18,13 @@ def messages(tree, listener, count):
     return read()
 
 
-@pytest.mark.parametrize("victim, partner", ["ab", "ba"])
-def test_a_crash_passes_along_a_link_either_way_and_between_branches(supd, victim, partner):
+@pytest.mark.parametrize("target, partner", ["ab", "ba"])
+def test_a_crash_passes_along_a_link_either_way_and_between_branches(supd, target, partner):
     branches = supervisor("root", "left", "right"), supervisor("left", "a"), supervisor("right", "b")
     tree = supd(*branches, actor("a", links=["b"], restart="transient"), actor("b", restart="transient"))
-    tree.crash(victim)
-    tree.expect_in_any_order(f"start {victim}", f"stop {partner}", f"start {partner}")
-    assert victim in tree.node(partner)["reason"].split()
+    tree.crash(target)
+    tree.expect_in_any_order(f"start {target}", f"stop {partner}", f"start {partner}")
+    assert target in tree.node(partner)["reason"].split()
     assert tree.node("left")["recent_restarts"] == tree.node("right")["recent_restarts"] == 1
 
 

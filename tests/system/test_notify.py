@@ -55,8 +55,8 @@ def test_extend_timeout_puts_off_the_start_timeout(supd):
 
 
 def test_extend_timeout_puts_off_the_kill_of_a_worker_that_is_stopping(supd):
-    farewell = "notify STOPPING=1; notify EXTEND_TIMEOUT_USEC=60000000; sleep 2; echo saved; exit"
-    tree = supd(notifier(f"trap '{farewell}' TERM; notify READY=1; sleep inf & wait", shutdown="1500ms"))
+    on_term = "notify STOPPING=1; notify EXTEND_TIMEOUT_USEC=60000000; sleep 2; echo saved; exit"
+    tree = supd(notifier(f"trap '{on_term}' TERM; notify READY=1; sleep inf & wait", shutdown="1500ms"))
     tree.ctl("stop", "a")
     tree.wait_output("saved$")
 

@@ -10,11 +10,11 @@ def gated(supd, command, ready, **keys):
     """A tree that is held up until its first worker is ready."""
     tree = supd(worker("service", command, ready=ready, **keys), actor("client"), wait=False)
     tree.wait_until("service", lambda node: node["pid"], "spawned")
-    is_held_up(tree)
+    assert_not_ready(tree)
     return tree
 
 
-def is_held_up(tree):
+def assert_not_ready(tree):
     stays(lambda: tree.state("service") == "starting" and tree.notes() == [], 0.15)
 
 
@@ -68,7 +68,7 @@ def test_http_is_ready_only_on_a_status_from_200_to_399(supd):
 
         for text in (b"HTTP/1.1 503 Busy", b"HTTP/1.1 404 Not Found", b"SSH-2.0", b"HTTP/1.1 400 Bad"):
             answer(text)
-        is_held_up(tree)
+        assert_not_ready(tree)
         answer(b"HTTP/1.1 302 Found")
         tree.expect("start client")
 
@@ -94,6 +94,6 @@ def test_without_ready_the_health_probe_decides(supd, folder):
         worker("service", "sleep inf", health={"command": "test -e up", "interval": "1h"}), wait=False
     )
     tree.wait_state("service", "starting")
-    is_held_up(tree)
+    assert_not_ready(tree)
     (folder / "up").touch()
     tree.wait_state("service")

@@ -69,7 +69,7 @@ def host(folder, monkeypatch):
         sshd.terminate()
 
 
-def far_monitors():
+def remote_monitors():
     return [pid for pid in descendants() if argv(pid)[:2] == ["supctl", "monitor"]]
 
 
@@ -107,9 +107,9 @@ def test_a_worker_follows_a_service_on_another_machine(host, supd):
 def test_nothing_stays_behind_on_the_far_side_when_supctl_is_killed(host, supd):
     supd(actor("db"))
     with subprocess.Popen(["supctl", "--host", host, "monitor", "db"], stdin=subprocess.DEVNULL) as near:
-        eventually(far_monitors)
+        eventually(remote_monitors)
         near.kill()
-    eventually(lambda: not far_monitors())
+    eventually(lambda: not remote_monitors())
 
 
 def test_top_gets_a_terminal_on_the_far_side(host, supd):

@@ -32,14 +32,14 @@ def ships_an_order(port):
     return count
 
 
-def kill_and_watch(tree, victim, count):
+def kill_and_watch(tree, target, count):
     """Gives the workers that were then started, in order, and without their instance IDs."""
     supervisors = ("root", "services", "web", "jobs")
     started, ready = [], 0
     with tree.client() as client:
         client.send("events", recent=1)
         client.read()
-        tree.kill(victim)
+        tree.kill(target)
         while ready < count:
             event = client.read()["item"]
             if event["event"] == "starting" and event["name"] not in supervisors:
@@ -58,9 +58,9 @@ def test_the_shop_outlives_each_of_its_members_and_stops_cleanly(supd, folder):
     (shop,) = folder.glob("supd-shop.*")
     assert ships_an_order(port) == 1
 
-    for orders, (victim, expected) in enumerate(RESTARTS.items(), 2):
+    for orders, (target, expected) in enumerate(RESTARTS.items(), 2):
         before = tree.pids()
-        assert kill_and_watch(tree, victim, len(expected) - ("migrate" in expected)) == expected
+        assert kill_and_watch(tree, target, len(expected) - ("migrate" in expected)) == expected
         changed = [name.partition("@")[0] for name, pid in tree.pids().items() if pid != before[name]]
         assert changed == [name for name in expected if name != "migrate"]
         assert ships_an_order(port) == orders

@@ -31,7 +31,7 @@ NEWER_CALLS = (
 )
 
 
-def assert_calm(tree):
+def assert_no_busy_loop(tree):
     def cpu_seconds():
         fields = Path(f"/proc/{tree.own_pid}/stat").read_text().rpartition(") ")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
@@ -45,7 +45,7 @@ def assert_calm(tree):
 def waits_and_recovers(tree, cause, relieve):
     """The shortage has begun, and the worker `a` has just been killed."""
     tree.wait_log(f"a has to wait: .*{cause}")
-    assert_calm(tree)
+    assert_no_busy_loop(tree)
     assert tree.state("a") == "starting"
     relieve()
     assert tree.wait_state("a")["restarts"] == 1
@@ -80,7 +80,7 @@ def test_with_no_descriptor_left_a_restart_and_a_client_wait_and_health_is_not_b
     tree.wait_log("a has to wait: .*Too many open files")
     with tree.client() as client:
         client.send("ping")
-        assert_calm(tree)
+        assert_no_busy_loop(tree)
         restore()
         assert client.reply()["ok"]
     assert tree.wait_state("a")["restarts"] == 1
@@ -147,7 +147,7 @@ def test_with_no_memory_of_its_own_supd_waits_for_some(supd):
         with contextlib.suppress(TimeoutError):
             client.socket.sendall(b" " * 1_000_000)
         tree.wait_log("out of memory")
-        assert_calm(tree)
+        assert_no_busy_loop(tree)
         restore()
     tree.wait_replaced("a", tree.kill("a"))
 
@@ -169,7 +169,7 @@ def test_on_a_full_disk_a_start_waits_and_a_log_goes_on_once_there_is_room(supd,
     tree.ctl("start", "a", "--no-wait")
     tree.wait_log("a has to wait: .*No space left")
     tree.wait_log("disk/log.*No space left")
-    assert_calm(tree)
+    assert_no_busy_loop(tree)
     for junk in disk.glob("junk*"):
         junk.unlink()
     assert tree.wait_state("a")["restarts"] == 0
@@ -215,7 +215,7 @@ def test_a_worker_that_kill_does_not_end_is_reported_and_waited_for(supd):
         tree.wait_state("held", "stopping")
         tree.crash("b")
         tree.wait_log("held has not ended since KILL")
-        assert_calm(tree)
+        assert_no_busy_loop(tree)
         tree.expect("start b")
     finally:
         os.kill(pid, signal.SIGKILL)

@@ -7,17 +7,17 @@ import pytest
 from harness import NOBODY, PID_1, actor, alive, descendants, eventually, run, send, supervisor, worker
 
 # Each copy of it needs a lock that any other copy, or anything that one has left, would hold.
-ALONE = 'exec 9<"$HERE/{0}.lock"; flock -n 9 || echo "duplicate {0}" >>"$JOURNAL"; '
+DETECT_DUPLICATE = 'exec 9<"$HERE/{0}.lock"; flock -n 9 || echo "duplicate {0}" >>"$JOURNAL"; '
 
 
-def sole(name, command, **keys):
+def locked_worker(name, command, **keys):
     Path(f"{name}.lock").touch()
-    return worker(name, ALONE.format(name) + command, **{"ready": {"fd": 3}, **keys})
+    return worker(name, DETECT_DUPLICATE.format(name) + command, **{"ready": {"fd": 3}, **keys})
 
 
-def slow_to_obey(name, prefix="", **keys):
+def ignores_stop_signal(name, prefix="", **keys):
     """It outlasts the signal that supd's death sends, and ends at the next supd's TERM."""
-    return sole(name, f"exec {prefix} actor", stop_signal="WINCH", shutdown="10ms", **keys)
+    return locked_worker(name, f"exec {prefix} actor", stop_signal="WINCH", shutdown="10ms", **keys)
 
 
 def kill(tree):
@@ -55,11 +55,11 @@ def test_workers_get_their_stop_signals(supd, upgrades):
 @pytest.mark.slow
 def test_the_next_supd_ends_all_that_remains_before_it_starts_anything(supd):
     parts = [
-        sole("plain", "exec actor"),
-        slow_to_obey("other-user", user=f"{NOBODY}:{NOBODY}"),
-        sole("stubborn", "exec actor --stubborn", shutdown="10ms"),
-        sole("suspended", "exec actor"),
-        sole("forks", "(setsid env -i sleep 7201 &); exec actor"),
+        locked_worker("plain", "exec actor"),
+        ignores_stop_signal("other-user", user=f"{NOBODY}:{NOBODY}"),
+        locked_worker("stubborn", "exec actor --stubborn", shutdown="10ms"),
+        locked_worker("suspended", "exec actor"),
+        locked_worker("forks", "(setsid env -i sleep 7201 &); exec actor"),
     ]
     tree = supd(*parts)
     send(tree.pid("suspended"), signal.SIGSTOP)
@@ -68,7 +68,7 @@ def test_the_next_supd_ends_all_that_remains_before_it_starts_anything(supd):
 
 
 def test_it_does_so_even_if_the_stale_socket_was_removed(supd):
-    tree = supd(slow_to_obey("a"))
+    tree = supd(ignores_stop_signal("a"))
     family = kill(tree)
     tree.socket.unlink()
     check_replaced(supd(), family)
@@ -76,12 +76,12 @@ def test_it_does_so_even_if_the_stale_socket_was_removed(supd):
 
 def test_it_does_so_under_another_name_for_the_socket(supd, folder):
     (folder / "alias").symlink_to(".")
-    family = kill(supd(slow_to_obey("a")))
+    family = kill(supd(ignores_stop_signal("a")))
     check_replaced(supd(socket="alias/control"), family)
 
 
 def test_it_does_so_after_an_upgrade(supd):
-    tree = supd(slow_to_obey("a"), slow_to_obey("b"))
+    tree = supd(ignores_stop_signal("a"), ignores_stop_signal("b"))
     tree.ctl("upgrade")
     tree.ctl("restart", "b")
     family = kill(tree)
@@ -89,12 +89,12 @@ def test_it_does_so_after_an_upgrade(supd):
 
 
 def test_it_finds_a_worker_that_has_reset_its_limits(supd):
-    family = kill(supd(slow_to_obey("a", prefix="prlimit --locks=1000")))
+    family = kill(supd(ignores_stop_signal("a", prefix="prlimit --locks=1000")))
     check_replaced(supd(), family)
 
 
 def test_it_finds_the_workers_of_a_supervisor_process_that_was_killed_too(supd, folder):
-    (folder / "sub.toml").write_text(slow_to_obey("x"))
+    (folder / "sub.toml").write_text(ignores_stop_signal("x"))
     tree = supd(supervisor("sub", file="sub.toml"))
     sub, x = tree.pid("sub"), tree.pid("sub/x")
     tree.send(signal.SIGSTOP)
@@ -109,7 +109,7 @@ def threads_of(pid):
 
 
 def test_what_belongs_to_another_socket_is_left_alone(supd):
-    other = supd(slow_to_obey("a"), file="other.toml", socket="other")
+    other = supd(ignores_stop_signal("a"), file="other.toml", socket="other")
     family = kill(other)
     kill(supd(actor("b")))
     supd()

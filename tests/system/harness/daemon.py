@@ -76,7 +76,7 @@ class Supd:
     def socket_option(self):
         return ["--socket", self.socket] if self.socket else []
 
-    # The daemon itself
+    # supd's own process
 
     @property
     def own_pid(self):
@@ -200,7 +200,7 @@ class Supd:
                     return item
         raise AssertionError(f"supd ended with no event {event} of {name}")
 
-    # Blows
+    # Ending and finding processes
 
     def kill(self, name, number=signal.SIGKILL):
         """Ends a worker behind supd's back. Returns its pid, once it is dead."""
@@ -221,7 +221,7 @@ class Supd:
         """The test's live processes that have exactly this command line."""
         return [pid for pid in descendants() if argv(pid) == list(words)]
 
-    # What was written
+    # Output, logs and the actors' notes
 
     def stdout(self):
         return self.stdout_file.read_text(errors="replace")

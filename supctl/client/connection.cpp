@@ -17,23 +17,26 @@ Duration time_left(Time deadline) {
     return std::clamp<Duration>(deadline - std::chrono::steady_clock::now(), 0s, 24h);
 }
 
-Error no_answer_in_time() { return with_exit(Exit::timed_out, failure("supd did not answer in time")); }
+Error no_answer_in_time() {
+    return with_exit_status(ExitStatus::timed_out, failure("supd did not answer in time"));
+}
 
-Error explain_refusal(const Error& error, const std::string& socket) {
+Error explain_connect_error(const Error& error, const std::string& socket) {
     switch (error.code) {
     case ENOENT:
     case ENOTDIR:
     case ECONNREFUSED:
-        return with_exit(Exit::no_daemon, failure("no supd is listening on {}", printable(socket)));
+        return with_exit_status(ExitStatus::no_daemon,
+                                failure("no supd is listening on {}", printable(socket)));
     case EACCES: return failure("{}; only supd's own user and root get in", error.message);
     case EAGAIN: return no_answer_in_time();
     case 0:
-    case ENAMETOOLONG: return with_exit(Exit::bad_call, error);
+    case ENAMETOOLONG: return with_exit_status(ExitStatus::usage_error, error);
     default: return error;
     }
 }
 
-bool only_watches(const request::Any& body) {
+bool is_subscription(const request::Any& body) {
     return std::holds_alternative<request::Monitor>(body) || std::holds_alternative<request::Logs>(body) ||
            std::holds_alternative<request::Events>(body);
 }
@@ -43,9 +46,9 @@ bool only_watches(const request::Any& body) {
 Result<Connection> Connection::open(const std::string& socket, const protocol::Request& request,
                                     Time deadline) {
     auto fd = protocol::connect_to(socket, time_left(deadline));
-    if (!fd) return explain_refusal(fd.error(), socket);
+    if (!fd) return explain_connect_error(fd.error(), socket);
     if (const auto trusted = protocol::check_server(fd->get(), socket); !trusted) return trusted.error();
-    Connection connection{std::move(*fd), only_watches(request.body)};
+    Connection connection{std::move(*fd), is_subscription(request.body)};
     if (const auto sent = connection.send(protocol::encode(request), deadline); !sent) return sent.error();
     return connection;
 }
@@ -68,7 +71,7 @@ Result<> Connection::send(std::string_view bytes, Time deadline) {
 
 Result<> Connection::await(short events, Time deadline) const {
     // A watcher whose reader has gone (`| head`, a lost ssh) would otherwise stay until it next had news.
-    std::array<pollfd, 2> watched{{{fd_.get(), events, 0}, {is_watching_ ? STDOUT_FILENO : -1, 0, 0}}};
+    std::array<pollfd, 2> watched{{{fd_.get(), events, 0}, {is_subscription_ ? STDOUT_FILENO : -1, 0, 0}}};
     while (true) {
         const auto wait = std::chrono::ceil<std::chrono::milliseconds>(time_left(deadline));
         if (::poll(watched.data(), watched.size(), static_cast<int>(wait.count())) < 0 && errno != EINTR) {
@@ -88,7 +91,7 @@ std::optional<protocol::Line> Connection::take_line() {
     searched_ = end == std::string::npos ? received_.size() : end + 1;
     if (end == std::string::npos) return std::nullopt;
     const size_t begin = std::exchange(taken_, searched_);
-    return protocol::open_line(std::string_view{received_}.substr(begin, end - begin));
+    return protocol::parse_line(std::string_view{received_}.substr(begin, end - begin));
 }
 
 Result<bool> Connection::receive(Time deadline) {

@@ -11,21 +11,22 @@ namespace {
 using Kind = protocol::Line::Kind;
 
 // A supervisor process that hangs must not take `status` of the rest with it.
-constexpr Duration patience_with_process = 1s;
+constexpr Duration nested_status_timeout = 1s;
 
 Error read_failure(std::string_view json, std::string_view process) {
     const Json error{json};
     std::string message = error["message"].text();
     if (!process.empty()) message = fmt::format("in {}: {}", process, message);
-    const bool is_bad_call = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
-    return with_exit(is_bad_call ? Exit::bad_call : Exit::failed, {std::move(message)});
+    const bool is_usage_error = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
+    return with_exit_status(is_usage_error ? ExitStatus::usage_error : ExitStatus::failed,
+                            {std::move(message)});
 }
 
-void pass_on(const protocol::Line& line, const Listener& listener, std::string_view prefix) {
-    if (line.kind == Kind::progress && listener.progress) listener.progress(Json{line.json}.text());
-    if (line.kind == Kind::item && listener.item) listener.item(qualify(line.json, prefix));
-    if (line.kind == Kind::missed && listener.missed) {
-        listener.missed(parse_number<uint64_t>(line.json).value_or(0));
+void call_handler(const protocol::Line& line, const StreamHandlers& handlers, std::string_view prefix) {
+    if (line.kind == Kind::progress && handlers.progress) handlers.progress(Json{line.json}.text());
+    if (line.kind == Kind::item && handlers.item) handlers.item(qualify_names(line.json, prefix));
+    if (line.kind == Kind::missed && handlers.missed) {
+        handlers.missed(parse_number<uint64_t>(line.json).value_or(0));
     }
 }
 
@@ -39,8 +40,8 @@ Result<> await_close(Connection& connection, Time deadline) {
 
 }  // namespace
 
-Result<std::string> Daemon::ask(Request request, const Listener& listener) const {
-    request.progress = static_cast<bool>(listener.progress);
+Result<std::string> Daemon::ask(Request request, const StreamHandlers& handlers) const {
+    request.progress = static_cast<bool>(handlers.progress);
     auto connection = Connection::open(socket, request, deadline);
     if (!connection) return connection.error();
     while (true) {
@@ -48,37 +49,38 @@ Result<std::string> Daemon::ask(Request request, const Listener& listener) const
         const auto is_open = connection->receive(deadline);
         if (!is_open) return is_open.error();
         if (!*is_open) {
-            return with_exit(Exit::no_daemon,
-                             failure("the supd on {} went away before it answered", printable(socket)));
+            return with_exit_status(
+                ExitStatus::no_daemon,
+                failure("the supd on {} went away before it answered", printable(socket)));
         }
         while (const auto line = connection->take_line()) {
-            if (line->kind == Kind::failure) return read_failure(line->json, process());
+            if (line->kind == Kind::failure) return read_failure(line->json, process_name());
             if (line->kind != Kind::reply) {
-                pass_on(*line, listener, prefix);
+                call_handler(*line, handlers, prefix);
                 continue;
             }
-            std::string result = qualify(line->json, prefix);
+            std::string result = qualify_names(line->json, prefix);
             if (std::holds_alternative<request::Shutdown>(request.body) && request.wait) {
                 if (const auto closed = await_close(*connection, deadline); !closed) return closed.error();
             }
             return result;
         }
-        if (listener.caught_up) {
-            if (const auto handled = listener.caught_up(); !handled) return handled.error();
+        if (handlers.end_of_batch) {
+            if (const auto handled = handlers.end_of_batch(); !handled) return handled.error();
         }
         // A stream that never pauses would never let `receive` time out.
-        if (is_late) return with_exit(Exit::timed_out, failure("supd had not finished in time"));
+        if (is_late) return with_exit_status(ExitStatus::timed_out, failure("supd had not finished in time"));
     }
 }
 
-Result<Addressed> Daemon::resolve(std::string_view address) const {
+Result<ResolvedName> Daemon::resolve(std::string_view address) const {
     const size_t slash = address.find('/');
-    if (slash == std::string_view::npos) return Addressed{*this, std::string{address}};
+    if (slash == std::string_view::npos) return ResolvedName{*this, std::string{address}};
     if (slash == 0 || slash + 1 == address.size()) {
         return failure(R"(there is no child named "{}{}"; write NAME, or SUPERVISOR/NAME)", prefix,
                        printable(address));
     }
-    const auto nodes = own_tree(std::string{address.substr(0, slash)});
+    const auto nodes = local_tree(std::string{address.substr(0, slash)});
     if (!nodes) return nodes.error();
     const Node& node = nodes->front();
     const std::string_view rest = address.substr(slash + 1);
@@ -90,16 +92,16 @@ Result<Addressed> Daemon::resolve(std::string_view address) const {
         return failure("{} is {}, so {}/{} cannot be reached", node.name, node.state, node.name,
                        printable(rest));
     }
-    return inside(node).resolve(rest);
+    return nested_daemon(node).resolve(rest);
 }
 
-Daemon Daemon::inside(const Node& node) const { return {node.socket, deadline, node.name + "/"}; }
+Daemon Daemon::nested_daemon(const Node& node) const { return {node.socket, deadline, node.name + "/"}; }
 
-Daemon Daemon::within(Duration patience) const {
-    return {socket, std::min(deadline, from_now(patience)), prefix};
+Daemon Daemon::with_timeout(Duration timeout) const {
+    return {socket, std::min(deadline, from_now(timeout)), prefix};
 }
 
-Result<Tree> Daemon::own_tree(const std::string& name) const {
+Result<Tree> Daemon::local_tree(const std::string& name) const {
     const auto json = ask({request::Status{name}});
     if (!json) return json.error();
     return parse_tree(*json);
@@ -108,8 +110,8 @@ Result<Tree> Daemon::own_tree(const std::string& name) const {
 Result<std::string> Daemon::status(const std::string& name) const {
     auto json = ask({request::Status{name}});
     if (!json) return json;
-    return graft_processes(std::move(*json), [this](const std::string& process_socket) {
-        return Daemon{process_socket, deadline}.within(patience_with_process).status();
+    return expand_processes(std::move(*json), [this](const std::string& process_socket) {
+        return Daemon{process_socket, deadline}.with_timeout(nested_status_timeout).status();
     });
 }
 

@@ -40,7 +40,8 @@ Result<std::string> socket_of_local_tree() {
     const std::vector<std::string> others = protocol::running_sockets(locations);
     const std::string cure = others.empty() ? "start it with supd, or give the --socket that it was given"
                                             : "these others run:" + list_daemons(others);
-    return with_exit(Exit::no_daemon, failure("no supd is running {}; {}", printable(file), cure));
+    return with_exit_status(ExitStatus::no_daemon,
+                            failure("no supd is running {}; {}", printable(file), cure));
 }
 
 }  // namespace
@@ -53,12 +54,13 @@ Result<std::string> find_socket() {
     const std::vector<std::string> running = protocol::running_sockets();
     if (running.size() == 1) return running.front();
     if (running.empty()) {
-        return with_exit(Exit::no_daemon,
-                         failure("no supd is running for this user; start one with supd FILE, or give the "
-                                 "--socket that it was given"));
+        return with_exit_status(
+            ExitStatus::no_daemon,
+            failure("no supd is running for this user; start one with supd FILE, or give the "
+                    "--socket that it was given"));
     }
-    return with_exit(Exit::no_daemon,
-                     failure("several supds are running; choose one:{}", list_daemons(running)));
+    return with_exit_status(ExitStatus::no_daemon,
+                            failure("several supds are running; choose one:{}", list_daemons(running)));
 }
 
 }  // namespace supctl

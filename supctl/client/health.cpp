@@ -7,7 +7,7 @@
 namespace supctl {
 namespace {
 
-constexpr Duration patience_with_health = 1s;
+constexpr Duration nested_health_timeout = 1s;
 
 Result<> collect_problems(const Daemon& daemon, const std::string& name, std::vector<Problem>& problems) {
     request::Health health;
@@ -18,13 +18,14 @@ Result<> collect_problems(const Daemon& daemon, const std::string& name, std::ve
         problems.push_back({problem["name"].text(), problem["state"].text(), problem["reason"].text()});
     }
 
-    const auto tree = daemon.own_tree(name);
+    const auto tree = daemon.local_tree(name);
     if (!tree) return tree.error();
-    std::vector<bool> is_excused;  // an optional child's trouble counts only when it was asked about
+    std::vector<bool> is_optional;  // an optional child's trouble counts only when it was asked about
     for (const Node& node : *tree) {
-        is_excused.push_back(node.depth > 0 && (node.optional || is_excused[node.parent]));
-        if (node.socket.empty() || node.state != "running" || is_excused.back()) continue;
-        const auto inner = collect_problems(daemon.inside(node).within(patience_with_health), {}, problems);
+        is_optional.push_back(node.depth > 0 && (node.optional || is_optional[node.parent]));
+        if (node.socket.empty() || node.state != "running" || is_optional.back()) continue;
+        const auto inner =
+            collect_problems(daemon.nested_daemon(node).with_timeout(nested_health_timeout), {}, problems);
         if (!inner) problems.push_back({node.name, "unreachable", inner.error().message});
     }
     return {};

@@ -27,10 +27,10 @@ void prefix_names(Document& value, std::string_view prefix, bool holds_names = f
     }
 }
 
-void graft(Document& node, const TreeFetcher& fetch) {
+void expand_node(Document& node, const TreeFetcher& fetch) {
     if (!node.contains("socket") || !node["socket"].is_string()) {
         if (!node.contains("children")) return;
-        for (Document& child : node["children"]) graft(child, fetch);
+        for (Document& child : node["children"]) expand_node(child, fetch);
         return;
     }
     const auto status = fetch(node["socket"].get<std::string>());
@@ -74,19 +74,19 @@ bool Json::is_true() const { return value_->is_boolean() && value_->get<bool>();
 
 std::string Json::dump() const { return write_document(*value_); }
 
-std::string qualify(std::string_view json, std::string_view prefix) {
+std::string qualify_names(std::string_view json, std::string_view prefix) {
     if (prefix.empty()) return std::string{json};
     Document document = read_document(json);
     prefix_names(document, prefix);
     return write_document(document);
 }
 
-std::string graft_processes(std::string status, const TreeFetcher& fetch) {
+std::string expand_processes(std::string status, const TreeFetcher& fetch) {
     // Most trees have no supervisor process, and need not pay for a document.
     constexpr std::string_view key = R"("socket":)";
     if (::memmem(status.data(), status.size(), key.data(), key.size()) == nullptr) return status;
     Document document = read_document(status);
-    graft(document, fetch);
+    expand_node(document, fetch);
     return write_document(document);
 }
 

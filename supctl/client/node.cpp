@@ -23,7 +23,7 @@ public:
     bool number_float(double value, const std::string&) { return number(value); }
 
     bool boolean(bool value) {
-        if (!is_in(Place::node)) return true;
+        if (!is_in(Context::node)) return true;
         if (key_ == "stopped_by_hand"sv) node().stopped_by_hand = value;
         if (key_ == "added_by_hand"sv) node().added_by_hand = value;
         if (key_ == "optional"sv) node().optional = value;
@@ -33,9 +33,9 @@ public:
     }
 
     bool string(std::string& text) {
-        if (is_in(Place::links)) node().links.push_back(text);
-        if (is_in(Place::monitors)) node().monitors.push_back(text);
-        if (!is_in(Place::node)) return true;
+        if (is_in(Context::links)) node().links.push_back(text);
+        if (is_in(Context::monitors)) node().monitors.push_back(text);
+        if (!is_in(Context::node)) return true;
         if (key_ == "type"sv) node().is_supervisor = text == "supervisor"sv;
         if (key_ == "name"sv) node().name = text;
         if (key_ == "state"sv) node().state = text;
@@ -55,7 +55,7 @@ public:
     }
 
     bool start_object(size_t) {
-        if (!open_.empty() && !is_in(Place::children)) return enter(Place::elsewhere);
+        if (!open_.empty() && !is_in(Context::children)) return enter(Context::ignored);
         const auto index = static_cast<uint32_t>(tree.size());
         Node& added = tree.emplace_back();
         if (!open_.empty()) {
@@ -65,15 +65,15 @@ public:
             if (siblings.last_child != 0) tree[siblings.last_child].is_last = false;
             siblings.last_child = index;
         }
-        open_.push_back({Place::node, index});
+        open_.push_back({Context::node, index});
         return true;
     }
 
     bool start_array(size_t) {
-        if (!is_in(Place::node)) return !open_.empty() && enter(Place::elsewhere);
-        if (key_ == "children"sv) return enter(Place::children);
-        if (key_ == "links"sv) return enter(Place::links);
-        return enter(key_ == "monitors"sv ? Place::monitors : Place::elsewhere);
+        if (!is_in(Context::node)) return !open_.empty() && enter(Context::ignored);
+        if (key_ == "children"sv) return enter(Context::children);
+        if (key_ == "links"sv) return enter(Context::links);
+        return enter(key_ == "monitors"sv ? Context::monitors : Context::ignored);
     }
 
     bool end_array() { return end_object(); }
@@ -85,24 +85,24 @@ public:
     bool parse_error(size_t, const std::string&, const nlohmann::json::exception&) { return false; }
 
 private:
-    enum class Place : uint8_t { node, children, links, monitors, elsewhere };
+    enum class Context : uint8_t { node, children, links, monitors, ignored };
 
     struct Frame {
-        Place place;
+        Context context;
         uint32_t node;
         uint32_t last_child = 0;
     };
 
-    bool is_in(Place place) const { return !open_.empty() && open_.back().place == place; }
+    bool is_in(Context context) const { return !open_.empty() && open_.back().context == context; }
     Node& node() { return tree[open_.back().node]; }
 
-    bool enter(Place place) {
-        open_.push_back({place, open_.back().node});
+    bool enter(Context context) {
+        open_.push_back({context, open_.back().node});
         return true;
     }
 
     bool number(double value) {
-        if (!is_in(Place::node)) return true;
+        if (!is_in(Context::node)) return true;
         const auto whole = static_cast<uint32_t>(std::clamp<double>(value, 0, UINT32_MAX));
         const Duration duration{static_cast<int64_t>(std::clamp(value, 0.0, 9e9) * 1e9)};
         if (key_ == "pid"sv) node().pid = whole;

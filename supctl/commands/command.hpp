@@ -10,37 +10,37 @@
 // Commands are constant data, from which the parser, the help and the completion are all made.
 namespace supctl {
 
-enum class Count : uint8_t { at_most_one, one, any, at_least_one };
+enum class Arity : uint8_t { at_most_one, one, any, at_least_one };
 
 // What the shell's completion offers for a value.
-enum class Offer : uint8_t { nothing, choices, children, workers, supervisors, pools, signals, files };
+enum class Completion : uint8_t { nothing, choices, children, workers, supervisors, pools, signals, files };
 
 struct Parameter {
-    std::string_view name;   // "--force", or "NAME" for a positional
-    std::string_view value;  // what an option's value is called; a flag has none
+    std::string_view name;        // "--force", or "NAME" for a positional
+    std::string_view value_name;  // what an option's value is called; a flag has none
     std::string_view help;
-    Count count = Count::at_most_one;
-    Offer offer = Offer::nothing;
+    Arity arity = Arity::at_most_one;
+    Completion completion = Completion::nothing;
     std::span<const std::string_view> choices;
-    std::string_view letter;  // "-f"
+    std::string_view short_name;  // "-f"
 
     bool is_option() const { return name.starts_with('-'); }
-    bool repeats() const { return count == Count::any || count == Count::at_least_one; }
+    bool repeats() const { return arity == Arity::any || arity == Arity::at_least_one; }
 };
 
 // Which of the common options a command takes. Each takes those of the ones before it.
-enum class Reach : uint8_t { local, screen, reads, changes };
+enum class CommonOptions : uint8_t { none, connection, query, change };
 
-struct Call;
+struct Invocation;
 
 struct Command {
     std::string_view name;
     std::string_view summary;
-    Result<Exit> (*run)(const Call&);
-    Reach reach;
+    Result<ExitStatus> (*run)(const Invocation&);
+    CommonOptions common_options;
     std::span<const Parameter> parameters;
-    std::string_view details;  // for its help: more about it, and examples
-    std::string_view rest;     // what the words after "--" are called, if it takes any
+    std::string_view details;        // for its help: more about it, and examples
+    std::string_view trailing_name;  // what the words after "--" are called, if it takes any
 };
 
 struct CommandGroup {
@@ -48,11 +48,11 @@ struct CommandGroup {
     std::span<const Command> commands;
 };
 
-CommandGroup looking_commands();
-CommandGroup steering_commands();
-CommandGroup shaping_commands();
-CommandGroup daemon_commands();
-CommandGroup tool_commands();
+CommandGroup query_commands();
+CommandGroup lifecycle_commands();
+CommandGroup topology_commands();
+CommandGroup daemon_control_commands();
+CommandGroup integration_commands();
 
 std::vector<CommandGroup> command_groups();
 const Command* find_command(std::string_view name);
@@ -63,7 +63,7 @@ std::vector<const Parameter*> parameters_of(const Command& command);
 // The index of the word that names the command, or the number of words.
 size_t find_command_word(std::span<const std::string> words);
 
-struct Call {
+struct Invocation {
     struct Argument {
         const Parameter* parameter;
         std::vector<std::string> values;
@@ -71,7 +71,7 @@ struct Call {
 
     const Command* command = nullptr;
     std::vector<Argument> arguments;  // those that were given
-    std::vector<std::string> rest;
+    std::vector<std::string> trailing;
     Time deadline = never;
 
     bool has(std::string_view name) const;
@@ -86,7 +86,7 @@ struct Call {
     }
 
     Result<Daemon> daemon() const;
-    Result<Addressed> resolve(std::string_view address) const;
+    Result<ResolvedName> resolve(std::string_view address) const;
 };
 
 }  // namespace supctl

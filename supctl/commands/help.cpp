@@ -31,9 +31,9 @@ Exit status: 0 done, 1 failed or no such name, 2 bad call, 3 no supd there, 4 ti
 )";
 
 std::string spelling_of(const Parameter& parameter) {
-    std::string text = parameter.letter.empty() ? "" : fmt::format("{}, ", parameter.letter);
+    std::string text = parameter.short_name.empty() ? "" : fmt::format("{}, ", parameter.short_name);
     text += parameter.name;
-    if (!parameter.value.empty()) text += fmt::format(" {}", parameter.value);
+    if (!parameter.value_name.empty()) text += fmt::format(" {}", parameter.value_name);
     return text;
 }
 
@@ -55,11 +55,11 @@ std::string usage_of(const Command& command) {
     for (const Parameter& parameter : command.parameters) {
         if (parameter.is_option()) continue;
         const std::string word = fmt::format("{}{}", parameter.name, parameter.repeats() ? "..." : "");
-        const bool is_required = parameter.count == Count::one || parameter.count == Count::at_least_one;
+        const bool is_required = parameter.arity == Arity::one || parameter.arity == Arity::at_least_one;
         usage += is_required ? " " + word : fmt::format(" [{}]", word);
     }
     if (std::ranges::any_of(parameters_of(command), &Parameter::is_option)) usage += " [OPTIONS]";
-    if (!command.rest.empty()) usage += fmt::format(" -- {}", command.rest);
+    if (!command.trailing_name.empty()) usage += fmt::format(" -- {}", command.trailing_name);
     return usage;
 }
 

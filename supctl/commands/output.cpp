@@ -21,49 +21,51 @@ void show_progress(std::string_view message) {
 
 }  // namespace
 
-Result<Exit> print(std::string_view text) {
+Result<ExitStatus> print(std::string_view text) {
     const auto written = write_all(STDOUT_FILENO, text);
     if (!written) return failure("cannot write the output: {}", std::strerror(written.error().code));
-    return Exit::done;
+    return ExitStatus::done;
 }
 
-void complain(std::string_view message) {
+void print_diagnostic(std::string_view message) {
     write_to_stderr(fmt::format("supctl: {}\n", printable_lines(message)));
 }
 
-std::string text_of(const Json& result) {
+std::string result_text(const Json& result) {
     std::string text;
     for (const Json& line : result["text"].items()) text += printable(line.text()) + "\n";
     return text;
 }
 
-Error timeout_of(const Call& call, std::string_view waiting_for) {
-    return with_exit(
-        Exit::timed_out,
-        failure("timed out after {}{}{}{}", call.text("--timeout"), waiting_for.empty() ? "" : ", ",
-                waiting_for, call.command->reach == Reach::changes ? "; the work carries on" : ""));
+Error timeout_error(const Invocation& invocation, std::string_view waiting_for) {
+    return with_exit_status(
+        ExitStatus::timed_out,
+        failure("timed out after {}{}{}{}", invocation.text("--timeout"), waiting_for.empty() ? "" : ", ",
+                waiting_for,
+                invocation.command->common_options == CommonOptions::change ? "; the work carries on" : ""));
 }
 
-Result<std::string> perform(const Call& call, const Daemon& daemon, request::Any body) {
+Result<std::string> send_request(const Invocation& invocation, const Daemon& daemon, request::Any body) {
     const bool is_terminal = ::isatty(STDERR_FILENO) == 1;
     std::string waiting_for;
-    Listener listener;
-    if (is_terminal || call.deadline != never) {
-        listener.progress = [&](const std::string& message) {
+    StreamHandlers handlers;
+    if (is_terminal || invocation.deadline != never) {
+        handlers.progress = [&](const std::string& message) {
             waiting_for = message;
             if (is_terminal) show_progress(message);
         };
     }
-    auto result = daemon.ask({.body = std::move(body), .wait = !call.has("--no-wait")}, listener);
+    auto result = daemon.ask({.body = std::move(body), .wait = !invocation.has("--no-wait")}, handlers);
     if (is_terminal && !waiting_for.empty()) show_progress("");
-    if (result || exit_of(result.error()) != Exit::timed_out) return result;
-    return timeout_of(call, waiting_for);
+    if (result || exit_status_of(result.error()) != ExitStatus::timed_out) return result;
+    return timeout_error(invocation, waiting_for);
 }
 
-Result<Exit> print_result(const Call& call, const Result<std::string>& result, Wording wording) {
+Result<ExitStatus> print_result(const Invocation& invocation, const Result<std::string>& result,
+                                ResultFormatter formatter) {
     if (!result) return result.error();
-    if (call.has("--json")) return print(*result + "\n");
-    return wording == nullptr ? Exit::done : print(wording(Json{*result}));
+    if (invocation.has("--json")) return print(*result + "\n");
+    return formatter == nullptr ? ExitStatus::done : print(formatter(Json{*result}));
 }
 
 }  // namespace supctl

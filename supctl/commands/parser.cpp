@@ -12,9 +12,10 @@ namespace {
 
 CLI::Option* declare(CLI::App& app, const Parameter& parameter) {
     std::string names{parameter.name};
-    if (!parameter.letter.empty()) names.append(",").append(parameter.letter);
-    if (parameter.is_option() && parameter.value.empty()) return app.add_flag(names)->disable_flag_override();
-    CLI::Option* option = app.add_option(names)->type_name(std::string{parameter.value});
+    if (!parameter.short_name.empty()) names.append(",").append(parameter.short_name);
+    if (parameter.is_option() && parameter.value_name.empty())
+        return app.add_flag(names)->disable_flag_override();
+    CLI::Option* option = app.add_option(names)->type_name(std::string{parameter.value_name});
     if (parameter.repeats()) option->take_all();
     if (parameter.repeats() && !parameter.is_option()) option->expected(1, -1)->allow_extra_args();
     return option;
@@ -27,21 +28,22 @@ Error explain_extra(const Command& command, const std::string& word) {
             if (parameter->is_option()) options.emplace_back(parameter->name);
         }
         const std::string option = word.substr(0, word.find('='));
-        return bad_call("{} has no option {}{}", command.name, printable(option),
-                        did_you_mean(option, options));
+        return usage_error("{} has no option {}{}", command.name, printable(option),
+                           did_you_mean(option, options));
     }
-    const std::string cure = command.rest.empty() ? "" : fmt::format(R"(; put "--" before {})", command.rest);
-    return bad_call(R"({} does not expect "{}"{})", command.name, printable(word), cure);
+    const std::string hint =
+        command.trailing_name.empty() ? "" : fmt::format(R"(; put "--" before {})", command.trailing_name);
+    return usage_error(R"({} does not expect "{}"{})", command.name, printable(word), hint);
 }
 
 // A choice is given back in its plain spelling.
 Result<> check_value(const Parameter& parameter, std::string& value) {
-    if (value.empty()) return bad_call("{} cannot be empty", parameter.name);
-    if (parameter.offer != Offer::choices) return {};
+    if (value.empty()) return usage_error("{} cannot be empty", parameter.name);
+    if (parameter.completion != Completion::choices) return {};
     const auto choices = parameter.choices;
     if (std::ranges::find(choices, keyword_form(value)) == choices.end()) {
-        return bad_call(R"({} is {}, not "{}")", parameter.name,
-                        list_in_words({choices.begin(), choices.end()}, "or"), printable(value));
+        return usage_error(R"({} is {}, not "{}")", parameter.name,
+                           list_in_words({choices.begin(), choices.end()}, "or"), printable(value));
     }
     value = keyword_form(value);
     return {};
@@ -49,7 +51,8 @@ Result<> check_value(const Parameter& parameter, std::string& value) {
 
 }  // namespace
 
-Result<std::vector<Call::Argument>> parse_arguments(const Command& command, std::vector<std::string> words) {
+Result<std::vector<Invocation::Argument>> parse_arguments(const Command& command,
+                                                          std::vector<std::string> words) {
     const std::vector<const Parameter*> parameters = parameters_of(command);
     CLI::App app;
     app.set_help_flag();
@@ -61,19 +64,19 @@ Result<std::vector<Call::Argument>> parse_arguments(const Command& command, std:
         std::ranges::reverse(words);
         app.parse(std::move(words));
     } catch (const CLI::ParseError& error) {
-        return bad_call("{}", printable(error.what()));
+        return usage_error("{}", printable(error.what()));
     }
     if (app.remaining_size() > 0) return explain_extra(command, app.remaining().front());
 
-    std::vector<Call::Argument> arguments;
+    std::vector<Invocation::Argument> arguments;
     for (size_t i = 0; i < parameters.size(); ++i) {
         const Parameter& parameter = *parameters[i];
         std::vector<std::string> values = options[i]->results();
-        if (values.empty() && (parameter.count == Count::one || parameter.count == Count::at_least_one)) {
-            return bad_call("{} needs {}", command.name, parameter.name);
+        if (values.empty() && (parameter.arity == Arity::one || parameter.arity == Arity::at_least_one)) {
+            return usage_error("{} needs {}", command.name, parameter.name);
         }
-        if (values.size() > 1 && !parameter.repeats() && !parameter.value.empty()) {
-            return bad_call("{} is given more than once", parameter.name);
+        if (values.size() > 1 && !parameter.repeats() && !parameter.value_name.empty()) {
+            return usage_error("{} is given more than once", parameter.name);
         }
         for (std::string& value : values) {
             if (const auto checked = check_value(parameter, value); !checked) return checked.error();

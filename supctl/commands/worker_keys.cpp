@@ -44,7 +44,7 @@ Result<std::string> toml_env(const std::vector<std::string>& assignments) {
     for (const std::string_view assignment : assignments) {
         const size_t equals = assignment.find('=');
         if (equals == 0 || equals == std::string_view::npos) {
-            return bad_call(R"(--env takes NAME=VALUE, not "{}")", printable(assignment));
+            return usage_error(R"(--env takes NAME=VALUE, not "{}")", printable(assignment));
         }
         members.push_back(fmt::format("{} = {}", JsonWriter{}.value(assignment.substr(0, equals)).text(),
                                       toml_literal(assignment.substr(equals + 1))));
@@ -53,7 +53,7 @@ Result<std::string> toml_env(const std::vector<std::string>& assignments) {
 }
 
 Result<std::string> toml_value(const Parameter& option, const std::vector<std::string>& values) {
-    if (option.value.empty()) return std::string{"true"};
+    if (option.value_name.empty()) return std::string{"true"};
     if (option.name == "--env") return toml_env(values);
     if (option.name == "--ready" || option.name == "--health") return toml_probe(values.front());
     if (option.repeats()) return toml_list(values, option.name == "--success" ? toml_scalar : toml_literal);
@@ -62,22 +62,23 @@ Result<std::string> toml_value(const Parameter& option, const std::vector<std::s
 
 }  // namespace
 
-Result<std::string> worker_keys(const Call& call, const std::string& directory) {
-    if (call.rest.empty()) return bad_call("add needs the worker's command, after --");
-    std::vector<std::string> command = call.rest;
+Result<std::string> worker_keys(const Invocation& invocation, const std::string& directory) {
+    if (invocation.trailing.empty()) return usage_error("add needs the worker's command, after --");
+    std::vector<std::string> command = invocation.trailing;
     // The worker runs in supd's directory, but "./server" was typed in this one.
     std::string& program = command.front();
-    if (!call.has("--directory") && !program.starts_with('/') && program.find('/') != std::string::npos) {
+    if (!invocation.has("--directory") && !program.starts_with('/') &&
+        program.find('/') != std::string::npos) {
         program = fmt::format("{}/{}", directory, program);
     }
     std::string keys = fmt::format("command = {}\n", toml_list(command, toml_literal));
     for (const Parameter& option : add_parameters) {
-        if (!option.is_option() || option.name == "--set" || !call.has(option.name)) continue;
-        const auto value = toml_value(option, call.texts(option.name));
+        if (!option.is_option() || option.name == "--set" || !invocation.has(option.name)) continue;
+        const auto value = toml_value(option, invocation.texts(option.name));
         if (!value) return value.error();
         keys += fmt::format("{} = {}\n", keyword_form(option.name.substr(2)), *value);
     }
-    for (const std::string& line : call.texts("--set")) keys += line + "\n";
+    for (const std::string& line : invocation.texts("--set")) keys += line + "\n";
     return keys;
 }
 

@@ -29,12 +29,12 @@ void respond(evhttp_request* request, int status, const std::string& body,
 
 struct Source {
     const Daemon& daemon;
-    Duration patience;
+    Duration timeout;
 };
 
 void answer(evhttp_request* request, void* context) {
     const Source& source = *static_cast<Source*>(context);
-    const Daemon daemon = source.daemon.within(source.patience);
+    const Daemon daemon = source.daemon.with_timeout(source.timeout);
     const char* given_path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     const std::string_view path = given_path == nullptr ? "" : given_path;
     if (path == "/metrics") {
@@ -57,8 +57,8 @@ Result<evconnlistener*> listen_on(event_base* base, const std::string& address) 
     auto* target = reinterpret_cast<sockaddr*>(&storage);
     int size = sizeof storage;
     if (evutil_parse_sockaddr_port(numeric.c_str(), target, &size) != 0 || storage.sin6_port == 0) {
-        return bad_call(R"(--listen takes IP:PORT, as in 127.0.0.1:9465, [::1]:9465 or :9465, not "{}")",
-                        printable(address));
+        return usage_error(R"(--listen takes IP:PORT, as in 127.0.0.1:9465, [::1]:9465 or :9465, not "{}")",
+                           printable(address));
     }
     constexpr unsigned options = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC | LEV_OPT_REUSEABLE;
     evconnlistener* listener =
@@ -69,8 +69,8 @@ Result<evconnlistener*> listen_on(event_base* base, const std::string& address) 
 
 }  // namespace
 
-Result<Exit> serve_metrics(const Daemon& daemon, const std::string& address, Duration patience,
-                           const std::function<void()>& on_listening) {
+Result<ExitStatus> serve_metrics(const Daemon& daemon, const std::string& address, Duration timeout,
+                                 const std::function<void()>& on_listening) {
     std::signal(SIGPIPE, SIG_IGN);
     const std::unique_ptr<event_base, void (*)(event_base*)> base{event_base_new(), event_base_free};
     if (!base) return errno_error("cannot make an event loop");
@@ -82,7 +82,7 @@ Result<Exit> serve_metrics(const Daemon& daemon, const std::string& address, Dur
     evhttp_set_max_headers_size(server.get(), 16 * bounds::kib);
     evhttp_set_max_body_size(server.get(), 0);
     evhttp_set_timeout(server.get(), idle_client_seconds);
-    Source source{daemon, patience};
+    Source source{daemon, timeout};
     evhttp_set_gencb(server.get(), answer, &source);
     on_listening();
     event_base_dispatch(base.get());

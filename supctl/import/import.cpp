@@ -20,14 +20,14 @@ bool begins_with_section(std::string_view text) {
 Result<Imported> import_file(const std::string& path) {
     const Result<Source> source = read_source(path);
     if (!source) return source.error();
-    Draft draft;
+    TreeFileBuilder builder;
     if (begins_with_section(source->text)) {
-        import_supervisord(*source, draft);
+        import_supervisord(*source, builder);
     } else {
-        import_procfile(*source, draft);
+        import_procfile(*source, builder);
     }
-    if (!draft.errors().empty()) return Error{join(draft.errors(), "\n")};
-    return Imported{draft.text(), draft.warnings()};
+    if (!builder.errors().empty()) return Error{join(builder.errors(), "\n")};
+    return Imported{builder.text(), builder.warnings()};
 }
 
 }  // namespace supd::importer

@@ -51,7 +51,7 @@ public:
         entry_ = section_->find(key);
         if (entry_ == nullptr) entry_ = &section_->entries.emplace_back();
         const std::string value{trim(line_.substr(line_.find_first_of("=:") + 1))};
-        *entry_ = {std::move(key), value, source_.place(number_), source_.directory};
+        *entry_ = {std::move(key), value, source_.location(number_), source_.directory};
         return true;
     }
 
@@ -63,7 +63,7 @@ private:
         const std::string name{colon == std::string_view::npos ? "" : trim(title.substr(colon + 1))};
         section_ = ini_.find(kind, name);
         if (section_ == nullptr) {
-            section_ = &ini_.sections.emplace_back(Section{kind, name, source_.place(number_)});
+            section_ = &ini_.sections.emplace_back(Section{kind, name, source_.location(number_)});
         }
         entry_ = nullptr;
     }
@@ -105,7 +105,7 @@ Result<> Ini::read(const Source& source) {
     if (bad_line == 0) return {};
     return failure(
         R"({}: expected a [section], or "key = value" in one; indent a line that continues a value)",
-        source.place(static_cast<size_t>(bad_line)));
+        source.location(static_cast<size_t>(bad_line)));
 }
 
 }  // namespace supd::importer

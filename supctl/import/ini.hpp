@@ -11,7 +11,7 @@ namespace supd::importer {
 struct Entry {
     std::string key;  // in lower case
     std::string value;
-    std::string place;
+    std::string location;
     std::string directory;  // of its file
     bool handled = false;
 };
@@ -19,7 +19,7 @@ struct Entry {
 struct Section {
     std::string kind;  // "program", for [program:web]
     std::string name;
-    std::string place;
+    std::string location;
     std::vector<Entry> entries;
     bool handled = false;
 

@@ -15,7 +15,7 @@ constexpr int port_step = 100;
 struct ProcessType {
     std::string name;
     std::string command;
-    std::string place;
+    std::string location;
     std::vector<std::string> comments;
 };
 
@@ -26,12 +26,12 @@ bool is_process_name(std::string_view name) {
     return !name.empty() && std::ranges::all_of(name, is_allowed);
 }
 
-std::vector<ProcessType> read_process_types(const Source& source, Draft& draft, Table& heading) {
+std::vector<ProcessType> read_process_types(const Source& source, TreeFileBuilder& builder, Table& heading) {
     std::vector<ProcessType> types;
     std::vector<std::string> comments;
     const std::vector<std::string_view> lines = split(source.text, '\n');
     for (size_t index = 0; index < lines.size(); ++index) {
-        const std::string place = source.place(index + 1);
+        const std::string location = source.location(index + 1);
         std::string line{trim(lines[index])};
         if (line.starts_with('#')) comments.emplace_back(trim(line.substr(1)));
         if (line.empty() || line.starts_with('#')) continue;
@@ -41,16 +41,17 @@ std::vector<ProcessType> read_process_types(const Source& source, Draft& draft, 
         const std::string name{trim(line.substr(0, colon))};
         const std::string command{trim(line.substr(std::min(colon + 1, line.size())))};
         if (!is_process_name(name) || command.empty() || command.starts_with('#')) {
-            draft.warn(heading, place, fmt::format(R"(left out, as it is not "NAME: COMMAND": {})", line));
+            builder.warn(heading, location,
+                         fmt::format(R"(left out, as it is not "NAME: COMMAND": {})", line));
             continue;
         }
         if (const auto old = std::ranges::find(types, name, &ProcessType::name); old != types.end()) {
-            draft.warn(
-                heading, old->place,
+            builder.warn(
+                heading, old->location,
                 fmt::format("left out, as a later line has the same name: {}: {}", name, old->command));
             types.erase(old);
         }
-        types.push_back({name, command, place, std::exchange(comments, {})});
+        types.push_back({name, command, location, std::exchange(comments, {})});
     }
     for (const std::string& comment : comments) heading.comment(comment);
     return types;
@@ -77,18 +78,19 @@ const ProcessType* main_server(const std::vector<ProcessType>& types) {
 
 }  // namespace
 
-void import_procfile(const Source& source, Draft& draft) {
-    Table& heading = draft.add("");
+void import_procfile(const Source& source, TreeFileBuilder& builder) {
+    Table& heading = builder.add("");
     heading.comment("Made by supctl import from a Procfile. A process that ends is started again.");
-    std::vector<ProcessType> types = read_process_types(source, draft, heading);
+    std::vector<ProcessType> types = read_process_types(source, builder, heading);
     if (types.empty()) {
-        return draft.fail(source.path, R"(there is nothing to import: a Procfile has "NAME: COMMAND" lines, )"
-                                       "and a supervisord.conf begins with a [section]");
+        return builder.fail(source.path,
+                            R"(there is nothing to import: a Procfile has "NAME: COMMAND" lines, )"
+                            "and a supervisord.conf begins with a [section]");
     }
     std::stable_partition(types.begin(), types.end(),
                           [](const auto& type) { return type.name == "release"; });
 
-    Table& defaults = draft.add("defaults");
+    Table& defaults = builder.add("defaults");
     defaults.set("directory", toml_string(source.directory));
     const std::string env_path = source.directory + "/.env";
     const Result<std::string> env_file = read_file(env_path, bounds::env_file_bytes);
@@ -97,9 +99,9 @@ void import_procfile(const Source& source, Draft& draft) {
     const ProcessType* server = main_server(types);
     int port = first_port;
     for (const ProcessType& type : types) {
-        Table& worker = draft.add("worker");
+        Table& worker = builder.add("worker");
         for (const std::string& comment : type.comments) worker.comment(comment);
-        draft.name(worker, type.name, type.place);
+        builder.name(worker, type.name, type.location);
         worker.set("command", toml_string(type.command));
         if (type.name == "release")
             worker.set("ready", R"("exit")", "runs to its end before the others start");

@@ -5,6 +5,6 @@
 namespace supd::importer {
 
 // From stdout_logfile, stderr_logfile and the keys that go with them, to `output` and `stderr`.
-void carry_output(Settings& settings, Table& worker, const Common& common);
+void import_output(SectionReader& reader, Table& worker, const GlobalSettings& globals);
 
 }  // namespace supd::importer

@@ -26,7 +26,7 @@ std::string directory_of(const std::string& path) {
 
 }  // namespace
 
-std::string Source::place(size_t line) const { return fmt::format("{}:{}", path, line); }
+std::string Source::location(size_t line) const { return fmt::format("{}:{}", path, line); }
 
 Result<Source> read_source(const std::string& path) {
     auto text = read_file(path, bounds::tree_bytes, Pipes::allowed);
@@ -40,7 +40,8 @@ Result<Source> read_source(const std::string& path) {
     for (const std::string_view line : split(source.text, '\n')) {
         ++number;
         if (is_text(line)) continue;
-        return failure("{}: this is not UTF-8 text; save the file as UTF-8", printable(source.place(number)));
+        return failure("{}: this is not UTF-8 text; save the file as UTF-8",
+                       printable(source.location(number)));
     }
     return source;
 }

@@ -11,7 +11,7 @@ struct Source {
     std::string directory;  // absolute; for a pipe, the current one
     std::string text;       // UTF-8, with no NUL and no byte order mark
 
-    std::string place(size_t line) const;  // "FILE:LINE"
+    std::string location(size_t line) const;  // "FILE:LINE"
 };
 
 Result<Source> read_source(const std::string& path);

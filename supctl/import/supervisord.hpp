@@ -1,10 +1,10 @@
 #pragma once
 
-#include "draft.hpp"
 #include "source.hpp"
+#include "tree_file_builder.hpp"
 
 namespace supd::importer {
 
-void import_supervisord(const Source& source, Draft& draft);
+void import_supervisord(const Source& source, TreeFileBuilder& builder);
 
 }  // namespace supd::importer

@@ -24,7 +24,7 @@ std::string in_quotes(std::string_view text) {
     return printable(quoted);
 }
 
-std::string kept_literal(std::string_view text) {
+std::string escape_substitutions(std::string_view text) {
     std::string escaped;
     for (; !text.empty(); text.remove_prefix(1)) {
         if (text.starts_with("${env:") || text.starts_with("${instance:")) escaped += '$';
@@ -49,7 +49,7 @@ std::string toml_string(std::string_view text) {
     bool is_reference = false;
     for (const std::string_view part : split(text, reference_mark)) {
         if (!std::exchange(is_reference, !is_reference)) {
-            value += kept_literal(part);
+            value += escape_substitutions(part);
             continue;
         }
         // Written as itself, a "$" just here would turn the reference into literal text.

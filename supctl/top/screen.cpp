@@ -13,7 +13,7 @@
 namespace supctl {
 namespace {
 
-void give_back(SCREEN* terminal) {
+void restore_terminal(SCREEN* terminal) {
     endwin();
     delscreen(terminal);
 }
@@ -27,7 +27,7 @@ void define_colours() {
 }
 
 int attributes_of(Emphasis emphasis, Tone tone) {
-    if (emphasis == Emphasis::chosen) return A_REVERSE;
+    if (emphasis == Emphasis::selected) return A_REVERSE;
     if (emphasis == Emphasis::heading) return A_BOLD;
     if (tone == Tone::faint) return A_DIM;
     return COLOR_PAIRS > 0 ? COLOR_PAIR(static_cast<int>(tone)) : 0;
@@ -35,11 +35,11 @@ int attributes_of(Emphasis emphasis, Tone tone) {
 
 }  // namespace
 
-Screen::Screen(screen* terminal) : terminal_(terminal, give_back) {}
+Screen::Screen(screen* terminal) : terminal_(terminal, restore_terminal) {}
 
 Result<Screen> Screen::open() {
     if (::isatty(STDIN_FILENO) != 1 || ::isatty(STDOUT_FILENO) != 1) {
-        return bad_call("top needs a terminal; for a script there are status --json and metrics");
+        return usage_error("top needs a terminal; for a script there are status --json and metrics");
     }
     std::setlocale(LC_CTYPE, "");
     SCREEN* terminal = newterm(nullptr, stdout, stdin);
@@ -63,10 +63,10 @@ ScreenSize Screen::size() const { return {static_cast<size_t>(COLS), static_cast
 
 bool Screen::has_unicode() const { return std::string_view{::nl_langinfo(CODESET)} == "UTF-8"; }
 
-void Screen::show(const Page& page) const {
+void Screen::show(const Frame& frame) const {
     werase(stdscr);
-    for (int y = 0; y < LINES && y < static_cast<int>(page.size()); ++y) {
-        const Row& row = page[y];
+    for (int y = 0; y < LINES && y < static_cast<int>(frame.size()); ++y) {
+        const Row& row = frame[y];
         wmove(stdscr, y, 0);
         wclrtoeol(stdscr);  // wide characters in the row above may have run over
         size_t room = size().width;
@@ -76,13 +76,13 @@ void Screen::show(const Page& page) const {
             wattrset(stdscr, attributes_of(row.emphasis, span.tone));
             waddstr(stdscr, text.c_str());
         }
-        if (row.emphasis == Emphasis::chosen) waddstr(stdscr, std::string(room, ' ').c_str());
+        if (row.emphasis == Emphasis::selected) waddstr(stdscr, std::string(room, ' ').c_str());
     }
     wrefresh(stdscr);
 }
 
-int Screen::await_key(Duration patience) const {
-    wtimeout(stdscr, static_cast<int>(patience / 1ms));
+int Screen::await_key(Duration timeout) const {
+    wtimeout(stdscr, static_cast<int>(timeout / 1ms));
     switch (const int key = wgetch(stdscr)) {
     case ERR:
     case KEY_RESIZE: return keys::none;

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "page.hpp"
+#include "frame.hpp"
 
 struct screen;
 
@@ -27,10 +27,10 @@ public:
 
     ScreenSize size() const;
     bool has_unicode() const;
-    void show(const Page& page) const;
+    void show(const Frame& frame) const;
 
     // Returns early, with no key, when the terminal is resized.
-    int await_key(Duration patience) const;
+    int await_key(Duration timeout) const;
 
 private:
     explicit Screen(screen* terminal);

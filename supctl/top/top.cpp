@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "feed.hpp"
+#include "recent_events.hpp"
 #include "screen.hpp"
 #include "supctl/views/log_line.hpp"
 #include "supd/base/text.hpp"
@@ -13,7 +13,7 @@ namespace {
 
 constexpr Duration refresh_interval = 1s;
 constexpr Duration event_interval = 200ms;
-constexpr Duration patience_with_supd = 2s;
+constexpr Duration request_timeout = 2s;
 constexpr Duration notice_lifetime = 4s;
 constexpr uint32_t shown_log_lines = 500;
 
@@ -27,13 +27,13 @@ bool shares_pids_with(const Daemon& daemon) {
 }
 
 // Where a key takes a position in a list.
-size_t moved(size_t position, int key, size_t count, size_t page) {
+size_t position_after_key(size_t position, int key, size_t count, size_t page_size) {
     const size_t last = std::max<size_t>(count, 1) - 1;
     switch (key) {
     case keys::up: return position - std::min<size_t>(position, 1);
     case keys::down: return std::min(position + 1, last);
-    case keys::page_up: return position - std::min(position, page);
-    case keys::page_down: return std::min(position + page, last);
+    case keys::page_up: return position - std::min(position, page_size);
+    case keys::page_down: return std::min(position + page_size, last);
     case keys::home: return 0;
     case keys::end: return last;
     default: return std::min(position, last);
@@ -57,139 +57,145 @@ request::Any request_for(Action action, const std::string& name) {
 class Top {
 public:
     Top(Daemon daemon, Screen screen)
-        : daemon_(std::move(daemon)), screen_(std::move(screen)), can_measure_(shares_pids_with(supd())) {
-        scene_.unicode = screen_.has_unicode();
+        : daemon_(std::move(daemon)),
+          screen_(std::move(screen)),
+          can_measure_(shares_pids_with(daemon_with_timeout())) {
+        view_.unicode = screen_.has_unicode();
     }
 
-    Result<Exit> run() {
+    Result<ExitStatus> run() {
         Time due{};
         while (true) {
             const Time now = from_now(0s);
             const bool is_due = now >= due;
-            if (feed_.collect() || is_due) {
+            if (recent_events_.read_available() || is_due) {
                 if (const auto refreshed = refresh(is_due); !refreshed) return refreshed.error();
             }
             if (is_due) due = from_now(refresh_interval);
-            if (now >= notice_ends_) scene_.notice.clear();
+            if (now >= notice_ends_) view_.notice.clear();
             draw();
             const int key = screen_.await_key(event_interval);
-            if (key != keys::none && !press(key)) return Exit::done;
+            if (key != keys::none && !handle_key(key)) return ExitStatus::done;
         }
     }
 
 private:
-    struct Order {
+    struct ChildAction {
         Action action;
         std::string name;
     };
 
-    struct Reading {
-        Order subject;
+    struct Pager {
+        ChildAction shown;
         std::vector<std::string> lines;
-        size_t back = 0;
+        size_t scroll_back = 0;
     };
 
-    Daemon supd() const { return daemon_.within(patience_with_supd); }
+    Daemon daemon_with_timeout() const { return daemon_.with_timeout(request_timeout); }
 
     Result<> refresh(bool measures) {
-        auto tree = supd().tree();
-        if (!tree && (scene_.tree.empty() || exit_of(tree.error()) != Exit::timed_out)) return tree.error();
+        auto tree = daemon_with_timeout().tree();
+        if (!tree && (view_.tree.empty() || exit_status_of(tree.error()) != ExitStatus::timed_out))
+            return tree.error();
         if (!tree) {
-            notify(tree.error().message);
+            show_notice(tree.error().message);
             return {};
         }
         // The choice follows a child, not a row.
-        if (!scene_.tree.empty()) {
-            const auto same = std::ranges::find(*tree, scene_.tree[scene_.chosen].name, &Node::name);
-            scene_.chosen =
-                same == tree->end() ? std::min(scene_.chosen, tree->size() - 1) : same - tree->begin();
+        if (!view_.tree.empty()) {
+            const auto same = std::ranges::find(*tree, view_.tree[view_.selected].name, &Node::name);
+            view_.selected =
+                same == tree->end() ? std::min(view_.selected, tree->size() - 1) : same - tree->begin();
         }
-        const bool has_new_rows = !std::ranges::equal(*tree, scene_.tree, {}, &Node::pid, &Node::pid);
-        scene_.tree = std::move(*tree);
-        if (can_measure_ && (measures || has_new_rows)) scene_.usages = meter_.measure(scene_.tree);
-        scene_.usages.resize(scene_.tree.size());
-        feed_.follow(daemon_, scene_.tree);
-        scene_.events = feed_.lines();
-        if (reading_ && reading_->back == 0) reading_->lines = read(reading_->subject);
+        const bool has_new_rows = !std::ranges::equal(*tree, view_.tree, {}, &Node::pid, &Node::pid);
+        view_.tree = std::move(*tree);
+        if (can_measure_ && (measures || has_new_rows)) view_.usages = meter_.measure(view_.tree);
+        view_.usages.resize(view_.tree.size());
+        recent_events_.subscribe(daemon_, view_.tree);
+        view_.events = recent_events_.lines();
+        if (pager_ && pager_->scroll_back == 0) pager_->lines = fetch_lines(pager_->shown);
         return {};
     }
 
     void draw() {
         const ScreenSize size = screen_.size();
-        if (reading_) {
-            const auto& [action, name] = reading_->subject;
+        if (pager_) {
+            const auto& [action, name] = pager_->shown;
             const std::string title = fmt::format("{} {}", name_of(action), name);
-            return screen_.show(text_page(title, reading_->lines, reading_->back, size));
+            return screen_.show(pager_frame(title, pager_->lines, pager_->scroll_back, size));
         }
-        const size_t rows = tree_rows(scene_, size);
-        const size_t earliest = std::max(scene_.chosen + 1, rows) - rows;
-        const size_t latest = std::min(scene_.chosen, scene_.tree.size() - rows);
-        scene_.first_shown = std::clamp(scene_.first_shown, earliest, latest);
-        screen_.show(tree_page(scene_, size));
+        const size_t rows = tree_rows(view_, size);
+        const size_t earliest = std::max(view_.selected + 1, rows) - rows;
+        const size_t latest = std::min(view_.selected, view_.tree.size() - rows);
+        view_.first_shown = std::clamp(view_.first_shown, earliest, latest);
+        screen_.show(tree_frame(view_, size));
     }
 
     // False to quit.
-    bool press(int key) {
+    bool handle_key(int key) {
         const bool leaves = key == 'q' || key == keys::escape;
-        const size_t page = screen_.size().height / 2;
-        scene_.notice.clear();
-        if (const auto order = std::exchange(unconfirmed_, std::nullopt)) {
-            if (key == 'y') carry_out(*order);
-        } else if (reading_) {
-            const size_t last = reading_->lines.size() - 1;
-            reading_->back = last - moved(last - reading_->back, key, last + 1, page);
-            if (leaves) reading_.reset();
+        const size_t page_size = screen_.size().height / 2;
+        view_.notice.clear();
+        if (const auto child_action = std::exchange(unconfirmed_, std::nullopt)) {
+            if (key == 'y') send_action(*child_action);
+        } else if (pager_) {
+            const size_t last = pager_->lines.size() - 1;
+            pager_->scroll_back =
+                last - position_after_key(last - pager_->scroll_back, key, last + 1, page_size);
+            if (leaves) pager_.reset();
         } else {
-            scene_.chosen = moved(scene_.chosen, key, scene_.tree.size(), page);
-            act_on(scene_.tree[scene_.chosen], key);
+            view_.selected = position_after_key(view_.selected, key, view_.tree.size(), page_size);
+            handle_child_key(view_.tree[view_.selected], key);
             return key != 'q';
         }
         return true;
     }
 
-    void act_on(const Node& node, int key) {
+    void handle_child_key(const Node& node, int key) {
         if (key == 'l' || key == '\n' || key == 'w') {
-            const Order subject{key == 'w' ? Action::why : Action::logs, node.name};
-            reading_ = Reading{subject, read(subject)};
+            const ChildAction shown{key == 'w' ? Action::why : Action::logs, node.name};
+            pager_ = Pager{shown, fetch_lines(shown)};
         } else if (key == 'u') {
-            carry_out({Action::start, node.name});
+            send_action({Action::start, node.name});
         } else if (key == 'r' || key == 's') {
-            const Order order{key == 'r' ? Action::restart : Action::stop, node.name};
-            if (!node.is_supervisor) return carry_out(order);
-            unconfirmed_ = order;
-            notify(fmt::format("{} {} and all below it? y/n", name_of(order.action), node.name), forever);
+            const ChildAction child_action{key == 'r' ? Action::restart : Action::stop, node.name};
+            if (!node.is_supervisor) return send_action(child_action);
+            unconfirmed_ = child_action;
+            show_notice(fmt::format("{} {} and all below it? y/n", name_of(child_action.action), node.name),
+                        forever);
         }
     }
 
-    void carry_out(const Order& order) {
-        const auto child = supd().resolve(order.name);
-        if (!child) return notify(child.error().message);
+    void send_action(const ChildAction& child_action) {
+        const auto child = daemon_with_timeout().resolve(child_action.name);
+        if (!child) return show_notice(child.error().message);
         const auto accepted =
-            child->daemon.ask({.body = request_for(order.action, child->name), .wait = false});
-        notify(accepted ? fmt::format("asked supd to {} {}", name_of(order.action), order.name)
+            child->daemon.ask({.body = request_for(child_action.action, child->name), .wait = false});
+        show_notice(accepted
+                        ? fmt::format("asked supd to {} {}", name_of(child_action.action), child_action.name)
                         : accepted.error().message);
     }
 
     // Never empty.
-    std::vector<std::string> read(const Order& subject) const {
-        const auto child = supd().resolve(subject.name);
+    std::vector<std::string> fetch_lines(const ChildAction& shown) const {
+        const auto child = daemon_with_timeout().resolve(shown.name);
         if (!child) return {printable(child.error().message)};
         std::vector<std::string> lines;
-        Listener listener;
-        listener.item = [&](const std::string& json) {
+        StreamHandlers handlers;
+        handlers.item = [&](const std::string& json) {
             LogLine line = LogLine::of(Json{json});
             line.time = clock_time(line.time);
             lines.push_back(line.text());
         };
-        const auto result = child->daemon.ask({request_for(subject.action, child->name)}, listener);
+        const auto result = child->daemon.ask({request_for(shown.action, child->name)}, handlers);
         if (!result) return {printable(result.error().message)};
         for (const Json& line : Json{*result}["text"].items()) lines.push_back(printable(line.text()));
         if (lines.empty()) lines.emplace_back("(no output yet)");
         return lines;
     }
 
-    void notify(std::string notice, Duration lifetime = notice_lifetime) {
-        scene_.notice = std::move(notice);
+    void show_notice(std::string notice, Duration lifetime = notice_lifetime) {
+        view_.notice = std::move(notice);
         notice_ends_ = from_now(lifetime);
     }
 
@@ -197,16 +203,16 @@ private:
     Screen screen_;
     bool can_measure_;
     UsageMeter meter_;
-    EventFeed feed_;
-    Scene scene_;
+    RecentEvents recent_events_;
+    TreeView view_;
     Time notice_ends_;
-    std::optional<Order> unconfirmed_;
-    std::optional<Reading> reading_;
+    std::optional<ChildAction> unconfirmed_;
+    std::optional<Pager> pager_;
 };
 
 }  // namespace
 
-Result<Exit> show_top(const Daemon& daemon) {
+Result<ExitStatus> show_top(const Daemon& daemon) {
     auto screen = Screen::open();
     if (!screen) return screen.error();
     return Top{daemon, std::move(*screen)}.run();

@@ -51,7 +51,7 @@ Processes read_processes() {
 }
 
 // What supd gives each family to inherit: see supd/process/family_tag.hpp.
-std::optional<uint64_t> mark_of(pid_t pid) {
+std::optional<uint64_t> family_tag_of(pid_t pid) {
     constexpr std::string_view title = "Max file locks";
     const std::string limits = read_proc(pid, "limits");
     const size_t row = limits.find(title);
@@ -86,18 +86,18 @@ public:
 
 private:
     pid_t leader_of_orphan(pid_t pid) {
-        const auto mark = mark_of(pid);
-        if (!mark) return 0;
-        if (by_mark_.empty()) {
-            for (const pid_t leader : leaders_) by_mark_[mark_of(leader).value_or(0)] = leader;
+        const auto tag = family_tag_of(pid);
+        if (!tag) return 0;
+        if (leader_by_tag_.empty()) {
+            for (const pid_t leader : leaders_) leader_by_tag_[family_tag_of(leader).value_or(0)] = leader;
         }
-        return by_mark_[*mark];
+        return leader_by_tag_[*tag];
     }
 
     const Processes& processes_;
     std::unordered_set<pid_t> leaders_;
     std::unordered_set<pid_t> daemons_;
-    std::unordered_map<uint64_t, pid_t> by_mark_;
+    std::unordered_map<uint64_t, pid_t> leader_by_tag_;
 };
 
 }  // namespace

@@ -7,31 +7,31 @@
 namespace supctl {
 namespace {
 
-using Reading = std::optional<double>;
+using SampleValue = std::optional<double>;
 
 struct NodeMetric {
     std::string_view name;
     std::string_view type;
     std::string_view help;
-    Reading (*read)(const Node&);
+    SampleValue (*read)(const Node&);
 };
 
 constexpr NodeMetric node_metrics[] = {
     {"supd_child_restarts_total", "counter", "Automatic restarts of the child.",
-     [](const Node& node) -> Reading { return static_cast<double>(node.restarts); }},
+     [](const Node& node) -> SampleValue { return static_cast<double>(node.restarts); }},
     {"supd_child_uptime_seconds", "gauge", "How long the child has been running.",
-     [](const Node& node) { return node.uptime ? Reading{seconds(*node.uptime)} : std::nullopt; }},
+     [](const Node& node) { return node.uptime ? SampleValue{seconds(*node.uptime)} : std::nullopt; }},
     {"supd_child_crash_loop", "gauge", "Whether the child is in a crash loop.",
-     [](const Node& node) -> Reading { return node.crash_loop ? 1 : 0; }},
+     [](const Node& node) -> SampleValue { return node.crash_loop ? 1 : 0; }},
     {"supd_child_stopped_by_hand", "gauge", "Whether the child was stopped by a command.",
-     [](const Node& node) -> Reading { return node.stopped_by_hand ? 1 : 0; }},
+     [](const Node& node) -> SampleValue { return node.stopped_by_hand ? 1 : 0; }},
     {"supd_supervisor_recent_restarts", "gauge", "Restarts that count against the supervisor's limit now.",
-     [](const Node& node) { return node.is_supervisor ? Reading{node.recent_restarts} : std::nullopt; }},
+     [](const Node& node) { return node.is_supervisor ? SampleValue{node.recent_restarts} : std::nullopt; }},
     {"supd_supervisor_restart_limit", "gauge", "The supervisor gives up past this many recent restarts.",
-     [](const Node& node) { return node.intensity ? Reading{*node.intensity} : std::nullopt; }},
+     [](const Node& node) { return node.intensity ? SampleValue{*node.intensity} : std::nullopt; }},
     {"supd_supervisor_unreachable", "gauge", "Whether the supervisor process failed to answer.",
      [](const Node& node) {
-         return node.file.empty() ? std::nullopt : Reading{node.unreachable.empty() ? 0 : 1};
+         return node.file.empty() ? std::nullopt : SampleValue{node.unreachable.empty() ? 0 : 1};
      }},
 };
 
@@ -69,7 +69,7 @@ std::vector<Metric> measure(const Tree& tree) {
     for (const auto& [name, type, help, read] : node_metrics) {
         metrics.push_back({name, type, help});
         for (const Node& node : tree) {
-            if (const Reading value = read(node))
+            if (const SampleValue value = read(node))
                 metrics.back().samples.push_back({labels_of(tree, node), *value});
         }
     }

@@ -63,11 +63,11 @@ void Connection::queue_item(std::string_view json) {
         ++missed_;
         return;
     }
-    own_up_to_missed();
+    queue_missed_count();
     queue(protocol::item_line(json));
 }
 
-void Connection::own_up_to_missed() {
+void Connection::queue_missed_count() {
     if (missed_ > 0) queue(protocol::missed_line(std::exchange(missed_, 0)));
 }
 
@@ -84,7 +84,7 @@ void Connection::send() {
         }
         sent_ += static_cast<size_t>(count);
         last_active = loop::now();
-        if (unsent() == 0) own_up_to_missed();
+        if (unsent() == 0) queue_missed_count();
     }
     std::string{}.swap(output_);
     sent_ = 0;

@@ -19,13 +19,13 @@ public:
 
     void queue(std::string line);
     void queue_item(std::string_view json);
-    void own_up_to_missed();
+    void queue_missed_count();
     void send();  // as much as the socket takes
     size_t unsent() const { return output_.size() - sent_; }
 
     const ClientId id;
     bool busy;
-    bool due = false;
+    bool is_scheduled = false;
     bool hung_up = false;  // it can read no more, unlike one that has only finished writing
     Time last_active = loop::now();
 

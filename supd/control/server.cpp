@@ -18,7 +18,7 @@ namespace {
 using protocol::ErrorCode;
 
 // However many clients have work, the tree's own events wait for no more than this many of them.
-constexpr size_t clients_per_turn = 16;
+constexpr size_t clients_per_batch = 16;
 
 // For a connection that is about to be closed, and has nothing else waiting to be sent.
 void refuse(int fd, ErrorCode code, std::string_view message) {
@@ -33,8 +33,8 @@ UniqueFd spare_copy_of(const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F
 Server::Server(loop::Loop& loop, Listener listener, Handlers handlers)
     : listener_(std::move(listener)),
       handlers_(std::move(handlers)),
-      accept_again_(loop, [this] { arrivals_.set_interest(loop::readable); }),
-      next_turn_(loop, [this] { take_turns(); }) {}
+      accept_retry_(loop, [this] { accept_watch_.set_interest(loop::readable); }),
+      next_batch_(loop, [this] { serve_batch(); }) {}
 
 Server::~Server() = default;
 
@@ -44,16 +44,16 @@ Result<std::unique_ptr<Server>> Server::create(loop::Loop& loop, Listener listen
     // A set of its own, since libuv cannot tell a client that has left from one that has finished writing.
     self->epoll_.reset(::epoll_create1(EPOLL_CLOEXEC));
     if (!self->epoll_) return errno_error("cannot watch the clients of {}", printable(self->address()));
-    self->spare_ = spare_copy_of(self->epoll_);
+    self->spare_fd_ = spare_copy_of(self->epoll_);
 
     auto events = loop::Watch::create(loop, self->epoll_.get(), loop::readable,
                                       [self](unsigned) { self->collect_events(); });
     if (!events) return events.error();
-    self->events_ = std::move(*events);
-    auto arrivals = loop::Watch::create(loop, self->listener_.state().fd, loop::readable,
-                                        [self](unsigned) { self->accept_client(); });
-    if (!arrivals) return arrivals.error();
-    self->arrivals_ = std::move(*arrivals);
+    self->epoll_watch_ = std::move(*events);
+    auto accept_watch = loop::Watch::create(loop, self->listener_.state().fd, loop::readable,
+                                            [self](unsigned) { self->accept_client(); });
+    if (!accept_watch) return accept_watch.error();
+    self->accept_watch_ = std::move(*accept_watch);
     return server;
 }
 
@@ -80,14 +80,14 @@ void Server::accept_client() {
     UniqueFd fd{::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
     if (fd) return admit(std::move(fd));
     if (errno == EAGAIN || errno == ECONNABORTED) return;
-    if ((errno == EMFILE || errno == ENFILE) && (spare_ || free_descriptor())) {
-        spare_.reset();
+    if ((errno == EMFILE || errno == ENFILE) && (spare_fd_ || free_descriptor())) {
+        spare_fd_.reset();
         fd.reset(::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (fd) return admit(std::move(fd));
     }
     // The client stays in the kernel's queue, where it would wake the loop without end.
-    arrivals_.set_interest(loop::none);
-    accept_again_.start(100ms);
+    accept_watch_.set_interest(loop::none);
+    accept_retry_.start(100ms);
 }
 
 void Server::admit(UniqueFd fd) {
@@ -99,7 +99,7 @@ void Server::admit(UniqueFd fd) {
         refuse(fd.get(), ErrorCode::too_many_clients,
                fmt::format("{} clients are waiting for replies already; try again later", bounds::clients));
     } else if (add(std::move(fd), {.id = ++last_id_})) {
-        take_turns();  // its request has usually arrived by now
+        serve_batch();  // its request has usually arrived by now
     }
 }
 
@@ -134,12 +134,12 @@ void Server::drop(ClientId id) {
     // Closing is not enough while a child that is being spawned holds a copy.
     ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, client.fd(), nullptr);
     clients_.erase(id);
-    if (!spare_) spare_ = spare_copy_of(epoll_);
+    if (!spare_fd_) spare_fd_ = spare_copy_of(epoll_);
     if (unanswered && handlers_.gone) handlers_.gone(id);
 }
 
 void Server::collect_events() {
-    std::array<epoll_event, clients_per_turn> events;
+    std::array<epoll_event, clients_per_batch> events;
     const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     for (int i = 0; i < count; ++i) {
         Connection& client = *clients_.at(ClientId{events[i].data.u64});
@@ -149,20 +149,20 @@ void Server::collect_events() {
 }
 
 void Server::schedule(Connection& client) {
-    if (std::exchange(client.due, true)) return;
-    due_.push_back(client.id);
-    next_turn_.schedule();
+    if (std::exchange(client.is_scheduled, true)) return;
+    scheduled_.push_back(client.id);
+    next_batch_.schedule();
 }
 
-void Server::take_turns() {
-    for (size_t left = std::min(due_.size(), clients_per_turn); left > 0; --left) {
-        const auto found = clients_.find(due_.front());
-        due_.pop_front();
+void Server::serve_batch() {
+    for (size_t left = std::min(scheduled_.size(), clients_per_batch); left > 0; --left) {
+        const auto found = clients_.find(scheduled_.front());
+        scheduled_.pop_front();
         if (found == clients_.end()) continue;
-        found->second->due = false;
+        found->second->is_scheduled = false;
         serve(*found->second);
     }
-    if (!due_.empty()) next_turn_.schedule();
+    if (!scheduled_.empty()) next_batch_.schedule();
 }
 
 // Events are edge-triggered: a turn ends waiting for one, or for a reply, or else asks for another turn.
@@ -195,17 +195,17 @@ void Server::handle(Connection& client, std::string_view line) {
          request.error().message);
 }
 
-Connection* Server::awaiting(ClientId id) {
+Connection* Server::find_busy_client(ClientId id) {
     const auto found = clients_.find(id);
     return found != clients_.end() && found->second->busy ? found->second.get() : nullptr;
 }
 
 void Server::finish(ClientId id, std::string line) {
-    Connection* client = awaiting(id);
+    Connection* client = find_busy_client(id);
     if (client == nullptr) return;
     client->busy = false;
     client->last_active = loop::now();
-    client->own_up_to_missed();
+    client->queue_missed_count();
     client->queue(std::move(line));
     client->send();
     schedule(*client);
@@ -218,21 +218,21 @@ void Server::fail(ClientId id, ErrorCode code, std::string_view message) {
 }
 
 void Server::progress(ClientId id, std::string_view message) {
-    if (Connection* client = awaiting(id); client != nullptr && client->unsent() == 0) {
+    if (Connection* client = find_busy_client(id); client != nullptr && client->unsent() == 0) {
         client->queue(protocol::progress_line(message));
         schedule(*client);
     }
 }
 
 void Server::item(ClientId id, std::string_view json) {
-    if (Connection* client = awaiting(id)) {
+    if (Connection* client = find_busy_client(id)) {
         client->queue_item(json);
         schedule(*client);
     }
 }
 
 void Server::past_item(ClientId id, std::string_view json) {
-    if (Connection* client = awaiting(id)) {
+    if (Connection* client = find_busy_client(id)) {
         client->queue(protocol::item_line(json));
         schedule(*client);
     }

@@ -38,18 +38,18 @@ std::string missed_line(uint64_t count) {
     return end_line(JsonWriter{}.begin_object().field("missed", count));
 }
 
-Line open_line(std::string_view text) {
+Line parse_line(std::string_view text) {
     static_assert(version == 1);
-    static constexpr auto beginnings = std::to_array<Line>({
+    static constexpr auto prefixes = std::to_array<Line>({
         {Line::Kind::reply, R"({"version":1,"ok":true,"result":)"},
         {Line::Kind::failure, R"({"version":1,"ok":false,"error":)"},
         {Line::Kind::progress, R"({"progress":)"},
         {Line::Kind::item, R"({"item":)"},
         {Line::Kind::missed, R"({"missed":)"},
     });
-    for (const auto& [kind, beginning] : beginnings) {
-        if (text.starts_with(beginning) && text.ends_with('}')) {
-            return {kind, text.substr(beginning.size(), text.size() - beginning.size() - 1)};
+    for (const auto& [kind, prefix] : prefixes) {
+        if (text.starts_with(prefix) && text.ends_with('}')) {
+            return {kind, text.substr(prefix.size(), text.size() - prefix.size() - 1)};
         }
     }
     return {Line::Kind::unknown, text};

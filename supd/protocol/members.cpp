@@ -7,8 +7,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr size_t deepest = 16;
-constexpr size_t most_members = 64;
+constexpr size_t max_depth = 16;
+constexpr size_t max_members = 64;
 
 // nlohmann's SAX interface.
 class MemberReader {
@@ -37,7 +37,7 @@ public:
     bool key(std::string& text) {
         if (depth_ > 1) return true;
         members.push_back({std::move(text), {}});
-        return members.size() <= most_members || refuse(failure("it has more than {} fields", most_members));
+        return members.size() <= max_members || refuse(failure("it has more than {} fields", max_members));
     }
 
     bool start_object(size_t) { return (depth_ == 0 || null()) && descend(); }
@@ -61,7 +61,7 @@ private:
     }
 
     bool descend() {
-        return ++depth_ <= deepest || refuse(failure("it nests deeper than {} levels", deepest));
+        return ++depth_ <= max_depth || refuse(failure("it nests deeper than {} levels", max_depth));
     }
 
     bool refuse(Error cause) {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "supctl/client/exit.hpp"
+#include "supctl/client/exit_status.hpp"
 #include "supd/base/time.hpp"
 #include "supd/base/unique_fd.hpp"
 #include "supd/protocol/lines.hpp"
@@ -26,13 +26,13 @@ public:
     Result<bool> receive(Time deadline);
 
 private:
-    Connection(UniqueFd fd, bool is_watching) : fd_(std::move(fd)), is_watching_(is_watching) {}
+    Connection(UniqueFd fd, bool subscribes) : fd_(std::move(fd)), is_subscription_(subscribes) {}
 
     Result<> send(std::string_view bytes, Time deadline);
     Result<> await(short events, Time deadline) const;
 
     UniqueFd fd_;
-    bool is_watching_;  // the request changes nothing, and may wait for ever
+    bool is_subscription_;  // the request changes nothing, and may wait for ever
     std::string received_;
     size_t taken_ = 0;
     size_t searched_ = 0;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "supctl/client/exit.hpp"
+#include "supctl/client/exit_status.hpp"
 
 namespace supctl {
 

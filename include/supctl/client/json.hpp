@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "supctl/client/exit.hpp"
+#include "supctl/client/exit_status.hpp"
 
 namespace supctl {
 
@@ -29,11 +29,11 @@ private:
 };
 
 // With `prefix` before every child's name, so that the names of a supervisor process are addresses here.
-std::string qualify(std::string_view json, std::string_view prefix);
+std::string qualify_names(std::string_view json, std::string_view prefix);
 
 // Fills each supervisor process of a status with the tree that `fetch` gets from its socket. One that gives
 // no answer has the cause as `unreachable`.
 using TreeFetcher = std::function<Result<std::string>(const std::string& socket)>;
-std::string graft_processes(std::string status, const TreeFetcher& fetch);
+std::string expand_processes(std::string status, const TreeFetcher& fetch);
 
 }  // namespace supctl

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "supctl/client/exit.hpp"
+#include "supctl/client/exit_status.hpp"
 #include "supd/base/time.hpp"
 
 namespace supctl {

@@ -8,8 +8,8 @@
 namespace supctl {
 
 // Serves /metrics and /healthz on "IP:PORT", or on ":PORT" of every IPv4 address, until a signal ends the
-// process. supd has `patience` to answer for each request.
-Result<Exit> serve_metrics(const Daemon& daemon, const std::string& address, Duration patience,
-                           const std::function<void()>& on_listening);
+// process. supd has `timeout` to answer for each request.
+Result<ExitStatus> serve_metrics(const Daemon& daemon, const std::string& address, Duration timeout,
+                                 const std::function<void()>& on_listening);
 
 }  // namespace supctl

@@ -5,6 +5,6 @@
 namespace supctl {
 
 // Takes over the terminal until the user quits, or supd has gone.
-Result<Exit> show_top(const Daemon& daemon);
+Result<ExitStatus> show_top(const Daemon& daemon);
 
 }  // namespace supctl

@@ -87,24 +87,24 @@ private:
 
     void collect_events();
     void schedule(Connection& client);
-    void take_turns();
+    void serve_batch();
     void serve(Connection& client);
     void handle(Connection& client, std::string_view line);
-    Connection* awaiting(ClientId id);
+    Connection* find_busy_client(ClientId id);
     void finish(ClientId id, std::string line);
 
     // Destroyed after the listener, so a client that sees its connection close finds the socket free.
     std::map<ClientId, std::unique_ptr<Connection>> clients_;
     Listener listener_;
     Handlers handlers_;
-    std::deque<ClientId> due_;
+    std::deque<ClientId> scheduled_;
     ClientId last_id_ = 0;
     UniqueFd epoll_;
-    UniqueFd spare_;  // given up for a client when the process has no other descriptor left
-    loop::Watch arrivals_;
-    loop::Watch events_;
-    loop::Timer accept_again_;
-    loop::Deferred next_turn_;
+    UniqueFd spare_fd_;  // given up for a client when the process has no other descriptor left
+    loop::Watch accept_watch_;
+    loop::Watch epoll_watch_;
+    loop::Timer accept_retry_;
+    loop::Deferred next_batch_;
 };
 
 }  // namespace supd::control

@@ -27,6 +27,6 @@ struct Line {
 };
 
 // `text` is without its newline.
-Line open_line(std::string_view text);
+Line parse_line(std::string_view text);
 
 }  // namespace supd::protocol

@@ -8,7 +8,7 @@ using namespace supd::protocol;
 TEST_CASE("each kind of line gives back what was put in it") {
     const auto holds = [](std::string line, Line::Kind kind, std::string_view json) {
         line.pop_back();
-        return open_line(line).kind == kind && open_line(line).json == json;
+        return parse_line(line).kind == kind && parse_line(line).json == json;
     };
     CHECK(holds(reply_line(R"({"a":{}})"), Line::Kind::reply, R"({"a":{}})"));
     CHECK(holds(failure_line(ErrorCode::denied, "no"), Line::Kind::failure,
@@ -16,7 +16,7 @@ TEST_CASE("each kind of line gives back what was put in it") {
     CHECK(holds(progress_line("soon"), Line::Kind::progress, R"("soon")"));
     CHECK(holds(item_line("{}"), Line::Kind::item, "{}"));
     CHECK(holds(missed_line(7), Line::Kind::missed, "7"));
-    CHECK(open_line(R"({"newer":1})").kind == Line::Kind::unknown);
+    CHECK(parse_line(R"({"newer":1})").kind == Line::Kind::unknown);
 }
 
 TEST_CASE("a socket's path is refused rather than cut short") {

@@ -56,7 +56,7 @@ TEST_CASE("a supervisor process is filled with its own tree, under names that ad
         return std::string{
             R"({"name":"root","strategy":"one_for_all","children":[{"name":"a","links":["b"]}]})"};
     };
-    const Tree tree = tree_of(graft_processes(
+    const Tree tree = tree_of(expand_processes(
         R"({"name":"root","children":[{"name":"sub","pid":7,"socket":"@sub","children":[]},
                                       {"name":"other","state":"running","socket":"@hung","children":[]}]})",
         fetch));

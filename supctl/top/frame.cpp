@@ -1,4 +1,4 @@
-#include "page.hpp"
+#include "frame.hpp"
 
 #include <algorithm>
 #include <array>
@@ -25,7 +25,7 @@ constexpr std::array<Column, 8> table_columns{{{"NAME", 0},
                                                {"BUDGET", 51}}};
 constexpr size_t state_column = 1;
 constexpr size_t state_room = 12;
-constexpr size_t frame_rows = 3;  // the summary, the titles and the keys
+constexpr size_t fixed_rows = 3;  // the summary, the titles and the keys
 
 using Cells = std::array<std::string, table_columns.size()>;
 
@@ -61,15 +61,15 @@ std::string summary_of(const Tree& tree) {
     return "Workers: " + (counts.empty() ? "none" : join(counts, ", "));
 }
 
-void add_table(Page& page, const Scene& scene, ScreenSize size) {
-    const std::vector<std::string> labels = branch_labels(scene.tree, scene.unicode);
+void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
+    const std::vector<std::string> labels = branch_labels(view.tree, view.unicode);
     const size_t name_room = std::max(size.width, state_room + 4) - state_room;
     std::vector<Cells> table(1);
     std::ranges::transform(table_columns, table[0].begin(),
                            [](Column column) { return std::string{column.title}; });
-    const size_t end = std::min(scene.tree.size(), scene.first_shown + tree_rows(scene, size));
-    for (size_t i = scene.first_shown; i < end; ++i) {
-        table.push_back(cells_of(scene.tree[i], cut_to(labels[i], name_room), scene.usages[i]));
+    const size_t end = std::min(view.tree.size(), view.first_shown + tree_rows(view, size));
+    for (size_t i = view.first_shown; i < end; ++i) {
+        table.push_back(cells_of(view.tree[i], cut_to(labels[i], name_room), view.usages[i]));
     }
     // The figures have room to grow, so that the columns stand still.
     std::array<size_t, table_columns.size()> widths{0, 0, 0, 5, 6};
@@ -79,9 +79,11 @@ void add_table(Page& page, const Scene& scene, ScreenSize size) {
     const auto has_room_for = [&](Column column) { return widths[0] + column.needs_width <= size.width; };
 
     for (size_t r = 0; r < table.size(); ++r) {
-        const size_t index = scene.first_shown + r - 1;
-        Row& row = page.emplace_back();
-        row.emphasis = r == 0 ? Emphasis::heading : index == scene.chosen ? Emphasis::chosen : Emphasis::none;
+        const size_t index = view.first_shown + r - 1;
+        Row& row = frame.emplace_back();
+        row.emphasis = r == 0                   ? Emphasis::heading
+                       : index == view.selected ? Emphasis::selected
+                                                : Emphasis::none;
         for (size_t c = 0; c < table_columns.size(); ++c) {
             if (!has_room_for(table_columns[c])) continue;
             const std::string& cell = table[r][c];
@@ -89,7 +91,7 @@ void add_table(Page& page, const Scene& scene, ScreenSize size) {
             row.spans.push_back({(c <= state_column ? cell + padding : padding + cell) + "  ",
                                  r > 0 && c == state_column ? tone_of_state(cell) : Tone::plain});
         }
-        if (r > 0) row.spans.push_back({notes_on(scene.tree[index], !has_room_for(table_columns.back()))});
+        if (r > 0) row.spans.push_back({notes_on(view.tree[index], !has_room_for(table_columns.back()))});
     }
 }
 
@@ -97,56 +99,56 @@ Row plain_row(std::string text, Emphasis emphasis = Emphasis::none, Tone tone = 
     return {{{std::move(text), tone}}, emphasis};
 }
 
-void end_with(Page& page, Row last, ScreenSize size) {
-    page.resize(std::max<size_t>(size.height, 1) - 1);
-    page.push_back(std::move(last));
+void set_bottom_row(Frame& frame, Row last, ScreenSize size) {
+    frame.resize(std::max<size_t>(size.height, 1) - 1);
+    frame.push_back(std::move(last));
 }
 
 }  // namespace
 
-size_t tree_rows(const Scene& scene, ScreenSize size) {
-    const size_t room = std::max(size.height, frame_rows + 1) - frame_rows;
+size_t tree_rows(const TreeView& view, ScreenSize size) {
+    const size_t room = std::max(size.height, fixed_rows + 1) - fixed_rows;
     const size_t kept_for_events = room >= 9 ? room / 3 : 0;
-    return std::min(scene.tree.size(), room - kept_for_events);
+    return std::min(view.tree.size(), room - kept_for_events);
 }
 
-Page tree_page(const Scene& scene, ScreenSize size) {
-    Page page{plain_row(summary_of(scene.tree))};
-    add_table(page, scene, size);
-    if (page.size() + 3 < size.height) {
-        page.emplace_back();
-        page.push_back(plain_row("EVENTS", Emphasis::heading));
-        const size_t count = std::min(scene.events.size(), size.height - page.size() - 1);
-        for (size_t i = scene.events.size() - count; i < scene.events.size(); ++i) {
-            page.push_back(plain_row(scene.events[i]));
+Frame tree_frame(const TreeView& view, ScreenSize size) {
+    Frame frame{plain_row(summary_of(view.tree))};
+    add_table(frame, view, size);
+    if (frame.size() + 3 < size.height) {
+        frame.emplace_back();
+        frame.push_back(plain_row("EVENTS", Emphasis::heading));
+        const size_t count = std::min(view.events.size(), size.height - frame.size() - 1);
+        for (size_t i = view.events.size() - count; i < view.events.size(); ++i) {
+            frame.push_back(plain_row(view.events[i]));
         }
     }
     constexpr std::string_view keys = "q quit  r restart  s stop  u start  l logs  w why  arrows choose";
-    end_with(page,
-             scene.notice.empty() ? plain_row(std::string{keys}, Emphasis::none, Tone::faint)
-                                  : plain_row(printable(scene.notice), Emphasis::heading),
-             size);
-    return page;
+    set_bottom_row(frame,
+                   view.notice.empty() ? plain_row(std::string{keys}, Emphasis::none, Tone::faint)
+                                       : plain_row(printable(view.notice), Emphasis::heading),
+                   size);
+    return frame;
 }
 
-Page text_page(const std::string& title, const std::vector<std::string>& lines, size_t back,
-               ScreenSize size) {
-    Page page;
-    for (size_t i = 0; i + back < lines.size(); ++i) {
+Frame pager_frame(const std::string& title, const std::vector<std::string>& lines, size_t scroll_back,
+                  ScreenSize size) {
+    Frame frame;
+    for (size_t i = 0; i + scroll_back < lines.size(); ++i) {
         std::string line = lines[i];
         std::ranges::replace(line, '\t', ' ');
         std::string_view rest = line;
         do {
             const std::string_view part = cut_to(rest, std::max<size_t>(size.width, 1));
-            page.push_back(plain_row(std::string{part}));
+            frame.push_back(plain_row(std::string{part}));
             rest.remove_prefix(part.size());
         } while (!rest.empty());
     }
-    const size_t room = std::min(page.size(), std::max<size_t>(size.height, 2) - 2);
-    page.erase(page.begin(), page.end() - static_cast<ptrdiff_t>(room));
-    page.insert(page.begin(), plain_row(printable(title), Emphasis::heading));
-    end_with(page, plain_row("q back  arrows scroll", Emphasis::none, Tone::faint), size);
-    return page;
+    const size_t room = std::min(frame.size(), std::max<size_t>(size.height, 2) - 2);
+    frame.erase(frame.begin(), frame.end() - static_cast<ptrdiff_t>(room));
+    frame.insert(frame.begin(), plain_row(printable(title), Emphasis::heading));
+    set_bottom_row(frame, plain_row("q back  arrows scroll", Emphasis::none, Tone::faint), size);
+    return frame;
 }
 
 }  // namespace supctl

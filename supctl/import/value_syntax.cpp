@@ -1,4 +1,4 @@
-#include "python_text.hpp"
+#include "value_syntax.hpp"
 
 #include <algorithm>
 #include <optional>

@@ -1,12 +1,12 @@
-#include "settings.hpp"
+#include "section_reader.hpp"
 
 #include <sys/utsname.h>
 
 #include <algorithm>
 #include <cstdlib>
 
-#include "python_text.hpp"
 #include "supd/base/text.hpp"
+#include "value_syntax.hpp"
 
 namespace supd::importer {
 namespace {
@@ -25,38 +25,39 @@ std::optional<bool> parse_flag(std::string_view text) {
     return std::nullopt;
 }
 
-std::string shown(const Entry& entry) {
+std::string describe_entry(const Entry& entry) {
     return fmt::format("{} = {}", entry.key, entry.key == "password" ? "(not shown)" : entry.value);
 }
 
-Settings::Settings(Ini& ini, Section& section, Draft& draft, Table& table)
-    : section_(section), fallback_(ini.find("DEFAULT")), draft_(draft), table_(table) {
+SectionReader::SectionReader(Ini& ini, Section& section, TreeFileBuilder& builder, Table& table)
+    : section_(section), fallback_(ini.find("DEFAULT")), builder_(builder), table_(table) {
     section.handled = true;
 }
 
-void Settings::define_env(const Variables& variables) {
+void SectionReader::define_env(const Variables& variables) {
     for (const auto& [variable, value] : variables) define("ENV_" + variable, value);
 }
 
-Entry* Settings::find(std::string_view key) {
+Entry* SectionReader::find(std::string_view key) {
     Entry* entry = section_.find(key);
     return entry == nullptr && fallback_ != nullptr ? fallback_->find(key) : entry;
 }
 
-std::string Settings::place_of(std::string_view key) {
+std::string SectionReader::location_of(std::string_view key) {
     const Entry* entry = find(key);
-    return entry == nullptr ? section_.place : entry->place;
+    return entry == nullptr ? section_.location : entry->location;
 }
 
-std::string_view Settings::written(std::string_view key) {
+std::string_view SectionReader::raw_value(std::string_view key) {
     const Entry* entry = find(key);
     return entry == nullptr ? std::string_view{} : entry->value;
 }
 
-Result<std::string> Settings::value_of(const Entry& entry, const std::string& name, Environment environment) {
+Result<std::string> SectionReader::value_of(const Entry& entry, const std::string& name,
+                                            Environment environment) {
     const auto defined = names_.find(name);
     const bool is_defined = defined != names_.end();
-    if (is_defined && (environment == Environment::later || !has_reference(defined->second))) {
+    if (is_defined && (environment == Environment::at_run_time || !has_reference(defined->second))) {
         return defined->second;
     }
     if (name == "here") return entry.directory;
@@ -73,17 +74,17 @@ Result<std::string> Settings::value_of(const Entry& entry, const std::string& na
     if (is_defined) return failure("%({})s depends on the environment; write its value here", name);
     const std::string variable = name.substr(4);
     const char* value = std::getenv(variable.c_str());
-    if (environment == Environment::later) {
+    if (environment == Environment::at_run_time) {
         if (value == nullptr)
             warn(entry.key, variable + " is not set here; supd needs it in its environment");
         return reference("env:" + variable);
     }
     if (value == nullptr) return failure("{0} is not set; run supctl import with {0}=VALUE", variable);
-    warn(entry.key, fmt::format("{} is now fixed, with {}={}", shown(entry), variable, value));
+    warn(entry.key, fmt::format("{} is now fixed, with {}={}", describe_entry(entry), variable, value));
     return std::string{value};
 }
 
-std::optional<std::string> Settings::expanded(std::string_view key, Environment environment) {
+std::optional<std::string> SectionReader::expanded(std::string_view key, Environment environment) {
     Entry* entry = find(key);
     if (entry == nullptr) return std::nullopt;
     entry->handled = true;
@@ -94,27 +95,29 @@ std::optional<std::string> Settings::expanded(std::string_view key, Environment 
     return std::nullopt;
 }
 
-std::optional<std::string> Settings::text(std::string_view key) { return expanded(key, Environment::later); }
-
-std::optional<std::string> Settings::fixed_text(std::string_view key) {
-    return expanded(key, Environment::now);
+std::optional<std::string> SectionReader::text(std::string_view key) {
+    return expanded(key, Environment::at_run_time);
 }
 
-Variables Settings::variables(std::string_view key) {
+std::optional<std::string> SectionReader::resolved_text(std::string_view key) {
+    return expanded(key, Environment::at_import);
+}
+
+Variables SectionReader::variables(std::string_view key) {
     const Result<Variables> pairs = split_variables(text(key).value_or(""));
     if (pairs) return *pairs;
     refuse(key, pairs.error().message);
     return {};
 }
 
-std::optional<bool> Settings::flag(std::string_view key) {
-    const std::optional<std::string> value = fixed_text(key);
+std::optional<bool> SectionReader::flag(std::string_view key) {
+    const std::optional<std::string> value = resolved_text(key);
     if (value && !parse_flag(*value)) refuse(key, fmt::format(R"("{}" is neither true nor false)", *value));
     return parse_flag(value.value_or(""));
 }
 
-std::optional<int64_t> Settings::number(std::string_view key, int64_t least, int64_t most, int base) {
-    const std::optional<std::string> value = fixed_text(key);
+std::optional<int64_t> SectionReader::number(std::string_view key, int64_t least, int64_t most, int base) {
+    const std::optional<std::string> value = resolved_text(key);
     if (!value) return std::nullopt;
     const std::optional<int64_t> parsed = parse_number<int64_t>(*value, base);
     if (parsed && *parsed >= least && *parsed <= most) return parsed;
@@ -123,8 +126,8 @@ std::optional<int64_t> Settings::number(std::string_view key, int64_t least, int
     return std::nullopt;
 }
 
-std::optional<uint64_t> Settings::bytes(std::string_view key) {
-    const std::optional<std::string> value = fixed_text(key);
+std::optional<uint64_t> SectionReader::bytes(std::string_view key) {
+    const std::optional<std::string> value = resolved_text(key);
     if (!value) return std::nullopt;
     const std::string size = keyword_form(*value);
     const int shift = size.ends_with("kb") ? 10 : size.ends_with("mb") ? 20 : size.ends_with("gb") ? 30 : 0;
@@ -134,23 +137,25 @@ std::optional<uint64_t> Settings::bytes(std::string_view key) {
     return std::nullopt;
 }
 
-void Settings::warn(std::string_view key, std::string_view text) { draft_.warn(table_, place_of(key), text); }
+void SectionReader::warn(std::string_view key, std::string_view text) {
+    builder_.warn(table_, location_of(key), text);
+}
 
-void Settings::leave_out(std::string_view key, std::string_view reason) {
+void SectionReader::warn_left_out(std::string_view key, std::string_view reason) {
     Entry* entry = find(key);
     if (entry == nullptr) return;
     entry->handled = true;
-    warn(key, fmt::format("{} is left out: {}", shown(*entry), reason));
+    warn(key, fmt::format("{} is left out: {}", describe_entry(*entry), reason));
 }
 
-void Settings::leave_out_the_rest() {
+void SectionReader::warn_unread_keys() {
     for (const Entry& entry : section_.entries) {
-        if (!entry.handled) leave_out(entry.key, "supd has no such setting");
+        if (!entry.handled) warn_left_out(entry.key, "supd has no such setting");
     }
 }
 
-void Settings::refuse(std::string_view key, std::string_view cause) {
-    draft_.fail(place_of(key), fmt::format("{} in {}: {}", key, section_.title(), cause));
+void SectionReader::refuse(std::string_view key, std::string_view cause) {
+    builder_.fail(location_of(key), fmt::format("{} in {}: {}", key, section_.title(), cause));
 }
 
 }  // namespace supd::importer

@@ -20,17 +20,17 @@ struct Table {
 };
 
 // The tree file in the making, and what there is to say about it.
-class Draft {
+class TreeFileBuilder {
 public:
     Table& add(std::string kind, std::string name = "");
 
     // Gives `table` the free and legal name that is nearest to `wanted`, with a warning if they differ.
-    void name(Table& table, const std::string& wanted, const std::string& place);
+    void name(Table& table, const std::string& wanted, const std::string& location);
     bool is_taken(const std::string& name) const { return names_.contains(name); }
 
     // The same words about the same place are said once. A warning is also a comment in `table`.
-    void warn(Table& table, const std::string& place, std::string_view text);
-    void fail(const std::string& place, std::string_view text);
+    void warn(Table& table, const std::string& location, std::string_view text);
+    void fail(const std::string& location, std::string_view text);
     void fail(const Error& error);  // which names its place
 
     std::string text() const;
@@ -40,7 +40,7 @@ public:
 private:
     std::deque<Table> tables_;
     std::set<std::string> names_{"root"};
-    std::set<std::string> own_lines_;
+    std::set<std::string> reported_;
     std::vector<std::string> warnings_;
     std::vector<std::string> errors_;
 };

@@ -7,6 +7,6 @@
 namespace supctl {
 
 // Does what the words after the program's name ask, and gives the exit status.
-int run(const std::vector<std::string>& words, std::string_view release);
+int run_command_line(const std::vector<std::string>& words, std::string_view release);
 
 }  // namespace supctl

@@ -12,34 +12,34 @@ struct Answer {
 
 // The daemon first, because its reload decides which supervisor processes there are. One that fails does not
 // keep the request from its siblings.
-void ask_all(const Call& call, const Daemon& daemon, const request::Any& body, std::vector<Answer>& answers,
-             std::vector<Error>& errors) {
-    const auto result = perform(call, daemon, body);
+void send_to_all_daemons(const Invocation& invocation, const Daemon& daemon, const request::Any& body,
+                         std::vector<Answer>& answers, std::vector<Error>& errors) {
+    const auto result = send_request(invocation, daemon, body);
     if (!result) return errors.push_back(result.error());
-    answers.push_back({daemon.process(), Json{*result}});
-    const auto tree = daemon.own_tree();
+    answers.push_back({daemon.process_name(), Json{*result}});
+    const auto tree = daemon.local_tree();
     if (!tree) return errors.push_back(tree.error());
     for (const Node& node : *tree) {
         if (!node.socket.empty() && node.state == "running") {
-            ask_all(call, daemon.inside(node), body, answers, errors);
+            send_to_all_daemons(invocation, daemon.nested_daemon(node), body, answers, errors);
         }
     }
 }
 
-Result<Exit> report_on_all(const Call& call, const request::Any& body,
-                           std::string (*wording)(const std::vector<Answer>&, bool as_json)) {
-    const auto daemon = call.daemon();
+Result<ExitStatus> run_for_all_daemons(const Invocation& invocation, const request::Any& body,
+                                       std::string (*formatter)(const std::vector<Answer>&, bool as_json)) {
+    const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
     std::vector<Answer> answers;
     std::vector<Error> errors;
-    ask_all(call, *daemon, body, answers, errors);
-    auto printed = answers.empty() ? Exit::done : print(wording(answers, call.has("--json")));
+    send_to_all_daemons(invocation, *daemon, body, answers, errors);
+    auto printed = answers.empty() ? ExitStatus::done : print(formatter(answers, invocation.has("--json")));
     if (errors.empty()) return printed;
-    for (const Error& error : errors) complain(error.message);
-    return exit_of(errors.front());
+    for (const Error& error : errors) print_diagnostic(error.message);
+    return exit_status_of(errors.front());
 }
 
-std::string word_reloads(const std::vector<Answer>& answers, bool as_json) {
+std::string format_reloads(const std::vector<Answer>& answers, bool as_json) {
     std::vector<std::string> lines;
     for (const auto& [process, result] : answers) {
         for (const Json& line : result["text"].items()) {
@@ -59,7 +59,7 @@ std::string word_reloads(const std::vector<Answer>& answers, bool as_json) {
     return json.end_array().field("text", lines).end_object().take() + '\n';
 }
 
-std::string word_upgrades(const std::vector<Answer>& answers, bool as_json) {
+std::string format_upgrades(const std::vector<Answer>& answers, bool as_json) {
     if (as_json) return answers.front().result.dump() + "\n";
     std::string text;
     for (const auto& [process, result] : answers) {
@@ -72,16 +72,19 @@ std::string word_upgrades(const std::vector<Answer>& answers, bool as_json) {
     return text;
 }
 
-Result<Exit> run_reload(const Call& call) {
-    return report_on_all(call, request::Reload{.dry_run = call.has("--dry-run")}, word_reloads);
+Result<ExitStatus> run_reload(const Invocation& invocation) {
+    return run_for_all_daemons(invocation, request::Reload{.dry_run = invocation.has("--dry-run")},
+                               format_reloads);
 }
 
-Result<Exit> run_upgrade(const Call& call) { return report_on_all(call, request::Upgrade{}, word_upgrades); }
+Result<ExitStatus> run_upgrade(const Invocation& invocation) {
+    return run_for_all_daemons(invocation, request::Upgrade{}, format_upgrades);
+}
 
-Result<Exit> run_ping(const Call& call) {
-    const auto daemon = call.daemon();
+Result<ExitStatus> run_ping(const Invocation& invocation) {
+    const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
-    return print_result(call, perform(call, *daemon, request::Ping{}), [](const Json& supd) {
+    return print_result(invocation, send_request(invocation, *daemon, request::Ping{}), [](const Json& supd) {
         const std::string file = supd["file"].text();
         return printable(fmt::format("supd {} is up, as pid {}{}{}", supd["release"].text(),
                                      supd["pid"].text(), file.empty() ? "" : ", running ", file)) +
@@ -89,19 +92,20 @@ Result<Exit> run_ping(const Call& call) {
     });
 }
 
-Result<Exit> run_shutdown(const Call& call) {
-    const auto daemon = call.daemon();
+Result<ExitStatus> run_shutdown(const Invocation& invocation) {
+    const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
-    return print_result(call, perform(call, *daemon, request::Shutdown{.force = call.has("--force")}));
+    return print_result(
+        invocation, send_request(invocation, *daemon, request::Shutdown{.force = invocation.has("--force")}));
 }
 
 constexpr Parameter reload_parameters[] = {{"--dry-run", "", "Say what would change, and change nothing"}};
 constexpr Parameter shutdown_parameters[] = {{"--force", "", "Kill every worker at once"}};
 
-constexpr Command whole_daemon[] = {
-    {"ping", "Check that supd answers", run_ping, Reach::reads, {}, R"(Example:
+constexpr Command daemon_control_table[] = {
+    {"ping", "Check that supd answers", run_ping, CommonOptions::query, {}, R"(Example:
   supctl ping --timeout 2s)"},
-    {"reload", "Apply the tree file's changes, and touch nothing else", run_reload, Reach::changes,
+    {"reload", "Apply the tree file's changes, and touch nothing else", run_reload, CommonOptions::change,
      reload_parameters, R"(A broken file changes nothing. Supervisor processes reload their files too.
 
 Examples:
@@ -110,19 +114,20 @@ Examples:
     {"upgrade",
      "Make supd become the binary now on disk; workers run on",
      run_upgrade,
-     Reach::changes,
+     CommonOptions::change,
      {},
      R"(Supervisor processes are upgraded too.
 
 Example:
   supctl upgrade)"},
-    {"shutdown", "Stop the tree in order, and then supd", run_shutdown, Reach::changes, shutdown_parameters,
+    {"shutdown", "Stop the tree in order, and then supd", run_shutdown, CommonOptions::change,
+     shutdown_parameters,
      R"(Example:
   supctl shutdown --timeout 30s || supctl shutdown --force)"},
 };
 
 }  // namespace
 
-CommandGroup daemon_commands() { return {"The daemon", whole_daemon}; }
+CommandGroup daemon_control_commands() { return {"The daemon", daemon_control_table}; }
 
 }  // namespace supctl

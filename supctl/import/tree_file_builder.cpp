@@ -1,4 +1,4 @@
-#include "draft.hpp"
+#include "tree_file_builder.hpp"
 
 #include <fmt/format.h>
 
@@ -42,11 +42,11 @@ void Table::comment(std::string_view text) {
     } while (!rest.empty());
 }
 
-Table& Draft::add(std::string kind, std::string name) {
+Table& TreeFileBuilder::add(std::string kind, std::string name) {
     return tables_.emplace_back(Table{std::move(kind), std::move(name)});
 }
 
-void Draft::name(Table& table, const std::string& wanted, const std::string& place) {
+void TreeFileBuilder::name(Table& table, const std::string& wanted, const std::string& location) {
     const std::string legal = legal_name(wanted);
     table.name = legal;
     for (size_t number = 2; !names_.insert(table.name).second; ++number) {
@@ -56,26 +56,28 @@ void Draft::name(Table& table, const std::string& wanted, const std::string& pla
     }
     if (table.name == wanted) return;
     const std::string cause = spec::name_problem(wanted).value_or("the name is taken");
-    warn(table, place, fmt::format(R"("{}" is now named "{}": {})", wanted, table.name, cause));
+    warn(table, location, fmt::format(R"("{}" is now named "{}": {})", wanted, table.name, cause));
 }
 
-void Draft::warn(Table& table, const std::string& place, std::string_view text) {
-    std::string line = printable(fmt::format("{}: warning: {}", place, text));
-    if (!own_lines_.insert(line).second) return;
+void TreeFileBuilder::warn(Table& table, const std::string& location, std::string_view text) {
+    std::string line = printable(fmt::format("{}: warning: {}", location, text));
+    if (!reported_.insert(line).second) return;
     warnings_.push_back(std::move(line));
     Table remark;
     remark.comment(fmt::format("Warning: {}", text));
     if (!table.lines.ends_with(remark.lines)) table.lines += remark.lines;
 }
 
-void Draft::fail(const std::string& place, std::string_view text) { fail(failure("{}: {}", place, text)); }
-
-void Draft::fail(const Error& error) {
-    std::string line = printable(error.message);
-    if (own_lines_.insert(line).second) errors_.push_back(std::move(line));
+void TreeFileBuilder::fail(const std::string& location, std::string_view text) {
+    fail(failure("{}: {}", location, text));
 }
 
-std::string Draft::text() const {
+void TreeFileBuilder::fail(const Error& error) {
+    std::string line = printable(error.message);
+    if (reported_.insert(line).second) errors_.push_back(std::move(line));
+}
+
+std::string TreeFileBuilder::text() const {
     std::vector<std::string> parts;
     for (const Table& table : tables_) {
         if (table.lines.empty()) continue;

@@ -8,27 +8,27 @@
 namespace supctl {
 
 // The latest events of a supd and of its supervisor processes.
-class EventFeed {
+class RecentEvents {
 public:
     // Listens to each of them that it does not yet.
-    void follow(const Daemon& daemon, const Tree& tree);
+    void subscribe(const Daemon& daemon, const Tree& tree);
 
     // Takes in what has arrived, and says whether there was anything.
-    bool collect();
+    bool read_available();
 
     // Oldest first, ready to be shown.
     std::vector<std::string> lines() const;
 
 private:
-    struct Source {
+    struct Subscription {
         std::optional<Connection> connection;
-        std::string preamble;
+        std::string message_prefix;
         std::deque<std::pair<std::string, std::string>> events;  // times and messages
     };
 
-    void follow_one(const Daemon& daemon, const std::string& preamble);
+    void subscribe_to(const Daemon& daemon, const std::string& message_prefix);
 
-    std::map<std::string, Source> sources_;  // by their daemons' prefixes
+    std::map<std::string, Subscription> subscriptions_;  // by their daemons' prefixes
 };
 
 // "09:05:07" in the local zone, from a time of the protocol.

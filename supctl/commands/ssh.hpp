@@ -5,6 +5,6 @@
 namespace supctl {
 
 // Has the supctl of the machine that --host names make the same call, and ends as that does.
-Result<Exit> run_on_host(const Call& call);
+Result<ExitStatus> run_on_host(const Invocation& invocation);
 
 }  // namespace supctl

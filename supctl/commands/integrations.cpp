@@ -1,0 +1,119 @@
+#include "completion.hpp"
+#include "output.hpp"
+#include "supctl/exporter/exporter.hpp"
+#include "supctl/import/import.hpp"
+#include "supctl/top/top.hpp"
+#include "supctl/views/graph.hpp"
+#include "supctl/views/metrics.hpp"
+
+namespace supctl {
+namespace {
+
+constexpr Duration default_scrape_timeout = 3s;
+
+SUPD_ENUM(GraphFormat, graphviz, mermaid);
+
+Result<Tree> fetch_tree(const Invocation& invocation) {
+    const auto child = invocation.resolve(invocation.text("NAME"));
+    if (!child) return child.error();
+    return child->daemon.tree(child->name);
+}
+
+Result<ExitStatus> run_top(const Invocation& invocation) {
+    const auto daemon = invocation.daemon();
+    if (!daemon) return daemon.error();
+    return show_top(*daemon);
+}
+
+Result<ExitStatus> run_graph(const Invocation& invocation) {
+    const auto tree = fetch_tree(invocation);
+    if (!tree) return tree.error();
+    if (invocation.has("--json")) return print(graph_json(*tree));
+    const GraphFormat format = invocation.choice("--format", GraphFormat::graphviz);
+    return print(format == GraphFormat::mermaid ? draw_mermaid(*tree) : draw_graphviz(*tree));
+}
+
+// A server runs for ever, so its --timeout is for each request.
+Result<ExitStatus> run_exporter(const Invocation& invocation) {
+    if (invocation.has("--json"))
+        return usage_error("--listen serves Prometheus's text format; leave out --json");
+    const auto daemon = invocation.daemon();
+    if (!daemon) return daemon.error();
+    const std::string address = invocation.text("--listen");
+    const Duration timeout =
+        invocation.has("--timeout") ? invocation.deadline - from_now(0s) : default_scrape_timeout;
+    return serve_metrics({daemon->socket}, address, timeout, [&] {
+        print_diagnostic(fmt::format("serving /metrics and /healthz on {}", address));
+    });
+}
+
+Result<ExitStatus> run_metrics(const Invocation& invocation) {
+    if (invocation.has("--listen")) return run_exporter(invocation);
+    const auto tree = fetch_tree(invocation);
+    if (!tree) return tree.error();
+    return print(invocation.has("--json") ? metrics_json(*tree) : metrics_text(*tree));
+}
+
+Result<ExitStatus> run_import(const Invocation& invocation) {
+    const auto imported = importer::import_file(invocation.text("FILE"));
+    if (!imported) return imported.error();
+    for (const std::string& warning : imported->warnings) print_diagnostic(warning);
+    return print(imported->tree_file);
+}
+
+Result<ExitStatus> run_complete(const Invocation& invocation) { return print(complete(invocation.trailing)); }
+
+constexpr Parameter graph_parameters[] = {{"NAME", "", "Draw only this supervisor, and what is below it",
+                                           Arity::at_most_one, Completion::supervisors},
+                                          {"--format", "FORMAT", "The language of the drawing",
+                                           Arity::at_most_one, Completion::choices, enum_names<GraphFormat>}};
+constexpr Parameter import_parameters[] = {
+    {"FILE", "", "A Procfile or a supervisord.conf", Arity::one, Completion::files}};
+constexpr Parameter metrics_parameters[] = {
+    {"--listen", "ADDRESS", "Serve /metrics and /healthz over HTTP, on IP:PORT or :PORT"}};
+
+constexpr Command integration_table[] = {
+    {"top",
+     "Watch and steer the tree, with its CPU and memory",
+     run_top,
+     CommonOptions::connection,
+     {},
+     R"(The arrows choose a child. r restarts it, s stops it, u starts it, l shows its logs, and w tells
+why it is as it is. q quits.
+
+Example:
+  supctl top)"},
+    {"graph", "Print the tree, with links and monitors, for Graphviz or Mermaid", run_graph,
+     CommonOptions::query, graph_parameters, R"(Examples:
+  supctl graph | dot -Tsvg >tree.svg
+  supctl graph --format mermaid)"},
+    {"metrics", "Print or serve metrics for Prometheus", run_metrics, CommonOptions::query,
+     metrics_parameters,
+     R"(With --listen it can be a worker in the tree that it reports on.
+
+Examples:
+  supctl metrics
+  supctl metrics --listen 127.0.0.1:9465)"},
+    {"import", "Print a Procfile or a supervisord.conf as a tree file", run_import, CommonOptions::none,
+     import_parameters,
+     R"(Whatever cannot be carried over becomes a comment, and a warning on stderr.
+
+Example:
+  supctl import /etc/supervisor/supervisord.conf >supd.toml)"},
+    {"complete",
+     "List what may come next on a command line, for a shell's Tab key",
+     run_complete,
+     CommonOptions::none,
+     {},
+     R"(The last WORD is the one to complete, and may be empty.
+
+Example:
+  supctl complete -- restart w)",
+     "WORD..."},
+};
+
+}  // namespace
+
+CommandGroup integration_commands() { return {"Tools", integration_table}; }
+
+}  // namespace supctl

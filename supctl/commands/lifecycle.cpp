@@ -1,0 +1,90 @@
+#include "output.hpp"
+#include "supd/base/signals.hpp"
+
+namespace supctl {
+namespace {
+
+// Neighbours that live in one supd go in one request. No request is sent until each name has its supd.
+template <typename Body>
+Result<ExitStatus> run_for_children(const Invocation& invocation, const Body& body) {
+    const auto top = invocation.daemon();
+    if (!top) return top.error();
+    std::vector<std::pair<Daemon, Body>> batches;
+    for (const std::string& name : invocation.texts("NAME")) {
+        const auto child = top->resolve(name);
+        if (!child) return child.error();
+        if (batches.empty() || batches.back().first.socket != child->daemon.socket) {
+            batches.emplace_back(child->daemon, body);
+        }
+        batches.back().second.names.push_back(child->name);
+    }
+    Result<std::string> result;
+    for (const auto& [daemon, batch] : batches) {
+        if (result) result = send_request(invocation, daemon, batch);
+    }
+    return print_result(invocation, result);
+}
+
+Result<ExitStatus> run_start(const Invocation& invocation) {
+    return run_for_children(invocation, request::Start{});
+}
+
+Result<ExitStatus> run_stop(const Invocation& invocation) {
+    return run_for_children(invocation, request::Stop{.force = invocation.has("--force")});
+}
+
+Result<ExitStatus> run_restart(const Invocation& invocation) {
+    return run_for_children(invocation, request::Restart{.cascade = invocation.has("--cascade"),
+                                                         .rolling = invocation.has("--rolling")});
+}
+
+Result<ExitStatus> run_signal(const Invocation& invocation) {
+    if (const auto signal = parse_signal(invocation.text("SIGNAL")); !signal) {
+        return with_exit_status(ExitStatus::usage_error, signal.error());
+    }
+    return run_for_children(invocation, request::Signal{.signal = invocation.text("SIGNAL")});
+}
+
+constexpr Parameter some_children[] = {
+    {"NAME", "", "A worker, or a supervisor with all below it", Arity::at_least_one, Completion::children}};
+constexpr Parameter stop_parameters[] = {some_children[0],
+                                         {"--force", "", "Kill it at once, also if it is already stopping"}};
+constexpr Parameter restart_parameters[] = {
+    some_children[0],
+    {"--cascade", "", "Also restart the siblings that its crash would take"},
+    {"--rolling", "", "Of a pool: one instance at a time, each ready before the next"}};
+constexpr Parameter signal_parameters[] = {
+    {"SIGNAL", "", "A name such as HUP or SIGUSR1, or a number", Arity::one, Completion::signals},
+    {"NAME", "", "A worker", Arity::at_least_one, Completion::workers}};
+
+constexpr Command lifecycle_table[] = {
+    {"start", "Start a child that is not running", run_start, CommonOptions::change, some_children,
+     R"(It returns when the child is ready. Starting one that runs succeeds.
+
+Example:
+  supctl start db web)"},
+    {"stop", "Stop a child, and leave its siblings alone", run_stop, CommonOptions::change, stop_parameters,
+     R"(It stays stopped until start or restart names it, or a supervisor above it. A pool's instance is
+removed.
+
+Example:
+  supctl stop web --timeout 10s || supctl stop web --force)"},
+    {"restart", "Stop a child and start it again", run_restart, CommonOptions::change, restart_parameters,
+     R"(Examples:
+  supctl restart web
+  supctl restart db --cascade
+  supctl restart jobs --rolling)"},
+    {"signal", "Send a signal to a worker's main process", run_signal, CommonOptions::change,
+     signal_parameters,
+     R"(A worker that dies of it has crashed.
+
+Examples:
+  supctl signal HUP proxy
+  supctl signal KILL web)"},
+};
+
+}  // namespace
+
+CommandGroup lifecycle_commands() { return {"Start and stop", lifecycle_table}; }
+
+}  // namespace supctl

@@ -1,0 +1,212 @@
+#include <algorithm>
+
+#include "output.hpp"
+#include "supctl/client/health.hpp"
+#include "supctl/views/log_line.hpp"
+#include "supctl/views/status.hpp"
+#include "supd/base/text.hpp"
+#include "supd/report/plan.hpp"
+
+namespace supctl {
+namespace {
+
+Result<ExitStatus> run_status(const Invocation& invocation) {
+    const auto child = invocation.resolve(invocation.text("NAME"));
+    if (!child) return child.error();
+    if (invocation.has("--json")) return print_result(invocation, child->daemon.status(child->name));
+    const auto tree = child->daemon.tree(child->name);
+    if (!tree) return tree.error();
+    return print(draw_status(*tree, Style::of_stdout()));
+}
+
+Result<ExitStatus> run_health(const Invocation& invocation) {
+    const auto daemon = invocation.daemon();
+    if (!daemon) return daemon.error();
+    const auto problems = find_problems(*daemon, invocation.texts("NAME"));
+    if (!problems) return problems.error();
+    auto printed = print(invocation.has("--json") ? health_json(*problems) + "\n" : health_text(*problems));
+    if (!printed || problems->empty()) return printed;
+    return ExitStatus::failed;
+}
+
+// A supervisor process tells its story in its own names, so the reader is told whose they are.
+template <typename Body>
+Result<ExitStatus> print_explanation(const Invocation& invocation, Body body) {
+    const auto child = invocation.resolve(invocation.text("NAME"));
+    if (!child) return child.error();
+    body.name = child->name;
+    const auto result = send_request(invocation, child->daemon, body);
+    const std::string process = printable(child->daemon.process_name());
+    if (!result || invocation.has("--json") || process.empty())
+        return print_result(invocation, result, result_text);
+    return print(fmt::format("In {0}, where \"root\" and \"supd\" mean {0} itself:\n{1}", process,
+                             result_text(Json{*result})));
+}
+
+Result<ExitStatus> run_why(const Invocation& invocation) {
+    return print_explanation(invocation, request::Why{});
+}
+
+Result<ExitStatus> run_plan(const Invocation& invocation) {
+    const std::string action = invocation.text("ACTION");
+    if (invocation.has("NAME") == (action == "shutdown")) {
+        return usage_error("plan {} {}", action, invocation.has("NAME") ? "takes no NAME" : "needs a NAME");
+    }
+    if (invocation.has("--file")) {
+        return print_result(invocation,
+                            report::plan_of_file(invocation.text("--file"), action, invocation.text("NAME")),
+                            result_text);
+    }
+    return print_explanation(invocation,
+                             request::Plan{.action = invocation.choice("ACTION", request::Plan{}.action)});
+}
+
+// A child cannot be asked about until the supervisor process that has it listens.
+Result<> await_processes_above(const Invocation& invocation, const std::string& address) {
+    const size_t slash = address.rfind('/');
+    if (slash == std::string::npos || slash == 0) return {};
+    const std::string above = address.substr(0, slash);
+    if (auto reachable = await_processes_above(invocation, above); !reachable) return reachable;
+    if (const auto child = invocation.resolve(address); child && child->daemon.ask({request::Ping{}}))
+        return {};
+    const auto process = invocation.resolve(above);
+    if (!process) return process.error();
+    const auto running = send_request(invocation, process->daemon, request::Wait{process->name});
+    if (!running) return running.error();
+    return {};
+}
+
+Result<ExitStatus> run_wait(const Invocation& invocation) {
+    request::Wait wait;
+    wait.state = invocation.choice("--state", wait.state);
+    if (const auto reachable = await_processes_above(invocation, invocation.text("NAME")); !reachable)
+        return reachable.error();
+    return run_for_child(invocation, wait);
+}
+
+Result<ExitStatus> run_monitor(const Invocation& invocation) {
+    return run_for_child(invocation, request::Monitor{}, [](const Json& down) { return down.dump() + "\n"; });
+}
+
+// Prints a stream's items, with one write for all that arrive together.
+Result<ExitStatus> print_items(const Invocation& invocation, const Daemon& daemon, const request::Any& body,
+                               ResultFormatter formatter) {
+    const bool as_json = invocation.has("--json");
+    std::string pending;
+    StreamHandlers handlers;
+    handlers.item = [&](const std::string& item) {
+        pending += (as_json ? item : formatter(Json{item})) + "\n";
+    };
+    handlers.missed = [&](uint64_t count) {
+        pending += as_json ? protocol::missed_line(count)
+                           : fmt::format("[{} left out here, because this was read too slowly]\n", count);
+    };
+    handlers.end_of_batch = [&]() -> Result<> {
+        if (const auto printed = print(std::exchange(pending, {})); !printed) return printed.error();
+        return {};
+    };
+    const auto ended = daemon.ask({body}, handlers);
+    auto printed = print(pending);
+    if (ended) return printed;
+    return exit_status_of(ended.error()) == ExitStatus::timed_out ? timeout_error(invocation) : ended.error();
+}
+
+Result<ExitStatus> run_logs(const Invocation& invocation) {
+    request::Logs logs{.follow = invocation.has("--follow")};
+    const auto lines = invocation.number("--lines", logs.lines);
+    if (!lines) return lines.error();
+    const auto child = invocation.resolve(invocation.text("NAME"));
+    if (!child) return child.error();
+    logs.name = child->name;
+    logs.lines = *lines;
+    return print_items(invocation, child->daemon, logs,
+                       [](const Json& item) { return LogLine::of(item).text(); });
+}
+
+Result<ExitStatus> run_events(const Invocation& invocation) {
+    const auto recent = invocation.number("--recent");
+    if (!recent) return recent.error();
+    const auto daemon = invocation.daemon();
+    if (!daemon) return daemon.error();
+    return print_items(invocation, *daemon, request::Events{*recent}, [](const Json& event) {
+        return printable(fmt::format("{} {}", event["time"].text(), event["message"].text()));
+    });
+}
+
+// The help lists the default first.
+constexpr auto wait_states = [] {
+    auto names = enum_names<request::ChildStatus>;
+    const auto position = static_cast<ptrdiff_t>(request::ChildStatus::running);
+    std::rotate(names.begin(), names.begin() + position, names.begin() + position + 1);
+    return names;
+}();
+
+constexpr Parameter status_parameters[] = {
+    {"NAME", "", "Show only this child, and what is below it", Arity::at_most_one, Completion::children}};
+constexpr Parameter health_parameters[] = {
+    {"NAME", "", "Look only at these, and what is below them", Arity::any, Completion::children}};
+constexpr Parameter one_child[] = {
+    {"NAME", "", "A worker or a supervisor", Arity::one, Completion::children}};
+constexpr Parameter plan_parameters[] = {
+    {"ACTION", "", "What is to happen", Arity::one, Completion::choices, enum_names<request::PlanAction>},
+    {"NAME", "", "The child that crashes, or is stopped or restarted", Arity::at_most_one,
+     Completion::children},
+    {"--file", "FILE", "Plan for this tree file, as if it had just come up; no supd is needed",
+     Arity::at_most_one, Completion::files}};
+constexpr Parameter wait_parameters[] = {
+    one_child[0],
+    {"--state", "STATE", "The state to wait for", Arity::at_most_one, Completion::choices, wait_states}};
+constexpr Parameter logs_parameters[] = {
+    {"NAME", "", "A worker, or a supervisor for all below it", Arity::at_most_one, Completion::children},
+    {.name = "--follow", .help = "Go on printing lines as they come", .short_name = "-f"},
+    {.name = "--lines", .value_name = "N", .help = "How many past lines to print (100)", .short_name = "-n"}};
+constexpr Parameter events_parameters[] = {{.name = "--recent",
+                                            .value_name = "N",
+                                            .help = "Begin with this many past events (0)",
+                                            .short_name = "-n"}};
+
+constexpr Command query_table[] = {
+    {"status", "Show the tree, in start order", run_status, CommonOptions::query, status_parameters,
+     R"(Examples:
+  supctl status
+  supctl status web --json | jq .pid)"},
+    {"why", "Tell what happened to a child, from the root cause on", run_why, CommonOptions::query, one_child,
+     R"(Example:
+  supctl why web)"},
+    {"plan", "Tell what a crash or a command would do", run_plan, CommonOptions::query, plan_parameters,
+     R"(Nothing is touched.
+
+Examples:
+  supctl plan crash db
+  supctl plan shutdown --file supd.toml)"},
+    {"logs", "Print the workers' recent output", run_logs, CommonOptions::query, logs_parameters, R"(Examples:
+  supctl logs web -n 20
+  supctl logs -f)"},
+    {"events", "Print what happens, as it happens", run_events, CommonOptions::query, events_parameters,
+     R"(Examples:
+  supctl events -n 20
+  supctl events --json | jq 'select(.event == "giving_up")')"},
+    {"health", "Exit 0 only if all that should run is running", run_health, CommonOptions::query,
+     health_parameters,
+     R"(What is done, optional or stopped on purpose does not count.
+
+Examples:
+  supctl health --timeout 2s
+  supctl health db web)"},
+    {"wait", "Wait until a child is running, or in another state", run_wait, CommonOptions::query,
+     wait_parameters,
+     R"(Examples:
+  supctl wait db --timeout 30s
+  supctl wait migrate --state done)"},
+    {"monitor", "Wait for a child's end, and print its DOWN message", run_monitor, CommonOptions::query,
+     one_child,
+     R"(Examples:
+  supctl monitor db
+  supctl --host ops@db1 monitor postgres)"},
+};
+
+}  // namespace
+
+CommandGroup query_commands() { return {"Look", query_table}; }
+
+}  // namespace supctl

@@ -59,7 +59,7 @@ Result<> Connection::send(std::string_view bytes, Time deadline) {
         if (sent >= 0) {
             bytes.remove_prefix(static_cast<size_t>(sent));
         } else if (errno == EPIPE || errno == ECONNRESET) {
-            break;  // supd says why before it closes, and that is still there to be read
+            break;  // supd sends its error before it closes, and that line can still be read
         } else if (errno != EAGAIN) {
             return errno_error("cannot write to supd");
         } else if (auto ready = await(POLLOUT, deadline); !ready) {
@@ -70,7 +70,8 @@ Result<> Connection::send(std::string_view bytes, Time deadline) {
 }
 
 Result<> Connection::await(short events, Time deadline) const {
-    // A watcher whose reader has gone (`| head`, a lost ssh) would otherwise stay until it next had news.
+    // A subscription also watches stdout. Otherwise it would outlive its reader (`| head`, a lost ssh
+    // session) until the next line had to be written.
     std::array<pollfd, 2> watched{{{fd_.get(), events, 0}, {is_subscription_ ? STDOUT_FILENO : -1, 0, 0}}};
     while (true) {
         const auto wait = std::chrono::ceil<std::chrono::milliseconds>(time_left(deadline));

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = protocol::Line::Kind;
 
-// A supervisor process that hangs must not take `status` of the rest with it.
+// A supervisor process that hangs must not block `status` for the rest of the tree.
 constexpr Duration nested_status_timeout = 1s;
 
 Error read_failure(std::string_view json, std::string_view process) {

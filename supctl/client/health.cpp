@@ -20,7 +20,7 @@ Result<> collect_problems(const Daemon& daemon, const std::string& name, std::ve
 
     const auto tree = daemon.local_tree(name);
     if (!tree) return tree.error();
-    std::vector<bool> is_optional;  // an optional child's trouble counts only when it was asked about
+    std::vector<bool> is_optional;  // by node; an optional child counts only if the user named it
     for (const Node& node : *tree) {
         is_optional.push_back(node.depth > 0 && (node.optional || is_optional[node.parent]));
         if (node.socket.empty() || node.state != "running" || is_optional.back()) continue;

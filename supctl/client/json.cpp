@@ -35,13 +35,13 @@ void expand_node(Document& node, const TreeFetcher& fetch) {
     }
     const auto status = fetch(node["socket"].get<std::string>());
     if (!status) {
-        // While it starts or stops, its socket may rightly not be there.
+        // A supervisor process that is starting or stopping may have no socket yet, which is no fault.
         if (node["state"] == "running") node["unreachable"] = status.error().message;
         return;
     }
     Document root = read_document(*status);
     prefix_names(root, node.value("name", "") + "/");
-    // The node stands for the root of the other tree, whose policy is the one that its children live under.
+    // The node stands for the root of the nested tree, so it shows that root's restart policy.
     for (const char* key : {"strategy", "intensity", "period", "recent_restarts", "children"}) {
         if (root.contains(key)) node[key] = std::move(root[key]);
     }

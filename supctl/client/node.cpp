@@ -10,8 +10,8 @@ using namespace std::string_view_literals;
 
 constexpr size_t shortest_node_bytes = 64;
 
-// nlohmann's SAX interface. A document of a large tree would take longer to build than all else that
-// `status` does.
+// Implements nlohmann's SAX interface. For a large tree, building a document would take longer than the rest
+// of `status`.
 class TreeReader {
 public:
     Tree tree;

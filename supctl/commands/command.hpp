@@ -28,7 +28,8 @@ struct Parameter {
     bool repeats() const { return arity == Arity::any || arity == Arity::at_least_one; }
 };
 
-// Which of the common options a command takes. Each takes those of the ones before it.
+// Which common options a command accepts. Each level adds to the one before: `connection` has --socket and
+// --host, `query` adds --timeout and --json, and `change` adds --no-wait.
 enum class CommonOptions : uint8_t { none, connection, query, change };
 
 struct Invocation;
@@ -57,10 +58,10 @@ CommandGroup integration_commands();
 std::vector<CommandGroup> command_groups();
 const Command* find_command(std::string_view name);
 
-// Its own, then the common options.
+// The command's own parameters, then the common options that it accepts.
 std::vector<const Parameter*> parameters_of(const Command& command);
 
-// The index of the word that names the command, or the number of words.
+// The index of the word that names the command, or `words.size()` if there is none.
 size_t find_command_word(std::span<const std::string> words);
 
 struct Invocation {
@@ -70,7 +71,7 @@ struct Invocation {
     };
 
     const Command* command = nullptr;
-    std::vector<Argument> arguments;  // those that were given
+    std::vector<Argument> arguments;  // only those that the user gave
     std::vector<std::string> trailing;
     Time deadline = never;
 

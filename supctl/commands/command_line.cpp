@@ -32,7 +32,7 @@ Error unknown_command(const std::string& word) {
                        suggestion.empty() ? "; supctl --help lists them" : suggestion);
 }
 
-// JSON cannot carry other bytes, and a changed argument would be worse than a refused one.
+// JSON can carry only UTF-8, and it is better to refuse an argument than to send it changed.
 bool is_utf8(const std::string& word) {
     return std::ranges::all_of(word, [](char byte) { return static_cast<unsigned char>(byte) < 0x80; }) ||
            Json{JsonWriter{}.value(word).text()}.text() == word;

@@ -49,7 +49,7 @@ Candidates values_for(const Invocation& invocation, const Parameter& parameter) 
     return values;
 }
 
-// Reads an unfinished line into `invocation`, and gives the parameter that the next word is a value of, if
+// Reads an unfinished command line into `invocation`. Returns the parameter that the next word belongs to, if
 // any.
 const Parameter* parse_partial_line(Invocation& invocation, const std::vector<const Parameter*>& parameters,
                                     const std::vector<std::string>& words) {

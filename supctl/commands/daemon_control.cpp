@@ -10,8 +10,8 @@ struct Answer {
     Json result;
 };
 
-// The daemon first, because its reload decides which supervisor processes there are. One that fails does not
-// keep the request from its siblings.
+// Sends to `daemon` and then to its supervisor processes, since its reload decides which of them exist. If
+// one fails, its siblings still get the request.
 void send_to_all_daemons(const Invocation& invocation, const Daemon& daemon, const request::Any& body,
                          std::vector<Answer>& answers, std::vector<Error>& errors) {
     const auto result = send_request(invocation, daemon, body);
@@ -112,7 +112,7 @@ Examples:
   supctl reload --dry-run
   supctl reload)"},
     {"upgrade",
-     "Make supd become the binary now on disk; workers run on",
+     "Replace supd with the binary now on disk; workers keep running",
      run_upgrade,
      CommonOptions::change,
      {},

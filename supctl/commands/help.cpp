@@ -7,7 +7,7 @@
 namespace supctl {
 namespace {
 
-constexpr std::string_view introduction = R"(supctl looks at and steers a running supd.
+constexpr std::string_view introduction = R"(supctl inspects and controls a running supd.
 
 Usage: supctl [--socket PATH] [--host USER@HOST] COMMAND [ARGUMENTS]
 )";
@@ -27,7 +27,7 @@ SUPERVISOR/NAME.
 Without --socket or SUPD_SOCKET, supctl talks to the supd of ./supd.toml if that file exists,
 else to the only one running.
 
-Exit status: 0 done, 1 failed or no such name, 2 bad call, 3 no supd there, 4 timed out.
+Exit status: 0 done, 1 failed or no such name, 2 usage error, 3 no supd there, 4 timed out.
 )";
 
 std::string spelling_of(const Parameter& parameter) {

@@ -2,7 +2,6 @@
 #include "output.hpp"
 #include "supctl/exporter/exporter.hpp"
 #include "supctl/import/import.hpp"
-#include "supctl/top/top.hpp"
 #include "supctl/views/graph.hpp"
 #include "supctl/views/metrics.hpp"
 
@@ -17,12 +16,6 @@ Result<Tree> fetch_tree(const Invocation& invocation) {
     const auto child = invocation.resolve(invocation.text("NAME"));
     if (!child) return child.error();
     return child->daemon.tree(child->name);
-}
-
-Result<ExitStatus> run_top(const Invocation& invocation) {
-    const auto daemon = invocation.daemon();
-    if (!daemon) return daemon.error();
-    return show_top(*daemon);
 }
 
 Result<ExitStatus> run_graph(const Invocation& invocation) {
@@ -73,16 +66,6 @@ constexpr Parameter metrics_parameters[] = {
     {"--listen", "ADDRESS", "Serve /metrics and /healthz over HTTP, on IP:PORT or :PORT"}};
 
 constexpr Command integration_table[] = {
-    {"top",
-     "Watch and steer the tree, with its CPU and memory",
-     run_top,
-     CommonOptions::connection,
-     {},
-     R"(The arrows choose a child. r restarts it, s stops it, u starts it, l shows its logs, and w tells
-why it is as it is. q quits.
-
-Example:
-  supctl top)"},
     {"graph", "Print the tree, with links and monitors, for Graphviz or Mermaid", run_graph,
      CommonOptions::query, graph_parameters, R"(Examples:
   supctl graph | dot -Tsvg >tree.svg
@@ -114,6 +97,6 @@ Example:
 
 }  // namespace
 
-CommandGroup integration_commands() { return {"Tools", integration_table}; }
+CommandGroup integration_commands() { return {"Work with other tools", integration_table}; }
 
 }  // namespace supctl

@@ -4,7 +4,7 @@
 namespace supctl {
 namespace {
 
-// Neighbours that live in one supd go in one request. No request is sent until each name has its supd.
+// Consecutive names in the same supd go in one request. All names are resolved before any request is sent.
 template <typename Body>
 Result<ExitStatus> run_for_children(const Invocation& invocation, const Body& body) {
     const auto top = invocation.daemon();
@@ -51,8 +51,8 @@ constexpr Parameter stop_parameters[] = {some_children[0],
                                          {"--force", "", "Kill it at once, also if it is already stopping"}};
 constexpr Parameter restart_parameters[] = {
     some_children[0],
-    {"--cascade", "", "Also restart the siblings that its crash would take"},
-    {"--rolling", "", "Of a pool: one instance at a time, each ready before the next"}};
+    {"--cascade", "", "Also restart the siblings that its crash would restart"},
+    {"--rolling", "", "For a pool: one instance at a time, each ready before the next"}};
 constexpr Parameter signal_parameters[] = {
     {"SIGNAL", "", "A name such as HUP or SIGUSR1, or a number", Arity::one, Completion::signals},
     {"NAME", "", "A worker", Arity::at_least_one, Completion::workers}};

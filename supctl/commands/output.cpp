@@ -11,7 +11,7 @@ namespace {
 
 void write_to_stderr(std::string_view text) { static_cast<void>(write_all(STDERR_FILENO, text)); }
 
-// Each message takes the place of the last, so it must fit on one line.
+// Each message overwrites the previous one, so it must fit on one line.
 void show_progress(std::string_view message) {
     winsize size{};
     ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size);

@@ -5,13 +5,13 @@
 
 namespace supctl {
 
-// To stdout, in one write.
+// Writes to stdout, in one write.
 Result<ExitStatus> print(std::string_view text);
 
-// To stderr, as a line of supctl's own.
+// Writes "supctl: MESSAGE" to stderr.
 void print_diagnostic(std::string_view message);
 
-// The `text` of a result.
+// The lines of a result's `text` field, with control characters escaped.
 std::string result_text(const Json& result);
 
 Error timeout_error(const Invocation& invocation, std::string_view waiting_for = {});
@@ -19,12 +19,12 @@ Error timeout_error(const Invocation& invocation, std::string_view waiting_for =
 // Sends a request that may take a while. Meanwhile a terminal is told what supd is waiting for.
 Result<std::string> send_request(const Invocation& invocation, const Daemon& daemon, request::Any body);
 
-// Prints a result as it is for --json, and else as `formatter` puts it, if there is one.
+// Prints the result's JSON for --json. Otherwise prints what `formatter` returns, or nothing if it is null.
 using ResultFormatter = std::string (*)(const Json& result);
 Result<ExitStatus> print_result(const Invocation& invocation, const Result<std::string>& result,
                                 ResultFormatter formatter = nullptr);
 
-// Performs and reports a request about the child NAME, at the supd that has it.
+// Sends `body` to the supd that has the child NAME, with its `name` filled in, and prints the result.
 template <typename Body>
 Result<ExitStatus> run_for_child(const Invocation& invocation, Body body,
                                  ResultFormatter formatter = nullptr) {

@@ -2,6 +2,7 @@
 
 #include "output.hpp"
 #include "supctl/client/health.hpp"
+#include "supctl/top/top.hpp"
 #include "supctl/views/log_line.hpp"
 #include "supctl/views/status.hpp"
 #include "supd/base/text.hpp"
@@ -19,6 +20,12 @@ Result<ExitStatus> run_status(const Invocation& invocation) {
     return print(draw_status(*tree, Style::of_stdout()));
 }
 
+Result<ExitStatus> run_top(const Invocation& invocation) {
+    const auto daemon = invocation.daemon();
+    if (!daemon) return daemon.error();
+    return show_top(*daemon);
+}
+
 Result<ExitStatus> run_health(const Invocation& invocation) {
     const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
@@ -29,7 +36,7 @@ Result<ExitStatus> run_health(const Invocation& invocation) {
     return ExitStatus::failed;
 }
 
-// A supervisor process tells its story in its own names, so the reader is told whose they are.
+// The text from a supervisor process uses that process's own names, so a first line says which process it is.
 template <typename Body>
 Result<ExitStatus> print_explanation(const Invocation& invocation, Body body) {
     const auto child = invocation.resolve(invocation.text("NAME"));
@@ -61,7 +68,7 @@ Result<ExitStatus> run_plan(const Invocation& invocation) {
                              request::Plan{.action = invocation.choice("ACTION", request::Plan{}.action)});
 }
 
-// A child cannot be asked about until the supervisor process that has it listens.
+// Waits for the supervisor processes above a child, because the child cannot be queried until they listen.
 Result<> await_processes_above(const Invocation& invocation, const std::string& address) {
     const size_t slash = address.rfind('/');
     if (slash == std::string::npos || slash == 0) return {};
@@ -170,11 +177,21 @@ constexpr Command query_table[] = {
      R"(Examples:
   supctl status
   supctl status web --json | jq .pid)"},
+    {"top",
+     "Show the tree live, with its CPU and memory use",
+     run_top,
+     CommonOptions::connection,
+     {},
+     R"(The arrows select a child. r restarts it, s stops it, u starts it, l shows its logs, and w tells
+what happened to it. q quits.
+
+Example:
+  supctl top)"},
     {"why", "Tell what happened to a child, from the root cause on", run_why, CommonOptions::query, one_child,
      R"(Example:
   supctl why web)"},
     {"plan", "Tell what a crash or a command would do", run_plan, CommonOptions::query, plan_parameters,
-     R"(Nothing is touched.
+     R"(Nothing is changed.
 
 Examples:
   supctl plan crash db
@@ -186,9 +203,8 @@ Examples:
      R"(Examples:
   supctl events -n 20
   supctl events --json | jq 'select(.event == "giving_up")')"},
-    {"health", "Exit 0 only if all that should run is running", run_health, CommonOptions::query,
-     health_parameters,
-     R"(What is done, optional or stopped on purpose does not count.
+    {"health", "Exit 0 only if every child is running", run_health, CommonOptions::query, health_parameters,
+     R"(Children that are done, optional or stopped on purpose are ignored.
 
 Examples:
   supctl health --timeout 2s
@@ -198,7 +214,7 @@ Examples:
      R"(Examples:
   supctl wait db --timeout 30s
   supctl wait migrate --state done)"},
-    {"monitor", "Wait for a child's end, and print its DOWN message", run_monitor, CommonOptions::query,
+    {"monitor", "Wait until a child exits, and print its DOWN message", run_monitor, CommonOptions::query,
      one_child,
      R"(Examples:
   supctl monitor db
@@ -207,6 +223,6 @@ Examples:
 
 }  // namespace
 
-CommandGroup query_commands() { return {"Look", query_table}; }
+CommandGroup query_commands() { return {"Inspect", query_table}; }
 
 }  // namespace supctl

@@ -15,10 +15,10 @@ namespace {
 constexpr int not_found_status = 127;
 constexpr int ssh_failure_status = 255;
 
-// The far supctl keeps the deadline too, and its account of a timeout is the better one.
+// The remote supctl enforces --timeout too, and its message says more. Give it time to arrive.
 constexpr Duration ssh_grace_period = 2s;
 
-// ssh hands this to the far user's shell.
+// ssh passes this line to the remote user's shell.
 std::string remote_command(const Invocation& invocation) {
     std::vector<std::string> words{"supctl", std::string{invocation.command->name}};
     for (const auto& [parameter, values] : invocation.arguments) {

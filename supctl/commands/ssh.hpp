@@ -4,7 +4,7 @@
 
 namespace supctl {
 
-// Has the supctl of the machine that --host names make the same call, and ends as that does.
+// Runs the same command with the supctl on the machine that --host names, and returns its exit status.
 Result<ExitStatus> run_on_host(const Invocation& invocation);
 
 }  // namespace supctl

@@ -90,7 +90,7 @@ Examples:
 Example:
   supctl scale jobs 8)"},
     {"add", "Start a worker that is not in the tree file", run_add, CommonOptions::change, add_parameters,
-     R"(It is lost when its supervisor restarts. Relative paths start from the current folder.
+     R"(It is lost when its supervisor restarts. Relative paths start from the current directory.
 
 Examples:
   supctl add root cache --ready tcp:127.0.0.1:6379 -- redis-server --port 6379

@@ -8,7 +8,7 @@
 namespace supctl {
 namespace {
 
-// The caller's shell has done all the expanding that was wanted, and supd does none in these keys.
+// A TOML string. `${...}` needs no escape, because supd expands nothing in the keys of `add`.
 std::string toml_literal(std::string_view text) {
     const std::string quoted = JsonWriter{}.value(text).take();
     std::string literal;
@@ -18,7 +18,7 @@ std::string toml_literal(std::string_view text) {
     return literal;
 }
 
-// A number stays one, so that supd can say what it makes of it.
+// A number is written as a TOML number, so that supd's own range check reports a bad one.
 std::string toml_scalar(std::string_view text) {
     const auto number = parse_number<int64_t>(text);
     return number ? std::to_string(*number) : toml_literal(text);

@@ -69,7 +69,7 @@ bool wants_port(const ProcessType& type) {
            type.command.find("${PORT") != std::string::npos;
 }
 
-// The one that gets the PORT which the user sets.
+// The process type that gets the user's own PORT. The others get fixed ports.
 const ProcessType* main_server(const std::vector<ProcessType>& types) {
     auto found = std::ranges::find(types, "web", &ProcessType::name);
     if (found == types.end()) found = std::ranges::find_if(types, wants_port);

@@ -225,8 +225,9 @@ std::string path_from(SectionReader& reader, std::string_view key, const std::st
                       const GlobalSettings& globals) {
     if (path.starts_with('/') || path.starts_with(reference_mark)) return path;
     if (!globals.directory.empty()) return globals.directory + "/" + path;
-    reader.warn(key, fmt::format("{} = {} now starts from the tree file's folder, not from the current one",
-                                 key, reader.raw_value(key)));
+    reader.warn(
+        key, fmt::format("{} = {} now starts from the tree file's directory, not from the current one", key,
+                         reader.raw_value(key)));
     return path;
 }
 

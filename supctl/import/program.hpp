@@ -7,7 +7,7 @@ namespace supd::importer {
 // What [supervisord] gives to every program.
 struct GlobalSettings {
     Variables environment;
-    std::string directory;  // empty if programs start in supervisord's own
+    std::string directory;  // empty if programs start in supervisord's working directory
 };
 
 // A child of a supervisor. Children start in this order.
@@ -29,7 +29,7 @@ void import_umask(SectionReader& reader, Table& table);
 std::string path_from(SectionReader& reader, std::string_view key, const std::string& path,
                       const GlobalSettings& globals);
 
-// Adds a [program:NAME] to the draft: as a worker, a pool, or a supervisor of numbered workers.
+// Adds a [program:NAME] to the tree file: as a worker, a pool, or a supervisor of numbered workers.
 OrderedChild import_program(Ini& ini, Section& section, const std::string& group,
                             const GlobalSettings& globals, TreeFileBuilder& builder);
 

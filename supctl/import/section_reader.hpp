@@ -17,20 +17,21 @@ public:
     void define(const std::string& name, std::string value) { names_[name] = std::move(value); }
     void define_env(const Variables& variables);
 
-    // As it was written, in the section or in [DEFAULT].
+    // The value before %(name)s is expanded, from the section or else from [DEFAULT].
     std::string_view raw_value(std::string_view key);
 
     std::optional<std::string> text(std::string_view key);
     Variables variables(std::string_view key);
 
-    // These must be known now, so they take %(ENV_name)s from supctl's environment, with a warning.
+    // These values are needed during the import, so they take %(ENV_name)s from supctl's environment, with a
+    // warning.
     std::optional<std::string> resolved_text(std::string_view key);
     std::optional<bool> flag(std::string_view key);
     std::optional<int64_t> number(std::string_view key, int64_t least, int64_t most, int base = 10);
     std::optional<uint64_t> bytes(std::string_view key);
 
     void warn(std::string_view key, std::string_view text);
-    void warn_left_out(std::string_view key, std::string_view reason);  // if it is there
+    void warn_left_out(std::string_view key, std::string_view reason);  // does nothing if the key is absent
     void warn_unread_keys();
     void refuse(std::string_view key, std::string_view cause);
 
@@ -51,7 +52,7 @@ private:
 
 std::optional<bool> parse_flag(std::string_view text);
 
-// "key = value", but for a password.
+// "key = value", with the value of a password hidden.
 std::string describe_entry(const Entry& entry);
 
 }  // namespace supd::importer

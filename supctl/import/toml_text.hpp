@@ -9,8 +9,8 @@ namespace supd::importer {
 
 using Variables = std::vector<std::pair<std::string, std::string>>;
 
-// In the importers' strings all is literal, but for a reference: "env:NAME" or "instance:id" between two
-// NULs, which no source can hold.
+// The importers' strings are literal text, apart from references, which become ${env:NAME} or ${instance:id}.
+// A reference is its name between two NULs, since no source file can hold a NUL.
 inline constexpr char reference_mark = '\0';
 std::string reference(std::string_view name);
 inline bool has_reference(std::string_view text) {

@@ -19,7 +19,7 @@ struct Table {
     void comment(std::string_view text);
 };
 
-// The tree file in the making, and what there is to say about it.
+// Collects the tables of the new tree file, and the warnings and errors of the import.
 class TreeFileBuilder {
 public:
     Table& add(std::string kind, std::string name = "");
@@ -28,10 +28,11 @@ public:
     void name(Table& table, const std::string& wanted, const std::string& location);
     bool is_taken(const std::string& name) const { return names_.contains(name); }
 
-    // The same words about the same place are said once. A warning is also a comment in `table`.
+    // A `location` is "FILE:LINE". Repeated messages are dropped. A warning also becomes a comment in
+    // `table`.
     void warn(Table& table, const std::string& location, std::string_view text);
     void fail(const std::string& location, std::string_view text);
-    void fail(const Error& error);  // which names its place
+    void fail(const Error& error);  // its message has the location already
 
     std::string text() const;
     const std::vector<std::string>& warnings() const { return warnings_; }

@@ -5,8 +5,8 @@
 #include "supd/base/result.hpp"
 #include "toml_text.hpp"
 
-// The three small languages of supervisord's values, each by the rules of the Python code that reads it.
-// A reference passes through them as part of a word.
+// Parsers for the three syntaxes in supervisord's values, each following the Python code that reads it. A
+// reference (see toml_text.hpp) is treated as part of a word.
 namespace supd::importer {
 
 using Expansions = std::function<Result<std::string>(const std::string& name)>;
@@ -19,10 +19,10 @@ struct Words {
     std::vector<std::string> unquoted_references;  // whose values supervisord would split at spaces
 };
 
-// A `command`.
+// Splits the value of `command` into arguments.
 Result<Words> split_words(std::string_view text);
 
-// An `environment`: KEY="value",KEY=value.
+// Splits the value of `environment`: KEY="value",KEY=value.
 Result<Variables> split_variables(std::string_view text);
 
 }  // namespace supd::importer

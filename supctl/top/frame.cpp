@@ -12,7 +12,7 @@ namespace {
 
 struct Column {
     std::string_view title;
-    size_t needs_width;  // of the screen, beside the names
+    size_t needs_width;  // shown only if the screen has this many columns beside the names
 };
 
 constexpr std::array<Column, 8> table_columns{{{"NAME", 0},
@@ -71,7 +71,7 @@ void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
     for (size_t i = view.first_shown; i < end; ++i) {
         table.push_back(cells_of(view.tree[i], cut_to(labels[i], name_room), view.usages[i]));
     }
-    // The figures have room to grow, so that the columns stand still.
+    // CPU and MEM have minimum widths, so that the columns do not shift as the numbers change.
     std::array<size_t, table_columns.size()> widths{0, 0, 0, 5, 6};
     for (const Cells& cells : table) {
         for (size_t c = 0; c < cells.size(); ++c) widths[c] = std::max(widths[c], width_of(cells[c]));

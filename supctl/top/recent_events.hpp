@@ -10,10 +10,11 @@ namespace supctl {
 // The latest events of a supd and of its supervisor processes.
 class RecentEvents {
 public:
-    // Listens to each of them that it does not yet.
+    // Subscribes to the events of `daemon` and of each supervisor process in `tree`, unless already
+    // subscribed.
     void subscribe(const Daemon& daemon, const Tree& tree);
 
-    // Takes in what has arrived, and says whether there was anything.
+    // Reads what has arrived, without waiting. Returns whether there was anything.
     bool read_available();
 
     // Oldest first, ready to be shown.

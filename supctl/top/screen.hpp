@@ -20,7 +20,7 @@ inline constexpr int end = -7;
 inline constexpr int escape = 27;
 }  // namespace keys
 
-// The terminal, through ncurses. It is given back as it was found.
+// The terminal, through ncurses. Destroying it restores the terminal's modes.
 class Screen {
 public:
     static Result<Screen> open();

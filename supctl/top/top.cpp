@@ -17,7 +17,7 @@ constexpr Duration request_timeout = 2s;
 constexpr Duration notice_lifetime = 4s;
 constexpr uint32_t shown_log_lines = 500;
 
-// From another PID namespace, supd's pids would name strangers here.
+// If supd is in another PID namespace, its pids name unrelated processes in this /proc.
 bool shares_pids_with(const Daemon& daemon) {
     const auto identity = daemon.ask({request::Ping{}});
     const auto connection = protocol::connect_to(daemon.socket);
@@ -26,7 +26,7 @@ bool shares_pids_with(const Daemon& daemon) {
     return peer && std::to_string(peer->pid) == Json{*identity}["pid"].text();
 }
 
-// Where a key takes a position in a list.
+// The position in a list after an arrow, page, home or end key.
 size_t position_after_key(size_t position, int key, size_t count, size_t page_size) {
     const size_t last = std::max<size_t>(count, 1) - 1;
     switch (key) {
@@ -101,7 +101,7 @@ private:
             show_notice(tree.error().message);
             return {};
         }
-        // The choice follows a child, not a row.
+        // Keep the same child selected, even if it has moved to another row.
         if (!view_.tree.empty()) {
             const auto same = std::ranges::find(*tree, view_.tree[view_.selected].name, &Node::name);
             view_.selected =
@@ -131,7 +131,7 @@ private:
         screen_.show(tree_frame(view_, size));
     }
 
-    // False to quit.
+    // Returns false if the user has asked to quit.
     bool handle_key(int key) {
         const bool leaves = key == 'q' || key == keys::escape;
         const size_t page_size = screen_.size().height / 2;
@@ -176,7 +176,7 @@ private:
                         : accepted.error().message);
     }
 
-    // Never empty.
+    // The lines for the pager: at least one, which may be an error.
     std::vector<std::string> fetch_lines(const ChildAction& shown) const {
         const auto child = daemon_with_timeout().resolve(shown.name);
         if (!child) return {printable(child.error().message)};

@@ -50,7 +50,7 @@ Processes read_processes() {
     return processes;
 }
 
-// What supd gives each family to inherit: see supd/process/family_tag.hpp.
+// The tag that every process of a worker's family inherits: see supd/process/family_tag.hpp.
 std::optional<uint64_t> family_tag_of(pid_t pid) {
     constexpr std::string_view title = "Max file locks";
     const std::string limits = read_proc(pid, "limits");

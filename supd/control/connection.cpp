@@ -56,9 +56,11 @@ void Connection::queue(std::string line) {
 }
 
 void Connection::queue_item(std::string_view json) {
-    // A burst within one turn of the loop must not count against a reader that is keeping up.
+    // Try to send first: a burst within one loop iteration must not count against a reader that is keeping
+    // up.
     if (unsent() >= bounds::client_backlog_bytes && missed_ == 0) send();
-    // Once it is behind it must catch up by half, or every other line would be a `missed`.
+    // A client that has missed items must drain half of its backlog first, or every other line would be
+    // `missed`.
     if (unsent() >= bounds::client_backlog_bytes / (missed_ == 0 ? 1 : 2)) {
         ++missed_;
         return;

@@ -26,7 +26,7 @@ public:
     const ClientId id;
     bool busy;
     bool is_scheduled = false;
-    bool hung_up = false;  // it can read no more, unlike one that has only finished writing
+    bool hung_up = false;  // it has closed the connection, and not only shut down its writing side
     Time last_active = loop::now();
 
 private:
@@ -35,7 +35,7 @@ private:
     UniqueFd fd_;
     std::string input_;
     size_t taken_ = 0;    // input before here has been handled
-    size_t scanned_ = 0;  // and from there to here it has no newline
+    size_t scanned_ = 0;  // input from `taken_` to here has no newline
     std::string output_;
     size_t sent_ = 0;
     uint64_t missed_;

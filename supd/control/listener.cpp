@@ -17,8 +17,8 @@ Error in_use(const std::string& address) {
             EADDRINUSE};
 }
 
-// Held from the look at the path until `listen`. Without it, two supds could each find the socket stale
-// and remove the other's.
+// Held from the check for a stale socket until `listen`. Without it, two supds could each find the socket
+// stale and remove the other's.
 class StartLock {
 public:
     StartLock() = default;
@@ -34,7 +34,7 @@ public:
         if (::flock(fd.get(), LOCK_EX | LOCK_NB) < 0) {
             return errno == EWOULDBLOCK ? in_use(address) : errno_error("cannot lock {}", printable(path_));
         }
-        // Its last holder has removed it, and so has only just taken the socket.
+        // The previous holder unlinked the lock file after we opened it, so it has just bound the socket.
         if (struct stat status{}; ::fstat(fd.get(), &status) == 0 && status.st_nlink == 0)
             return in_use(address);
         fd_ = std::move(fd);
@@ -46,7 +46,7 @@ private:
     UniqueFd fd_;
 };
 
-// Whether there was one.
+// Returns whether there was a stale socket.
 Result<bool> remove_stale_socket(const std::string& path) {
     struct stat status {};
     if (::lstat(path.c_str(), &status) < 0) return false;
@@ -83,7 +83,7 @@ Result<Listener> Listener::open(const std::string& address) {
         return errno == EADDRINUSE ? in_use(address)
                                    : errno_error("cannot make the socket {}", printable(address));
     }
-    // Nobody can connect before `listen`, so the mode is in time.
+    // Nobody can connect before `listen`, so setting the mode after `bind` leaves no gap.
     struct stat file {};
     if (has_file && (::chmod(address.c_str(), 0600) < 0 || ::lstat(address.c_str(), &file) < 0)) {
         return errno_error("cannot close the socket {} to other users", printable(address));

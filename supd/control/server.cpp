@@ -17,7 +17,7 @@ namespace {
 
 using protocol::ErrorCode;
 
-// However many clients have work, the tree's own events wait for no more than this many of them.
+// At most this many clients are served in one loop iteration, so that they cannot delay the tree's events.
 constexpr size_t clients_per_batch = 16;
 
 // For a connection that is about to be closed, and has nothing else waiting to be sent.
@@ -41,7 +41,7 @@ Server::~Server() = default;
 Result<std::unique_ptr<Server>> Server::create(loop::Loop& loop, Listener listener, Handlers handlers) {
     std::unique_ptr<Server> server{new Server{loop, std::move(listener), std::move(handlers)}};
     Server* self = server.get();
-    // A set of its own, since libuv cannot tell a client that has left from one that has finished writing.
+    // The server has its own epoll set, because libuv cannot tell a closed connection from a half-closed one.
     self->epoll_.reset(::epoll_create1(EPOLL_CLOEXEC));
     if (!self->epoll_) return errno_error("cannot watch the clients of {}", printable(self->address()));
     self->spare_fd_ = spare_copy_of(self->epoll_);
@@ -85,7 +85,8 @@ void Server::accept_client() {
         fd.reset(::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (fd) return admit(std::move(fd));
     }
-    // The client stays in the kernel's queue, where it would wake the loop without end.
+    // The client is still in the listen queue, and would wake the loop continuously. Pause accepting for a
+    // moment.
     accept_watch_.set_interest(loop::none);
     accept_retry_.start(100ms);
 }
@@ -165,7 +166,8 @@ void Server::serve_batch() {
     if (!scheduled_.empty()) next_batch_.schedule();
 }
 
-// Events are edge-triggered: a turn ends waiting for one, or for a reply, or else asks for another turn.
+// epoll is edge-triggered, so each path here must leave the client waiting for an event or a reply, or
+// schedule it again.
 void Server::serve(Connection& client) {
     client.send();
     if (client.busy && client.hung_up) return drop(client.id);

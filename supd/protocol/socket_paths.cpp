@@ -25,7 +25,7 @@ uint64_t stable_hash(std::string_view text) {
     return hash;
 }
 
-// The containers of a pod share their abstract names, but not this number.
+// The containers of a pod share abstract socket names, but each has its own PID namespace.
 uint64_t pid_namespace() {
     struct stat status {};
     return ::stat("/proc/self/ns/pid", &status) == 0 ? status.st_ino : 0;
@@ -43,7 +43,7 @@ Result<> check_private(const std::string& directory) {
         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0) {
         return {};
     }
-    return failure("cannot use {}: it must be a folder of this user's that nobody else can write to",
+    return failure("cannot use {}: it must be a directory of this user's that nobody else can write to",
                    printable(directory));
 }
 
@@ -85,7 +85,7 @@ Result<std::string> runtime_directory(const SocketLocations& locations) {
         if (prepared) return directory;
         causes.push_back(prepared.error().message);
     }
-    return failure("there is no runtime folder: {}", join(causes, "; "));
+    return failure("there is no runtime directory: {}", join(causes, "; "));
 }
 
 std::string default_socket(const std::string& tree_file, const SocketLocations& locations) {

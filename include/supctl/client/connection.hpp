@@ -32,7 +32,7 @@ private:
     Result<> await(short events, Time deadline) const;
 
     UniqueFd fd_;
-    bool is_subscription_;  // the request changes nothing, and may wait for ever
+    bool is_subscription_;  // the request only waits for events, and may do so for ever
     std::string received_;
     size_t taken_ = 0;
     size_t searched_ = 0;

@@ -11,26 +11,26 @@ namespace supctl {
 
 using protocol::Request;
 
-// Whoever wants the lines that come before a reply. Each member may be empty.
+// Callbacks for the lines that come before a reply. Each may be empty.
 struct StreamHandlers {
     std::function<void(const std::string& message)> progress;
     std::function<void(const std::string& json)> item;
     std::function<void(uint64_t count)> missed;
-    std::function<Result<>()> end_of_batch;  // with all that has arrived; an error ends the request
+    std::function<Result<>()> end_of_batch;  // after the lines of each read; an error ends the request
 };
 
 struct ResolvedName;
 
-// The supd that was asked for, or a supervisor process somewhere below it.
+// The supd that the user addressed, or a supervisor process somewhere below it.
 struct Daemon {
     std::string socket;
     Time deadline = never;
-    std::string prefix;  // "" or "SUPERVISOR/", which the names in all its answers get
+    std::string prefix;  // "" or "SUPERVISOR/", put before every name in its replies
 
-    // The address of the supervisor process that it is, or nothing.
+    // The full name of this supervisor process, or empty for the top supd.
     std::string process_name() const { return prefix.substr(0, prefix.size() - 1); }
 
-    // The result, as JSON.
+    // Sends the request and waits for its reply. Returns the reply's `result`, as JSON.
     Result<std::string> ask(Request request, const StreamHandlers& handlers = {}) const;
 
     // The daemon that has `SUPERVISOR/NAME`, and what it calls that child.
@@ -42,7 +42,7 @@ struct Daemon {
     // This daemon's own nodes from `name` down. An empty name is the root.
     Result<Tree> local_tree(const std::string& name = {}) const;
 
-    // The same, showing through supervisor processes.
+    // As `local_tree`, but with the children of supervisor processes filled in.
     Result<std::string> status(const std::string& name = {}) const;
     Result<Tree> tree(const std::string& name = {}) const;
 

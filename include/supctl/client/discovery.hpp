@@ -6,8 +6,8 @@
 
 namespace supctl {
 
-// For a call without --socket: SUPD_SOCKET, else the supd of ./supd.toml if that file exists, else the only
-// one that runs.
+// The socket to use without --socket: SUPD_SOCKET, else that of ./supd.toml if the file exists, else that of
+// the only supd that runs.
 Result<std::string> find_socket();
 
 }  // namespace supctl

@@ -13,7 +13,7 @@ struct Problem {
     std::string reason;
 };
 
-// What keeps `names`, or the whole tree, from being healthy, also inside supervisor processes.
+// The reasons why `names`, or the whole tree, are not healthy, including those inside supervisor processes.
 Result<std::vector<Problem>> find_problems(const Daemon& daemon, const std::vector<std::string>& names = {});
 
 // "healthy", or a line for each problem.

@@ -28,11 +28,11 @@ private:
     std::shared_ptr<const nlohmann::ordered_json> value_;
 };
 
-// With `prefix` before every child's name, so that the names of a supervisor process are addresses here.
+// Puts `prefix` before every child's name, so that names from a supervisor process become SUPERVISOR/NAME.
 std::string qualify_names(std::string_view json, std::string_view prefix);
 
-// Fills each supervisor process of a status with the tree that `fetch` gets from its socket. One that gives
-// no answer has the cause as `unreachable`.
+// Fills each supervisor process in a status with the tree that `fetch` gets from its socket. If that fails,
+// the node gets the error as `unreachable`.
 using TreeFetcher = std::function<Result<std::string>(const std::string& socket)>;
 std::string expand_processes(std::string status, const TreeFetcher& fetch);
 

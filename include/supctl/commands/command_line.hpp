@@ -6,7 +6,7 @@
 
 namespace supctl {
 
-// Does what the words after the program's name ask, and gives the exit status.
+// Runs the command in `words`, the arguments after the program's name, and returns the exit status.
 int run_command_line(const std::vector<std::string>& words, std::string_view release);
 
 }  // namespace supctl

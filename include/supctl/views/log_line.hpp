@@ -11,8 +11,8 @@ struct LogLine {
     std::string name;
     std::string message;
 
-    // From an item of `logs`. A supervisor process has stamped and named its lines already, and those are
-    // the time and the name that count.
+    // From an item of `logs`. A line from a supervisor process already begins with a time and a name, and
+    // those replace the item's own.
     static LogLine of(const Json& item);
 
     std::string text() const;

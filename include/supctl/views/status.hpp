@@ -11,7 +11,7 @@ namespace supctl {
 // Each node's name, behind the lines that join it to its supervisor.
 std::vector<std::string> branch_labels(const Tree& tree, bool unicode);
 
-// What else there is to say of a node: its strategy, why it last ended, when it is next tried.
+// The text after a node's columns: its strategy, why it last ended, and when it is next tried.
 std::string notes_on(const Node& node, bool with_budget);
 
 std::string uptime_of(const Node& node);

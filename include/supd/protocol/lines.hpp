@@ -18,7 +18,7 @@ std::string progress_line(std::string_view message);
 std::string item_line(std::string_view json);
 std::string missed_line(uint64_t count);
 
-// One of the lines above, taken apart by its fixed beginning, so that a large result is parsed only once.
+// One of the lines above. It is recognised by its fixed prefix, so that a large result is parsed only once.
 struct Line {
     enum class Kind : uint8_t { reply, failure, progress, item, missed, unknown };
 

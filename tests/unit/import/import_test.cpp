@@ -135,7 +135,7 @@ TEST_CASE_FIXTURE(Rig, "numprocs makes a pool only where each process would see 
     CHECK(argv("q00") == Texts{"q", "0", "of", "2"});
 }
 
-TEST_CASE_FIXTURE(Rig, "included files come in order, each with its own folder, and override") {
+TEST_CASE_FIXTURE(Rig, "included files come in order, each with its own directory, and override") {
     write("conf.d/b.conf", "[program:a]\nuser = late\n[include]\nfiles = more");
     write("conf.d/a.conf", "[program:a]\ncommand = %(here)s/a\nuser = early");
     convert("[include]\nfiles = conf.d/*.conf\n  absent/*");

@@ -27,7 +27,6 @@ public:
         if (key_ == "stopped_by_hand"sv) node().stopped_by_hand = value;
         if (key_ == "added_by_hand"sv) node().added_by_hand = value;
         if (key_ == "optional"sv) node().optional = value;
-        if (key_ == "significant"sv) node().significant = value;
         if (key_ == "crash_loop"sv) node().crash_loop = value;
         return true;
     }
@@ -42,7 +41,6 @@ public:
         if (key_ == "strategy"sv) node().strategy = text;
         if (key_ == "reason"sv) node().reason = text;
         if (key_ == "status_text"sv) node().status_text = text;
-        if (key_ == "restart"sv) node().restart = text;
         if (key_ == "file"sv) node().file = text;
         if (key_ == "socket"sv) node().socket = text;
         if (key_ == "unreachable"sv) node().unreachable = text;

@@ -1,16 +1,16 @@
 #pragma once
 
 #include "command.hpp"
+#include "supd/spec/tree.hpp"
 
 namespace supctl {
-
-inline constexpr std::string_view restart_types[] = {"permanent", "transient", "temporary"};
 
 // An option is named after its key, with "-" for "_".
 inline constexpr Parameter add_parameters[] = {
     {"SUPERVISOR", "", "Where it goes, last in the start order", Arity::one, Completion::supervisors},
     {"NAME", "", "Its name, which no other child has", Arity::one},
-    {"--restart", "TYPE", "When it is restarted", Arity::at_most_one, Completion::choices, restart_types},
+    {"--restart", "TYPE", "When it is restarted", Arity::at_most_one, Completion::choices,
+     enum_names<spec::Restart>},
     {"--success", "CODE", "An exit code that is a normal exit (0); may be repeated", Arity::any},
     {"--shutdown", "DURATION", "How long it has to stop (5s), or brutal_kill or infinity"},
     {"--stop-signal", "SIGNAL", "What asks it to stop (TERM)", Arity::at_most_one, Completion::signals},

@@ -10,14 +10,13 @@
 
 namespace supctl {
 
-// A node of `status`, with the fields of docs/protocol.md.
+// A node of `status`, with those fields of docs/protocol.md that supctl uses.
 struct Node {
     std::string name;
     std::string state;
     std::string strategy;
     std::string reason;
     std::string status_text;
-    std::string restart;
     std::string file;
     std::string socket;
     std::string unreachable;
@@ -37,7 +36,6 @@ struct Node {
     bool stopped_by_hand = false;
     bool added_by_hand = false;
     bool optional = false;
-    bool significant = false;
     bool crash_loop = false;
 
     std::string_view type() const { return is_supervisor ? "supervisor" : "worker"; }

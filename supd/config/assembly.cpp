@@ -9,109 +9,115 @@ namespace {
 
 class Assembler {
 public:
-    Assembler(Sources& sources, Report& report) : sources_(sources), report_(report) {}
+    Assembler(Sources& sources, Diagnostics& diagnostics) : sources_(sources), diagnostics_(diagnostics) {}
 
     spec::ChildPtr assemble() {
         add_missing_root();
         index_names();
-        if (!sources_.is_whole) return nullptr;
+        if (!sources_.is_complete) return nullptr;
         root_ = by_name_.at("root");
-        for (Member& member : members_) adopt_listed(member);
+        for (TreeNode& node : nodes_) adopt_listed(node);
         adopt_unlisted();
         descend(*root_, 0, false);
-        for (Member& member : members_) {
-            if (!member.is_reached) check_for_cycle(member);
-            check_pool(member);
-            check_significance(member);
-            check_peers(*member.entry);
+        for (TreeNode& node : nodes_) {
+            if (!node.is_reached) check_for_cycle(node);
+            check_pool(node);
+            check_significance(node);
+            check_peers(*node.entry);
         }
-        return report_.errors() == 0 ? join_members() : nullptr;
+        return diagnostics_.errors() == 0 ? build_tree() : nullptr;
     }
 
 private:
-    struct Member {
-        Entry* entry = nullptr;
-        Member* parent = nullptr;
+    struct TreeNode {
+        ChildEntry* entry = nullptr;
+        TreeNode* parent = nullptr;
         Position listed_at;
-        std::vector<Member*> children;
+        std::vector<TreeNode*> children;
         bool is_reached = false;
-        const Member* climbed_from = nullptr;
+        const TreeNode* cycle_search_start = nullptr;
     };
 
     void add_missing_root() {
-        const auto is_root = [](const Entry& entry) { return entry.name() == "root" && entry.supervisor; };
+        const auto is_root = [](const ChildEntry& entry) {
+            return entry.name() == "root" && entry.supervisor;
+        };
         if (std::any_of(sources_.entries.begin(), sources_.entries.end(), is_root)) return;
-        Entry root{&sources_.documents.emplace_back(), std::make_shared<spec::Child>(spec::Child{"root"}),
-                   std::make_shared<spec::Supervisor>()};
+        ChildEntry root{&sources_.documents.emplace_back(),
+                        std::make_shared<spec::Child>(spec::Child{"root"}),
+                        std::make_shared<spec::Supervisor>()};
         root.child->supervisor = root.supervisor;
         sources_.entries.push_back(std::move(root));
     }
 
     void index_names() {
-        members_.reserve(sources_.entries.size());
-        for (Entry& entry : sources_.entries) {
+        nodes_.reserve(sources_.entries.size());
+        for (ChildEntry& entry : sources_.entries) {
             const Position at = entry.table->key_position;
             if (const auto problem = spec::name_problem(entry.name())) {
-                report_.error(at, fmt::format(R"("{}" cannot be a name, as {}; choose another)", entry.name(),
-                                              *problem));
+                diagnostics_.error(at, fmt::format(R"("{}" cannot be a name, as {}; choose another)",
+                                                   entry.name(), *problem));
             }
             if (entry.name() == "root" && !entry.supervisor) {
-                report_.error(at, "root is the name of the top supervisor; choose another for this worker");
+                diagnostics_.error(at,
+                                   "root is the name of the top supervisor; choose another for this worker");
             } else if (const auto [known, is_new] = by_name_.emplace(entry.name(), nullptr); is_new) {
-                known->second = &members_.emplace_back(Member{&entry});
+                known->second = &nodes_.emplace_back(TreeNode{&entry});
             } else {
-                report_.error(
+                diagnostics_.error(
                     at,
                     fmt::format(
                         "the name {} is taken, at {}; names are unique across the tree, so choose another",
-                        entry.name(), report_.place(known->second->entry->table->key_position)));
+                        entry.name(), diagnostics_.file_and_line(known->second->entry->table->key_position)));
             }
         }
     }
 
     std::optional<std::string> likely_name(const std::string& name) {
-        if (!report_.wants_suggestions()) return std::nullopt;
+        if (!diagnostics_.wants_suggestions()) return std::nullopt;
         if (names_.empty()) {
-            for (const Member& member : members_) {
-                if (&member != root_) names_.push_back(member.entry->name());
+            for (const TreeNode& node : nodes_) {
+                if (&node != root_) names_.push_back(node.entry->name());
             }
         }
         return closest(name, names_);
     }
 
-    void adopt_listed(Member& parent) {
+    void adopt_listed(TreeNode& parent) {
         for (const auto& [name, at] : parent.entry->children) {
             const auto found = by_name_.find(name);
             if (found == by_name_.end()) {
                 report_missing(parent, name, at);
-            } else if (Member& child = *found->second; &child == root_) {
-                report_.error(
+            } else if (TreeNode& child = *found->second; &child == root_) {
+                diagnostics_.error(
                     at,
                     "root is the top of the tree, so listing it as a child makes a cycle; remove it here");
             } else if (child.parent == &parent) {
-                report_.error(at, fmt::format("{} lists {} twice; remove one", parent.entry->name(), name));
+                diagnostics_.error(at,
+                                   fmt::format("{} lists {} twice; remove one", parent.entry->name(), name));
             } else if (child.parent) {
-                report_.error(at,
-                              fmt::format("{} is already a child of {}, at {}; a child has one supervisor, "
-                                          "so remove one of the two",
-                                          name, child.parent->entry->name(), report_.place(child.listed_at)));
+                diagnostics_.error(
+                    at, fmt::format("{} is already a child of {}, at {}; a child has one supervisor, "
+                                    "so remove one of the two",
+                                    name, child.parent->entry->name(),
+                                    diagnostics_.file_and_line(child.listed_at)));
             } else {
                 adopt(parent, child, at);
             }
         }
     }
 
-    void report_missing(const Member& parent, const std::string& name, Position at) {
+    void report_missing(const TreeNode& parent, const std::string& name, Position at) {
         const std::optional<std::string> meant = likely_name(name);
         if (meant) misspelt_.push_back(*meant);
-        report_.error(at,
-                      fmt::format(R"({} lists "{}", but there is no worker or supervisor of that name; {})",
-                                  parent.entry->name(), name,
-                                  meant ? fmt::format(R"(did you mean "{}"?)", *meant)
-                                        : fmt::format("add [worker.{}], or remove it here", name)));
+        diagnostics_.error(
+            at, fmt::format(R"({} lists "{}", but there is no worker or supervisor of that name; {})",
+                            parent.entry->name(), name,
+                            meant ? fmt::format(R"(did you mean "{}"?)", *meant)
+                                  : fmt::format("add [worker.{}], or remove it here", name)));
     }
 
-    static void adopt(Member& parent, Member& child, Position at) {
+    static void adopt(TreeNode& parent, TreeNode& child, Position at) {
         child.parent = &parent;
         child.listed_at = at;
         parent.children.push_back(&child);
@@ -119,19 +125,19 @@ private:
 
     void adopt_unlisted() {
         const bool root_lists = root_->entry->table->find("children") != nullptr;
-        const bool has_unread_list = std::any_of(members_.begin(), members_.end(), [](const Member& member) {
-            return member.entry->supervisor && !member.entry->is_sound && member.entry->children.empty();
+        const bool has_failed_list = std::any_of(nodes_.begin(), nodes_.end(), [](const TreeNode& node) {
+            return node.entry->supervisor && !node.entry->is_valid && node.entry->children.empty();
         });
-        for (Member& member : members_) {
-            if (member.parent || &member == root_) continue;
-            const Entry& entry = *member.entry;
-            if (has_unread_list ||
+        for (TreeNode& node : nodes_) {
+            if (node.parent || &node == root_) continue;
+            const ChildEntry& entry = *node.entry;
+            if (has_failed_list ||
                 std::find(misspelt_.begin(), misspelt_.end(), entry.name()) != misspelt_.end())
                 continue;
             if (!root_lists) {
-                adopt(*root_, member, entry.table->key_position);
+                adopt(*root_, node, entry.table->key_position);
             } else {
-                report_.error(
+                diagnostics_.error(
                     entry.table->key_position,
                     fmt::format(
                         R"(no supervisor lists {0}, so it would never run; add "{0}" to the children of root or another supervisor)",
@@ -140,46 +146,46 @@ private:
         }
     }
 
-    void descend(Member& member, size_t depth, bool is_in_pool) {
-        member.is_reached = true;
-        const Entry& entry = *member.entry;
+    void descend(TreeNode& node, size_t depth, bool is_in_pool) {
+        node.is_reached = true;
+        const ChildEntry& entry = *node.entry;
         if (entry.instance_use && !is_in_pool) {
-            report_.error(
+            diagnostics_.error(
                 entry.instance_use->position,
                 fmt::format(
                     R"({} uses ${{instance:id}}, but {} is in no pool; put it below a supervisor with strategy = "simple_one_for_one", or write $${{instance:id}} for the text itself)",
                     entry.instance_use->name, entry.name()));
         }
         if (entry.supervisor && depth > bounds::nesting) {
-            report_.error(entry.table->key_position,
-                          fmt::format("supervisors nest deeper than the limit of {}; flatten the tree",
-                                      bounds::nesting));
+            diagnostics_.error(entry.table->key_position,
+                               fmt::format("supervisors nest deeper than the limit of {}; flatten the tree",
+                                           bounds::nesting));
             return;
         }
         // A table with an error may have been meant for a pool.
-        const bool may_be_pool = entry.child->is_pool() || (!entry.is_sound && entry.table->find("strategy"));
-        for (Member* child : member.children) descend(*child, depth + 1, is_in_pool || may_be_pool);
+        const bool may_be_pool = entry.child->is_pool() || (!entry.is_valid && entry.table->find("strategy"));
+        for (TreeNode* child : node.children) descend(*child, depth + 1, is_in_pool || may_be_pool);
     }
 
-    void check_for_cycle(Member& start) {
-        Member* member = &start;
-        for (; member && !member->climbed_from; member = member->parent) member->climbed_from = &start;
-        if (!member || member->climbed_from != &start) return;
-        std::vector<std::string> cycle{member->entry->name()};
-        for (const Member* above = member->parent; above != member; above = above->parent)
+    void check_for_cycle(TreeNode& start) {
+        TreeNode* node = &start;
+        for (; node && !node->cycle_search_start; node = node->parent) node->cycle_search_start = &start;
+        if (!node || node->cycle_search_start != &start) return;
+        std::vector<std::string> cycle{node->entry->name()};
+        for (const TreeNode* above = node->parent; above != node; above = above->parent)
             cycle.push_back(above->entry->name());
         cycle.push_back(cycle.front());
         std::reverse(cycle.begin(), cycle.end());
-        report_.error(member->listed_at,
-                      fmt::format("{} would supervise itself, in the cycle {}; remove it here", cycle.front(),
-                                  join(cycle, " -> ")));
+        diagnostics_.error(node->listed_at,
+                           fmt::format("{} would supervise itself, in the cycle {}; remove it here",
+                                       cycle.front(), join(cycle, " -> ")));
     }
 
-    void check_pool(const Member& member) {
-        const Entry& entry = *member.entry;
-        const size_t count = std::max(entry.children.size(), member.children.size());
-        if (!entry.child->is_pool() || !entry.is_sound || count == 1) return;
-        report_.error(
+    void check_pool(const TreeNode& node) {
+        const ChildEntry& entry = *node.entry;
+        const size_t count = std::max(entry.children.size(), node.children.size());
+        if (!entry.child->is_pool() || !entry.is_valid || count == 1) return;
+        diagnostics_.error(
             entry.table->position_of("children"),
             fmt::format(
                 "a pool has exactly one child, the template of its instances, but {} has {}; {}",
@@ -187,24 +193,24 @@ private:
                 count == 0 ? R"(add children = ["NAME"])" : "put them below one supervisor, and list that"));
     }
 
-    void check_significance(const Member& member) {
-        if (!member.entry->child->significant || !member.parent) return;
-        const Entry& parent = *member.parent->entry;
-        if (!parent.is_sound || parent.supervisor->auto_shutdown != spec::AutoShutdown::never) return;
-        report_.error(
-            member.entry->table->position_of("significant"),
+    void check_significance(const TreeNode& node) {
+        if (!node.entry->child->significant || !node.parent) return;
+        const ChildEntry& parent = *node.parent->entry;
+        if (!parent.is_valid || parent.supervisor->auto_shutdown != spec::AutoShutdown::never) return;
+        diagnostics_.error(
+            node.entry->table->position_of("significant"),
             fmt::format(
                 R"({} is significant, but its supervisor never shuts down by itself; set auto_shutdown = "any_significant" or "all_significant" in [supervisor.{}])",
-                member.entry->name(), parent.name()));
+                node.entry->name(), parent.name()));
     }
 
-    void check_peers(const Entry& entry) {
+    void check_peers(const ChildEntry& entry) {
         if (!entry.child->worker) return;
         for (const std::string& name : entry.child->worker->links) check_peer(entry, "links", name);
         for (const std::string& name : entry.child->worker->monitors) check_peer(entry, "monitors", name);
     }
 
-    void check_peer(const Entry& entry, std::string_view key, const std::string& name) {
+    void check_peer(const ChildEntry& entry, std::string_view key, const std::string& name) {
         const auto found = by_name_.find(name);
         std::string problem;
         if (found == by_name_.end()) {
@@ -218,23 +224,23 @@ private:
         } else {
             return;
         }
-        report_.error(entry.table->position_of(key),
-                      fmt::format(R"({} has "{}" in its {}, but {})", entry.name(), name, key, problem));
+        diagnostics_.error(entry.table->position_of(key),
+                           fmt::format(R"({} has "{}" in its {}, but {})", entry.name(), name, key, problem));
     }
 
-    spec::ChildPtr join_members() {
-        for (const Member& member : members_) {
-            for (const Member* child : member.children)
-                member.entry->supervisor->children.push_back(child->entry->child);
+    spec::ChildPtr build_tree() {
+        for (const TreeNode& node : nodes_) {
+            for (const TreeNode* child : node.children)
+                node.entry->supervisor->children.push_back(child->entry->child);
         }
         root_->entry->child->shutdown = {sources_.daemon.shutdown_timeout};
         if (size_of(*root_->entry->child) <= bounds::children) return root_->entry->child;
-        const auto instances = [](const Member& member) {
-            return member.entry->supervisor ? member.entry->supervisor->instances : 0;
+        const auto instances = [](const TreeNode& node) {
+            return node.entry->supervisor ? node.entry->supervisor->instances : 0;
         };
-        const auto largest = std::max_element(members_.begin(), members_.end(),
+        const auto largest = std::max_element(nodes_.begin(), nodes_.end(),
                                               [&](auto& a, auto& b) { return instances(a) < instances(b); });
-        report_.error(
+        diagnostics_.error(
             largest->entry->table->position_of("instances"),
             fmt::format("with its instances, the tree has more children than the limit of {}; start fewer",
                         bounds::children));
@@ -242,16 +248,18 @@ private:
     }
 
     Sources& sources_;
-    Report& report_;
-    std::vector<Member> members_;
-    std::unordered_map<std::string_view, Member*> by_name_;
+    Diagnostics& diagnostics_;
+    std::vector<TreeNode> nodes_;
+    std::unordered_map<std::string_view, TreeNode*> by_name_;
     std::vector<std::string> names_;
     std::vector<std::string> misspelt_;  // children that a list seems to mean
-    Member* root_ = nullptr;
+    TreeNode* root_ = nullptr;
 };
 
 }  // namespace
 
-spec::ChildPtr assemble(Sources& sources, Report& report) { return Assembler{sources, report}.assemble(); }
+spec::ChildPtr assemble(Sources& sources, Diagnostics& diagnostics) {
+    return Assembler{sources, diagnostics}.assemble();
+}
 
 }  // namespace supd::config

@@ -8,14 +8,15 @@ namespace {
 
 // Reads the member if it is in one of the lists.
 template <typename... Lists>
-bool read_member(const Value& member, Draft& draft, const Lists&... lists) {
+bool read_member(const Value& member, ParsedChild& parsed, const Lists&... lists) {
     const size_t uses_before = member.context().instance_uses;
-    if (!(read_key(lists, member, draft) || ...)) return false;
+    if (!(read_key(lists, member, parsed) || ...)) return false;
     if (member.name() != "env") {
-        std::erase_if(draft.instance_uses, [&](const Mention& use) { return use.name == member.name(); });
+        std::erase_if(parsed.instance_uses,
+                      [&](const NameAtPosition& use) { return use.name == member.name(); });
     }
     if (member.context().instance_uses > uses_before) {
-        draft.instance_uses.push_back({std::string{member.name()}, member.node().position});
+        parsed.instance_uses.push_back({std::string{member.name()}, member.node().position});
     }
     return true;
 }
@@ -26,13 +27,14 @@ bool is_key_in(std::string_view name, const Lists&... lists) {
 }
 
 // Returns the keys that could not be read.
-std::vector<std::string_view> read_worker_keys(const Value& table, std::string_view title, Draft& draft) {
-    if (table.node().find("stop_signal")) draft.worker.stop_command = {};
-    std::vector<std::string_view> unread;
+std::vector<std::string_view> read_worker_keys(const Value& table, std::string_view title,
+                                               ParsedChild& parsed) {
+    if (table.node().find("stop_signal")) parsed.worker.stop_command = {};
+    std::vector<std::string_view> failed_keys;
     table.each_member([&](const Value& member) {
-        unread.push_back(member.name());
-        const bool is_read = member.attempt([&] {
-            if (read_member(member, draft, worker_keys(), child_keys(), process_keys())) return;
+        failed_keys.push_back(member.name());
+        const bool is_read = member.try_read([&] {
+            if (read_member(member, parsed, worker_keys(), child_keys(), process_keys())) return;
             if (is_key_in(member.name(), supervisor_keys(), file_keys())) {
                 member.refuse_key(
                     fmt::format("{} is a supervisor's key, not a worker's; move it to a table "
@@ -41,27 +43,27 @@ std::vector<std::string_view> read_worker_keys(const Value& table, std::string_v
             }
             refuse_unknown_key(member, title, names_of(worker_keys(), child_keys(), process_keys()));
         });
-        if (is_read) unread.pop_back();
+        if (is_read) failed_keys.pop_back();
     });
-    return unread;
+    return failed_keys;
 }
 
 // A misspelt key has had its error, and needs no second one for being absent.
-bool may_be_among(const std::vector<std::string_view>& unread, const std::string& key) {
-    return std::any_of(unread.begin(), unread.end(),
+bool may_have_failed(const std::vector<std::string_view>& failed_keys, const std::string& key) {
+    return std::any_of(failed_keys.begin(), failed_keys.end(),
                        [&](std::string_view name) { return closest(name, {key}); });
 }
 
-void settle_dependent_defaults(Draft& draft) {
-    spec::Worker& worker = draft.worker;
-    if (!draft.has_ready && worker.health)
+void apply_dependent_defaults(ParsedChild& parsed) {
+    spec::Worker& worker = parsed.worker;
+    if (!parsed.has_ready && worker.health)
         worker.ready = {.kind = spec::Ready::Kind::probe, .probe = worker.health->probe};
     if (worker.ready.kind != spec::Ready::Kind::exit) return;
-    if (!draft.has_restart) draft.child.restart = spec::Restart::transient;
-    if (!draft.has_start_timeout) worker.start_timeout = forever;
+    if (!parsed.has_restart) parsed.child.restart = spec::Restart::transient;
+    if (!parsed.has_start_timeout) worker.start_timeout = forever;
 }
 
-bool reaches(const spec::Probe& probe, const spec::Listen& socket) {
+bool probe_connects_to(const spec::Probe& probe, const spec::Listen& socket) {
     if (probe.kind == spec::Probe::Kind::unix_socket) {
         return socket.kind == spec::Listen::Kind::unix_socket && socket.address == probe.target;
     }
@@ -79,22 +81,22 @@ bool reaches(const spec::Probe& probe, const spec::Listen& socket) {
            ((is_any(to->host) || is_local(to->host)) && is_local(on->host));
 }
 
-void check_readiness(const Node& table, const Draft& draft, Report& report) {
-    const spec::Ready& ready = draft.worker.ready;
-    const spec::ExecContext& exec = draft.worker.exec_context;
-    const Position at = table.position_of(draft.has_ready ? "ready" : "health");
+void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnostics& diagnostics) {
+    const spec::Ready& ready = parsed.worker.ready;
+    const spec::ExecContext& exec = parsed.worker.exec_context;
+    const Position at = table.position_of(parsed.has_ready ? "ready" : "health");
     const size_t first_free = 3 + exec.listen.size() + exec.fd_store;
     if (ready.kind == spec::Ready::Kind::fd && static_cast<size_t>(ready.fd) < first_free) {
-        report.error(
+        diagnostics.error(
             at,
             fmt::format("ready uses descriptor {}, which is taken: {} from 3 on; use fd = {}", ready.fd,
                         exec.listen.empty() ? "fd_store passes its descriptors" : "listen passes its sockets",
                         first_free));
     }
-    const auto is_probed = [&](const spec::Listen& socket) { return reaches(ready.probe, socket); };
+    const auto is_probed = [&](const spec::Listen& socket) { return probe_connects_to(ready.probe, socket); };
     if (ready.kind == spec::Ready::Kind::probe &&
         std::any_of(exec.listen.begin(), exec.listen.end(), is_probed)) {
-        report.error(
+        diagnostics.error(
             at,
             fmt::format(
                 R"(ready would always succeed, as supd itself holds {} for listen; use ready = "notify", or an http or command probe)",
@@ -105,33 +107,34 @@ void check_readiness(const Node& table, const Draft& draft, Report& report) {
     };
     if (ready.kind == spec::Ready::Kind::log && !is_read(exec.output) &&
         !is_read(exec.error_output.value_or(exec.output))) {
-        report.error(
+        diagnostics.error(
             at,
             R"(ready waits for a line of output that supd would never see; set output to "capture" or a file)");
     }
 }
 
-void check_sockets(const Node& table, const spec::ExecContext& exec, Report& report) {
+void check_sockets(const TomlNode& table, const spec::ExecContext& exec, Diagnostics& diagnostics) {
     const auto is_path = [](const spec::Listen& socket) {
         return socket.kind == spec::Listen::Kind::unix_socket;
     };
     for (const std::string_view key : {"listen_mode", "listen_owner"}) {
         if (table.find(key) && std::none_of(exec.listen.begin(), exec.listen.end(), is_path)) {
-            report.error(table.position_of(key),
-                         fmt::format(R"({} needs a "unix:path" in listen; add one, or remove {})", key, key));
+            diagnostics.error(
+                table.position_of(key),
+                fmt::format(R"({} needs a "unix:path" in listen; add one, or remove {})", key, key));
         }
     }
     if (exec.listen.size() + exec.fd_store > bounds::passed_descriptors) {
-        report.error(
+        diagnostics.error(
             table.position_of("fd_store"),
             fmt::format("listen and fd_store together pass the limit of {} descriptors; lower fd_store",
                         bounds::passed_descriptors));
     }
 }
 
-void check_significance(const Node& table, const spec::Child& child, Report& report) {
+void check_significance(const TomlNode& table, const spec::Child& child, Diagnostics& diagnostics) {
     if (!child.significant || child.restart != spec::Restart::permanent) return;
-    report.error(
+    diagnostics.error(
         table.position_of("significant"),
         fmt::format(
             R"({} is significant but permanent, so it never ends by itself; add restart = "transient" or "temporary")",
@@ -139,12 +142,12 @@ void check_significance(const Node& table, const spec::Child& child, Report& rep
 }
 
 // What [defaults] asks of every worker, the one that it names cannot do to itself.
-void drop_inherited_self(const Node& table, Draft& draft) {
-    if (!table.find("links")) std::erase(draft.worker.links, draft.child.name);
-    if (!table.find("monitors")) std::erase(draft.worker.monitors, draft.child.name);
+void drop_inherited_self(const TomlNode& table, ParsedChild& parsed) {
+    if (!table.find("links")) std::erase(parsed.worker.links, parsed.child.name);
+    if (!table.find("monitors")) std::erase(parsed.worker.monitors, parsed.child.name);
 }
 
-void check_place_of_key(const Value& member, bool is_root, bool is_process) {
+void check_supervisor_key(const Value& member, bool is_root, bool is_process) {
     const std::string_view name = member.name();
     if (is_root && name == "shutdown")
         member.refuse_key("root has no shutdown; set shutdown_timeout in [daemon]");
@@ -169,64 +172,65 @@ void check_place_of_key(const Value& member, bool is_root, bool is_process) {
     }
 }
 
-void check_strategy(const Node& table, const spec::Supervisor& supervisor, Report& report) {
+void check_strategy(const TomlNode& table, const spec::Supervisor& supervisor, Diagnostics& diagnostics) {
     if (supervisor.parallel && supervisor.strategy != spec::Strategy::one_for_one) {
-        report.error(table.position_of("parallel"),
-                     fmt::format(R"(parallel goes only with strategy = "one_for_one", not "{}"; remove it)",
-                                 name_of(supervisor.strategy)));
+        diagnostics.error(
+            table.position_of("parallel"),
+            fmt::format(R"(parallel goes only with strategy = "one_for_one", not "{}"; remove it)",
+                        name_of(supervisor.strategy)));
     }
     if (table.find("instances") && !supervisor.is_pool()) {
-        report.error(table.position_of("instances"),
-                     R"(only a pool has instances; set strategy = "simple_one_for_one")");
+        diagnostics.error(table.position_of("instances"),
+                          R"(only a pool has instances; set strategy = "simple_one_for_one")");
     }
 }
 
 }  // namespace
 
-Draft read_defaults(const Value& table, Draft inherited) {
+ParsedChild read_defaults(const Value& table, ParsedChild inherited) {
     read_worker_keys(table, "[defaults]", inherited);
     return inherited;
 }
 
-Draft read_worker(const Value& table, Draft defaults) {
-    Draft draft = std::move(defaults);
-    draft.child.name = table.name();
-    const Node& node = table.node();
-    Report& report = table.context().report;
-    const auto unread = read_worker_keys(table, fmt::format("[worker.{}]", table.name()), draft);
-    settle_dependent_defaults(draft);
-    drop_inherited_self(node, draft);
-    if (draft.child.command.argv.empty() && !may_be_among(unread, "command")) {
-        report.error(
+ParsedChild read_worker(const Value& table, ParsedChild defaults) {
+    ParsedChild parsed = std::move(defaults);
+    parsed.child.name = table.name();
+    const TomlNode& node = table.node();
+    Diagnostics& diagnostics = table.context().diagnostics;
+    const auto failed_keys = read_worker_keys(table, fmt::format("[worker.{}]", table.name()), parsed);
+    apply_dependent_defaults(parsed);
+    drop_inherited_self(node, parsed);
+    if (parsed.child.command.argv.empty() && !may_have_failed(failed_keys, "command")) {
+        diagnostics.error(
             node.key_position,
             fmt::format(R"(worker {} has no command; add one, as in command = "sleep 60")", table.name()));
     }
-    if (!may_be_among(unread, "ready") && !may_be_among(unread, "health"))
-        check_readiness(node, draft, report);
-    if (!may_be_among(unread, "listen")) check_sockets(node, draft.worker.exec_context, report);
-    if (!may_be_among(unread, "restart")) check_significance(node, draft.child, report);
-    return draft;
+    if (!may_have_failed(failed_keys, "ready") && !may_have_failed(failed_keys, "health"))
+        check_readiness(node, parsed, diagnostics);
+    if (!may_have_failed(failed_keys, "listen")) check_sockets(node, parsed.worker.exec_context, diagnostics);
+    if (!may_have_failed(failed_keys, "restart")) check_significance(node, parsed.child, diagnostics);
+    return parsed;
 }
 
-Draft read_supervisor(const Value& table) {
-    Draft draft{.child = {.name = std::string{table.name()}, .shutdown = {forever}}};
-    const Node& node = table.node();
+ParsedChild read_supervisor(const Value& table) {
+    ParsedChild parsed{.child = {.name = std::string{table.name()}, .shutdown = {forever}}};
+    const TomlNode& node = table.node();
     const bool is_root = table.name() == "root";
     const bool is_process = !is_root && node.find("file");
     table.each_member([&](const Value& member) {
-        check_place_of_key(member, is_root, is_process);
-        if (read_member(member, draft, supervisor_keys(), child_keys(), file_keys(), process_keys())) return;
+        check_supervisor_key(member, is_root, is_process);
+        if (read_member(member, parsed, supervisor_keys(), child_keys(), file_keys(), process_keys())) return;
         refuse_unknown_key(member, fmt::format("[supervisor.{}]", table.name()),
                            names_of(supervisor_keys(), child_keys(), file_keys(), process_keys()));
     });
-    if (draft.has_strategy || !node.find("strategy"))
-        check_strategy(node, draft.supervisor, table.context().report);
-    if (draft.has_restart || !node.find("restart"))
-        check_significance(node, draft.child, table.context().report);
+    if (parsed.has_strategy || !node.find("strategy"))
+        check_strategy(node, parsed.supervisor, table.context().diagnostics);
+    if (parsed.has_restart || !node.find("restart"))
+        check_significance(node, parsed.child, table.context().diagnostics);
     // As with any supervisor, it is its children's own limits that bound its start.
-    draft.worker.ready.kind = spec::Ready::Kind::notify;
-    draft.worker.start_timeout = forever;
-    return draft;
+    parsed.worker.ready.kind = spec::Ready::Kind::notify;
+    parsed.worker.start_timeout = forever;
+    return parsed;
 }
 
 }  // namespace supd::config

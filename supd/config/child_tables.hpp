@@ -5,10 +5,10 @@
 // Reads one child's table, and checks its keys against each other.
 namespace supd::config {
 
-Draft read_defaults(const Value& table, Draft inherited);
-Draft read_worker(const Value& table, Draft defaults);
+ParsedChild read_defaults(const Value& table, ParsedChild inherited);
+ParsedChild read_worker(const Value& table, ParsedChild defaults);
 
 // With `file`, the draft is that of a worker whose `tree_file` is set.
-Draft read_supervisor(const Value& table);
+ParsedChild read_supervisor(const Value& table);
 
 }  // namespace supd::config

@@ -88,7 +88,7 @@ std::string prologue(size_t values, const std::vector<size_t>& numbers) {
 }  // namespace
 
 Result<spec::Command> parse_command(const Template& line) {
-    if (static_cast<size_t>(std::count(line.text.begin(), line.text.end(), Template::gap)) !=
+    if (static_cast<size_t>(std::count(line.text.begin(), line.text.end(), Template::value_marker)) !=
         line.values.size()) {
         return failure("a command cannot hold a NUL character; remove it");
     }

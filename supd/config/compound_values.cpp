@@ -19,23 +19,23 @@ using spec::Ready;
 std::string for_any_instance(std::string_view text) { return spec::for_instance(text, "1"); }
 
 constexpr Key<Probe> probe_keys[] = {
-    {"tcp", R"(A connection to "host:port" succeeds.)", shape::text,
+    {"tcp", R"(A connection to "host:port" succeeds.)", schema::text,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::tcp, std::string{trim(v.text(R"(an address such as "127.0.0.1:8080")"))}};
-         v.accept(spec::parse_host_port(for_any_instance(probe.target)));
+         v.unwrap(spec::parse_host_port(for_any_instance(probe.target)));
      }},
-    {"unix", "A connection to the socket at this path succeeds.", shape::text,
+    {"unix", "A connection to the socket at this path succeeds.", schema::text,
      [](const Value& v, Probe& probe) {
          const std::string name = v.text("a path");
          const bool is_abstract = name.starts_with('@');
          probe = {Probe::Kind::unix_socket, is_abstract ? name : path_from(v.context().directory, name)};
      }},
-    {"http", "A GET of this URL is answered with 200 to 399.", shape::text,
+    {"http", "A GET of this URL is answered with 200 to 399.", schema::text,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::http, std::string{trim(v.text("a URL"))}};
-         v.accept(spec::parse_http_url(for_any_instance(probe.target)));
+         v.unwrap(spec::parse_http_url(for_any_instance(probe.target)));
      }},
-    {"command", "This command exits with 0.", shape::command,
+    {"command", "This command exits with 0.", schema::command,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::command, "", v.command()};
      }},
@@ -44,11 +44,11 @@ constexpr Key<Probe> probe_keys[] = {
 constexpr std::array<std::string_view, 3> ready_words{"exec", "notify", "exit"};
 
 constexpr Key<Ready> ready_keys[] = {
-    {"fd", "The worker writes a newline to this descriptor.", shape::integer,
+    {"fd", "The worker writes a newline to this descriptor.", schema::integer,
      [](const Value& v, Ready& ready) {
          ready = {Ready::Kind::fd, static_cast<int>(v.integer(3, 2 * bounds::passed_descriptors))};
      }},
-    {"log", "A line of the worker's output holds this text.", shape::text,
+    {"log", "A line of the worker's output holds this text.", schema::text,
      [](const Value& v, Ready& ready) {
          ready = {.kind = Ready::Kind::log, .log_text = v.text("the text to wait for")};
          if (ready.log_text.find('\n') != std::string::npos) v.expected("a part of one line");
@@ -56,39 +56,39 @@ constexpr Key<Ready> ready_keys[] = {
 };
 
 constexpr Key<spec::Health> health_keys[] = {
-    {"interval", R"(The time between checks. Default: "10s".)", shape::duration,
+    {"interval", R"(The time between checks. Default: "10s".)", schema::duration,
      [](const Value& v, spec::Health& health) { health.interval = v.positive_duration(); }},
-    {"timeout", R"(How long one check may take. Default: "3s".)", shape::duration,
+    {"timeout", R"(How long one check may take. Default: "3s".)", schema::duration,
      [](const Value& v, spec::Health& health) { health.timeout = v.positive_duration(); }},
-    {"failures", "How many failed checks in a row count as a crash. Default: 3.", shape::integer,
+    {"failures", "How many failed checks in a row count as a crash. Default: 3.", schema::integer,
      [](const Value& v, spec::Health& health) { health.failures = v.count(1, INT32_MAX); }},
 };
 
 constexpr std::array<std::string_view, 3> output_words{"capture", "inherit", "null"};
 
 constexpr Key<spec::Output> output_keys[] = {
-    {"file", "The file to append to.", shape::text,
+    {"file", "The file to append to.", schema::text,
      [](const Value& v, spec::Output& to) { to.path = v.path(); }},
-    {"max_size", R"(The size at which the file is rotated. Default: "10MB".)", shape::text_or_integer,
+    {"max_size", R"(The size at which the file is rotated. Default: "10MB".)", schema::text_or_integer,
      [](const Value& v, spec::Output& to) {
          to.max_size = v.size();
          if (to.max_size == 0) v.expected(R"(a size above 0, such as "10MB")");
      }},
-    {"keep", "How many old files are kept. Default: 5.", shape::integer,
+    {"keep", "How many old files are kept. Default: 5.", schema::integer,
      [](const Value& v, spec::Output& to) { to.keep = v.count(0, 1000); }},
 };
 
 constexpr Key<spec::OnDown> on_down_keys[] = {
-    {"signal", "Send the worker this signal.", shape::text_or_integer,
+    {"signal", "Send the worker this signal.", schema::text_or_integer,
      [](const Value& v, spec::OnDown& action) { action.signal = v.signal(); }},
-    {"command", "Run this command.", shape::command,
+    {"command", "Run this command.", schema::command,
      [](const Value& v, spec::OnDown& action) { action.command = v.command(); }},
 };
 
 constexpr Key<spec::Backoff> backoff_keys[] = {
-    {"min", R"(The first wait. Default: "100ms".)", shape::duration,
+    {"min", R"(The first wait. Default: "100ms".)", schema::duration,
      [](const Value& v, spec::Backoff& backoff) { backoff.min = v.duration(); }},
-    {"max", R"(The longest wait. Default: "30s".)", shape::duration,
+    {"max", R"(The longest wait. Default: "30s".)", schema::duration,
      [](const Value& v, spec::Backoff& backoff) { backoff.max = v.duration(); }},
 };
 
@@ -98,20 +98,22 @@ uint64_t read_amount(const Value& value) {
     return value.is_word("infinity") || value.is_word("unlimited") ? RLIM_INFINITY : value.size();
 }
 
-constexpr Key<spec::Limit> limit_side_keys[] = {
-    {"soft", "The limit in force.", shape::text_or_integer,
+constexpr Key<spec::Limit> soft_and_hard_keys[] = {
+    {"soft", "The limit in force.", schema::text_or_integer,
      [](const Value& v, spec::Limit& limit) { limit.soft = read_amount(v); }},
-    {"hard", "How far the worker may raise it.", shape::text_or_integer,
+    {"hard", "How far the worker may raise it.", schema::text_or_integer,
      [](const Value& v, spec::Limit& limit) { limit.hard = read_amount(v); }},
 };
 
-std::string limit_shape() { return shape::either(shape::text_or_integer(), table_shape(limit_side_keys)); }
+std::string limit_schema() {
+    return schema::either(schema::text_or_integer(), table_schema(soft_and_hard_keys));
+}
 
 void add_limit(const Value& value, int resource, std::vector<spec::Limit>& limits) {
     spec::Limit limit{std::string{value.name()}, resource};
-    if (!value.is(Node::Type::table)) {
+    if (!value.is(TomlNode::Type::table)) {
         limit.soft = limit.hard = read_amount(value);
-    } else if (read_table(value, limit_side_keys, limit) &&
+    } else if (read_table(value, soft_and_hard_keys, limit) &&
                (value.node().children.size() < 2 || limit.soft > limit.hard)) {
         value.refuse(fmt::format("{} needs both soft and hard, with soft no higher than hard", value.name()));
     }
@@ -122,7 +124,7 @@ void add_limit(const Value& value, int resource, std::vector<spec::Limit>& limit
 
 template <int resource>
 constexpr Key<std::vector<spec::Limit>> limit_key(std::string_view name, std::string_view help) {
-    return {name, help, limit_shape,
+    return {name, help, limit_schema,
             [](const Value& v, std::vector<spec::Limit>& all) { add_limit(v, resource, all); }};
 }
 
@@ -155,7 +157,7 @@ void require_one_of(const Value& table, const std::vector<std::string>& names) {
 // Reads a table that has a probe's keys besides its own. Returns whether there was no error.
 template <typename Keys, typename Target>
 bool read_with_probe(const Value& table, const Keys& keys, Target& target) {
-    return table.attempt([&] {
+    return table.try_read([&] {
         table.each_member([&](const Value& member) {
             if (read_key(probe_keys, member, target.probe) || read_key(keys, member, target)) return;
             refuse_unknown_key(member, table.name(), names_of(probe_keys, keys));
@@ -180,7 +182,7 @@ spec::Listen read_socket(const Value& value) {
     if (scheme == "unix")
         return {spec::Listen::Kind::unix_socket, path_from(value.context().directory, address)};
     if (scheme != "tcp" && scheme != "udp") value.expected(what);
-    if (!can_listen_on(value.accept(spec::parse_host_port(for_any_instance(address))).host)) {
+    if (!can_listen_on(value.unwrap(spec::parse_host_port(for_any_instance(address))).host)) {
         value.expected(R"(an IP address, "localhost" or "*" as its host)");
     }
     return {scheme == "tcp" ? spec::Listen::Kind::tcp : spec::Listen::Kind::udp, address};
@@ -189,7 +191,7 @@ spec::Listen read_socket(const Value& value) {
 }  // namespace
 
 spec::Ready read_ready(const Value& value) {
-    if (!value.is(Node::Type::table)) {
+    if (!value.is(TomlNode::Type::table)) {
         return {static_cast<Ready::Kind>(
             value.choice(ready_words, R"(a table such as { tcp = "127.0.0.1:80" })"))};
     }
@@ -198,8 +200,8 @@ spec::Ready read_ready(const Value& value) {
     return ready;
 }
 
-std::string ready_shape() {
-    return shape::either(shape::words(ready_words), table_shape(probe_keys, ready_keys));
+std::string ready_schema() {
+    return schema::either(schema::words(ready_words), table_schema(probe_keys, ready_keys));
 }
 
 spec::Health read_health(const Value& value) {
@@ -208,10 +210,10 @@ spec::Health read_health(const Value& value) {
     return health;
 }
 
-std::string health_shape() { return table_shape(probe_keys, health_keys); }
+std::string health_schema() { return table_schema(probe_keys, health_keys); }
 
 spec::Output read_output(const Value& value) {
-    if (!value.is(Node::Type::table)) {
+    if (!value.is(TomlNode::Type::table)) {
         return {static_cast<spec::Output::Kind>(value.choice(output_words, R"({ file = "path" })"))};
     }
     spec::Output output{spec::Output::Kind::file};
@@ -221,7 +223,7 @@ spec::Output read_output(const Value& value) {
     return output;
 }
 
-std::string output_shape() { return shape::either(shape::words(output_words), table_shape(output_keys)); }
+std::string output_schema() { return schema::either(schema::words(output_words), table_schema(output_keys)); }
 
 spec::OnDown read_on_down(const Value& value) {
     spec::OnDown action;
@@ -229,11 +231,11 @@ spec::OnDown read_on_down(const Value& value) {
     return action;
 }
 
-std::string on_down_shape() { return table_shape(on_down_keys); }
+std::string on_down_schema() { return table_schema(on_down_keys); }
 
 spec::Backoff read_backoff(const Value& value) {
-    if (value.is(Node::Type::boolean) && !value.boolean()) return {Duration::zero(), Duration::zero()};
-    if (!value.is(Node::Type::table))
+    if (value.is(TomlNode::Type::boolean) && !value.boolean()) return {Duration::zero(), Duration::zero()};
+    if (!value.is(TomlNode::Type::table))
         value.expected(R"(false, or a table such as { min = "100ms", max = "30s" })");
     spec::Backoff backoff;
     if (!read_table(value, backoff_keys, backoff)) return {};
@@ -243,14 +245,14 @@ spec::Backoff read_backoff(const Value& value) {
     return backoff;
 }
 
-std::string backoff_shape() { return shape::either(R"("const": false)", table_shape(backoff_keys)); }
+std::string backoff_schema() { return schema::either(R"("const": false)", table_schema(backoff_keys)); }
 
 spec::Shutdown read_shutdown(const Value& value) {
     if (value.is_word("brutal_kill")) return {Duration::zero(), true};
     return {value.is_word("infinity") ? forever : value.duration(shutdown_words)};
 }
 
-std::string shutdown_shape() { return shape::either(shape::duration(), shape::words(shutdown_words)); }
+std::string shutdown_schema() { return schema::either(schema::duration(), schema::words(shutdown_words)); }
 
 std::vector<spec::Limit> read_limits(const Value& value) {
     std::vector<spec::Limit> limits;
@@ -258,7 +260,7 @@ std::vector<spec::Limit> read_limits(const Value& value) {
     return limits;
 }
 
-std::string limits_shape() { return table_shape(limit_keys); }
+std::string limits_schema() { return table_schema(limit_keys); }
 
 std::vector<spec::Listen> read_listen(const Value& value) {
     if (value.node().children.size() > bounds::passed_descriptors) {
@@ -276,7 +278,7 @@ std::vector<spec::Listen> read_listen(const Value& value) {
 }
 
 void read_variables(const Value& value, std::map<std::string, std::string>& variables) {
-    if (!value.is(Node::Type::table)) value.expected(R"(a table such as { PORT = "8080" })");
+    if (!value.is(TomlNode::Type::table)) value.expected(R"(a table such as { PORT = "8080" })");
     value.each_member([&](const Value& variable) {
         const std::string name{variable.name()};
         if (name.empty() || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {

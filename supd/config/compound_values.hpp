@@ -7,25 +7,25 @@
 namespace supd::config {
 
 spec::Ready read_ready(const Value& value);
-std::string ready_shape();
+std::string ready_schema();
 
 spec::Health read_health(const Value& value);
-std::string health_shape();
+std::string health_schema();
 
 spec::Output read_output(const Value& value);
-std::string output_shape();
+std::string output_schema();
 
 spec::OnDown read_on_down(const Value& value);
-std::string on_down_shape();
+std::string on_down_schema();
 
 spec::Backoff read_backoff(const Value& value);
-std::string backoff_shape();
+std::string backoff_schema();
 
 spec::Shutdown read_shutdown(const Value& value);
-std::string shutdown_shape();
+std::string shutdown_schema();
 
 std::vector<spec::Limit> read_limits(const Value& value);
-std::string limits_shape();
+std::string limits_schema();
 
 std::vector<spec::Listen> read_listen(const Value& value);
 

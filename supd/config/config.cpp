@@ -11,7 +11,7 @@ namespace supd::config {
 namespace {
 
 // What the supd process of this supervisor will find in its environment.
-Environment environment_below(const Environment& above, const spec::Child& child) {
+Environment nested_environment(const Environment& above, const spec::Child& child) {
     const spec::ExecContext& exec = child.worker->exec_context;
     Environment below = above;
     if (!exec.user.empty()) below = {{{"HOME", "/"}, {"USER", exec.user}, {"LOGNAME", exec.user}}, false};
@@ -27,52 +27,53 @@ public:
     explicit TreeReader(Options options) : options_(options) {}
 
     std::optional<spec::Tree> read(std::string text, const std::string& path, const Environment& environment,
-                                   Report& own) {
-        Sources sources = read_sources(std::move(text), path, environment, own);
-        spec::ChildPtr root = assemble(sources, own);
-        if (root && options_.warn) warn_of_traps(sources, environment, own);
-        chain_.emplace_back(identity_of(path), path);
-        for (const Entry& entry : sources.entries) {
-            if (entry.child->is_supervisor_process()) follow(entry, environment, own);
+                                   Diagnostics& diagnostics) {
+        Sources sources = read_sources(std::move(text), path, environment, diagnostics);
+        spec::ChildPtr root = assemble(sources, diagnostics);
+        if (root && options_.warn) add_warnings(sources, environment, diagnostics);
+        open_files_.emplace_back(identity_of(path), path);
+        for (const ChildEntry& entry : sources.entries) {
+            if (entry.child->is_supervisor_process()) check_nested_file(entry, environment, diagnostics);
         }
-        chain_.pop_back();
-        if (own.errors() > 0) return std::nullopt;
+        open_files_.pop_back();
+        if (diagnostics.errors() > 0) return std::nullopt;
         return spec::Tree{std::move(root), sources.defaults, sources.daemon};
     }
 
 private:
-    void follow(const Entry& entry, const Environment& environment, Report& own) {
+    void check_nested_file(const ChildEntry& entry, const Environment& environment,
+                           Diagnostics& diagnostics) {
         const std::string& pattern = entry.child->worker->exec_context.tree_file;
         const std::string path = spec::for_instance(pattern, "1");
         const Position at = entry.table->position_of("file");
         const std::optional<FileIdentity> identity = identity_of(path);
         if (std::optional<std::string> problem = recursion_through(identity, path)) {
-            own.error(at, std::move(*problem));
+            diagnostics.error(at, std::move(*problem));
             ++recursions_;
             return;
         }
-        if (identity ? !followed_.insert(*identity).second : path != pattern) return;
+        if (identity ? !checked_files_.insert(*identity).second : path != pattern) return;
         Result<std::string> text = read_file(path, bounds::tree_bytes);
         if (!text) {
-            if (options_.warn) own.error(at, "file: " + text.error().message);
+            if (options_.warn) diagnostics.error(at, "file: " + text.error().message);
             return;
         }
         // The other errors of that file are its own supd's to report, and must not keep this tree from
         // running.
         const size_t recursions_before = recursions_;
-        Report nested;
-        read(std::move(*text), path, environment_below(environment, *entry.child), nested);
-        if (options_.warn || recursions_ > recursions_before) own.append(std::move(nested));
+        Diagnostics nested;
+        read(std::move(*text), path, nested_environment(environment, *entry.child), nested);
+        if (options_.warn || recursions_ > recursions_before) diagnostics.append(std::move(nested));
     }
 
     std::optional<std::string> recursion_through(const std::optional<FileIdentity>& identity,
                                                  const std::string& path) const {
-        if (chain_.size() > bounds::nesting) {
+        if (open_files_.size() > bounds::nesting) {
             return fmt::format("supervisor processes nest deeper than the limit of {}; flatten the tree",
                                bounds::nesting);
         }
         std::vector<std::string> cycle;
-        for (const auto& [above, name] : chain_) {
+        for (const auto& [above, name] : open_files_) {
             if (!cycle.empty() || (identity && above == identity)) cycle.push_back(name);
         }
         if (cycle.empty()) return std::nullopt;
@@ -81,15 +82,15 @@ private:
     }
 
     Options options_;
-    std::vector<std::pair<std::optional<FileIdentity>, std::string>> chain_;
-    std::set<FileIdentity> followed_;
+    std::vector<std::pair<std::optional<FileIdentity>, std::string>> open_files_;
+    std::set<FileIdentity> checked_files_;
     size_t recursions_ = 0;
 };
 
 Loaded read_tree(std::string text, const std::string& path, Options options) {
-    Report report;
-    std::optional<spec::Tree> tree = TreeReader{options}.read(std::move(text), path, {}, report);
-    return {std::move(tree), report.render(), report.errors(), report.warnings()};
+    Diagnostics diagnostics;
+    std::optional<spec::Tree> tree = TreeReader{options}.read(std::move(text), path, {}, diagnostics);
+    return {std::move(tree), diagnostics.render(), diagnostics.errors(), diagnostics.warnings()};
 }
 
 Loaded refused(const std::string& message) { return {.report = "error: " + message + "\n", .errors = 1}; }
@@ -113,27 +114,28 @@ Loaded parse(std::string_view text, const std::string& path, Options options) {
 
 Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
                                     const std::string& directory, const spec::Child& defaults) {
-    Report report;
+    Diagnostics diagnostics;
     if (const auto problem = spec::name_problem(name)) {
         return failure(R"("{}" cannot be a name, as {}; choose another)", printable(name), *problem);
     }
-    std::optional<Node> table = parse_document(report.add_file(name, std::string{keys}), report);
-    if (!table) return Error{join(report.messages(), "\n")};
+    std::optional<TomlNode> table =
+        parse_document(diagnostics.add_file(name, std::string{keys}), diagnostics);
+    if (!table) return Error{join(diagnostics.messages(), "\n")};
     table->key = name;
 
-    Draft inherited{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
+    ParsedChild inherited{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
     inherited.has_restart = defaults.restart != spec::Child{}.restart;
     inherited.has_ready = inherited.worker.ready != spec::Ready{};
     inherited.has_start_timeout = inherited.worker.start_timeout != spec::Worker{}.start_timeout;
-    Context context{report, nullptr, directory};
-    Draft draft = read_worker({*table, context}, std::move(inherited));
-    if (report.errors() > 0) return Error{join(report.messages(), "\n")};
-    if (!defaults.worker || *defaults.worker != draft.worker) {
-        draft.child.worker = std::make_shared<spec::Worker>(std::move(draft.worker));
+    ReadContext context{diagnostics, nullptr, directory};
+    ParsedChild parsed = read_worker({*table, context}, std::move(inherited));
+    if (diagnostics.errors() > 0) return Error{join(diagnostics.messages(), "\n")};
+    if (!defaults.worker || *defaults.worker != parsed.worker) {
+        parsed.child.worker = std::make_shared<spec::Worker>(std::move(parsed.worker));
     }
-    return spec::ChildPtr{std::make_shared<spec::Child>(std::move(draft.child))};
+    return spec::ChildPtr{std::make_shared<spec::Child>(std::move(parsed.child))};
 }
 
-std::string json_schema() { return shape::document(file_shape()); }
+std::string json_schema() { return schema::document(file_schema()); }
 
 }  // namespace supd::config

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "screening.hpp"
+#include "prescan.hpp"
 
 #define TOML_EXCEPTIONS 0
 #define TOML_ENABLE_FORMATTERS 0
@@ -32,19 +32,19 @@ Position start_of(const toml::source_region& region, uint32_t file) {
     return {file, region.begin.line, region.begin.column};
 }
 
-Node node_from(toml::node& source, uint32_t file);
+TomlNode node_from(toml::node& source, uint32_t file);
 
 // In file order, where toml++ has them by name.
-std::vector<Node> members_of(toml::table& table, uint32_t file) {
+std::vector<TomlNode> members_of(toml::table& table, uint32_t file) {
     std::vector<std::pair<const toml::key*, toml::node*>> order;
     order.reserve(table.size());
     for (auto&& [key, value] : table) order.emplace_back(&key, &value);
     std::sort(order.begin(), order.end(),
               [](const auto& a, const auto& b) { return a.first->source().begin < b.first->source().begin; });
-    std::vector<Node> members;
+    std::vector<TomlNode> members;
     members.reserve(order.size());
     for (const auto& [key, value] : order) {
-        Node& member = members.emplace_back(node_from(*value, file));
+        TomlNode& member = members.emplace_back(node_from(*value, file));
         member.key = key->str();
         member.key_position = start_of(key->source(), file);
     }
@@ -52,37 +52,37 @@ std::vector<Node> members_of(toml::table& table, uint32_t file) {
 }
 
 // Empties the source as it goes, so that the file is not held twice.
-Node node_from(toml::node& source, uint32_t file) {
-    Node node;
+TomlNode node_from(toml::node& source, uint32_t file) {
+    TomlNode node;
     node.key_position = node.position = start_of(source.source(), file);
     if (toml::table* table = source.as_table()) {
         node.children = members_of(*table, file);
         table->clear();
     } else if (toml::array* array = source.as_array()) {
-        node.type = Node::Type::array;
+        node.type = TomlNode::Type::array;
         node.children.reserve(array->size());
         for (toml::node& item : *array) node.children.push_back(node_from(item, file));
         array->clear();
     } else if (auto* string = source.as_string()) {
-        node.type = Node::Type::string;
+        node.type = TomlNode::Type::string;
         node.text = std::move(string->get());
     } else if (const auto* integer = source.as_integer()) {
-        node.type = Node::Type::integer;
+        node.type = TomlNode::Type::integer;
         node.text = std::to_string(integer->get());
-    } else if (const auto* fraction = source.as_floating_point()) {
-        node.type = Node::Type::fraction;
-        node.text = fmt::format("{}", fraction->get());
+    } else if (const auto* floating = source.as_floating_point()) {
+        node.type = TomlNode::Type::floating;
+        node.text = fmt::format("{}", floating->get());
     } else if (const auto* boolean = source.as_boolean()) {
-        node.type = Node::Type::boolean;
+        node.type = TomlNode::Type::boolean;
         node.text = boolean->get() ? "true" : "false";
     } else {
-        node.type = Node::Type::date;
+        node.type = TomlNode::Type::date;
     }
     return node;
 }
 
-std::string_view cure_for(std::string_view description) {
-    constexpr std::pair<std::string_view, std::string_view> cures[] = {
+std::string_view advice_for(std::string_view description) {
+    constexpr std::pair<std::string_view, std::string_view> advice_by_error[] = {
         {"utf-8", "; save the file as UTF-8"},
         {R"(after '\r')", "; save the file with LF or CRLF line endings"},
         {R"(\u00A0)", "; that is a no-break space, so type an ordinary one"},
@@ -100,37 +100,37 @@ std::string_view cure_for(std::string_view description) {
         {"integer", R"(; text needs quotes, as in "5s" or "022")"},
         {"expected a comment or whitespace", "; put all of a text inside one pair of quotes"},
     };
-    for (const auto& [sign, cure] : cures) {
-        if (description.find(sign) != std::string_view::npos) return cure;
+    for (const auto& [sign, advice] : advice_by_error) {
+        if (description.find(sign) != std::string_view::npos) return advice;
     }
     return "";
 }
 
 }  // namespace
 
-const Node* Node::find(std::string_view name) const {
+const TomlNode* TomlNode::find(std::string_view name) const {
     const auto found =
         std::find_if(children.begin(), children.end(), [&](auto& each) { return each.key == name; });
     return found == children.end() ? nullptr : &*found;
 }
 
-Position Node::position_of(std::string_view name) const {
-    const Node* member = find(name);
+Position TomlNode::position_of(std::string_view name) const {
+    const TomlNode* member = find(name);
     return member ? member->key_position : key_position;
 }
 
-std::optional<Node> parse_document(uint32_t file, Report& report) {
-    if (!is_fit_to_parse(file, report)) return std::nullopt;
-    toml::parse_result parsed = toml::parse(report.text_of(file));
+std::optional<TomlNode> parse_document(uint32_t file, Diagnostics& diagnostics) {
+    if (!prescan(file, diagnostics)) return std::nullopt;
+    toml::parse_result parsed = toml::parse(diagnostics.text_of(file));
     if (parsed) return node_from(parsed.table(), file);
     std::string_view description = parsed.error().description();
-    const std::string_view cure = cure_for(description);
+    const std::string_view advice = advice_for(description);
     if (const size_t colon = description.find(": ");
         description.starts_with("Error while") && colon != std::string_view::npos) {
         description.remove_prefix(colon + 2);
     }
-    report.error(start_of(parsed.error().source(), file),
-                 fmt::format("not valid TOML: {}{}", description, cure));
+    diagnostics.error(start_of(parsed.error().source(), file),
+                      fmt::format("not valid TOML: {}{}", description, advice));
     return std::nullopt;
 }
 

@@ -4,7 +4,7 @@ namespace supd::config {
 namespace {
 
 // What other supervisors call a key.
-constexpr std::pair<std::string_view, std::string_view> other_names[] = {
+constexpr std::pair<std::string_view, std::string_view> foreign_names[] = {
     {"cmd", "command"},        {"exec", "command"},          {"run", "command"},
     {"args", "command"},       {"environment", "env"},       {"cwd", "directory"},
     {"workdir", "directory"},  {"working_dir", "directory"}, {"autorestart", "restart"},
@@ -16,17 +16,17 @@ constexpr std::pair<std::string_view, std::string_view> other_names[] = {
 }  // namespace
 
 void refuse_unknown_key(const Value& member, std::string_view table, const std::vector<std::string>& known) {
-    std::string cure = did_you_mean(member.name(), known);
-    for (const auto& [theirs, ours] : other_names) {
+    std::string advice = did_you_mean(member.name(), known);
+    for (const auto& [theirs, ours] : foreign_names) {
         if (theirs == member.name() && std::find(known.begin(), known.end(), ours) != known.end()) {
-            cure = did_you_mean(ours, known);
+            advice = did_you_mean(ours, known);
         }
     }
-    if (member.name() == "include") cure = "; move it to the top of the file, above the first table";
+    if (member.name() == "include") advice = "; move it to the top of the file, above the first table";
     if (member.name() == "depends_on")
-        cure = "; a supervisor starts its children in order, so list what is needed first";
-    if (cure.empty()) cure = "; its keys are " + list_in_words(known, "and", known.size());
-    member.refuse_key(fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, cure));
+        advice = "; a supervisor starts its children in order, so list what is needed first";
+    if (advice.empty()) advice = "; its keys are " + list_in_words(known, "and", known.size());
+    member.refuse_key(fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, advice));
 }
 
 }  // namespace supd::config

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "shapes.hpp"
+#include "schema.hpp"
 #include "supd/base/text.hpp"
 #include "value.hpp"
 
@@ -17,7 +17,7 @@ template <typename Target>
 struct Key {
     std::string_view name;
     std::string_view help;
-    std::string (*shape)();
+    std::string (*schema)();
     void (*read)(const Value&, Target&);
 };
 
@@ -41,13 +41,13 @@ std::vector<std::string> names_of(const Lists&... lists) {
 
 // The shape of a table that has the keys of all these lists.
 template <typename... Lists>
-std::string table_shape(const Lists&... lists) {
+std::string table_schema(const Lists&... lists) {
     std::vector<std::string> properties;
     const auto add = [&](const auto& keys) {
-        for (const auto& key : keys) properties.push_back(shape::property(key.name, key.help, key.shape()));
+        for (const auto& key : keys) properties.push_back(schema::property(key.name, key.help, key.schema()));
     };
     (add(lists), ...);
-    return shape::table(properties);
+    return schema::table(properties);
 }
 
 [[noreturn]] void refuse_unknown_key(const Value& member, std::string_view table,
@@ -64,7 +64,7 @@ bool read_key(const Keys& keys, const Value& member, Target& target) {
 // Whether the table was read without an error.
 template <typename Keys, typename Target>
 bool read_table(const Value& table, const Keys& keys, Target& target) {
-    return table.attempt([&] {
+    return table.try_read([&] {
         table.each_member([&](const Value& member) {
             if (!read_key(keys, member, target)) refuse_unknown_key(member, table.name(), names_of(keys));
         });

@@ -27,7 +27,7 @@ public:
     }
 
 private:
-    enum class Quoting : uint8_t { none, single, twofold, arithmetic };
+    enum class Quoting : uint8_t { none, single_quotes, double_quotes, arithmetic };
 
     struct HereDocument {
         std::string delimiter;
@@ -48,7 +48,8 @@ private:
     void skip_comment() {
         if (!rest_.starts_with('#')) return;
         const std::string_view comment = rest_.substr(0, rest_.find('\n'));
-        next_value_ += static_cast<size_t>(std::count(comment.begin(), comment.end(), Template::gap));
+        next_value_ +=
+            static_cast<size_t>(std::count(comment.begin(), comment.end(), Template::value_marker));
         rest_.remove_prefix(comment.size());
     }
 
@@ -87,7 +88,7 @@ private:
         for (const HereDocument& document : std::exchange(pending_, {})) {
             for (bool ended = false; !ended && !problem_ && !rest_.empty();) {
                 std::string_view line = rest_.substr(0, rest_.find('\n'));
-                if (document.is_quoted && is_among(Template::gap, line)) {
+                if (document.is_quoted && is_among(Template::value_marker, line)) {
                     problem_ = failure("a quoted here-document takes no values; write <<{} without quotes",
                                        printable(document.delimiter));
                 }
@@ -95,7 +96,8 @@ private:
                 while (document.strips_tabs && line.starts_with('\t')) line.remove_prefix(1);
                 ended = line == document.delimiter;
                 if (ended || document.is_quoted) copy(length);
-                while (!problem_ && !rest_.empty() && rest_.front() != '\n') read_part(Quoting::twofold);
+                while (!problem_ && !rest_.empty() && rest_.front() != '\n')
+                    read_part(Quoting::double_quotes);
                 copy();
             }
         }
@@ -104,8 +106,8 @@ private:
     // One letter, or all that the letter opens.
     void read_part(Quoting quoting) {
         const char letter = rest_.front();
-        if (letter == Template::gap) return read_value(quoting);
-        if (quoting != Quoting::single) {
+        if (letter == Template::value_marker) return read_value(quoting);
+        if (quoting != Quoting::single_quotes) {
             if (letter == '\\') return read_escape(quoting);
             if (letter == '$') return read_expansion(quoting);
             if (letter == '`') {
@@ -114,16 +116,16 @@ private:
             }
         }
         if (quoting == Quoting::none) {
-            if (letter == '\'') return read_enclosed("'", '\'', Quoting::single);
-            if (letter == '"') return read_enclosed("\"", '"', Quoting::twofold);
+            if (letter == '\'') return read_enclosed("'", '\'', Quoting::single_quotes);
+            if (letter == '"') return read_enclosed("\"", '"', Quoting::double_quotes);
             if (is_among(letter, "*?[")) token_.expands = true;
         }
         token_.literal += copy();
     }
 
     void read_escape(Quoting quoting) {
-        const char next = rest_.size() > 1 ? rest_[1] : Template::gap;
-        if (next == Template::gap) {
+        const char next = rest_.size() > 1 ? rest_[1] : Template::value_marker;
+        if (next == Template::value_marker) {
             // A value is literal already, and the backslash must not act on the variable that stands for it.
             rest_.remove_prefix(1);
             if (quoting == Quoting::none && !rest_.empty()) return;
@@ -140,8 +142,9 @@ private:
 
     void read_expansion(Quoting quoting) {
         const char next = rest_.size() > 1 ? rest_[1] : ' ';
-        if (next == Template::gap) token_.script += '\\';
-        if (next == Template::gap || is_among(next, " \t\n/") || (next == '"' && quoting != Quoting::none)) {
+        if (next == Template::value_marker) token_.script += '\\';
+        if (next == Template::value_marker || is_among(next, " \t\n/") ||
+            (next == '"' && quoting != Quoting::none)) {
             token_.literal += copy();
             return;
         }
@@ -183,7 +186,7 @@ private:
         if (quoting == Quoting::none) {
             token_.script += '"' + variable + '"';
         } else {
-            token_.script += quoting == Quoting::single ? "'\"" + variable + "\"'" : variable;
+            token_.script += quoting == Quoting::single_quotes ? "'\"" + variable + "\"'" : variable;
         }
         token_.literal += values_.at(next_value_++);
     }

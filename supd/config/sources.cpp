@@ -9,7 +9,7 @@
 #include <set>
 
 #include "child_tables.hpp"
-#include "sharing.hpp"
+#include "intern.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
 
@@ -21,22 +21,22 @@ struct Sections {
     std::optional<Value> include, defaults, daemon, supervisors, workers;
 };
 
-std::string worker_shape() { return table_shape(worker_keys(), child_keys(), process_keys()); }
+std::string worker_schema() { return table_schema(worker_keys(), child_keys(), process_keys()); }
 
 constexpr Key<Sections> section_keys[] = {
-    {"include", "More files to read after this one. * and ? match as in a shell.", shape::texts,
+    {"include", "More files to read after this one. * and ? match as in a shell.", schema::texts,
      [](const Value& v, Sections& s) { s.include.emplace(v); }},
-    {"defaults", "Keys for every worker of this file, and of the files that it includes.", worker_shape,
+    {"defaults", "Keys for every worker of this file, and of the files that it includes.", worker_schema,
      [](const Value& v, Sections& s) { s.defaults.emplace(v); }},
-    {"daemon", "Settings of supd itself.", [] { return table_shape(daemon_keys()); },
+    {"daemon", "Settings of supd itself.", [] { return table_schema(daemon_keys()); },
      [](const Value& v, Sections& s) { s.daemon.emplace(v); }},
     {"supervisor", "Supervisors, by name. The top one is root.",
      [] {
-         return shape::tables_by_name(
-             table_shape(supervisor_keys(), child_keys(), file_keys(), process_keys()));
+         return schema::tables_by_name(
+             table_schema(supervisor_keys(), child_keys(), file_keys(), process_keys()));
      },
      [](const Value& v, Sections& s) { s.supervisors.emplace(v); }},
-    {"worker", "Workers, by name.", [] { return shape::tables_by_name(worker_shape()); },
+    {"worker", "Workers, by name.", [] { return schema::tables_by_name(worker_schema()); },
      [](const Value& v, Sections& s) { s.workers.emplace(v); }},
 };
 
@@ -51,10 +51,10 @@ std::string current_directory() {
 }
 
 // About as many bytes as a copy of its values takes.
-size_t weight_of(const Node& node) {
-    size_t weight = node.key.size() + node.text.size() + sizeof(std::string);
-    for (const Node& child : node.children) weight += weight_of(child);
-    return weight;
+size_t bytes_of(const TomlNode& node) {
+    size_t bytes = node.key.size() + node.text.size() + sizeof(std::string);
+    for (const TomlNode& child : node.children) bytes += bytes_of(child);
+    return bytes;
 }
 
 bool has_wildcard(std::string_view pattern) { return pattern.find_first_of("*?[") != std::string_view::npos; }
@@ -80,8 +80,8 @@ Result<std::vector<std::string>> files_matching(const std::string& directory, co
 
 class SourceReader {
 public:
-    SourceReader(const Environment& environment, Report& report)
-        : environment_(environment), report_(report) {}
+    SourceReader(const Environment& environment, Diagnostics& diagnostics)
+        : environment_(environment), diagnostics_(diagnostics) {}
 
     Sources read(std::string text, const std::string& path) {
         if (const auto identity = identity_of(path)) seen_.insert(*identity);
@@ -91,30 +91,31 @@ public:
 
 private:
     struct Defaults {
-        Draft draft;
-        size_t weight = 0;
+        ParsedChild parsed;
+        size_t bytes = 0;
     };
 
     void read_file_text(std::string text, const std::string& path, Defaults defaults) {
         bytes_ += text.size();
-        std::optional<Node> document = parse_document(report_.add_file(path, std::move(text)), report_);
+        std::optional<TomlNode> document =
+            parse_document(diagnostics_.add_file(path, std::move(text)), diagnostics_);
         if (!document) {
-            sources_.is_whole = false;
+            sources_.is_complete = false;
             return;
         }
-        Context context{report_, &environment_, path_from(current_directory_, directory_of(path)),
-                        expanded_bytes_};
+        ReadContext context{diagnostics_, &environment_, path_from(current_directory_, directory_of(path)),
+                            expanded_bytes_};
         const Sections sections =
             sections_of({sources_.documents.emplace_back(std::move(*document)), context});
         if (const auto& table = sections.defaults) {
             const size_t before = context.expanded_bytes;
-            table->attempt([&] { defaults.draft = read_defaults(*table, defaults.draft); });
-            defaults.weight += weight_of(table->node()) + context.expanded_bytes - before;
+            table->try_read([&] { defaults.parsed = read_defaults(*table, defaults.parsed); });
+            defaults.bytes += bytes_of(table->node()) + context.expanded_bytes - before;
         }
-        if (open_files_.empty()) keep_defaults(defaults.draft);
+        if (open_files_.empty()) save_defaults(defaults.parsed);
         if (sections.daemon) read_daemon(*sections.daemon);
         read_children(sections, defaults);
-        expanded_bytes_ = context.expanded_bytes + defaults.weight;
+        expanded_bytes_ = context.expanded_bytes + defaults.bytes;
         if (!sections.include) return;
         open_files_.push_back(identity_of(path));
         read_includes(*sections.include, directory_of(path), defaults);
@@ -125,7 +126,7 @@ private:
         Sections sections;
         document.each_member([&](const Value& member) {
             if (read_key(section_keys, member, sections)) return;
-            if (member.is(Node::Type::table)) sources_.is_whole = false;
+            if (member.is(TomlNode::Type::table)) sources_.is_complete = false;
             const std::string_view home = find_key(daemon_keys(), member.name())       ? "[daemon]"
                                           : find_key(supervisor_keys(), member.name()) ? "[supervisor.root]"
                                           : find_key(worker_keys(), member.name())     ? "[worker.NAME]"
@@ -136,9 +137,9 @@ private:
         return sections;
     }
 
-    void keep_defaults(const Draft& draft) {
-        auto child = std::make_shared<spec::Child>(draft.child);
-        child->worker = workers_.share(draft.worker);
+    void save_defaults(const ParsedChild& parsed) {
+        auto child = std::make_shared<spec::Child>(parsed.child);
+        child->worker = workers_.intern(parsed.worker);
         sources_.defaults = std::move(child);
     }
 
@@ -146,8 +147,8 @@ private:
         if (open_files_.empty()) {
             read_table(table, daemon_keys(), sources_.daemon);
         } else {
-            report_.error(table.node().key_position,
-                          "an included file cannot have [daemon]; move it to the main file");
+            diagnostics_.error(table.node().key_position,
+                               "an included file cannot have [daemon]; move it to the main file");
         }
     }
 
@@ -156,76 +157,77 @@ private:
         read_tables(sections.supervisors, [&](const Value& table) { return read_supervisor(table); });
         const auto first_worker = static_cast<ptrdiff_t>(sources_.entries.size());
         read_tables(sections.workers, [&](const Value& table) {
-            if ((table.context().expanded_bytes += defaults.weight) > bounds::expanded_bytes) {
-                is_full_ = true;
+            if ((table.context().expanded_bytes += defaults.bytes) > bounds::expanded_bytes) {
+                is_over_limit_ = true;
                 table.refuse_key(
                     fmt::format("with [defaults] in every worker, the tree grows past the limit of {} "
                                 "bytes; move large values to an env_file",
                                 bounds::expanded_bytes));
             }
-            return read_worker(table, defaults.draft);
+            return read_worker(table, defaults.parsed);
         });
         const auto begin = sources_.entries.begin();
         std::inplace_merge(begin + first, begin + first_worker, sources_.entries.end(),
                            [](auto& a, auto& b) { return a.table->key_position < b.table->key_position; });
     }
 
-    void read_tables(const std::optional<Value>& section, const std::function<Draft(const Value&)>& read) {
+    void read_tables(const std::optional<Value>& section,
+                     const std::function<ParsedChild(const Value&)>& read) {
         if (!section) return;
         const std::string_view kind = section->name();
-        if (!section->is(Node::Type::table)) {
-            report_.error(section->node().key_position,
-                          fmt::format("each {0} is a table with a name; write [{0}.NAME]", kind));
-            sources_.is_whole = false;
+        if (!section->is(TomlNode::Type::table)) {
+            diagnostics_.error(section->node().key_position,
+                               fmt::format("each {0} is a table with a name; write [{0}.NAME]", kind));
+            sources_.is_complete = false;
             return;
         }
         section->each_member([&](const Value& table) {
-            const bool was_whole = std::exchange(sources_.is_whole, false);
-            if (is_full_) return;
-            if (!table.is(Node::Type::table)) {
+            const bool was_complete = std::exchange(sources_.is_complete, false);
+            if (is_over_limit_) return;
+            if (!table.is(TomlNode::Type::table)) {
                 table.refuse_key(
                     fmt::format("{0}.{1} is not a table; a {0}'s keys go below a header such as [{0}.NAME]",
                                 kind, table.name()));
             }
             if (sources_.entries.size() == bounds::children) {
-                is_full_ = true;
+                is_over_limit_ = true;
                 table.refuse_key(fmt::format("the tree has more children than the limit of {}; split it",
                                              bounds::children));
             }
-            const size_t errors = report_.errors();
+            const size_t errors = diagnostics_.errors();
             add_entry(table.node(), read(table), kind == "worker");
-            sources_.entries.back().is_sound = report_.errors() == errors;
-            sources_.is_whole = was_whole;
+            sources_.entries.back().is_valid = diagnostics_.errors() == errors;
+            sources_.is_complete = was_complete;
         });
     }
 
-    void add_entry(const Node& table, Draft draft, bool is_worker) {
-        Entry entry{&table, std::make_shared<spec::Child>(std::move(draft.child))};
-        if (is_worker || !draft.worker.exec_context.tree_file.empty()) {
-            entry.child->worker = workers_.share(std::move(draft.worker));
+    void add_entry(const TomlNode& table, ParsedChild parsed, bool is_worker) {
+        ChildEntry entry{&table, std::make_shared<spec::Child>(std::move(parsed.child))};
+        if (is_worker || !parsed.worker.exec_context.tree_file.empty()) {
+            entry.child->worker = workers_.intern(std::move(parsed.worker));
         } else {
             entry.child->supervisor = entry.supervisor =
-                std::make_shared<spec::Supervisor>(std::move(draft.supervisor));
+                std::make_shared<spec::Supervisor>(std::move(parsed.supervisor));
         }
-        entry.children = std::move(draft.children);
-        if (!draft.instance_uses.empty()) entry.instance_use = draft.instance_uses.back();
+        entry.children = std::move(parsed.children);
+        if (!parsed.instance_uses.empty()) entry.instance_use = parsed.instance_uses.back();
         sources_.entries.push_back(std::move(entry));
     }
 
     void read_includes(const Value& patterns, const std::string& directory, const Defaults& defaults) {
         const auto include = [&](const Value& item) {
-            const bool was_whole = std::exchange(sources_.is_whole, false);
+            const bool was_complete = std::exchange(sources_.is_complete, false);
             const std::string pattern =
-                item.is(Node::Type::string) ? item.fixed_text("paths") : item.text("paths");
-            const std::vector<std::string> paths = item.accept(files_matching(directory, pattern));
-            sources_.is_whole = was_whole;
+                item.is(TomlNode::Type::string) ? item.text_without_instance("paths") : item.text("paths");
+            const std::vector<std::string> paths = item.unwrap(files_matching(directory, pattern));
+            sources_.is_complete = was_complete;
             for (const std::string& path : paths) {
-                if (is_full_) return;
-                item.attempt([&] { read_included(item, path, has_wildcard(pattern), defaults); });
+                if (is_over_limit_) return;
+                item.try_read([&] { read_included(item, path, has_wildcard(pattern), defaults); });
             }
         };
-        if (!patterns.is(Node::Type::array)) sources_.is_whole = false;
-        patterns.attempt([&] { patterns.each_item(R"(an array such as ["conf.d/*.toml"])", include); });
+        if (!patterns.is(TomlNode::Type::array)) sources_.is_complete = false;
+        patterns.try_read([&] { patterns.each_item(R"(an array such as ["conf.d/*.toml"])", include); });
     }
 
     // A file is read once, so "*.toml" may match the file that says it.
@@ -237,15 +239,15 @@ private:
             item.refuse(fmt::format("{} includes itself; remove this entry", path));
         }
         Result<std::string> text = read_file(path, bounds::tree_bytes);
-        if (const std::optional<std::string> excess = text ? excess_with(*text) : std::nullopt) {
-            is_full_ = true;
-            text = failure("{} passes the limit of {}; include less", path, *excess);
+        if (const std::optional<std::string> limit = text ? limit_passed_by(*text) : std::nullopt) {
+            is_over_limit_ = true;
+            text = failure("{} passes the limit of {}; include less", path, *limit);
         }
-        if (!text) sources_.is_whole = false;
-        read_file_text(item.accept(std::move(text)), path, defaults);
+        if (!text) sources_.is_complete = false;
+        read_file_text(item.unwrap(std::move(text)), path, defaults);
     }
 
-    std::optional<std::string> excess_with(const std::string& text) const {
+    std::optional<std::string> limit_passed_by(const std::string& text) const {
         if (seen_.size() > bounds::included_files + 1)
             return fmt::format("{} included files", bounds::included_files);
         if (open_files_.size() > bounds::nesting)
@@ -258,25 +260,25 @@ private:
     }
 
     const Environment& environment_;
-    Report& report_;
+    Diagnostics& diagnostics_;
     const std::string current_directory_ = current_directory();
     Sources sources_;
-    SharedWorkers workers_;
+    WorkerInterner workers_;
     std::set<FileIdentity> seen_;
     std::vector<std::optional<FileIdentity>> open_files_;  // those that include the one being read
     size_t bytes_ = 0;
     size_t expanded_bytes_ = 0;
-    bool is_full_ = false;  // a bound has been passed, which is said once
+    bool is_over_limit_ = false;  // a bound has been passed, which is said once
 };
 
 }  // namespace
 
 Sources read_sources(std::string text, const std::string& path, const Environment& environment,
-                     Report& report) {
-    return SourceReader{environment, report}.read(std::move(text), path);
+                     Diagnostics& diagnostics) {
+    return SourceReader{environment, diagnostics}.read(std::move(text), path);
 }
 
-std::string file_shape() { return table_shape(section_keys); }
+std::string file_schema() { return table_schema(section_keys); }
 
 std::optional<FileIdentity> identity_of(const std::string& path) {
     struct stat status {};

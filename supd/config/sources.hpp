@@ -12,31 +12,31 @@
 namespace supd::config {
 
 // A child as its table declares it.
-struct Entry {
-    const Node* table = nullptr;
+struct ChildEntry {
+    const TomlNode* table = nullptr;
     std::shared_ptr<spec::Child> child;
     std::shared_ptr<spec::Supervisor> supervisor;  // the child's own, still without its children
-    std::vector<Mention> children;
-    std::optional<Mention> instance_use;
-    bool is_sound = true;  // its table has no error
+    std::vector<NameAtPosition> children;
+    std::optional<NameAtPosition> instance_use;
+    bool is_valid = true;  // its table has no error
 
     const std::string& name() const { return child->name; }
 };
 
 // A tree file with all that it includes.
 struct Sources {
-    std::deque<Node> documents;
-    std::vector<Entry> entries;  // in file order
+    std::deque<TomlNode> documents;
+    std::vector<ChildEntry> entries;  // in file order
     spec::Daemon daemon;
     spec::ChildPtr defaults;
-    bool is_whole = true;  // every table could be read, so a name that is not here is not anywhere
+    bool is_complete = true;  // every table could be read, so a name that is not here is not anywhere
 };
 
 Sources read_sources(std::string text, const std::string& path, const Environment& environment,
-                     Report& report);
+                     Diagnostics& diagnostics);
 
 // The shape of a file, for the schema.
-std::string file_shape();
+std::string file_schema();
 
 // The same for every path to one file.
 using FileIdentity = std::pair<dev_t, ino_t>;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::string_view env_opening = "${env:";
 constexpr std::string_view instance_opening = "${instance:";
-constexpr size_t deepest_default = 8;
+constexpr size_t max_default_nesting = 8;
 
 bool opens_substitution(std::string_view text) {
     return text.starts_with(env_opening) || text.starts_with(instance_opening);
@@ -48,10 +48,10 @@ Result<std::string> value_of(std::string_view reference, const Environment& envi
                        printable(name));
     }
     if (value && !value->empty()) return *value;
-    if (depth == deepest_default) return failure("defaults nest more than {} deep; use fewer", depth);
+    if (depth == max_default_nesting) return failure("defaults nest more than {} deep; use fewer", depth);
     const Result<Template> fallback = substitute_at(body.substr(separator + 2), environment, depth + 1);
     if (!fallback) return fallback.error();
-    return fallback->filled();
+    return fallback->expanded();
 }
 
 Result<Template> substitute_at(std::string_view text, const Environment& environment, size_t depth) {
@@ -75,7 +75,7 @@ Result<Template> substitute_at(std::string_view text, const Environment& environ
         if ((added += value->size()) > bounds::tree_bytes) {
             return failure("the variables come to more than {} bytes; use fewer", bounds::tree_bytes);
         }
-        result.text += Template::gap;
+        result.text += Template::value_marker;
         result.values.push_back(std::move(*value));
         text.remove_prefix(end + 1);
     }
@@ -91,11 +91,11 @@ std::optional<std::string> Environment::find(const std::string& name) const {
     return std::nullopt;
 }
 
-std::string Template::filled() const {
+std::string Template::expanded() const {
     std::string whole;
     std::string_view rest = text;
     for (const std::string& value : values) {
-        const size_t at = rest.find(gap);
+        const size_t at = rest.find(value_marker);
         whole.append(rest.substr(0, at)).append(value);
         rest.remove_prefix(at + 1);
     }

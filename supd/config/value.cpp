@@ -11,16 +11,16 @@
 namespace supd::config {
 namespace {
 
-using Type = Node::Type;
+using Type = TomlNode::Type;
 
-std::string described(const Node& node) {
+std::string describe(const TomlNode& node) {
     switch (node.type) {
     case Type::table: return "a table";
     case Type::array: return "an array";
     case Type::date: return "a date or time";
     case Type::string: return '"' + node.text + '"';
     case Type::integer:
-    case Type::fraction: return "the number " + node.text;
+    case Type::floating: return "the number " + node.text;
     case Type::boolean: break;
     }
     return node.text;
@@ -35,22 +35,24 @@ std::string path_from(std::string_view directory, std::string_view path) {
     return fmt::format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", path);
 }
 
-bool Value::attempt(const std::function<void()>& read) const {
-    const size_t before = context_.report.errors();
+bool Value::try_read(const std::function<void()>& read) const {
+    const size_t before = context_.diagnostics.errors();
     try {
         read();
-    } catch (Refusal& refusal) {
-        context_.report.error(refusal.position, std::move(refusal.message));
+    } catch (ValueError& error) {
+        context_.diagnostics.error(error.position, std::move(error.message));
     }
-    return context_.report.errors() == before;
+    return context_.diagnostics.errors() == before;
 }
 
-void Value::refuse(std::string message) const { throw Refusal{node_.position, std::move(message)}; }
+void Value::refuse(std::string message) const { throw ValueError{node_.position, std::move(message)}; }
 
-void Value::refuse_key(std::string message) const { throw Refusal{node_.key_position, std::move(message)}; }
+void Value::refuse_key(std::string message) const {
+    throw ValueError{node_.key_position, std::move(message)};
+}
 
 void Value::expected(std::string_view what) const {
-    std::string found = described(node_);
+    std::string found = describe(node_);
     if (is(Type::string) && scalar() != node_.text && context_.environment) {
         found += fmt::format(R"(, which is "{}")", spec::for_instance(scalar(), "ID"));
     }
@@ -59,12 +61,12 @@ void Value::expected(std::string_view what) const {
 
 void Value::each_member(const std::function<void(const Value&)>& read) const {
     if (!is(Type::table)) expected("a table");
-    for (const Node& member : node_.children) attempt([&] { read({member, context_}); });
+    for (const TomlNode& member : node_.children) try_read([&] { read({member, context_}); });
 }
 
 void Value::each_item(std::string_view what, const std::function<void(const Value&)>& read) const {
     if (!is(Type::array)) expected(what);
-    for (const Node& item : node_.children) attempt([&] { read({item, context_, name_}); });
+    for (const TomlNode& item : node_.children) try_read([&] { read({item, context_, name_}); });
 }
 
 Template Value::substituted() const {
@@ -76,7 +78,7 @@ Template Value::substituted() const {
         refuse(fmt::format("the tree grows past the limit of {} bytes; substitute less",
                            bounds::expanded_bytes));
     }
-    Template result = accept(substitute(node_.text, *context_.environment));
+    Template result = unwrap(substitute(node_.text, *context_.environment));
     for (const std::string& value : result.values) {
         context_.expanded_bytes += value.size();
         if (value.find(spec::instance_placeholder) != std::string::npos) ++context_.instance_uses;
@@ -85,7 +87,7 @@ Template Value::substituted() const {
 }
 
 std::string Value::scalar() const {
-    if (is(Type::string)) return substituted().filled();
+    if (is(Type::string)) return substituted().expanded();
     if (!is(Type::integer) && !is(Type::boolean)) expected("text in quotes");
     return node_.text;
 }
@@ -109,7 +111,7 @@ std::string Value::account() const {
 }
 
 spec::Command Value::command() const {
-    if (is(Type::string)) return accept(parse_command(substituted()));
+    if (is(Type::string)) return unwrap(parse_command(substituted()));
     spec::Command command;
     each_item(R"(a string, or an array such as ["sleep", "60"])", [&](const Value& word) {
         if (!word.is(Type::string)) word.expected("words in quotes");
@@ -119,8 +121,8 @@ spec::Command Value::command() const {
     return command;
 }
 
-std::string Value::fixed_text(std::string_view what) const {
-    std::string fixed = is(Type::integer) || is(Type::fraction) ? node_.text : text(what);
+std::string Value::text_without_instance(std::string_view what) const {
+    std::string fixed = is(Type::integer) || is(Type::floating) ? node_.text : text(what);
     if (fixed.find(spec::instance_placeholder) != std::string::npos) {
         refuse(fmt::format("{} is the same for every instance, so it cannot use ${{instance:id}}", name_));
     }
@@ -131,14 +133,14 @@ bool Value::is_word(std::string_view word) const {
     return is(Type::string) && keyword_form(scalar()) == word;
 }
 
-size_t Value::choice(Words words, std::string_view otherwise) const {
+size_t Value::choice(Keywords words, std::string_view otherwise) const {
     const std::string word = is(Type::string) ? keyword_form(scalar()) : "";
     const auto found = std::find(words.begin(), words.end(), word);
     if (found != words.end()) return static_cast<size_t>(found - words.begin());
     std::vector<std::string> options;
     for (const std::string_view each : words) options.push_back(fmt::format(R"("{}")", each));
     if (!otherwise.empty()) options.emplace_back(otherwise);
-    refuse(fmt::format("{} takes {}, not {}{}", name_, list_in_words(options, "or"), described(node_),
+    refuse(fmt::format("{} takes {}, not {}{}", name_, list_in_words(options, "or"), describe(node_),
                        did_you_mean(word, {words.begin(), words.end()})));
 }
 
@@ -183,7 +185,7 @@ uint64_t Value::size() const {
                                                                            {"t", 1'000'000'000'000},
                                                                            {"tb", 1'000'000'000'000},
                                                                            {"tib", 1ULL << 40}}};
-    const std::string text = keyword_form(fixed_text(what));
+    const std::string text = keyword_form(text_without_instance(what));
     const size_t digits = std::min(text.find_first_not_of("0123456789"), text.size());
     const std::optional<uint64_t> amount = parse_number<uint64_t>(text.substr(0, digits));
     for (const auto& [unit, bytes] : units) {
@@ -200,15 +202,17 @@ uint32_t Value::mode() const {
     return *bits;
 }
 
-int Value::signal() const { return accept(parse_signal(fixed_text(R"(a signal's name, such as "TERM")"))); }
+int Value::signal() const {
+    return unwrap(parse_signal(text_without_instance(R"(a signal's name, such as "TERM")")));
+}
 
-Duration Value::duration(Words other_words) const {
-    const std::string text = fixed_text(R"(a duration such as "5s")");
+Duration Value::duration(Keywords other_keywords) const {
+    const std::string text = text_without_instance(R"(a duration such as "5s")");
     const Result<Duration> parsed = parse_duration(text);
     if (parsed) return *parsed;
-    const std::string hint = did_you_mean(text, {other_words.begin(), other_words.end()});
+    const std::string hint = did_you_mean(text, {other_keywords.begin(), other_keywords.end()});
     if (!hint.empty()) refuse(fmt::format(R"({}: "{}" is not a duration{})", name_, text, hint));
-    return accept(parsed);
+    return unwrap(parsed);
 }
 
 Duration Value::positive_duration() const {

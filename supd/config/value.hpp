@@ -13,35 +13,35 @@
 namespace supd::config {
 
 // What the values of one file are read with.
-struct Context {
-    Report& report;
+struct ReadContext {
+    Diagnostics& diagnostics;
     const Environment* environment = nullptr;  // without one, `${...}` is ordinary text
     std::string directory;
     size_t expanded_bytes = 0;
     size_t instance_uses = 0;
 };
 
-using Words = std::span<const std::string_view>;
+using Keywords = std::span<const std::string_view>;
 
-// A node, read as one type or another. A reader that cannot gives up on the value: it throws a Refusal,
-// which `attempt` turns into an error in the report, and the next value is read.
+// A node, read as one type or another. A reader that cannot gives up on the value: it throws a ValueError,
+// which `try_read` turns into an error in the report, and the next value is read.
 class Value {
 public:
-    Value(const Node& node, Context& context) : Value(node, context, node.key) {}
+    Value(const TomlNode& node, ReadContext& context) : Value(node, context, node.key) {}
 
-    const Node& node() const { return node_; }
-    Context& context() const { return context_; }
+    const TomlNode& node() const { return node_; }
+    ReadContext& context() const { return context_; }
     std::string_view name() const { return name_; }
-    bool is(Node::Type type) const { return node_.type == type; }
+    bool is(TomlNode::Type type) const { return node_.type == type; }
 
     // Whether `read` ended without an error.
-    bool attempt(const std::function<void()>& read) const;
+    bool try_read(const std::function<void()>& read) const;
     [[noreturn]] void refuse(std::string message) const;
     [[noreturn]] void refuse_key(std::string message) const;
     [[noreturn]] void expected(std::string_view what) const;
 
     template <typename T>
-    T accept(Result<T> result) const {
+    T unwrap(Result<T> result) const {
         if (!result) refuse(fmt::format("{}: {}", name_, result.error().message));
         return std::move(*result);
     }
@@ -57,9 +57,9 @@ public:
     spec::Command command() const;
 
     // These cannot.
-    std::string fixed_text(std::string_view what) const;
+    std::string text_without_instance(std::string_view what) const;
     bool is_word(std::string_view word) const;
-    size_t choice(Words words, std::string_view otherwise = {}) const;
+    size_t choice(Keywords words, std::string_view otherwise = {}) const;
     bool boolean() const;
     int64_t integer(int64_t least, int64_t most, std::string_view otherwise = {}) const;
     uint32_t count(size_t least, size_t most) const;
@@ -67,22 +67,22 @@ public:
     uint64_t size() const;
     uint32_t mode() const;
     int signal() const;
-    Duration duration(Words other_words = {}) const;
+    Duration duration(Keywords other_keywords = {}) const;
     Duration positive_duration() const;
     Duration duration_or_infinity() const;
 
 private:
-    struct Refusal {
+    struct ValueError {
         Position position;
         std::string message;
     };
 
-    Value(const Node& node, Context& context, std::string_view name)
+    Value(const TomlNode& node, ReadContext& context, std::string_view name)
         : node_(node), context_(context), name_(name) {}
     Template substituted() const;
 
-    const Node& node_;
-    Context& context_;
+    const TomlNode& node_;
+    ReadContext& context_;
     std::string_view name_;
 };
 

@@ -12,7 +12,7 @@ namespace supd::config {
 namespace {
 
 constexpr Duration container_grace = 10s;
-constexpr std::string_view usual_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 bool varies_by_instance(std::string_view text) {
     return text.find(spec::instance_placeholder) != std::string_view::npos;
@@ -41,15 +41,16 @@ Duration time_to_give_up(const spec::Backoff& backoff, uint32_t intensity) {
     return total;
 }
 
-class TrapFinder {
+class Linter {
 public:
-    TrapFinder(const Environment& environment, Report& report) : environment_(environment), report_(report) {}
+    Linter(const Environment& environment, Diagnostics& diagnostics)
+        : environment_(environment), diagnostics_(diagnostics) {}
 
-    void look_at(const Entry& entry) {
+    void check(const ChildEntry& entry) {
         const spec::Child& child = *entry.child;
-        if (child.worker) look_at_process(entry);
-        if (child.supervisor) look_at_backoff(entry);
-        if (child.name == "root") look_at_root(entry);
+        if (child.worker) check_process(entry);
+        if (child.supervisor) check_backoff(entry);
+        if (child.name == "root") check_root(entry);
         if (child.worker && !child.is_supervisor_process()) {
             if (child.shutdown.timeout != forever) return;
             warn(entry, "shutdown",
@@ -65,11 +66,12 @@ public:
 
 private:
     template <typename... Args>
-    void warn(const Entry& entry, std::string_view key, fmt::format_string<Args...> format, Args&&... args) {
-        report_.warning(entry.table->position_of(key), fmt::format(format, std::forward<Args>(args)...));
+    void warn(const ChildEntry& entry, std::string_view key, fmt::format_string<Args...> format,
+              Args&&... args) {
+        diagnostics_.warning(entry.table->position_of(key), fmt::format(format, std::forward<Args>(args)...));
     }
 
-    void look_at_root(const Entry& root) {
+    void check_root(const ChildEntry& root) {
         if (root.supervisor->children.empty() && !root.table->find("children")) {
             warn(root, "children", "the tree is empty; add a table such as [worker.app], with a command");
         }
@@ -83,7 +85,7 @@ private:
              format_duration(longest), format_duration(container_grace));
     }
 
-    void look_at_backoff(const Entry& entry) {
+    void check_backoff(const ChildEntry& entry) {
         const spec::Supervisor& supervisor = *entry.supervisor;
         const uint32_t intensity = intensity_of(supervisor, supervisor.instances);
         if (intensity == spec::unlimited) return;
@@ -97,25 +99,25 @@ private:
             format_duration(supervisor.period));
     }
 
-    void look_at_process(const Entry& entry) {
+    void check_process(const ChildEntry& entry) {
         const spec::Worker& worker = *entry.child->worker;
         const spec::ExecContext& exec = worker.exec_context;
-        look_at_account(entry, "user", exec.user);
-        look_at_account(entry, "listen_owner", exec.listen_owner);
+        check_account(entry, "user", exec.user);
+        check_account(entry, "listen_owner", exec.listen_owner);
         if (varies_by_instance(exec.directory)) return;
         if (!exec.directory.empty() && !S_ISDIR(mode_of(exec.directory))) {
             return warn(entry, "directory", "the directory {} does not exist; create it before {} starts",
                         exec.directory, entry.name());
         }
-        look_at_program(entry, "command", entry.child->command);
-        look_at_program(entry, "stop_command", worker.stop_command);
-        look_at_program(entry, "on_down", worker.on_down.command);
-        if (worker.health) look_at_program(entry, "health", worker.health->probe.command);
+        check_program(entry, "command", entry.child->command);
+        check_program(entry, "stop_command", worker.stop_command);
+        check_program(entry, "on_down", worker.on_down.command);
+        if (worker.health) check_program(entry, "health", worker.health->probe.command);
         if (!worker.health || worker.health->probe != worker.ready.probe)
-            look_at_program(entry, "ready", worker.ready.probe.command);
+            check_program(entry, "ready", worker.ready.probe.command);
     }
 
-    void look_at_account(const Entry& entry, std::string_view key, const std::string& account) {
+    void check_account(const ChildEntry& entry, std::string_view key, const std::string& account) {
         if (account.empty() || varies_by_instance(account)) return;
         const size_t colon = account.find(':');
         const std::string user = account.substr(0, colon);
@@ -128,7 +130,7 @@ private:
         }
     }
 
-    void look_at_program(const Entry& entry, std::string_view key, const spec::Command& command) {
+    void check_program(const ChildEntry& entry, std::string_view key, const spec::Command& command) {
         if (command.argv.empty() || varies_by_instance(command.argv.front())) return;
         const std::string program = program_of(command);
         const spec::ExecContext& exec = entry.child->worker->exec_context;
@@ -163,18 +165,18 @@ private:
             if (!text || text->find("PATH") != std::string::npos) return std::nullopt;
         }
         return (exec.inherit_env ? environment_.find("PATH") : std::nullopt)
-            .value_or(std::string{usual_path});
+            .value_or(std::string{default_path});
     }
 
     const Environment& environment_;
-    Report& report_;
+    Diagnostics& diagnostics_;
 };
 
 }  // namespace
 
-void warn_of_traps(const Sources& sources, const Environment& environment, Report& report) {
-    TrapFinder finder{environment, report};
-    for (const Entry& entry : sources.entries) finder.look_at(entry);
+void add_warnings(const Sources& sources, const Environment& environment, Diagnostics& diagnostics) {
+    Linter linter{environment, diagnostics};
+    for (const ChildEntry& entry : sources.entries) linter.check(entry);
 }
 
 }  // namespace supd::config

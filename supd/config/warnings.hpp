@@ -5,6 +5,6 @@
 namespace supd::config {
 
 // Reports what is allowed but is seldom meant. The sources have been assembled without an error.
-void warn_of_traps(const Sources& sources, const Environment& environment, Report& report);
+void add_warnings(const Sources& sources, const Environment& environment, Diagnostics& diagnostics);
 
 }  // namespace supd::config

@@ -42,9 +42,9 @@ std::optional<std::string> name_problem(std::string_view name) {
 }
 
 uint32_t intensity_of(const Supervisor& supervisor, size_t instances) {
-    constexpr uint32_t usual = 5;
+    constexpr uint32_t default_intensity = 5;
     const size_t shares = supervisor.is_pool() ? std::max<size_t>(instances, 1) : 1;
-    return supervisor.intensity.value_or(usual * shares);
+    return supervisor.intensity.value_or(default_intensity * shares);
 }
 
 Duration backoff_delay(const Backoff& backoff, uint32_t streak) {

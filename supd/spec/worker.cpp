@@ -4,9 +4,9 @@ namespace supd::spec {
 
 std::string for_instance(std::string_view text, std::string_view id) {
     std::string filled;
-    for (size_t mark = 0; (mark = text.find(instance_placeholder)) != std::string_view::npos;) {
-        filled.append(text.substr(0, mark)).append(id);
-        text.remove_prefix(mark + 1);
+    for (size_t at = 0; (at = text.find(instance_placeholder)) != std::string_view::npos;) {
+        filled.append(text.substr(0, at)).append(id);
+        text.remove_prefix(at + 1);
     }
     return filled.append(text);
 }

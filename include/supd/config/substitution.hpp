@@ -21,12 +21,12 @@ struct Environment {
 
 // Text with the substituted values kept apart from it.
 struct Template {
-    static constexpr char gap = '\0';
+    static constexpr char value_marker = '\0';
 
-    std::string text;                 // has one `gap` for each value
+    std::string text;                 // has one `value_marker` for each value
     std::vector<std::string> values;  // `${instance:id}` gives spec::instance_placeholder
 
-    std::string filled() const;
+    std::string expanded() const;
 };
 
 // `text` holds no NUL.

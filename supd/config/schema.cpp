@@ -1,4 +1,4 @@
-#include "shapes.hpp"
+#include "schema.hpp"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 
 #include "supd/base/text.hpp"
 
-namespace supd::config::shape {
+namespace supd::config::schema {
 namespace {
 
 constexpr std::array<std::string_view, 1> infinity{"infinity"};
@@ -66,8 +66,8 @@ std::string either(const std::string& first, const std::string& second) {
     return R"("anyOf": [{)" + first + "}, {" + second + "}]";
 }
 
-std::string property(std::string_view name, std::string_view help, const std::string& shape) {
-    return fmt::format(R"({}: {{"description": {}, {}}})", json_quote(name), json_quote(help), shape);
+std::string property(std::string_view name, std::string_view help, const std::string& schema) {
+    return fmt::format(R"({}: {{"description": {}, {}}})", json_quote(name), json_quote(help), schema);
 }
 
 std::string table(const std::vector<std::string>& properties) {
@@ -75,9 +75,9 @@ std::string table(const std::vector<std::string>& properties) {
            indented(join(properties, ",\n")) + "}";
 }
 
-std::string tables_by_name(const std::string& shape) {
+std::string tables_by_name(const std::string& schema) {
     return R"("type": "object", "propertyNames": {"pattern": "^[^@/]+$"}, "additionalProperties": {)" +
-           shape + "}";
+           schema + "}";
 }
 
 std::string document(const std::string& file) {
@@ -100,4 +100,4 @@ std::string document(const std::string& file) {
     return "{\n" + indented(join(members, ",\n")) + "}\n";
 }
 
-}  // namespace supd::config::shape
+}  // namespace supd::config::schema

@@ -1,4 +1,4 @@
-#include "sharing.hpp"
+#include "intern.hpp"
 
 #include <ranges>
 
@@ -27,7 +27,7 @@ void hash_into(size_t& hash, const T& value) {
 
 }  // namespace
 
-std::shared_ptr<const spec::Worker> SharedWorkers::share(spec::Worker worker) {
+std::shared_ptr<const spec::Worker> WorkerInterner::intern(spec::Worker worker) {
     size_t hash = 0;
     hash_into(hash, worker);
     // On a collision the newer worker replaces the older, which only costs some sharing.

@@ -6,7 +6,7 @@
 #include <vector>
 
 // Pieces of JSON Schema, each the members of an object without its braces.
-namespace supd::config::shape {
+namespace supd::config::schema {
 
 std::string text();
 std::string texts();
@@ -22,9 +22,9 @@ std::string variables();
 
 std::string words(std::span<const std::string_view> words);
 std::string either(const std::string& first, const std::string& second);
-std::string property(std::string_view name, std::string_view help, const std::string& shape);
+std::string property(std::string_view name, std::string_view help, const std::string& schema);
 std::string table(const std::vector<std::string>& properties);
-std::string tables_by_name(const std::string& shape);
+std::string tables_by_name(const std::string& schema);
 
 template <const auto& list>
 std::string one_of() {
@@ -34,4 +34,4 @@ std::string one_of() {
 // The whole schema, given the shape of a file.
 std::string document(const std::string& file);
 
-}  // namespace supd::config::shape
+}  // namespace supd::config::schema

@@ -8,9 +8,9 @@
 namespace supd::config {
 
 // Returns the same object for equal workers, which keeps a tree of many similar ones small.
-class SharedWorkers {
+class WorkerInterner {
 public:
-    std::shared_ptr<const spec::Worker> share(spec::Worker worker);
+    std::shared_ptr<const spec::Worker> intern(spec::Worker worker);
 
 private:
     std::unordered_map<size_t, std::shared_ptr<const spec::Worker>> by_hash_;

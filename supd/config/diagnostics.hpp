@@ -21,14 +21,14 @@ struct Position {
 };
 
 // The files that were read, and what is wrong in them.
-class Report {
+class Diagnostics {
 public:
     // Returns the file's number.
     uint32_t add_file(std::string name, std::string text);
     std::string_view text_of(uint32_t file) const { return files_[file].text; }
 
     // "file:line"
-    std::string place(Position position) const;
+    std::string file_and_line(Position position) const;
 
     void error(Position position, std::string message);
     void warning(Position position, std::string message);
@@ -39,7 +39,7 @@ public:
     bool wants_suggestions() const;
 
     // Takes over another's files and findings.
-    void append(Report other);
+    void append(Diagnostics other);
 
     std::string render() const;
     std::vector<std::string> messages() const;
@@ -49,16 +49,16 @@ private:
         std::string name;
         std::string text;
     };
-    struct Finding {
+    struct Diagnostic {
         Position position;
         bool is_error = false;
         std::string message;
     };
 
-    void keep(Finding finding);
+    void keep(Diagnostic diagnostic);
 
     std::deque<File> files_;
-    std::vector<Finding> findings_;
+    std::vector<Diagnostic> kept_;
     size_t errors_ = 0;
     size_t warnings_ = 0;
 };

@@ -1,4 +1,4 @@
-#include "report.hpp"
+#include "diagnostics.hpp"
 
 #include <fmt/format.h>
 
@@ -10,13 +10,13 @@
 namespace supd::config {
 namespace {
 
-constexpr size_t most_findings = 1000;
-constexpr size_t most_suggestions = 100;
-constexpr size_t longest_message = 1000;
-constexpr size_t letters_around_caret = 100;
+constexpr size_t max_diagnostics = 1000;
+constexpr size_t max_suggestions = 100;
+constexpr size_t max_message_length = 1000;
+constexpr size_t characters_around_caret = 100;
 
 // The first `count` letters of UTF-8 text.
-std::string_view letters(std::string_view text, size_t count) {
+std::string_view first_characters(std::string_view text, size_t count) {
     size_t end = 0;
     for (; end < text.size(); ++end) {
         const bool continues = (static_cast<unsigned char>(text[end]) & 0xc0) == 0x80;
@@ -29,12 +29,12 @@ std::string_view letters(std::string_view text, size_t count) {
 std::string excerpt(std::string_view line, Position position) {
     if (line.ends_with('\r')) line.remove_suffix(1);
     const size_t before = std::max(position.column, 1U) - 1;
-    const size_t skipped = before - std::min(before, letters_around_caret);
-    line.remove_prefix(letters(line, skipped).size());
-    const std::string_view shown = letters(line, 2 * letters_around_caret);
+    const size_t skipped = before - std::min(before, characters_around_caret);
+    line.remove_prefix(first_characters(line, skipped).size());
+    const std::string_view shown = first_characters(line, 2 * characters_around_caret);
     const std::string_view lead = skipped > 0 ? "..." : "";
     std::string indent(lead.size(), ' ');
-    for (const char byte : printable(letters(line, before - skipped))) {
+    for (const char byte : printable(first_characters(line, before - skipped))) {
         if ((static_cast<unsigned char>(byte) & 0xc0) != 0x80) indent += byte == '\t' ? '\t' : ' ';
     }
     const std::string number = fmt::format("{:5}", position.line);
@@ -44,66 +44,66 @@ std::string excerpt(std::string_view line, Position position) {
 
 }  // namespace
 
-uint32_t Report::add_file(std::string name, std::string text) {
+uint32_t Diagnostics::add_file(std::string name, std::string text) {
     constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
     if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
     files_.push_back({std::move(name), std::move(text)});
     return static_cast<uint32_t>(files_.size() - 1);
 }
 
-std::string Report::place(Position position) const {
+std::string Diagnostics::file_and_line(Position position) const {
     return fmt::format("{}:{}", files_[position.file].name, position.line);
 }
 
-void Report::error(Position position, std::string message) {
+void Diagnostics::error(Position position, std::string message) {
     ++errors_;
     keep({position, true, std::move(message)});
 }
 
-void Report::warning(Position position, std::string message) {
+void Diagnostics::warning(Position position, std::string message) {
     ++warnings_;
     keep({position, false, std::move(message)});
 }
 
-void Report::keep(Finding finding) {
+void Diagnostics::keep(Diagnostic diagnostic) {
     // Warnings leave room for errors.
-    if (findings_.size() >= (finding.is_error ? most_findings : most_findings / 2)) return;
-    std::string& message = finding.message;
+    if (kept_.size() >= (diagnostic.is_error ? max_diagnostics : max_diagnostics / 2)) return;
+    std::string& message = diagnostic.message;
     // The cure is at the end, so it is the middle that goes.
-    if (const size_t kept = letters(message, longest_message).size(); kept < message.size()) {
-        const size_t head = letters(message, longest_message / 8).size();
-        size_t tail = message.size() - longest_message / 4;
-        tail += letters(std::string_view{message}.substr(tail), 0).size();
+    if (const size_t kept = first_characters(message, max_message_length).size(); kept < message.size()) {
+        const size_t head = first_characters(message, max_message_length / 8).size();
+        size_t tail = message.size() - max_message_length / 4;
+        tail += first_characters(std::string_view{message}.substr(tail), 0).size();
         message = message.substr(0, head) + "..." + message.substr(tail);
     }
     message = printable(message);
-    findings_.push_back(std::move(finding));
+    kept_.push_back(std::move(diagnostic));
 }
 
-bool Report::wants_suggestions() const { return errors_ < most_suggestions; }
+bool Diagnostics::wants_suggestions() const { return errors_ < max_suggestions; }
 
-void Report::append(Report other) {
+void Diagnostics::append(Diagnostics other) {
     errors_ += other.errors_;
     warnings_ += other.warnings_;
-    if (other.findings_.empty()) return;
-    for (Finding& finding : other.findings_) {
-        finding.position.file += static_cast<uint32_t>(files_.size());
-        keep(std::move(finding));
+    if (other.kept_.empty()) return;
+    for (Diagnostic& diagnostic : other.kept_) {
+        diagnostic.position.file += static_cast<uint32_t>(files_.size());
+        keep(std::move(diagnostic));
     }
     for (File& file : other.files_) files_.push_back(std::move(file));
 }
 
-std::string Report::render() const {
-    std::multimap<Position, const Finding*> sorted;
-    for (const Finding& finding : findings_) sorted.emplace(finding.position, &finding);
+std::string Diagnostics::render() const {
+    std::multimap<Position, const Diagnostic*> sorted;
+    for (const Diagnostic& diagnostic : kept_) sorted.emplace(diagnostic.position, &diagnostic);
     std::string text;
     Position reached;
     std::string_view rest;
-    for (const auto& [position, finding] : sorted) {
+    for (const auto& [position, diagnostic] : sorted) {
         const File& file = files_[position.file];
-        const std::string_view severity = finding->is_error ? "error" : "warning";
+        const std::string_view severity = diagnostic->is_error ? "error" : "warning";
         if (position.line == 0) {
-            text += fmt::format("{}: {}: {}\n", printable(file.name), severity, finding->message);
+            text += fmt::format("{}: {}: {}\n", printable(file.name), severity, diagnostic->message);
             continue;
         }
         if (reached.line == 0 || reached.file != position.file) {
@@ -115,19 +115,19 @@ std::string Report::render() const {
             rest.remove_prefix(end == std::string_view::npos ? rest.size() : end + 1);
         }
         text += fmt::format("{}:{}:{}: {}: {}\n", printable(file.name), position.line, position.column,
-                            severity, finding->message);
+                            severity, diagnostic->message);
         text += excerpt(rest.substr(0, rest.find('\n')), position);
     }
-    if (const size_t dropped = errors_ + warnings_ - findings_.size()) {
+    if (const size_t dropped = errors_ + warnings_ - kept_.size()) {
         text += fmt::format("and {} more, not shown\n", dropped);
     }
     return text;
 }
 
-std::vector<std::string> Report::messages() const {
+std::vector<std::string> Diagnostics::messages() const {
     std::vector<std::string> all;
-    all.reserve(findings_.size());
-    for (const Finding& finding : findings_) all.push_back(finding.message);
+    all.reserve(kept_.size());
+    for (const Diagnostic& diagnostic : kept_) all.push_back(diagnostic.message);
     return all;
 }
 

@@ -1,4 +1,4 @@
-#include "screening.hpp"
+#include "prescan.hpp"
 
 #include <fmt/format.h>
 
@@ -39,14 +39,14 @@ bool looks_like_utf16(std::string_view text) {
 
 }  // namespace
 
-bool is_fit_to_parse(uint32_t file, Report& report) {
-    const std::string_view text = report.text_of(file);
+bool prescan(uint32_t file, Diagnostics& diagnostics) {
+    const std::string_view text = diagnostics.text_of(file);
     const auto refuse = [&](size_t offset, std::string message) {
-        report.error(position_at(text, offset, file), std::move(message));
+        diagnostics.error(position_at(text, offset, file), std::move(message));
         return false;
     };
     if (looks_like_utf16(text)) {
-        report.error({file}, "the file is in UTF-16; save it as UTF-8");
+        diagnostics.error({file}, "the file is in UTF-16; save it as UTF-8");
         return false;
     }
     if (const size_t nul = text.find('\0'); nul != std::string_view::npos) {

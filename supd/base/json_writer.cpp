@@ -4,6 +4,18 @@
 
 namespace supd {
 
+void append_json_string(std::string& out, std::string_view text) {
+    // Most strings need no escape, and the library's serializer is slow to set up.
+    const auto is_plain = [](unsigned char byte) {
+        return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
+    };
+    if (std::ranges::all_of(text, is_plain)) {
+        out.append(1, '"').append(text).push_back('"');
+    } else {
+        out += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+    }
+}
+
 void JsonWriter::separate() {
     if (std::exchange(needs_comma_, true)) text_ += style_ == Style::spaced ? ", " : ",";
 }
@@ -11,12 +23,14 @@ void JsonWriter::separate() {
 JsonWriter& JsonWriter::open(char bracket) {
     separate();
     text_ += bracket;
+    ++depth_;
     needs_comma_ = false;
     return *this;
 }
 
 JsonWriter& JsonWriter::close(char bracket) {
     text_ += bracket;
+    --depth_;
     needs_comma_ = true;
     return *this;
 }
@@ -25,6 +39,12 @@ JsonWriter& JsonWriter::key(std::string_view name) {
     value(name);
     text_ += style_ == Style::spaced ? ": " : ":";
     needs_comma_ = false;
+    return *this;
+}
+
+JsonWriter& JsonWriter::new_line() {
+    if (std::exchange(needs_comma_, false)) text_ += ',';
+    text_.append(1, '\n').append(depth_, ' ');
     return *this;
 }
 
@@ -42,15 +62,8 @@ JsonWriter& JsonWriter::value(Duration time) {
 }
 
 JsonWriter& JsonWriter::value(std::string_view text) {
-    // Most strings need no escape, and the library's serializer is slow to set up.
-    const auto is_plain = [](char letter) {
-        return letter >= ' ' && letter < 0x7f && letter != '"' && letter != '\\';
-    };
-    if (!std::ranges::all_of(text, is_plain)) {
-        return raw(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace));
-    }
     separate();
-    text_.append(1, '"').append(text).append(1, '"');
+    append_json_string(text_, text);
     return *this;
 }
 

@@ -2,24 +2,9 @@
 
 #include <algorithm>
 
-#include "supd/base/text.hpp"
+#include "supd/base/json_writer.hpp"
 
 namespace supd::logs {
-namespace {
-
-// Most lines need no escapes, and are worth copying straight.
-void append_json_string(std::string& out, std::string_view text) {
-    const auto is_plain = [](unsigned char byte) {
-        return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
-    };
-    if (std::ranges::all_of(text, is_plain)) {
-        out.append(1, '"').append(text).push_back('"');
-    } else {
-        out += json_quote(text);
-    }
-}
-
-}  // namespace
 
 std::string_view lines_within(std::string_view lines, size_t bytes) {
     if (lines.size() <= bytes) return lines;
@@ -37,9 +22,12 @@ void Formatter::append(std::string& out, WallTime time, std::string_view name, s
         const std::string head = fmt::format("{} {}{} ", format_wall_time(time), name_prefix, name);
         while (!lines.empty()) out.append(head).append(take_line(lines)).push_back('\n');
     } else {
-        std::string head = fmt::format(R"({{"time":"{}","name":)", format_wall_time(time));
-        append_json_string(head, name_prefix + std::string{name});
-        head += R"(,"message":)";
+        // The lines share all but their message, so that part is written once.
+        JsonWriter json;
+        json.begin_object()
+            .field("time", format_wall_time(time))
+            .field("name", name_prefix + std::string{name});
+        const std::string head = json.key("message").take();
         while (!lines.empty()) {
             out += head;
             append_json_string(out, take_line(lines));

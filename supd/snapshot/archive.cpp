@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "supd/base/bounds.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::snapshot {
@@ -13,27 +14,23 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Each level of a tree is a child and its supervisor. A loop of pointers runs into this too.
-constexpr size_t longest_chain_of_pointers = 2 * (bounds::nesting + 2);
+// Each level of a tree is a child and its supervisor. This also stops a cycle of pointers.
+constexpr size_t max_pointer_depth = 2 * (bounds::nesting + 2);
 
 // JSON holds only Unicode, so each byte is written as the character that has its number.
-void append_quoted(std::string& text, std::string_view bytes) {
-    text += '"';
+std::string latin1_to_utf8(std::string_view bytes) {
+    std::string text;
+    text.reserve(bytes.size());
     for (const char each : bytes) {
         const auto byte = static_cast<unsigned char>(each);
-        if (byte < ' ') {
-            text += fmt::format("\\u{:04x}", byte);
-            continue;
-        }
-        if (byte == '"' || byte == '\\') text += '\\';
         if (byte >= 0x80) text += static_cast<char>(0xc0 | byte >> 6);
         text += static_cast<char>(byte & (byte >= 0x80 ? 0xbf : 0x7f));
     }
-    text += '"';
+    return text;
 }
 
-// The parser has seen to it that `text` is UTF-8.
-std::optional<std::string> narrowed(std::string_view text) {
+// The parser has checked that `text` is valid UTF-8.
+std::optional<std::string> utf8_to_latin1(std::string_view text) {
     std::string bytes;
     for (size_t i = 0; i < text.size(); ++i) {
         const auto lead = static_cast<unsigned char>(text[i]);
@@ -45,8 +42,8 @@ std::optional<std::string> narrowed(std::string_view text) {
 
 }  // namespace
 
-// The text is {"value": ..., "shared": [...]}, and a pointer is an index into "shared". It is written
-// directly: a Json takes many times the memory, and needs yet more to be destroyed, so it cannot unwind.
+// The text is {"value": ..., "shared": [...]}, and a pointer is an index into "shared". Saving builds no
+// Json: that takes many times the memory, and its destructor allocates, so it could not survive bad_alloc.
 struct Archive::Document {
     struct Object {
         Shared pointer;
@@ -56,19 +53,21 @@ struct Archive::Document {
     bool loading = false;
     std::optional<Error> error;
     Json shared = Json::array();
-    std::string shared_text;
+    JsonWriter shared_out{};
     std::map<const void*, size_t> saved;
     std::vector<Object> loaded;
-    size_t chain = 0;
+    size_t pointer_depth = 0;
 };
 
 struct Archive::Cursor {
-    Json* json = nullptr;         // when loading
-    std::string* text = nullptr;  // when saving
+    Json* json = nullptr;       // when loading
+    JsonWriter* out = nullptr;  // when saving
     const Cursor* above = nullptr;
     std::string_view name;  // empty for an item of a list
     size_t index = 0;
-    mutable std::string_view closer;  // of the object or list that has been begun here
+    // What has been begun here, when saving, and so has to be ended.
+    mutable bool is_object = false;
+    mutable bool is_array = false;
 
     std::string path() const {
         if (above == nullptr) return "snapshot";
@@ -77,18 +76,21 @@ struct Archive::Cursor {
 };
 
 void Archive::enter(Document& document, const Cursor& cursor, const Visit& visit) {
-    const size_t start = document.loading ? 0 : cursor.text->size();
+    const size_t start = document.loading ? 0 : cursor.out->text().size();
     Archive inner{document, cursor};
     visit(inner);
-    if (!document.loading) *cursor.text += cursor.text->size() == start ? "null" : cursor.closer;
+    if (document.loading) return;
+    if (cursor.is_object) cursor.out->end_object();
+    if (cursor.is_array) cursor.out->end_array();
+    if (cursor.out->text().size() == start) cursor.out->value(nullptr);
 }
 
 std::string Archive::write(const Visit& visit) {
     Document document;
-    std::string text = R"({"value":)";
-    enter(document, {.text = &text}, visit);
-    text.append(R"(,"shared":[)").append(document.shared_text).append("]}");
-    return text;
+    document.shared_out.begin_array();
+    JsonWriter out;
+    enter(document, {.out = &out.begin_object().key("value")}, visit);
+    return out.key("shared").raw(document.shared_out.end_array().text()).end_object().take();
 }
 
 Result<> Archive::read(std::string_view text, const Visit& visit) {
@@ -117,29 +119,27 @@ bool Archive::expect(bool holds, std::string_view what) {
 }
 
 void Archive::field(std::string_view name, const Visit& visit) {
-    Cursor inner{.text = cursor_.text, .above = &cursor_, .name = name};
+    Cursor inner{.out = cursor_.out, .above = &cursor_, .name = name};
     if (loading()) {
         const std::string key{name};
         if (!expect(cursor_.json->is_object(), "an object") || !cursor_.json->contains(key)) return;
         inner.json = &(*cursor_.json)[key];
     } else {
-        *cursor_.text += std::exchange(cursor_.closer, "}").empty() ? '{' : ',';
-        append_quoted(*cursor_.text, name);
-        *cursor_.text += ':';
+        if (!std::exchange(cursor_.is_object, true)) cursor_.out->begin_object();
+        cursor_.out->key(name);
     }
     enter(document_, inner, visit);
 }
 
 size_t Archive::length(size_t count) {
     if (loading()) return expect(cursor_.json->is_array(), "a list") ? cursor_.json->size() : 0;
-    *cursor_.text += '[';
-    cursor_.closer = "]";
+    cursor_.out->begin_array();
+    cursor_.is_array = true;
     return count;
 }
 
 void Archive::item(size_t index, const Visit& visit) {
-    if (!loading() && index > 0) *cursor_.text += ',';
-    enter(document_, {loading() ? &(*cursor_.json)[index] : nullptr, cursor_.text, &cursor_, {}, index},
+    enter(document_, {loading() ? &(*cursor_.json)[index] : nullptr, cursor_.out, &cursor_, {}, index},
           visit);
 }
 
@@ -150,13 +150,13 @@ bool Archive::flag(std::string_view name, bool value) {
 
 bool Archive::boolean(bool value) {
     if (loading()) return expect(cursor_.json->is_boolean(), "true or false") && cursor_.json->get<bool>();
-    *cursor_.text += value ? "true" : "false";
+    cursor_.out->value(value);
     return value;
 }
 
 int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
     if (!loading()) {
-        *cursor_.text += std::to_string(value);
+        cursor_.out->value(value);
         return value;
     }
     const Json& json = *cursor_.json;
@@ -168,7 +168,7 @@ int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
 
 uint64_t Archive::natural(uint64_t value, uint64_t most) {
     if (!loading()) {
-        *cursor_.text += std::to_string(value);
+        cursor_.out->value(value);
         return value;
     }
     const bool fits = cursor_.json->is_number_unsigned() && cursor_.json->get<uint64_t>() <= most;
@@ -178,9 +178,9 @@ uint64_t Archive::natural(uint64_t value, uint64_t most) {
 
 void Archive::bytes(std::string& value) {
     if (!loading()) {
-        append_quoted(*cursor_.text, value);
+        cursor_.out->value(latin1_to_utf8(value));
     } else if (expect(cursor_.json->is_string(), "a string")) {
-        std::optional<std::string> found = narrowed(cursor_.json->get_ref<const std::string&>());
+        std::optional<std::string> found = utf8_to_latin1(cursor_.json->get_ref<const std::string&>());
         if (!found) return refuse("expected no character past U+00FF");
         value = std::move(*found);
     }
@@ -200,17 +200,17 @@ bool Archive::present(bool is_present) { return loading() ? !cursor_.json->is_nu
 Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
                                 const std::function<Shared(Archive&)>& visit) {
     if (!present(value != nullptr)) return nullptr;
-    const auto visit_in = [&](Json* json, std::string* text) {
+    const auto visit_in = [&](Json* json, JsonWriter* out) {
         Shared found;
-        enter(document_, {json, text, cursor_.above, cursor_.name, cursor_.index},
+        enter(document_, {json, out, cursor_.above, cursor_.name, cursor_.index},
               [&](Archive& inner) { found = visit(inner); });
         return found;
     };
     if (!loading()) {
         if (!document_.saved.contains(value.get())) {
-            std::string object;
+            JsonWriter object;
             visit_in(nullptr, &object);
-            document_.shared_text.append(document_.saved.empty() ? "" : ",").append(object);
+            document_.shared_out.raw(object.text());
             document_.saved.emplace(value.get(), document_.saved.size());
         }
         natural(document_.saved.at(value.get()), UINT64_MAX);
@@ -218,14 +218,14 @@ Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
     }
     const size_t index = natural(0, UINT64_MAX);
     if (!expect(index < document_.loaded.size(), "the index of a shared object") ||
-        !expect(document_.chain < longest_chain_of_pointers, "shared objects that nest less deeply")) {
+        !expect(document_.pointer_depth < max_pointer_depth, "shared objects that nest less deeply")) {
         return nullptr;
     }
     Document::Object& object = document_.loaded[index];
     if (object.type == nullptr) {
-        ++document_.chain;
+        ++document_.pointer_depth;
         object = {visit_in(&document_.shared[index], nullptr), &type};
-        --document_.chain;
+        --document_.pointer_depth;
     }
     return expect(*object.type == type, "a shared object of another type") ? object.pointer : nullptr;
 }

@@ -12,6 +12,9 @@
 
 namespace supd {
 
+// Appends one JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
+void append_json_string(std::string& out, std::string_view text);
+
 // Writes all the JSON that the two programs produce. It appends to a string and builds no document, as one
 // `status` can have 100,000 nodes.
 //
@@ -35,6 +38,9 @@ public:
     JsonWriter& field(std::string_view name, const T& member) {
         return key(name).value(member);
     }
+
+    // Puts the next member or item on a line of its own, indented by its depth.
+    JsonWriter& new_line();
 
     // A value that is JSON already.
     JsonWriter& raw(std::string_view json);
@@ -78,6 +84,7 @@ private:
     JsonWriter& close(char bracket);
 
     std::string text_;
+    size_t depth_ = 0;
     Style style_;
     bool needs_comma_ = false;
 };

@@ -10,7 +10,11 @@ namespace {
 template <typename... Lists>
 bool read_member(const Value& member, ParsedChild& parsed, const Lists&... lists) {
     const size_t uses_before = member.context().instance_uses;
-    if (!(read_key(lists, member, parsed) || ...)) return false;
+    const Key<ParsedChild>* key = nullptr;
+    if (!((key = find_key(lists, member.name())) || ...)) return false;
+    key->read(member, parsed);
+    if (!parsed.has(key->name)) parsed.keys_read.push_back(key->name);
+    // A key replaces the one in [defaults], and so its use of ${instance:id}. Only `env` merges.
     if (member.name() != "env") {
         std::erase_if(parsed.instance_uses,
                       [&](const NameAtPosition& use) { return use.name == member.name(); });
@@ -56,11 +60,11 @@ bool may_have_failed(const std::vector<std::string_view>& failed_keys, const std
 
 void apply_dependent_defaults(ParsedChild& parsed) {
     spec::Worker& worker = parsed.worker;
-    if (!parsed.has_ready && worker.health)
+    if (!parsed.has("ready") && worker.health)
         worker.ready = {.kind = spec::Ready::Kind::probe, .probe = worker.health->probe};
     if (worker.ready.kind != spec::Ready::Kind::exit) return;
-    if (!parsed.has_restart) parsed.child.restart = spec::Restart::transient;
-    if (!parsed.has_start_timeout) worker.start_timeout = forever;
+    if (!parsed.has("restart")) parsed.child.restart = spec::Restart::transient;
+    if (!parsed.has("start_timeout")) worker.start_timeout = forever;
 }
 
 bool probe_connects_to(const spec::Probe& probe, const spec::Listen& socket) {
@@ -84,7 +88,7 @@ bool probe_connects_to(const spec::Probe& probe, const spec::Listen& socket) {
 void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnostics& diagnostics) {
     const spec::Ready& ready = parsed.worker.ready;
     const spec::ExecContext& exec = parsed.worker.exec_context;
-    const Position at = table.position_of(parsed.has_ready ? "ready" : "health");
+    const Position at = table.position_of(parsed.has("ready") ? "ready" : "health");
     const size_t first_free = 3 + exec.listen.size() + exec.fd_store;
     if (ready.kind == spec::Ready::Kind::fd && static_cast<size_t>(ready.fd) < first_free) {
         diagnostics.error(
@@ -223,9 +227,9 @@ ParsedChild read_supervisor(const Value& table) {
         refuse_unknown_key(member, fmt::format("[supervisor.{}]", table.name()),
                            names_of(supervisor_keys(), child_keys(), file_keys(), process_keys()));
     });
-    if (parsed.has_strategy || !node.find("strategy"))
+    if (parsed.has("strategy") || !node.find("strategy"))
         check_strategy(node, parsed.supervisor, table.context().diagnostics);
-    if (parsed.has_restart || !node.find("restart"))
+    if (parsed.has("restart") || !node.find("restart"))
         check_significance(node, parsed.child, table.context().diagnostics);
     // As with any supervisor, it is its children's own limits that bound its start.
     parsed.worker.ready.kind = spec::Ready::Kind::notify;

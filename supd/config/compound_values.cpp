@@ -18,37 +18,48 @@ using spec::Ready;
 // An instance's ID is not known yet, so a usual one stands in while an address is checked.
 std::string for_any_instance(std::string_view text) { return spec::for_instance(text, "1"); }
 
+template <NamedEnum Enum>
+constexpr Keywords names_before(Enum end) {
+    return Keywords{enum_names<Enum>}.first(static_cast<size_t>(end));
+}
+
 constexpr Key<Probe> probe_keys[] = {
-    {"tcp", R"(A connection to "host:port" succeeds.)", schema::text,
+    {"tcp", R"(A connection to "host:port" succeeds.)", "'127.0.0.1:80'", schema::text,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::tcp, std::string{trim(v.text(R"(an address such as "127.0.0.1:8080")"))}};
          v.unwrap(spec::parse_host_port(for_any_instance(probe.target)));
      }},
-    {"unix", "A connection to the socket at this path succeeds.", schema::text,
+    {"unix", "A connection to the socket at this path succeeds.", "'app.sock'", schema::text,
      [](const Value& v, Probe& probe) {
          const std::string name = v.text("a path");
          const bool is_abstract = name.starts_with('@');
          probe = {Probe::Kind::unix_socket, is_abstract ? name : path_from(v.context().directory, name)};
      }},
-    {"http", "A GET of this URL is answered with 200 to 399.", schema::text,
+    {"http", "A GET of this URL is answered with 200 to 399.", "'http://127.0.0.1/up'", schema::text,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::http, std::string{trim(v.text("a URL"))}};
          v.unwrap(spec::parse_http_url(for_any_instance(probe.target)));
      }},
-    {"command", "This command exits with 0.", schema::command,
+    {"command", "This command exits with 0.", "'app ping'", schema::command,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::command, "", v.command()};
      }},
 };
 
-constexpr std::array<std::string_view, 3> ready_words{"exec", "notify", "exit"};
+constexpr Keywords ready_keywords = names_before(Ready::Kind::fd);
 
 constexpr Key<Ready> ready_keys[] = {
-    {"fd", "The worker writes a newline to this descriptor.", schema::integer,
+    {"fd",
+     "The worker writes a newline to this descriptor.",
+     {"4", "fd = 3"},
+     schema::integer,
      [](const Value& v, Ready& ready) {
          ready = {Ready::Kind::fd, static_cast<int>(v.integer(3, 2 * bounds::passed_descriptors))};
      }},
-    {"log", "A line of the worker's output holds this text.", schema::text,
+    {"log",
+     "A line of the worker's output holds this text.",
+     {"'listening'", "log = 'up'"},
+     schema::text,
      [](const Value& v, Ready& ready) {
          ready = {.kind = Ready::Kind::log, .log_text = v.text("the text to wait for")};
          if (ready.log_text.find('\n') != std::string::npos) v.expected("a part of one line");
@@ -56,56 +67,80 @@ constexpr Key<Ready> ready_keys[] = {
 };
 
 constexpr Key<spec::Health> health_keys[] = {
-    {"interval", R"(The time between checks. Default: "10s".)", schema::duration,
+    {"interval",
+     R"(The time between checks. Default: "10s".)",
+     {"'1m'", "command = 'app ping'"},
+     schema::duration,
      [](const Value& v, spec::Health& health) { health.interval = v.positive_duration(); }},
-    {"timeout", R"(How long one check may take. Default: "3s".)", schema::duration,
+    {"timeout",
+     R"(How long one check may take. Default: "3s".)",
+     {"'1s'", "command = 'app ping'"},
+     schema::duration,
      [](const Value& v, spec::Health& health) { health.timeout = v.positive_duration(); }},
-    {"failures", "How many failed checks in a row count as a crash. Default: 3.", schema::integer,
+    {"failures",
+     "How many failed checks in a row count as a crash. Default: 3.",
+     {"5", "command = 'app ping'"},
+     schema::integer,
      [](const Value& v, spec::Health& health) { health.failures = v.count(1, INT32_MAX); }},
 };
 
-constexpr std::array<std::string_view, 3> output_words{"capture", "inherit", "null"};
+constexpr Keywords output_keywords = names_before(spec::Output::Kind::file);
 
 constexpr Key<spec::Output> output_keys[] = {
-    {"file", "The file to append to.", schema::text,
+    {"file",
+     "The file to append to.",
+     {"'other.log'", "file = 'app.log'"},
+     schema::text,
      [](const Value& v, spec::Output& to) { to.path = v.path(); }},
-    {"max_size", R"(The size at which the file is rotated. Default: "10MB".)", schema::text_or_integer,
+    {"max_size",
+     R"(The size at which the file is rotated. Default: "10MB".)",
+     {"'1MB'", "file = 'app.log'"},
+     schema::text_or_integer,
      [](const Value& v, spec::Output& to) {
          to.max_size = v.size();
          if (to.max_size == 0) v.expected(R"(a size above 0, such as "10MB")");
      }},
-    {"keep", "How many old files are kept. Default: 5.", schema::integer,
+    {"keep",
+     "How many old files are kept. Default: 5.",
+     {"2", "file = 'app.log'"},
+     schema::integer,
      [](const Value& v, spec::Output& to) { to.keep = v.count(0, 1000); }},
 };
 
 constexpr Key<spec::OnDown> on_down_keys[] = {
-    {"signal", "Send the worker this signal.", schema::text_or_integer,
+    {"signal", "Send the worker this signal.", "'HUP'", schema::text_or_integer,
      [](const Value& v, spec::OnDown& action) { action.signal = v.signal(); }},
-    {"command", "Run this command.", schema::command,
+    {"command", "Run this command.", "'app reconnect'", schema::command,
      [](const Value& v, spec::OnDown& action) { action.command = v.command(); }},
 };
 
 constexpr Key<spec::Backoff> backoff_keys[] = {
-    {"min", R"(The first wait. Default: "100ms".)", schema::duration,
+    {"min", R"(The first wait. Default: "100ms".)", "'1s'", schema::duration,
      [](const Value& v, spec::Backoff& backoff) { backoff.min = v.duration(); }},
-    {"max", R"(The longest wait. Default: "30s".)", schema::duration,
+    {"max", R"(The longest wait. Default: "30s".)", "'1m'", schema::duration,
      [](const Value& v, spec::Backoff& backoff) { backoff.max = v.duration(); }},
 };
 
-constexpr std::array<std::string_view, 2> shutdown_words{"brutal_kill", "infinity"};
+constexpr std::array<std::string_view, 2> shutdown_keywords{"brutal_kill", "infinity"};
 
 uint64_t read_amount(const Value& value) {
     return value.is_word("infinity") || value.is_word("unlimited") ? RLIM_INFINITY : value.size();
 }
 
 constexpr Key<spec::Limit> soft_and_hard_keys[] = {
-    {"soft", "The limit in force.", schema::text_or_integer,
+    {"soft",
+     "The limit in force.",
+     {"2", "soft = 1\nhard = 8"},
+     schema::text_or_integer,
      [](const Value& v, spec::Limit& limit) { limit.soft = read_amount(v); }},
-    {"hard", "How far the worker may raise it.", schema::text_or_integer,
+    {"hard",
+     "How far the worker may raise it.",
+     {"9", "soft = 1\nhard = 8"},
+     schema::text_or_integer,
      [](const Value& v, spec::Limit& limit) { limit.hard = read_amount(v); }},
 };
 
-std::string limit_schema() {
+schema::Type limit_schema() {
     return schema::either(schema::text_or_integer(), table_schema(soft_and_hard_keys));
 }
 
@@ -124,7 +159,7 @@ void add_limit(const Value& value, int resource, std::vector<spec::Limit>& limit
 
 template <int resource>
 constexpr Key<std::vector<spec::Limit>> limit_key(std::string_view name, std::string_view help) {
-    return {name, help, limit_schema,
+    return {name, help, "10", limit_schema,
             [](const Value& v, std::vector<spec::Limit>& all) { add_limit(v, resource, all); }};
 }
 
@@ -193,15 +228,15 @@ spec::Listen read_socket(const Value& value) {
 spec::Ready read_ready(const Value& value) {
     if (!value.is(TomlNode::Type::table)) {
         return {static_cast<Ready::Kind>(
-            value.choice(ready_words, R"(a table such as { tcp = "127.0.0.1:80" })"))};
+            value.choice(ready_keywords, R"(a table such as { tcp = "127.0.0.1:80" })"))};
     }
     Ready ready{Ready::Kind::probe};
     if (read_with_probe(value, ready_keys, ready)) require_one_of(value, names_of(probe_keys, ready_keys));
     return ready;
 }
 
-std::string ready_schema() {
-    return schema::either(schema::words(ready_words), table_schema(probe_keys, ready_keys));
+schema::Type ready_schema() {
+    return schema::either(schema::keywords(ready_keywords), table_schema(probe_keys, ready_keys));
 }
 
 spec::Health read_health(const Value& value) {
@@ -210,11 +245,11 @@ spec::Health read_health(const Value& value) {
     return health;
 }
 
-std::string health_schema() { return table_schema(probe_keys, health_keys); }
+schema::Type health_schema() { return table_schema(probe_keys, health_keys); }
 
 spec::Output read_output(const Value& value) {
     if (!value.is(TomlNode::Type::table)) {
-        return {static_cast<spec::Output::Kind>(value.choice(output_words, R"({ file = "path" })"))};
+        return {static_cast<spec::Output::Kind>(value.choice(output_keywords, R"({ file = "path" })"))};
     }
     spec::Output output{spec::Output::Kind::file};
     if (read_table(value, output_keys, output) && output.path.empty()) {
@@ -223,7 +258,9 @@ spec::Output read_output(const Value& value) {
     return output;
 }
 
-std::string output_schema() { return schema::either(schema::words(output_words), table_schema(output_keys)); }
+schema::Type output_schema() {
+    return schema::either(schema::keywords(output_keywords), table_schema(output_keys));
+}
 
 spec::OnDown read_on_down(const Value& value) {
     spec::OnDown action;
@@ -231,7 +268,7 @@ spec::OnDown read_on_down(const Value& value) {
     return action;
 }
 
-std::string on_down_schema() { return table_schema(on_down_keys); }
+schema::Type on_down_schema() { return table_schema(on_down_keys); }
 
 spec::Backoff read_backoff(const Value& value) {
     if (value.is(TomlNode::Type::boolean) && !value.boolean()) return {Duration::zero(), Duration::zero()};
@@ -245,14 +282,16 @@ spec::Backoff read_backoff(const Value& value) {
     return backoff;
 }
 
-std::string backoff_schema() { return schema::either(R"("const": false)", table_schema(backoff_keys)); }
+schema::Type backoff_schema() { return schema::either(schema::only_false(), table_schema(backoff_keys)); }
 
 spec::Shutdown read_shutdown(const Value& value) {
     if (value.is_word("brutal_kill")) return {Duration::zero(), true};
-    return {value.is_word("infinity") ? forever : value.duration(shutdown_words)};
+    return {value.is_word("infinity") ? forever : value.duration(shutdown_keywords)};
 }
 
-std::string shutdown_schema() { return schema::either(schema::duration(), schema::words(shutdown_words)); }
+schema::Type shutdown_schema() {
+    return schema::either(schema::duration(), schema::keywords(shutdown_keywords));
+}
 
 std::vector<spec::Limit> read_limits(const Value& value) {
     std::vector<spec::Limit> limits;
@@ -260,7 +299,7 @@ std::vector<spec::Limit> read_limits(const Value& value) {
     return limits;
 }
 
-std::string limits_schema() { return table_schema(limit_keys); }
+schema::Type limits_schema() { return table_schema(limit_keys); }
 
 std::vector<spec::Listen> read_listen(const Value& value) {
     if (value.node().children.size() > bounds::passed_descriptors) {

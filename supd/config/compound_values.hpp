@@ -1,5 +1,6 @@
 #pragma once
 
+#include "schema.hpp"
 #include "supd/spec/tree.hpp"
 #include "value.hpp"
 
@@ -7,25 +8,25 @@
 namespace supd::config {
 
 spec::Ready read_ready(const Value& value);
-std::string ready_schema();
+schema::Type ready_schema();
 
 spec::Health read_health(const Value& value);
-std::string health_schema();
+schema::Type health_schema();
 
 spec::Output read_output(const Value& value);
-std::string output_schema();
+schema::Type output_schema();
 
 spec::OnDown read_on_down(const Value& value);
-std::string on_down_schema();
+schema::Type on_down_schema();
 
 spec::Backoff read_backoff(const Value& value);
-std::string backoff_schema();
+schema::Type backoff_schema();
 
 spec::Shutdown read_shutdown(const Value& value);
-std::string shutdown_schema();
+schema::Type shutdown_schema();
 
 std::vector<spec::Limit> read_limits(const Value& value);
-std::string limits_schema();
+schema::Type limits_schema();
 
 std::vector<spec::Listen> read_listen(const Value& value);
 

@@ -93,6 +93,18 @@ Loaded read_tree(std::string text, const std::string& path, Options options) {
     return {std::move(tree), diagnostics.render(), diagnostics.errors(), diagnostics.warnings()};
 }
 
+// A spec does not record which keys [defaults] gave, so those that differ from supd's own count as given.
+ParsedChild as_parsed(const spec::Child& defaults) {
+    ParsedChild parsed{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
+    const auto note_if_given = [&](std::string_view key, const auto& value, const auto& built_in) {
+        if (value != built_in) parsed.keys_read.push_back(key);
+    };
+    for_each_field_pair(parsed.child, spec::Child{}, note_if_given);
+    for_each_field_pair(parsed.worker, spec::Worker{}, note_if_given);
+    for_each_field_pair(parsed.worker.exec_context, spec::ExecContext{}, note_if_given);
+    return parsed;
+}
+
 Loaded refused(const std::string& message) { return {.report = "error: " + message + "\n", .errors = 1}; }
 
 }  // namespace
@@ -123,12 +135,8 @@ Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view ke
     if (!table) return Error{join(diagnostics.messages(), "\n")};
     table->key = name;
 
-    ParsedChild inherited{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
-    inherited.has_restart = defaults.restart != spec::Child{}.restart;
-    inherited.has_ready = inherited.worker.ready != spec::Ready{};
-    inherited.has_start_timeout = inherited.worker.start_timeout != spec::Worker{}.start_timeout;
     ReadContext context{diagnostics, nullptr, directory};
-    ParsedChild parsed = read_worker({*table, context}, std::move(inherited));
+    ParsedChild parsed = read_worker({*table, context}, as_parsed(defaults));
     if (diagnostics.errors() > 0) return Error{join(diagnostics.messages(), "\n")};
     if (!defaults.worker || *defaults.worker != parsed.worker) {
         parsed.child.worker = std::make_shared<spec::Worker>(std::move(parsed.worker));

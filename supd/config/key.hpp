@@ -12,12 +12,13 @@
 
 namespace supd::config {
 
-// The one declaration of a key, from which come its parsing, "did you mean" and its schema.
+// The one declaration of a key. Its parsing, "did you mean", its schema and its test all come from this.
 template <typename Target>
 struct Key {
     std::string_view name;
     std::string_view help;
-    std::string (*schema)();
+    schema::Example example;
+    schema::Type (*type)();
     void (*read)(const Value&, Target&);
 };
 
@@ -39,15 +40,15 @@ std::vector<std::string> names_of(const Lists&... lists) {
     return names;
 }
 
-// The shape of a table that has the keys of all these lists.
+// The schema of a table that has the keys of all these lists.
 template <typename... Lists>
-std::string table_schema(const Lists&... lists) {
-    std::vector<std::string> properties;
+schema::Type table_schema(const Lists&... lists) {
+    std::vector<schema::Property> properties;
     const auto add = [&](const auto& keys) {
-        for (const auto& key : keys) properties.push_back(schema::property(key.name, key.help, key.schema()));
+        for (const auto& key : keys) properties.push_back({key.name, key.help, key.example, key.type()});
     };
     (add(lists), ...);
-    return schema::table(properties);
+    return schema::table(std::move(properties));
 }
 
 [[noreturn]] void refuse_unknown_key(const Value& member, std::string_view table,

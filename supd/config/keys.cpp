@@ -1,6 +1,5 @@
 #include "keys.hpp"
 
-#include <array>
 #include <set>
 
 #include "compound_values.hpp"
@@ -9,28 +8,15 @@
 namespace supd::config {
 namespace {
 
-// Each is in the order of its enum.
-constexpr std::array<std::string_view, 3> restart_words{"permanent", "transient", "temporary"};
-constexpr std::array<std::string_view, 4> strategy_words{"one_for_one", "one_for_all", "rest_for_one",
-                                                         "simple_one_for_one"};
-constexpr std::array<std::string_view, 3> auto_shutdown_words{"never", "any_significant", "all_significant"};
-constexpr std::array<std::string_view, 3> log_format_words{"text", "json", "raw"};
-constexpr std::array<std::string_view, 2> log_overflow_words{"block", "drop"};
-constexpr std::array<std::string_view, 3> cgroup_words{"auto", "off", "required"};
-constexpr std::array<std::string_view, 2> stdin_words{"null", "open"};
-
-template <typename Enum>
-void choose(const Value& value, Keywords words, Enum& chosen) {
-    chosen = static_cast<Enum>(value.choice(words));
-}
+SUPD_ENUM(Stdin, null, open);
 
 std::vector<NameAtPosition> read_names(const Value& value) {
-    std::vector<NameAtPosition> names_read;
+    std::vector<NameAtPosition> names;
     value.each_item(R"(an array of names, such as ["db", "web"])", [&](const Value& item) {
         if (!item.is(TomlNode::Type::string)) item.expected("names in quotes");
-        names_read.push_back({std::string{trim(item.text_without_instance("names"))}, item.node().position});
+        names.push_back({std::string{trim(item.text_without_instance("names"))}, item.node().position});
     });
-    return names_read;
+    return names;
 }
 
 // Sorted, and each once.
@@ -50,139 +36,151 @@ std::vector<int> read_exit_codes(const Value& value) {
 spec::ExecContext& exec(ParsedChild& parsed) { return parsed.worker.exec_context; }
 
 constexpr Key<ParsedChild> child_key_table[] = {
-    {"restart", R"(After which ends it is restarted. Default: "permanent".)", schema::one_of<restart_words>,
-     [](const Value& v, ParsedChild& d) {
-         choose(v, restart_words, d.child.restart);
-         d.has_restart = true;
-     }},
+    {"restart", R"(After which ends it is restarted. Default: "permanent".)", "'temporary'",
+     schema::one_of<spec::Restart>,
+     [](const Value& v, ParsedChild& c) { c.child.restart = v.choice<spec::Restart>(); }},
     {"shutdown", R"(How long it has to stop. Default: "5s" for a worker, "infinity" for a supervisor.)",
-     shutdown_schema, [](const Value& v, ParsedChild& d) { d.child.shutdown = read_shutdown(v); }},
-    {"significant", "Its end counts towards its supervisor's auto_shutdown.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { d.child.significant = v.boolean(); }},
-    {"optional", "Its siblings go on starting if its first start fails.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { d.child.optional = v.boolean(); }},
-    {"autostart", "With false, it runs only when a command names it.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { d.child.autostart = v.boolean(); }},
+     "'1m'", shutdown_schema, [](const Value& v, ParsedChild& c) { c.child.shutdown = read_shutdown(v); }},
+    {"significant",
+     "Its end counts towards its supervisor's auto_shutdown.",
+     {"true", "restart = 'transient'"},
+     schema::boolean,
+     [](const Value& v, ParsedChild& c) { c.child.significant = v.boolean(); }},
+    {"optional", "Its siblings go on starting if its first start fails.", "true", schema::boolean,
+     [](const Value& v, ParsedChild& c) { c.child.optional = v.boolean(); }},
+    {"autostart", "With false, it runs only when a command names it.", "false", schema::boolean,
+     [](const Value& v, ParsedChild& c) { c.child.autostart = v.boolean(); }},
 };
 
 constexpr Key<ParsedChild> process_key_table[] = {
-    {"user", R"(A name or uid to run as, with ":group" or not.)", schema::text_or_integer,
-     [](const Value& v, ParsedChild& d) { exec(d).user = v.account(); }},
-    {"env", "Environment variables.", schema::variables,
-     [](const Value& v, ParsedChild& d) { read_variables(v, exec(d).env); }},
-    {"limits", "Resource limits.", limits_schema,
-     [](const Value& v, ParsedChild& d) { exec(d).limits = read_limits(v); }},
+    {"user", R"(A name or uid to run as, with ":group" or not.)", "'www:www'", schema::text_or_integer,
+     [](const Value& v, ParsedChild& c) { exec(c).user = v.account(); }},
+    {"env", "Environment variables.", "{ PORT = '80' }", schema::variables,
+     [](const Value& v, ParsedChild& c) { read_variables(v, exec(c).env); }},
+    {"limits", "Resource limits.", "{ core = 0 }", limits_schema,
+     [](const Value& v, ParsedChild& c) { exec(c).limits = read_limits(v); }},
 };
 
 constexpr Key<ParsedChild> worker_key_table[] = {
-    {"command", "What to run.", schema::command,
-     [](const Value& v, ParsedChild& d) { d.child.command = v.command(); }},
-    {"success", "The exit codes that are a normal end. Default: [0].", schema::integers,
-     [](const Value& v, ParsedChild& d) { d.worker.success = read_exit_codes(v); }},
-    {"stop_signal", R"(The signal that asks it to stop. Default: "TERM".)", schema::text_or_integer,
-     [](const Value& v, ParsedChild& d) { d.worker.stop_signal = v.signal(); }},
-    {"stop_command", "A command to run in place of the stop signal.", schema::command,
-     [](const Value& v, ParsedChild& d) { d.worker.stop_command = v.command(); }},
-    {"ready", R"(When it counts as started. Default: the health probe, else "exec".)", ready_schema,
-     [](const Value& v, ParsedChild& d) {
-         d.worker.ready = read_ready(v);
-         d.has_ready = true;
+    {"command", "What to run.", "'sleep 60'", schema::command,
+     [](const Value& v, ParsedChild& c) { c.child.command = v.command(); }},
+    {"success", "The exit codes that are a normal end. Default: [0].", "[0, 143]", schema::integers,
+     [](const Value& v, ParsedChild& c) { c.worker.success = read_exit_codes(v); }},
+    {"stop_signal", R"(The signal that asks it to stop. Default: "TERM".)", "'INT'", schema::text_or_integer,
+     [](const Value& v, ParsedChild& c) { c.worker.stop_signal = v.signal(); }},
+    {"stop_command", "A command to run in place of the stop signal.", "'app stop'", schema::command,
+     [](const Value& v, ParsedChild& c) { c.worker.stop_command = v.command(); }},
+    {"ready", R"(When it counts as started. Default: the health probe, else "exec".)", "'notify'",
+     ready_schema, [](const Value& v, ParsedChild& c) { c.worker.ready = read_ready(v); }},
+    {"start_timeout", R"(How long it has to become ready. Default: "60s".)", "'5m'",
+     schema::duration_or_infinity,
+     [](const Value& v, ParsedChild& c) {
+         c.worker.start_timeout = v.duration_or_infinity();
+         if (c.worker.start_timeout == Duration::zero()) v.expected(R"(a duration above 0, or "infinity")");
      }},
-    {"start_timeout", R"(How long it has to become ready. Default: "60s".)", schema::duration_or_infinity,
-     [](const Value& v, ParsedChild& d) {
-         d.worker.start_timeout = v.duration_or_infinity();
-         d.has_start_timeout = true;
-         if (d.worker.start_timeout == Duration::zero()) v.expected(R"(a duration above 0, or "infinity")");
+    {"start_retries", "Further tries before a start counts as failed. Default: 0.", "2",
+     schema::count_or_infinity,
+     [](const Value& v, ParsedChild& c) { c.worker.start_retries = v.count_or_infinity(); }},
+    {"health", "A check that is repeated while it runs.", "{ command = 'app ping' }", health_schema,
+     [](const Value& v, ParsedChild& c) { c.worker.health = read_health(v); }},
+    {"watchdog", "How often it must send WATCHDOG=1.", "'30s'", schema::duration_or_infinity,
+     [](const Value& v, ParsedChild& c) {
+         exec(c).watchdog = v.is_word("infinity") ? forever : v.positive_duration();
      }},
-    {"start_retries", "Further tries before a start counts as failed. Default: 0.", schema::count_or_infinity,
-     [](const Value& v, ParsedChild& d) { d.worker.start_retries = v.count_or_infinity(); }},
-    {"health", "A check that is repeated while it runs.", health_schema,
-     [](const Value& v, ParsedChild& d) { d.worker.health = read_health(v); }},
-    {"watchdog", "How often it must send WATCHDOG=1.", schema::duration_or_infinity,
-     [](const Value& v, ParsedChild& d) {
-         exec(d).watchdog = v.is_word("infinity") ? forever : v.positive_duration();
-     }},
-    {"env_file", "A dotenv file, read at each start.", schema::text,
-     [](const Value& v, ParsedChild& d) { exec(d).env_file = v.path(); }},
-    {"directory", "Its working directory. Default: supd's own.", schema::text,
-     [](const Value& v, ParsedChild& d) { exec(d).directory = v.path(); }},
-    {"inherit_env", "Whether it starts from supd's environment. Default: true.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { exec(d).inherit_env = v.boolean(); }},
-    {"stdin", R"("null", or "open" for an input that never ends.)", schema::one_of<stdin_words>,
-     [](const Value& v, ParsedChild& d) { choose(v, stdin_words, exec(d).stdin_open); }},
-    {"umask", R"(Octal digits, such as "022".)", schema::text,
-     [](const Value& v, ParsedChild& d) { exec(d).umask = v.mode(); }},
-    {"nice", "Its priority, from -20 to 19.", schema::integer,
-     [](const Value& v, ParsedChild& d) { exec(d).nice = static_cast<int>(v.integer(-20, 19)); }},
-    {"output", R"(Where its output goes. Default: "capture".)", output_schema,
-     [](const Value& v, ParsedChild& d) { exec(d).output = read_output(v); }},
-    {"stderr", "Where its stderr goes, if not with its stdout.", output_schema,
-     [](const Value& v, ParsedChild& d) { exec(d).error_output = read_output(v); }},
-    {"links", "Workers that crash together with it.", schema::texts,
-     [](const Value& v, ParsedChild& d) { d.worker.links = read_peers(v); }},
-    {"trap_exit", "It gets an EXIT message when a linked worker crashes, and runs on.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { d.worker.trap_exit = v.boolean(); }},
-    {"monitors", "Children whose every end sends it a DOWN message.", schema::texts,
-     [](const Value& v, ParsedChild& d) { d.worker.monitors = read_peers(v); }},
-    {"on_down", "What else an EXIT or DOWN message does.", on_down_schema,
-     [](const Value& v, ParsedChild& d) { d.worker.on_down = read_on_down(v); }},
+    {"env_file", "A dotenv file, read at each start.", "'app.env'", schema::text,
+     [](const Value& v, ParsedChild& c) { exec(c).env_file = v.path(); }},
+    {"directory", "Its working directory. Default: supd's own.", "'/srv'", schema::text,
+     [](const Value& v, ParsedChild& c) { exec(c).directory = v.path(); }},
+    {"inherit_env", "Whether it starts from supd's environment. Default: true.", "false", schema::boolean,
+     [](const Value& v, ParsedChild& c) { exec(c).inherit_env = v.boolean(); }},
+    {"stdin", R"("null", or "open" for an input that never ends.)", "'open'", schema::one_of<Stdin>,
+     [](const Value& v, ParsedChild& c) { exec(c).stdin_open = v.choice<Stdin>() == Stdin::open; }},
+    {"umask", R"(Octal digits, such as "022".)", "'027'", schema::text,
+     [](const Value& v, ParsedChild& c) { exec(c).umask = v.mode(); }},
+    {"nice", "Its priority, from -20 to 19.", "5", schema::integer,
+     [](const Value& v, ParsedChild& c) { exec(c).nice = static_cast<int>(v.integer(-20, 19)); }},
+    {"output", R"(Where its output goes. Default: "capture".)", "'null'", output_schema,
+     [](const Value& v, ParsedChild& c) { exec(c).output = read_output(v); }},
+    {"stderr", "Where its stderr goes, if not with its stdout.", "'inherit'", output_schema,
+     [](const Value& v, ParsedChild& c) { exec(c).error_output = read_output(v); }},
+    {"links", "Workers that crash together with it.", "['db']", schema::texts,
+     [](const Value& v, ParsedChild& c) { c.worker.links = read_peers(v); }},
+    {"trap_exit", "It gets an EXIT message when a linked worker crashes, and runs on.", "true",
+     schema::boolean, [](const Value& v, ParsedChild& c) { c.worker.trap_exit = v.boolean(); }},
+    {"monitors", "Children whose every end sends it a DOWN message.", "['db']", schema::texts,
+     [](const Value& v, ParsedChild& c) { c.worker.monitors = read_peers(v); }},
+    {"on_down", "What else an EXIT or DOWN message does.", "{ signal = 'HUP' }", on_down_schema,
+     [](const Value& v, ParsedChild& c) { c.worker.on_down = read_on_down(v); }},
     {"listen", R"(Sockets that supd holds for it: "tcp:host:port", "udp:host:port" or "unix:path".)",
-     schema::texts, [](const Value& v, ParsedChild& d) { exec(d).listen = read_listen(v); }},
-    {"listen_mode", R"(The mode of its unix sockets, such as "660".)", schema::text,
-     [](const Value& v, ParsedChild& d) { exec(d).listen_mode = v.mode(); }},
-    {"listen_owner", R"(The owner of its unix sockets, with ":group" or not.)", schema::text_or_integer,
-     [](const Value& v, ParsedChild& d) { exec(d).listen_owner = v.account(); }},
-    {"fd_store", "How many descriptors supd keeps for it. Default: 0.", schema::integer,
-     [](const Value& v, ParsedChild& d) { exec(d).fd_store = v.count(0, bounds::passed_descriptors); }},
-    {"scratch_state", "It gets $SUPD_STATE_DIR, a folder that outlives its crashes.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { exec(d).scratch_state = v.boolean(); }},
+     "['tcp:127.0.0.1:80', 'unix:app.sock']", schema::texts,
+     [](const Value& v, ParsedChild& c) { exec(c).listen = read_listen(v); }},
+    {"listen_mode",
+     R"(The mode of its unix sockets, such as "660".)",
+     {"'660'", "listen = ['unix:app.sock']"},
+     schema::text,
+     [](const Value& v, ParsedChild& c) { exec(c).listen_mode = v.mode(); }},
+    {"listen_owner",
+     R"(The owner of its unix sockets, with ":group" or not.)",
+     {"'www'", "listen = ['unix:app.sock']"},
+     schema::text_or_integer,
+     [](const Value& v, ParsedChild& c) { exec(c).listen_owner = v.account(); }},
+    {"fd_store", "How many descriptors supd keeps for it. Default: 0.", "4", schema::integer,
+     [](const Value& v, ParsedChild& c) { exec(c).fd_store = v.count(0, bounds::passed_descriptors); }},
+    {"scratch_state", "It gets $SUPD_STATE_DIR, a directory that outlives its crashes.", "true",
+     schema::boolean, [](const Value& v, ParsedChild& c) { exec(c).scratch_state = v.boolean(); }},
 };
 
 constexpr Key<ParsedChild> supervisor_key_table[] = {
-    {"children", "Its children, in start order.", schema::texts,
-     [](const Value& v, ParsedChild& d) { d.children = read_names(v); }},
-    {"strategy", R"(Who restarts with a child that crashed. Default: "one_for_one".)",
-     schema::one_of<strategy_words>,
-     [](const Value& v, ParsedChild& d) {
-         choose(v, strategy_words, d.supervisor.strategy);
-         d.has_strategy = true;
-     }},
-    {"intensity", "It gives up after more restarts than this within its period. Default: 5.",
+    {"children", "Its children, in start order.", "['db']", schema::texts,
+     [](const Value& v, ParsedChild& c) { c.children = read_names(v); }},
+    {"strategy", R"(Who restarts with a child that crashed. Default: "one_for_one".)", "'one_for_all'",
+     schema::one_of<spec::Strategy>,
+     [](const Value& v, ParsedChild& c) { c.supervisor.strategy = v.choice<spec::Strategy>(); }},
+    {"intensity", "It gives up after more restarts than this within its period. Default: 5.", "10",
      schema::count_or_infinity,
-     [](const Value& v, ParsedChild& d) { d.supervisor.intensity = v.count_or_infinity(); }},
-    {"period", R"(The time over which restarts are counted. Default: "10s".)", schema::duration,
-     [](const Value& v, ParsedChild& d) { d.supervisor.period = v.positive_duration(); }},
-    {"backoff", "The waits between repeated restarts, or false for none.", backoff_schema,
-     [](const Value& v, ParsedChild& d) { d.supervisor.backoff = read_backoff(v); }},
-    {"parallel", "With one_for_one: start and stop all children at once.", schema::boolean,
-     [](const Value& v, ParsedChild& d) { d.supervisor.parallel = v.boolean(); }},
+     [](const Value& v, ParsedChild& c) { c.supervisor.intensity = v.count_or_infinity(); }},
+    {"period", R"(The time over which restarts are counted. Default: "10s".)", "'1m'", schema::duration,
+     [](const Value& v, ParsedChild& c) { c.supervisor.period = v.positive_duration(); }},
+    {"backoff", "The waits between repeated restarts, or false for none.", "false", backoff_schema,
+     [](const Value& v, ParsedChild& c) { c.supervisor.backoff = read_backoff(v); }},
+    {"parallel", "With one_for_one: start and stop all children at once.", "true", schema::boolean,
+     [](const Value& v, ParsedChild& c) { c.supervisor.parallel = v.boolean(); }},
     {"auto_shutdown", R"(Whether it ends with its significant children. Default: "never".)",
-     schema::one_of<auto_shutdown_words>,
-     [](const Value& v, ParsedChild& d) { choose(v, auto_shutdown_words, d.supervisor.auto_shutdown); }},
-    {"instances", "For a pool: how many instances start with it. Default: 0.", schema::integer,
-     [](const Value& v, ParsedChild& d) { d.supervisor.instances = v.count(0, bounds::children); }},
+     "'all_significant'", schema::one_of<spec::AutoShutdown>,
+     [](const Value& v, ParsedChild& c) { c.supervisor.auto_shutdown = v.choice<spec::AutoShutdown>(); }},
+    {"instances",
+     "For a pool: how many instances start with it. Default: 0.",
+     {"3", "strategy = 'simple_one_for_one'\nchildren = ['db']"},
+     schema::integer,
+     [](const Value& v, ParsedChild& c) { c.supervisor.instances = v.count(0, bounds::children); }},
 };
 
 constexpr Key<ParsedChild> file_key_table[] = {
-    {"file", "A tree file, which a supd process of its own runs as this supervisor.", schema::text,
-     [](const Value& v, ParsedChild& d) { exec(d).tree_file = v.path(); }},
+    {"file",
+     "A tree file, which a supd process of its own runs as this supervisor.",
+     {"'b.toml'", "file = 'a.toml'"},
+     schema::text,
+     [](const Value& v, ParsedChild& c) { exec(c).tree_file = v.path(); }},
 };
 
 constexpr Key<spec::Daemon> daemon_key_table[] = {
-    {"state_dir", "Where the scratch_state folders are. Default: the runtime folder.", schema::text,
+    {"state_dir", "Where the scratch_state directories are. Default: the runtime directory.",
+     "'/var/lib/app'", schema::text,
      [](const Value& v, spec::Daemon& d) {
          d.state_dir = path_from(v.context().directory, v.text_without_instance("a path"));
      }},
-    {"shutdown_timeout", R"(How long the whole tree has to stop. Default: "infinity".)",
+    {"shutdown_timeout", R"(How long the whole tree has to stop. Default: "infinity".)", "'8s'",
      schema::duration_or_infinity,
      [](const Value& v, spec::Daemon& d) { d.shutdown_timeout = v.duration_or_infinity(); }},
-    {"log_format", R"(How captured lines are printed. Default: "text".)", schema::one_of<log_format_words>,
-     [](const Value& v, spec::Daemon& d) { choose(v, log_format_words, d.log_format); }},
-    {"log_overflow", R"(What happens when stdout cannot keep up. Default: "block".)",
-     schema::one_of<log_overflow_words>,
-     [](const Value& v, spec::Daemon& d) { choose(v, log_overflow_words, d.log_overflow); }},
-    {"cgroup", R"(Whether each worker gets a cgroup. Default: "auto".)", schema::one_of<cgroup_words>,
-     [](const Value& v, spec::Daemon& d) { choose(v, cgroup_words, d.cgroup); }},
+    {"log_format", R"(How captured lines are printed. Default: "text".)", "'json'",
+     schema::one_of<spec::LogFormat>,
+     [](const Value& v, spec::Daemon& d) { d.log_format = v.choice<spec::LogFormat>(); }},
+    {"log_overflow", R"(What happens when stdout cannot keep up. Default: "block".)", "'drop'",
+     schema::one_of<spec::LogOverflow>,
+     [](const Value& v, spec::Daemon& d) { d.log_overflow = v.choice<spec::LogOverflow>(); }},
+    {"cgroup", R"(Whether each worker gets a cgroup. Default: "auto".)", "'off'",
+     schema::one_of<spec::CgroupUse>,
+     [](const Value& v, spec::Daemon& d) { d.cgroup = v.choice<spec::CgroupUse>(); }},
 };
 
 }  // namespace

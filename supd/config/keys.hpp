@@ -20,13 +20,11 @@ struct ParsedChild {
     spec::Supervisor supervisor;
     std::vector<NameAtPosition> children;
 
-    // Whether the key has been read, where another key's default or check turns on it.
-    bool has_strategy = false;
-    bool has_restart = false;
-    bool has_ready = false;
-    bool has_start_timeout = false;
-
     std::vector<NameAtPosition> instance_uses;  // the keys that have ${instance:id}
+    std::vector<std::string_view> keys_read;    // here or in [defaults]; the names are static
+
+    // For a default or a check that depends on whether another key was given.
+    bool has(std::string_view key) const { return std::ranges::find(keys_read, key) != keys_read.end(); }
 };
 
 using KeyTable = std::span<const Key<ParsedChild>>;

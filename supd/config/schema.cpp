@@ -4,25 +4,31 @@
 
 #include <array>
 
+#include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::config::schema {
 namespace {
 
-constexpr std::array<std::string_view, 1> infinity{"infinity"};
+// A substitution can supply a value of any type.
+constexpr std::string_view substitution_pattern = R"(\$\{env:)";
 
-std::string matching(const std::string& pattern) {
-    return R"("type": "string", "pattern": )" + json_quote(pattern + R"(|\$\{env:)");
+template <typename T>
+Type with(std::string_view keyword, const T& value, Type type = {}) {
+    type.keywords.emplace_back(keyword, JsonWriter{JsonWriter::Style::spaced}.value(value).take());
+    return type;
 }
 
-std::string defined(std::string_view name) { return fmt::format(R"("$ref": "#/definitions/{}")", name); }
+Type matching(std::string_view pattern) {
+    return with("pattern", fmt::format("{}|{}", pattern, substitution_pattern), text());
+}
 
-std::string array_of(const std::string& item) { return R"("type": "array", "items": {)" + item + "}"; }
+Type reference(std::string_view definition) {
+    return with("$ref", fmt::format("#/definitions/{}", definition));
+}
 
-std::string indented(std::string_view lines) {
-    std::string text;
-    for (const std::string_view line : split(lines, '\n')) text.append("  ").append(line).append("\n");
-    return text;
+Type table_of(Type value) {
+    return with("type", "object", {.values = std::make_shared<Type>(std::move(value))});
 }
 
 // JSON Schema's patterns have no flag for letter case.
@@ -35,69 +41,92 @@ std::string in_any_case(std::string_view word) {
     return pattern;
 }
 
+void write_members(JsonWriter& json, const Type& type);
+
+void write_object(JsonWriter& json, const Type& type) {
+    write_members(json.begin_object(), type);
+    json.end_object();
+}
+
+// Each gets a line of its own, so that a new key is a small change to etc/supd.schema.json.
+void write_described(JsonWriter& json, std::string_view name, std::string_view help, const Type& type) {
+    write_members(json.new_line().key(name).begin_object().field("description", help), type);
+    json.end_object();
+}
+
+void write_members(JsonWriter& json, const Type& type) {
+    for (const auto& [keyword, value] : type.keywords) json.key(keyword).raw(value);
+    if (type.items) write_object(json.key("items"), *type.items);
+    if (type.values) write_object(json.key("additionalProperties"), *type.values);
+    if (!type.any_of.empty()) {
+        json.key("anyOf").begin_array();
+        for (const Type& each : type.any_of) write_object(json, each);
+        json.end_array();
+    }
+    if (!type.properties.empty()) {
+        json.field("additionalProperties", false).key("properties").begin_object();
+        for (const Property& key : type.properties) write_described(json, key.name, key.help, key.type);
+        json.end_object();
+    }
+}
+
+void write_definitions(JsonWriter& json) {
+    write_described(json, "boolean", "true or false",
+                    either(with("type", "boolean"), with("pattern", substitution_pattern, text())));
+    write_described(json, "integer", "A whole number",
+                    either(with("type", "integer"), matching("^ *-?[0-9]+ *$")));
+    write_described(json, "infinity", "No limit", keywords(std::array<std::string_view, 1>{"infinity"}));
+    write_described(json, "duration", R"(A length of time, such as "250ms", "5s" or "1m30s")",
+                    either(with("const", 0), matching("^ *(0|([0-9.]+ *([mM]?[sS]|[mMhHdD]) *)+)$")));
+    write_described(json, "command", "A line for sh, or a program and its arguments",
+                    either(text(), with("minItems", 1, texts())));
+}
+
 }  // namespace
 
-std::string text() { return R"("type": "string")"; }
-std::string texts() { return array_of(text()); }
-std::string boolean() { return defined("boolean"); }
-std::string integer() { return defined("integer"); }
-std::string integers() { return array_of(integer()); }
-std::string count_or_infinity() { return either(integer(), defined("infinity")); }
-std::string text_or_integer() { return R"("type": ["string", "integer"])"; }
-std::string duration() { return defined("duration"); }
-std::string duration_or_infinity() { return either(duration(), defined("infinity")); }
-std::string command() { return defined("command"); }
+Type text() { return with("type", "string"); }
+Type texts() { return array_of(text()); }
+Type boolean() { return reference("boolean"); }
+Type only_false() { return with("const", false); }
+Type integer() { return reference("integer"); }
+Type integers() { return array_of(integer()); }
+Type count_or_infinity() { return either(integer(), reference("infinity")); }
+Type text_or_integer() { return with("type", std::array{"string", "integer"}); }
+Type duration() { return reference("duration"); }
+Type duration_or_infinity() { return either(duration(), reference("infinity")); }
+Type command() { return reference("command"); }
+Type variables() { return table_of(with("type", std::array{"string", "integer", "boolean"})); }
 
-std::string variables() {
-    return R"("type": "object", "additionalProperties": {"type": ["string", "integer", "boolean"]})";
-}
-
-std::string words(std::span<const std::string_view> words) {
-    std::vector<std::string> quoted;
+Type keywords(std::span<const std::string_view> words) {
     std::vector<std::string> patterns;
-    for (const std::string_view word : words) {
-        quoted.push_back(json_quote(word));
-        patterns.push_back(in_any_case(word));
-    }
-    return either(R"("enum": [)" + join(quoted, ", ") + "]", matching("^ *(" + join(patterns, "|") + ") *$"));
+    for (const std::string_view word : words) patterns.push_back(in_any_case(word));
+    return either(with("enum", words), matching("^ *(" + join(patterns, "|") + ") *$"));
 }
 
-std::string either(const std::string& first, const std::string& second) {
-    return R"("anyOf": [{)" + first + "}, {" + second + "}]";
+Type either(Type first, Type second) { return {.any_of = {std::move(first), std::move(second)}}; }
+
+Type array_of(Type item) { return with("type", "array", {.items = std::make_shared<Type>(std::move(item))}); }
+
+Type table(std::vector<Property> properties) {
+    return with("type", "object", {.properties = std::move(properties)});
 }
 
-std::string property(std::string_view name, std::string_view help, const std::string& schema) {
-    return fmt::format(R"({}: {{"description": {}, {}}})", json_quote(name), json_quote(help), schema);
+Type tables_by_name(Type table) {
+    Type tables = table_of(std::move(table));
+    JsonWriter names{JsonWriter::Style::spaced};
+    write_object(names, with("pattern", "^[^@/]+$"));
+    tables.keywords.emplace_back("propertyNames", names.take());
+    return tables;
 }
 
-std::string table(const std::vector<std::string>& properties) {
-    return "\"type\": \"object\", \"additionalProperties\": false, \"properties\": {\n" +
-           indented(join(properties, ",\n")) + "}";
-}
-
-std::string tables_by_name(const std::string& schema) {
-    return R"("type": "object", "propertyNames": {"pattern": "^[^@/]+$"}, "additionalProperties": {)" +
-           schema + "}";
-}
-
-std::string document(const std::string& file) {
-    const std::vector<std::string> definitions{
-        property("boolean", "true or false",
-                 either(R"("type": "boolean")", R"("type": "string", "pattern": "\\$\\{env:")")),
-        property("integer", "A whole number", either(R"("type": "integer")", matching("^ *-?[0-9]+ *$"))),
-        property("infinity", "No limit", words(infinity)),
-        property("duration", R"(A length of time, such as "250ms", "5s" or "1m30s")",
-                 either(R"("const": 0)", matching("^ *(0|([0-9.]+ *([mM]?[sS]|[mMhHdD]) *)+)$"))),
-        property("command", "A line for sh, or a program and its arguments",
-                 either(text(), texts() + R"(, "minItems": 1)")),
-    };
-    const std::vector<std::string> members{
-        R"("$schema": "http://json-schema.org/draft-07/schema#")",
-        R"("title": "supd tree file")",
-        file,
-        "\"definitions\": {\n" + indented(join(definitions, ",\n")) + "}",
-    };
-    return "{\n" + indented(join(members, ",\n")) + "}\n";
+std::string document(const Type& file) {
+    JsonWriter json{JsonWriter::Style::spaced};
+    json.begin_object();
+    json.new_line().field("$schema", "http://json-schema.org/draft-07/schema#");
+    json.new_line().field("title", "supd tree file");
+    write_members(json.new_line(), file);
+    write_definitions(json.new_line().key("definitions").begin_object());
+    return json.end_object().end_object().take() + "\n";
 }
 
 }  // namespace supd::config::schema

@@ -21,22 +21,23 @@ struct Sections {
     std::optional<Value> include, defaults, daemon, supervisors, workers;
 };
 
-std::string worker_schema() { return table_schema(worker_keys(), child_keys(), process_keys()); }
+schema::Type worker_schema() { return table_schema(worker_keys(), child_keys(), process_keys()); }
 
 constexpr Key<Sections> section_keys[] = {
-    {"include", "More files to read after this one. * and ? match as in a shell.", schema::texts,
-     [](const Value& v, Sections& s) { s.include.emplace(v); }},
-    {"defaults", "Keys for every worker of this file, and of the files that it includes.", worker_schema,
-     [](const Value& v, Sections& s) { s.defaults.emplace(v); }},
-    {"daemon", "Settings of supd itself.", [] { return table_schema(daemon_keys()); },
+    {"include", "More files to read after this one. * and ? match as in a shell.", "['conf.d/*.toml']",
+     schema::texts, [](const Value& v, Sections& s) { s.include.emplace(v); }},
+    {"defaults", "Keys for every worker of this file, and of the files that it includes.", "{ nice = 5 }",
+     worker_schema, [](const Value& v, Sections& s) { s.defaults.emplace(v); }},
+    {"daemon", "Settings of supd itself.", "{ cgroup = 'off' }", [] { return table_schema(daemon_keys()); },
      [](const Value& v, Sections& s) { s.daemon.emplace(v); }},
-    {"supervisor", "Supervisors, by name. The top one is root.",
+    {"supervisor", "Supervisors, by name. The top one is root.", "{ app = {} }",
      [] {
          return schema::tables_by_name(
              table_schema(supervisor_keys(), child_keys(), file_keys(), process_keys()));
      },
      [](const Value& v, Sections& s) { s.supervisors.emplace(v); }},
-    {"worker", "Workers, by name.", [] { return schema::tables_by_name(worker_schema()); },
+    {"worker", "Workers, by name.", "{ app = { command = 'app' } }",
+     [] { return schema::tables_by_name(worker_schema()); },
      [](const Value& v, Sections& s) { s.workers.emplace(v); }},
 };
 
@@ -278,7 +279,7 @@ Sources read_sources(std::string text, const std::string& path, const Environmen
     return SourceReader{environment, diagnostics}.read(std::move(text), path);
 }
 
-std::string file_schema() { return table_schema(section_keys); }
+schema::Type file_schema() { return table_schema(section_keys); }
 
 std::optional<FileIdentity> identity_of(const std::string& path) {
     struct stat status {};

@@ -36,7 +36,7 @@ Sources read_sources(std::string text, const std::string& path, const Environmen
                      Diagnostics& diagnostics);
 
 // The shape of a file, for the schema.
-std::string file_schema();
+schema::Type file_schema();
 
 // The same for every path to one file.
 using FileIdentity = std::pair<dev_t, ino_t>;

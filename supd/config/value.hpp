@@ -60,6 +60,10 @@ public:
     std::string text_without_instance(std::string_view what) const;
     bool is_word(std::string_view word) const;
     size_t choice(Keywords words, std::string_view otherwise = {}) const;
+    template <NamedEnum Enum>
+    Enum choice() const {
+        return static_cast<Enum>(choice(enum_names<Enum>));
+    }
     bool boolean() const;
     int64_t integer(int64_t least, int64_t most, std::string_view otherwise = {}) const;
     uint32_t count(size_t least, size_t most) const;

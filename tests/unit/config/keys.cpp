@@ -261,13 +261,4 @@ TEST_CASE("a worker that is added by hand takes the defaults, and its text liter
               .message.starts_with(R"("a/b" cannot be a name)"));
 }
 
-TEST_CASE("etc/supd.schema.json is the parser's schema") {
-    const Result<std::string> kept = read_file(SOURCE_DIR "/etc/supd.schema.json", 1 << 20);
-    REQUIRE(kept);
-    if (*kept == json_schema()) return;
-    const std::filesystem::path current = std::filesystem::temp_directory_path() / "supd.schema.json";
-    std::ofstream{current} << json_schema();
-    FAIL("the keys have changed; copy ", current.string(), " to etc/");
-}
-
 }  // namespace supd::config::test

@@ -50,14 +50,13 @@ std::string complaint_about(std::string_view text) {
 
 }  // namespace
 
-TEST_CASE("every key of a tree comes back, and what was shared is shared again") {
+// tests/unit/config/key_tables.cpp checks that each key survives.
+TEST_CASE("a tree comes back, and what was shared is shared again") {
     TreeAndState saved{tree_of(R"(
-        daemon = { state_dir = "/s", shutdown_timeout = "9s", log_format = "json", log_overflow = "drop", cgroup = "off" }
-        supervisor.root = { intensity = 2, period = "3s", backoff = { min = "1s", max = "2s" }, parallel = true, auto_shutdown = "all_significant" }
-        supervisor.pool = { strategy = "simple_one_for_one", children = ["w"], instances = 2, shutdown = "brutal_kill" }
-        worker.w = { command = "a ${instance:id} | b", env = { K = "é" }, env_file = "/e", directory = "/d", inherit_env = false, stdin = "open", user = "1:2", umask = "077", nice = -3, limits = { nofile = 9 }, output = { file = "/o", max_size = "1MB", keep = 1 }, stderr = "null", watchdog = "4s", listen = ["unix:/u"], listen_mode = "600", listen_owner = "3", fd_store = 2, scratch_state = true }
-        worker.x = { command = "x", restart = "transient", significant = true, optional = true, autostart = false, success = [4], stop_signal = "INT", ready = { log = "up" }, start_timeout = "7s", start_retries = 3, health = { http = "http://h/", interval = "2s", timeout = "1s", failures = 9 }, links = ["y"], trap_exit = true, monitors = ["pool"], on_down = { signal = "HUP" } }
-        worker.y = { command = "y", stop_command = "z", ready = { fd = 5 } })")};
+        daemon.log_format = "json"
+        supervisor.pool = { strategy = "simple_one_for_one", children = ["w"], instances = 2 }
+        worker.w = { command = "a ${instance:id} | b", env = { K = "é" }, listen = ["unix:/u"] }
+        worker.x = { command = "x", health = { unix = "/h" } })")};
     saved.state = engine::Engine{saved.tree.root}.state();
     TreeAndState loaded;
     REQUIRE(snapshot::load(snapshot::save(saved), loaded));
@@ -66,6 +65,13 @@ TEST_CASE("every key of a tree comes back, and what was shared is shared again")
     CHECK(loaded.tree.root == loaded.state.nodes.front().spec);
     CHECK(spec::diff(*saved.tree.root, *loaded.tree.root).empty());
     CHECK(snapshot::save(loaded) == snapshot::save(saved));
+
+    // The release's spellings.
+    const std::string text = snapshot::save(saved);
+    CHECK(text.find(R"("surroundings":)") != std::string::npos);
+    CHECK(text.find(R"({"kind":"unix","address":"/u"})") != std::string::npos);
+    CHECK(text.find(R"({"kind":"unix","target":"/h")") != std::string::npos);
+    CHECK(text.find(R"("cgroup":"auto")") != std::string::npos);
 }
 
 TEST_CASE("a string holds any bytes") {

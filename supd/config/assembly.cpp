@@ -162,11 +162,12 @@ private:
                                            bounds::nesting));
             return;
         }
-        // A table with an error may have been meant for a pool.
+        // A table with an error may have been meant as a pool, so do not blame its children.
         const bool may_be_pool = entry.child->is_pool() || (!entry.is_valid && entry.table->find("strategy"));
         for (TreeNode* child : node.children) descend(*child, depth + 1, is_in_pool || may_be_pool);
     }
 
+    // A node that root does not reach may be in a cycle, or below one. Each cycle is reported once.
     void check_for_cycle(TreeNode& start) {
         TreeNode* node = &start;
         for (; node && !node->cycle_search_start; node = node->parent) node->cycle_search_start = &start;
@@ -252,7 +253,7 @@ private:
     std::vector<TreeNode> nodes_;
     std::unordered_map<std::string_view, TreeNode*> by_name_;
     std::vector<std::string> names_;
-    std::vector<std::string> misspelt_;  // children that a list seems to mean
+    std::vector<std::string> misspelt_;  // children that a `children` list seems to have misspelt
     TreeNode* root_ = nullptr;
 };
 

@@ -4,8 +4,8 @@
 
 namespace supd::config {
 
-// Joins the entries into a tree, and reports what is wrong between them. Returns root, unless the report
-// has an error. Adds an entry for root if the files have none.
+// Joins the entries into a tree, and checks the rules that span several tables. Returns root, or null if
+// there is any error. Adds an entry for root if the files have none.
 spec::ChildPtr assemble(Sources& sources, Diagnostics& diagnostics);
 
 }  // namespace supd::config

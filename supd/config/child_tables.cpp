@@ -52,7 +52,8 @@ std::vector<std::string_view> read_worker_keys(const Value& table, std::string_v
     return failed_keys;
 }
 
-// A misspelt key has had its error, and needs no second one for being absent.
+// Whether `key`, or a misspelling of it, has had an error already. It then needs no second one for being
+// absent.
 bool may_have_failed(const std::vector<std::string_view>& failed_keys, const std::string& key) {
     return std::any_of(failed_keys.begin(), failed_keys.end(),
                        [&](std::string_view name) { return closest(name, {key}); });
@@ -89,13 +90,13 @@ void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnosti
     const spec::Ready& ready = parsed.worker.ready;
     const spec::ExecContext& exec = parsed.worker.exec_context;
     const Position at = table.position_of(parsed.has("ready") ? "ready" : "health");
-    const size_t first_free = 3 + exec.listen.size() + exec.fd_store;
-    if (ready.kind == spec::Ready::Kind::fd && static_cast<size_t>(ready.fd) < first_free) {
+    const size_t first_free_fd = 3 + exec.listen.size() + exec.fd_store;
+    if (ready.kind == spec::Ready::Kind::fd && static_cast<size_t>(ready.fd) < first_free_fd) {
         diagnostics.error(
             at,
             fmt::format("ready uses descriptor {}, which is taken: {} from 3 on; use fd = {}", ready.fd,
                         exec.listen.empty() ? "fd_store passes its descriptors" : "listen passes its sockets",
-                        first_free));
+                        first_free_fd));
     }
     const auto is_probed = [&](const spec::Listen& socket) { return probe_connects_to(ready.probe, socket); };
     if (ready.kind == spec::Ready::Kind::probe &&
@@ -145,7 +146,7 @@ void check_significance(const TomlNode& table, const spec::Child& child, Diagnos
             child.name));
 }
 
-// What [defaults] asks of every worker, the one that it names cannot do to itself.
+// [defaults] may link every worker to one of them. That one does not link to, or monitor, itself.
 void drop_inherited_self(const TomlNode& table, ParsedChild& parsed) {
     if (!table.find("links")) std::erase(parsed.worker.links, parsed.child.name);
     if (!table.find("monitors")) std::erase(parsed.worker.monitors, parsed.child.name);
@@ -231,7 +232,7 @@ ParsedChild read_supervisor(const Value& table) {
         check_strategy(node, parsed.supervisor, table.context().diagnostics);
     if (parsed.has("restart") || !node.find("restart"))
         check_significance(node, parsed.child, table.context().diagnostics);
-    // As with any supervisor, it is its children's own limits that bound its start.
+    // For a supervisor with `file`. It has no start timeout, as its children have their own.
     parsed.worker.ready.kind = spec::Ready::Kind::notify;
     parsed.worker.start_timeout = forever;
     return parsed;

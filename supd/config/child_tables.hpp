@@ -8,7 +8,7 @@ namespace supd::config {
 ParsedChild read_defaults(const Value& table, ParsedChild inherited);
 ParsedChild read_worker(const Value& table, ParsedChild defaults);
 
-// With `file`, the draft is that of a worker whose `tree_file` is set.
+// With `file`, the result is that of a worker whose `tree_file` is set.
 ParsedChild read_supervisor(const Value& table);
 
 }  // namespace supd::config

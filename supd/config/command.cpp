@@ -10,7 +10,7 @@ namespace {
 
 using Tokens = std::vector<ShellToken>;
 
-// `kill` is here as a small image has no such program.
+// `kill` is listed because small container images have it only as a builtin.
 constexpr std::string_view shell_only_words =
     " ! { } [[ case do done elif else esac fi for function if in then until while . : alias bg break cd "
     "command "
@@ -114,7 +114,8 @@ Result<spec::Command> parse_command(const Template& line) {
     }
     std::string script = prologue(line.values.size(), split->numbers);
     for (const ShellToken& token : tokens) script.append(token.space).append(token.script);
-    // No argument can follow these, so a comment takes the "$@" that is appended for spawn's.
+    // `supctl spawn` appends "$@" to the script. After these endings that would be a syntax error, so it is
+    // made part of a comment.
     const ShellToken& last = tokens.back();
     const bool after_separator =
         tokens.size() > 1 && tokens[tokens.size() - 2].kind != ShellToken::Kind::word;

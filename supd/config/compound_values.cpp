@@ -15,7 +15,7 @@ namespace {
 using spec::Probe;
 using spec::Ready;
 
-// An instance's ID is not known yet, so a usual one stands in while an address is checked.
+// An instance's ID is not known yet, so "1" stands in for it while an address is checked.
 std::string for_any_instance(std::string_view text) { return spec::for_instance(text, "1"); }
 
 template <NamedEnum Enum>
@@ -152,7 +152,7 @@ void add_limit(const Value& value, int resource, std::vector<spec::Limit>& limit
                (value.node().children.size() < 2 || limit.soft > limit.hard)) {
         value.refuse(fmt::format("{} needs both soft and hard, with soft no higher than hard", value.name()));
     }
-    // In one order, so that another order in the file is no change.
+    // Sorted, so that another order in the file is no change.
     const auto later = [&](const spec::Limit& other) { return other.resource > resource; };
     limits.insert(std::find_if(limits.begin(), limits.end(), later), std::move(limit));
 }

@@ -4,7 +4,7 @@
 #include "supd/spec/tree.hpp"
 #include "value.hpp"
 
-// The values that have parts of their own, each with its shape for the schema.
+// The values that are tables or arrays, each with its type for the schema.
 namespace supd::config {
 
 spec::Ready read_ready(const Value& value);
@@ -30,7 +30,7 @@ schema::Type limits_schema();
 
 std::vector<spec::Listen> read_listen(const Value& value);
 
-// Adds to those that are there.
+// Adds to `variables`, which may hold those of [defaults].
 void read_variables(const Value& value, std::map<std::string, std::string>& variables);
 
 }  // namespace supd::config

@@ -21,7 +21,7 @@ Environment nested_environment(const Environment& above, const spec::Child& chil
     return below;
 }
 
-// Reads a tree, and follows the files of its supervisor processes.
+// Reads a tree, and checks the files of its supervisor processes.
 class TreeReader {
 public:
     explicit TreeReader(Options options) : options_(options) {}
@@ -93,7 +93,8 @@ Loaded read_tree(std::string text, const std::string& path, Options options) {
     return {std::move(tree), diagnostics.render(), diagnostics.errors(), diagnostics.warnings()};
 }
 
-// A spec does not record which keys [defaults] gave, so those that differ from supd's own count as given.
+// A spec does not record which keys [defaults] gave, so those that differ from the built-in defaults count as
+// given.
 ParsedChild as_parsed(const spec::Child& defaults) {
     ParsedChild parsed{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
     const auto note_if_given = [&](std::string_view key, const auto& value, const auto& built_in) {

@@ -15,7 +15,7 @@ constexpr size_t max_suggestions = 100;
 constexpr size_t max_message_length = 1000;
 constexpr size_t characters_around_caret = 100;
 
-// The first `count` letters of UTF-8 text.
+// The first `count` characters of UTF-8 text.
 std::string_view first_characters(std::string_view text, size_t count) {
     size_t end = 0;
     for (; end < text.size(); ++end) {
@@ -69,7 +69,7 @@ void Diagnostics::keep(Diagnostic diagnostic) {
     // Warnings leave room for errors.
     if (kept_.size() >= (diagnostic.is_error ? max_diagnostics : max_diagnostics / 2)) return;
     std::string& message = diagnostic.message;
-    // The cure is at the end, so it is the middle that goes.
+    // Cut out the middle of a long message, as its advice is at the end.
     if (const size_t kept = first_characters(message, max_message_length).size(); kept < message.size()) {
         const size_t head = first_characters(message, max_message_length / 8).size();
         size_t tail = message.size() - max_message_length / 4;

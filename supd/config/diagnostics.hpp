@@ -20,7 +20,7 @@ struct Position {
     }
 };
 
-// The files that were read, and what is wrong in them.
+// The files that were read, and their errors and warnings.
 class Diagnostics {
 public:
     // Returns the file's number.
@@ -35,10 +35,10 @@ public:
     size_t errors() const { return errors_; }
     size_t warnings() const { return warnings_; }
 
-    // A search for a likely name costs as much as there are names, so only the first errors get one.
+    // "Did you mean" compares with every name, so only the first errors get it.
     bool wants_suggestions() const;
 
-    // Takes over another's files and findings.
+    // Takes over another's files and diagnostics.
     void append(Diagnostics other);
 
     std::string render() const;

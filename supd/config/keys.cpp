@@ -19,7 +19,7 @@ std::vector<NameAtPosition> read_names(const Value& value) {
     return names;
 }
 
-// Sorted, and each once.
+// Sorted and without duplicates, so that another order in the file is no change.
 std::vector<std::string> read_peers(const Value& value) {
     std::set<std::string> names;
     for (NameAtPosition& each : read_names(value)) names.insert(std::move(each.name));

@@ -13,7 +13,7 @@ struct NameAtPosition {
     Position position;
 };
 
-// A child while its table is read.
+// What has been read from one child's table, before it is joined into a tree.
 struct ParsedChild {
     spec::Child child;
     spec::Worker worker;
@@ -31,9 +31,9 @@ using KeyTable = std::span<const Key<ParsedChild>>;
 
 KeyTable child_keys();       // of every child
 KeyTable process_keys();     // of a worker, and of a supervisor with `file`
-KeyTable worker_keys();      // of a worker alone
+KeyTable worker_keys();      // of a worker only
 KeyTable supervisor_keys();  // of a supervisor without `file`
-KeyTable file_keys();        // of a supervisor with it
+KeyTable file_keys();        // of a supervisor with `file`
 std::span<const Key<spec::Daemon>> daemon_keys();
 
 }  // namespace supd::config

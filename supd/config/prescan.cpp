@@ -56,25 +56,25 @@ bool prescan(uint32_t file, Diagnostics& diagnostics) {
     size_t dots = 0;
     size_t values = 0;
     for (size_t at = 0; at < text.size(); ++at) {
-        const char letter = text[at];
-        if (letter == '"' || letter == '\'') {
+        const char character = text[at];
+        if (character == '"' || character == '\'') {
             at = end_of_string(text, at);
-        } else if (letter == '#') {
+        } else if (character == '#') {
             at = std::min(text.find('\n', at), text.size()) - 1;
-        } else if (letter == '\n') {
+        } else if (character == '\n') {
             parts = 1;
-        } else if (letter == '=' || letter == ',' || letter == '[') {
+        } else if (character == '=' || character == ',' || character == '[') {
             parts = 1;
             if (++values > bounds::file_values) {
                 return refuse(at, fmt::format("the file has more values than the limit of {}; use a pool for "
                                               "workers that are alike",
                                               bounds::file_values));
             }
-        } else if (letter == '.' && ++parts > bounds::key_parts) {
+        } else if (character == '.' && ++parts > bounds::key_parts) {
             return refuse(at, fmt::format("this dotted key has more parts than the limit of {}; no key of a "
                                           "tree file needs so many",
                                           bounds::key_parts));
-        } else if (letter == '.' && ++dots > bounds::key_dots) {
+        } else if (character == '.' && ++dots > bounds::key_dots) {
             return refuse(at, fmt::format("the file's dotted keys have more dots than the limit of {}; write "
                                           "tables as {{ ... }}, or split the file",
                                           bounds::key_dots));

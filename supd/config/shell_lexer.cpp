@@ -9,8 +9,8 @@
 namespace supd::config {
 namespace {
 
-bool is_among(char letter, std::string_view letters) {
-    return letters.find(letter) != std::string_view::npos;
+bool is_among(char character, std::string_view characters) {
+    return characters.find(character) != std::string_view::npos;
 }
 
 class ShellLexer {
@@ -103,22 +103,22 @@ private:
         }
     }
 
-    // One letter, or all that the letter opens.
+    // Reads one character, or the whole quotation or expansion that it opens.
     void read_part(Quoting quoting) {
-        const char letter = rest_.front();
-        if (letter == Template::value_marker) return read_value(quoting);
+        const char character = rest_.front();
+        if (character == Template::value_marker) return read_value(quoting);
         if (quoting != Quoting::single_quotes) {
-            if (letter == '\\') return read_escape(quoting);
-            if (letter == '$') return read_expansion(quoting);
-            if (letter == '`') {
+            if (character == '\\') return read_escape(quoting);
+            if (character == '$') return read_expansion(quoting);
+            if (character == '`') {
                 token_.expands = true;
                 return read_enclosed("`", '`', Quoting::none);
             }
         }
         if (quoting == Quoting::none) {
-            if (letter == '\'') return read_enclosed("'", '\'', Quoting::single_quotes);
-            if (letter == '"') return read_enclosed("\"", '"', Quoting::double_quotes);
-            if (is_among(letter, "*?[")) token_.expands = true;
+            if (character == '\'') return read_enclosed("'", '\'', Quoting::single_quotes);
+            if (character == '"') return read_enclosed("\"", '"', Quoting::double_quotes);
+            if (is_among(character, "*?[")) token_.expands = true;
         }
         token_.literal += copy();
     }

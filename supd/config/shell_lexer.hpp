@@ -14,7 +14,7 @@ struct ShellToken {
     std::string space;     // the blanks before it
     std::string script;    // as written, but with a quoted variable in the place of each value
     std::string literal;   // a word without its quotes, and with its values
-    bool expands = false;  // only a shell knows what the word comes to
+    bool expands = false;  // has a variable, a wildcard or the like, so it needs a shell
 };
 
 struct ShellLine {
@@ -25,7 +25,7 @@ struct ShellLine {
 // The shell variable that holds the value with this index.
 std::string value_variable(size_t index);
 
-// Knows sh's quoting, and of its grammar only where a word ends.
+// Splits a line into tokens. It knows sh's quoting, but not its grammar.
 Result<ShellLine> split_shell_line(const Template& line);
 
 }  // namespace supd::config

@@ -51,7 +51,7 @@ std::string current_directory() {
     return ::getcwd(path.data(), path.size()) ? path.data() : "";
 }
 
-// About as many bytes as a copy of its values takes.
+// Roughly the memory that a copy of the node's values takes.
 size_t bytes_of(const TomlNode& node) {
     size_t bytes = node.key.size() + node.text.size() + sizeof(std::string);
     for (const TomlNode& child : node.children) bytes += bytes_of(child);
@@ -231,7 +231,7 @@ private:
         patterns.try_read([&] { patterns.each_item(R"(an array such as ["conf.d/*.toml"])", include); });
     }
 
-    // A file is read once, so "*.toml" may match the file that says it.
+    // A file is read once, so "*.toml" may match the including file itself.
     void read_included(const Value& item, const std::string& path, bool is_match, const Defaults& defaults) {
         const std::optional<FileIdentity> identity = identity_of(path);
         if (identity && !seen_.insert(*identity).second) {
@@ -269,7 +269,7 @@ private:
     std::vector<std::optional<FileIdentity>> open_files_;  // those that include the one being read
     size_t bytes_ = 0;
     size_t expanded_bytes_ = 0;
-    bool is_over_limit_ = false;  // a bound has been passed, which is said once
+    bool is_over_limit_ = false;  // a limit has been exceeded and reported, so reading stops
 };
 
 }  // namespace

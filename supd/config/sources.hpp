@@ -23,19 +23,19 @@ struct ChildEntry {
     const std::string& name() const { return child->name; }
 };
 
-// A tree file with all that it includes.
+// The contents of a tree file and of the files that it includes.
 struct Sources {
     std::deque<TomlNode> documents;
     std::vector<ChildEntry> entries;  // in file order
     spec::Daemon daemon;
     spec::ChildPtr defaults;
-    bool is_complete = true;  // every table could be read, so a name that is not here is not anywhere
+    bool is_complete = true;  // every table was read, so a name that is missing can be reported
 };
 
 Sources read_sources(std::string text, const std::string& path, const Environment& environment,
                      Diagnostics& diagnostics);
 
-// The shape of a file, for the schema.
+// The type of a whole tree file.
 schema::Type file_schema();
 
 // The same for every path to one file.

@@ -12,19 +12,19 @@
 
 namespace supd::config {
 
-// What the values of one file are read with.
+// The state that is shared while the values of one file are read.
 struct ReadContext {
     Diagnostics& diagnostics;
     const Environment* environment = nullptr;  // without one, `${...}` is ordinary text
     std::string directory;
-    size_t expanded_bytes = 0;
-    size_t instance_uses = 0;
+    size_t expanded_bytes = 0;  // what substitution and [defaults] have added to the tree
+    size_t instance_uses = 0;   // how often ${instance:id} has been substituted
 };
 
 using Keywords = std::span<const std::string_view>;
 
-// A node, read as one type or another. A reader that cannot gives up on the value: it throws a ValueError,
-// which `try_read` turns into an error in the report, and the next value is read.
+// Reads a TOML node as a duration, a path and so on. A bad value throws a ValueError, which `try_read` turns
+// into a diagnostic, so that reading goes on and one pass finds every error.
 class Value {
 public:
     Value(const TomlNode& node, ReadContext& context) : Value(node, context, node.key) {}
@@ -34,7 +34,7 @@ public:
     std::string_view name() const { return name_; }
     bool is(TomlNode::Type type) const { return node_.type == type; }
 
-    // Whether `read` ended without an error.
+    // Runs `read` and reports the error that it throws. Returns whether there was none.
     bool try_read(const std::function<void()>& read) const;
     [[noreturn]] void refuse(std::string message) const;
     [[noreturn]] void refuse_key(std::string message) const;
@@ -49,14 +49,14 @@ public:
     void each_member(const std::function<void(const Value&)>& read) const;
     void each_item(std::string_view what, const std::function<void(const Value&)>& read) const;
 
-    // These can hold the instance mark.
+    // The results of these may hold spec::instance_placeholder.
     std::string scalar() const;                     // a string, a whole number or a boolean, as text
     std::string text(std::string_view what) const;  // not empty
     std::string path() const;
     std::string account() const;
     spec::Command command() const;
 
-    // These cannot.
+    // These do not accept ${instance:id}.
     std::string text_without_instance(std::string_view what) const;
     bool is_word(std::string_view word) const;
     size_t choice(Keywords words, std::string_view otherwise = {}) const;
@@ -90,7 +90,7 @@ private:
     std::string_view name_;
 };
 
-// Where `path` leads from `directory`.
+// `path`, resolved against `directory` if it is relative.
 std::string path_from(std::string_view directory, std::string_view path);
 
 }  // namespace supd::config

@@ -154,7 +154,7 @@ private:
                                                     : "in an array, each word is a string of its own");
     }
 
-    // Nothing, if it is known only when the worker starts.
+    // The worker's PATH, or nothing if that is known only when it starts.
     std::optional<std::string> search_path_of(const spec::ExecContext& exec) const {
         if (const auto own = exec.env.find("PATH"); own != exec.env.end()) {
             return varies_by_instance(own->second) ? std::nullopt : std::optional{own->second};

@@ -4,7 +4,8 @@
 
 namespace supd::config {
 
-// Reports what is allowed but is seldom meant. The sources have been assembled without an error.
+// Reports settings that are valid but probably a mistake. The sources must have been assembled without an
+// error.
 void add_warnings(const Sources& sources, const Environment& environment, Diagnostics& diagnostics);
 
 }  // namespace supd::config

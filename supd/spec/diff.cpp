@@ -15,7 +15,7 @@ void add_to_index(TreeIndex& index, const Child& child, const Child* parent, con
     }
 }
 
-// The same child in the other tree. One that has only its name in common is another child.
+// The same child in the other tree. One with the same name, but of another kind or in another pool, is not.
 const TreePosition* counterpart(const TreePosition& own, const TreeIndex& others) {
     const auto found = others.find(own.child->name);
     if (found == others.end()) return nullptr;
@@ -35,7 +35,7 @@ std::vector<std::string_view> children_also_under(const Child& supervisor, const
     return names;
 }
 
-// A field has the name of its key in the tree file, but for these.
+// A field has the name of its key in the tree file, except for these.
 std::string_view key_of_field(std::string_view field) {
     if (field == "stdin_open") return "stdin";
     if (field == "error_output") return "stderr";

@@ -37,7 +37,7 @@ std::optional<std::string> name_problem(std::string_view name) {
         return "it has a control character";
     if (trim(name) != name) return "it begins or ends with a space";
     if (name.front() == '-') return R"(it begins with "-", as an option does)";
-    if (name == "." || name == "..") return "it could not name a folder";
+    if (name == "." || name == "..") return "it could not name a directory";
     return std::nullopt;
 }
 

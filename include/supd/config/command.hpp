@@ -6,11 +6,13 @@
 
 namespace supd::config {
 
-// What runs a string command as sh would. Plain words and quotes need no shell, a single command takes the
-// place of the shell that it needs, and no shell parses the values. `Template{text}` is a line without any.
+// Turns a string command into an argv that behaves as sh would. Plain words and quotes run with no shell. If
+// a single command needs one, the shell execs it. Substituted values are passed as arguments, so no shell
+// parses them. `Template{text}` is a line with no such values.
 Result<spec::Command> parse_command(const Template& line);
 
-// The program that a command has to find: the one that it execs, if that is plain to see, or else its shell.
+// The program that must exist for a command to run: the one that it execs, if that is known, or else its
+// shell.
 std::string program_of(const spec::Command& command);
 
 }  // namespace supd::config

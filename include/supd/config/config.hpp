@@ -8,12 +8,12 @@
 #include "supd/base/result.hpp"
 #include "supd/spec/tree.hpp"
 
-// From a tree file to a spec::Tree, or to all that is wrong with the file.
+// From a tree file to a spec::Tree, or to a report of the file's errors.
 namespace supd::config {
 
 // `warn` looks up users, so a static program calls configure_name_lookup first.
 struct Options {
-    bool warn = false;  // also look for traps, and check the whole of each supervisor process's file
+    bool warn = false;  // also warn of likely mistakes, and report the errors in each supervisor's `file`
     Pipes pipes = Pipes::refused;
 };
 
@@ -29,7 +29,7 @@ Loaded load(const std::string& path, Options options = {});
 // `path` names the text in the report, and relative paths start from its directory.
 Loaded parse(std::string_view text, const std::string& path = "supd.toml", Options options = {});
 
-// A worker that is added by hand. `keys` is the body of its table, in which `${env:...}` is ordinary text,
+// Parses a worker for `supctl add`. `keys` is the body of its table, in which `${env:...}` is ordinary text,
 // and `defaults` is Tree::defaults. An error has one line for each cause.
 Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
                                     const std::string& directory, const spec::Child& defaults);

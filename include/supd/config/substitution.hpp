@@ -14,12 +14,13 @@ namespace supd::config {
 // The variables that a tree file sees.
 struct Environment {
     std::map<std::string, std::string> own;
-    bool inherits = true;  // those of this process, where `own` has none
+    bool inherits = true;  // fall back on this process's environment
 
     std::optional<std::string> find(const std::string& name) const;
 };
 
-// Text with the substituted values kept apart from it.
+// Text with its substituted values kept separate, so that a command can pass them without a shell parsing
+// them.
 struct Template {
     static constexpr char value_marker = '\0';
 

@@ -17,8 +17,9 @@
 #include "supd/base/fields.hpp"
 #include "supd/base/result.hpp"
 
-// Plain data to JSON text and back. A type lists its fields once, for both directions, in a function
-// named `fields`. That goes in the type's own namespace or in this one, and not in an anonymous one:
+// Plain data to JSON text and back. A type with SUPD_FIELDS or SUPD_ENUM needs nothing more. Any other, or
+// one that has to be checked when it is loaded, gets a function named `fields`, which serves both directions.
+// That goes in the type's own namespace or in this one, and not in an anonymous one:
 //
 //     void fields(Archive& a, Pet& pet) {
 //         a("name", pet.name);
@@ -34,7 +35,7 @@
 // no such function. A field that the text lacks keeps its value, so that a later release can add fields.
 namespace supd::snapshot {
 
-// One place in the text.
+// Saves or loads one value of the document.
 class Archive {
 public:
     using Visit = std::function<void(Archive&)>;
@@ -44,7 +45,7 @@ public:
 
     bool loading() const;
 
-    // Fails the load, naming this place. Only the first refusal counts, and nothing more is read.
+    // Fails the load, naming this value's path. Only the first refusal counts, and nothing more is read.
     void refuse(std::string_view why);
     bool failed() const;
 

@@ -9,7 +9,7 @@
 namespace supd::spec {
 
 struct HostPort {
-    std::string host;  // an IPv6 address has lost its brackets
+    std::string host;  // an IPv6 address is without its brackets
     uint16_t port = 0;
 };
 

@@ -8,11 +8,11 @@
 
 namespace supd::spec {
 
-// Where a child stands in a tree, which must outlive it.
+// A child's position in a tree. The tree must outlive it.
 struct TreePosition {
     const Child* child = nullptr;
     const Child* parent = nullptr;
-    std::string pools;  // each pool above it, with its template; a child cannot move between these
+    std::string pools;  // "/POOL/TEMPLATE" for each pool above it; if this changes, it is a new child
 };
 using TreeIndex = std::unordered_map<std::string_view, TreePosition>;
 
@@ -21,7 +21,7 @@ TreeIndex index_tree(const Child& root);
 // The `pools` of `child`, given those of its parent.
 std::string pools_within(const std::string& pools, const Child& parent, const Child& child);
 
-// Both workers, both pools, or both other supervisors.
+// Whether both are workers, both are pools, or both are ordinary supervisors.
 bool same_kind(const Child& a, const Child& b);
 
 SUPD_ENUM(ChangeKind, remove, add, restart, move, scale, update, reorder);
@@ -33,7 +33,7 @@ struct Change {
     std::string text;
 };
 
-// The removals in stop order, then all else in start order.
+// The removals in stop order, then the other changes in start order.
 std::vector<Change> diff(const Child& before, const Child& after);
 
 // The lines that a reload prints about [daemon]. shutdown_timeout has none, as it shows as an update of root.

@@ -64,7 +64,7 @@ struct Child {
     bool autostart = true;
     Shutdown shutdown;
     Command command;
-    std::shared_ptr<const Worker> worker;  // large, so shared among workers that differ only above
+    std::shared_ptr<const Worker> worker;  // shared by workers that differ only in the fields above
     std::shared_ptr<const Supervisor> supervisor;
 
     SUPD_FIELDS(name, restart, significant, optional, autostart, shutdown, command, worker, supervisor);
@@ -94,25 +94,26 @@ struct Tree {
 // A root with no children.
 Tree empty_tree();
 
-// Why this cannot be the name of a child or the ID of an instance.
+// Why this cannot be the name of a child or the ID of an instance, or nothing if it can.
 std::optional<std::string> name_problem(std::string_view name);
 
 // How many restarts a supervisor allows within its period, given how many instances it has now.
 uint32_t intensity_of(const Supervisor& supervisor, size_t instances);
 
-// The wait before a restart that follows `streak` others with no calm in between.
+// The wait before a restart. `streak` counts the restarts since the child last stayed up for `period`.
 Duration backoff_delay(const Backoff& backoff, uint32_t streak);
 
-// How many workers and supervisors start with this child, itself included. Stops counting past any bound.
+// How many workers and supervisors start with this child, itself included. Saturates above bounds::children.
 size_t size_of(const Child& child);
 
 // How long stopping this child can take, if every worker uses all of its `shutdown`.
 Duration longest_stop(const Child& child);
 
-// Whether a process started as `before` is just what `after` would start.
+// Whether a process that was started from `before` can keep running under `after`.
 bool same_process(const Child& before, const Child& after);
 
-// Whether all else is the same too, leaving aside a supervisor's children and instances.
+// Whether every setting is equal, apart from the name, the command, and a supervisor's children and
+// instances.
 bool same_policy(const Child& before, const Child& after);
 
 // Calls `visit(child)` for `top` and all below it, in start order.

@@ -20,7 +20,7 @@ namespace supd::spec {
 inline constexpr char instance_placeholder = '\0';
 std::string for_instance(std::string_view text, std::string_view id);
 
-// The count that "infinity" gives.
+// The value of a count that is written as "infinity".
 inline constexpr uint32_t unlimited = std::numeric_limits<uint32_t>::max();
 
 struct Command {
@@ -115,7 +115,8 @@ struct OnDown {
     bool operator==(const OnDown&) const = default;
 };
 
-// What a process is given when it starts, so that a change takes a restart.
+// What a process is given when it starts. A reload restarts the worker if any of it has changed, and reports
+// the field by name, so name a field after its key.
 struct ExecContext {
     std::map<std::string, std::string> env;
     std::string env_file;
@@ -146,7 +147,7 @@ struct ExecContext {
 struct Worker {
     ExecContext exec_context;
 
-    // How supd treats the process, which can change while it runs.
+    // How supd treats the process. A reload changes these without a restart.
     std::vector<int> success{0};
     int stop_signal = SIGTERM;
     Command stop_command;

@@ -138,7 +138,7 @@ TEST_CASE("a bad tree gives one error, with its cause") {
         check_refused(std::string{text} + "\nworker.w.command = 'true'", message);
 }
 
-TEST_CASE("text that is not TOML is refused with a cure") {
+TEST_CASE("text that is not TOML is refused with advice") {
     using namespace std::string_view_literals;
     const Mistake mistakes[] = {
         {"[worker.w]\nshutdown = 5s", "text needs quotes"},

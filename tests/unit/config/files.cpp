@@ -5,7 +5,7 @@
 
 namespace supd::config::test {
 
-TEST_CASE("included files follow by name, each with its own folder and defaults") {
+TEST_CASE("included files follow by name, each with its own directory and defaults") {
     const Directory directory;
     directory.write("conf.d/20.toml", "worker.late.command = 'true'");
     directory.write("conf.d/10.toml",
@@ -27,7 +27,7 @@ TEST_CASE("a file that is named by a relative path gives absolute paths") {
           (std::filesystem::current_path() / "sub/d").string());
 }
 
-TEST_CASE("a fault in an included file is placed there, and makes no names look missing") {
+TEST_CASE("an error in an included file is reported there, and makes no names look missing") {
     const Directory directory;
     const std::string main =
         directory.write("supd.toml", "include = ['a.toml']\nsupervisor.root.children = ['w']");
@@ -76,7 +76,7 @@ TEST_CASE("a supervisor with a file is a process that is ready when it says so")
     CHECK(!around.nice);
 }
 
-TEST_CASE("a file that names itself is refused, however far round") {
+TEST_CASE("a file that names itself is refused, even through other files") {
     const Directory directory;
     const std::string main = directory.write("a.toml", "supervisor.s.file = 'a.toml'");
     check_one_error(load(main), "names itself");

@@ -16,14 +16,14 @@ std::string warnings_of(const std::string& text) { return parse(text, "supd.toml
 
 }  // namespace
 
-TEST_CASE("the defaults are no trap") {
+TEST_CASE("the defaults give no warning") {
     CHECK(warnings_of(worker_with("")) == "");
     CHECK(warnings_of("supervisor.root = { strategy = 'simple_one_for_one', instances = 50 }\n" +
                       worker_with("")) == "");
     check_warned("", "the tree is empty");
 }
 
-TEST_CASE("a shutdown that may outlast a container's patience") {
+TEST_CASE("a shutdown that may outlast a container's grace period") {
     check_warned(worker_with("shutdown = 'infinity'"),
                  "supd.toml:3:1: warning: w has shutdown = \"infinity\"");
     const std::string three = "defaults.command = 'true'\nworker = { a = {}, b = {}, c = {} }\n";
@@ -32,7 +32,7 @@ TEST_CASE("a shutdown that may outlast a container's patience") {
     CHECK(warnings_of(three + "daemon.shutdown_timeout = '10s'") == "");
 }
 
-TEST_CASE("a program, folder, user or group that does not exist") {
+TEST_CASE("a program, directory, user or group that does not exist") {
     check_warned("worker.w.command = 'supd-no-such-program -x'",
                  R"("supd-no-such-program" is not found on PATH)");
     check_warned("worker.w.command = 'supd-no-such-program $X'",

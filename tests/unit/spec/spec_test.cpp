@@ -45,7 +45,7 @@ TEST_CASE("a restart names the keys that call for it, and no others") {
     CHECK(changes[0].text == "restart web: its env, user and stderr changed");
 }
 
-TEST_CASE("stops in order add up, and stops side by side do not") {
+TEST_CASE("sequential stops add up, and parallel stops do not") {
     const ChildPtr root = root_of(R"(
         supervisor.pool = { strategy = "simple_one_for_one", children = ["w"], instances = 30 }
         worker = { w = { command = "w", shutdown = "2s" }, a = { command = "a", shutdown = "3s" } })");
@@ -53,7 +53,7 @@ TEST_CASE("stops in order add up, and stops side by side do not") {
     CHECK(size_of(*root) == 33);
 }
 
-TEST_CASE("backoff doubles from its least to its most, and cannot overflow") {
+TEST_CASE("backoff doubles from min to max, and cannot overflow") {
     CHECK(backoff_delay({}, 0) == 0s);
     CHECK(backoff_delay({}, 1) == 100ms);
     CHECK(backoff_delay({}, 4) == 800ms);
@@ -68,7 +68,7 @@ TEST_CASE("a pool's default limit grows with its instances") {
     CHECK(intensity_of({.strategy = Strategy::simple_one_for_one, .intensity = 2}, 10) == 2);
 }
 
-TEST_CASE("a name must be fit for an address, an option's place and a folder") {
+TEST_CASE("a name must be usable in an address, as a command-line argument and as a directory") {
     for (const char* good : {"web", "my app", "café", "a.b-c"}) CHECK(!name_problem(good));
     for (const char* bad : {"", "a@1", "a/b", "-x", "..", " a", "a\x1b"}) CHECK(name_problem(bad));
 }

@@ -46,7 +46,7 @@ void RandomTree::roll_policy(Draft& draft) {
 }
 
 void RandomTree::roll_worker(spec::Worker& worker) {
-    using enum spec::Ready::Kind;
+    using enum spec::ReadyKind;
     worker.ready.kind = dice_.pick({exec, exec, notify, notify, notify, exit});
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
     worker.start_retries = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});

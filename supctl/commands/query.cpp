@@ -59,13 +59,13 @@ Result<ExitStatus> run_plan(const Invocation& invocation) {
     if (invocation.has("NAME") == (action == "shutdown")) {
         return usage_error("plan {} {}", action, invocation.has("NAME") ? "takes no NAME" : "needs a NAME");
     }
+    const request::PlanAction planned = invocation.choice("ACTION", request::Plan{}.action);
     if (invocation.has("--file")) {
         return print_result(invocation,
-                            report::plan_of_file(invocation.text("--file"), action, invocation.text("NAME")),
+                            report::plan_of_file(invocation.text("--file"), planned, invocation.text("NAME")),
                             result_text);
     }
-    return print_explanation(invocation,
-                             request::Plan{.action = invocation.choice("ACTION", request::Plan{}.action)});
+    return print_explanation(invocation, request::Plan{.action = planned});
 }
 
 // Waits for the supervisor processes above a child, because the child cannot be queried until they listen.

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "supd/base/json_writer.hpp"
-
 namespace supd {
 namespace {
 
@@ -123,8 +121,6 @@ std::string printable(std::string_view text) {
     }
     return shown;
 }
-
-std::string json_quote(std::string_view text) { return JsonWriter{}.value(text).take(); }
 
 std::string shell_quote(std::string_view text) {
     const auto is_plain = [](char letter) {

@@ -12,7 +12,7 @@
 
 namespace {
 
-using supd::daemon::Call;
+using supd::daemon::Invocation;
 
 constexpr const char* description =
     "supd runs a tree of programs, and restarts them by the rules of Erlang/OTP's supervisors.\n";
@@ -28,12 +28,12 @@ Exit status: 0 after a stop; 1 if root gave up, failed to start or was killed; 2
 call or a bad file; with CMD, its own. `supctl --help` shows what a running supd can be told.)";
 
 // Gives an exit status, unless supd is to run.
-std::optional<int> read_options(std::span<char*> arguments, Call& call) {
+std::optional<int> read_options(std::span<char*> arguments, Invocation& invocation) {
     CLI::App app{description, "supd"};
     app.footer(examples);
     app.set_version_flag("--version", "supd " SUPD_VERSION, "Print the release");
-    app.add_option("FILE", call.file, "The tree file")->type_name("");
-    app.add_option("--socket", call.socket,
+    app.add_option("FILE", invocation.file, "The tree file")->type_name("");
+    app.add_option("--socket", invocation.socket,
                    "Where supctl reaches this supd [SUPD_SOCKET, or one for each FILE]")
         ->type_name("PATH");
     auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
@@ -49,9 +49,9 @@ std::optional<int> read_options(std::span<char*> arguments, Call& call) {
         return app.exit(asked);
     } catch (const CLI::ParseError& error) {
         fmt::print(stderr, "supd: {}\nA command goes after `--`; see supd --help.\n", error.what());
-        return supd::daemon::exit_bad_call;
+        return supd::daemon::exit_usage;
     }
-    if (*check) return supd::daemon::check(call.file, static_cast<bool>(*strict));
+    if (*check) return supd::daemon::check(invocation.file, static_cast<bool>(*strict));
     if (*snapshot_option) return supd::daemon::check_snapshot(snapshot);
     if (!*schema) return std::nullopt;
     fmt::print("{}", supd::config::json_schema());
@@ -72,16 +72,16 @@ int main(int argc, char** argv) try {
     // CLI11 would take the first word after "--" for FILE.
     const auto dashes = std::ranges::find(arguments, std::string_view{"--"});
     const std::span options{arguments.begin(), dashes};
-    Call call{.argv = argv};
+    Invocation invocation{.argv = argv};
     if (dashes != arguments.end()) {
-        call.command.assign(dashes + 1, arguments.end());
-        if (call.command.empty()) {
+        invocation.command.assign(dashes + 1, arguments.end());
+        if (invocation.command.empty()) {
             fmt::print(stderr, "supd: there is no command after `--`; see supd --help\n");
-            return supd::daemon::exit_bad_call;
+            return supd::daemon::exit_usage;
         }
     }
-    const std::optional<int> status = read_options(options, call);
-    return status ? *status : supd::daemon::run(call);
+    const std::optional<int> status = read_options(options, invocation);
+    return status ? *status : supd::daemon::run(invocation);
 } catch (const std::exception& error) {
     std::fprintf(stderr, "supd: %s\n", error.what());
     return supd::daemon::exit_failure;

@@ -10,47 +10,34 @@ namespace supd::snapshot {
 
 constexpr uint32_t snapshot_format = 1;
 
-void fields(Archive& a, daemon::Setting& setting) {
-    a("program", setting.program);
-    a("file", setting.file);
-    a("socket", setting.socket);
-    a("place", setting.socket_hash);
-    a("command", setting.command);
-    a("soft_descriptor_limit", setting.original_limit.soft);
-    a("hard_descriptor_limit", setting.original_limit.hard);
-    a("had_terminal", setting.had_terminal);
-    a("branch", setting.branch);
-    a("log_format", setting.log_format);
-}
-
-void fields(Archive& a, daemon::SavedVigil& vigil) {
-    a("notify_fd", vigil.notify_fd);
-    a("ready_fd", vigil.ready_fd);
-    a("uid", vigil.uid);
-    a("watchdog", vigil.watchdog);
-    a("status_text", vigil.status_text);
-    a("says_it_stops", vigil.says_it_stops);
+void fields(Archive& a, daemon::Settings& settings) {
+    a("program", settings.program);
+    a("file", settings.file);
+    a("socket", settings.socket);
+    a("place", settings.socket_hash);
+    a("command", settings.command);
+    a("soft_descriptor_limit", settings.original_limit.soft);
+    a("hard_descriptor_limit", settings.original_limit.hard);
+    a("had_terminal", settings.had_terminal);
+    a("branch", settings.name_prefix);
+    a("log_format", settings.log_format);
 }
 
 void fields(Archive& a, daemon::SavedRun& run) {
     a("run", run.run);
+    if (a.loading()) run.slot = 2 * run.run.node;  // release 1.0.0 did not save it
+    a("slot", run.slot);
     a("output", run.output);
     a("error_output", run.error_output);
     a("stdin_fd", run.stdin_fd);
-    a("mailbox_fd", run.mailbox_fd);
-    a("vigil", run.vigil);
-}
-
-void fields(Archive& a, process::FamilyStage& stage) {
-    a.one_of(stage, {"vacant", "running", "doomed", "bereaved", "sweeping", "killing"});
+    a("mailbox_fd", run.messages_fd);
+    a("vigil", run.monitor);
 }
 
 void fields(Archive& a, process::SavedFamily& family) {
     a("slot", family.slot);
     a("main", family.main);
-    auto stage = static_cast<process::FamilyStage>(family.stage);
-    a("stage", stage);
-    family.stage = static_cast<uint8_t>(stage);
+    a("stage", family.stage);
 }
 
 void fields(Archive& a, process::SavedSocket& socket) {
@@ -99,15 +86,15 @@ void fields(Archive& a, logs::Saved& logs) {
     a("lines_lost", logs.lines_lost);
 }
 
-void fields(Archive& a, report::Event& event) {
-    a("order", event.order);
-    a("time", event.time);
-    a("note", event.note);
+void fields(Archive& a, report::HistoryEntry& entry) {
+    a("order", entry.order);
+    a("time", entry.time);
+    a("note", entry.event);
 }
 
 void fields(Archive& a, report::Incident& incident) {
     a("kept", incident.kept);
-    a("told", incident.told);
+    a("told", incident.total);
     a("culprit", incident.failed_child);
     a("culprit_output", incident.failed_child_output);
 }
@@ -115,8 +102,8 @@ void fields(Archive& a, report::Incident& incident) {
 void fields(Archive& a, report::History& history) {
     a("stories", history.incidents);
     a("last_order", history.last_order);
-    history.events = 0;
-    for (const auto& [cause, incident] : history.incidents) history.events += incident.kept.size();
+    history.entries = 0;
+    for (const auto& [cause, incident] : history.incidents) history.entries += incident.kept.size();
 }
 
 void fields(Archive& a, control::SavedClient& client) {
@@ -137,24 +124,6 @@ void fields(Archive& a, control::SavedServer& server) {
     a("last_id", server.last_id);
 }
 
-void fields(Archive& a, daemon::Watcher& watcher) {
-    a("client", watcher.client);
-    a("name", watcher.name);
-}
-
-void fields(Archive& a, daemon::StateWatcher& watcher) {
-    a("client", watcher.client);
-    a("name", watcher.name);
-    a("state", watcher.state);
-}
-
-void fields(Archive& a, daemon::Watchers& watchers) {
-    a("states", watchers.states);
-    a("ends", watchers.ends);
-    a("output", watchers.output);
-    a("events", watchers.events);
-}
-
 void fields(Archive& a, daemon::Snapshot& whole) {
     uint32_t format = a.loading() ? 0 : snapshot_format;
     a("format", format);
@@ -163,21 +132,31 @@ void fields(Archive& a, daemon::Snapshot& whole) {
                                     snapshot_format));
     }
     a("release", whole.release);
-    a("setting", whole.setting);
+    a("setting", whole.settings);
     a("tree", whole.tree);
     a("state", whole.state);
     a("runs", whole.runs);
     a("families", whole.families.families);
     a("cgroup", whole.families.cgroup);
-    a("listen_sockets", whole.keepsakes.sockets);
-    a("stored_descriptors", whole.keepsakes.stored);
-    a("state_folders", whole.keepsakes.directories.roots);
+    a("listen_sockets", whole.resources.sockets);
+    a("stored_descriptors", whole.resources.stored);
+    a("state_folders", whole.resources.directories.roots);
     a("logs", whole.logs);
     a("history", whole.history);
     a("server", whole.server);
-    a("watchers", whole.watchers);
+    a("watchers", whole.subscribers);
     a("upgrade_clients", whole.upgrade_clients);
-    a("command_pid", whole.command_pid);
+    a("command_pid", whole.foreground.pid);
+    if (a.loading()) whole.foreground.slot = 1;  // release 1.0.0 did not save it
+    a("command_slot", whole.foreground.slot);
+
+    // The engine of release 1.0.0 knew nothing of COMMAND.
+    engine::Foreground& foreground = whole.state.foreground;
+    if (foreground.state == engine::ForegroundState::none && !whole.settings.command.empty()) {
+        foreground = {
+            whole.foreground.pid != 0 ? engine::ForegroundState::running : engine::ForegroundState::waiting,
+            whole.settings.command.front()};
+    }
 }
 
 }  // namespace supd::snapshot
@@ -190,16 +169,19 @@ Result<> check_agreement(const Snapshot& snapshot) {
     const engine::State& state = snapshot.state;
     if (state.nodes.empty() || !snapshot.tree.root) return failure("it holds no tree");
     std::map<Slot, pid_t> expected;
-    if (snapshot.command_pid != 0) expected[command_slot] = snapshot.command_pid;
+    if (snapshot.foreground.pid != 0) expected[snapshot.foreground.slot] = snapshot.foreground.pid;
+    std::set<engine::NodeId> with_run;
     for (const SavedRun& each : snapshot.runs) {
         const engine::Node* node = engine::node_of(state, each.run);
         if (node == nullptr || !node->spec->worker) return failure("a run belongs to no worker");
-        expected[worker_slot(each.run.node)] = node->pid;
+        if (each.slot >= process::slot_count || !expected.emplace(each.slot, node->pid).second)
+            return failure("a run has a bad slot");
+        with_run.insert(each.run.node);
     }
     for (engine::NodeId id = 0; id < state.nodes.size(); ++id) {
         const engine::Node& node = state.nodes[id];
-        if (node.phase == engine::Phase::down || !node.spec->worker) continue;
-        if (!expected.contains(worker_slot(id))) return failure("{} has no run", node.name);
+        if (is_down(node) || !node.spec->worker) continue;
+        if (!with_run.contains(id)) return failure("{} has no run", node.name);
     }
     std::map<Slot, pid_t> found;
     for (const process::SavedFamily& family : snapshot.families.families) found[family.slot] = family.main;
@@ -235,13 +217,13 @@ std::vector<int> descriptors_of(const Snapshot& snapshot) {
         for (const auto& holder : holders) all.push_back(holder.fd);
     };
     take(snapshot.server.clients);
-    take(snapshot.keepsakes.sockets);
-    take(snapshot.keepsakes.stored);
+    take(snapshot.resources.sockets);
+    take(snapshot.resources.stored);
     take(snapshot.logs.streams);
     take(snapshot.logs.files);
     for (const SavedRun& run : snapshot.runs) {
-        all.insert(all.end(), {run.stdin_fd, run.mailbox_fd});
-        if (run.vigil) all.insert(all.end(), {run.vigil->notify_fd, run.vigil->ready_fd});
+        all.insert(all.end(), {run.stdin_fd, run.messages_fd});
+        if (run.monitor) all.insert(all.end(), {run.monitor->notify_fd, run.monitor->ready_fd});
     }
     std::erase_if(all, [](int fd) { return fd <= STDERR_FILENO; });
     return all;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "audience.hpp"
+#include "subscriptions.hpp"
 #include "workers.hpp"
 
 namespace supd::daemon {
@@ -12,18 +12,18 @@ namespace supd::daemon {
 // All that a supd hands to the binary that takes its place. Every later release must load it.
 struct Snapshot {
     std::string release;
-    Setting setting;
+    Settings settings;
     spec::Tree tree;
     engine::State state;
     std::vector<SavedRun> runs;
     process::SavedFamilies families;
-    SavedKeepsakes keepsakes;
+    SavedResources resources;
     logs::Saved logs;
     report::History history;
     control::SavedServer server;
-    Watchers watchers;
+    Subscribers subscribers;
     std::vector<control::ClientId> upgrade_clients;
-    pid_t command_pid = 0;
+    Started foreground;  // its pid is 0 if there is none
 };
 
 std::string write_snapshot(Snapshot snapshot);
@@ -34,6 +34,6 @@ Result<Snapshot> read_snapshot(int fd);
 std::vector<int> descriptors_of(const Snapshot& snapshot);
 
 // A binary that has loaded a snapshot prints its release and then this. Every release looks for it.
-inline constexpr std::string_view snapshot_proof = "can load this snapshot";
+inline constexpr std::string_view snapshot_accepted = "can load this snapshot";
 
 }  // namespace supd::daemon

@@ -2,11 +2,12 @@
 #include <sys/auxv.h>
 #include <sys/prctl.h>
 
-#include "complain.hpp"
 #include "daemon.hpp"
+#include "print_error.hpp"
 #include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
+#include "supd/engine/policy.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/process/second_thread.hpp"
 #include "supd/process/standard_streams.hpp"
@@ -40,50 +41,51 @@ config::Loaded load_and_report(const std::string& file, bool warn) {
     return loaded;
 }
 
-Setting setting_of(const Call& call) {
+Settings settings_of(const Invocation& invocation) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives this pointer as a number
     const std::string_view executed = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
     const bool is_child = executed == running_program;
     if (is_child) ::prctl(PR_SET_NAME, "supd");
-    Setting setting{.program = absolute(is_child ? call.argv[0] : std::string{executed}),
-                    .command = call.command,
-                    .original_limit = process::raise_descriptor_limit(),
-                    .had_terminal = has_terminal(),
-                    .branch = std::string{variable(branch_variable)}};
+    Settings settings{.program = absolute(is_child ? invocation.argv[0] : std::string{executed}),
+                      .command = invocation.command,
+                      .original_limit = process::raise_descriptor_limit(),
+                      .had_terminal = has_terminal(),
+                      .name_prefix = std::string{own_variable(name_prefix_variable)}};
     for (const auto format : {spec::LogFormat::text, spec::LogFormat::json, spec::LogFormat::raw}) {
-        if (variable(log_format_variable) == name_of(format)) setting.log_format = format;
+        if (own_variable(log_format_variable) == name_of(format)) settings.log_format = format;
     }
-    return setting;
+    return settings;
 }
 
-std::string socket_asked_for(const Call& call) {
-    const bool is_worker = !variable("SUPD_NAME").empty();
-    const std::string socket =
-        !call.socket.empty() || is_worker ? call.socket : std::string{variable("SUPD_SOCKET")};
+std::string socket_asked_for(const Invocation& invocation) {
+    const bool is_worker = !own_variable("SUPD_NAME").empty();
+    const std::string socket = !invocation.socket.empty() || is_worker
+                                   ? invocation.socket
+                                   : std::string{own_variable("SUPD_SOCKET")};
     return protocol::is_abstract(socket) ? socket : absolute(socket);
 }
 
 // A supervisor process shares the outermost's, whose successor can then find what any of them has left.
-uint32_t socket_hash_of(const Setting& setting) {
-    if (!setting.branch.empty()) {
-        const auto number = parse_number<uint64_t>(variable(std::string{process::tag_variable}.c_str()));
+uint32_t socket_hash_of(const Settings& settings) {
+    if (!settings.name_prefix.empty()) {
+        const auto number = parse_number<uint64_t>(own_variable(std::string{process::tag_variable}.c_str()));
         if (const auto mark = process::FamilyTag::decode(number.value_or(0)))
             return mark->daemon_id.socket_hash;
     }
-    const bool has_file = !setting.socket.empty() && !protocol::is_abstract(setting.socket);
-    return process::DaemonId::for_socket(has_file ? protocol::real_path(setting.socket) : setting.socket)
+    const bool has_file = !settings.socket.empty() && !protocol::is_abstract(settings.socket);
+    return process::DaemonId::for_socket(has_file ? protocol::real_path(settings.socket) : settings.socket)
         .socket_hash;
 }
 
 // Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
-void clear_after_predecessor(const Setting& setting, const control::Listener& listener,
-                             std::vector<std::string>& remarks) {
-    const size_t count = process::clear_leftovers(setting.daemon_id(), listener.replaced_stale_socket()
-                                                                           ? process::SearchDepth::thorough
-                                                                           : process::SearchDepth::quick);
+void clear_after_predecessor(const Settings& settings, const control::Listener& listener,
+                             std::vector<std::string>& messages) {
+    const size_t count = process::clear_leftovers(settings.daemon_id(), listener.replaced_stale_socket()
+                                                                            ? process::SearchDepth::thorough
+                                                                            : process::SearchDepth::quick);
     if (count == 0) return;
-    remarks.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
-                                  count == 1 ? "process" : fmt::format("{} processes", count)));
+    messages.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
+                                   count == 1 ? "process" : fmt::format("{} processes", count)));
 }
 
 struct Needs {
@@ -104,98 +106,98 @@ void count_needs(const spec::Child& child, size_t copies, Needs& needs) {
                                                           : 0;
     };
     const int each = piped(exec.output) + (exec.error_output ? piped(*exec.error_output) : 0) +
-                     int{exec.stdin_open} + int{Vigil::is_needed_by(*child.worker)} +
+                     int{exec.stdin_open} + int{engine::has_checks(*child.worker)} +
                      int{child.worker->receives_messages()};
     needs.workers += copies;
     needs.descriptors += copies * (static_cast<size_t>(each) + exec.fd_store) + exec.listen.size();
 }
 
 template <typename Begin>
-int run_daemon(char** argv, Setting setting, spec::Tree tree, engine::Engine engine, const Begin& begin) {
+int run_daemon(char** argv, Settings settings, spec::Tree tree, engine::Engine engine, const Begin& begin) {
     const auto loop = loop::Loop::create();
-    if (!loop) return complain(loop.error());
-    Daemon daemon{**loop, argv, std::move(setting), std::move(tree), std::move(engine)};
+    if (!loop) return print_error(loop.error());
+    Daemon daemon{**loop, argv, std::move(settings), std::move(tree), std::move(engine)};
     const Result<> begun = begin(daemon);
-    return begun ? daemon.run() : complain(begun.error());
+    return begun ? daemon.run() : print_error(begun.error());
 }
 
-int start_tree(const Call& call, Setting setting, spec::Tree tree) {
-    std::vector<std::string> remarks;
-    const std::string asked_for = socket_asked_for(call);
-    setting.socket = asked_for.empty() ? protocol::default_socket(setting.file) : asked_for;
-    Result<control::Listener> opened = control::Listener::open(setting.socket);
+int start_tree(const Invocation& invocation, Settings settings, spec::Tree tree) {
+    std::vector<std::string> messages;
+    const std::string asked_for = socket_asked_for(invocation);
+    settings.socket = asked_for.empty() ? protocol::default_socket(settings.file) : asked_for;
+    Result<control::Listener> opened = control::Listener::open(settings.socket);
     std::optional<control::Listener> listener;
     if (opened) {
         listener.emplace(std::move(*opened));
     } else if (opened.error().code == EADDRINUSE) {
-        return complain(opened.error());
+        return print_error(opened.error());
     } else if (!asked_for.empty()) {
-        return complain(opened.error(), exit_bad_call);
+        return print_error(opened.error(), exit_usage);
     } else {
-        remarks.push_back("warning: supctl cannot reach this supd: " + opened.error().message);
-        setting.socket.clear();
+        messages.push_back("warning: supctl cannot reach this supd: " + opened.error().message);
+        settings.socket.clear();
     }
 
-    setting.socket_hash = socket_hash_of(setting);
+    settings.socket_hash = socket_hash_of(settings);
     // What a supervisor process leaves is swept by the supd above it.
-    if (listener && setting.branch.empty()) clear_after_predecessor(setting, *listener, remarks);
+    if (listener && settings.name_prefix.empty()) clear_after_predecessor(settings, *listener, messages);
     Needs needs;
     count_needs(*tree.root, 1, needs);
     for (const std::string& shortfall : process::limit_shortfalls(needs.workers, needs.descriptors)) {
-        remarks.push_back("warning: " + shortfall);
+        messages.push_back("warning: " + shortfall);
     }
     process::grow_descriptor_table(needs.descriptors);
 
     return process::run_on_second_thread([&] {
         engine::Engine engine{tree.root};
-        return run_daemon(call.argv, std::move(setting), std::move(tree), std::move(engine),
-                          [&](Daemon& daemon) { return daemon.boot(std::move(listener), remarks); });
+        return run_daemon(invocation.argv, std::move(settings), std::move(tree), std::move(engine),
+                          [&](Daemon& daemon) { return daemon.boot(std::move(listener), messages); });
     });
 }
 
 // On the first thread, which the workers' parent-death signals now follow, and which the next exec keeps.
-int resume_tree(const Call& call, UniqueFd file) {
+int resume_tree(const Invocation& invocation, UniqueFd file) {
     ::unsetenv(snapshot_variable);
     Result<Snapshot> snapshot = read_snapshot(file.get());
-    if (!snapshot) return complain(snapshot.error());
+    if (!snapshot) return print_error(snapshot.error());
     file.reset();
     set_close_on_exec(descriptors_of(*snapshot), true);
-    return run_daemon(call.argv, std::move(snapshot->setting), std::move(snapshot->tree),
+    return run_daemon(invocation.argv, std::move(snapshot->settings), std::move(snapshot->tree),
                       engine::Engine{std::move(snapshot->state)},
                       [&](Daemon& daemon) { return daemon.resume(std::move(*snapshot)); });
 }
 
 }  // namespace
 
-int run(const Call& call) {
+int run(const Invocation& invocation) {
     process::block_signals_and_adopt_orphans();
-    const bool has_tree = !call.file.empty() || call.command.empty();
-    if (!has_tree && call.socket.empty()) return run_command_alone(call.command);
+    const bool has_tree = !invocation.file.empty() || invocation.command.empty();
+    if (!has_tree && invocation.socket.empty()) return run_command_alone(invocation.command);
 
     process::open_standard_streams();
     configure_name_lookup();
-    if (const auto fd = parse_number<int>(variable(snapshot_variable)))
-        return resume_tree(call, UniqueFd{*fd});
-    Setting setting = setting_of(call);
-    if (!has_tree) return start_tree(call, std::move(setting), spec::empty_tree());
+    if (const auto fd = parse_number<int>(own_variable(snapshot_variable)))
+        return resume_tree(invocation, UniqueFd{*fd});
+    Settings settings = settings_of(invocation);
+    if (!has_tree) return start_tree(invocation, std::move(settings), spec::empty_tree());
 
-    const Result<std::string> file = tree_file(call.file);
-    if (!file) return complain(file.error(), exit_bad_call);
+    const Result<std::string> file = tree_file(invocation.file);
+    if (!file) return print_error(file.error(), exit_usage);
     config::Loaded loaded = load_and_report(*file, false);
-    if (!loaded.tree) return exit_bad_call;
-    setting.file = absolute(*file);
-    return start_tree(call, std::move(setting), std::move(*loaded.tree));
+    if (!loaded.tree) return exit_usage;
+    settings.file = absolute(*file);
+    return start_tree(invocation, std::move(settings), std::move(*loaded.tree));
 }
 
 int check(const std::string& given, bool strict) {
     configure_name_lookup();
     const Result<std::string> file = tree_file(given);
-    if (!file) return complain(file.error(), exit_bad_call);
+    if (!file) return print_error(file.error(), exit_usage);
     const config::Loaded loaded = load_and_report(*file, true);
-    if (!loaded.tree) return exit_bad_call;
+    if (!loaded.tree) return exit_usage;
     if (strict && loaded.warnings > 0) {
-        return complain(failure("{}, which --strict refuses", count_of(loaded.warnings, "warning")),
-                        exit_bad_call);
+        return print_error(failure("{}, which --strict refuses", count_of(loaded.warnings, "warning")),
+                           exit_usage);
     }
     Needs needs;
     count_needs(*loaded.tree->root, 1, needs);
@@ -206,10 +208,10 @@ int check(const std::string& given, bool strict) {
 
 int check_snapshot(const std::string& file) {
     const UniqueFd opened{file == "-" ? ::dup(STDIN_FILENO) : ::open(file.c_str(), O_RDONLY | O_CLOEXEC)};
-    if (!opened) return complain(errno_error("cannot read {}", printable(file)), exit_bad_call);
+    if (!opened) return print_error(errno_error("cannot read {}", printable(file)), exit_usage);
     const Result<Snapshot> snapshot = read_snapshot(opened.get());
-    if (!snapshot) return complain(snapshot.error(), exit_bad_call);
-    std::ignore = write_all(STDOUT_FILENO, fmt::format("supd {} {}\n", SUPD_VERSION, snapshot_proof));
+    if (!snapshot) return print_error(snapshot.error(), exit_usage);
+    std::ignore = write_all(STDOUT_FILENO, fmt::format("supd {} {}\n", SUPD_VERSION, snapshot_accepted));
     return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "request_handler.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
@@ -11,7 +12,7 @@
 namespace supd::daemon {
 namespace {
 
-constexpr Duration time_to_prove = 30s;
+constexpr Duration check_timeout = 30s;
 
 // Differs once the file has been replaced or written to.
 std::string identity_of(const std::string& path) {
@@ -37,88 +38,86 @@ void set_close_on_exec(const std::vector<int>& descriptors, bool closes) {
     for (const int fd : descriptors) ::fcntl(fd, F_SETFD, closes ? FD_CLOEXEC : 0);
 }
 
-Upgrade::Upgrade(Host& host, control::Server& server, char** argv, Subject subject)
-    : host_(host),
-      server_(server),
-      argv_(argv),
-      subject_(std::move(subject)),
-      next_step_(host.loop, [this] { proceed(); }),
-      progress_timer_(host.loop, [this] { tell_progress(); }) {}
+Upgrade::Upgrade(Dependencies uses)
+    : uses_(std::move(uses)),
+      next_step_(uses_.loop, [this] { proceed(); }),
+      progress_timer_(uses_.loop, [this] { send_progress(); }) {}
 
 void Upgrade::request(control::ClientId client, bool wants_progress) {
     if (client != 0) clients_.push_back(client);
-    if (client != 0 && wants_progress) curious_clients_.push_back(client);
+    if (client != 0 && wants_progress) progress_clients_.push_back(client);
     if (stage_ == Stage::unwanted) stage_ = Stage::wanted;
     if (!progress_timer_.is_running()) progress_timer_.start(progress_interval);
     consider();
 }
 
-void Upgrade::tell_progress() {
+void Upgrade::send_progress() {
     std::vector<std::string> busy;
-    for (const engine::Node& node : host_.state.nodes) {
-        const bool is_moving = node.phase == engine::Phase::starting || node.phase == engine::Phase::stopping;
-        if (is_moving && node.spec->worker) busy.push_back(node.name);
+    for (const engine::Node& node : uses_.state.nodes) {
+        const bool is_busy = node.state == engine::ChildState::starting || is_stopping(node);
+        if (is_busy && node.spec->worker) busy.push_back(node.name);
     }
     const std::string words = busy.empty() ? "waiting for a quiet moment"
                                            : "waiting for the start or stop of " + list_in_words(busy);
-    for (const control::ClientId client : curious_clients_) server_.progress(client, words);
-    if (!curious_clients_.empty()) progress_timer_.start(progress_interval);
+    for (const control::ClientId client : progress_clients_) uses_.server.progress(client, words);
+    if (!progress_clients_.empty()) progress_timer_.start(progress_interval);
 }
 
 // From the top of the loop, where no other part of supd is in the middle of something.
 void Upgrade::consider() {
-    if (stage_ == Stage::wanted || stage_ == Stage::proven) next_step_.schedule();
+    if (stage_ == Stage::wanted || stage_ == Stage::checked) next_step_.schedule();
 }
 
 void Upgrade::proceed() {
-    if (stage_ != Stage::wanted && stage_ != Stage::proven) return;
-    if (host_.state.shutting_down) return fail("it is shutting down");
-    if (!subject_.is_quiet()) return;
-    const bool is_proven = stage_ == Stage::proven && identity_of(host_.setting.program) == proven_file_;
+    if (stage_ != Stage::wanted && stage_ != Stage::checked) return;
+    if (is_shutting_down(uses_.state)) return fail("it is shutting down");
+    if (!uses_.is_quiet()) return;
+    const bool is_checked = stage_ == Stage::checked && identity_of(uses_.program) == checked_file_;
     const Result<> step =
-        if_memory_allows("take a snapshot", [&] { return is_proven ? execute() : prove(); });
+        if_memory_allows("take a snapshot", [&] { return is_checked ? execute() : check_new_binary(); });
     if (!step) fail(step.error().message);
 }
 
-Result<> Upgrade::prove() {
-    const Result<UniqueFd> file = file_with(subject_.snapshot());
+Result<> Upgrade::check_new_binary() {
+    const Result<UniqueFd> file = file_with(uses_.snapshot());
     if (!file) return file.error();
-    proven_file_ = identity_of(host_.setting.program);
-    auto ticket = host_.errands.ask({.argv = {host_.setting.program, "--check-snapshot", "-"},
-                                     .descriptors = {{STDIN_FILENO, file->get()}}},
-                                    time_to_prove, std::bind_front(&Upgrade::judge, this));
-    if (!ticket) return ticket.error();
-    proof_ = std::move(*ticket);
-    stage_ = Stage::proving;
+    checked_file_ = identity_of(uses_.program);
+    auto handle = uses_.helpers.run(
+        HelperProcesses::Purpose::query,
+        {.argv = {uses_.program, "--check-snapshot", "-"}, .descriptors = {{STDIN_FILENO, file->get()}}},
+        check_timeout, std::bind_front(&Upgrade::check_finished, this));
+    if (!handle) return handle.error();
+    check_ = std::move(*handle);
+    stage_ = Stage::checking;
     return {};
 }
 
-void Upgrade::judge(const Result<std::string>& answer) {
-    proof_.reset();
-    if (answer && answer->find(snapshot_proof) != std::string::npos) {
-        stage_ = Stage::proven;
+void Upgrade::check_finished(const Result<std::string>& answer) {
+    check_.reset();
+    if (answer && answer->find(snapshot_accepted) != std::string::npos) {
+        stage_ = Stage::checked;
         return consider();
     }
-    fail(fmt::format("{} did not show that it can load the snapshot ({})", host_.setting.program,
+    fail(fmt::format("{} did not show that it can load the snapshot ({})", uses_.program,
                      answer ? "it does not answer as a supd does" : answer.error().message));
 }
 
 // Returns only if it has failed.
 Error Upgrade::execute() {
-    host_.logs.log(fmt::format("upgrading to {}", host_.setting.program));
-    host_.logs.flush();
-    Snapshot snapshot = subject_.snapshot();
+    uses_.logs.log(fmt::format("upgrading to {}", uses_.program));
+    uses_.logs.flush();
+    Snapshot snapshot = uses_.snapshot();
     snapshot.upgrade_clients = clients_;
     std::vector<int> descriptors = descriptors_of(snapshot);
     const Result<UniqueFd> file = file_with(std::move(snapshot));
     if (!file) return file.error();
     descriptors.push_back(file->get());
 
-    host_.errands.kill_all();
+    uses_.helpers.kill_all();
     set_close_on_exec(descriptors, false);
     ::setenv(snapshot_variable, std::to_string(file->get()).c_str(), 1);
-    ::execv(host_.setting.program.c_str(), argv_);
-    Error error = errno_error("cannot run {}", host_.setting.program);
+    ::execv(uses_.program.c_str(), uses_.argv);
+    Error error = errno_error("cannot run {}", uses_.program);
     ::unsetenv(snapshot_variable);
     set_close_on_exec(descriptors, true);
     return error;
@@ -127,12 +126,12 @@ Error Upgrade::execute() {
 void Upgrade::fail(std::string_view cause) {
     if (stage_ == Stage::unwanted) return;
     stage_ = Stage::unwanted;
-    proof_.reset();
-    curious_clients_.clear();
+    check_.reset();
+    progress_clients_.clear();
     const std::string message = fmt::format("supd was not upgraded, and is as it was: {}", cause);
-    host_.logs.log(message);
+    uses_.logs.log(message);
     for (const control::ClientId client : std::exchange(clients_, {})) {
-        server_.fail(client, protocol::ErrorCode::failed, message);
+        uses_.server.fail(client, protocol::ErrorCode::failed, message);
     }
 }
 

@@ -11,12 +11,19 @@ namespace supd::daemon {
 // can load it; at the next, supd executes it with a fresh one.
 class Upgrade {
 public:
-    struct Subject {
+    struct Dependencies {
+        loop::Loop& loop;
+        const engine::State& state;
+        const std::string& program;
+        char** argv;
+        logs::Logs& logs;
+        HelperProcesses& helpers;
+        control::Server& server;
         std::function<bool()> is_quiet;
         std::function<Snapshot()> snapshot;
     };
 
-    Upgrade(Host& host, control::Server& server, char** argv, Subject subject);
+    explicit Upgrade(Dependencies uses);
 
     void request(control::ClientId client, bool wants_progress);  // 0 if nobody waits
     // To be called whenever the tree may have become quiet.
@@ -24,23 +31,20 @@ public:
     void fail(std::string_view cause);
 
 private:
-    enum class Stage : uint8_t { unwanted, wanted, proving, proven };
+    enum class Stage : uint8_t { unwanted, wanted, checking, checked };
 
-    void tell_progress();
+    void send_progress();
     void proceed();
-    Result<> prove();
-    void judge(const Result<std::string>& answer);
+    Result<> check_new_binary();
+    void check_finished(const Result<std::string>& answer);
     Error execute();
 
-    Host& host_;
-    control::Server& server_;
-    char** argv_;
-    Subject subject_;
+    Dependencies uses_;
     Stage stage_ = Stage::unwanted;
     std::vector<control::ClientId> clients_;
-    std::vector<control::ClientId> curious_clients_;
-    std::string proven_file_;
-    Errands::Ticket proof_;
+    std::vector<control::ClientId> progress_clients_;
+    std::string checked_file_;
+    HelperProcesses::Handle check_;
     loop::Deferred next_step_;
     loop::Timer progress_timer_;
 };

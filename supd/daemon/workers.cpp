@@ -1,81 +1,222 @@
 #include "workers.hpp"
 
+#include <algorithm>
+
+#include "supd/engine/policy.hpp"
 #include "supd/engine/query.hpp"
-#include "supd/protocol/socket_paths.hpp"
+#include "supd/report/event.hpp"
 
 namespace supd::daemon {
+namespace {
 
-Workers::Workers(Host& host, Keepsakes& keepsakes, loop::Callback ended)
-    : host_(host),
-      keepsakes_(keepsakes),
-      ended_(std::move(ended)),
-      retry_timer_(host.loop, [this] { retry_postponed(); }) {
-    host.processes.workers = {.exited = [this](Slot slot, const process::Exit& exit,
-                                               bool remains) { exited(node_in(slot), exit, remains); },
-                              .emptied = [this](Slot slot) { emptied(node_in(slot)); }};
+int first_free_descriptor(const process::Launch& launch) {
+    int number = STDERR_FILENO + 1;
+    while (std::ranges::count(launch.descriptors, number, &process::Descriptor::child) > 0) ++number;
+    return number;
 }
+
+}  // namespace
+
+Workers::Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, Launcher& launcher, Processes& processes,
+                 HelperProcesses& helpers, WorkerResources& resources, loop::Callback out_of_descriptors)
+    : monitor_uses_{loop, post, logs, launcher, helpers, processes.families, resources.store},
+      post_(std::move(post)),
+      logs_(logs),
+      launcher_(launcher),
+      processes_(processes),
+      resources_(resources),
+      out_of_descriptors_(std::move(out_of_descriptors)) {}
 
 Workers::~Workers() = default;
 
-Workers::Running* Workers::find(engine::Run run) {
-    return run.node < runs_.size() && runs_[run.node].serial == run.serial ? &runs_[run.node] : nullptr;
+Workers::LiveRun* Workers::find(engine::Run run) {
+    return run.node < runs_.size() && runs_[run.node].serial == run.serial && run.serial != 0
+               ? &runs_[run.node]
+               : nullptr;
 }
 
-Workers::Running& Workers::place_of(engine::NodeId id) {
+Workers::LiveRun& Workers::entry_of(engine::NodeId id) {
     if (id >= runs_.size()) runs_.resize(id + 1);
     return runs_[id];
 }
 
-Vigil& Workers::keep_vigil(Running& running, engine::Run run) {
-    std::unique_ptr<Vigil>& vigil = running.more().vigil;
-    if (!vigil) vigil = std::make_unique<Vigil>(host_, keepsakes_.store, run);
-    return *vigil;
+HealthMonitor& Workers::add_monitor(LiveRun& live, const engine::Subject& subject) {
+    HealthMonitor& monitor =
+        *(live.ensure_extras().monitor = std::make_unique<HealthMonitor>(monitor_uses_, subject));
+    monitor.spawned({live.slot, subject.pid});
+    return monitor;
 }
 
-void Workers::follow_specs() {
-    for (engine::NodeId id = 0; id < runs_.size(); ++id) {
-        Running& running = runs_[id];
-        if (running.serial == 0) continue;
-        if (running.vigil() != nullptr || host_.state.nodes[id].spec->worker->health) {
-            keep_vigil(running, {id, running.serial}).follow_spec();
-        }
+void Workers::perform(const engine::Spawn& action) {
+    const Result<> started = start(action);
+    if (started) return;
+    const Error& error = started.error();
+    if (error.code == EMFILE || error.code == ENFILE) out_of_descriptors_();
+    post_(engine::SpawnFailed{action.subject.run, error.message,
+                              error.is_shortage() || error.code == ENOSPC || error.code == EDQUOT});
+}
+
+Result<> Workers::start(const engine::Spawn& spawn) {
+    const engine::Run run = spawn.subject.run;
+    Result<process::Launch> launch = launcher_.for_worker(spawn);
+    if (!launch) return launch.error();
+    LiveRun connected{run.serial};
+    ChildEnds ends;
+    if (Result<> done = connect(spawn.subject, connected, *launch, ends); !done) return done;
+    const Result<Started> started = processes_.spawn(*this, run.node, std::move(*launch));
+    if (!started) return started.error();
+
+    LiveRun& live = entry_of(run.node) = std::move(connected);
+    live.slot = started->slot;
+    post_(engine::Spawned{run, started->pid});
+    if (HealthMonitor* monitor = live.monitor()) {
+        monitor->spawned(*started);
+        monitor->await_readiness(live.streams());
     }
+    return {};
 }
 
-Result<> Workers::signal(engine::NodeId id, int signal) {
-    return host_.processes.families.signal_main(worker_slot(id), signal);
+Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch,
+                          ChildEnds& ends) {
+    const spec::Worker& worker = subject.worker();
+    if (Result<> passed = resources_.pass_to(subject, launch); !passed) return passed;
+
+    const Result<OutputStreams> output = launcher_.connect_output(subject, launch, ends);
+    if (!output) return output.error();
+    live.output = output->out;
+    if (output->error != 0) live.ensure_extras().error_output = output->error;
+
+    if (worker.exec_context.stdin_open) {
+        Result<UniqueFd> pipe = connect_input(STDIN_FILENO, launch, ends);
+        if (!pipe) return pipe.error();
+        live.ensure_extras().stdin_pipe = std::move(*pipe);
+    }
+    if (engine::has_checks(worker)) {
+        if (Result<> prepared = add_monitor(live, subject).prepare(launch, ends); !prepared) return prepared;
+    }
+    if (worker.receives_messages()) {
+        const int number = first_free_descriptor(launch);
+        Result<UniqueFd> pipe = connect_input(number, launch, ends);
+        if (!pipe) return pipe.error();
+        live.ensure_extras().messages_pipe = std::move(*pipe);
+        launch.set_env("SUPD_EVENTS_FD", std::to_string(number));
+    }
+    return {};
 }
 
-report::ProcessStatus Workers::live(engine::NodeId id) const {
-    const Vigil* vigil = id < runs_.size() ? runs_[id].vigil() : nullptr;
-    if (vigil == nullptr) return {};
-    report::ProcessStatus live = vigil->live();
-    const engine::Node& node = host_.state.nodes[id];
-    if (node.spec->is_supervisor_process()) live.socket = protocol::child_socket(node.name);
-    return live;
+void Workers::perform(const engine::StartChecks& action) {
+    LiveRun* live = find(action.subject.run);
+    if (live == nullptr) return;
+    // A reload can give a health check to a worker that had no monitor.
+    if (live->monitor() == nullptr && action.subject.worker().health) add_monitor(*live, action.subject);
+    if (live->monitor() != nullptr) live->monitor()->start_checks(action.subject.spec);
+}
+
+void Workers::perform(const engine::StopChecks& action) {
+    const LiveRun* live = find(action.run);
+    if (live != nullptr && live->monitor() != nullptr) live->monitor()->stop_checks();
+}
+
+void Workers::perform(const engine::Stop& action) {
+    const engine::Subject& subject = action.subject;
+    perform(engine::StopChecks{subject.run});
+    Result<> sent = signal(subject.run, subject.worker().stop_signal);
+    if (sent) sent = signal(subject.run, SIGCONT);
+    if (!sent) logs_.log(fmt::format("cannot stop {}: {}", subject.name, sent.error().message));
+}
+
+void Workers::perform(const engine::Sweep& action) {
+    if (const LiveRun* live = find(action.run)) processes_.families.sweep(live->slot);
+}
+
+void Workers::perform(const engine::Kill& action) {
+    perform(engine::StopChecks{action.run});
+    if (const LiveRun* live = find(action.run)) processes_.families.kill(live->slot);
+}
+
+void Workers::perform(const engine::SendSignal& action) {
+    if (const Result<> sent = signal(action.run, action.signal); !sent) logs_.log(sent.error().message);
+}
+
+void Workers::perform(const engine::Deliver& action) {
+    const LiveRun* live = find(action.to.run);
+    if (live == nullptr || !live->extras || !live->extras->messages_pipe) return;
+    Extras& extras = *live->extras;
+    const std::string line = report::message_json(action.message) + "\n";
+    const bool is_full = ::write(extras.messages_pipe.get(), line.data(), line.size()) < 0 && errno == EAGAIN;
+    const bool has_on_down = action.to.worker().on_down != spec::OnDown{};
+    if (is_full && !extras.messages_overflowed && !has_on_down) {
+        logs_.log(fmt::format(
+            "{} does not read $SUPD_EVENTS_FD, which is full; its messages are dropped until it does",
+            action.to.name));
+    }
+    extras.messages_overflowed = is_full;
+}
+
+Result<> Workers::signal(engine::Run run, int signal) {
+    const LiveRun* live = find(run);
+    return live != nullptr ? processes_.families.signal_main(live->slot, signal) : Result<>{};
+}
+
+std::string Workers::status_text(engine::Run run) {
+    const LiveRun* live = find(run);
+    return live != nullptr && live->monitor() != nullptr ? live->monitor()->status_text() : "";
+}
+
+void Workers::drain_output(const LiveRun& live) {
+    logs_.drain(live.streams().out);
+    logs_.drain(live.streams().error);
+}
+
+// What it wrote last comes first: that may be its readiness, or the cause of its exit.
+void Workers::main_exited(uint32_t node, const process::Exit& exit, bool family_remains) {
+    LiveRun& live = runs_[node];
+    engine::Exited event{{node, live.serial},
+                         static_cast<uint8_t>(exit.code),
+                         static_cast<uint8_t>(exit.signal),
+                         family_remains};
+    drain_output(live);
+    if (HealthMonitor* monitor = live.monitor()) {
+        monitor->drain();
+        monitor->stop_checks();
+        event.last_status = monitor->last_status();
+    }
+    if (!family_remains) live = {};
+    post_(event);
+}
+
+void Workers::family_exited(uint32_t node) {
+    drain_output(runs_[node]);
+    post_(engine::Swept{{node, std::exchange(runs_[node], {}).serial}});
 }
 
 std::vector<SavedRun> Workers::save() const {
     std::vector<SavedRun> saved;
     for (engine::NodeId id = 0; id < runs_.size(); ++id) {
-        const Running& running = runs_[id];
-        if (running.serial == 0) continue;
-        SavedRun& each = saved.emplace_back(SavedRun{.run = {id, running.serial}, .output = running.output});
-        if (!running.extras) continue;
-        each.error_output = running.extras->error_output;
-        each.stdin_fd = running.extras->stdin_end.get();
-        each.mailbox_fd = running.extras->mailbox.get();
-        if (running.vigil() != nullptr) each.vigil = running.vigil()->save();
+        const LiveRun& live = runs_[id];
+        if (live.serial == 0) continue;
+        SavedRun& each = saved.emplace_back(SavedRun{{id, live.serial}, live.slot, live.output});
+        if (!live.extras) continue;
+        each.error_output = live.extras->error_output;
+        each.stdin_fd = live.extras->stdin_pipe.get();
+        each.messages_fd = live.extras->messages_pipe.get();
+        if (live.monitor() != nullptr) each.monitor = live.monitor()->save();
     }
     return saved;
 }
 
-Result<> Workers::restore(const SavedRun& saved) {
-    Running& running = place_of(saved.run.node) = {saved.run.serial, saved.output};
-    if (saved.error_output != 0) running.more().error_output = saved.error_output;
-    if (saved.stdin_fd >= 0) running.more().stdin_end.reset(saved.stdin_fd);
-    if (saved.mailbox_fd >= 0) running.more().mailbox.reset(saved.mailbox_fd);
-    return saved.vigil ? keep_vigil(running, saved.run).restore(*saved.vigil) : Result<>{};
+Result<> Workers::restore(const SavedRun& saved, const engine::State& state) {
+    const engine::NodeId id = saved.run.node;
+    LiveRun& live = entry_of(id) = {saved.run.serial, saved.slot, saved.output};
+    processes_.claim(saved.slot, *this, id);
+    if (saved.error_output != 0) live.ensure_extras().error_output = saved.error_output;
+    if (saved.stdin_fd >= 0) live.ensure_extras().stdin_pipe.reset(saved.stdin_fd);
+    if (saved.messages_fd >= 0) live.ensure_extras().messages_pipe.reset(saved.messages_fd);
+    if (!saved.monitor) return {};
+    HealthMonitor& monitor = add_monitor(live, subject_of(state, id));
+    Result<> restored = monitor.restore(*saved.monitor);
+    if (state.nodes[id].state == engine::ChildState::running) monitor.start_checks(state.nodes[id].spec);
+    return restored;
 }
 
 }  // namespace supd::daemon

@@ -4,101 +4,84 @@
 #include <memory>
 #include <optional>
 
-#include "keepsakes.hpp"
-#include "vigil.hpp"
+#include "health_monitor.hpp"
+#include "supd/engine/state.hpp"
+#include "worker_resources.hpp"
 
 namespace supd::daemon {
 
 struct SavedRun {
     engine::Run run;
+    Slot slot = 0;
     logs::StreamId output = 0;
     logs::StreamId error_output = 0;
     int stdin_fd = -1;
-    int mailbox_fd = -1;
-    std::optional<SavedVigil> vigil;
+    int messages_fd = -1;
+    std::optional<SavedMonitor> monitor;
 };
 
-// An EXIT or DOWN message, without its newline.
-std::string message_json(const engine::Deliver& message);
-
-// Carries out the engine's actions on workers, and reports what comes of them.
-class Workers {
+// The processes behind the engine's runs. It performs the actions on them, and posts what comes of those.
+class Workers final : public ProcessOwner {
 public:
-    // `ended` is called after the engine has been told of a run's end.
-    Workers(Host& host, Keepsakes& keepsakes, loop::Callback ended);
+    Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, Launcher& launcher, Processes& processes,
+            HelperProcesses& helpers, WorkerResources& resources, loop::Callback out_of_descriptors);
     ~Workers();
 
-    void spawn(engine::Run run);
-    void stop(engine::Run run);
-    void sweep(engine::Run run);
-    void kill(engine::Run run);
-    void deliver(const engine::Deliver& message);
-    void follow_specs();
+    void perform(const engine::Spawn& action);
+    void perform(const engine::StartChecks& action);
+    void perform(const engine::StopChecks& action);
+    void perform(const engine::Stop& action);
+    void perform(const engine::Sweep& action);
+    void perform(const engine::Kill& action);
+    void perform(const engine::SendSignal& action);
+    void perform(const engine::Deliver& action);
 
-    Result<> signal(engine::NodeId id, int signal);
-    report::ProcessStatus live(engine::NodeId id) const;
+    // To the main process, if there still is one.
+    Result<> signal(engine::Run run, int signal);
+    std::string status_text(engine::Run run);
 
     // Only of a quiet tree.
     std::vector<SavedRun> save() const;
-    Result<> restore(const SavedRun& saved);
+    Result<> restore(const SavedRun& saved, const engine::State& state);
 
 private:
     // What only some runs have.
     struct Extras {
         logs::StreamId error_output = 0;
-        UniqueFd stdin_end;
-        UniqueFd mailbox;
-        bool mailbox_overflowed = false;
-        std::unique_ptr<Vigil> vigil;
-        Errands::Ticket stop_command;
-        std::optional<engine::Exited> held_exit;  // until the stop command has ended too
-        std::optional<loop::Timer> hold_timer;
+        UniqueFd stdin_pipe;
+        UniqueFd messages_pipe;  // $SUPD_EVENTS_FD
+        bool messages_overflowed = false;
+        std::unique_ptr<HealthMonitor> monitor;
     };
 
-    struct Running {
+    struct LiveRun {
         uint32_t serial = 0;  // 0 between runs
+        Slot slot = 0;
         logs::StreamId output = 0;
         std::unique_ptr<Extras> extras;
 
-        Extras& more() { return *(extras ? extras : extras = std::make_unique<Extras>()); }
-        Vigil* vigil() const { return extras ? extras->vigil.get() : nullptr; }
+        Extras& ensure_extras() { return *(extras ? extras : extras = std::make_unique<Extras>()); }
+        HealthMonitor* monitor() const { return extras ? extras->monitor.get() : nullptr; }
+        OutputStreams streams() const { return {output, extras ? extras->error_output : 0}; }
     };
 
-    struct Postponed {
-        engine::Run run;
-        std::string cause;
-    };
+    LiveRun* find(engine::Run run);
+    LiveRun& entry_of(engine::NodeId id);
+    HealthMonitor& add_monitor(LiveRun& live, const engine::Subject& subject);
+    Result<> start(const engine::Spawn& spawn);
+    Result<> connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch, ChildEnds& ends);
+    void drain_output(const LiveRun& live);
+    void main_exited(uint32_t node, const process::Exit& exit, bool family_remains) override;
+    void family_exited(uint32_t node) override;
 
-    Running* find(engine::Run run);
-    Running& place_of(engine::NodeId id);
-    Vigil& keep_vigil(Running& running, engine::Run run);
-
-    // workers_start.cpp
-    Result<> start(engine::Run run);
-    Result<> connect(engine::Run run, Running& running, process::Launch& launch, LentEnds& lent);
-    void postpone(engine::Run run, const Error& shortage);
-    void retry_postponed();
-    bool cancel_postponed(engine::Run run);
-
-    // workers_stop.cpp
-    void send_stop_signal(engine::Run run);
-    Result<> run_stop_command(engine::Run run);
-    void stop_command_over(engine::Run run);
-    void exited(engine::NodeId id, const process::Exit& exit, bool family_remains);
-    void emptied(engine::NodeId id);
-    void drain_output(const Running& running);
-    void report_exit(const engine::Exited& exit);
-
-    // workers_messages.cpp
-    void write_to_mailbox(Extras& extras, const engine::Node& listener, const engine::Deliver& message);
-    Result<> run_on_down(const engine::Node& listener, const engine::Deliver& message);
-
-    Host& host_;
-    Keepsakes& keepsakes_;
-    loop::Callback ended_;
-    std::deque<Running> runs_;  // by NodeId
-    std::deque<Postponed> postponed_;
-    loop::Timer retry_timer_;
+    HealthMonitor::Dependencies monitor_uses_;
+    PostEvent post_;
+    logs::Logs& logs_;
+    Launcher& launcher_;
+    Processes& processes_;
+    WorkerResources& resources_;
+    loop::Callback out_of_descriptors_;
+    std::deque<LiveRun> runs_;  // by NodeId
 };
 
 }  // namespace supd::daemon

@@ -1,31 +1,28 @@
-#include <algorithm>
-#include <array>
+#include "commands.hpp"
 
+#include <algorithm>
+
+#include "links.hpp"
+#include "queues.hpp"
+#include "shutdown.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
-#include "turn.hpp"
+#include "tasks.hpp"
+#include "tree.hpp"
+#include "waiters.hpp"
 
-namespace supd::engine {
+namespace supd::engine::commands {
 namespace {
 
-using Verb = Command::Verb;
+// One command, while it is checked and given its tasks.
+struct Draft {
+    RequestId request = no_request;
+    std::vector<NodeId> targets;  // the children that it names, in start order
+    PendingCommand pending;
+    std::string spawned_name;
 
-std::string story_of(const Command& command) {
-    if (!command.story.empty()) return command.story;
-    constexpr std::array verbs{"start",  "stop", "restart", "spawn",  "scale",   "add",
-                               "remove", "link", "unlink",  "reload", "shutdown"};
-    std::string words = verbs.at(static_cast<size_t>(command.verb));
-    if (!command.names.empty()) words += " " + list_in_words(command.names);
-    if (command.verb == Verb::scale) words += fmt::format(" to {}", command.count);
-    if (command.verb == Verb::add)
-        words = fmt::format("add {} to {}", command.child->name, list_in_words(command.names));
-    if (command.force) words += " by force";
-    return "told by hand to " + words;
-}
-
-void append(Pending& pending, const std::vector<Task>& tasks) {
-    pending.tasks.insert(pending.tasks.end(), tasks.begin(), tasks.end());
-}
+    NodeId target() const { return targets.front(); }
+};
 
 bool is_linkable(const Node& node) { return node.spec->worker && !node.spec->is_supervisor_process(); }
 
@@ -33,281 +30,314 @@ Error not_linkable(const std::string& name) {
     return failure("{} is a supervisor, and links join workers; a monitor can watch it", name);
 }
 
-}  // namespace
-
-void Turn::on(const Command& command) {
-    const auto refuse = [&](Reply::Outcome outcome, const Error& error) {
-        actions_.emplace_back(Reply{command.request, outcome, error.message});
-    };
-    std::vector<NodeId> targets;
-    for (const std::string& name : command.names) {
-        const Result<NodeId> id = look_up(state_, name);
-        if (!id) return refuse(Reply::Outcome::no_such_name, id.error());
-        targets.push_back(*id);
-    }
-    std::ranges::sort(targets, [&](NodeId a, NodeId b) { return starts_before(state_, a, b); });
-    targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
-
-    // The command comes first in its story, so its note is written now and taken back on a refusal.
-    Pending pending{.cause = new_cause(), .force = command.force};
-    Note& told =
-        note(Note::Kind::commanded, targets.empty() ? root_node : targets.front(), story_of(command));
-    told.cause = pending.cause;
-    if (const Result<> planned = plan(command, targets, pending); !planned) {
-        actions_.clear();
-        return refuse(Reply::Outcome::failed, planned.error());
-    }
-    actions_.emplace_back(
-        Accepted{command.request, command.verb == Verb::spawn ? pending.tasks.front().names.front() : ""});
-    state_.pending.emplace(command.request, std::move(pending));
-    if (command.verb == Verb::shutdown && node(root_node).phase != Phase::down)
-        await(command.request, root_node, false);
-    commands_to_proceed_.push_back(command.request);
-}
-
-// A command that is refused has changed nothing.
-Result<> Turn::plan(const Command& command, const std::vector<NodeId>& targets, Pending& pending) {
-    if (command.verb == Verb::shutdown) return plan_shutdown(command, pending);
-    if (state_.shutting_down && command.verb != Verb::stop) return failure("supd is shutting down");
-    if (command.verb == Verb::reload) return plan_reload(command, pending);
-    if (targets.empty()) return failure("the command names no child");
-    switch (command.verb) {
-    case Verb::start: return plan_start(targets, pending);
-    case Verb::stop: return plan_stop(targets, pending);
-    case Verb::restart: return plan_restart(command, targets, pending);
-    case Verb::spawn: return plan_spawn(command, targets.front(), pending);
-    case Verb::scale: return plan_scale(command.count, targets.front(), pending);
-    case Verb::add: return plan_add(command.child, targets.front(), pending);
-    case Verb::remove: return plan_remove(targets, pending);
-    case Verb::link: return plan_link(targets, true);
-    case Verb::unlink: return plan_link(targets, false);
-    case Verb::reload:
-    case Verb::shutdown: break;
-    }
-    return {};
-}
-
-Result<> Turn::check_startable(const std::vector<NodeId>& targets) {
+Result<> check_startable(Context& ctx, const std::vector<NodeId>& targets) {
     for (const NodeId id : targets) {
-        const Node& n = node(id);
-        if (n.doomed) return failure("{} is being removed", n.name);
-        if (n.parent == no_node || is_up(node(n.parent))) continue;
-        NodeId highest = n.parent;
-        while (node(highest).parent != no_node && !is_up(node(node(highest).parent)))
-            highest = node(highest).parent;
-        if (std::ranges::any_of(targets, [&](NodeId other) { return is_within(state_, highest, other); }))
-            continue;
-        return failure("{} cannot start while its supervisor {} is {}; start {} first", n.name,
-                       node(highest).name, name_of(status_of(node(highest))), node(highest).name);
-    }
-    return {};
-}
-
-void Turn::lift_holds(NodeId top) {
-    walk(state_, top, [&](NodeId id) { node(id).held = node(id).doomed; });
-}
-
-Result<> Turn::plan_start(const std::vector<NodeId>& targets, Pending& pending) {
-    if (Result<> startable = check_startable(targets); !startable) return startable;
-    std::vector<NodeId> starts;
-    for (const NodeId target : targets) {
-        // A supervisor that is up starts nothing by itself, so what was stopped below it is named here.
-        walk(state_, target, [&](NodeId id) {
-            const Node& n = node(id);
-            if (id == target || (n.held && !n.doomed && n.spec->autostart && is_up(node(n.parent))))
-                starts.push_back(id);
-        });
-        lift_holds(target);
-    }
-    append(pending, tasks_for(Task::Kind::start, starts));
-    return {};
-}
-
-Result<> Turn::plan_stop(const std::vector<NodeId>& targets, Pending& pending) {
-    append(pending, tasks_for(Task::Kind::stop, targets));
-    for (const NodeId id : targets) {
-        node(id).held = true;
-        if (is_instance(state_, id)) node(id).doomed = true;
-        cancel_start(id, "was stopped by hand before it was ready");
-        forget_death(id);
-    }
-    return {};
-}
-
-Result<> Turn::plan_restart(const Command& command, const std::vector<NodeId>& targets, Pending& pending) {
-    if (Result<> startable = check_startable(targets); !startable) return startable;
-    if (command.rolling) {
-        pending.halts_on_error = true;
-        for (const NodeId pool : targets) {
-            if (!node(pool).spec->is_pool())
-                return failure("{} is not a pool; leave out --rolling", node(pool).name);
-            if (!is_up(node(pool))) return failure("{} is not running; start it first", node(pool).name);
-            for (const NodeId id : supervision(pool).children) {
-                const Node& n = node(id);
-                // One that an earlier roll left down is part of the next; one whose work is done is not.
-                if (n.doomed || (n.shelved && n.was_ready)) continue;
-                append(pending, {{Task::Kind::halt, {n.name}}, {Task::Kind::start, {n.name}}});
-            }
+        const Node& n = ctx.node(id);
+        if (n.goal == Goal::remove_when_down) return failure("{} is being removed", n.name);
+        NodeId highest_down = id;
+        for (NodeId above = n.parent; above != no_node && !is_up(ctx.node(above)); above = ctx.node(above).parent) {
+            highest_down = above;
         }
-        return {};
+        const auto starts_it = [&](NodeId other) { return is_within(ctx.state, highest_down, other); };
+        if (highest_down == id || std::ranges::any_of(targets, starts_it)) continue;
+        const Node& down = ctx.node(highest_down);
+        return failure("{0} cannot start while its supervisor {1} is {2}; start {1} first", n.name, down.name,
+                       name_of(status_of(down)));
     }
-    Task cascade{Task::Kind::cascade};
-    std::vector<NodeId> alone;
-    for (const NodeId id : targets) {
-        lift_holds(id);
-        const NodeId parent = node(id).parent;
-        // An instance does not outlive its pool, whose restart brings fresh ones.
-        if (!alone.empty() && is_within(state_, id, alone.back()) && node(id).spec->autostart) continue;
-        if (command.cascade && parent != no_node && is_up(node(parent)) &&
-            restarts_groups(rules(parent).strategy)) {
-            cascade.names.push_back(node(id).name);
-        } else {
-            alone.push_back(id);
-        }
-    }
-    append(pending, tasks_for(Task::Kind::halt, alone));
-    pending.tasks.push_back(std::move(cascade));
-    append(pending, tasks_for(Task::Kind::start, alone));
     return {};
 }
 
-Result<> Turn::check_room(NodeId supervisor, size_t more) {
-    const Node& n = node(supervisor);
+Result<> check_room(Context& ctx, NodeId supervisor, size_t more) {
+    const Node& n = ctx.node(supervisor);
     if (!is_up(n)) return failure("{0} is {1}; start {0} first", n.name, name_of(status_of(n)));
-    if (state_.by_name.size() + more > bounds::children) {
+    if (ctx.state.by_name.size() + more > bounds::children) {
         return failure("that would take the tree past its limit of {} children", bounds::children);
     }
     return {};
 }
 
-std::string Turn::free_instance_id(NodeId pool) {
-    const std::string stem = fmt::format("{}{}@", rules(pool).children.front()->name, suffix_of(node(pool)));
-    uint32_t& last = supervision(pool).last_id;
-    while (find(state_, stem + std::to_string(++last)) != no_node) {
-    }
-    return std::to_string(last);
-}
-
-Result<> Turn::plan_spawn(const Command& command, NodeId pool, Pending& pending) {
-    if (!node(pool).spec->is_pool()) {
-        return failure("{} is not a pool (simple_one_for_one); `supctl add` gives other supervisors a child",
-                       node(pool).name);
-    }
-    const spec::Child& kind = *rules(pool).children.front();
-    if (Result<> room = check_room(pool, spec::size_of(kind)); !room) return room;
-    if (!command.id.empty()) {
-        if (const auto problem = spec::name_problem(command.id)) {
-            return failure(R"("{}" cannot be an instance's ID: {})", printable(command.id), *problem);
-        }
-        const NodeId same =
-            find(state_, fmt::format("{}{}@{}", kind.name, suffix_of(node(pool)), command.id));
-        if (same != no_node && !node(same).shelved) {
-            return failure("{} exists already; choose another --name, or stop it first", node(same).name);
-        }
-        if (same != no_node) erase(same);
-    }
-    const NodeId id = create_instance(pool, command.id.empty() ? free_instance_id(pool) : command.id);
-    node(id).added = true;
-    if (!command.args.empty()) state_.instance_args.emplace(id, command.args);
-    append(pending, {{Task::Kind::start, {node(id).name}}, {Task::Kind::discard, {node(id).name}}});
-    return {};
-}
-
-Result<> Turn::plan_scale(uint32_t count, NodeId pool, Pending& pending) {
-    if (!node(pool).spec->is_pool()) return failure("{} is not a pool (simple_one_for_one)", node(pool).name);
-    Supervision& s = supervision(pool);
-    std::vector<NodeId> live;
-    std::ranges::copy_if(s.children, std::back_inserter(live),
-                         [&](NodeId id) { return !node(id).shelved && !node(id).doomed; });
-    const size_t missing = count - std::min<size_t>(count, live.size());
-    if (Result<> room = check_room(pool, missing * spec::size_of(*rules(pool).children.front())); !room)
-        return room;
-    while (!s.ended_instances.empty()) erase(s.ended_instances.back());
-    if (missing == 0) return plan_stop({live.begin() + count, live.end()}, pending);
-
-    // An ID often picks a port or a shard, so the gaps are filled first.
-    const uint32_t last_id = std::exchange(s.last_id, 0);
-    Task start{Task::Kind::start};
-    while (start.names.size() < missing) {
-        Node& instance = node(create_instance(pool, free_instance_id(pool)));
-        instance.added = true;
-        start.names.push_back(instance.name);
-    }
-    s.last_id = std::max(s.last_id, last_id);
-    append(pending, {start, {Task::Kind::discard, start.names}});
-    return {};
-}
-
-Result<> Turn::check_ties(const spec::Worker& worker, NodeId supervisor) {
+Result<> check_links_and_monitors(Context& ctx, const spec::Worker& worker, NodeId supervisor) {
     for (const auto* names : {&worker.links, &worker.monitors}) {
         for (const std::string& name : *names) {
-            const std::vector<NodeId> named = resolve_name(state_, supervisor, name);
-            if (named.empty()) return no_such_child(state_, name);
-            if (names == &worker.links && !is_linkable(node(named.front()))) return not_linkable(name);
+            const std::vector<NodeId> named = resolve_name(ctx.state, supervisor, name);
+            if (named.empty()) return no_such_child(ctx.state, name);
+            if (names == &worker.links && !is_linkable(ctx.node(named.front()))) return not_linkable(name);
         }
     }
     return {};
 }
 
-Result<> Turn::plan_add(const spec::ChildPtr& child, NodeId supervisor, Pending& pending) {
-    const Node& parent = node(supervisor);
-    if (!parent.spec->supervisor)
-        return failure("{} is a worker; name a supervisor, such as root", parent.name);
-    if (parent.spec->is_pool())
-        return failure("{} is a pool; `supctl spawn` gives it an instance", parent.name);
-    if (Result<> room = check_room(supervisor, 1); !room) return room;
-    bool taken = !resolve_name(state_, supervisor, child->name).empty();
-    spec::walk(*node(root_node).spec, [&](const spec::Child& other) { taken |= other.name == child->name; });
-    if (taken) return failure("the tree has a child named {} already; choose another name", child->name);
-    if (child->significant && rules(supervisor).auto_shutdown == spec::AutoShutdown::never) {
-        return failure("{} has no auto_shutdown, so its children cannot be significant", parent.name);
+std::string instance_name(Context& ctx, NodeId pool, std::string_view id) {
+    return fmt::format("{}{}@{}", ctx.rules(pool).children.front()->name, suffix_of(ctx.node(pool)), id);
+}
+
+std::string next_instance_id(Context& ctx, NodeId pool) {
+    for (uint32_t& last = ctx.supervision(pool).last_id;;) {
+        std::string id = std::to_string(++last);
+        if (find(ctx.state, instance_name(ctx, pool, id)) == no_node) return id;
     }
-    if (Result<> tied = check_ties(*child->worker, supervisor); !tied) return tied;
-    const NodeId id = create(child, supervisor, std::string{suffix_of(parent)});
-    Node& n = node(id);
-    n.added = true;
-    ties_changed_ = brought_ties(id);
-    if (child->autostart) append(pending, {{Task::Kind::start, {n.name}}, {Task::Kind::discard, {n.name}}});
+}
+
+// A new child that fails to start leaves nothing behind.
+void start_or_discard(PendingCommand& pending, const std::vector<std::string>& names) {
+    pending.tasks.push_back({TaskKind::start, names});
+    pending.tasks.push_back({TaskKind::discard, names});
+}
+
+// The goal changes at once, so that nothing restarts a child while it waits for its turn to stop.
+void stop_all(Context& ctx, PendingCommand& pending, const std::vector<NodeId>& targets, Goal goal) {
+    tasks::append(ctx, pending, TaskKind::stop, targets);
+    for (const NodeId id : targets) {
+        Node& n = ctx.node(id);
+        n.goal = is_instance(ctx.state, id) ? Goal::remove_when_down : std::max(n.goal, goal);
+        queues::cancel_start(ctx, id, "was stopped by hand before it was ready");
+        queues::clear_exit(ctx, id);
+    }
+}
+
+Result<> prepare_rolling_restart(Context& ctx, Draft& draft) {
+    draft.pending.is_rolling = true;
+    for (const NodeId pool : draft.targets) {
+        const Node& p = ctx.node(pool);
+        if (!p.spec->is_pool()) return failure("{} is not a pool; leave out --rolling", p.name);
+        if (!is_up(p)) return failure("{} is not running; start it first", p.name);
+        for (const NodeId id : ctx.supervision(pool).children) {
+            const Node& n = ctx.node(id);
+            // One that an earlier roll left down is part of the next; one whose work is done is not.
+            if (n.goal == Goal::remove_when_down || (n.state == ChildState::finished_instance && n.was_ready)) continue;
+            draft.pending.tasks.push_back({TaskKind::stop_for_restart, {n.name}});
+            draft.pending.tasks.push_back({TaskKind::start, {n.name}});
+        }
+    }
     return {};
 }
 
-Result<> Turn::plan_remove(const std::vector<NodeId>& targets, Pending& pending) {
-    for (const NodeId id : targets) {
-        if (node(id).added || is_instance(state_, id)) continue;
-        return failure("{} comes from the tree file; stop it, or take it out of the file and reload",
-                       node(id).name);
-    }
-    for (const NodeId id : targets) node(id).doomed = true;
-    return plan_stop(targets, pending);
-}
-
-Result<> Turn::plan_link(const std::vector<NodeId>& targets, bool linked) {
+Result<> prepare_link(Context& ctx, const std::vector<NodeId>& targets, bool linked) {
     if (targets.size() != 2) return failure("a link joins two different workers");
     for (const NodeId id : targets) {
-        const Node& n = node(id);
+        const Node& n = ctx.node(id);
         if (!is_linkable(n)) return not_linkable(n.name);
-        if (!is_up(n) && linked)
-            return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
+        if (!is_up(n) && linked) return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
         if (!is_up(n)) return {};
     }
-    state_.user_links[{targets[0], targets[1]}] = linked;
-    state_.user_links[{targets[1], targets[0]}] = linked;
+    links::set_user_link(ctx, targets[0], targets[1], linked);
     return {};
 }
 
-Result<> Turn::plan_shutdown(const Command& command, Pending& pending) {
-    Node& root = node(root_node);
-    state_.shutting_down = true;
-    cancel_start(root_node, "was not started, as supd is shutting down");
-    if (root.phase == Phase::down) {
-        if (!std::exchange(state_.over, true))
-            actions_.emplace_back(TreeDown{{.why = ExitReason::by_shutdown}});
+// There is one `prepare` for each kind of command. It makes every check before its first change.
+
+Result<> prepare(Context& ctx, const request::Start&, Draft& draft) {
+    if (Result<> startable = check_startable(ctx, draft.targets); !startable) return startable;
+    std::vector<NodeId> starts;
+    for (const NodeId target : draft.targets) {
+        // A supervisor that is up starts nothing by itself, so what was stopped below it is named here.
+        walk(ctx.state, target, [&](NodeId id) {
+            const Node& n = ctx.node(id);
+            if (id == target || (n.goal == Goal::stopped_by_user && n.spec->autostart && is_up(ctx.node(n.parent)))) {
+                starts.push_back(id);
+            }
+        });
+        tasks::resume_supervision(ctx, target);
+    }
+    tasks::append(ctx, draft.pending, TaskKind::start, starts);
+    return {};
+}
+
+Result<> prepare(Context& ctx, const request::Stop& stop, Draft& draft) {
+    draft.pending.force = stop.force;
+    stop_all(ctx, draft.pending, draft.targets, Goal::stopped_by_user);
+    return {};
+}
+
+Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft) {
+    if (Result<> startable = check_startable(ctx, draft.targets); !startable) return startable;
+    if (restart.rolling) return prepare_rolling_restart(ctx, draft);
+    Task cascade{TaskKind::cascade};
+    std::vector<NodeId> alone;
+    for (const NodeId id : draft.targets) {
+        tasks::resume_supervision(ctx, id);
+        const Node& n = ctx.node(id);
+        // A supervisor above it is named too, and restarts it. An instance would not even outlive that.
+        if (!alone.empty() && is_within(ctx.state, id, alone.back()) && n.spec->autostart) continue;
+        if (restart.cascade && n.parent != no_node && is_up(ctx.node(n.parent)) && restarts_groups(ctx.rules(n.parent).strategy)) {
+            cascade.names.push_back(n.name);
+        } else {
+            alone.push_back(id);
+        }
+    }
+    tasks::append(ctx, draft.pending, TaskKind::stop_for_restart, alone);
+    draft.pending.tasks.push_back(std::move(cascade));
+    tasks::append(ctx, draft.pending, TaskKind::start, alone);
+    return {};
+}
+
+Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
+    const NodeId pool = draft.target();
+    if (!ctx.node(pool).spec->is_pool()) {
+        return failure("{} is not a pool (simple_one_for_one); `supctl add` gives other supervisors a child",
+                       ctx.node(pool).name);
+    }
+    if (Result<> room = check_room(ctx, pool, spec::size_of(*ctx.rules(pool).children.front())); !room) return room;
+    if (!spawn.id.empty()) {
+        if (const auto problem = spec::name_problem(spawn.id)) {
+            return failure(R"("{}" cannot be an instance's ID: {})", printable(spawn.id), *problem);
+        }
+        const NodeId same = find(ctx.state, instance_name(ctx, pool, spawn.id));
+        if (same != no_node && ctx.node(same).state != ChildState::finished_instance) {
+            return failure("{} exists already; choose another --name, or stop it first", ctx.node(same).name);
+        }
+        if (same != no_node) tree::remove(ctx, same);
+    }
+    const NodeId id = tree::create_instance(ctx, pool, spawn.id.empty() ? next_instance_id(ctx, pool) : spawn.id);
+    ctx.node(id).added_by_user = true;
+    if (!spawn.args.empty()) ctx.state.instance_args.emplace(id, spawn.args);
+    draft.spawned_name = ctx.node(id).name;
+    start_or_discard(draft.pending, {draft.spawned_name});
+    return {};
+}
+
+Result<> prepare(Context& ctx, const request::Scale& scale, Draft& draft) {
+    const NodeId pool = draft.target();
+    if (!ctx.node(pool).spec->is_pool()) return failure("{} is not a pool (simple_one_for_one)", ctx.node(pool).name);
+    Supervision& s = ctx.supervision(pool);
+    std::vector<NodeId> live;
+    std::ranges::copy_if(s.children, std::back_inserter(live), [&](NodeId id) {
+        return ctx.node(id).state != ChildState::finished_instance && ctx.node(id).goal != Goal::remove_when_down;
+    });
+    const size_t missing = scale.count - std::min<size_t>(scale.count, live.size());
+    if (Result<> room = check_room(ctx, pool, missing * spec::size_of(*ctx.rules(pool).children.front())); !room) return room;
+    while (!s.finished_instances.empty()) tree::remove(ctx, s.finished_instances.back());
+    if (missing == 0) {
+        stop_all(ctx, draft.pending, {live.begin() + scale.count, live.end()}, Goal::remove_when_down);
         return {};
     }
-    if (is_up(root)) root.cause = pending.cause;
-    if (command.force) kill(root_node, "is stopped by force");
-    ask_to_stop(root_node, ExitReason::by_shutdown);
+    // An ID often picks a port or a shard, so the gaps are filled first.
+    const uint32_t last_id = std::exchange(s.last_id, 0);
+    std::vector<std::string> names;
+    while (names.size() < missing) {
+        Node& instance = ctx.node(tree::create_instance(ctx, pool, next_instance_id(ctx, pool)));
+        instance.added_by_user = true;
+        names.push_back(instance.name);
+    }
+    s.last_id = std::max(s.last_id, last_id);
+    start_or_discard(draft.pending, names);
     return {};
 }
 
-}  // namespace supd::engine
+Result<> prepare(Context& ctx, const AddChild& add, Draft& draft) {
+    const NodeId supervisor = draft.target();
+    const Node& parent = ctx.node(supervisor);
+    const spec::Child& child = *add.child;
+    if (!parent.spec->supervisor) return failure("{} is a worker; name a supervisor, such as root", parent.name);
+    if (parent.spec->is_pool()) return failure("{} is a pool; `supctl spawn` gives it an instance", parent.name);
+    if (Result<> room = check_room(ctx, supervisor, 1); !room) return room;
+    bool taken = !resolve_name(ctx.state, supervisor, child.name).empty();
+    spec::walk(*ctx.node(root_node).spec, [&](const spec::Child& other) { taken |= other.name == child.name; });
+    if (taken) return failure("the tree has a child named {} already; choose another name", child.name);
+    if (child.significant && ctx.rules(supervisor).auto_shutdown == spec::AutoShutdown::never) {
+        return failure("{} has no auto_shutdown, so its children cannot be significant", parent.name);
+    }
+    if (Result<> known = check_links_and_monitors(ctx, *child.worker, supervisor); !known) return known;
+    const NodeId id = tree::create(ctx, add.child, supervisor, std::string{suffix_of(parent)});
+    ctx.node(id).added_by_user = true;
+    ctx.link_edges_changed |= tree::has_own_link_edges(ctx.state, id);
+    if (child.autostart) start_or_discard(draft.pending, {ctx.node(id).name});
+    return {};
+}
+
+Result<> prepare(Context& ctx, const request::Remove&, Draft& draft) {
+    const Node& n = ctx.node(draft.target());
+    if (!n.added_by_user && !is_instance(ctx.state, draft.target())) {
+        return failure("{} comes from the tree file; stop it, or take it out of the file and reload", n.name);
+    }
+    stop_all(ctx, draft.pending, draft.targets, Goal::remove_when_down);
+    return {};
+}
+
+Result<> prepare(Context& ctx, const request::Link&, Draft& draft) { return prepare_link(ctx, draft.targets, true); }
+
+Result<> prepare(Context& ctx, const request::Unlink&, Draft& draft) { return prepare_link(ctx, draft.targets, false); }
+
+// A reload that is still stopping children is superseded: only the newest file counts.
+Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
+    State& state = ctx.state;
+    if (state.next_root) {
+        draft.pending.superseded = std::move(state.commands.extract(state.reloading).mapped().superseded);
+        draft.pending.superseded.push_back(state.reloading);
+        std::erase_if(state.waiters, [&](const auto& each) { return each.second.request == state.reloading; });
+    }
+    state.next_root = reload.root;
+    state.reloading = draft.request;
+    draft.pending.tasks.push_back({TaskKind::apply_reload});
+    return {};
+}
+
+template <typename Body>
+request::Names names_in(const Body& body) {
+    if constexpr (requires { body.names; }) return body.names;
+    if constexpr (requires { body.name; }) return {body.name};
+    if constexpr (requires { body.pool; }) return {body.pool};
+    if constexpr (requires { body.supervisor; }) return {body.supervisor};
+    return {};
+}
+
+Result<std::vector<NodeId>> look_up_all(const State& state, const request::Names& names) {
+    std::vector<NodeId> ids;
+    for (const std::string& name : names) {
+        const Result<NodeId> id = look_up(state, name);
+        if (!id) return id.error();
+        ids.push_back(*id);
+    }
+    std::ranges::sort(ids, [&](NodeId a, NodeId b) { return starts_before(state, a, b); });
+    ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+    return ids;
+}
+
+void accept(Context& ctx, Draft draft) {
+    ctx.emit(Accepted{draft.request, std::move(draft.spawned_name)});
+    ctx.state.commands.emplace(draft.request, std::move(draft.pending));
+    ctx.commands_to_advance.push_back(draft.request);
+}
+
+void shut_down(Context& ctx, const Command& command, bool force) {
+    ctx.emit(ShutdownRequested{});
+    if (shutdown::wait_for_foreground(ctx, command, force)) return;
+    const Cause cause = ctx.new_cause();
+    ctx.note(root_node, note::Commanded{command.body}).cause = cause;
+    shutdown::stop_tree(ctx, cause, force);
+    if (command.request == no_request) return;
+    accept(ctx, {.request = command.request, .pending = {.cause = cause, .force = force}});
+    if (!is_down(ctx.node(root_node))) waiters::add(ctx, command.request, root_node, WaitFor::down);
+}
+
+void handle_body(Context& ctx, const Command& command, const request::Shutdown& body) { shut_down(ctx, command, body.force); }
+
+void handle_body(Context& ctx, const Command& command, const OwnShutdown& body) { shut_down(ctx, command, body.force); }
+
+template <typename Body>
+void handle_body(Context& ctx, const Command& command, const Body& body) {
+    const auto refuse = [&](const Error& error, Reply::Outcome outcome = Reply::Outcome::failed) {
+        ctx.emit(Reply{command.request, outcome, error.message});
+    };
+    Result<std::vector<NodeId>> targets = look_up_all(ctx.state, names_in(body));
+    if (!targets) return refuse(targets.error(), Reply::Outcome::no_such_name);
+    Draft draft{command.request, std::move(*targets), {.cause = ctx.new_cause()}};
+    if (is_shutting_down(ctx.state) && !std::is_same_v<Body, request::Stop>) return refuse(failure("supd is shutting down"));
+
+    // The command's note must come before those of its effects, so it is written now and taken back on a refusal.
+    const size_t earlier_actions = ctx.actions.size();
+    ctx.note(draft.targets.empty() ? root_node : draft.target(), note::Commanded{command.body}).cause = draft.pending.cause;
+    const Result<> prepared = prepare(ctx, body, draft);
+    if (prepared) return accept(ctx, std::move(draft));
+    ctx.actions.resize(earlier_actions);
+    refuse(prepared.error());
+}
+
+}  // namespace
+
+void handle(Context& ctx, const Command& command) {
+    ctx.state.last_request = std::max(ctx.state.last_request, command.request);
+    std::visit([&](const auto& body) { handle_body(ctx, command, body); }, command.body);
+}
+
+}  // namespace supd::engine::commands

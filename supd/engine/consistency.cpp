@@ -8,14 +8,14 @@
 namespace supd::engine {
 namespace {
 
-// Each check may rely on those before it.
-class Audit {
+// Checks that the indexes, queues and counts agree with the nodes. Each check may rely on those before it.
+class Checker {
 public:
-    explicit Audit(const State& state) : state_(state) {}
+    explicit Checker(const State& state) : state_(state) {}
 
     Result<> run() {
         const bool sound = slots_add_up() && is_sound(root_node, 0) && totals_add_up() &&
-                           added_names_are_free() && links_are_sound() && commands_are_sound();
+                           added_names_are_free() && workers_are_sound() && links_are_sound() && commands_are_sound();
         if (sound) return {};
         return failure("{} breaks the rule that {}", subject_, broken_rule_);
     }
@@ -47,19 +47,17 @@ private:
         const Node& n = node(id);
         subject_ = n.name;
         ++nodes_;
-        const bool is_down = n.phase == Phase::down;
         if (n.deadline != never) ++deadlines_;
-        const bool has_a_place = n.in_order || n.pending_stop != ExitReason::none || n.death_waits ||
-                                 n.added || n.doomed || n.shelved || n.parent != no_node ||
-                                 n.name != n.spec->name;
+        const bool has_supervisor = n.pending_start.in_order || has_pending_stop(n) || n.added_by_user ||
+                                    n.state == ChildState::exit_queued || n.state == ChildState::finished_instance ||
+                                    n.goal == Goal::remove_when_down || n.parent != no_node || n.name != n.spec->name;
         return rule(depth <= bounds::nesting + 2, "the tree is not too deep") &&
-               rule(id != root_node || !has_a_place, "root has no supervisor") &&
-               rule(n.deadline == never || state_.deadlines.contains({n.deadline, id}),
-                    "a deadline is on the list") &&
+               rule(id != root_node || !has_supervisor, "root has no supervisor") &&
+               rule(n.deadline == never || state_.deadlines.contains({n.deadline, id}), "a deadline is on the list") &&
                rule(n.serial <= state_.last_serial, "a run has been counted") &&
-               rule(!n.in_order || n.due != StartReason::none, "only a start that is owed is queued") &&
-               rule(!is_down || n.pending_stop == ExitReason::none, "no stop is owed by what is down") &&
-               rule(is_down || !(n.death_waits || n.shelved), "what has ended is down") &&
+               rule(!n.pending_start.in_order || n.pending_start, "only a pending start is queued") &&
+               rule(!is_down(n) || !has_pending_stop(n), "what is down has no pending stop") &&
+               rule((n.state == ChildState::stop_announced) == state_.stop_announcements.contains(id), "STOPPING=1 has its time") &&
                (n.spec->worker || is_sound_supervisor(id, depth));
     }
 
@@ -77,25 +75,25 @@ private:
         const std::vector<spec::ChildPtr>& listed = n.spec->supervisor->children;
         const bool is_pool = n.spec->is_pool();
         uint32_t least_rank = 0;
-        size_t place = 0;
+        size_t index = 0;
         for (const NodeId child : s.children) {
             if (!rule(exists(child) && node(child).parent == id, "its children are its own")) return false;
             const Node& c = node(child);
-            const bool in_file = !is_pool && place < listed.size();
+            const bool in_file = !is_pool && index < listed.size();
             const bool fits = is_pool   ? c.spec == listed.front()
-                              : in_file ? c.spec == listed[place] && !c.added && !c.doomed
-                                        : c.added && c.spec->worker;
+                              : in_file ? c.spec == listed[index] && !c.added_by_user && c.goal != Goal::remove_when_down
+                                        : c.added_by_user && c.spec->worker;
             if (!rule(c.rank >= least_rank && c.rank < s.next_rank, "its children's ranks rise") ||
-                !rule(fits && (is_pool || !c.shelved),
+                !rule(fits && (is_pool || c.state != ChildState::finished_instance),
                       "its children are those of its spec, then those added") ||
                 !rule(is_named_within(c, n), "a child is named after its spec and its pools")) {
                 return false;
             }
             if (!is_pool && !in_file) added_.push_back(c.spec->name);
             least_rank = c.rank + 1;
-            ++place;
+            ++index;
         }
-        return rule(is_pool || place >= listed.size(), "it has each child of its spec");
+        return rule(is_pool || index >= listed.size(), "it has each child of its spec");
     }
 
     static bool is_named_within(const Node& child, const Node& parent) {
@@ -126,23 +124,23 @@ private:
                        return c.parent == id && c.rank == entry.first && belongs(c);
                    });
         };
-        std::vector<NodeId> dead(s.deaths.size());
-        std::ranges::transform(s.deaths, dead.begin(), &Death::child);
+        std::vector<NodeId> exited(s.exits.size());
+        std::ranges::transform(s.exits, exited.begin(), &QueuedExit::child);
         const auto is_busy = [](const Node& c) {
-            return c.phase != Phase::down || c.due != StartReason::none || c.death_waits;
+            return !is_down(c) || c.pending_start || c.state == ChildState::exit_queued;
         };
-        return rule(s.active == count([](const Node& c) { return c.phase != Phase::down; }),
+        return rule(s.active == count([](const Node& c) { return !is_down(c); }),
                     "it counts its active children") &&
-               rule(s.first_starts == count([](const Node& c) { return c.due == StartReason::first; }),
+               rule(s.first_starts == count([](const Node& c) { return c.pending_start.reason == StartReason::first; }),
                     "it counts its first starts") &&
-               rule(by_rank(s.to_stop, [](const Node& c) { return c.pending_stop != ExitReason::none; }),
+               rule(by_rank(s.to_stop, [](const Node& c) { return has_pending_stop(c); }),
                     "it queues each stop") &&
-               rule(by_rank(s.to_start, [](const Node& c) { return c.in_order; }), "it queues each start") &&
-               rule(holds(dead, [](const Node& c) { return c.death_waits; }), "it queues each death") &&
-               rule(holds(s.ended_instances, [](const Node& c) { return c.shelved; }),
-                    "it lists its ended instances") &&
+               rule(by_rank(s.to_start, [](const Node& c) { return c.pending_start.in_order; }), "it queues each start") &&
+               rule(holds(exited, [](const Node& c) { return c.state == ChildState::exit_queued; }), "it queues each exit") &&
+               rule(holds(s.finished_instances, [](const Node& c) { return c.state == ChildState::finished_instance; }),
+                    "it lists its finished instances") &&
                rule(std::ranges::is_sorted(s.restarts), "its restarts are in order") &&
-               rule(node(id).phase != Phase::down ||
+               rule(!is_down(node(id)) ||
                         (count(is_busy) == 0 && (s.children.empty() || !node(id).spec->is_pool())),
                     "nothing goes on below a supervisor that is down");
     }
@@ -157,7 +155,7 @@ private:
         return rule(nodes_ == state_.by_name.size() && nodes_ == static_cast<size_t>(in_use),
                     "each node is in the tree") &&
                rule(std::ranges::all_of(state_.nodes,
-                                        [](const Node& n) { return n.spec || n.phase == Phase::down; }),
+                                        [](const Node& n) { return n.spec || is_down(n); }),
                     "a free slot is down") &&
                rule(supervisions_ == state_.supervisions.size(), "each supervision has its supervisor") &&
                rule(deadlines_ == state_.deadlines.size(), "each deadline has its node") &&
@@ -175,9 +173,22 @@ private:
         return rule(free, "a child that was added has a name of its own");
     }
 
+    bool workers_are_sound() {
+        const auto is_worker = [&](NodeId id) { return exists(id) && node(id).spec->worker; };
+        const auto is_of_stopping_worker = [&](const auto& entry) {
+            const std::optional<Exited>& exit = entry.second.exit;
+            return is_worker(entry.first) && is_stopping(node(entry.first)) && (!exit || exit->run == run_of(state_, entry.first));
+        };
+        const auto is_unspawned = [&](const auto& entry) {
+            return is_worker(entry.first.node) && node_of(state_, entry.first) != nullptr && node(entry.first.node).pid == 0;
+        };
+        return rule(std::ranges::all_of(state_.stop_commands, is_of_stopping_worker), "a stop command has a stopping worker") &&
+               rule(std::ranges::all_of(state_.postponed.errors, is_unspawned), "a postponed spawn has a run with no process");
+    }
+
     bool links_are_sound() {
         const auto is_live_worker = [&](NodeId id) {
-            return exists(id) && node(id).spec->worker && node(id).phase != Phase::down;
+            return exists(id) && node(id).spec->worker && !is_down(node(id));
         };
         const auto is_mutual = [&](const auto& link) {
             const auto [from, to] = link.first;
@@ -192,26 +203,26 @@ private:
     bool commands_are_sound() {
         std::map<RequestId, uint32_t> awaited;
         for (const auto& [id, waiter] : state_.waiters) {
-            if (!rule(exists(id) && state_.pending.contains(waiter.request),
+            if (!rule(exists(id) && state_.commands.contains(waiter.request),
                       "a waiter has its node and its command"))
                 return false;
             ++awaited[waiter.request];
         }
-        for (const auto& [request, pending] : state_.pending) {
-            const auto grafts = std::ranges::count(pending.tasks, Task::Kind::graft, &Task::kind);
+        for (const auto& [request, pending] : state_.commands) {
+            const auto applications = std::ranges::count(pending.tasks, TaskKind::apply_reload, &Task::kind);
             const bool is_the_reload = state_.next_root && state_.reloading == request;
             const bool cascades_from_root = std::ranges::any_of(pending.tasks, [&](const Task& task) {
-                return task.kind == Task::Kind::cascade &&
+                return task.kind == TaskKind::cascade &&
                        std::ranges::count(task.names, node(root_node).name) > 0;
             });
             if (!rule(pending.awaited > 0 && pending.awaited == awaited[request],
                       "a command counts what it waits for") ||
-                !rule(grafts == (is_the_reload ? 1 : 0), "only the reload under way has a graft") ||
+                !rule(applications == (is_the_reload ? 1 : 0), "only the reload under way applies a spec") ||
                 !rule(!cascades_from_root, "root has no siblings")) {
                 return false;
             }
         }
-        return rule(!state_.next_root || state_.pending.contains(state_.reloading),
+        return rule(!state_.next_root || state_.commands.contains(state_.reloading),
                     "a reload has its command");
     }
 
@@ -226,6 +237,6 @@ private:
 
 }  // namespace
 
-Result<> check_consistency(const State& state) { return Audit{state}.run(); }
+Result<> check_consistency(const State& state) { return Checker{state}.run(); }
 
 }  // namespace supd::engine

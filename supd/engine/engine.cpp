@@ -1,23 +1,113 @@
+// The engine's parts, from the top down. Each calls only those below it.
+//
+//   commands    checks a command, and turns it into tasks
+//   tasks       performs a command's tasks, one after another
+//   reload      fits the running tree to a new spec
+//   worker      what a worker's processes report, and its timeouts
+//   shutdown    signals to supd, the foreground command, and supd's exit status
+//   supervisor  takes a supervisor's next step, and routes each child's exit
+//   strategies  restarts, the restart limit, and escalation
+//   links       links and monitors
+//   lifecycle   starts, stops and kills one child; the only part that brings a child up or down
+//   postponed   spawns that wait for a shortage to pass
+//   tree        adds and removes nodes
+//   queues      the pending starts, stops and exits of a supervisor's children
+//   waiters     the commands that wait for a child
 #include "supd/engine/engine.hpp"
 
-#include "turn.hpp"
+#include "commands.hpp"
+#include "lifecycle.hpp"
+#include "links.hpp"
+#include "postponed.hpp"
+#include "queues.hpp"
+#include "shutdown.hpp"
+#include "supd/base/overloaded.hpp"
+#include "supervisor.hpp"
+#include "tasks.hpp"
+#include "tree.hpp"
+#include "worker.hpp"
 
 namespace supd::engine {
+namespace {
+
+void boot(Context& ctx, const Boot& event) {
+    if (is_shutting_down(ctx.state)) return;
+    if (!event.foreground.empty()) ctx.state.foreground = {ForegroundState::waiting, event.foreground};
+    queues::queue_start(ctx, root_node, StartReason::first, false);
+    lifecycle::start_if_due(ctx, root_node);
+}
+
+void deadline_passed(Context& ctx, NodeId id) {
+    const Node& node = ctx.node(id);
+    if (is_down(node)) return lifecycle::start_if_due(ctx, id);  // its backoff is over
+    if (node.spec->worker) return worker::timed_out(ctx, id);
+    if (is_up(node)) return ctx.advance_later(id);  // a queued exit has waited long enough
+    lifecycle::kill(ctx, id, note::KillReason::timeout);
+}
+
+void tick(Context& ctx) {
+    const auto& deadlines = ctx.state.deadlines;
+    while (!deadlines.empty() && deadlines.begin()->first <= ctx.now) {
+        const NodeId id = deadlines.begin()->second;
+        ctx.set_deadline(id, never);
+        deadline_passed(ctx, id);
+    }
+    postponed::tick(ctx);
+    shutdown::tick(ctx);
+}
+
+void dispatch(Context& ctx, const Event& event) {
+    std::visit(Overloaded{[&](const Boot& each) { boot(ctx, each); },
+                          [&](const Tick&) { tick(ctx); },
+                          [&](const Command& each) { commands::handle(ctx, each); },
+                          [&](const Signalled& each) { shutdown::handle(ctx, each); },
+                          [&](const ForegroundExited& each) { shutdown::handle(ctx, each); },
+                          [&](const ForegroundSwept& each) { shutdown::handle(ctx, each); },
+                          [&](const auto& each) { worker::handle(ctx, each); }},
+               event);
+}
+
+// Supervisors go before commands, so that a command sees the tree once it has taken every step that it can.
+void finish_work(Context& ctx) {
+    size_t supervisors = 0;
+    size_t commands = 0;
+    for (;;) {
+        if (supervisors < ctx.supervisors_to_advance.size()) {
+            supervisor::advance(ctx, ctx.supervisors_to_advance[supervisors++]);
+            continue;
+        }
+        shutdown::advance(ctx);
+        if (commands < ctx.commands_to_advance.size()) {
+            tasks::advance(ctx, ctx.commands_to_advance[commands++]);
+        } else if (!ctx.follow_ups.empty()) {
+            const Event event = std::move(ctx.follow_ups.front());
+            ctx.follow_ups.pop_front();
+            dispatch(ctx, event);
+        } else {
+            break;
+        }
+    }
+    if (ctx.link_edges_changed) links::index_edges(ctx);
+}
+
+}  // namespace
 
 Engine::Engine(const spec::ChildPtr& root) {
-    Turn turn{state_, Time{}};
-    turn.create(root, no_node, "");
-    turn.index_ties();
+    Context ctx{state_, Time{}};
+    tree::create(ctx, root, no_node, "");
+    links::index_edges(ctx);
 }
 
 std::vector<Action> Engine::handle(Time now, const Event& event) {
-    Turn turn{state_, now};
-    std::visit([&](const auto& happened) { turn.on(happened); }, event);
-    return turn.finish();
+    Context ctx{state_, now};
+    dispatch(ctx, event);
+    finish_work(ctx);
+    return std::move(ctx.actions);
 }
 
 Time Engine::next_deadline() const {
-    return state_.deadlines.empty() ? never : state_.deadlines.begin()->first;
+    const Time of_nodes = state_.deadlines.empty() ? never : state_.deadlines.begin()->first;
+    return std::min({of_nodes, state_.postponed.retry_at, state_.foreground.kill_at});
 }
 
 }  // namespace supd::engine

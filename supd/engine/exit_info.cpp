@@ -7,31 +7,31 @@
 namespace supd::engine {
 namespace {
 
-std::string how_it_exited(const ExitInfo& end) {
-    if (end.signal != 0) return fmt::format("was killed by signal {}", signal_name(end.signal));
-    return fmt::format("exited with status {}", end.code);
+std::string how_it_exited(const ExitInfo& exit) {
+    if (exit.signal != 0) return fmt::format("was killed by signal {}", signal_name(exit.signal));
+    return fmt::format("exited with status {}", exit.code);
 }
 
-std::string what_happened(const ExitInfo& end) {
+std::string what_happened(const ExitInfo& exit) {
     const auto with_detail = [&](const std::string& text) {
-        return end.detail.empty() ? text : fmt::format("{} ({})", text, end.detail);
+        return exit.detail.empty() ? text : fmt::format("{} ({})", text, exit.detail);
     };
     const auto caused = [&](const std::string& text) {
-        return end.detail.empty() ? text : fmt::format("{}: {}", text, end.detail);
+        return exit.detail.empty() ? text : fmt::format("{}: {}", text, exit.detail);
     };
     const auto stopped = [&](std::string_view because) {
-        return fmt::format("was {} {}", end.killed ? "killed" : "stopped", because);
+        return fmt::format("was {} {}", exit.killed ? "killed" : "stopped", because);
     };
-    switch (end.why) {
+    switch (exit.reason) {
     case ExitReason::none: return "has not run yet";
     case ExitReason::finished:
-    case ExitReason::crashed: return how_it_exited(end);
-    case ExitReason::before_ready: return with_detail(how_it_exited(end) + " before it was ready");
+    case ExitReason::crashed: return how_it_exited(exit);
+    case ExitReason::before_ready: return with_detail(how_it_exited(exit) + " before it was ready");
     case ExitReason::not_run: return caused("could not be run");
     case ExitReason::start_timeout: return with_detail("was not ready within its start_timeout");
     case ExitReason::unhealthy: return with_detail("failed its health check");
     case ExitReason::watchdog: return with_detail("missed its watchdog");
-    case ExitReason::link: return stopped(fmt::format("through its link to {}", end.detail));
+    case ExitReason::link: return stopped(fmt::format("through its link to {}", exit.detail));
     case ExitReason::gave_up: return caused("gave up");
     case ExitReason::start_failed: return caused("failed to start");
     case ExitReason::auto_shutdown: return caused("shut itself down");
@@ -46,27 +46,27 @@ std::string what_happened(const ExitInfo& end) {
 
 }  // namespace
 
-bool is_abnormal(const ExitInfo& end) {
-    return (end.why >= ExitReason::crashed && end.why <= ExitReason::link) ||
-           end.why == ExitReason::start_failed;
+bool is_abnormal(const ExitInfo& exit) {
+    return (exit.reason >= ExitReason::crashed && exit.reason <= ExitReason::link) ||
+           exit.reason == ExitReason::start_failed;
 }
 
-bool is_failure(const ExitInfo& end) {
-    return is_abnormal(end) || end.why == ExitReason::gave_up ||
-           (end.why == ExitReason::auto_shutdown && end.code != 0);
+bool is_failure(const ExitInfo& exit) {
+    return is_abnormal(exit) || exit.reason == ExitReason::gave_up ||
+           (exit.reason == ExitReason::auto_shutdown && exit.code != 0);
 }
 
-bool was_asked_for(ExitReason why) { return why >= ExitReason::by_user; }
+bool was_requested(ExitReason reason) { return reason >= ExitReason::by_user; }
 
-int exit_status(const ExitInfo& end) {
-    if (!is_failure(end)) return 0;
-    if (end.signal != 0) return 128 + end.signal;
-    return end.code != 0 ? end.code : 1;
+int exit_status(const ExitInfo& exit) {
+    if (!is_failure(exit)) return 0;
+    if (exit.signal != 0) return 128 + exit.signal;
+    return exit.code != 0 ? exit.code : 1;
 }
 
-std::string describe(const ExitInfo& end) {
-    std::string text = what_happened(end);
-    if (end.backgrounded) {
+std::string describe(const ExitInfo& exit) {
+    std::string text = what_happened(exit);
+    if (exit.daemonized) {
         text +=
             " and left processes behind, so it seems to have daemonized (put itself in the background); "
             "give it the option that keeps it in the foreground, such as --foreground or \"daemon off\"";

@@ -18,16 +18,16 @@ std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId
     return {};
 }
 
-bool needs_restart(const spec::Child& child, const ExitInfo& end) {
+bool needs_restart(const spec::Child& child, const ExitInfo& exit) {
     switch (child.restart) {
-    case spec::Restart::permanent: return child.autostart || is_failure(end);
-    case spec::Restart::transient: return is_abnormal(end);
+    case spec::Restart::permanent: return child.autostart || is_failure(exit);
+    case spec::Restart::transient: return is_abnormal(exit);
     case spec::Restart::temporary: return false;
     }
     return false;
 }
 
-ExitReason judge_exit(const spec::Child& child, bool was_ready, int code, int signal) {
+ExitReason classify_exit(const spec::Child& child, bool was_ready, int code, int signal) {
     const spec::Worker& worker = *child.worker;
     if (child.is_supervisor_process() && signal == 0) {
         if (!was_ready) return ExitReason::start_failed;
@@ -36,6 +36,20 @@ ExitReason judge_exit(const spec::Child& child, bool was_ready, int code, int si
     if (!was_ready && worker.ready.kind != spec::Ready::Kind::exit) return ExitReason::before_ready;
     return signal == 0 && std::ranges::count(worker.success, code) > 0 ? ExitReason::finished
                                                                        : ExitReason::crashed;
+}
+
+Duration grace_period(const spec::Child& child) {
+    return child.shutdown.brutal_kill ? spec::Shutdown{}.timeout : child.shutdown.timeout;
+}
+
+bool uses_notify_socket(const spec::Worker& worker) {
+    return worker.ready.kind == spec::Ready::Kind::notify || worker.exec_context.watchdog != forever ||
+           worker.exec_context.fd_store > 0;
+}
+
+bool has_checks(const spec::Worker& worker) {
+    const bool has_condition = worker.ready.kind != spec::Ready::Kind::exec && worker.ready.kind != spec::Ready::Kind::exit;
+    return has_condition || worker.health || uses_notify_socket(worker);
 }
 
 }  // namespace supd::engine

@@ -1,7 +1,6 @@
 #include "supd/engine/query.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "supd/base/text.hpp"
 #include "supd/engine/policy.hpp"
@@ -9,28 +8,25 @@
 namespace supd::engine {
 namespace {
 
-constexpr std::array status_names{"starting", "running", "stopping", "restarting",
-                                  "stopped",  "done",    "failed"};
-
 auto first_named_from(const State& state, std::string_view name) {
     return std::ranges::lower_bound(state.by_name, name, {},
                                     [&](NodeId id) -> std::string_view { return state.nodes[id].name; });
 }
 
-bool lists(const spec::Child& top, const std::string& name) {
+bool has_child_named(const spec::Child& top, const std::string& name) {
     bool found = false;
     spec::walk(top, [&](const spec::Child& child) { found = found || child.name == name; });
     return found;
 }
 
-std::vector<NodeId> listeners(const State& state, NodeId id, bool of_links) {
+std::vector<NodeId> recipients(const State& state, NodeId id, bool of_links) {
     std::vector<NodeId> found;
     const auto gather = [&](const std::string& subject) {
-        const auto [first, last] = state.ties.equal_range(subject);
-        for (auto tie = first; tie != last; ++tie) {
-            if (tie->second.is_link != of_links) continue;
-            for (const NodeId listener : resolve_name(state, id, tie->second.listener)) {
-                if (listener != id && state.nodes[listener].spec->worker) found.push_back(listener);
+        const auto [first, last] = state.link_edges.equal_range(subject);
+        for (auto edge = first; edge != last; ++edge) {
+            if (edge->second.is_link != of_links) continue;
+            for (const NodeId recipient : resolve_name(state, id, edge->second.recipient)) {
+                if (recipient != id && state.nodes[recipient].spec->worker) found.push_back(recipient);
             }
         }
     };
@@ -40,51 +36,27 @@ std::vector<NodeId> listeners(const State& state, NodeId id, bool of_links) {
     return found;
 }
 
-// The worker that holds `id` up.
-std::string obstacle(const State& state, NodeId id, Time now) {
-    const Node& n = state.nodes[id];
-    const bool waits_its_turn =
-        n.phase == Phase::down ? n.in_order : is_up(n) && n.pending_stop != ExitReason::none;
-    if (n.phase == Phase::down && now < n.not_before) {
-        return fmt::format("the next try of {}, in {}", n.name, format_duration(n.not_before - now));
-    }
-    for (const NodeId other : children_of(state, waits_its_turn ? n.parent : id)) {
-        const Node& o = state.nodes[other];
-        const bool in_the_way = o.phase == Phase::starting || o.phase == Phase::stopping ||
-                                (o.due != StartReason::none && now < o.not_before);
-        if (in_the_way && o.pending_stop == ExitReason::none) return obstacle(state, other, now);
-        if (o.phase == Phase::stopping) return obstacle(state, other, now);
-    }
-    if (n.phase != Phase::stopping) return fmt::format("{} to be ready", n.name);
-    if (n.end.killed || n.deadline == never) return fmt::format("{} to stop", n.name);
-    return fmt::format("{} to stop (KILL in {})", n.name, format_duration(n.deadline - now));
-}
+std::string_view last_id_in(std::string_view suffix) { return suffix.substr(suffix.rfind('@') + 1); }
 
 }  // namespace
 
 Status status_of(const Node& node) {
-    switch (node.phase) {
-    case Phase::starting: return Status::starting;
-    case Phase::running: return Status::running;
-    case Phase::stopping: return Status::stopping;
-    case Phase::down: break;
+    switch (node.state) {
+    case ChildState::starting: return Status::starting;
+    case ChildState::running: return Status::running;
+    case ChildState::stop_announced:
+    case ChildState::exiting:
+    case ChildState::stopping: return Status::stopping;
+    case ChildState::down:
+    case ChildState::exit_queued:
+    case ChildState::finished_instance: break;
     }
-    if (node.held) return Status::stopped;
-    if (node.due != StartReason::none || node.retired) return Status::restarting;
-    if (node.death_waits && needs_restart(*node.spec, node.end)) return Status::restarting;
-    if (is_failure(node.end)) return Status::failed;
-    return node.end.why == ExitReason::finished || node.end.why == ExitReason::auto_shutdown
-               ? Status::done
-               : Status::stopped;
-}
-
-std::string_view name_of(Status status) { return status_names.at(static_cast<size_t>(status)); }
-
-Result<Status> parse_status(std::string_view text) {
-    const auto* found = std::ranges::find(status_names, keyword_form(text));
-    if (found != status_names.end()) return static_cast<Status>(found - status_names.begin());
-    return failure(R"("{}" is not a state; use {})", printable(text),
-                   list_in_words({status_names.begin(), status_names.end()}, "or"));
+    if (!is_supervised(node)) return Status::stopped;
+    if (node.pending_start || node.awaits_reload) return Status::restarting;
+    if (node.state == ChildState::exit_queued && needs_restart(*node.spec, node.exit)) return Status::restarting;
+    if (is_failure(node.exit)) return Status::failed;
+    const bool is_done = node.exit.reason == ExitReason::finished || node.exit.reason == ExitReason::auto_shutdown;
+    return is_done ? Status::done : Status::stopped;
 }
 
 NodeId find(const State& state, std::string_view name) {
@@ -116,7 +88,7 @@ Error no_such_child(const State& state, std::string_view name) {
 const Node* node_of(const State& state, Run run) {
     if (run.node >= state.nodes.size()) return nullptr;
     const Node& n = state.nodes[run.node];
-    return n.serial == run.serial && n.phase != Phase::down ? &n : nullptr;
+    return n.serial == run.serial && !is_down(n) ? &n : nullptr;
 }
 
 const std::vector<NodeId>& children_of(const State& state, NodeId id) {
@@ -138,9 +110,13 @@ std::string_view suffix_of(const Node& node) {
     return std::string_view{node.name}.substr(node.spec->name.size());
 }
 
-std::string_view instance_id(const Node& node) {
-    const std::string_view suffix = suffix_of(node);
-    return suffix.substr(suffix.rfind('@') + 1);
+std::string_view instance_id(const Node& node) { return last_id_in(suffix_of(node)); }
+
+std::string_view Subject::instance() const { return last_id_in(std::string_view{name}.substr(spec->name.size())); }
+
+Subject subject_of(const State& state, NodeId id) {
+    const Node& node = state.nodes[id];
+    return {{id, node.serial}, node.name, node.spec, node.pid};
 }
 
 std::vector<std::string> instance_args(const State& state, NodeId id) {
@@ -161,7 +137,7 @@ bool starts_before(const State& state, NodeId a, NodeId b) {
 
 bool is_being_stopped(const State& state, NodeId id) {
     for (; id != no_node; id = state.nodes[id].parent) {
-        if (state.nodes[id].phase == Phase::stopping || state.nodes[id].pending_stop != ExitReason::none)
+        if (is_stopping(state.nodes[id]) || has_pending_stop(state.nodes[id]))
             return true;
     }
     return false;
@@ -173,17 +149,17 @@ Budget budget_of(const State& state, NodeId supervisor, Time now) {
     const auto remembered = std::ranges::partition_point(
         s.restarts, [&](Time restart) { return after(restart, rules.period) <= now; });
     return {static_cast<uint32_t>(s.restarts.end() - remembered),
-            spec::intensity_of(rules, s.children.size() - s.ended_instances.size())};
+            spec::intensity_of(rules, s.children.size() - s.finished_instances.size())};
 }
 
 bool is_crash_looping(const Node& node, Time now) {
-    const bool has_calmed = node.phase == Phase::running && now - node.since >= crash_loop_uptime;
-    return node.crash_loop_restarts >= crash_loop_length && !has_calmed && !node.held;
+    const bool has_recovered = is_running(node) && now - node.since >= crash_loop_uptime;
+    return node.crash_loop_restarts >= crash_loop_length && !has_recovered && is_supervised(node);
 }
 
 std::vector<NodeId> links_of(const State& state, NodeId id) {
     if (!state.nodes[id].spec->worker) return {};
-    std::vector<NodeId> partners = listeners(state, id, true);
+    std::vector<NodeId> partners = recipients(state, id, true);
     const auto& links = state.user_links;
     for (auto link = links.lower_bound({id, 0}); link != links.end() && link->first.first == id; ++link) {
         std::erase(partners, link->first.second);
@@ -192,12 +168,12 @@ std::vector<NodeId> links_of(const State& state, NodeId id) {
     return partners;
 }
 
-std::vector<NodeId> monitors_on(const State& state, NodeId id) { return listeners(state, id, false); }
+std::vector<NodeId> monitors_on(const State& state, NodeId id) { return recipients(state, id, false); }
 
 // Within an instance a name means that instance's child; from outside, it means every instance's.
 std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name) {
     NodeId scope = from;
-    while (scope != root_node && !(is_instance(state, scope) && lists(*state.nodes[scope].spec, name))) {
+    while (scope != root_node && !(is_instance(state, scope) && has_child_named(*state.nodes[scope].spec, name))) {
         scope = state.nodes[scope].parent;
     }
     const std::string stem = name + std::string{suffix_of(state.nodes[scope])};
@@ -211,16 +187,13 @@ std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::str
     return found;
 }
 
-std::string waiting_for(const State& state, RequestId request, Time now) {
-    const auto waiter =
-        std::ranges::find_if(state.waiters, [&](const auto& each) { return each.second.request == request; });
-    return waiter == state.waiters.end() ? "an earlier command" : obstacle(state, waiter->first, now);
-}
-
 bool is_quiet(const State& state) {
-    return state.pending.empty() && std::ranges::none_of(state.nodes, [](const Node& n) {
-               return n.spec && n.spec->worker && (n.phase == Phase::starting || n.phase == Phase::stopping);
-           });
+    const auto is_busy = [](const Node& n) {
+        return n.spec && n.spec->worker && (n.state == ChildState::starting || is_stopping(n));
+    };
+    const ForegroundState foreground = state.foreground.state;
+    return state.commands.empty() && std::ranges::none_of(state.nodes, is_busy) &&
+           foreground != ForegroundState::stopping && foreground != ForegroundState::sweeping;
 }
 
 }  // namespace supd::engine

@@ -1,72 +1,38 @@
+#include "reload.hpp"
+
 #include <algorithm>
 #include <set>
 
+#include "lifecycle.hpp"
+#include "links.hpp"
 #include "supd/base/text.hpp"
 #include "supd/spec/diff.hpp"
-#include "turn.hpp"
+#include "supervisor.hpp"
+#include "tree.hpp"
 
-namespace supd::engine {
+namespace supd::engine::reload {
+namespace {
 
-// Fits the live tree to a new spec. First whatever cannot run on is stopped, in the usual order and under
-// its old spec. Then the tree changes shape within one event, and last what is new or changed starts.
-class Reload {
+// Says what the new spec means for each node of the running tree. It changes nothing.
+class Comparison {
 public:
-    Reload(Turn& turn, const spec::Child& next_root)
-        : turn_(turn), state_(turn.state_), next_(spec::index_tree(next_root)) {}
+    explicit Comparison(const State& state) : state_(state), next_(spec::index_tree(*state.next_root)) {}
 
-    // The children that must be down before `apply`, in start order.
-    std::vector<NodeId> in_the_way() {
-        std::vector<NodeId> found;
-        for (const NodeId child : children_of(state_, root_node)) gather(child, found);
-        return found;
-    }
-
-    // Gives the children that are now to be started, in start order.
-    std::vector<NodeId> apply(const spec::ChildPtr& next_root) {
-        sort_out(root_node);
-        for (const NodeId id : movers_) turn_.detach(id);
-        for (const NodeId id : leavers_) remove(id);
-        adopt(root_node, next_root);
-        // A stop by hand goes with the name, even if the file now has another kind of child by it.
-        for (const std::string& name : held_leavers_) {
-            const NodeId id = find(state_, name);
-            if (id != no_node && node(id).phase == Phase::down) node(id).held = true;
-        }
-        std::vector<NodeId> starts;
-        std::vector<NodeId> released;
-        walk(state_, root_node, [&](NodeId id) {
-            Node& n = node(id);
-            const bool was_retired = n.retired;
-            n.retired = false;
-            const bool can_start = n.parent != no_node && is_up(node(n.parent)) && !n.held;
-            if (can_start && (was_retired || wanted_.contains(id))) starts.push_back(id);
-            if (was_retired) released.push_back(id);
-        });
-        for (const NodeId id : released) turn_.start_when_due(id);
-        return starts;
-    }
-
-private:
-    Node& node(NodeId id) { return state_.nodes[id]; }
-
-    const spec::TreePosition* new_position(NodeId id) {
+    // Null if the new file has no child of that name.
+    const spec::TreePosition* new_position(NodeId id) const {
         const auto found = next_.find(node(id).spec->name);
         return found == next_.end() ? nullptr : &found->second;
     }
 
-    std::string pools_above(NodeId id) {
-        const NodeId parent = node(id).parent;
-        if (parent == no_node) return {};
-        return spec::pools_within(pools_above(parent), *node(parent).spec, *node(id).spec);
-    }
-
-    bool survives(NodeId id) {
+    // Whether the node is still in the tree afterwards, be it running or not.
+    bool survives(NodeId id) const {
         const Node& n = node(id);
         if (id == root_node) return true;
+        if (n.goal == Goal::remove_when_down && !is_instance(state_, id)) return false;
         const spec::TreePosition* position = new_position(id);
-        if (n.doomed && !is_instance(state_, id)) return false;
+        // The file never had a child that was added by hand. It stays if its supervisor can still hold it.
         if (position == nullptr) {
-            return n.added && !is_instance(state_, id) && survives(n.parent) &&
+            return n.added_by_user && !is_instance(state_, id) && survives(n.parent) &&
                    !new_position(n.parent)->child->is_pool();
         }
         if (!spec::same_kind(*n.spec, *position->child) || position->pools != pools_above(id)) return false;
@@ -74,201 +40,221 @@ private:
         while (instance != no_node && !is_instance(state_, instance)) instance = node(instance).parent;
         if (instance == no_node) return true;
         if (instance != id) return survives(instance);
+        // A smaller `instances` removes the highest numbers, and spares those that were spawned by hand.
         const uint32_t number = parse_number<uint32_t>(instance_id(n)).value_or(0);
-        return survives(n.parent) && (n.added || number <= position->parent->supervisor->instances);
+        return survives(n.parent) && (n.added_by_user || number <= position->parent->supervisor->instances);
     }
 
-    bool moves(NodeId id) {
+    // Whether it gets another supervisor, which may be a new one under the old one's name.
+    bool moves(NodeId id) const {
         const spec::TreePosition* position = new_position(id);
         const NodeId parent = node(id).parent;
-        return position != nullptr &&
-               (position->parent->name != node(parent).spec->name || !survives(parent));
+        return position != nullptr && (position->parent->name != node(parent).spec->name || !survives(parent));
     }
 
-    bool is_settled(NodeId id) { return node(id).phase == Phase::running && !is_being_stopped(state_, id); }
-
-    // A running child can change supervisors, if the nearest one above its new place is running too.
-    bool can_move_running(NodeId id) {
-        if (!is_settled(id)) return false;
-        for (const spec::Child* above = new_position(id)->parent;; above = next_.at(above->name).parent) {
-            const NodeId host = find(state_, above->name + std::string{suffix_of(node(id))});
-            if (host != no_node && survives(host)) return is_settled(host);
-            if (next_.at(above->name).parent == nullptr) return false;
-        }
-    }
-
-    bool has_changed(NodeId id) {
+    bool needs_new_process(NodeId id) const {
         const spec::TreePosition* position = new_position(id);
         const Node& n = node(id);
         if (position == nullptr || !n.spec->worker) return false;
         // A process cannot be waited for in another way than it was started for.
         return !spec::same_process(*n.spec, *position->child) ||
-               (n.phase == Phase::starting && n.spec->worker->ready != position->child->worker->ready);
+               (n.state == ChildState::starting && n.spec->worker->ready != position->child->worker->ready);
     }
 
-    bool runs_on(NodeId id) {
-        return survives(id) && !has_changed(id) && (!moves(id) || can_move_running(id));
-    }
-
-    void gather(NodeId id, std::vector<NodeId>& found) {
-        if (node(id).phase == Phase::down) return;
-        bool has_to_stay = runs_on(id);
-        // A supervisor that goes stays until the graft if a child of it moves out alive.
+    // Adds the highest nodes at or below `id` that must stop. Stopping a supervisor stops all below it.
+    void find_children_to_stop(NodeId id, std::vector<NodeId>& found) const {
+        if (is_down(node(id))) return;
+        bool stays_up = keeps_running(id);
+        // A supervisor that is being removed stays up until `apply`, if a child of it moves out running.
         if (!survives(id)) {
             walk(state_, id, [&](NodeId below) {
-                has_to_stay |= is_up(node(below)) && survives(below) && moves(below) && runs_on(below);
+                stays_up |= is_up(node(below)) && survives(below) && moves(below) && keeps_running(below);
             });
         }
-        if (!has_to_stay) return found.push_back(id);
-        for (const NodeId child : children_of(state_, id)) gather(child, found);
+        if (!stays_up) return found.push_back(id);
+        for (const NodeId child : children_of(state_, id)) find_children_to_stop(child, found);
     }
 
-    // Children first, and last first, so that each can be taken out without moving the others.
-    void sort_out(NodeId parent) {
-        const std::vector<NodeId>& children = children_of(state_, parent);
-        for (auto child = children.rbegin(); child != children.rend(); ++child) {
-            const NodeId id = *child;
-            const Node& n = node(id);
-            sort_out(id);
-            if (!survives(id)) {
-                leavers_.push_back(id);
-                continue;
-            }
-            const spec::TreePosition* position = new_position(id);
-            if (position == nullptr) continue;
-            const bool waits = n.due != StartReason::none || n.death_waits;
-            const bool is_idle =
-                moves(id) && (status_of(n) == Status::stopped ||
-                              (n.phase == Phase::down && needs_restart(*position->child, n.end)));
-            const bool is_work_done = n.shelved && n.was_ready;
-            if (moves(id)) movers_.push_back(id);
-            if (waits && (moves(id) || has_changed(id))) wanted_.insert(id);
-            if (position->child->autostart && !is_work_done &&
-                (has_changed(id) || is_idle || !n.spec->autostart)) {
-                wanted_.insert(id);
-            }
+private:
+    const Node& node(NodeId id) const { return state_.nodes[id]; }
+
+    std::string pools_above(NodeId id) const {
+        const NodeId parent = node(id).parent;
+        if (parent == no_node) return {};
+        return spec::pools_within(pools_above(parent), *node(parent).spec, *node(id).spec);
+    }
+
+    bool is_steady(NodeId id) const { return is_running(node(id)) && !is_being_stopped(state_, id); }
+
+    // A running child can change supervisors, if the nearest existing one above its new position is running
+    // too. Otherwise it would be up below a supervisor that is down, or that has yet to reach it in its order.
+    bool can_move_running(NodeId id) const {
+        if (!is_steady(id)) return false;
+        for (const spec::Child* above = new_position(id)->parent; above != nullptr; above = next_.at(above->name).parent) {
+            const NodeId existing = find(state_, above->name + std::string{suffix_of(node(id))});
+            if (existing != no_node && survives(existing)) return is_steady(existing);
         }
+        return false;
     }
 
-    // Only a supervisor whose running children have just moved out is not down yet.
-    void remove(NodeId id) {
-        if (node(id).phase != Phase::down) {
-            turn_.begin_stopping(id, ExitReason::by_reload);
-            turn_.announce_end(id);
-        }
-        if (node(id).held && !node(id).doomed) held_leavers_.push_back(node(id).name);
-        turn_.erase(id);
+    bool keeps_running(NodeId id) const {
+        return survives(id) && !needs_new_process(id) && (!moves(id) || can_move_running(id));
     }
 
-    void adopt(NodeId id, const spec::ChildPtr& spec) {
-        const spec::ChildPtr before = std::exchange(node(id).spec, spec);
-        if (!spec->supervisor) return;
-        Supervision& s = turn_.supervision(id);
-        if (spec->is_pool()) {
-            for (const NodeId instance : s.children) adopt(instance, spec->supervisor->children.front());
-            if (is_up(node(id))) grow_pool(id, *before);
-            return;
-        }
-        const std::string suffix{suffix_of(node(id))};
-        std::vector<NodeId> order;
-        for (const spec::ChildPtr& child_spec : spec->supervisor->children) {
-            NodeId child = find(state_, child_spec->name + suffix);
-            if (child == no_node) {
-                child = turn_.create_bare(child_spec, suffix);
-                if (child_spec->autostart) wanted_.insert(child);
-            }
-            node(child).added = false;
-            adopt(child, child_spec);
-            if (node(child).parent == no_node) turn_.attach(child, id);
-            order.push_back(child);
-        }
-        std::ranges::copy_if(s.children, std::back_inserter(order),
-                             [&](NodeId child) { return node(child).added; });
-        reorder(s, std::move(order));
-        if (node(id).phase == Phase::down && s.active > 0) take_over(id);
-        turn_.attend(id);
-    }
-
-    // A new supervisor is running from the moment that running children move into it.
-    void take_over(NodeId id) {
-        turn_.enter(id, Phase::running);
-        node(id).was_ready = true;
-        node(id).serial = ++state_.last_serial;
-    }
-
-    void grow_pool(NodeId pool, const spec::Child& before) {
-        const spec::Supervisor& rules = turn_.rules(pool);
-        const spec::Child& kind = *rules.children.front();
-        const bool same_template = before.is_pool() &&
-                                   before.supervisor->children.front()->name == kind.name &&
-                                   spec::same_kind(*before.supervisor->children.front(), kind);
-        for (uint32_t number = same_template ? before.supervisor->instances + 1 : 1;
-             number <= rules.instances; ++number) {
-            NodeId id = find(state_, fmt::format("{}{}@{}", kind.name, suffix_of(node(pool)), number));
-            if (id == no_node) id = turn_.create_instance(pool, std::to_string(number));
-            node(id).added = false;
-            wanted_.insert(id);
-        }
-    }
-
-    void reorder(Supervision& s, std::vector<NodeId> order) {
-        s.children = std::move(order);
-        s.to_stop.clear();
-        s.to_start.clear();
-        s.next_rank = 0;
-        for (const NodeId id : s.children) {
-            Node& n = node(id);
-            n.rank = s.next_rank++;
-            if (n.pending_stop != ExitReason::none) s.to_stop.emplace(n.rank, id);
-            if (n.in_order) s.to_start.emplace(n.rank, id);
-        }
-    }
-
-    Turn& turn_;
-    State& state_;
+    const State& state_;
     spec::TreeIndex next_;
-    std::vector<NodeId> movers_;
-    std::vector<NodeId> leavers_;
-    std::vector<std::string> held_leavers_;
-    std::set<NodeId> wanted_;
 };
 
-// A reload that is still stopping children is overtaken: only the newest file counts.
-Result<> Turn::plan_reload(const Command& command, Pending& pending) {
-    if (state_.next_root) {
-        const auto earlier = state_.pending.find(state_.reloading);
-        pending.overtaken = std::move(earlier->second.overtaken);
-        pending.overtaken.push_back(earlier->first);
-        std::erase_if(state_.waiters,
-                      [&](const auto& each) { return each.second.request == earlier->first; });
-        state_.pending.erase(earlier);
-    }
-    state_.next_root = command.child;
-    state_.reloading = command.request;
-    pending.tasks.push_back({Task::Kind::graft});
-    return {};
+// What `apply` does to the existing nodes. It is all decided first, while the tree still has its old shape.
+struct Changes {
+    std::vector<NodeId> moved;
+    std::vector<NodeId> removed;  // children before their supervisor, and the last sibling first
+    std::set<NodeId> to_start;
+};
+
+bool should_start(const Comparison& comparison, NodeId id, const Node& n, const spec::Child& next) {
+    const bool moves = comparison.moves(id);
+    const bool has_changed = comparison.needs_new_process(id);
+    // A move takes it out of its old supervisor's queues, so a start that was coming is asked for again.
+    const bool start_was_coming = n.pending_start || n.state == ChildState::exit_queued;
+    if (start_was_coming && (moves || has_changed)) return true;
+
+    const bool job_is_done = n.state == ChildState::finished_instance && n.was_ready;
+    if (!next.autostart || job_is_done) return false;
+    // It was down with its old supervisor, and the new one wants it running.
+    const bool moves_while_down = moves && (status_of(n) == Status::stopped || (is_down(n) && needs_restart(next, n.exit)));
+    return has_changed || moves_while_down || !n.spec->autostart;
 }
 
-void Turn::graft(RequestId request) {
-    Pending& pending = state_.pending.at(request);
-    if (state_.shutting_down) {
-        state_.next_root = nullptr;
-        for (Node& n : state_.nodes) n.retired = false;
-        pending.errors.emplace_back("the reload was dropped, as supd is shutting down");
-        return;
+void find_changes(const State& state, const Comparison& comparison, NodeId parent, Changes& changes) {
+    const std::vector<NodeId>& children = children_of(state, parent);
+    for (auto child = children.rbegin(); child != children.rend(); ++child) {
+        const NodeId id = *child;
+        find_changes(state, comparison, id, changes);
+        if (!comparison.survives(id)) {
+            changes.removed.push_back(id);
+        } else if (const spec::TreePosition* position = comparison.new_position(id)) {
+            if (comparison.moves(id)) changes.moved.push_back(id);
+            if (should_start(comparison, id, state.nodes[id], *position->child)) changes.to_start.insert(id);
+        }
     }
-    Reload reload{*this, *state_.next_root};
-    // The tree lives on while children stop, so the question is asked again after them.
-    if (const std::vector<NodeId> running = reload.in_the_way(); !running.empty()) {
-        std::ranges::move(tasks_for(Task::Kind::retire, running), std::back_inserter(pending.tasks));
-        pending.tasks.push_back({Task::Kind::graft});
-        return;
-    }
-    const std::vector<NodeId> starts = reload.apply(std::exchange(state_.next_root, nullptr));
-    index_ties();
-    actions_.emplace_back(SpecsChanged{});
-    note(Note::Kind::reloaded, root_node, "the tree now follows the new file").cause = pending.cause;
-    std::ranges::move(tasks_for(Task::Kind::start, starts), std::back_inserter(pending.tasks));
 }
 
-}  // namespace supd::engine
+void remove_node(Context& ctx, NodeId id) {
+    // Only a supervisor whose running children have just moved out is not down yet.
+    if (!is_down(ctx.node(id))) {
+        lifecycle::begin_exit(ctx, id, {.reason = ExitReason::by_reload});
+        supervisor::record_exit(ctx, id);
+    }
+    tree::remove(ctx, id);
+}
+
+// Adds the instances that a larger `instances` calls for, or all of them if the template is another one.
+void grow_pool(Context& ctx, NodeId pool, const spec::Child& before, std::set<NodeId>& to_start) {
+    const spec::Supervisor& rules = ctx.rules(pool);
+    const spec::Child& pattern = *rules.children.front();
+    const bool same_template = before.is_pool() && before.supervisor->children.front()->name == pattern.name &&
+                               spec::same_kind(*before.supervisor->children.front(), pattern);
+    for (uint32_t number = same_template ? before.supervisor->instances + 1 : 1; number <= rules.instances; ++number) {
+        NodeId id = find(ctx.state, fmt::format("{}{}@{}", pattern.name, suffix_of(ctx.node(pool)), number));
+        if (id == no_node) id = tree::create_instance(ctx, pool, std::to_string(number));
+        ctx.node(id).added_by_user = false;
+        to_start.insert(id);
+    }
+}
+
+// Gives a node its new spec, and builds what is below it from the surviving nodes and from new ones.
+void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, std::set<NodeId>& to_start) {
+    Node& n = ctx.node(id);
+    const spec::ChildPtr before = std::exchange(n.spec, spec);
+    if (!spec->supervisor) return;
+    const Supervision& s = ctx.supervision(id);
+    if (spec->is_pool()) {
+        for (const NodeId instance : s.children) set_spec(ctx, instance, spec->supervisor->children.front(), to_start);
+        if (is_up(n)) grow_pool(ctx, id, *before, to_start);
+        return;
+    }
+    const std::string suffix{suffix_of(n)};
+    std::vector<NodeId> order;
+    for (const spec::ChildPtr& child_spec : spec->supervisor->children) {
+        NodeId child = find(ctx.state, child_spec->name + suffix);
+        if (child == no_node) {
+            child = tree::create_detached(ctx, child_spec, suffix);
+            if (child_spec->autostart) to_start.insert(child);
+        }
+        ctx.node(child).added_by_user = false;  // the file has it now
+        set_spec(ctx, child, child_spec, to_start);
+        if (ctx.node(child).parent == no_node) tree::attach(ctx, child, id);
+        order.push_back(child);
+    }
+    std::ranges::copy_if(s.children, std::back_inserter(order), [&](NodeId child) { return ctx.node(child).added_by_user; });
+    tree::reorder(ctx, id, std::move(order));
+
+    // A new supervisor is running from the moment that running children move into it.
+    if (is_down(n) && s.active > 0) {
+        lifecycle::enter(ctx, id, ChildState::running);
+        n.was_ready = true;
+        n.serial = ++ctx.state.last_serial;
+    }
+    ctx.advance_later(id);
+}
+
+// Lets the children that were stopped for the reload run again, and gives all that are to start.
+std::vector<NodeId> release_children(Context& ctx, const std::set<NodeId>& to_start) {
+    std::vector<NodeId> starts;
+    std::vector<NodeId> released;
+    walk(ctx.state, root_node, [&](NodeId id) {
+        Node& n = ctx.node(id);
+        const bool was_stopped = std::exchange(n.awaits_reload, false);
+        // A child of a supervisor that is down starts with that supervisor.
+        const bool can_start = n.parent != no_node && is_up(ctx.node(n.parent)) && is_supervised(n);
+        if (can_start && (was_stopped || to_start.contains(id))) starts.push_back(id);
+        if (was_stopped) released.push_back(id);
+    });
+    for (const NodeId id : released) lifecycle::start_if_due(ctx, id);
+    return starts;
+}
+
+}  // namespace
+
+std::vector<NodeId> children_to_stop(Context& ctx) {
+    const Comparison comparison{ctx.state};
+    std::vector<NodeId> found;
+    for (const NodeId child : children_of(ctx.state, root_node)) comparison.find_children_to_stop(child, found);
+    return found;
+}
+
+std::vector<NodeId> apply(Context& ctx) {
+    State& state = ctx.state;
+    Changes changes;
+    find_changes(state, Comparison{state}, root_node, changes);
+
+    for (const NodeId id : changes.moved) tree::detach(ctx, id);
+    std::vector<std::string> stopped_names;
+    for (const NodeId id : changes.removed) {
+        if (ctx.node(id).goal == Goal::stopped_by_user) stopped_names.push_back(ctx.node(id).name);
+        remove_node(ctx, id);
+    }
+    set_spec(ctx, root_node, std::exchange(state.next_root, nullptr), changes.to_start);
+    // A stop by hand goes with the name, even if the file now has another kind of child by it.
+    for (const std::string& name : stopped_names) {
+        const NodeId id = find(state, name);
+        if (id != no_node && is_down(ctx.node(id))) ctx.node(id).goal = Goal::stopped_by_user;
+    }
+    const std::vector<NodeId> starts = release_children(ctx, changes.to_start);
+
+    links::index_edges(ctx);
+    ctx.emit(SpecsChanged{});
+    walk(state, root_node, [&](NodeId id) {
+        const Node& n = ctx.node(id);
+        if (n.spec->worker && n.state == ChildState::running) ctx.emit(StartChecks{subject_of(state, id)});
+    });
+    return starts;
+}
+
+void abandon(Context& ctx) {
+    ctx.state.next_root = nullptr;
+    for (Node& n : ctx.state.nodes) n.awaits_reload = false;
+}
+
+}  // namespace supd::engine::reload

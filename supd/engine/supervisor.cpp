@@ -1,82 +1,97 @@
-#include "turn.hpp"
+#include "supervisor.hpp"
 
-namespace supd::engine {
+#include "lifecycle.hpp"
+#include "links.hpp"
+#include "queues.hpp"
+#include "strategies.hpp"
+#include "tree.hpp"
+#include "waiters.hpp"
 
-// A supervisor that starts remembers nothing, but for which children were stopped by hand.
-void Turn::start_children(NodeId id) {
-    const Node& n = node(id);
-    const spec::Supervisor& own = rules(id);
-    Supervision& s = supervision(id);
-    s.restarts.clear();
-    s.first_failure = {};
-    s.last_id = 0;
-    note(Note::Kind::starting, id, fmt::format("{} is starting", n.name)).routine = true;
-    while (own.is_pool() && s.last_id < own.instances) create_instance(id, std::to_string(++s.last_id));
-    for (const NodeId child : s.children) {
-        Node& c = node(child);
-        c.streak = 0;
-        if (c.held || (!c.spec->autostart && !own.is_pool())) continue;
-        c.cause = n.cause;
-        owe_start(child, StartReason::first, !own.is_parallel());
-        c.automatic = n.automatic;
-        if (own.is_parallel()) start_when_due(child);
-    }
-    attend(id);
-}
+namespace supd::engine::supervisor {
+namespace {
 
-void Turn::stop_children(NodeId id) {
-    // Oldest first, for those that stop at once: the kernel looks for an ended child from the oldest on, so
-    // reaping them in any other order takes quadratic time. The others' queue is paid from its end.
-    for (const NodeId child : supervision(id).children) {
-        cancel_start(child, "was not started, as its supervisor is stopping");
-        forget_death(child);
-        if (node(child).phase == Phase::down) continue;
-        node(child).cause = node(id).cause;
-        if (rules(id).is_parallel()) {
-            ask_to_stop(child, ExitReason::with_supervisor);
-        } else {
-            owe_stop(child, ExitReason::with_supervisor);
-        }
-    }
-    attend(id);
-}
-
-// Whether OTP's supervisor would be in the middle of something. It has no backoff to sit out.
-bool Turn::is_busy(NodeId id) {
-    const Supervision& s = supervision(id);
-    if (!restarts_groups(rules(id).strategy)) return node(id).phase == Phase::starting;
+// Whether OTP's supervisor would be in the middle of something, and so not reading its mailbox. OTP has no
+// backoff, so waiting for one does not count.
+bool is_busy(Context& ctx, NodeId id) {
+    const Supervision& s = ctx.supervision(id);
+    if (!restarts_groups(ctx.rules(id).strategy)) return ctx.node(id).state == ChildState::starting;
     if (!s.to_stop.empty()) return true;
     if (s.to_start.empty()) return false;
-    const Node& next = node(s.to_start.begin()->second);
-    return next.phase != Phase::down || (!next.death_waits && next.not_before <= now_);
+    const Node& next = ctx.node(s.to_start.begin()->second);
+    return !is_down(next) || (next.state != ChildState::exit_queued && next.pending_start.not_before <= ctx.now);
 }
 
-// Takes the supervisor's next step, if it has one that it can take now.
-void Turn::advance(NodeId id) {
-    const auto found = state_.supervisions.find(id);
-    if (found == state_.supervisions.end() || node(id).phase == Phase::down) return;
-    Supervision& s = found->second;
-    const Node& n = node(id);
-
-    const bool job_done = s.to_stop.empty() && s.to_start.empty();
-    if (n.phase == Phase::starting && s.first_starts == 0 && job_done) become_ready(id);
-    while (is_up(n) && !s.deaths.empty() &&
-           (!is_busy(id) || after(s.deaths.front().at, longest_exit_delay) <= now_)) {
-        handle_oldest_death(id);
+void handle_queued_exits(Context& ctx, NodeId id) {
+    const Node& n = ctx.node(id);
+    const std::vector<QueuedExit>& exits = ctx.supervision(id).exits;
+    const auto latest_time = [&] { return exits.empty() ? never : after(exits.front().at, longest_exit_delay); };
+    while (is_up(n) && !exits.empty() && (!is_busy(ctx, id) || latest_time() <= ctx.now)) {
+        strategies::handle_oldest_exit(ctx, id);
     }
-    if (is_up(n)) set_deadline(id, s.deaths.empty() ? never : after(s.deaths.front().at, longest_exit_delay));
+    if (is_up(n)) ctx.set_deadline(id, latest_time());
+}
 
+void root_is_down(Context& ctx, bool was_requested) {
+    const Node& root = ctx.node(root_node);
+    // supd outlives `stop root` and `restart root`.
+    if (was_requested && !is_shutting_down(ctx.state)) return lifecycle::start_if_due(ctx, root_node);
+    queues::cancel_start(ctx, root_node, describe(root.exit));
+    ctx.state.tree = TreeState::ended;
+    ctx.state.root_exit = root.exit;
+}
+
+}  // namespace
+
+void advance(Context& ctx, NodeId id) {
+    const auto found = ctx.state.supervisions.find(id);
+    if (found == ctx.state.supervisions.end() || is_down(ctx.node(id))) return;
+    const Supervision& s = found->second;
+    const Node& n = ctx.node(id);
+
+    const bool queues_are_empty = s.to_stop.empty() && s.to_start.empty();
+    if (n.state == ChildState::starting && s.first_starts == 0 && queues_are_empty) lifecycle::become_ready(ctx, id);
+    handle_queued_exits(ctx, id);
+
+    // A child stays in its queue until it is down or ready, so the next one waits for that.
     if (!s.to_stop.empty()) {
         const NodeId last = s.to_stop.rbegin()->second;
-        ask_to_stop(last, node(last).pending_stop);
-    } else if (n.phase == Phase::stopping) {
-        if (s.active == 0) go_down(id);
+        lifecycle::request_stop(ctx, last, ctx.node(last).pending_stop);
+    } else if (is_stopping(n)) {
+        if (s.active == 0) child_is_down(ctx, id);
     } else if (!s.to_start.empty()) {
-        const NodeId next = s.to_start.begin()->second;
-        if (node(next).phase != Phase::down || node(next).death_waits || node(next).retired) return;
-        if (now_ < node(next).not_before) return set_deadline(next, node(next).not_before);
-        start(next);
+        lifecycle::start_unless_held_back(ctx, s.to_start.begin()->second);
     }
 }
 
-}  // namespace supd::engine
+void record_exit(Context& ctx, NodeId id) {
+    Node& n = ctx.node(id);
+    lifecycle::enter(ctx, id, ChildState::down);
+    ctx.note(id, note::Ended{n.exit});
+    // When root gives up supd exits, and no state is kept anyway.
+    if (n.exit.reason == ExitReason::gave_up && id != root_node) {
+        walk(ctx.state, id, [&](NodeId below) {
+            if (ctx.node(below).spec->worker) ctx.emit(SetAside{ctx.node(below).name});
+        });
+    }
+    links::propagate_exit(ctx, id);
+    n.pid = 0;
+}
+
+void child_is_down(Context& ctx, NodeId id) {
+    const Node& n = ctx.node(id);
+    // A child that crashes just before it would have been stopped has saved its supervisor the trouble.
+    const bool was_requested = n.state == ChildState::stopping || has_pending_stop(n) || !is_supervised(n) || n.awaits_reload;
+    record_exit(ctx, id);
+    if (n.spec->supervisor) tree::remove_dynamic_children(ctx, id);
+    waiters::wake(ctx, id, WaitFor::down);
+    if (id == root_node) return root_is_down(ctx, was_requested);
+
+    queues::clear_stop(ctx, id);
+    ctx.advance_later(n.parent);
+    if (n.goal == Goal::remove_when_down) return tree::remove(ctx, id);
+    if (was_requested) return lifecycle::start_if_due(ctx, id);
+    if (n.was_ready) return strategies::on_exit(ctx, id);
+    strategies::on_failed_start(ctx, id);
+}
+
+}  // namespace supd::engine::supervisor

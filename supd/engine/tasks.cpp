@@ -1,155 +1,177 @@
+#include "tasks.hpp"
+
 #include <algorithm>
 
+#include "lifecycle.hpp"
+#include "queues.hpp"
+#include "reload.hpp"
+#include "strategies.hpp"
 #include "supd/base/text.hpp"
-#include "turn.hpp"
+#include "tree.hpp"
+#include "waiters.hpp"
 
-namespace supd::engine {
+namespace supd::engine::tasks {
+namespace {
 
-// One task for each child, in the order that its supervisor would keep.
-std::vector<Task> Turn::tasks_for(Task::Kind kind, const std::vector<NodeId>& in_start_order) {
+// Whoever asks for a start has probably mended the fault, so the child's record is wiped.
+void begin_afresh(Node& n, Cause cause) {
+    n.cause = cause;
+    n.backoff_restarts = n.crash_loop_restarts = 0;
+}
+
+void stop(Context& ctx, RequestId request, NodeId id, ExitReason reason) {
+    Node& n = ctx.node(id);
+    const PendingCommand& command = ctx.state.commands.at(request);
+    // A child that is coming back keeps its start, if its siblings or its supervisor are waiting for that.
+    const bool start_is_awaited = n.pending_start.in_order || n.pending_start.reason == StartReason::first;
+    if (!is_supervised(n) || !start_is_awaited) queues::cancel_start(ctx, id, "was stopped before it was ready");
+    queues::clear_exit(ctx, id);
+    if (!is_stopping(n)) n.cause = command.cause;
+    if (is_down(n)) {
+        if (n.goal == Goal::remove_when_down) tree::remove(ctx, id);
+        return;
+    }
+    waiters::add(ctx, request, id, WaitFor::down);
+    if (command.force) lifecycle::kill(ctx, id, note::KillReason::force);
+    // A child that its supervisor is about to stop is left to that, so that the order is kept.
+    if (is_stopping(n) || !is_being_stopped(ctx.state, id)) lifecycle::request_stop(ctx, id, reason);
+}
+
+// What has happened since the command was accepted may stand in the way.
+std::optional<std::string> obstacle_to_start(Context& ctx, const Node& n) {
+    if (is_shutting_down(ctx.state)) return "was not started, as supd is shutting down";
+    if (!is_supervised(n)) return "was stopped by hand in the meantime";
+    if (n.awaits_reload) return "is being replaced by a reload, which will start it";
+    if (n.parent == no_node || is_up(ctx.node(n.parent))) return std::nullopt;
+    const Node& parent = ctx.node(n.parent);
+    return fmt::format("was not started, as its supervisor {} is {}", parent.name, name_of(status_of(parent)));
+}
+
+void start(Context& ctx, RequestId request, NodeId id) {
+    Node& n = ctx.node(id);
+    PendingCommand& command = ctx.state.commands.at(request);
+    if (const auto obstacle = obstacle_to_start(ctx, n)) return command.errors.push_back(n.name + " " + *obstacle);
+    if (is_running(n) && !has_pending_stop(n)) return;
+
+    waiters::add(ctx, request, id, WaitFor::ready);
+    if (!n.pending_start) {
+        const bool in_order = n.parent != no_node && restarts_groups(ctx.rules(n.parent).strategy);
+        queues::queue_start(ctx, id, StartReason::command, in_order);
+        begin_afresh(n, command.cause);
+    }
+    // Neither it nor a sibling that it queues behind waits out a backoff.
+    n.pending_start.not_before = {};
+    if (n.pending_start.in_order) {
+        for (const auto& [rank, sibling] : ctx.supervision(n.parent).to_start) ctx.node(sibling).pending_start.not_before = {};
+    }
+    lifecycle::start_if_due(ctx, id);
+}
+
+void cascade(Context& ctx, RequestId request, NodeId id) {
+    Node& n = ctx.node(id);
+    if (obstacle_to_start(ctx, n)) return start(ctx, request, id);  // which reports it
+    begin_afresh(n, ctx.state.commands.at(request).cause);
+    for (const NodeId member : strategies::restart_group(ctx, id, StartReason::command, ctx.now)) {
+        waiters::add(ctx, request, member, WaitFor::ready);
+    }
+}
+
+void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
+    Node& n = ctx.node(id);
+    switch (kind) {
+    case TaskKind::stop:
+        if (!is_supervised(n)) stop(ctx, request, id, ExitReason::by_user);
+        return;
+    case TaskKind::stop_for_restart:
+        // Only now, since a rolling restart may never get as far as this instance.
+        if (ctx.state.commands.at(request).is_rolling) resume_supervision(ctx, id);
+        return stop(ctx, request, id, ExitReason::by_user);
+    case TaskKind::stop_for_reload: n.awaits_reload = true; return stop(ctx, request, id, ExitReason::by_reload);
+    case TaskKind::start: return start(ctx, request, id);
+    case TaskKind::cascade: return cascade(ctx, request, id);
+    case TaskKind::discard:
+        if (n.added_by_user && is_down(n) && !n.pending_start && !n.was_ready && is_supervised(n)) tree::remove(ctx, id);
+        return;
+    case TaskKind::apply_reload: return;  // it names no child
+    }
+}
+
+// A reload has three steps: stop what cannot run on, change the tree within one event, and start what is new.
+void apply_reload(Context& ctx, PendingCommand& command) {
+    if (is_shutting_down(ctx.state)) {
+        reload::abandon(ctx);
+        command.errors.emplace_back("the reload was dropped, as supd is shutting down");
+        return;
+    }
+    // The tree lives on while children stop, so the question is asked again after them.
+    if (const std::vector<NodeId> running = reload::children_to_stop(ctx); !running.empty()) {
+        append(ctx, command, TaskKind::stop_for_reload, running);
+        command.tasks.push_back({TaskKind::apply_reload});
+        return;
+    }
+    const std::vector<NodeId> starts = reload::apply(ctx);
+    ctx.note(root_node, note::Reloaded{}).cause = command.cause;
+    append(ctx, command, TaskKind::start, starts);
+}
+
+void reply(Context& ctx, RequestId request, PendingCommand& command) {
+    constexpr size_t most_errors = 10;
+    std::vector<std::string>& errors = command.errors;
+    errors.erase(std::unique(errors.begin(), errors.end()), errors.end());
+    if (const size_t count = errors.size(); count > most_errors) {
+        errors.resize(most_errors);
+        errors.push_back(fmt::format("and {} more", count - most_errors));
+    }
+    const auto outcome = errors.empty() ? Reply::Outcome::done : Reply::Outcome::failed;
+    command.superseded.push_back(request);
+    for (const RequestId each : command.superseded) ctx.emit(Reply{each, outcome, join(errors, "\n")});
+    ctx.state.commands.erase(request);
+}
+
+}  // namespace
+
+void append(Context& ctx, PendingCommand& command, TaskKind kind, const std::vector<NodeId>& in_start_order) {
     std::vector<Task> tasks;
     NodeId last_parent = no_node;
     for (const NodeId id : in_start_order) {
-        const NodeId parent = node(id).parent;
-        const bool joins = parent != no_node && parent == last_parent && rules(parent).is_parallel();
+        const NodeId parent = ctx.node(id).parent;
+        const bool joins = parent != no_node && parent == last_parent && ctx.rules(parent).is_parallel();
         if (!joins) tasks.push_back({kind});
-        tasks.back().names.push_back(node(id).name);
+        tasks.back().names.push_back(ctx.node(id).name);
         last_parent = parent;
     }
-    if (kind != Task::Kind::start) std::ranges::reverse(tasks);
-    return tasks;
+    if (kind != TaskKind::start) std::ranges::reverse(tasks);
+    std::ranges::move(tasks, std::back_inserter(command.tasks));
 }
 
-void Turn::proceed(RequestId request) {
-    const auto found = state_.pending.find(request);
-    if (found == state_.pending.end() || found->second.awaited > 0) return;
-    Pending& pending = found->second;
-    if (pending.halts_on_error && !pending.errors.empty() && !pending.tasks.empty()) {
-        pending.errors.emplace_back("the rolling restart has halted, and the other instances are untouched");
-        pending.tasks.clear();
+void advance(Context& ctx, RequestId request) {
+    const auto found = ctx.state.commands.find(request);
+    if (found == ctx.state.commands.end() || found->second.awaited > 0) return;
+    PendingCommand& command = found->second;
+    if (command.is_rolling && !command.errors.empty() && !command.tasks.empty()) {
+        command.errors.emplace_back("the rolling restart has halted, and the other instances are untouched");
+        command.tasks.clear();
     }
-    if (pending.tasks.empty()) {
-        constexpr size_t most_errors = 10;
-        pending.errors.erase(std::unique(pending.errors.begin(), pending.errors.end()), pending.errors.end());
-        if (const size_t count = pending.errors.size(); count > most_errors) {
-            pending.errors.resize(most_errors);
-            pending.errors.push_back(fmt::format("and {} more", count - most_errors));
-        }
-        const auto outcome = pending.errors.empty() ? Reply::Outcome::done : Reply::Outcome::failed;
-        pending.overtaken.push_back(request);
-        for (const RequestId each : pending.overtaken) {
-            actions_.emplace_back(Reply{each, outcome, join(pending.errors, "\n")});
-        }
-        state_.pending.erase(found);
-        return;
-    }
-    const Task task = std::move(pending.tasks.front());
-    pending.tasks.pop_front();
-    if (task.kind == Task::Kind::graft) graft(request);
+    if (command.tasks.empty()) return reply(ctx, request, command);
+
+    const Task task = std::move(command.tasks.front());
+    command.tasks.pop_front();
+    if (task.kind == TaskKind::apply_reload) apply_reload(ctx, command);
     for (const std::string& name : task.names) {
-        if (const NodeId id = find(state_, name); id != no_node) {
-            perform(request, task.kind, id);
-        } else if (task.kind == Task::Kind::start && !pending.halts_on_error) {
-            pending.errors.push_back(fmt::format("{} has left the tree", name));
+        if (const NodeId id = find(ctx.state, name); id != no_node) {
+            perform(ctx, request, task.kind, id);
+        } else if (task.kind == TaskKind::start && !command.is_rolling) {
+            command.errors.push_back(fmt::format("{} has left the tree", name));
         }
     }
-    commands_to_proceed_.push_back(request);
+    ctx.commands_to_advance.push_back(request);
 }
 
-void Turn::perform(RequestId request, Task::Kind kind, NodeId id) {
-    Node& n = node(id);
-    switch (kind) {
-    case Task::Kind::stop:
-        if (n.held) perform_stop(request, id, ExitReason::by_user);
-        return;
-    case Task::Kind::halt:
-        // Only now, since a rolling restart may never get as far as this instance.
-        if (state_.pending.at(request).halts_on_error) lift_holds(id);
-        return perform_stop(request, id, ExitReason::by_user);
-    case Task::Kind::retire: n.retired = true; return perform_stop(request, id, ExitReason::by_reload);
-    case Task::Kind::start: return perform_start(request, id);
-    case Task::Kind::cascade:
-        if (state_.shutting_down || n.held || n.retired || !is_up(node(n.parent)))
-            return perform_start(request, id);
-        n.cause = state_.pending.at(request).cause;
-        n.streak = n.crash_loop_restarts = 0;
-        for (const NodeId member : restart_group(id, StartReason::command, now_))
-            await(request, member, true);
-        return;
-    case Task::Kind::discard:
-        if (n.added && n.phase == Phase::down && n.due == StartReason::none && !n.was_ready && !n.held)
-            erase(id);
-        return;
-    case Task::Kind::graft: return;
-    }
+void resume_supervision(Context& ctx, NodeId top) {
+    walk(ctx.state, top, [&](NodeId id) {
+        Goal& goal = ctx.node(id).goal;
+        if (goal == Goal::stopped_by_user) goal = Goal::supervised;
+    });
 }
 
-void Turn::perform_stop(RequestId request, NodeId id, ExitReason why) {
-    Node& n = node(id);
-    const Pending& pending = state_.pending.at(request);
-    // A child that is coming back keeps its place, so that its siblings and supervisor go on waiting for it.
-    if (n.held || !(n.in_order || n.due == StartReason::first))
-        cancel_start(id, "was stopped before it was ready");
-    forget_death(id);
-    if (is_up(n) || n.phase == Phase::down) n.cause = pending.cause;
-    if (n.phase == Phase::down) {
-        if (n.doomed) erase(id);
-        return;
-    }
-    await(request, id, false);
-    if (pending.force) kill(id, "is stopped by force");
-    // A child that its supervisor is about to stop keeps its place in the order.
-    if (n.phase == Phase::stopping || !is_being_stopped(state_, id)) ask_to_stop(id, why);
-}
-
-void Turn::perform_start(RequestId request, NodeId id) {
-    Node& n = node(id);
-    Pending& pending = state_.pending.at(request);
-    const auto fail = [&](std::string_view because) {
-        pending.errors.push_back(fmt::format("{} {}", n.name, because));
-    };
-    if (state_.shutting_down) return fail("was not started, as supd is shutting down");
-    if (n.held) return fail("was stopped by hand in the meantime");
-    if (n.retired) return fail("is being replaced by a reload, which will start it");
-    if (n.parent != no_node && !is_up(node(n.parent))) {
-        return fail(fmt::format("was not started, as its supervisor {} is {}", node(n.parent).name,
-                                name_of(status_of(node(n.parent)))));
-    }
-    if (n.phase == Phase::running && n.pending_stop == ExitReason::none) return;
-
-    await(request, id, true);
-    if (n.due == StartReason::none) {
-        const bool in_order = n.parent != no_node && restarts_groups(rules(n.parent).strategy);
-        owe_start(id, StartReason::command, in_order);
-        n.cause = pending.cause;
-        n.streak = n.crash_loop_restarts = 0;
-    }
-    // Whoever asks has probably mended the fault, so nothing on the way waits out its backoff.
-    n.not_before = {};
-    if (n.in_order) {
-        for (const auto& [rank, sibling] : supervision(n.parent).to_start) node(sibling).not_before = {};
-    }
-    start_when_due(id);
-}
-
-void Turn::await(RequestId request, NodeId id, bool for_start) {
-    ++state_.pending.at(request).awaited;
-    state_.waiters.emplace(id, Waiter{request, for_start});
-}
-
-void Turn::wake_waiters(NodeId id, bool for_start, const std::string& error) {
-    auto [waiter, last] = state_.waiters.equal_range(id);
-    while (waiter != last) {
-        if (waiter->second.for_start != for_start) {
-            ++waiter;
-            continue;
-        }
-        Pending& pending = state_.pending.at(waiter->second.request);
-        if (!error.empty()) pending.errors.push_back(error);
-        --pending.awaited;
-        commands_to_proceed_.push_back(waiter->second.request);
-        waiter = state_.waiters.erase(waiter);
-    }
-}
-
-}  // namespace supd::engine
+}  // namespace supd::engine::tasks

@@ -1,120 +1,182 @@
+#include "worker.hpp"
+
 #include <algorithm>
 
-#include "supd/base/signals.hpp"
-#include "turn.hpp"
+#include "lifecycle.hpp"
+#include "postponed.hpp"
+#include "supervisor.hpp"
 
-namespace supd::engine {
+namespace supd::engine::worker {
 namespace {
 
 // A program that daemonizes does so as soon as it has read its configuration.
 constexpr Duration time_to_daemonize = 5s;
 
+// A stop command usually exits just after its worker. It must not run on beside the worker's successor.
+constexpr Duration longest_wait_for_stop_command = 1s;
+
+Node* node_with(Context& ctx, Run run) { return node_of(ctx.state, run) != nullptr ? &ctx.node(run.node) : nullptr; }
+
+StopCommand* stop_command_of(Context& ctx, NodeId id) {
+    const auto found = ctx.state.stop_commands.find(id);
+    return found == ctx.state.stop_commands.end() ? nullptr : &found->second;
+}
+
+// A failed start is part of whatever asked for that start, unless that was the boot.
+void give_failed_start_a_cause(Context& ctx, Node& n) {
+    if (n.cause == 0) n.cause = ctx.new_cause();
+}
+
+void exited_by_itself(Context& ctx, const Exited& event) {
+    Node& n = ctx.node(event.run.node);
+    const ExitReason reason = classify_exit(*n.spec, n.was_ready, event.code, event.signal);
+    const bool is_meant_to_exit = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
+    const bool daemonized = event.family_remains && event.code == 0 && event.signal == 0 && !is_meant_to_exit &&
+                            ctx.now - n.since < time_to_daemonize;
+    if (!has_pending_stop(n)) {
+        if (n.was_ready) n.cause = ctx.new_cause();
+        if (reason != ExitReason::finished) give_failed_start_a_cause(ctx, n);
+    }
+    lifecycle::begin_exit(ctx, event.run.node, {.reason = reason, .daemonized = daemonized});
+}
+
+void end_leftovers(Context& ctx, const Exited& event, bool by_itself) {
+    const NodeId id = event.run.node;
+    const Node& n = ctx.node(id);
+    if (n.exit.killed) return ctx.emit(Kill{event.run});
+    if (n.spec->shutdown.brutal_kill) return lifecycle::kill(ctx, id, note::KillReason::main_exited);
+    if (by_itself) ctx.set_deadline(id, after(ctx.now, n.spec->shutdown.timeout));
+    ctx.note(id, note::Sweeping{by_itself, event.code, event.signal});
+    ctx.emit(Sweep{event.run});
+}
+
+void stop_timed_out(Context& ctx, NodeId id) {
+    if (const StopCommand* command = stop_command_of(ctx, id); command != nullptr && command->exit) {
+        ctx.emit(KillStopCommand{run_of(ctx.state, id)});
+        lifecycle::release_stop_command(ctx, id);
+        // The exit is handled after this tick, and only then can it be known whether anything is left to kill.
+        return ctx.set_deadline(id, std::max(ctx.node(id).deadline, ctx.now + 1ns));
+    }
+    if (!ctx.node(id).exit.killed) return lifecycle::kill(ctx, id, note::KillReason::timeout);
+    ctx.note(id, note::Unkillable{});
+}
+
 }  // namespace
 
-void Turn::on(const Spawned& event) {
-    if (node_of(state_, event.run) == nullptr) return;
-    const NodeId id = event.run.node;
-    Node& n = node(id);
-    n.pid = event.pid;
-    if (n.phase != Phase::starting) return;
-    const bool at_once = n.spec->worker->ready.kind == spec::Ready::Kind::exec;
-    note(Note::Kind::starting, id, fmt::format("{} is starting (pid {})", n.name, n.pid)).routine = at_once;
-    if (at_once) become_ready(id);
+void handle(Context& ctx, const Spawned& event) {
+    Node* n = node_with(ctx, event.run);
+    if (n == nullptr) return;
+    n->pid = event.pid;
+    postponed::remove(ctx, event.run);
+    if (n->state != ChildState::starting) return;
+    ctx.note(event.run.node, note::Starting{});
+    if (n->spec->worker->ready.kind == spec::Ready::Kind::exec) lifecycle::become_ready(ctx, event.run.node);
 }
 
-void Turn::on(const SpawnFailed& event) {
-    if (node_of(state_, event.run) == nullptr) return;
-    Node& n = node(event.run.node);
-    if (n.phase == Phase::starting) {
-        if (n.cause == 0) n.cause = new_cause();
-        begin_stopping(event.run.node, ExitReason::not_run, event.message);
-    } else if (n.end.why == ExitReason::start_timeout) {
-        n.end.detail = event.message;
+void handle(Context& ctx, const SpawnFailed& event) {
+    Node* n = node_with(ctx, event.run);
+    if (n == nullptr) return;
+    if (event.is_shortage && n->state == ChildState::starting) return postponed::add(ctx, event.run, event.message);
+    const std::string shortage = postponed::remove(ctx, event.run);
+    const std::string& error = event.message.empty() ? shortage : event.message;
+    if (n->state == ChildState::starting) {
+        give_failed_start_a_cause(ctx, *n);
+        lifecycle::begin_exit(ctx, event.run.node, {.reason = ExitReason::not_run, .detail = error});
+    } else if (n->exit.reason == ExitReason::start_timeout) {
+        n->exit.detail = error;
     }
-    go_down(event.run.node);
+    supervisor::child_is_down(ctx, event.run.node);
 }
 
-void Turn::on(const BecameReady& event) {
-    const Node* n = node_of(state_, event.run);
-    if (n != nullptr && n->phase == Phase::starting) become_ready(event.run.node);
+void handle(Context& ctx, const BecameReady& event) {
+    const Node* n = node_with(ctx, event.run);
+    if (n != nullptr && n->state == ChildState::starting) lifecycle::become_ready(ctx, event.run.node);
 }
 
-void Turn::on(const Exited& event) {
-    if (node_of(state_, event.run) == nullptr) return;
-    const NodeId id = event.run.node;
-    Node& n = node(id);
-    const bool by_itself = is_up(n);
-    if (by_itself) {
-        const ExitReason why = judge_exit(*n.spec, n.was_ready, event.code, event.signal);
-        const bool is_step = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
-        const bool backgrounded = event.family_remains && event.code == 0 && event.signal == 0 && !is_step &&
-                                  now_ - n.since < time_to_daemonize;
-        // A failed start belongs to the story that called for the start.
-        const bool opens_story = n.was_ready || (n.cause == 0 && why != ExitReason::finished);
-        if (opens_story && n.pending_stop == ExitReason::none) n.cause = new_cause();
-        begin_stopping(id, why);
-        n.end.backgrounded = backgrounded;
+void handle(Context& ctx, const Exited& event) {
+    Node* n = node_with(ctx, event.run);
+    if (n == nullptr) return;
+    if (StopCommand* command = stop_command_of(ctx, event.run.node)) {
+        *command = {event, n->deadline};
+        return ctx.set_deadline(event.run.node, std::min(n->deadline, ctx.now + longest_wait_for_stop_command));
     }
-    n.end.main_exited = true;
-    n.end.code = event.code;
-    n.end.signal = event.signal;
-    if (n.end.detail.empty()) n.end.detail = event.detail;
-    if (!event.family_remains) return on(Swept{event.run});
-    if (n.end.killed) {
-        actions_.emplace_back(Kill{event.run});
-    } else if (n.spec->shutdown.brutal_kill) {
-        kill(id, "has ended");
+    const bool by_itself = is_up(*n);
+    if (by_itself) exited_by_itself(ctx, event);
+    ExitInfo& exit = n->exit;
+    exit.main_exited = true;
+    exit.code = event.code;
+    exit.signal = event.signal;
+    // The last status says why a worker never got ready, or why a supervisor process gave up.
+    const bool status_explains = exit.reason == ExitReason::start_timeout || n->spec->is_supervisor_process();
+    if (status_explains && exit.detail.empty()) exit.detail = event.last_status;
+    if (!event.family_remains) return handle(ctx, Swept{event.run});
+    end_leftovers(ctx, event, by_itself);
+}
+
+void handle(Context& ctx, const Swept& event) {
+    const Node* n = node_with(ctx, event.run);
+    if (n == nullptr || !is_stopping(*n)) return;
+    if (StopCommand* command = stop_command_of(ctx, event.run.node); command != nullptr && command->exit) {
+        command->exit->family_remains = false;
+    }
+    if (!n->exit.main_exited) return;
+    // The start of a `ready = "exit"` worker is complete only now, with nothing of it left.
+    if (n->exit.reason == ExitReason::finished && !n->was_ready) lifecycle::complete_start(ctx, event.run.node);
+    supervisor::child_is_down(ctx, event.run.node);
+}
+
+void handle(Context& ctx, const HealthFailed& event) {
+    Node* n = node_with(ctx, event.run);
+    if (n == nullptr || !is_up(*n) || has_pending_stop(*n)) return;
+    n->cause = ctx.new_cause();
+    ctx.note(event.run.node, note::Unhealthy{{.reason = event.reason, .detail = event.detail}});
+    lifecycle::stop_failed_worker(ctx, event.run.node, event.reason, event.detail);
+}
+
+void handle(Context& ctx, const ExtendTimeout& event) {
+    const Node* n = node_with(ctx, event.run);
+    if (n == nullptr || n->state == ChildState::running || (is_stopping(*n) && n->exit.killed)) return;
+    StopCommand* command = stop_command_of(ctx, event.run.node);
+    const Time until = after(ctx.now, event.time);
+    if (command != nullptr && command->exit) {
+        command->kill_at = std::max(command->kill_at, until);
     } else {
-        if (by_itself) set_deadline(id, after(now_, n.spec->shutdown.timeout));
-        // A sweep can be long, and the end is told only after it.
-        const ExitInfo bare_exit{.why = ExitReason::crashed, .code = event.code, .signal = event.signal};
-        const std::string opening =
-            by_itself ? fmt::format("{} {} and", n.name, describe(bare_exit)) : n.name;
-        note(Note::Kind::sweeping, id, fmt::format("{} left processes behind; sending them TERM", opening));
-        actions_.emplace_back(Sweep{event.run});
+        ctx.set_deadline(event.run.node, std::max(n->deadline, until));
     }
 }
 
-void Turn::on(const Swept& event) {
-    const Node* n = node_of(state_, event.run);
-    if (n == nullptr || n->phase != Phase::stopping || !n->end.main_exited) return;
-    // A step's start is complete only now, with nothing of it left.
-    if (n->end.why == ExitReason::finished && !n->was_ready) fulfil_start(event.run.node);
-    go_down(event.run.node);
+// It will no longer answer its checks, but it may not take for ever either.
+void handle(Context& ctx, const StopAnnounced& event) {
+    Node* n = node_with(ctx, event.run);
+    if (n == nullptr || n->state != ChildState::running) return;
+    n->state = ChildState::stop_announced;
+    ctx.state.stop_announcements[event.run.node] = ctx.now;
+    ctx.set_deadline(event.run.node, after(ctx.now, grace_period(*n->spec)));
+    ctx.emit(StopChecks{event.run});
 }
 
-void Turn::on(const HealthFailed& event) {
-    const Node* n = node_of(state_, event.run);
-    if (n == nullptr || !is_up(*n) || n->pending_stop != ExitReason::none) return;
-    node(event.run.node).cause = new_cause();
-    note(Note::Kind::stopping, event.run.node,
-         fmt::format("{} {}; stopping it", n->name, describe({.why = event.why, .detail = event.detail})));
-    stop_failed_worker(event.run.node, event.why, event.detail);
-}
-
-void Turn::on(const ExtendTimeout& event) {
-    const Node* n = node_of(state_, event.run);
-    if (n == nullptr || n->phase == Phase::running || (n->phase == Phase::stopping && n->end.killed)) return;
-    set_deadline(event.run.node, std::max(n->deadline, after(now_, event.time)));
-}
-
-void Turn::signal_worker(NodeId id) {
-    const Node& n = node(id);
-    if (n.spec->shutdown.brutal_kill) return kill(id, "has shutdown = \"brutal_kill\"");
-    set_deadline(id, after(now_, n.spec->shutdown.timeout));
-    if (was_asked_for(n.end.why)) {
-        const spec::Worker& worker = *n.spec->worker;
-        const std::string means =
-            worker.stop_command.argv.empty() ? signal_name(worker.stop_signal) : "its stop_command";
-        note(Note::Kind::stopping, id, fmt::format("stopping {} with {}", n.name, means)).routine =
-            n.end.why == ExitReason::with_supervisor && rules(n.parent).is_parallel();
+void handle(Context& ctx, const StopCommandExited& event) {
+    const NodeId id = event.run.node;
+    const StopCommand* command = node_with(ctx, event.run) != nullptr ? stop_command_of(ctx, id) : nullptr;
+    if (command == nullptr) return;
+    if (!event.error.empty() && !command->exit) {
+        ctx.note(id, note::StopCommandFailed{event.error, event.was_run});
+        ctx.emit(Stop{subject_of(ctx.state, id)});
     }
-    actions_.emplace_back(Stop{run_of(state_, id)});
+    lifecycle::release_stop_command(ctx, id);
 }
 
-void Turn::stop_failed_worker(NodeId id, ExitReason why, std::string detail) {
-    begin_stopping(id, why, std::move(detail));
-    signal_worker(id);
+void timed_out(Context& ctx, NodeId id) {
+    Node& n = ctx.node(id);
+    if (is_stopping(n)) return stop_timed_out(ctx, id);
+    if (n.state == ChildState::stop_announced) {
+        const Duration waited = ctx.now - ctx.state.stop_announcements.at(id);
+        return handle(ctx, HealthFailed{run_of(ctx.state, id), ExitReason::watchdog,
+                                        "it sent STOPPING=1, but did not end within " + format_duration(waited)});
+    }
+    give_failed_start_a_cause(ctx, n);
+    ctx.note(id, note::StartTimedOut{ctx.now - n.since});
+    lifecycle::stop_failed_worker(ctx, id, ExitReason::start_timeout, "");
 }
 
-}  // namespace supd::engine
+}  // namespace supd::engine::worker

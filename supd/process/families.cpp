@@ -330,7 +330,7 @@ SavedFamilies Families::save() const {
     for (Slot slot = 0; slot < state_->families.size(); ++slot) {
         const Family family = state_->families[slot];
         if (family.stage == FamilyStage::unused) continue;
-        saved.families.push_back({slot, family.main, static_cast<uint8_t>(family.stage)});
+        saved.families.push_back({slot, family.main, family.stage});
     }
     if (state_->cgroups) saved.cgroup = state_->cgroups->directory();
     return saved;
@@ -339,7 +339,7 @@ SavedFamilies Families::save() const {
 void Families::restore(const SavedFamilies& saved) {
     State& state = *state_;
     for (const SavedFamily& each : saved.families) {
-        const auto stage = static_cast<FamilyStage>(each.stage);
+        const auto stage = each.stage;
         if (each.slot >= slot_count || each.main <= 1 || stage == FamilyStage::unused) continue;
         state.assign_slot(each.slot, {each.main, stage});
         if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);

@@ -6,10 +6,14 @@
 
 #include "supd/base/text.hpp"
 #include "supd/engine/query.hpp"
+#include "supd/report/event.hpp"
 #include "supd/sim/world.hpp"
 
 namespace supd::report {
 namespace {
+
+using request::PlanAction;
+namespace note = engine::note;
 
 // A tree can be one that never settles, and the daemon must not wait for its copy.
 constexpr size_t most_crashes_in_a_plan = 1000;
@@ -18,7 +22,7 @@ size_t most_plan_steps(const engine::State& state) { return 20'000 + 12 * state.
 struct Scenario {
     const engine::State& state;
     Time now;
-    std::string action;
+    PlanAction action;
     std::string name;
 };
 
@@ -37,9 +41,9 @@ public:
               }) {}
 
     // Does the planned thing once more, and lets all that follows happen. False if that never ends.
-    bool play(Observer observer) {
+    bool run(Observer observer) {
         observer_ = std::move(observer);
-        if (scenario_.action == "crash") {
+        if (scenario_.action == PlanAction::crash) {
             world_.end_process(run_of(state(), find(state(), scenario_.name)), 0, SIGKILL);
         } else {
             world_.send(command());
@@ -58,11 +62,10 @@ public:
 
 private:
     engine::Command command() const {
-        using Verb = engine::Command::Verb;
-        const auto& pending = scenario_.state.pending;
-        const engine::RequestId request = pending.empty() ? 1 : pending.rbegin()->first + 1;
-        if (scenario_.action == "shutdown") return {.request = request, .verb = Verb::shutdown};
-        return {request, scenario_.action == "stop" ? Verb::stop : Verb::restart, {scenario_.name}};
+        const engine::RequestId id = scenario_.state.last_request + 1;
+        if (scenario_.action == PlanAction::shutdown) return {id, request::Shutdown{}};
+        if (scenario_.action == PlanAction::stop) return {id, request::Stop{{scenario_.name}}};
+        return {id, request::Restart{{scenario_.name}}};
     }
 
     const Scenario& scenario_;
@@ -71,24 +74,30 @@ private:
     sim::World world_;
 };
 
+struct Step {
+    std::string_view action;
+    std::string name;
+};
+
 struct Forecast {
-    std::vector<std::string> steps;  // each a JSON object
+    std::vector<Step> steps;
     std::vector<std::string> text;
 };
 
 std::optional<std::string> decision_in(const engine::Action& action, const DryRun& dry_run) {
-    using Kind = engine::Note::Kind;
-    if (const auto* message = std::get_if<engine::Deliver>(&action)) {
-        return fmt::format("{} gets {} from {}", dry_run.state().nodes[message->to.node].name,
-                           message->from_link ? "EXIT" : "DOWN", message->name);
+    if (const auto* delivery = std::get_if<engine::Deliver>(&action)) {
+        const engine::ExitMessage& message = delivery->message;
+        return fmt::format("{} gets {} from {}", delivery->to.name, message.from_link ? "EXIT" : "DOWN",
+                           message.name);
     }
-    if (std::holds_alternative<engine::TreeDown>(action)) return "supd exits";
-    const auto* note = std::get_if<engine::Note>(&action);
-    if (note == nullptr || !dry_run.is_consequence(note->cause)) return std::nullopt;
-    if (note->kind == Kind::giving_up) return note->name + " gives up";
-    const bool decides = note->kind == Kind::restarting || note->kind == Kind::left_down ||
-                         note->kind == Kind::auto_shutdown || note->kind == Kind::unwinding;
-    return decides ? std::optional{note->message} : std::nullopt;
+    if (std::holds_alternative<engine::Finished>(action)) return "supd exits";
+    const auto* n = std::get_if<engine::Note>(&action);
+    if (n == nullptr || !dry_run.is_consequence(n->cause)) return std::nullopt;
+    if (n->as<note::GivingUp>() != nullptr) return n->name + " gives up";
+    if (const auto* foreground = n->as<note::StoppingForeground>()) return "stop " + foreground->program;
+    const bool decides = n->as<note::Restarting>() || n->as<note::LeftDown>() ||
+                         n->as<note::AutoShutdown>() || n->as<note::Unwinding>();
+    return decides ? std::optional{event_of(*n).message} : std::nullopt;
 }
 
 Result<Forecast> forecast_steps(const Scenario& scenario) {
@@ -98,18 +107,20 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
     const auto record = [&](std::string_view verb, engine::Run run) {
         const engine::Node& node = dry_run.state().nodes[run.node];
         if (!dry_run.is_consequence(node.cause)) return;
-        forecast.steps.push_back(fmt::format(R"({{"action":"{}","name":{}}})", verb, json_quote(node.name)));
-        const bool by_link = verb != "start" && node.end.why == engine::ExitReason::link;
+        forecast.steps.push_back({verb, node.name});
+        const bool by_link = verb != "start" && node.exit.reason == engine::ExitReason::link;
         forecast.text.push_back(fmt::format("  {} {}{}", verb, node.name,
-                                            by_link ? ", which is linked to " + node.end.detail : ""));
+                                            by_link ? ", which is linked to " + node.exit.detail : ""));
     };
-    const bool settles = dry_run.play([&](const engine::Action& action) {
-        if (const auto* spawn = std::get_if<engine::Spawn>(&action)) record("start", spawn->run);
-        if (const auto* stop = std::get_if<engine::Stop>(&action)) record("stop", stop->run);
+    const bool settles = dry_run.run([&](const engine::Action& action) {
+        if (const auto* spawn = std::get_if<engine::Spawn>(&action)) record("start", spawn->subject.run);
+        if (const auto* stop = std::get_if<engine::Stop>(&action)) record("stop", stop->subject.run);
+        if (const auto* stop = std::get_if<engine::RunStopCommand>(&action))
+            record("stop", stop->subject.run);
         if (const auto* kill = std::get_if<engine::Kill>(&action)) record("kill", kill->run);
         if (const auto decision = decision_in(action, dry_run)) forecast.text.push_back("  " + *decision);
         const auto* reply = std::get_if<engine::Reply>(&action);
-        if (reply != nullptr && !scenario.state.pending.contains(reply->request)) refusal = reply->message;
+        if (reply != nullptr && reply->request > scenario.state.last_request) refusal = reply->message;
     });
     if (!refusal.empty() && forecast.steps.empty()) return Error{refusal};
     if (!settles) forecast.text.emplace_back("  and so on: this tree does not come to rest");
@@ -121,16 +132,15 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
 Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string>& text) {
     DryRun dry_run{scenario, {.time_to_stop = forever}};
     Duration longest{};
-    dry_run.play([&](const engine::Action& action) {
-        const auto* note = std::get_if<engine::Note>(&action);
-        const bool is_end = note != nullptr && note->kind == engine::Note::Kind::ended;
-        if (is_end && dry_run.is_consequence(note->cause)) longest = dry_run.elapsed();
+    dry_run.run([&](const engine::Action& action) {
+        const auto* n = std::get_if<engine::Note>(&action);
+        if (n != nullptr && n->as<note::Ended>() && dry_run.is_consequence(n->cause))
+            longest = dry_run.elapsed();
     });
     for (const engine::Node& node : dry_run.state().nodes) {
-        const bool is_in_the_way = dry_run.is_consequence(node.cause) || scenario.action == "shutdown";
-        if (node.phase != engine::Phase::stopping || !node.spec->worker || node.deadline != never ||
-            !is_in_the_way)
-            continue;
+        const bool is_in_the_way =
+            dry_run.is_consequence(node.cause) || scenario.action == PlanAction::shutdown;
+        if (!is_stopping(node) || !node.spec->worker || node.deadline != never || !is_in_the_way) continue;
         text.push_back(fmt::format(R"(Stopping has no time limit, as {}{} has shutdown = "infinity".)",
                                    node.spec->is_supervisor_process() ? "the supervisor process " : "",
                                    node.name));
@@ -141,8 +151,8 @@ Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string
     return longest;
 }
 
-// Crashes the worker again each time that it is back. Gives the JSON, and adds its words to `text`.
-std::string forecast_escalation(const Scenario& scenario, std::vector<std::string>& text) {
+// Crashes the worker again each time that it is back. Writes the JSON, and adds its words to `text`.
+void forecast_escalation(const Scenario& scenario, JsonWriter& json, std::vector<std::string>& text) {
     DryRun dry_run{scenario, {}};
     const engine::State& state = dry_run.state();
     const auto is_back = [&] {
@@ -150,23 +160,22 @@ std::string forecast_escalation(const Scenario& scenario, std::vector<std::strin
         return id != engine::no_node && is_up(state.nodes[id]);
     };
     std::vector<std::string> seen;
-    std::vector<std::string> levels;
+    json.begin_object().key("gives_up").begin_array();
     size_t crashes = 0;
     bool settles = true;
     text.push_back(fmt::format("If {} crashes again each time that it is back:", scenario.name));
     while (settles && is_back() && crashes < most_crashes_in_a_plan) {
         ++crashes;
-        settles = dry_run.play([&](const engine::Action& action) {
-            const auto* note = std::get_if<engine::Note>(&action);
-            if (note == nullptr || note->kind != engine::Note::Kind::giving_up) return;
-            if (std::ranges::count(seen, note->name) > 0) return;
-            seen.push_back(note->name);
-            levels.push_back(fmt::format(R"({{"name":{},"crashes":{}}})", json_quote(note->name), crashes));
-            text.push_back(fmt::format("  {} gives up at crash {}", note->name, crashes));
+        settles = dry_run.run([&](const engine::Action& action) {
+            const auto* n = std::get_if<engine::Note>(&action);
+            if (n == nullptr || !n->as<note::GivingUp>() || std::ranges::count(seen, n->name) > 0) return;
+            seen.push_back(n->name);
+            json.begin_object().field("name", n->name).field("crashes", crashes).end_object();
+            text.push_back(fmt::format("  {} gives up at crash {}", n->name, crashes));
         });
     }
     std::string_view outcome = "keeps_restarting";
-    if (state.over) {
+    if (has_ended(state)) {
         outcome = "supd_exits";
         text.push_back(fmt::format("  supd exits at crash {}", crashes));
     } else if (settles && !is_back()) {
@@ -176,20 +185,16 @@ std::string forecast_escalation(const Scenario& scenario, std::vector<std::strin
         text.push_back(fmt::format("  {} is still being restarted at crash {}, where this plan stops looking",
                                    scenario.name, crashes));
     }
-    return fmt::format(R"({{"gives_up":[{}],"outcome":"{}","crashes":{}}})", join(levels, ","), outcome,
-                       crashes);
+    json.end_array().field("outcome", outcome).field("crashes", crashes).end_object();
 }
 
 Result<> check_scenario(const Scenario& scenario) {
-    if (scenario.action == "shutdown") return {};
-    if (scenario.action != "crash" && scenario.action != "stop" && scenario.action != "restart") {
-        return failure(R"("{}" cannot be planned; use crash, stop, restart or shutdown)",
-                       printable(scenario.action));
-    }
-    if (scenario.name.empty()) return failure("a plan for a {} needs the name of a child", scenario.action);
+    if (scenario.action == PlanAction::shutdown) return {};
+    if (scenario.name.empty())
+        return failure("a plan for a {} needs the name of a child", name_of(scenario.action));
     const Result<engine::NodeId> id = look_up(scenario.state, scenario.name);
     if (!id) return id.error();
-    if (scenario.action != "crash") return {};
+    if (scenario.action != PlanAction::crash) return {};
     const engine::Node& node = scenario.state.nodes[*id];
     if (!node.spec->worker) {
         return failure("{} is a supervisor, which ends only when its children do; name a worker below it",
@@ -200,17 +205,17 @@ Result<> check_scenario(const Scenario& scenario) {
 }
 
 std::string heading_of(const Scenario& scenario) {
-    if (scenario.action == "shutdown") return "If supd shuts down now:";
-    if (scenario.action == "crash") return fmt::format("If {} crashes now:", scenario.name);
+    if (scenario.action == PlanAction::shutdown) return "If supd shuts down now:";
+    if (scenario.action == PlanAction::crash) return fmt::format("If {} crashes now:", scenario.name);
     return fmt::format("If {} is {} now:", scenario.name,
-                       scenario.action == "stop" ? "stopped" : "restarted");
+                       scenario.action == PlanAction::stop ? "stopped" : "restarted");
 }
 
 }  // namespace
 
-Result<std::string> plan_json(const engine::State& state, Time now, std::string_view action,
+Result<std::string> plan_json(const engine::State& state, Time now, request::PlanAction action,
                               std::string_view name) {
-    const Scenario scenario{state, now, keyword_form(action), std::string{name}};
+    const Scenario scenario{state, now, action, std::string{name}};
     if (const Result<> sound = check_scenario(scenario); !sound) return sound.error();
     Result<Forecast> forecast = forecast_steps(scenario);
     if (!forecast) return forecast.error();
@@ -218,11 +223,19 @@ Result<std::string> plan_json(const engine::State& state, Time now, std::string_
     text.insert(text.begin(), heading_of(scenario));
 
     const Duration longest = forecast_longest_stop(scenario, text);
-    const std::string escalation = scenario.action == "crash" ? forecast_escalation(scenario, text) : "null";
-    for (std::string& line : text) line = json_quote(line);
-    return fmt::format(
-        R"({{"steps":[{}],"longest_stop":{},"escalation":{},"text":[{}]}})", join(forecast->steps, ","),
-        longest == forever ? "null" : fmt::format("{}", seconds(longest)), escalation, join(text, ","));
+    JsonWriter json;
+    json.begin_object().key("steps").begin_array();
+    for (const Step& step : forecast->steps)
+        json.begin_object().field("action", step.action).field("name", step.name).end_object();
+    json.end_array().field("longest_stop",
+                           longest != forever ? std::optional{seconds(longest)} : std::nullopt);
+    json.key("escalation");
+    if (action == PlanAction::crash) {
+        forecast_escalation(scenario, json, text);
+    } else {
+        json.value(nullptr);
+    }
+    return json.field("text", text).end_object().take();
 }
 
 }  // namespace supd::report

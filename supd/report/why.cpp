@@ -1,7 +1,7 @@
 #include "supd/report/why.hpp"
 
+#include "supd/base/text.hpp"
 #include "supd/engine/query.hpp"
-#include "supd/report/json.hpp"
 
 namespace supd::report {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 using engine::no_node;
 using TextLines = std::vector<std::string>;
 
-// A supervisor that runs has the latest story of all below it.
+// A supervisor that runs has the latest incident of all below it.
 const Incident& incident_of(const engine::State& state, const History& history, engine::NodeId id) {
     engine::Cause cause = state.nodes[id].cause;
     if (engine::is_up(state.nodes[id])) {
@@ -21,44 +21,42 @@ const Incident& incident_of(const engine::State& state, const History& history, 
     return found == history.incidents.end() ? forgotten : found->second;
 }
 
-std::string present_of(const engine::Node& node, Time now) {
+std::string describe_state(const engine::Node& node, Time now) {
     const engine::Status status = engine::status_of(node);
     std::string text =
         fmt::format("{} {} {}", node.name, status == engine::Status::failed ? "has" : "is", name_of(status));
     if (node.pid != 0) text += fmt::format(" as pid {}", node.pid);
-    if (node.phase == engine::Phase::running) text += ", up for " + format_duration(now - node.since);
+    if (is_running(node)) text += ", up for " + format_duration(now - node.since);
     if (node.restarts > 0) text += ", after " + count_of(node.restarts, "automatic restart");
     text += '.';
-    if (node.phase == engine::Phase::down && now < node.not_before) {
-        text += fmt::format(" Its next try is in {}.", format_duration(node.not_before - now));
+    if (is_down(node) && now < node.pending_start.not_before) {
+        text += fmt::format(" Its next try is in {}.", format_duration(node.pending_start.not_before - now));
     }
-    if (node.phase == engine::Phase::down ||
-        (engine::is_up(node) && node.end.why != engine::ExitReason::none)) {
-        text += fmt::format(" {} {}.", node.phase == engine::Phase::down ? "It" : "Last time, it",
-                            describe(node.end));
+    if (is_down(node) || (engine::is_up(node) && node.exit.reason != engine::ExitReason::none)) {
+        text += fmt::format(" {} {}.", is_down(node) ? "It" : "Last time, it", describe(node.exit));
     }
-    if (node.held) text += fmt::format(" It stays down until `supctl start {}`.", node.name);
+    if (!is_supervised(node)) text += fmt::format(" It stays down until `supctl start {}`.", node.name);
     return text;
 }
 
 void describe_incident(const Incident& incident, TextLines& lines) {
-    const std::vector<Event> events = incident.in_order();
+    const std::vector<HistoryEntry> events = incident.in_order();
     if (events.empty()) return;
     const WallTime began = events.front().time;
     lines.push_back(fmt::format("What happened, from {} on:", format_wall_time(began)));
     for (size_t index = 0; index < events.size(); ++index) {
-        if (index == History::incident_half && incident.told > events.size()) {
-            lines.push_back(fmt::format("  ({} left out)", count_of(incident.told - events.size(), "step")));
+        if (index == History::incident_half && incident.total > events.size()) {
+            lines.push_back(fmt::format("  ({} left out)", count_of(incident.total - events.size(), "step")));
         }
-        const Event& each = events[index];
-        lines.push_back(fmt::format("  {:+.3f}s  {}", seconds(each.time - began), each.note.message));
+        const HistoryEntry& each = events[index];
+        lines.push_back(fmt::format("  {:+.3f}s  {}", seconds(each.time - began), each.event.message));
     }
     if (incident.failed_child_output.empty()) return;
     lines.push_back(fmt::format("The last output of {}:", incident.failed_child));
     for (const std::string& line : incident.failed_child_output) lines.push_back("  " + line);
 }
 
-void tell_crash_loops(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
+void describe_crash_loops(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
     std::vector<std::string> looping;
     engine::walk(state, id, [&](engine::NodeId below) {
         const engine::Node& node = state.nodes[below];
@@ -81,25 +79,25 @@ std::string budget_sentence(const engine::State& state, engine::NodeId id, engin
 }
 
 // That of the nearest supervisor, and of any above or below it that has spent some.
-void tell_budgets(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
+void describe_budgets(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
     const engine::NodeId nearest = state.nodes[id].spec->supervisor ? id : state.nodes[id].parent;
-    const auto tell = [&](engine::NodeId each) {
+    const auto add = [&](engine::NodeId each) {
         if (!state.nodes[each].spec->supervisor || !engine::is_up(state.nodes[each])) return;
         const engine::Budget budget = engine::budget_of(state, each, now);
         if (each == nearest || budget.used > 0) lines.push_back(budget_sentence(state, each, budget));
     };
-    engine::walk(state, id, tell);
-    for (id = state.nodes[id].parent; id != no_node; id = state.nodes[id].parent) tell(id);
+    engine::walk(state, id, add);
+    for (id = state.nodes[id].parent; id != no_node; id = state.nodes[id].parent) add(id);
 }
 
 }  // namespace
 
 std::vector<std::string> why_text(const engine::State& state, const History& history, engine::NodeId id,
                                   Time now) {
-    TextLines lines{present_of(state.nodes[id], now)};
+    TextLines lines{describe_state(state.nodes[id], now)};
     describe_incident(incident_of(state, history, id), lines);
-    tell_crash_loops(state, id, now, lines);
-    tell_budgets(state, id, now, lines);
+    describe_crash_loops(state, id, now, lines);
+    describe_budgets(state, id, now, lines);
     for (std::string& line : lines) line = printable(line);
     return lines;
 }
@@ -107,12 +105,12 @@ std::vector<std::string> why_text(const engine::State& state, const History& his
 std::string why_json(const engine::State& state, const History& history, engine::NodeId id, Time now) {
     const engine::Node& node = state.nodes[id];
     const Incident& incident = incident_of(state, history, id);
-    const std::string events =
-        json_array(incident.in_order(), [](const Event& each) { return event_json(each.time, each.note); });
-    return fmt::format(
-        R"({{"name":{},"state":"{}","crash_loop":{},"events":{},"output":{},"text":{}}})",
-        json_quote(node.name), name_of(engine::status_of(node)), engine::is_crash_looping(node, now), events,
-        json_strings(incident.failed_child_output), json_strings(why_text(state, history, id, now)));
+    JsonWriter json;
+    json.begin_object().field("name", node.name).field("state", engine::status_of(node));
+    json.field("crash_loop", engine::is_crash_looping(node, now)).key("events").begin_array();
+    for (const HistoryEntry& each : incident.in_order()) write_event(json, each.time, each.event);
+    json.end_array().field("output", incident.failed_child_output);
+    return json.field("text", why_text(state, history, id, now)).end_object().take();
 }
 
 }  // namespace supd::report

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "supd/base/overloaded.hpp"
 #include "supd/engine/query.hpp"
 
 namespace supd::sim {
@@ -17,34 +18,36 @@ World::World(State state, Time now, BehaviourOf behaviour_of, Observer observer)
     const State& adopted = engine_.state();
     walk(adopted, root_node, [&](NodeId id) {
         const Node& node = adopted.nodes[id];
-        if (node.spec->worker && node.phase != Phase::down) adopt(run_of(adopted, id));
+        if (node.spec->worker && !is_down(node)) adopt(run_of(adopted, id));
     });
 }
 
-World::Process& World::cast(Run run) {
-    return processes_[run] = Process{.behaviour = behaviour_of_(state().nodes[run.node]), .born = now_};
+World::Process& World::new_process(Run run) {
+    return processes_[run] = Process{.behaviour = behaviour_of_(state().nodes[run.node]), .spawned_at = now_};
 }
 
 void World::adopt(Run run) {
     const Node& node = state().nodes[run.node];
-    if (node.phase == Phase::starting && node.pid == 0) return launch(run);
-    Process& process = cast(run);
-    if (node.phase == Phase::starting) plan_life(run, process);
-    if (node.phase != Phase::stopping) return;
-    process.main_exited = node.end.main_exited;
+    if (node.pid == 0) launch(run);
+    if (node.pid == 0 && !is_stopping(node)) return;
+    Process& process = node.pid == 0 ? processes_.at(run) : new_process(run);
+    if (node.state == ChildState::starting) schedule_life(run, process);
+    if (!is_stopping(node)) return;
+    process.main_exited = node.exit.main_exited;
     if (process.main_exited) process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
-    signal(run, node.end.killed);
+    signal(run, node.exit.killed);
 }
 
 void World::launch(Run run) {
-    Process& process = cast(run);
-    process.born = after(now_, process.behaviour.time_to_spawn);
+    Process& process = new_process(run);
+    process.spawned_at = after(now_, process.behaviour.time_to_spawn);
+    if (process.behaviour.meets_shortage) return schedule(process, {}, SpawnFailed{run, "no room", true});
     if (!process.behaviour.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
     schedule(process, {}, Spawned{run, ++last_pid_});
-    plan_life(run, process);
+    schedule_life(run, process);
 }
 
-void World::plan_life(Run run, const Process& process) {
+void World::schedule_life(Run run, const Process& process) {
     const Behaviour& behaviour = process.behaviour;
     const spec::Worker& worker = *state().nodes[run.node].spec->worker;
     schedule(process, behaviour.lifetime, Exited{run, behaviour.code});
@@ -72,18 +75,42 @@ void World::signal(Run run, bool kills) {
 }
 
 void World::schedule(const Process& process, Duration wait, Event event) {
-    if (wait != forever) future_.emplace(after(std::max(now_, process.born), wait), std::move(event));
+    if (wait != forever) future_.emplace(after(std::max(now_, process.spawned_at), wait), std::move(event));
 }
 
 void World::send(const Event& event) {
     const std::vector<Action> actions = engine_.handle(now_, event);
     observer_(event, actions);
-    for (const Action& action : actions) {
-        if (const auto* spawn = std::get_if<Spawn>(&action)) launch(spawn->run);
-        if (const auto* stop = std::get_if<Stop>(&action)) signal(stop->run, false);
-        if (const auto* sweep = std::get_if<Sweep>(&action)) signal(sweep->run, false);
-        if (const auto* kill = std::get_if<Kill>(&action)) signal(kill->run, true);
-    }
+    for (const Action& action : actions) perform(action);
+}
+
+void World::perform(const Action& action) {
+    std::visit(Overloaded{[&](const Spawn& spawn) { launch(spawn.subject.run); },
+                          [&](const Stop& stop) { signal(stop.subject.run, false); },
+                          [&](const RunStopCommand& command) { run_stop_command(command.subject.run); },
+                          [&](const Sweep& sweep) { signal(sweep.run, false); },
+                          [&](const Kill& kill) { signal(kill.run, true); },
+                          [&](const StopForeground&) { end_foreground(&Behaviour::time_to_stop, SIGTERM); },
+                          [&](const SignalForeground& each) {
+                              end_foreground(&Behaviour::time_to_stop, each.signal);
+                          },
+                          [&](const KillForeground&) { end_foreground(&Behaviour::time_to_die, SIGKILL); },
+                          [](const auto&) {}},
+               action);
+}
+
+void World::run_stop_command(Run run) {
+    const auto found = processes_.find(run);
+    if (found == processes_.end()) return;
+    const Behaviour& behaviour = found->second.behaviour;
+    schedule(found->second, behaviour.stop_command_time,
+             StopCommandExited{run, behaviour.stop_command_works ? "" : "exit status 1"});
+    if (behaviour.stop_command_works) signal(run, false);
+}
+
+void World::end_foreground(Duration Behaviour::*wait, int signal) {
+    const Process foreground{behaviour_of_(state().nodes[root_node])};
+    schedule(foreground, foreground.behaviour.*wait, ForegroundExited{128 + signal});
 }
 
 void World::end_process(Run run, uint8_t code, uint8_t signal) {
@@ -92,7 +119,7 @@ void World::end_process(Run run, uint8_t code, uint8_t signal) {
 }
 
 // A process has one end, the first of those that were scheduled. A probe's answer can come after it.
-void World::happen(Event event) {
+void World::deliver(Event event) {
     if (auto* exited = std::get_if<Exited>(&event)) {
         const auto found = processes_.find(exited->run);
         if (found == processes_.end() || found->second.main_exited) return;
@@ -113,7 +140,7 @@ bool World::step(Time limit) {
     if (next == never || next > limit) return false;
     now_ = std::max(now_, next);
     if (next == next_event) {
-        happen(std::move(future_.extract(future_.begin()).mapped()));
+        deliver(std::move(future_.extract(future_.begin()).mapped()));
     } else {
         send(Tick{});
     }

@@ -143,11 +143,6 @@ void Archive::item(size_t index, const Visit& visit) {
           visit);
 }
 
-bool Archive::flag(std::string_view name, bool value) {
-    (*this)(name, value);
-    return value;
-}
-
 bool Archive::boolean(bool value) {
     if (loading()) return expect(cursor_.json->is_boolean(), "true or false") && cursor_.json->get<bool>();
     cursor_.out->value(value);

@@ -1,153 +1,175 @@
 #include "supd/snapshot/engine.hpp"
 
 #include "supd/engine/consistency.hpp"
+#include "supd/engine/query.hpp"
 
+// The names in quotes are those of the released format, which differ from the engine's own. Each function
+// takes its struct apart by a structured binding, so the build fails when a member is added and not saved.
 namespace supd::snapshot {
 
-void fields(Archive& a, engine::ExitReason& why) {
-    a.one_of(why, {"none", "finished", "crashed", "before_ready", "not_run", "start_timeout", "unhealthy",
-                   "watchdog", "link", "gave_up", "start_failed", "auto_shutdown", "by_hand", "by_strategy",
-                   "by_reload", "with_supervisor", "by_shutdown"});
+using engine::ChildState;
+using engine::Goal;
+
+// The format has a child's state as a phase and four flags, and its goal as two flags.
+SUPD_ENUM(Phase, down, starting, running, stopping);
+
+namespace {
+
+void state_fields(Archive& a, engine::Node& node) {
+    const ChildState state = node.state;
+    Phase phase = is_down(node)       ? Phase::down
+                  : is_running(node)  ? Phase::running
+                  : is_stopping(node) ? Phase::stopping
+                                      : Phase::starting;
+    bool requested = state == ChildState::stopping || (is_down(node) && was_requested(node.exit.reason));
+    bool queued = state == ChildState::exit_queued;
+    bool finished = state == ChildState::finished_instance;
+    bool announced = state == ChildState::stop_announced;
+    a("phase", phase);
+    a("asked", requested);
+    a("death_waits", queued);
+    a("shelved", finished);
+    a("stop_announced", announced);
+    switch (phase) {
+    case Phase::down:
+        node.state = queued     ? ChildState::exit_queued
+                     : finished ? ChildState::finished_instance
+                                : ChildState::down;
+        break;
+    case Phase::starting: node.state = ChildState::starting; break;
+    case Phase::running: node.state = announced ? ChildState::stop_announced : ChildState::running; break;
+    case Phase::stopping: node.state = requested ? ChildState::stopping : ChildState::exiting; break;
+    }
 }
 
-void fields(Archive& a, engine::Phase& phase) {
-    a.one_of(phase, {"down", "starting", "running", "stopping"});
+void goal_fields(Archive& a, Goal& goal) {
+    bool stopped = goal != Goal::supervised;
+    bool removed = goal == Goal::remove_when_down;
+    a("held", stopped);
+    a("doomed", removed);
+    goal = removed ? Goal::remove_when_down : stopped ? Goal::stopped_by_user : Goal::supervised;
 }
 
-void fields(Archive& a, engine::StartReason& due) { a.one_of(due, {"none", "first", "restart", "command"}); }
-
-void fields(Archive& a, engine::Task::Kind& kind) {
-    a.one_of(kind, {"stop", "halt", "start", "cascade", "discard", "retire", "graft"});
+void pending_start_fields(Archive& a, engine::PendingStart& start) {
+    auto& [not_before, tries, reason, in_order, counts_as_restart] = start;
+    a("not_before", not_before);
+    a("tries", tries);
+    a("due", reason);
+    a("in_order", in_order);
+    a("automatic", counts_as_restart);
 }
 
-void fields(Archive& a, engine::Note::Kind& kind) {
-    a.one_of(kind, {"starting", "ready", "stopping", "killing", "sweeping", "unkillable", "ended", "retrying",
-                    "restarting", "left_down", "crash_loop", "giving_up", "unwinding", "auto_shutdown",
-                    "commanded", "reloaded"});
+void tree_state_fields(Archive& a, engine::TreeState& tree) {
+    using engine::TreeState;
+    bool shutting_down = tree != TreeState::supervising;
+    bool ended = tree >= TreeState::ended;
+    bool finished = tree == TreeState::finished;
+    a("shutting_down", shutting_down);
+    a("over", ended);
+    a("finished", finished);
+    tree = finished        ? TreeState::finished
+           : ended         ? TreeState::ended
+           : shutting_down ? TreeState::shutting_down
+                           : TreeState::supervising;
 }
 
-void fields(Archive& a, engine::Run& run) {
-    a("node", run.node);
-    a("serial", run.serial);
+}  // namespace
+
+void fields(Archive& a, engine::ExitReason& reason) {
+    auto names = enum_names<engine::ExitReason>;
+    names.at(static_cast<size_t>(engine::ExitReason::by_user)) = "by_hand";
+    a.one_of(reason, std::span<const std::string_view>{names});
 }
 
-void fields(Archive& a, engine::ExitInfo& end) {
-    a("why", end.why);
-    a("main_gone", end.main_exited);
-    a("killed", end.killed);
-    a("backgrounded", end.backgrounded);
-    a("code", end.code);
-    a("signal", end.signal);
-    a("detail", end.detail);
-}
-
-void fields(Archive& a, engine::Note& note) {
-    a("kind", note.kind);
-    a("routine", note.routine);
-    a("failure", note.failure);
-    a("cause", note.cause);
-    a("pid", note.pid);
-    a("name", note.name);
-    a("message", note.message);
-    a("reason", note.reason);
+void fields(Archive& a, engine::ExitInfo& exit) {
+    auto& [reason, main_exited, killed, daemonized, code, signal, detail] = exit;
+    a("why", reason);
+    a("main_gone", main_exited);
+    a("killed", killed);
+    a("backgrounded", daemonized);
+    a("code", code);
+    a("signal", signal);
+    a("detail", detail);
 }
 
 void fields(Archive& a, engine::Node& node) {
-    a("spec", node.spec);
-    a("name", node.name);
-    a("end", node.end);
-    a("since", node.since);
-    a("not_before", node.not_before);
-    a("deadline", node.deadline);
-    a("parent", node.parent);
-    a("rank", node.rank);
-    a("serial", node.serial);
-    a("pid", node.pid);
-    a("cause", node.cause);
-    a("restarts", node.restarts);
-    a("tries", node.tries);
-    a("streak", node.streak);
-    a("quick_ends", node.crash_loop_restarts);
-    a("phase", node.phase);
-    a("due", node.due);
-    a("stop_due", node.pending_stop);
-    node.in_order = a.flag("in_order", node.in_order);
-    node.automatic = a.flag("automatic", node.automatic);
-    node.was_ready = a.flag("was_ready", node.was_ready);
-    node.asked = a.flag("asked", node.asked);
-    node.death_waits = a.flag("death_waits", node.death_waits);
-    node.held = a.flag("held", node.held);
-    node.retired = a.flag("retired", node.retired);
-    node.added = a.flag("added", node.added);
-    node.doomed = a.flag("doomed", node.doomed);
-    node.shelved = a.flag("shelved", node.shelved);
-}
-
-void fields(Archive& a, engine::Death& death) {
-    a("child", death.child);
-    a("at", death.at);
-    a("restart", death.restart);
+    auto& [spec, name, parent, rank, exit, since, deadline, serial, pid, cause, restarts, backoff_restarts,
+           crash_loop_restarts, state, was_ready, added_by_user, goal, awaits_reload, pending_stop,
+           pending_start] = node;
+    a("spec", spec);
+    a("name", name);
+    a("parent", parent);
+    a("rank", rank);
+    a("end", exit);
+    a("since", since);
+    a("deadline", deadline);
+    a("serial", serial);
+    a("pid", pid);
+    a("cause", cause);
+    a("restarts", restarts);
+    a("streak", backoff_restarts);
+    a("quick_ends", crash_loop_restarts);
+    state_fields(a, node);
+    a("was_ready", was_ready);
+    a("added", added_by_user);
+    goal_fields(a, goal);
+    a("retired", awaits_reload);
+    a("stop_due", pending_stop);
+    pending_start_fields(a, pending_start);
 }
 
 void fields(Archive& a, engine::Supervision& supervision) {
-    a("children", supervision.children);
-    a("to_stop", supervision.to_stop);
-    a("to_start", supervision.to_start);
-    a("deaths", supervision.deaths);
-    a("restarts", supervision.restarts);
-    a("ended_instances", supervision.ended_instances);
-    a("active", supervision.active);
-    a("first_starts", supervision.first_starts);
-    a("next_rank", supervision.next_rank);
-    a("last_id", supervision.last_id);
-    a("first_failure", supervision.first_failure);
+    auto& [children, to_stop, to_start, exits, restarts, finished_instances, active, first_starts, next_rank,
+           last_id, first_failure] = supervision;
+    a("children", children);
+    a("to_stop", to_stop);
+    a("to_start", to_start);
+    a("deaths", exits);
+    a("restarts", restarts);
+    a("ended_instances", finished_instances);
+    a("active", active);
+    a("first_starts", first_starts);
+    a("next_rank", next_rank);
+    a("last_id", last_id);
+    a("first_failure", first_failure);
 }
 
-void fields(Archive& a, engine::Task& task) {
-    a("kind", task.kind);
-    a("names", task.names);
-}
-
-void fields(Archive& a, engine::Pending& pending) {
-    a("tasks", pending.tasks);
-    a("overtaken", pending.overtaken);
-    a("errors", pending.errors);
-    a("awaited", pending.awaited);
-    a("cause", pending.cause);
-    a("force", pending.force);
-    a("halts_on_error", pending.halts_on_error);
-}
-
-void fields(Archive& a, engine::Waiter& waiter) {
-    a("request", waiter.request);
-    a("for_start", waiter.for_start);
-}
-
-void fields(Archive& a, engine::LinkEdge& tie) {
-    a("listener", tie.listener);
-    a("is_link", tie.is_link);
+void fields(Archive& a, engine::LinkEdge& edge) {
+    auto& [recipient, is_link] = edge;
+    a("listener", recipient);
+    a("is_link", is_link);
 }
 
 void fields(Archive& a, engine::State& state) {
-    a("nodes", state.nodes);
-    a("free_nodes", state.free_nodes);
-    a("by_name", state.by_name);
-    a("supervisions", state.supervisions);
-    a("instance_args", state.instance_args);
-    a("deadlines", state.deadlines);
-    a("ties", state.ties);
-    a("links_by_hand", state.user_links);
-    a("owed_exits", state.pending_exit_messages);
-    a("pending", state.pending);
-    a("waiters", state.waiters);
-    a("next_root", state.next_root);
-    a("reloading", state.reloading);
-    a("last_serial", state.last_serial);
-    a("last_cause", state.last_cause);
-    a("shutting_down", state.shutting_down);
-    a("over", state.over);
-    check_root(a, state.nodes.empty() ? nullptr : state.nodes.front().spec);
-    if (state.next_root) check_root(a, state.next_root);
+    auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
+           stop_announcements, postponed, link_edges, user_links, pending_exit_messages, commands, waiters,
+           next_root, reloading, foreground, tree, root_exit, was_interrupted, last_request, last_serial,
+           last_cause] = state;
+    a("nodes", nodes);
+    a("free_nodes", free_nodes);
+    a("by_name", by_name);
+    a("supervisions", supervisions);
+    a("instance_args", instance_args);
+    a("deadlines", deadlines);
+    a("stop_commands", stop_commands);
+    a("stop_announcements", stop_announcements);
+    a("postponed", postponed);
+    a("ties", link_edges);
+    a("links_by_hand", user_links);
+    a("owed_exits", pending_exit_messages);
+    a("pending", commands);
+    a("waiters", waiters);
+    a("next_root", next_root);
+    a("reloading", reloading);
+    a("foreground", foreground);
+    tree_state_fields(a, tree);
+    a("root_exit", root_exit);
+    a("was_interrupted", was_interrupted);
+    a("last_request", last_request);
+    a("last_serial", last_serial);
+    a("last_cause", last_cause);
+    check_root(a, nodes.empty() ? nullptr : nodes.front().spec);
+    if (next_root) check_root(a, next_root);
     if (!a.loading() || a.failed()) return;
     if (const Result<> sound = check_consistency(state); !sound) a.refuse(sound.error().message);
 }

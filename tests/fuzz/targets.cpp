@@ -52,7 +52,7 @@ void run_and_stop(engine::State state, Time now) {
                      [](const engine::Event&, const std::vector<engine::Action>&) {}};
     world.send(engine::Tick{});
     world.settle(steps);
-    world.send(engine::Command{.request = UINT64_MAX, .verb = engine::Command::Verb::shutdown});
+    world.send(engine::Command{engine::no_request, request::Shutdown{}});
     world.settle(steps);
     promise(engine::check_consistency(world.state()), "the engine stays consistent");
 }
@@ -129,7 +129,8 @@ bool take_snapshot(std::string_view input) {
     const Time now{1h};
     report::status_json(loaded->state, 0, now, [](engine::NodeId) { return report::ProcessStatus{}; });
     report::why_json(loaded->state, loaded->history, 0, now);
-    for (const report::Event& each : loaded->history.last(10)) report::event_json(each.time, each.note);
+    for (const report::HistoryEntry& each : loaded->history.last(10))
+        report::event_json(each.time, each.event);
     run_and_stop(loaded->state, now);
     return true;
 }

@@ -5,18 +5,18 @@
 namespace supd::simulator {
 namespace {
 
-// The command of this moment, if the engine took it.
-const Command* accepted_command(const Moment& m) {
+// The command of this event, if the engine took it.
+const Command* accepted_command(const Transition& m) {
     const bool accepted = std::ranges::any_of(
         m.actions, [](const Action& action) { return std::holds_alternative<Accepted>(action); });
-    return accepted ? &std::get<Command>(m.event) : nullptr;
+    return accepted ? std::get_if<Command>(&m.event) : nullptr;
 }
 
 class EachCommandIsAnsweredOnce : public Invariant {
-    void after(const Moment& m) override {
+    void after(const Transition& m) override {
         if (const auto* command = std::get_if<Command>(&m.event)) {
             unanswered_.emplace(command->request, *command);
-            require(accepted_command(m) != nullptr ||
+            require(accepted_command(m) != nullptr || m.command<request::Shutdown>() != nullptr ||
                         (m.actions.size() == 1 && std::holds_alternative<Reply>(m.actions.front())),
                     "a command that is refused does something");
         }
@@ -25,16 +25,19 @@ class EachCommandIsAnsweredOnce : public Invariant {
             if (reply.outcome == Reply::Outcome::done) check_effect(m, unanswered_.at(reply.request));
             unanswered_.erase(reply.request);
         });
-        if (m.state.over) at_rest(m.state);
+        if (m.state.tree == TreeState::finished) at_rest(m.state);
     }
 
-    // A later command can undo an earlier one before that is answered, so only a hold that lasts is checked.
-    static void check_effect(const Moment& m, const Command& command) {
-        require(command.verb != Command::Verb::shutdown || m.state.over, "a shutdown is answered too soon");
-        if (command.verb != Command::Verb::stop || command.names.size() != 1) return;
-        const NodeId id = find(m.state, command.names.front());
-        require(id == no_node || !m.node(id).held || m.node(id).phase == Phase::down,
-                "the stop of {} is answered too soon", command.names.front());
+    // A later command can undo an earlier one before that is answered, so only a stop that still holds is
+    // checked.
+    static void check_effect(const Transition& m, const Command& command) {
+        require(!std::holds_alternative<request::Shutdown>(command.body) || has_ended(m.state),
+                "a shutdown is answered too soon");
+        const auto* stop = std::get_if<request::Stop>(&command.body);
+        if (stop == nullptr || stop->names.size() != 1) return;
+        const NodeId id = find(m.state, stop->names.front());
+        require(id == no_node || is_supervised(m.node(id)) || is_down(m.node(id)),
+                "the stop of {} is answered too soon", stop->names.front());
     }
 
     void at_rest(const State&) override {
@@ -46,42 +49,50 @@ class EachCommandIsAnsweredOnce : public Invariant {
 };
 
 class StoppedByHandStaysStopped : public Invariant {
-    void after(const Moment& m) override {
-        if (const Command* command = accepted_command(m)) {
-            for (const std::string& name : command->names) follow(m, command->verb, find(m.state, name));
+    void after(const Transition& m) override {
+        if (accepted_command(m) != nullptr) {
+            if (const auto* stop = m.command<request::Stop>()) note_stopped(m, stop->names);
+            if (const auto* start = m.command<request::Start>()) note_started(m, start->names);
+            if (const auto* restart = m.command<request::Restart>()) note_started(m, restart->names);
         }
         // A reload can also give the name to a new supervisor, which running workers move into.
-        std::erase_if(held_, [&](const std::string& name) {
+        std::erase_if(stopped_, [&](const std::string& name) {
             const NodeId id = find(m.state, name);
-            return id == no_node || (m.reloaded && m.node(id).spec->supervisor &&
-                                     m.node(id).phase != Phase::down && !m.node(id).held);
+            return id == no_node || (m.reloaded && m.node(id).spec->supervisor && !is_down(m.node(id)) &&
+                                     is_supervised(m.node(id)));
         });
         for (const NodeId id : m.began_to_start)
-            require(!held_.contains(m.node(id).name), "{} starts though it was stopped by hand",
+            require(!stopped_.contains(m.node(id).name), "{} starts though it was stopped by hand",
                     m.node(id).name);
     }
 
-    void follow(const Moment& m, Command::Verb verb, NodeId id) {
-        if (id == no_node) return;
-        const Node& node = m.node(id);
-        if (verb == Command::Verb::stop && !node.added && suffix_of(node).empty()) held_.insert(node.name);
-        if (verb == Command::Verb::start || verb == Command::Verb::restart) {
-            walk(m.state, id, [&](NodeId below) { held_.erase(m.node(below).name); });
+    void note_stopped(const Transition& m, const request::Names& names) {
+        for (const std::string& name : names) {
+            const NodeId id = find(m.state, name);
+            if (id != no_node && !m.node(id).added_by_user && suffix_of(m.node(id)).empty())
+                stopped_.insert(name);
+        }
+    }
+
+    void note_started(const Transition& m, const request::Names& names) {
+        for (const std::string& name : names) {
+            const NodeId id = find(m.state, name);
+            if (id != no_node) walk(m.state, id, [&](NodeId below) { stopped_.erase(m.node(below).name); });
         }
     }
 
     void at_rest(const State& state) override {
-        for (const std::string& name : held_)
+        for (const std::string& name : stopped_)
             require(!is_up(state.nodes[find(state, name)]), "{} was never stopped", name);
     }
 
-    std::set<std::string> held_;
+    std::set<std::string> stopped_;
 };
 
 class NewestFileCounts : public Invariant {
-    void after(const Moment& m) override {
-        const Command* command = accepted_command(m);
-        if (command != nullptr && command->verb == Command::Verb::reload) newest_ = command->child;
+    void after(const Transition& m) override {
+        if (accepted_command(m) != nullptr && m.command<ReloadTree>() != nullptr)
+            newest_ = m.command<ReloadTree>()->root;
         // A snapshot in between makes copies of the specs, but keeps the names.
         require(!m.reloaded || names_in(*m.node(root_node).spec) == names_in(*newest_),
                 "a reload has applied an older file");
@@ -98,17 +109,16 @@ class NewestFileCounts : public Invariant {
 
 // supd ends once, with nothing left, and never because root was stopped or restarted by hand.
 class TreeEndsOnce : public Invariant {
-    void after(const Moment& m) override {
-        const Command* command = accepted_command(m);
-        told_ = told_ || (command != nullptr && command->verb == Command::Verb::shutdown);
-        m.each<TreeDown>([&](const TreeDown& down) {
+    void after(const Transition& m) override {
+        m.each<ShutdownRequested>([&](ShutdownRequested) { told_ = true; });
+        m.each<Finished>([&](const Finished&) {
             require(!std::exchange(ended_, true), "the tree ends twice");
-            require(told_ || !was_asked_for(down.end.why), "supd ends, though only root was stopped");
+            require(told_ || !was_requested(m.state.root_exit.reason),
+                    "supd ends, though only root was stopped");
         });
         if (!ended_) return;
-        walk(m.state, root_node, [&](NodeId id) {
-            require(m.node(id).phase == Phase::down, "{} is left after the end", m.node(id).name);
-        });
+        walk(m.state, root_node,
+             [&](NodeId id) { require(is_down(m.node(id)), "{} is left after the end", m.node(id).name); });
         require(m.state.deadlines.empty(), "a deadline is left after the end");
     }
 

@@ -11,7 +11,7 @@ namespace supd::simulator {
 using namespace engine;
 
 // One event, and what came of it.
-struct Moment {
+struct Transition {
     const State& state;  // after it
     Time now;
     const Event& event;
@@ -21,6 +21,13 @@ struct Moment {
     bool reloaded = false;
 
     const Node& node(NodeId id) const { return state.nodes[id]; }
+
+    // The body of the command that this event is, if it is one of that kind.
+    template <typename Body>
+    const Body* command() const {
+        const auto* given = std::get_if<Command>(&event);
+        return given != nullptr ? std::get_if<Body>(&given->body) : nullptr;
+    }
 
     template <typename Kind, typename Visit>
     void each(const Visit& visit) const {
@@ -34,7 +41,7 @@ struct Moment {
 class Invariant {
 public:
     virtual ~Invariant() = default;
-    virtual void after(const Moment& moment) = 0;
+    virtual void after(const Transition& transition) = 0;
 
     // Nothing fails any longer, and nothing is left to happen.
     virtual void at_rest(const State&) {}

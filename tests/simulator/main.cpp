@@ -18,20 +18,20 @@ constexpr std::string_view usage =
 constexpr uint64_t seeds_for_each_with_snapshots = 50;
 constexpr uint64_t most_failures = 10;
 
-std::string last_words;
+std::string crash_message;
 
-void name_the_seed(int signal) {
-    (void)write_all(STDOUT_FILENO, last_words);
+void print_seed(int signal) {
+    (void)write_all(STDOUT_FILENO, crash_message);
     std::signal(signal, SIG_DFL);
     std::raise(signal);
 }
 
-size_t try_seed(uint64_t seed, bool narrates) {
-    const simulator::Outcome plain = simulator::run({.seed = seed, .narrates = narrates});
+size_t try_seed(uint64_t seed, bool verbose) {
+    const simulator::Outcome plain = simulator::run({.seed = seed, .verbose = verbose});
     if (seed % seeds_for_each_with_snapshots == 0) {
-        if (narrates) fmt::print("\nThe same again, with snapshots:\n");
+        if (verbose) fmt::print("\nThe same again, with snapshots:\n");
         const simulator::Outcome restored =
-            simulator::run({.seed = seed, .narrates = narrates, .restores = true});
+            simulator::run({.seed = seed, .verbose = verbose, .restores = true});
         simulator::require(restored.digest == plain.digest, "a snapshot changes what happens after it");
     }
     return plain.events;
@@ -47,12 +47,12 @@ int main(int argc, char** argv) {
         return 2;
     }
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) std::signal(signal, name_the_seed);
+    for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) std::signal(signal, print_seed);
     uint64_t seed = *first;
     uint64_t failures = 0;
     size_t events = 0;
     for (; seed <= *last && failures < most_failures; ++seed) {
-        last_words = fmt::format("seed {0}: cut short; replay with `{1} {0}`\n", seed, argv[0]);
+        crash_message = fmt::format("seed {0}: cut short; replay with `{1} {0}`\n", seed, argv[0]);
         try {
             events += try_seed(seed, argc == 2);
         } catch (const std::exception& error) {

@@ -8,17 +8,16 @@ namespace {
 
 // Starts go first to last and stops last to first, and a strategy takes just the siblings that it should.
 class OrderIsKept : public Invariant {
-    void after(const Moment& m) override {
-        std::erase_if(condemned_, [&](Run run) { return node_of(m.state, run) == nullptr; });
+    void after(const Transition& m) override {
+        std::erase_if(must_stop_, [&](Run run) { return node_of(m.state, run) == nullptr; });
         if (m.reloaded) excuse_busy_supervisors(m);
         m.each<Note>([&](const Note& note) {
-            if (note.kind == Note::Kind::restarting && !m.reloaded)
-                condemn_group(m, find(m.state, note.name));
+            if (note.as<note::Restarting>() && !m.reloaded) expect_group_to_stop(m, find(m.state, note.name));
         });
         for (const NodeId id : m.began_to_start) {
             // A supervisor with no workers can start and be overtaken within one event.
             const bool is_current =
-                m.node(id).phase == Phase::starting && m.node(id).pending_stop == ExitReason::none;
+                m.node(id).state == ChildState::starting && m.node(id).pending_stop == ExitReason::none;
             if (is_current && is_checked(m, id)) check_start(m, m.node(id));
         }
         for (const NodeId id : m.began_to_stop) {
@@ -26,9 +25,9 @@ class OrderIsKept : public Invariant {
         }
         was_busy_.clear();
         for (const auto& [id, s] : m.state.supervisions) {
-            if (!s.to_start.empty() || !s.to_stop.empty() || s.first_starts > 0 ||
-                m.node(id).phase == Phase::stopping || std::ranges::any_of(s.children, [&](NodeId child) {
-                    return m.node(child).due != StartReason::none;
+            if (!s.to_start.empty() || !s.to_stop.empty() || s.first_starts > 0 || is_stopping(m.node(id)) ||
+                std::ranges::any_of(s.children, [&](NodeId child) {
+                    return m.node(child).pending_start.reason != StartReason::none;
                 })) {
                 was_busy_.push_back(run_of(m.state, id));
             }
@@ -36,22 +35,21 @@ class OrderIsKept : public Invariant {
     }
 
     // Work that began under one order and strategy is finished under another.
-    void excuse_busy_supervisors(const Moment& m) {
+    void excuse_busy_supervisors(const Transition& m) {
         excused_.insert(was_busy_.begin(), was_busy_.end());
         for (const NodeId id : m.began_to_start) excused_.insert(run_of(m.state, id));
         m.each<Note>([&](const Note& note) {
-            const NodeId id = note.kind == Note::Kind::restarting
-                                  ? find(m.state, split(note.message, ' ').front())
-                                  : no_node;
+            const auto* restarting = note.as<note::Restarting>();
+            const NodeId id = restarting != nullptr ? find(m.state, restarting->supervisor) : no_node;
             if (id != no_node) excused_.insert(run_of(m.state, id));
         });
     }
 
-    bool is_checked(const Moment& m, NodeId id) const {
+    bool is_checked(const Transition& m, NodeId id) const {
         return id != root_node && !m.reloaded && !excused_.contains(run_of(m.state, m.node(id).parent));
     }
 
-    void condemn_group(const Moment& m, NodeId crashed) {
+    void expect_group_to_stop(const Transition& m, NodeId crashed) {
         if (crashed == no_node) return;
         const NodeId parent = m.node(crashed).parent;
         const spec::Strategy strategy = m.node(parent).spec->supervisor->strategy;
@@ -61,68 +59,66 @@ class OrderIsKept : public Invariant {
             const Node& node = m.node(id);
             const bool is_replacement =
                 node.pending_stop == ExitReason::none && std::ranges::count(m.began_to_start, id) > 0;
-            if (in_range && node.phase != Phase::down && !is_replacement)
-                condemned_.insert(run_of(m.state, id));
+            if (in_range && !is_down(node) && !is_replacement) must_stop_.insert(run_of(m.state, id));
         }
     }
 
-    void check_start(const Moment& m, const Node& node) const {
+    void check_start(const Transition& m, const Node& node) const {
         const spec::Supervisor& rules = *m.node(node.parent).spec->supervisor;
         if (rules.is_parallel()) return;
         const bool is_group = rules.strategy != spec::Strategy::one_for_one;
         for (const NodeId id : children_of(m.state, node.parent)) {
             const Node& sibling = m.node(id);
-            require(!condemned_.contains(run_of(m.state, id)), "{} starts before {} has stopped", node.name,
+            require(!must_stop_.contains(run_of(m.state, id)), "{} starts before {} has stopped", node.name,
                     sibling.name);
-            const bool goes_first = sibling.due == StartReason::first
-                                        ? is_group || node.due == StartReason::first
-                                        : is_group && sibling.due == StartReason::restart;
+            const bool goes_first = sibling.pending_start.reason == StartReason::first
+                                        ? is_group || node.pending_start.reason == StartReason::first
+                                        : is_group && sibling.pending_start.reason == StartReason::restart;
             require(sibling.rank >= node.rank || !goes_first, "{} starts before {} is ready", node.name,
                     sibling.name);
         }
     }
 
-    void check_stop(const Moment& m, NodeId id) const {
+    void check_stop(const Transition& m, NodeId id) const {
         const Node& node = m.node(id);
         const Node& parent = m.node(node.parent);
-        const bool by_strategy = node.end.why == ExitReason::by_strategy;
-        require(!by_strategy || condemned_.contains(run_of(m.state, id)),
+        const bool by_strategy = node.exit.reason == ExitReason::by_strategy;
+        require(!by_strategy || must_stop_.contains(run_of(m.state, id)),
                 "{} is stopped for a crash that is none of its business", node.name);
-        const bool with_all = node.end.why == ExitReason::with_supervisor && !parent.end.killed &&
+        const bool with_all = node.exit.reason == ExitReason::with_supervisor && !parent.exit.killed &&
                               !parent.spec->supervisor->is_parallel();
         for (const NodeId other : children_of(m.state, node.parent)) {
             const Node& later = m.node(other);
-            const bool goes_first = with_all || (by_strategy && condemned_.contains(run_of(m.state, other)));
-            require(later.rank <= node.rank || later.phase == Phase::down || !goes_first,
+            const bool goes_first = with_all || (by_strategy && must_stop_.contains(run_of(m.state, other)));
+            require(later.rank <= node.rank || is_down(later) || !goes_first,
                     "{} is stopped before {} is gone", node.name, later.name);
         }
     }
 
     void at_rest(const State& state) override {
-        for (const Run run : condemned_)
+        for (const Run run : must_stop_)
             require(node_of(state, run) == nullptr, "{} has missed the restart of its group",
                     state.nodes[run.node].name);
     }
 
-    std::set<Run> condemned_;  // by a group restart
+    std::set<Run> must_stop_;  // by a group restart
     std::set<Run> excused_;
     std::vector<Run> was_busy_;
 };
 
 // A supervisor gives up at its limit, neither later nor sooner.
 class RestartsAreCounted : public Invariant {
-    void after(const Moment& m) override {
+    void after(const Transition& m) override {
         // What was counted under one limit and period is not comparable under another.
         if (m.reloaded) restarts_.clear();
         m.each<Note>([&](const Note& note) {
-            if (note.kind == Note::Kind::starting && note.pid == 0) restarts_[note.name].clear();
-            if (note.kind == Note::Kind::restarting)
-                count(m, std::string{split(note.message, ' ').front()}, true);
-            if (note.kind == Note::Kind::giving_up) count(m, note.name, false);
+            if (note.as<note::Starting>() && note.pid == 0) restarts_[note.name].clear();
+            if (note.as<note::Restarting>()) count(m, note.as<note::Restarting>()->supervisor, true);
+            if (note.as<note::GivingUp>()) count(m, note.name, false);
         });
     }
 
-    void count(const Moment& m, const std::string& supervisor, bool restarts) {
+    void count(const Transition& m, const std::string& supervisor, bool restarts) {
         const NodeId id = find(m.state, supervisor);
         if (id == no_node || m.reloaded || !restarts_.contains(supervisor)) return;
         const spec::Supervisor& rules = *m.node(id).spec->supervisor;
@@ -138,9 +134,9 @@ class RestartsAreCounted : public Invariant {
     std::map<std::string, std::vector<Time>> restarts_;
 };
 
-// Once nothing fails, all that should run does, and nothing else is owed.
+// Once nothing fails, all that should run does, and nothing else is pending.
 class TreeSettles : public Invariant {
-    void after(const Moment& m) override {
+    void after(const Transition& m) override {
         for (const NodeId id : m.began_to_start) left_down_.erase(m.node(id).name);
         m.each<Accepted>([&](const Accepted& accepted) { accepted_.insert(accepted.request); });
         // A start by hand that fails is reported, and that is the end of it.
@@ -150,14 +146,14 @@ class TreeSettles : public Invariant {
                 left_down_.emplace(split(line, ' ').front());
             if (!reply.message.ends_with(" more")) return;
             for (const Node& node : m.state.nodes) {
-                if (node.spec && node.phase == Phase::down) left_down_.insert(node.name);
+                if (node.spec && is_down(node)) left_down_.insert(node.name);
             }
         });
         // Nor does a reload that makes a child permanent reopen an end that has been dealt with.
         for (const Node& node : m.state.nodes) {
             const bool may_end =
                 node.spec && (node.spec->restart != spec::Restart::permanent || !node.spec->autostart);
-            if (may_end && (node.phase != Phase::running || node.pending_stop != ExitReason::none))
+            if (may_end && (!is_running(node) || node.pending_stop != ExitReason::none))
                 left_down_.insert(node.name);
         }
     }
@@ -169,7 +165,8 @@ class TreeSettles : public Invariant {
             require(status != Status::starting && status != Status::stopping && status != Status::restarting,
                     "{} is {} for ever", node.name, name_of(status));
             const bool should_run = id != root_node && is_up(state.nodes[node.parent]) &&
-                                    node.spec->autostart && !node.held && !left_down_.contains(node.name);
+                                    node.spec->autostart && is_supervised(node) &&
+                                    !left_down_.contains(node.name);
             require(is_up(node) || !should_run, "{} is permanent, and has been left {}", node.name,
                     name_of(status));
         });

@@ -7,7 +7,7 @@ namespace supd::simulator {
 
 struct Trial {
     uint64_t seed = 0;
-    bool narrates = false;
+    bool verbose = false;
     bool restores = false;  // from a snapshot, at random points
 };
 

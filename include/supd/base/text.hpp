@@ -31,9 +31,6 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
 // Escapes control characters, so that the text is one line and cannot send commands to a terminal.
 std::string printable(std::string_view text);
 
-// A JSON string, quotes included. Bytes that are not UTF-8 become U+FFFD.
-std::string json_quote(std::string_view text);
-
 // Quotes the text, where needed, so that sh reads it as one word.
 std::string shell_quote(std::string_view text);
 

@@ -7,9 +7,9 @@
 namespace supd::daemon {
 
 inline constexpr int exit_failure = 1;
-inline constexpr int exit_bad_call = 2;
+inline constexpr int exit_usage = 2;
 
-struct Call {
+struct Invocation {
     char** argv = nullptr;  // for an upgrade
     std::string file;
     std::string socket;
@@ -17,7 +17,7 @@ struct Call {
 };
 
 // Runs the tree, the COMMAND or both, or takes up a tree that an upgrade has handed over.
-int run(const Call& call);
+int run(const Invocation& invocation);
 
 // `--check`. With no file given, it takes the one that `run` would.
 int check(const std::string& given, bool strict);

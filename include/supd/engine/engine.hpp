@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "supd/engine/messages.hpp"
+#include "supd/engine/actions.hpp"
 #include "supd/engine/state.hpp"
 
 namespace supd::engine {

@@ -3,60 +3,52 @@
 #include <cstdint>
 #include <string>
 
+#include "supd/base/enums.hpp"
+
 namespace supd::engine {
 
-enum class ExitReason : uint8_t {
-    none,  // it has not run yet
+SUPD_ENUM(ExitReason,
+          none,  // it has not run yet
 
-    // A worker ended by itself.
-    finished,      // with a code in `success`
-    crashed,       // in any other way
-    before_ready,  // in any way, before it was ready
-    not_run,       // its program could not be executed
+          // A worker exited by itself.
+          finished,      // with a code in `success`
+          crashed,       // in any other way
+          before_ready,  // in any way, before it was ready
+          not_run,       // its program could not be executed
 
-    // supd stopped a worker that had failed.
-    start_timeout,
-    unhealthy,
-    watchdog,
-    link,
+          // supd stopped a worker that had failed.
+          start_timeout, unhealthy, watchdog, link,
 
-    // A supervisor ended by itself.
-    gave_up,
-    start_failed,
-    auto_shutdown,
+          // A supervisor exited by itself.
+          gave_up, start_failed, auto_shutdown,
 
-    // It was asked to stop, through no fault of its own.
-    by_user,
-    by_strategy,
-    by_reload,
-    with_supervisor,
-    by_shutdown,  // root alone
-};
+          // It was asked to stop, through no fault of its own. Only root is stopped `by_shutdown`.
+          by_user, by_strategy, by_reload, with_supervisor, by_shutdown);
 
-// How a child ended or, while it is stopping, as much of that as is known.
+// How a child exited or, while it is stopping, as much of that as is known.
 struct ExitInfo {
-    ExitReason why = ExitReason::none;
-    bool main_exited = false;   // so `code` and `signal` are known
-    bool killed = false;        // supd sent KILL
-    bool backgrounded = false;  // it exited at once and left processes behind, as a daemon does
-    uint8_t code = 0;           // a supervisor's is that of the first significant child that failed
+    ExitReason reason = ExitReason::none;
+    bool main_exited = false;  // so `code` and `signal` are known
+    bool killed = false;       // supd sent KILL
+    bool daemonized = false;   // it exited 0 at once and left processes behind
+    uint8_t code = 0;          // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;
-    std::string
-        detail;  // a probe's answer, a linked worker's name, or the end that a supervisor could not mend
+    // A probe's answer, a linked worker's name, or the exit that made a supervisor give up.
+    std::string detail;
 };
 
 // In OTP's sense, which decides restarts and links. A supervisor that gave up is not abnormal.
-bool is_abnormal(const ExitInfo& end);
+bool is_abnormal(const ExitInfo& exit);
 
 // In the user's sense, which decides between `failed`, `done` and `stopped`.
-bool is_failure(const ExitInfo& end);
+bool is_failure(const ExitInfo& exit);
 
-bool was_asked_for(ExitReason why);
+bool was_requested(ExitReason reason);
 
 // The status that a shell would report, and never 0 for a failure.
-int exit_status(const ExitInfo& end);
+int exit_status(const ExitInfo& exit);
 
-// What follows the child's name in a sentence: "exited with status 3".
-std::string describe(const ExitInfo& end);
+// The `reason` of the protocol, which follows the child's name in a sentence: "exited with status 3".
+std::string describe(const ExitInfo& exit);
 
 }  // namespace supd::engine

@@ -2,12 +2,14 @@
 
 #include <span>
 
-#include "supd/engine/messages.hpp"
+#include "supd/engine/exit_info.hpp"
+#include "supd/engine/ids.hpp"
+#include "supd/spec/tree.hpp"
 
 // The decisions that need no state, in OTP's words.
 namespace supd::engine {
 
-// OTP lets a death wait for as long as the start before it takes.
+// OTP leaves an exit in a busy supervisor's mailbox for as long as the start before it takes. supd bounds it.
 inline constexpr Duration longest_exit_delay = 1s;
 
 // A child that stays up for this long is in no crash loop, however short its supervisor's `period`.
@@ -20,9 +22,17 @@ bool restarts_groups(spec::Strategy strategy);
 // The children that restart when the one at `crashed` dies, in start order.
 std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId> all, size_t crashed);
 
-bool needs_restart(const spec::Child& child, const ExitInfo& end);
+bool needs_restart(const spec::Child& child, const ExitInfo& exit);
 
-// What it means that a worker's main process ended unasked.
-ExitReason judge_exit(const spec::Child& child, bool was_ready, int code, int signal);
+// What it means that a worker's main process has exited without being asked to.
+ExitReason classify_exit(const spec::Child& child, bool was_ready, int code, int signal);
+
+// How long something that belongs to this child may take to end, even if the child has `brutal_kill`.
+Duration grace_period(const spec::Child& child);
+
+bool uses_notify_socket(const spec::Worker& worker);
+
+// Whether anything but its exit is watched: a readiness condition, its health or its notify socket.
+bool has_checks(const spec::Worker& worker);
 
 }  // namespace supd::engine

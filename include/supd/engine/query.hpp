@@ -5,19 +5,38 @@
 #include <string_view>
 #include <vector>
 
+#include "supd/engine/actions.hpp"
 #include "supd/engine/state.hpp"
 
 // Questions about a State.
 namespace supd::engine {
 
-// What users see of a child's phase and debts.
-enum class Status : uint8_t { starting, running, stopping, restarting, stopped, done, failed };
+// Each ChildState is down, up or stopping.
+inline bool is_down(const Node& node) {
+    return node.state == ChildState::down || node.state == ChildState::exit_queued ||
+           node.state == ChildState::finished_instance;
+}
+inline bool is_running(const Node& node) {
+    return node.state == ChildState::running || node.state == ChildState::stop_announced;
+}
+inline bool is_up(const Node& node) { return node.state == ChildState::starting || is_running(node); }
+inline bool is_stopping(const Node& node) {
+    return node.state == ChildState::exiting || node.state == ChildState::stopping;
+}
 
+inline bool is_supervised(const Node& node) { return node.goal == Goal::supervised; }
+inline bool has_pending_stop(const Node& node) { return node.pending_stop != ExitReason::none; }
+
+inline bool is_shutting_down(const State& state) { return state.tree != TreeState::supervising; }
+inline bool has_ended(const State& state) { return state.tree >= TreeState::ended; }
+
+inline bool has_processes(const Foreground& foreground) {
+    return foreground.state >= ForegroundState::running && foreground.state <= ForegroundState::sweeping;
+}
+
+// What users see of a child's state and goal.
+using Status = request::ChildStatus;
 Status status_of(const Node& node);
-std::string_view name_of(Status status);
-Result<Status> parse_status(std::string_view text);
-
-inline bool is_up(const Node& node) { return node.phase == Phase::starting || node.phase == Phase::running; }
 
 NodeId find(const State& state, std::string_view name);
 
@@ -25,9 +44,10 @@ NodeId find(const State& state, std::string_view name);
 Result<NodeId> look_up(const State& state, std::string_view name);
 Error no_such_child(const State& state, std::string_view name);
 
-// The node, if `run` is the life that it is in now.
+// The node, if `run` is the one that it has now.
 const Node* node_of(const State& state, Run run);
 inline Run run_of(const State& state, NodeId id) { return {id, state.nodes[id].serial}; }
+Subject subject_of(const State& state, NodeId id);
 
 // Empty for a worker.
 const std::vector<NodeId>& children_of(const State& state, NodeId id);
@@ -45,7 +65,7 @@ std::vector<std::string> instance_args(const State& state, NodeId id);
 // Whether `a` comes before `b` in the tree's start order, where a supervisor precedes its children.
 bool starts_before(const State& state, NodeId a, NodeId b);
 
-// Whether it, or a supervisor above it, is stopping or waits its turn to.
+// Whether it, or a supervisor above it, is stopping or is queued to stop.
 bool is_being_stopped(const State& state, NodeId id);
 
 struct Budget {
@@ -61,9 +81,6 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id);
 
 // The nodes that `name`, as written in the tree file, means to the node `from`.
 std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name);
-
-// What a command is waiting for, in words.
-std::string waiting_for(const State& state, RequestId request, Time now);
 
 // Nothing is starting or stopping, and no command is under way. A child may be in its backoff.
 bool is_quiet(const State& state);

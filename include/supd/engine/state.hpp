@@ -2,121 +2,183 @@
 
 #include <deque>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "supd/engine/messages.hpp"
+#include "supd/engine/events.hpp"
 
 // The engine's whole state, as plain data that can be copied, saved and shown.
 //
-// A child is always in one Phase, and may owe two things: a stop (`pending_stop`) and then a start (`due`).
-// A strategy does no more than write those debts on a range of children. Its supervisor's job is the
-// two queues that pay them in order, so a second crash in mid-restart simply adds to the first.
+// For each child it keeps what is so (`state`) apart from what is wanted (`goal`, `pending_stop` and
+// `pending_start`). A restart strategy changes only what is wanted, for a range of children. Their
+// supervisor then works through its queues of stops and starts in order. So a second crash in the middle of
+// a restart just adds to those queues. docs/architecture.md has the diagram of the states.
 namespace supd::engine {
 
-enum class Phase : uint8_t { down, starting, running, stopping };
+SUPD_ENUM(ChildState,
+          down,               // it has no process, or no children that have one
+          exit_queued,        // down, and its busy supervisor has not yet dealt with the exit
+          finished_instance,  // down, and only still listed by its pool
+          starting,           // spawned, or about to be, and not ready yet
+          running,
+          stop_announced,  // running, but it has sent STOPPING=1
+          exiting,         // on its way down by itself or for a fault, which its supervisor will act on
+          stopping);       // on its way down on request, which is no crash
 
-// Why a start is owed, which decides what its failure means.
-enum class StartReason : uint8_t {
-    none,
-    first,    // the supervisor's own start fails
-    restart,  // it counts, and is tried again
-    command,  // it is reported
+// What users have asked for. Only a command changes it.
+SUPD_ENUM(Goal,
+          supervised,       // it runs as its spec and its supervisor say
+          stopped_by_user,  // nothing starts it, until a command does
+          remove_when_down);
+
+// Why a child is to start, which decides what a failed start means.
+SUPD_ENUM(StartReason, none,
+          first,     // its supervisor is starting, and fails with it
+          restart,   // the failure counts against the restart limit, and the start is tried again
+          command);  // the failure is reported to the caller
+
+// It lasts from the decision to start a child until the child is ready.
+struct PendingStart {
+    Time not_before{};   // the end of its backoff
+    uint32_t tries = 0;  // that have failed, and were allowed by `start_retries`
+    StartReason reason = StartReason::none;
+    bool in_order = false;           // it waits in its supervisor's `to_start`
+    bool counts_as_restart = false;  // also true of a first start below a restarted supervisor
+
+    explicit operator bool() const { return reason != StartReason::none; }
 };
 
-// A worker or a supervisor. A thousand of these are most of the daemon's memory, so the small fields are
-// packed.
+// A worker or a supervisor.
 struct Node {
     spec::ChildPtr spec;  // null in a free slot
     std::string name;     // the spec's, then "@ID" for each pool above it
-    ExitInfo end;
-    Time since{};           // when it entered its phase
-    Time not_before{};      // the end of its backoff
-    Time deadline = never;  // of whatever its phase waits for
     NodeId parent = no_node;
     uint32_t rank = 0;  // rises along its siblings
+
+    // What is so.
+    ExitInfo exit;          // of its last run, or of this one once it is on its way down
+    Time since{};           // when it last came down, began to start, became ready or began to stop
+    Time deadline = never;  // of whatever its state waits for
     uint32_t serial = 0;
     int pid = 0;
     Cause cause = 0;
     uint32_t restarts = 0;
-    uint32_t tries = 0;                // failed tries of the start in hand
-    uint16_t streak = 0;               // restarts since it last stayed up for `period`
-    uint16_t crash_loop_restarts = 0;  // the same over a longer calm, which finds the slow crash loops too
-    Phase phase = Phase::down;
-    StartReason due = StartReason::none;
+    uint16_t backoff_restarts = 0;     // since it last stayed up for its supervisor's `period`
+    uint16_t crash_loop_restarts = 0;  // since it last stayed up for five minutes; finds slow crash loops
+    ChildState state = ChildState::down;
+    bool was_ready = false;      // in its latest run
+    bool added_by_user = false;  // by `add`, `spawn` or `scale`
+
+    // What is wanted.
+    Goal goal = Goal::supervised;
+    bool awaits_reload = false;  // it is kept down until a reload has replaced its spec
     ExitReason pending_stop = ExitReason::none;
-    bool in_order : 1 = false;     // its start waits in its supervisor's queue
-    bool automatic : 1 = false;    // its start is part of a restart
-    bool was_ready : 1 = false;    // in this run
-    bool asked : 1 = false;        // its end is wanted, so it is no death
-    bool death_waits : 1 = false;  // it is in its supervisor's `deaths`
-    bool held : 1 = false;         // stopped by hand
-    bool retired : 1 = false;      // kept down until a reload has replaced its spec
-    bool added : 1 = false;        // by `add`, `spawn` or `scale`
-    bool doomed : 1 = false;       // it leaves the tree once it is down
-    bool shelved : 1 = false;      // it is in its pool's `ended_instances`
+    PendingStart pending_start;
 };
 
-struct Death {
+struct QueuedExit {
     NodeId child = no_node;
     Time at{};
-    bool restart = false;  // else it is the end of a significant child
+    bool restart = false;  // else it is the exit of a significant child
+    SUPD_FIELDS(child, at, restart);
 };
 
 // What a supervisor has beyond its Node.
 struct Supervision {
     std::vector<NodeId> children;
-    std::map<uint32_t, NodeId> to_stop;   // by rank, paid from the last
-    std::map<uint32_t, NodeId> to_start;  // by rank, paid from the first once all the stops are
-    std::vector<Death> deaths;            // that came while it was busy
+    std::map<uint32_t, NodeId> to_stop;   // by rank; the last goes first
+    std::map<uint32_t, NodeId> to_start;  // by rank; the first goes first, once `to_stop` is empty
+    std::vector<QueuedExit> exits;        // that came while it was busy
     std::deque<Time> restarts;            // within `period`
-    std::vector<NodeId> ended_instances;
+    std::vector<NodeId> finished_instances;
     uint32_t active = 0;        // children that are not down
     uint32_t first_starts = 0;  // children with StartReason::first
     uint32_t next_rank = 0;
-    uint32_t last_id = 0;
+    uint32_t last_id = 0;    // the last number that it gave to an instance
     ExitInfo first_failure;  // among its significant children, with the child's name in `detail`
 };
 
-// One step of a command. Its children are handled side by side, and the next task waits for them all.
-struct Task {
-    enum class Kind : uint8_t {
-        stop,     // unless a later `start` has lifted the hold
-        halt,     // the first half of a restart
-        start,    // unless a later `stop` holds it
-        cascade,  // a restart with the siblings that its crash would take
-        discard,  // a new child whose start failed
-        retire,
-        graft,  // the reload itself, once nothing in its way is running
-    };
+// A link or monitor of the tree file, filed under the name of the child whose exit it passes on.
+struct LinkEdge {
+    std::string recipient;
+    bool is_link = false;
+};
 
-    Kind kind = Kind::start;
+SUPD_ENUM(TaskKind,
+          stop,              // unless a later `start` has changed the goal
+          stop_for_restart,  // the first half of a restart
+          start,             // unless a later `stop` has changed the goal
+          cascade,           // a restart with the siblings that its crash would take
+          discard,           // removes a new child whose start has failed
+          stop_for_reload,
+          apply_reload);  // once nothing in its way is running
+
+// One step of a command. Its children are handled at the same time, and the next task waits for them all.
+struct Task {
+    TaskKind kind = TaskKind::start;
     std::vector<std::string> names;
+    SUPD_FIELDS(kind, names);
 };
 
 // A command that has not been answered.
-struct Pending {
+struct PendingCommand {
     std::deque<Task> tasks;
-    std::vector<RequestId> overtaken;  // earlier reloads, which get the same answer
+    std::vector<RequestId> superseded;  // earlier reloads, which get the same answer
     std::vector<std::string> errors;
-    uint32_t awaited = 0;
+    uint32_t awaited = 0;  // how many Waiters it has
     Cause cause = 0;
     bool force = false;
-    bool halts_on_error = false;
+    bool is_rolling = false;
+    SUPD_FIELDS(tasks, superseded, errors, awaited, cause, force, is_rolling);
 };
+
+SUPD_ENUM(WaitFor, down, ready);
 
 struct Waiter {
-    RequestId request = 0;
-    bool for_start = false;  // else for the child to be down
+    RequestId request = no_request;
+    WaitFor condition = WaitFor::down;
+    SUPD_FIELDS(request, condition);
 };
 
-// A link or monitor of the tree file, filed under the name of the child whose end it passes on.
-struct LinkEdge {
-    std::string listener;
-    bool is_link = false;
+// A worker's `stop_command` that is running. If the worker exits first, the exit waits for it here.
+struct StopCommand {
+    std::optional<Exited> exit;
+    Time kill_at = never;  // the worker's own deadline, while the exit waits
+    SUPD_FIELDS(exit, kill_at);
 };
+
+// Spawns that have failed for a shortage on the machine. They are tried again one at a time.
+struct PostponedSpawns {
+    std::map<Run, std::string> errors;
+    Run last_tried;
+    bool is_trying = false;  // `last_tried` has not been answered yet
+    Time retry_at = never;
+    SUPD_FIELDS(errors, last_tried, is_trying, retry_at);
+};
+
+SUPD_ENUM(ForegroundState,
+          none,     // supd was given no COMMAND
+          waiting,  // for the tree to be up
+          running, stopping,
+          sweeping,  // it has exited, and left processes behind
+          exited);
+
+// The COMMAND of `supd -- COMMAND`.
+struct Foreground {
+    ForegroundState state = ForegroundState::none;
+    std::string program;
+    int status = 0;
+    Time kill_at = never;
+    std::vector<Command> shutdowns;  // they wait, since it may need the workers while it stops
+    SUPD_FIELDS(state, program, status, kill_at, shutdowns);
+};
+
+SUPD_ENUM(TreeState, supervising, shutting_down,
+          ended,      // root is down for good
+          finished);  // so is the foreground, and supd exits
 
 struct State {
     std::deque<Node> nodes;  // a deque, so that adding a child moves no other
@@ -126,20 +188,27 @@ struct State {
     std::map<NodeId, std::vector<std::string>> instance_args;
     std::set<std::pair<Time, NodeId>> deadlines;
 
-    std::multimap<std::string, LinkEdge> ties;
-    std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`
-    std::multimap<NodeId, Run>
-        pending_exit_messages;  // EXIT messages that wait for the end of a cascade's victim
+    std::map<NodeId, StopCommand> stop_commands;
+    std::map<NodeId, Time> stop_announcements;  // when each STOPPING=1 came
+    PostponedSpawns postponed;
 
-    std::map<RequestId, Pending> pending;
+    std::multimap<std::string, LinkEdge> link_edges;
+    std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`
+    std::multimap<NodeId, Run> pending_exit_messages;      // each is sent once that linked worker is down
+
+    std::map<RequestId, PendingCommand> commands;
     std::multimap<NodeId, Waiter> waiters;
     spec::ChildPtr next_root;  // of the reload under way
-    RequestId reloading = 0;
+    RequestId reloading = no_request;
 
+    Foreground foreground;
+    TreeState tree = TreeState::supervising;
+    ExitInfo root_exit;            // once the tree has ended
+    bool was_interrupted = false;  // so the next INT kills the tree
+
+    RequestId last_request = no_request;
     uint32_t last_serial = 0;
     Cause last_cause = 0;
-    bool shutting_down = false;
-    bool over = false;
 };
 
 }  // namespace supd::engine

@@ -12,19 +12,15 @@
 
 namespace supd::process {
 
-enum class FamilyStage : uint8_t {
-    unused,
-    running,
-    killing_main,  // KILL was sent, and the main process is not yet reaped
-    main_exited,   // the main process is reaped, and other members remain
-    sweeping,
-    killing,
-};
+SUPD_ENUM(FamilyStage, unused, running,
+          killing_main,  // KILL was sent, and the main process is not yet reaped
+          main_exited,   // the main process is reaped, and other members remain
+          sweeping, killing);
 
 struct SavedFamily {
     Slot slot = 0;
     pid_t main = 0;
-    uint8_t stage = 0;  // a FamilyStage
+    FamilyStage stage = FamilyStage::unused;
 };
 
 struct SavedFamilies {

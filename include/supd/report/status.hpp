@@ -12,7 +12,6 @@ namespace supd::report {
 // What a running process has said of itself, which the engine has no use for.
 struct ProcessStatus {
     std::string status_text;
-    bool says_it_stops = false;
     std::string socket;  // of a supervisor process
 };
 using ProcessStatusOf = std::function<ProcessStatus(engine::NodeId)>;
@@ -20,7 +19,6 @@ using ProcessStatusOf = std::function<ProcessStatus(engine::NodeId)>;
 std::string status_json(const engine::State& state, engine::NodeId top, Time now,
                         const ProcessStatusOf& process_status_of);
 
-std::string health_json(const engine::State& state, std::span<const engine::NodeId> tops,
-                        const ProcessStatusOf& process_status_of);
+std::string health_json(const engine::State& state, std::span<const engine::NodeId> tops);
 
 }  // namespace supd::report

@@ -10,21 +10,24 @@
 namespace supd::sim {
 
 // How one run of a worker behaves. By default it does all that it should, at once.
-// A time of `forever` is a hang.
+// A time of `forever` is a hang. The foreground command and stop commands follow one too.
 struct Behaviour {
     bool executable = true;
+    bool meets_shortage = false;  // its spawn fails for want of resources, and is tried again
     Duration time_to_spawn{};
     Duration time_to_ready{};     // a step ends well after this long
     Duration lifetime = forever;  // it then exits with `code`, ready or not
     uint8_t code = 1;
     Duration time_to_stop{};
-    Duration time_to_die{};                       // of KILL
+    Duration time_to_die{};  // of KILL
+    Duration stop_command_time{};
+    bool stop_command_works = true;               // else it fails, and leaves the worker running
     std::optional<Duration> family_time_to_stop;  // if it leaves processes behind
 };
 
 class World {
 public:
-    // Asked once for each run.
+    // Asked once for each spawn. For the foreground command it is given root.
     using BehaviourOf = std::function<Behaviour(const engine::Node&)>;
     // Told of each event, once the engine has handled it.
     using Observer = std::function<void(const engine::Event&, const std::vector<engine::Action>&)>;
@@ -55,17 +58,20 @@ public:
 private:
     struct Process {
         Behaviour behaviour;
-        Time born{};
+        Time spawned_at{};
         bool main_exited = false;
     };
 
-    Process& cast(engine::Run run);
+    void perform(const engine::Action& action);
+    Process& new_process(engine::Run run);
     void adopt(engine::Run run);
     void launch(engine::Run run);
-    void plan_life(engine::Run run, const Process& process);
+    void schedule_life(engine::Run run, const Process& process);
     void signal(engine::Run run, bool kills);
     void schedule(const Process& process, Duration wait, engine::Event event);
-    void happen(engine::Event event);
+    void run_stop_command(engine::Run run);
+    void end_foreground(Duration Behaviour::*wait, int signal);
+    void deliver(engine::Event event);
 
     engine::Engine engine_;
     Time now_;

@@ -3,7 +3,6 @@
 #include <chrono>
 #include <concepts>
 #include <functional>
-#include <initializer_list>
 #include <limits>
 #include <memory>
 #include <optional>
@@ -26,13 +25,13 @@
 //         a("kind", pet.kind);
 //         if (a.loading() && pet.name.empty()) a.refuse("a pet needs a name");
 //     }
-//     void fields(Archive& a, Kind& kind) { a.one_of(kind, {"cat", "dog"}); }
 //
 //     std::string text = snapshot::save(pet);
 //     Result<> loaded = snapshot::load(text, pet);
 //
-// Integers, strings of any bytes, times, optionals, pairs, standard containers and shared_ptr<const T> need
-// no such function. A field that the text lacks keeps its value, so that a later release can add fields.
+// Integers, strings of any bytes, times, optionals, pairs, variants, standard containers and shared_ptr<const
+// T> need no such function. A field that the text lacks keeps its value, so that a later release can add
+// fields.
 namespace supd::snapshot {
 
 // Saves or loads one value of the document.
@@ -59,15 +58,6 @@ public:
     void one_of(Enum& value, std::span<const std::string_view> names) {
         const size_t index = choice(static_cast<size_t>(value), names);
         if (loading()) value = static_cast<Enum>(index);
-    }
-
-    // For a bit-field, to which there can be no reference: `pet.tame = a.flag("tame", pet.tame)`.
-    bool flag(std::string_view name, bool value);
-
-    // An enum that counts from 0, with a name for each value in order.
-    template <typename Enum>
-    void one_of(Enum& value, std::initializer_list<std::string_view> names) {
-        one_of(value, std::span{names.begin(), names.end()});
     }
 
     // What the overloads below are made of. Each saves its argument, or gives what it loads.
@@ -152,6 +142,21 @@ void fields(Archive& a, std::optional<T>& value) {
     const bool present = a.present(value.has_value());
     if (a.loading()) value = present ? std::optional<T>{T{}} : std::nullopt;
     if (value) fields(a, *value);
+}
+
+// An alternative is known by its index, so new ones go at the end.
+template <typename... Alternatives>
+void fields(Archive& a, std::variant<Alternatives...>& value) {
+    size_t index = value.index();
+    a("alternative", index);
+    if (index >= sizeof...(Alternatives)) return a.refuse("expected a known alternative");
+    size_t each = 0;
+    if (a.loading()) ((each++ == index ? void(value = Alternatives{}) : void()), ...);
+    std::visit(
+        [&](auto& held) {
+            if constexpr (!std::is_empty_v<std::decay_t<decltype(held)>>) a("value", held);
+        },
+        value);
 }
 
 // The casts let a map's keys and a set's members be saved. They are loaded into objects that are not const.

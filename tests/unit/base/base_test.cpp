@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "supd/base/files.hpp"
+#include "supd/base/json_writer.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/time.hpp"
@@ -53,7 +54,7 @@ TEST_CASE("lists and counts read as words") {
 
 TEST_CASE("text stays text in a terminal, in JSON and in a shell") {
     CHECK(printable("é\n\x1b[0m\xc2\x9b") == R"(é\n\x1b[0m\u009b)");
-    CHECK(json_quote("\"\n\xff") == "\"\\\"\\n\xef\xbf\xbd\"");
+    CHECK(JsonWriter{}.value("\"\n\xff").text() == "\"\\\"\\n\xef\xbf\xbd\"");
     CHECK(shell_quote("it's $x") == R"('it'\''s $x')");
     CHECK(shell_quote("") == "''");
 }

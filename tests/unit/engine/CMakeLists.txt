@@ -1,1 +1,1 @@
-supd_unit_tests(engine supd_sim supd_config)
+supd_unit_tests(engine supd_report supd_config)

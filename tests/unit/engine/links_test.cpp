@@ -9,7 +9,7 @@ TEST_CASE("a link passes on abnormal ends only, in both directions") {
     CHECK(sim.crash("a") == "stop b, start a, start b");
     CHECK(sim.crash("b") == "stop a, start b, start a");
     CHECK(sim.exit("a", 0) == "start a");
-    CHECK(sim.order({.verb = Verb::restart, .names = {"a"}}) == "stop a, start a, ok");
+    CHECK(sim.command(request::Restart{.names = {"a"}}) == "stop a, start a, ok");
 }
 
 TEST_CASE("a cycle of links visits each worker once") {
@@ -27,7 +27,7 @@ TEST_CASE("trap_exit turns a link into a message, and a monitor hears of every e
         worker.watcher = { monitors = ["db"] })"};
     sim.boot();
     CHECK(sim.crash("db") == "DOWN db to watcher, EXIT db to trapper, start db");
-    CHECK(sim.order({.verb = Verb::stop, .names = {"db"}}) == "stop db, DOWN db to watcher, ok");
+    CHECK(sim.command(request::Stop{.names = {"db"}}) == "stop db, DOWN db to watcher, ok");
     CHECK(sim.crash("watcher") == "start watcher");
 }
 
@@ -36,8 +36,8 @@ TEST_CASE("a link made or undone by hand lasts until either worker ends") {
         "supervisor.root = { backoff = false, intensity = 9 }\nworker.a = { links = ['c'] }\nworker.b = "
         "{}\nworker.c = {}"};
     sim.boot();
-    sim.order({.verb = Verb::link, .names = {"a", "b"}});
-    sim.order({.verb = Verb::unlink, .names = {"a", "c"}});
+    sim.command(request::Link{.names = {"a", "b"}});
+    sim.command(request::Unlink{.names = {"a", "c"}});
     CHECK(sim.crash("a") == "stop b, start a, start b");
     CHECK(sim.crash("a") == "stop c, start a, start c");
 }
@@ -46,7 +46,7 @@ TEST_CASE("a link does not upset the order of a shutdown") {
     Simulation sim{"worker.a = { links = ['b'] }\nworker.b = {}\nworker.c = {}"};
     sim.always("c", slow);
     sim.boot();
-    sim.order({.verb = Verb::shutdown}, 0s);
+    sim.command(request::Shutdown{}, 0s);
     CHECK(sim.crash("b") == "[1s] stop a, exit 0, ok");
 }
 
@@ -68,7 +68,7 @@ TEST_CASE("a link stays inside its instance even when the partner's pool there i
         worker.db = { links = ["job"] }
         worker.job = {})"};
     sim.boot();
-    sim.order({.verb = Verb::scale, .names = {"jobs@1"}, .count = 0});
+    sim.command(request::Scale{.pool = "jobs@1", .count = 0});
     CHECK(sim.crash("db@1") == "start db@1");
 }
 

@@ -13,14 +13,14 @@ TEST_CASE("children start one at a time, and stop in reverse, a subtree at a tim
     for (const char* name : {"db", "app", "proxy"}) sim.always(name, slow);
     CHECK(sim.boot() == "start db, [1s] start app, [2s] start proxy");
     CHECK(sim.crash("db") == "start db");
-    CHECK(sim.order({.verb = Verb::shutdown}) == "stop proxy, [1s] stop app, [2s] stop db, [3s] exit 0, ok");
+    CHECK(sim.command(request::Shutdown{}) == "stop proxy, [1s] stop app, [2s] stop db, [3s] exit 0, ok");
 }
 
 TEST_CASE("a parallel supervisor starts and stops all at once") {
     Simulation sim{abc("parallel = true")};
     for (const char* name : {"a", "b", "c"}) sim.always(name, slow);
     CHECK(sim.boot() == "start a, start b, start c");
-    CHECK(sim.order({.verb = Verb::shutdown}) == "stop a, stop b, stop c, [1s] exit 0, ok");
+    CHECK(sim.command(request::Shutdown{}) == "stop a, stop b, stop c, [1s] exit 0, ok");
 }
 
 TEST_CASE("a failed first start unwinds the tree, and is not tried again") {
@@ -69,10 +69,10 @@ TEST_CASE("shutdown is a time, brutal_kill or infinity") {
         worker.patient = { shutdown = "infinity" }
         worker.brutal = { shutdown = "brutal_kill" }
         worker.timed = { shutdown = "2s" })"};
-    for (const char* name : {"patient", "brutal", "timed"}) sim.always(name, deaf);
+    for (const char* name : {"patient", "brutal", "timed"}) sim.always(name, ignores_stop);
     sim.boot();
-    CHECK(sim.order({.verb = Verb::shutdown}) == "stop timed, [2s] kill timed, kill brutal, stop patient");
-    CHECK(sim.order({.verb = Verb::shutdown, .force = true}) == "kill patient, exit 0, ok, ok");
+    CHECK(sim.command(request::Shutdown{}) == "stop timed, [2s] kill timed, kill brutal, stop patient");
+    CHECK(sim.command(request::Shutdown{.force = true}) == "kill patient, exit 1, ok, ok");
 }
 
 TEST_CASE("a supervisor whose shutdown runs out has its subtree killed") {
@@ -80,9 +80,9 @@ TEST_CASE("a supervisor whose shutdown runs out has its subtree killed") {
         supervisor.web = { children = ["app", "proxy"], shutdown = "1s" }
         worker.app = {}
         worker.proxy = {})"};
-    sim.always("proxy", deaf);
+    sim.always("proxy", ignores_stop);
     sim.boot();
-    CHECK(sim.order({.verb = Verb::stop, .names = {"web"}}) == "stop proxy, [1s] kill proxy, kill app, ok");
+    CHECK(sim.command(request::Stop{.names = {"web"}}) == "stop proxy, [1s] kill proxy, kill app, ok");
 }
 
 TEST_CASE("a worker has ended only once its family has") {
@@ -104,7 +104,7 @@ TEST_CASE("a worker that KILL does not end is waited for, and named") {
     Simulation sim{"worker.a = { shutdown = 'brutal_kill' }"};
     sim.next("a", {.time_to_die = 30s});
     sim.boot();
-    CHECK(sim.order({.verb = Verb::restart, .names = {"a"}}) == "kill a, [30s] start a, ok");
+    CHECK(sim.command(request::Restart{.names = {"a"}}) == "kill a, [30s] start a, ok");
     CHECK(sim.said("a has not ended since KILL"));
 }
 

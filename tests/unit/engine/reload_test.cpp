@@ -53,7 +53,7 @@ TEST_CASE("a new count of instances touches only the difference, and not those t
     };
     Simulation sim{file(1)};
     sim.boot();
-    sim.order({.verb = Verb::spawn, .names = {"pool"}, .id = "x"});
+    sim.command(request::Spawn{.pool = "pool", .id = "x"});
     CHECK(sim.reload(file(3)) == "start w@2, start w@3, ok");
     CHECK(sim.reload(file(2)) == "stop w@3, ok");
     CHECK(sim.status("w@x") == "running");
@@ -62,7 +62,7 @@ TEST_CASE("a new count of instances touches only the difference, and not those t
 TEST_CASE("a stop by hand survives a reload that changes the worker") {
     Simulation sim{"worker.a = { command = 'old' }"};
     sim.boot();
-    sim.order({.verb = Verb::stop, .names = {"a"}});
+    sim.command(request::Stop{.names = {"a"}});
     CHECK(sim.reload("worker.a = { command = 'new' }") == "ok");
     CHECK(sim.reload("supervisor.a = { children = ['b'] }\nworker.b = {}") == "ok");
     CHECK(sim.status("a") == "stopped");

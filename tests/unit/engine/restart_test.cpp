@@ -147,7 +147,7 @@ TEST_CASE("a child with autostart = false runs when named, and is dormant again 
     Simulation sim{
         "supervisor.root = { strategy = 'one_for_all' }\nworker.a = {}\nworker.task = { autostart = false }"};
     CHECK(sim.boot() == "start a");
-    CHECK(sim.order({.verb = Verb::start, .names = {"task"}}) == "start task, ok");
+    CHECK(sim.command(request::Start{.names = {"task"}}) == "start task, ok");
     CHECK(sim.exit("task", 0).empty());
     CHECK(sim.crash("a") == "start a");
 }
@@ -161,7 +161,7 @@ TEST_CASE("a significant child's own end shuts its supervisor down, with its sta
     };
     Simulation any{file("any_significant")};
     any.boot();
-    CHECK(any.order({.verb = Verb::stop, .names = {"two"}}) == "stop two, ok");
+    CHECK(any.command(request::Stop{.names = {"two"}}) == "stop two, ok");
     CHECK(any.exit("one", 0) == "stop sidecar, exit 0");
 
     Simulation all{file("all_significant")};

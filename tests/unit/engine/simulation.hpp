@@ -9,13 +9,13 @@
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
 #include "supd/engine/query.hpp"
+#include "supd/report/event.hpp"
+#include "supd/report/progress.hpp"
 #include "supd/sim/world.hpp"
 
 namespace supd::test {
 
-using Verb = engine::Command::Verb;
-
-// Every worker has a command unless it says otherwise, so a story's file shows only what matters to it.
+// Every worker has a command unless it says otherwise, so a test's file shows only what matters to it.
 inline spec::Tree tree_of(std::string text) {
     for (size_t at = 0; (at = text.find("worker.", at)) != std::string::npos; ++at) {
         const size_t open = text.find('{', at);
@@ -29,23 +29,23 @@ inline spec::Tree tree_of(std::string text) {
     return loaded.tree.value_or(spec::Tree{});
 }
 
-// A tree in virtual time. Each act gives a trace of what came of it, such as "stop app, [2s] kill app",
-// where a time counts from the act, and holds until the next one.
+// A tree in virtual time. Each call gives a trace of what came of it, such as "stop app, [2s] kill app",
+// where a time counts from the call, and holds until the next one.
 class Simulation {
 public:
     explicit Simulation(const std::string& file)
         : world_(
               engine::Engine{tree_of(file).root}.state(), Time{},
-              [this](const engine::Node& node) { return cast(node.name); },
+              [this](const engine::Node& node) { return behaviour_of(node.name); },
               [this](const engine::Event&, const std::vector<engine::Action>& actions) {
                   for (const engine::Action& action : actions) record(action);
               }) {}
 
-    // How the next run of a worker behaves, and how all of its runs do that have no such word.
+    // How the next run of a worker behaves, and how all of its runs do otherwise.
     void next(const std::string& name, const sim::Behaviour& behaviour) { next_[name].push_back(behaviour); }
     void always(const std::string& name, const sim::Behaviour& behaviour) { usual_[name] = behaviour; }
 
-    // Each act lets time pass until all is at rest, or for `time`.
+    // Each call lets time pass until all is at rest, or for `time`.
     std::string boot(Duration time = forever) { return send(engine::Boot{}, time); }
     std::string crash(const std::string& name, Duration time = forever) { return exit(name, 3, time); }
     std::string exit(const std::string& name, uint8_t code, Duration time = forever) {
@@ -53,12 +53,11 @@ public:
         world_.end_process(run(name), code, 0);
         return pass(time);
     }
-    std::string order(engine::Command command, Duration time = forever) {
-        command.request = ++requests_;
-        return send(command, time);
+    std::string command(engine::CommandBody body, Duration time = forever) {
+        return send(engine::Command{++requests_, std::move(body)}, time);
     }
     std::string reload(const std::string& file, Duration time = forever) {
-        return order({.verb = Verb::reload, .child = tree_of(file).root}, time);
+        return command(engine::ReloadTree{tree_of(file).root}, time);
     }
     std::string send(const engine::Event& event, Duration time = forever) {
         begin();
@@ -89,7 +88,7 @@ private:
         return find(state(), name);
     }
 
-    sim::Behaviour cast(const std::string& name) {
+    sim::Behaviour behaviour_of(const std::string& name) {
         std::deque<sim::Behaviour>& queued = next_[name];
         if (queued.empty()) return usual_[name];
         const sim::Behaviour behaviour = queued.front();
@@ -119,21 +118,28 @@ private:
     void record(const engine::Action& action) {
         using namespace engine;
         const auto name = [&](Run run) { return state().nodes[run.node].name; };
-        if (const auto* spawn = std::get_if<Spawn>(&action)) add("start " + name(spawn->run));
-        if (const auto* stop = std::get_if<Stop>(&action)) add("stop " + name(stop->run));
+        if (const auto* spawn = std::get_if<Spawn>(&action)) add("start " + name(spawn->subject.run));
+        if (const auto* stop = std::get_if<Stop>(&action)) add("stop " + stop->subject.name);
+        if (const auto* stop = std::get_if<RunStopCommand>(&action)) add("ask " + stop->subject.name);
+        if (const auto* kill = std::get_if<KillStopCommand>(&action))
+            add("kill the stop command of " + name(kill->run));
+        if (std::holds_alternative<StartForeground>(action)) add("start COMMAND");
+        if (std::holds_alternative<StopForeground>(action)) add("stop COMMAND");
+        if (std::holds_alternative<SignalForeground>(action)) add("signal COMMAND");
+        if (std::holds_alternative<KillForeground>(action)) add("kill COMMAND");
         if (const auto* sweep = std::get_if<Sweep>(&action)) add("sweep " + name(sweep->run));
         if (const auto* kill = std::get_if<Kill>(&action)) add("kill " + name(kill->run));
         if (const auto* message = std::get_if<Deliver>(&action)) {
-            add(fmt::format("{} {} to {}", message->from_link ? "EXIT" : "DOWN", message->name,
-                            name(message->to)));
+            add(fmt::format("{} {} to {}", message->message.from_link ? "EXIT" : "DOWN",
+                            message->message.name, message->to.name));
         }
-        if (const auto* down = std::get_if<TreeDown>(&action))
-            add(fmt::format("exit {}", exit_status(down->end)));
+        if (const auto* down = std::get_if<Finished>(&action)) add(fmt::format("exit {}", down->status));
         if (const auto* reply = std::get_if<Reply>(&action)) {
             add(reply->outcome == Reply::Outcome::done ? "ok" : "error");
             own_lines_ += reply->message + "\n";
         }
-        if (const auto* note = std::get_if<Note>(&action)) own_lines_ += note->message + "\n";
+        if (const auto* note = std::get_if<Note>(&action))
+            own_lines_ += report::event_of(*note).message + "\n";
         if (const auto* aside = std::get_if<SetAside>(&action)) set_aside.push_back(aside->name);
         if (const auto* forget = std::get_if<Forget>(&action)) forgotten.push_back(forget->name);
     }
@@ -149,7 +155,7 @@ private:
 };
 
 inline const sim::Behaviour missing{.executable = false};
-inline const sim::Behaviour deaf{.time_to_stop = forever};
+inline const sim::Behaviour ignores_stop{.time_to_stop = forever};
 inline const sim::Behaviour never_ready{.time_to_ready = forever};
 inline const sim::Behaviour slow{.time_to_ready = 1s, .time_to_stop = 1s};
 

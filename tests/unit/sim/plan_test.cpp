@@ -19,7 +19,8 @@ const char* const shop = R"(
     worker.job = { shutdown = "3s", links = ["proxy"] })";
 
 nlohmann::json plan_of(const Simulation& sim, std::string_view action, std::string_view name = "") {
-    const Result<std::string> plan = report::plan_json(sim.state(), sim.now(), action, name);
+    const Result<std::string> plan =
+        report::plan_json(sim.state(), sim.now(), parse_enum<request::PlanAction>(action).value(), name);
     REQUIRE(plan);
     return nlohmann::json::parse(*plan);
 }
@@ -40,9 +41,9 @@ TEST_CASE("what a plan says is what then happens") {
         const std::string crash = steps_in(plan_of(sim, "crash", name));
         CHECK(sim.crash(name) == crash);
         const std::string stop = steps_in(plan_of(sim, "stop", "web"));
-        CHECK(sim.order({.verb = Verb::stop, .names = {"web"}}) == stop + ", ok");
+        CHECK(sim.command(request::Stop{.names = {"web"}}) == stop + ", ok");
         const std::string shutdown = steps_in(plan_of(sim, "shutdown"));
-        CHECK(sim.order({.verb = Verb::shutdown}) == shutdown + ", exit 0, ok");
+        CHECK(sim.command(request::Shutdown{}) == shutdown + ", exit 0, ok");
     }
 }
 
@@ -56,7 +57,7 @@ TEST_CASE("a plan counts the crashes to each escalation, from the budget that is
         CHECK(escalation["gives_up"][0] == nlohmann::json{{"name", "web"}, {"crashes", (left - 1) % 3 + 1}});
         sim.crash("app");
     }
-    CHECK(sim.state().over);
+    CHECK(has_ended(sim.state()));
 }
 
 TEST_CASE("a plan knows when an escalation never comes") {
@@ -70,10 +71,10 @@ TEST_CASE("a plan knows when an escalation never comes") {
 
 TEST_CASE("the longest stop of a plan is how long deaf workers then take") {
     Simulation sim{shop};
-    for (const char* name : {"db", "app", "proxy", "job@1", "job@2"}) sim.always(name, deaf);
+    for (const char* name : {"db", "app", "proxy", "job@1", "job@2"}) sim.always(name, ignores_stop);
     sim.boot();
     CHECK(plan_of(sim, "shutdown")["longest_stop"] == 15);
-    CHECK(sim.order({.verb = Verb::shutdown}).ends_with("[15s] kill db, exit 0, ok"));
+    CHECK(sim.command(request::Shutdown{}).ends_with("[15s] kill db, exit 0, ok"));
 
     Simulation endless{"worker.a = { shutdown = 'infinity' }"};
     endless.boot();
@@ -101,14 +102,14 @@ TEST_CASE("a plan of a tree that never comes to rest has an end") {
 TEST_CASE("a plan for what cannot happen says why") {
     Simulation sim{shop};
     sim.boot();
-    sim.order({.verb = Verb::stop, .names = {"web"}});
+    sim.command(request::Stop{.names = {"web"}});
     const auto refusal = [&](std::string_view action, std::string_view name) {
-        const Result<std::string> plan = report::plan_json(sim.state(), sim.now(), action, name);
+        const Result<std::string> plan =
+            report::plan_json(sim.state(), sim.now(), parse_enum<request::PlanAction>(action).value(), name);
         return plan ? "" : plan.error().message;
     };
     CHECK(refusal("crash", "app") == "app is stopped, so it cannot crash");
     CHECK(refusal("crash", "web").starts_with("web is a supervisor"));
     CHECK(refusal("restart", "app").ends_with("start web first"));
     CHECK(refusal("stop", "wbe").ends_with(R"(did you mean "web"?)"));
-    CHECK(refusal("melt", "db").starts_with(R"("melt" cannot be planned)"));
 }

@@ -1,1 +1,1 @@
-supd_unit_tests(snapshot supd_snapshot supd_sim supd_config lib_json)
+supd_unit_tests(snapshot supd_snapshot supd_report supd_config lib_json)

@@ -32,10 +32,10 @@ std::string busy_snapshot() {
         worker.w = {}
         worker.b = {)";
     Simulation sim{file + " command = 'old' }"};
-    sim.always("b", deaf);
+    sim.always("b", ignores_stop);
     sim.boot();
-    sim.order({.verb = Verb::spawn, .names = {"pool"}, .args = {"-v"}});
-    sim.order({.verb = Verb::link, .names = {"w@1", "w@2"}});
+    sim.command(request::Spawn{.pool = "pool", .args = {"-v"}});
+    sim.command(request::Link{.names = {"w@1", "w@2"}});
     sim.crash("a", 0s);
     sim.reload(file + " command = 'new' }", 0s);
     engine::State state = sim.state();

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "supd/engine/notes.hpp"
+
+// All that comes out of the engine. Each action carries what is needed to perform it.
+namespace supd::engine {
+
+// The worker that an action is for, as it was when the action was decided.
+struct Subject {
+    Run run;
+    std::string name;
+    spec::ChildPtr spec;
+    int pid = 0;
+
+    const spec::Worker& worker() const { return *spec->worker; }
+    std::string_view instance() const;  // its ID, in a pool
+};
+
+// Answered by `Spawned` or `SpawnFailed`.
+struct Spawn {
+    Subject subject;
+    std::vector<std::string> args;  // those of `supctl spawn`
+};
+
+// The worker is ready, or has a reloaded spec: check its health and its watchdog as that spec says.
+struct StartChecks {
+    Subject subject;
+};
+
+struct StopChecks {
+    Run run;
+};
+
+// Its stop signal, for the main process. Like the next one and Kill, it also ends the worker's checks.
+struct Stop {
+    Subject subject;
+};
+
+// Answered by `StopCommandExited`, unless KillStopCommand comes first.
+struct RunStopCommand {
+    Subject subject;
+};
+
+struct KillStopCommand {
+    Run run;
+};
+
+// TERM for what the main process left behind.
+struct Sweep {
+    Run run;
+};
+
+// KILL for the whole family.
+struct Kill {
+    Run run;
+};
+
+struct SendSignal {
+    Run run;
+    int signal = 0;
+};
+
+// The message that a link or a monitor sends.
+struct ExitMessage {
+    bool from_link = false;  // EXIT, where a monitor gets DOWN
+    int pid = 0;
+    std::string name;
+    std::string reason;
+};
+
+struct Deliver {
+    Subject to;
+    ExitMessage message;
+};
+
+// A worker has left the tree for good, so what is kept in its name can go.
+struct Forget {
+    std::string name;
+};
+
+// A supervisor above this worker gave up, and the worker's saved state may be the cause.
+struct SetAside {
+    std::string name;
+};
+
+// A command is valid and under way. One that is refused gets only its Reply.
+struct Accepted {
+    RequestId request = no_request;
+    std::string name;  // of the instance that `spawn` made
+};
+
+struct Reply {
+    enum class Outcome : uint8_t { done, failed, no_such_name };
+
+    RequestId request = no_request;
+    Outcome outcome = Outcome::done;
+    std::string message;
+};
+
+struct StartForeground {};
+struct StopForeground {};  // TERM and CONT
+struct SweepForeground {};
+struct KillForeground {};
+struct SignalForeground {
+    int signal = 0;
+};
+
+// Read the tree file, and answer with a ReloadTree command.
+struct ReadTreeFile {};
+
+struct SpecsChanged {};
+
+// Root is running: after the boot, and again after each `start root`.
+struct TreeUp {};
+
+struct ShutdownRequested {};
+
+// The tree and the foreground have ended, and supd is to exit. Only replies follow.
+struct Finished {
+    int status = 0;
+};
+
+using Action =
+    std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, Sweep, Kill, SendSignal,
+                 Deliver, Forget, SetAside, Accepted, Reply, StartForeground, StopForeground, SweepForeground,
+                 KillForeground, SignalForeground, ReadTreeFile, SpecsChanged, TreeUp, ShutdownRequested,
+                 Finished, Note>;
+
+}  // namespace supd::engine

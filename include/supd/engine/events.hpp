@@ -1,0 +1,142 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "supd/engine/exit_info.hpp"
+#include "supd/engine/ids.hpp"
+#include "supd/request/request.hpp"
+#include "supd/spec/tree.hpp"
+
+// All that goes into the engine.
+namespace supd::engine {
+
+struct Boot {
+    std::string foreground;  // the program of `supd -- COMMAND`, if there is one
+    SUPD_FIELDS(foreground);
+};
+
+struct Tick {};  // `next_deadline` has come; harmless if it has not
+
+// Events about one run of a worker
+
+struct Spawned {
+    Run run;
+    int pid = 0;
+    SUPD_FIELDS(run, pid);
+};
+
+struct SpawnFailed {
+    Run run;
+    std::string message;       // empty if the spawn was cancelled before it was tried
+    bool is_shortage = false;  // the machine lacks processes, descriptors, memory or disk space
+    SUPD_FIELDS(run, message, is_shortage);
+};
+
+struct BecameReady {
+    Run run;
+    SUPD_FIELDS(run);
+};
+
+// The main process has exited. If its family remains, the run lasts until `Swept`.
+struct Exited {
+    Run run;
+    uint8_t code = 0;
+    uint8_t signal = 0;
+    bool family_remains = false;
+    std::string last_status;  // the last answer of its readiness probe, or else its STATUS= text
+    SUPD_FIELDS(run, code, signal, family_remains, last_status);
+};
+
+struct Swept {
+    Run run;
+    SUPD_FIELDS(run);
+};
+
+struct HealthFailed {
+    Run run;
+    ExitReason reason = ExitReason::unhealthy;
+    std::string detail;
+    SUPD_FIELDS(run, reason, detail);
+};
+
+// EXTEND_TIMEOUT_USEC: its start or stop may take this much longer.
+struct ExtendTimeout {
+    Run run;
+    Duration time{};
+    SUPD_FIELDS(run, time);
+};
+
+// STOPPING=1: it has begun to stop by itself.
+struct StopAnnounced {
+    Run run;
+    SUPD_FIELDS(run);
+};
+
+struct StopCommandExited {
+    Run run;
+    std::string error;  // empty if it exited 0
+    bool was_run = true;
+    SUPD_FIELDS(run, error, was_run);
+};
+
+// Events about supd itself, and about the COMMAND of `supd -- COMMAND`, which is called the foreground
+
+struct Signalled {
+    int signal = 0;
+    bool is_hang_up = false;  // a HUP because supd's terminal has gone
+    SUPD_FIELDS(signal, is_hang_up);
+};
+
+// If its family remains, `ForegroundSwept` follows.
+struct ForegroundExited {
+    int status = 0;  // as a shell would give it, also when the program could not be executed
+    bool family_remains = false;
+    SUPD_FIELDS(status, family_remains);
+};
+
+struct ForegroundSwept {};
+
+// Commands. Most are the protocol's own requests; these three are not.
+
+struct AddChild {
+    std::string supervisor;
+    spec::ChildPtr child;
+    SUPD_FIELDS(supervisor, child);
+};
+
+struct ReloadTree {
+    spec::ChildPtr root;
+    std::vector<std::string> changes;  // for the log
+    bool by_signal = false;
+    SUPD_FIELDS(root, changes, by_signal);
+};
+
+// A shutdown that the engine itself decides on.
+SUPD_ENUM(ShutdownTrigger, signal, hang_up, foreground_exit);
+struct OwnShutdown {
+    ShutdownTrigger trigger = ShutdownTrigger::signal;
+    int number = 0;  // the signal, or the foreground's exit status
+    std::string foreground;
+    bool force = false;
+    SUPD_FIELDS(trigger, number, foreground, force);
+};
+
+using CommandBody =
+    std::variant<request::Start, request::Stop, request::Restart, request::Spawn, request::Scale,
+                 request::Remove, request::Link, request::Unlink, request::Shutdown, AddChild, ReloadTree,
+                 OwnShutdown>;
+
+// It gets exactly one Reply, unless it is a shutdown with `no_request`.
+struct Command {
+    RequestId request = no_request;
+    CommandBody body;
+    SUPD_FIELDS(request, body);
+};
+
+using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
+                           ExtendTimeout, StopAnnounced, StopCommandExited, Signalled, ForegroundExited,
+                           ForegroundSwept, Command>;
+
+}  // namespace supd::engine

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "supd/engine/events.hpp"
+
+// What the engine has decided or seen, as data. report/event.hpp puts a note in words, for supd's own log,
+// `events` and `why`.
+namespace supd::engine {
+namespace note {
+
+struct Starting {};
+
+struct Ready {
+    Duration took{};
+};
+
+struct Stopping {
+    bool with_all_siblings = false;  // its supervisor is stopping them all at once
+};
+
+struct StartTimedOut {
+    Duration waited{};
+};
+
+struct Unhealthy {
+    ExitInfo exit;
+};
+
+struct LinkBroken {
+    std::string partner;
+};
+
+struct StopCommandFailed {
+    std::string error;
+    bool was_run = true;
+};
+
+enum class KillReason : uint8_t { timeout, brutal_kill, main_exited, force, supervisor_killed };
+
+struct Killing {
+    KillReason reason = KillReason::timeout;
+    Duration waited{};
+    bool main_exited = false;
+};
+
+struct Sweeping {
+    bool by_itself = false;  // else it was asked to stop
+    uint8_t code = 0;
+    uint8_t signal = 0;
+};
+
+struct Unkillable {};
+
+struct Ended {
+    ExitInfo exit;
+};
+
+// A shortage on the machine keeps it from being spawned.
+struct Postponed {
+    std::string error;
+};
+
+// Its start has failed, and `start_retries` allows another try.
+struct Retrying {
+    Duration delay{};
+    uint32_t retry = 0;
+};
+
+struct Restarting {
+    std::string supervisor;
+    spec::Strategy strategy = spec::Strategy::one_for_one;
+    std::vector<std::string> children;
+    Duration delay{};
+    uint32_t used = 0;
+    uint32_t limit = 0;
+    Duration period{};
+};
+
+struct LeftDown {
+    std::string supervisor;
+};
+
+struct CrashLoop {
+    uint32_t exits = 0;
+};
+
+// These three are about a supervisor, and name the child that led to it.
+struct GivingUp {
+    std::string child;
+    uint32_t limit = 0;
+};
+
+struct Unwinding {
+    std::string child;
+};
+
+struct AutoShutdown {
+    std::string child;
+};
+
+struct Commanded {
+    CommandBody body;
+};
+
+struct Reloaded {};
+
+struct StoppingForeground {
+    std::string program;
+};
+
+using Any = std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
+                         Killing, Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown,
+                         CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded, StoppingForeground>;
+
+}  // namespace note
+
+struct Note {
+    std::string name;  // of the child that it is about
+    spec::ChildPtr spec;
+    int pid = 0;
+    Cause cause = 0;
+    note::Any what;
+
+    template <typename Kind>
+    const Kind* as() const {
+        return std::get_if<Kind>(&what);
+    }
+};
+
+}  // namespace supd::engine

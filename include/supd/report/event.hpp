@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+
+#include "supd/base/json_writer.hpp"
+#include "supd/engine/actions.hpp"
+
+// The engine's notes in words: the source of supd's own log lines, of `events` and of `why`.
+namespace supd::report {
+
+using WallTime = std::chrono::system_clock::time_point;
+
+SUPD_ENUM(EventKind, starting, ready, stopping, killing, sweeping, unkillable, ended, retrying, restarting,
+          left_down, crash_loop, giving_up, unwinding, auto_shutdown, commanded, reloaded);
+
+struct Event {
+    EventKind kind = EventKind::starting;
+    bool routine = false;  // see `is_routine`
+    bool failure = false;  // of an `ended` child
+    engine::Cause cause = 0;
+    int pid = 0;
+    std::string name;
+    std::string message;
+    std::string reason;  // of an `ended` child
+    SUPD_FIELDS(kind, routine, failure, cause, pid, name, message, reason);
+};
+
+Event event_of(const engine::Note& note);
+
+// Another note says as much, so the log and the history do without this one. `events` still has it.
+bool is_routine(const engine::Note& note);
+
+// An item of `events`.
+void write_event(JsonWriter& json, WallTime time, const Event& event);
+std::string event_json(WallTime time, const Event& event);
+
+// An EXIT or DOWN message, without its newline.
+std::string message_json(const engine::ExitMessage& message);
+
+}  // namespace supd::report

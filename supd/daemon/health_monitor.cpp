@@ -1,0 +1,185 @@
+#include "health_monitor.hpp"
+
+#include "supd/engine/policy.hpp"
+
+namespace supd::daemon {
+
+using spec::ReadyKind;
+
+HealthMonitor::HealthMonitor(Dependencies& uses, engine::Subject subject)
+    : uses_(uses), subject_(std::move(subject)), uid_(::geteuid()) {}
+
+Result<> HealthMonitor::prepare(process::Launch& launch, ChildEnds& ends) {
+    const spec::Worker& worker = subject_.worker();
+    if (launch.identity) uid_ = launch.identity->uid;
+    if (engine::uses_notify_socket(worker)) {
+        auto socket =
+            probes::NotifySocket::create(uses_.loop, std::bind_front(&HealthMonitor::accepts_sender, this),
+                                         std::bind_front(&HealthMonitor::on_notification, this));
+        if (!socket) return socket.error();
+        notify_ = std::move(*socket);
+        launch.set_env("NOTIFY_SOCKET", notify_->address());
+    }
+    if (worker.exec_context.fd_store > 0)
+        launch.set_env("FDSTORE", std::to_string(worker.exec_context.fd_store));
+    watchdog_interval_ = worker.exec_context.watchdog;
+    if (watchdog_interval_ != forever) {
+        launch.set_env("WATCHDOG_USEC", std::to_string(watchdog_interval_ / 1us));
+        launch.own_pid_variables.emplace_back("WATCHDOG_PID");
+    }
+    if (worker.ready.kind == ReadyKind::fd) {
+        auto pipe = probes::ReadyPipe::create(uses_.loop, [this] { report_ready(); });
+        if (!pipe) return pipe.error();
+        ready_pipe_ = std::move(*pipe);
+        std::erase_if(launch.descriptors, [&](const auto& each) { return each.child == worker.ready.fd; });
+        launch.descriptors.push_back(
+            {worker.ready.fd, ends.emplace_back(ready_pipe_->take_write_end()).get()});
+    }
+    return {};
+}
+
+void HealthMonitor::spawned(Started started) {
+    slot_ = started.slot;
+    subject_.pid = started.pid;
+}
+
+void HealthMonitor::await_readiness(OutputStreams output) {
+    const spec::Ready& ready = subject_.worker().ready;
+    const std::string instance{subject_.instance()};
+    if (ready.kind == ReadyKind::probe) {
+        poller_ = std::make_unique<probes::ReadinessPoller>(
+            uses_.loop, probes::Target{ready.probe, instance, command_runner()}, [this] { report_ready(); });
+    } else if (ready.kind == ReadyKind::log) {
+        watched_output_ = output;
+        for (const logs::StreamId stream : {output.out, output.error}) {
+            uses_.logs.watch_for(stream, spec::for_instance(ready.log_text, instance),
+                                 [this] { report_ready(); });
+        }
+    }
+}
+
+void HealthMonitor::report_ready() {
+    poller_.reset();
+    uses_.post(engine::BecameReady{subject_.run});
+}
+
+void HealthMonitor::start_checks(const spec::ChildPtr& spec) {
+    const spec::ChildPtr before = std::exchange(subject_.spec, spec);
+    const std::optional<spec::Health>& health = subject_.worker().health;
+    if (!std::exchange(is_checking_, true)) {
+        reset_watchdog();
+    } else if (before->worker->health == health) {
+        return;
+    }
+    health_.reset();
+    if (!health) return;
+    health_ = std::make_unique<probes::HealthChecker>(
+        uses_.loop, *health, std::string{subject_.instance()}, command_runner(),
+        [this](const std::string& answer) {
+            uses_.post(engine::HealthFailed{subject_.run, engine::ExitReason::unhealthy, answer});
+        });
+}
+
+void HealthMonitor::stop_checks() {
+    if (poller_) {
+        const std::string target =
+            spec::for_instance(subject_.worker().ready.probe.target, subject_.instance());
+        probe_error_ = (target.empty() ? "" : target + ": ") + poller_->last_answer();
+    }
+    is_checking_ = false;
+    poller_.reset();
+    health_.reset();
+    watchdog_.reset();
+    uses_.logs.stop_watching(watched_output_.out);
+    uses_.logs.stop_watching(watched_output_.error);
+}
+
+void HealthMonitor::drain() {
+    if (notify_) notify_->drain();
+    if (ready_pipe_) ready_pipe_->drain();
+}
+
+probes::RunCommand HealthMonitor::command_runner() {
+    return [this](const spec::Command& command, probes::Done done) -> Result<HelperProcesses::Handle> {
+        Result<process::Launch> launch = uses_.launcher.for_helper(subject_, command);
+        if (!launch) return launch.error();
+        return uses_.helpers.run(HelperProcesses::Purpose::query, std::move(*launch), forever,
+                                 [done = std::move(done)](const Result<std::string>& outcome) {
+                                     done(outcome ? Result<>{} : outcome.error());
+                                 });
+    };
+}
+
+// A sender that has exited already can no longer be traced to its family, so its user has to do.
+bool HealthMonitor::accepts_sender(uid_t uid, pid_t pid) const {
+    if (uid == uid_ || uid == 0 || uid == ::geteuid()) return true;
+    return pid != 0 && (pid == subject_.pid || uses_.families.contains(slot_, pid));
+}
+
+void HealthMonitor::on_notification(const probes::NotifyMessage& message,
+                                    std::vector<UniqueFd>& descriptors) {
+    const engine::Run run = subject_.run;
+    if (message.status) status_text_ = *message.status;
+    store_descriptors(message, descriptors);
+    if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
+    if (message.watchdog_trigger) {
+        uses_.post(engine::HealthFailed{run, engine::ExitReason::watchdog, "it sent WATCHDOG=trigger"});
+    }
+    if (message.stopping) uses_.post(engine::StopAnnounced{run});
+    if (message.extend_timeout) uses_.post(engine::ExtendTimeout{run, *message.extend_timeout});
+    if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
+    if (is_checking_ && (message.watchdog || message.watchdog_interval)) reset_watchdog();
+}
+
+void HealthMonitor::store_descriptors(const probes::NotifyMessage& message,
+                                      std::vector<UniqueFd>& descriptors) {
+    const std::string& name = subject_.name;
+    if (message.fd_store_remove) uses_.fd_store.remove(name, message.fd_name);
+    for (UniqueFd& fd : descriptors) {
+        const uint32_t capacity = subject_.worker().exec_context.fd_store;
+        const Result<> added =
+            uses_.fd_store.add(name, message.fd_name, std::move(fd), capacity, message.fd_poll);
+        if (!added) return uses_.logs.log(fmt::format("{} {}", name, added.error().message));
+    }
+}
+
+void HealthMonitor::reset_watchdog() {
+    if (!watchdog_ && watchdog_interval_ == forever) return;
+    if (!watchdog_) watchdog_.emplace(uses_.loop, [this] { watchdog_expired(); });
+    watchdog_->start(watchdog_interval_);
+}
+
+void HealthMonitor::watchdog_expired() {
+    // supd itself may have been held up, with the worker's message waiting all along.
+    drain();
+    if (watchdog_->is_running() || watchdog_interval_ == forever) return;
+    uses_.post(engine::HealthFailed{subject_.run, engine::ExitReason::watchdog,
+                                    "no WATCHDOG=1 came within " + format_duration(watchdog_interval_)});
+}
+
+SavedMonitor HealthMonitor::save() const {
+    return {notify_ ? notify_->fd() : -1, ready_pipe_ ? ready_pipe_->fd() : -1, uid_, watchdog_interval_,
+            status_text_};
+}
+
+Result<> HealthMonitor::restore(const SavedMonitor& saved) {
+    uid_ = saved.uid;
+    watchdog_interval_ = saved.watchdog;
+    status_text_ = saved.status_text;
+    if (saved.says_it_stops) uses_.post(engine::StopAnnounced{subject_.run});
+    if (saved.ready_fd >= 0) {
+        auto pipe =
+            probes::ReadyPipe::adopt(uses_.loop, UniqueFd{saved.ready_fd}, [this] { report_ready(); });
+        if (!pipe) return pipe.error();
+        ready_pipe_ = std::move(*pipe);
+    }
+    if (saved.notify_fd < 0) return {};
+    auto socket = probes::NotifySocket::adopt(uses_.loop, UniqueFd{saved.notify_fd},
+                                              std::bind_front(&HealthMonitor::accepts_sender, this),
+                                              std::bind_front(&HealthMonitor::on_notification, this));
+    if (!socket) return socket.error();
+    notify_ = std::move(*socket);
+    return {};
+}
+
+}  // namespace supd::daemon

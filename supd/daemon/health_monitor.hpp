@@ -1,0 +1,87 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "helper_processes.hpp"
+#include "launcher.hpp"
+#include "post_event.hpp"
+#include "supd/probes/health.hpp"
+#include "supd/probes/notify.hpp"
+#include "supd/probes/readiness.hpp"
+#include "supd/probes/ready_pipe.hpp"
+#include "supd/process/fd_store.hpp"
+
+namespace supd::daemon {
+
+struct SavedMonitor {
+    int notify_fd = -1;
+    int ready_fd = -1;
+    uint32_t uid = 0;
+    Duration watchdog = forever;
+    std::string status_text;
+    bool says_it_stops = false;  // set only by release 1.0.0, whose engine knew nothing of STOPPING=1
+    SUPD_FIELDS(notify_fd, ready_fd, uid, watchdog, status_text, says_it_stops);
+};
+
+// Watches one run for signs of life: its readiness, its notifications, its health and its watchdog. A worker
+// with none of these has no monitor, and costs no memory here.
+class HealthMonitor {
+public:
+    // What all the monitors use.
+    struct Dependencies {
+        loop::Loop& loop;
+        PostEvent post;
+        logs::Logs& logs;
+        const Launcher& launcher;
+        HelperProcesses& helpers;
+        process::Families& families;
+        process::FdStore& fd_store;
+    };
+
+    HealthMonitor(Dependencies& uses, engine::Subject subject);
+
+    // Before the spawn: gives the process its notify socket and its readiness descriptor.
+    Result<> prepare(process::Launch& launch, ChildEnds& ends);
+    void spawned(Started started);
+    void await_readiness(OutputStreams output);
+    // It is ready, or has a new spec.
+    void start_checks(const spec::ChildPtr& spec);
+    void stop_checks();
+    // At its exit: takes in what it sent last.
+    void drain();
+
+    const std::string& status_text() const { return status_text_; }
+    // For engine::Exited.
+    const std::string& last_status() const { return probe_error_.empty() ? status_text_ : probe_error_; }
+
+    SavedMonitor save() const;
+    Result<> restore(const SavedMonitor& saved);
+
+private:
+    probes::RunCommand command_runner();
+    bool accepts_sender(uid_t uid, pid_t pid) const;
+    void on_notification(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
+    void store_descriptors(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
+    void report_ready();
+    void reset_watchdog();
+    void watchdog_expired();
+
+    Dependencies& uses_;
+    engine::Subject subject_;
+    Slot slot_ = 0;
+    uid_t uid_;
+    bool is_checking_ = false;
+    std::string status_text_;
+    std::string probe_error_;
+    Duration watchdog_interval_ = forever;
+    std::optional<loop::Timer> watchdog_;
+    std::unique_ptr<probes::NotifySocket> notify_;
+    std::unique_ptr<probes::ReadyPipe> ready_pipe_;
+    std::unique_ptr<probes::ReadinessPoller> poller_;
+    std::unique_ptr<probes::HealthChecker> health_;
+    OutputStreams watched_output_;
+};
+
+}  // namespace supd::daemon

@@ -1,0 +1,92 @@
+#include "launcher.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <array>
+
+#include "supd/protocol/socket_paths.hpp"
+
+namespace supd::daemon {
+
+struct Launcher::OutputEnd {
+    int fd = -1;  // none for /dev/null
+    logs::StreamId stream = 0;
+};
+
+Result<process::Launch> Launcher::in_context_of(const engine::Subject& subject) const {
+    const std::string_view instance = subject.instance();
+    std::vector<process::Variable> variables{{"SUPD_NAME", subject.name}};
+    if (!settings_.socket.empty()) variables.push_back({"SUPD_SOCKET", settings_.socket});
+    if (!instance.empty()) variables.push_back({"SUPD_INSTANCE", std::string{instance}});
+    return process::launch_in(subject.worker().exec_context, instance, variables);
+}
+
+void Launcher::run_supd(const engine::Subject& subject, process::Launch& launch) const {
+    launch.program = ::access(running_program, X_OK) == 0 ? running_program : settings_.program;
+    launch.argv = {settings_.program, "--socket", protocol::child_socket(subject.name),
+                   spec::for_instance(subject.worker().exec_context.tree_file, subject.instance())};
+    launch.set_env(name_prefix_variable, settings_.name_prefix + subject.name + "/");
+    launch.set_env(log_format_variable, name_of(settings_.log_format.value_or(daemon_keys_.log_format)));
+}
+
+Result<process::Launch> Launcher::for_worker(const engine::Spawn& spawn) const {
+    const engine::Subject& subject = spawn.subject;
+    Result<process::Launch> launch = in_context_of(subject);
+    if (!launch) return launch;
+    launch->parent_death_signal = subject.spec->shutdown.brutal_kill ? SIGKILL : subject.worker().stop_signal;
+    if (subject.spec->is_supervisor_process()) {
+        run_supd(subject, *launch);
+    } else {
+        launch->argv = spec::arguments_of(subject.spec->command, subject.instance(), spawn.args);
+    }
+    return launch;
+}
+
+Result<process::Launch> Launcher::for_helper(const engine::Subject& subject,
+                                             const spec::Command& command) const {
+    Result<process::Launch> launch = in_context_of(subject);
+    if (!launch) return launch;
+    launch->argv = spec::arguments_of(command, subject.instance());
+    launch->set_env("SUPD_PID", std::to_string(subject.pid));
+    return launch;
+}
+
+Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject, spec::Output output,
+                                                  int standard_fd, ChildEnds& ends) {
+    if (output.kind == spec::Output::Kind::null) return OutputEnd{};
+    if (output.kind == spec::Output::Kind::inherit) return OutputEnd{standard_fd};
+    output.path = spec::for_instance(output.path, subject.instance());
+    const auto same_as_ours = standard_fd == STDOUT_FILENO ? logs::Standard::out : logs::Standard::error;
+    auto opened = subject.spec->is_supervisor_process() ? logs_.open_pass_through(subject.name, same_as_ours)
+                                                        : logs_.open(subject.name, output);
+    if (!opened) return opened.error();
+    return OutputEnd{ends.emplace_back(std::move(opened->write_end)).get(), opened->id};
+}
+
+Result<OutputStreams> Launcher::connect_output(const engine::Subject& subject, process::Launch& launch,
+                                               ChildEnds& ends) {
+    const spec::ExecContext& exec = subject.worker().exec_context;
+    const Result<OutputEnd> out = open_output(subject, exec.output, STDOUT_FILENO, ends);
+    if (!out) return out.error();
+    const bool is_separate = exec.error_output || subject.spec->is_supervisor_process() ||
+                             exec.output.kind == spec::Output::Kind::inherit;
+    const Result<OutputEnd> error =
+        is_separate ? open_output(subject, exec.error_output.value_or(exec.output), STDERR_FILENO, ends)
+                    : OutputEnd{out->fd};
+    if (!error) return error.error();
+    if (out->fd >= 0) launch.descriptors.push_back({STDOUT_FILENO, out->fd});
+    if (error->fd >= 0) launch.descriptors.push_back({STDERR_FILENO, error->fd});
+    return OutputStreams{out->stream, error->stream};
+}
+
+Result<UniqueFd> connect_input(int number, process::Launch& launch, ChildEnds& ends) {
+    std::array<int, 2> pipe{};
+    if (::pipe2(pipe.data(), O_CLOEXEC) < 0) return errno_error("cannot make a pipe");
+    ::fchmod(pipe[0], 0644);  // so that any user can open it by name, as /dev/stdin or /dev/fd/N
+    ::fcntl(pipe[1], F_SETFL, O_NONBLOCK);
+    launch.descriptors.push_back({number, ends.emplace_back(pipe[0]).get()});
+    return UniqueFd{pipe[1]};
+}
+
+}  // namespace supd::daemon

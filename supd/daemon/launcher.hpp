@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector>
+
+#include "settings.hpp"
+#include "supd/engine/actions.hpp"
+#include "supd/logs/logs.hpp"
+#include "supd/process/exec_context.hpp"
+
+namespace supd::daemon {
+
+// The ends of pipes that a new process is to have. supd closes its copies once it has been spawned.
+using ChildEnds = std::vector<UniqueFd>;
+
+struct OutputStreams {
+    logs::StreamId out = 0;
+    logs::StreamId error = 0;  // 0 if it goes with `out`
+};
+
+// From a worker's spec to a process::Launch.
+class Launcher {
+public:
+    Launcher(const Settings& settings, const spec::Daemon& daemon_keys, logs::Logs& logs)
+        : settings_(settings), daemon_keys_(daemon_keys), logs_(logs) {}
+
+    // All but its descriptors.
+    Result<process::Launch> for_worker(const engine::Spawn& spawn) const;
+
+    // A stop, probe or on_down command, which runs as its worker does.
+    Result<process::Launch> for_helper(const engine::Subject& subject, const spec::Command& command) const;
+
+    // Connects descriptors 1 and 2 as the worker's `output` and `stderr` say.
+    Result<OutputStreams> connect_output(const engine::Subject& subject, process::Launch& launch,
+                                         ChildEnds& ends);
+
+private:
+    struct OutputEnd;
+
+    Result<process::Launch> in_context_of(const engine::Subject& subject) const;
+    void run_supd(const engine::Subject& subject, process::Launch& launch) const;
+    Result<OutputEnd> open_output(const engine::Subject& subject, spec::Output output, int standard_fd,
+                                  ChildEnds& ends);
+
+    const Settings& settings_;
+    const spec::Daemon& daemon_keys_;
+    logs::Logs& logs_;
+};
+
+// Gives `launch` the reading end of a new pipe as descriptor `number`, and returns the writing end.
+Result<UniqueFd> connect_input(int number, process::Launch& launch, ChildEnds& ends);
+
+}  // namespace supd::daemon

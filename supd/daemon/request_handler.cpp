@@ -1,0 +1,265 @@
+#include "request_handler.hpp"
+
+#include "supd/base/memory.hpp"
+#include "supd/base/signals.hpp"
+#include "supd/config/config.hpp"
+#include "supd/protocol/socket_paths.hpp"
+#include "supd/report/plan.hpp"
+#include "supd/report/progress.hpp"
+#include "supd/report/status.hpp"
+#include "supd/report/why.hpp"
+
+namespace supd::daemon {
+namespace {
+
+using protocol::ErrorCode;
+
+// Each name may cost a walk of the whole tree, and one request has room to say "root" 100,000 times.
+void remove_repeats(request::Names& names) {
+    std::set<std::string> seen;
+    std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+}
+
+// A supervisor stands for all the workers below it that have a process.
+Result<std::set<engine::Run>> runs_at_or_below(const engine::State& state,
+                                               const std::vector<engine::NodeId>& targets) {
+    std::set<engine::Run> runs;
+    for (const engine::NodeId target : targets) {
+        bool found = false;
+        engine::walk(state, target, [&](engine::NodeId id) {
+            if (state.nodes[id].pid == 0) return;
+            runs.insert(run_of(state, id));
+            found = true;
+        });
+        const engine::Node& node = state.nodes[target];
+        if (!found)
+            return failure("{} is {}, and has no process to signal", node.name, name_of(status_of(node)));
+    }
+    return runs;
+}
+
+}  // namespace
+
+RequestHandler::RequestHandler(Dependencies uses)
+    : uses_(std::move(uses)), progress_timer_(uses_.loop, [this] { send_progress(); }) {}
+
+Result<std::unique_ptr<RequestHandler>> RequestHandler::create(Dependencies uses,
+                                                               control::Listener listener) {
+    std::unique_ptr<RequestHandler> handler{new RequestHandler{std::move(uses)}};
+    const Result<> serving = handler->use_server(
+        control::Server::create(handler->uses_.loop, std::move(listener), handler->handlers()));
+    if (!serving) return serving.error();
+    return handler;
+}
+
+Result<std::unique_ptr<RequestHandler>> RequestHandler::restore(Dependencies uses,
+                                                                control::SavedServer server,
+                                                                Subscribers subscribers) {
+    std::unique_ptr<RequestHandler> handler{new RequestHandler{std::move(uses)}};
+    const Result<> serving = handler->use_server(
+        control::Server::adopt(handler->uses_.loop, std::move(server), handler->handlers()));
+    if (!serving) return serving.error();
+    handler->subscriptions().restore(std::move(subscribers));
+    return handler;
+}
+
+control::Handlers RequestHandler::handlers() {
+    const auto on_request = [this](control::ClientId client, protocol::Request request) {
+        const Caller caller{client, request.wait, request.progress};
+        const auto dispatch = [&](auto& body) {
+            if constexpr (requires { body.names; }) remove_repeats(body.names);
+            handle(caller, body);
+        };
+        std::visit(dispatch, request.body);
+    };
+    return {.request = on_request,
+            .gone = [this](control::ClientId client) { subscriptions_->remove(client); }};
+}
+
+Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> server) {
+    if (!server) return server.error();
+    server_ = std::move(*server);
+    subscriptions_.emplace(uses_.state, uses_.logs, *server_);
+    return {};
+}
+
+// An empty name is root. After a failure the caller has had its answer.
+std::optional<engine::NodeId> RequestHandler::look_up(Caller caller, const std::string& name) {
+    const Result<engine::NodeId> id = name.empty() ? engine::root_node : engine::look_up(uses_.state, name);
+    if (id) return *id;
+    server_->fail(caller.client, ErrorCode::no_such_name, id.error().message);
+    return std::nullopt;
+}
+
+std::optional<std::vector<engine::NodeId>> RequestHandler::look_up(Caller caller,
+                                                                   const request::Names& names) {
+    std::vector<engine::NodeId> ids;
+    for (const std::string& name : names) {
+        const Result<engine::NodeId> id = engine::look_up(uses_.state, name);
+        if (!id) {
+            server_->fail(caller.client, ErrorCode::no_such_name, id.error().message);
+            return std::nullopt;
+        }
+        ids.push_back(*id);
+    }
+    if (ids.empty()) ids.push_back(engine::root_node);
+    return ids;
+}
+
+void RequestHandler::answer(Caller caller, const std::function<Result<std::string>()>& make_result) {
+    const Result<> sent = if_memory_allows("answer", [&]() -> Result<> {
+        const Result<std::string> result = make_result();
+        if (!result) return result.error();
+        server_->reply(caller.client, *result);
+        return {};
+    });
+    if (!sent) server_->fail(caller.client, ErrorCode::failed, sent.error().message);
+}
+
+void RequestHandler::handle(Caller caller, const request::Ping&) {
+    const std::string& file = uses_.settings.file;
+    JsonWriter json;
+    json.begin_object().field("pid", ::getpid()).field("release", SUPD_VERSION);
+    json.field("file", file.empty() ? std::nullopt : std::optional{file}).end_object();
+    server_->reply(caller.client, json.text());
+}
+
+void RequestHandler::handle(Caller caller, const request::Status& request) {
+    const auto process_status_of = [this](engine::NodeId id) {
+        const engine::Node& node = uses_.state.nodes[id];
+        const bool has_socket = node.spec->is_supervisor_process() && node.pid != 0;
+        return report::ProcessStatus{uses_.workers.status_text(run_of(uses_.state, id)),
+                                     has_socket ? protocol::child_socket(node.name) : ""};
+    };
+    if (const auto id = look_up(caller, request.name)) {
+        answer(caller, [&] { return report::status_json(uses_.state, *id, loop::now(), process_status_of); });
+    }
+}
+
+void RequestHandler::handle(Caller caller, const request::Health& request) {
+    if (const auto ids = look_up(caller, request.names))
+        answer(caller, [&] { return report::health_json(uses_.state, *ids); });
+}
+
+void RequestHandler::handle(Caller caller, const request::Why& request) {
+    if (const auto id = look_up(caller, request.name)) {
+        answer(caller, [&] { return report::why_json(uses_.state, uses_.history, *id, loop::now()); });
+    }
+}
+
+void RequestHandler::handle(Caller caller, const request::Plan& request) {
+    if (!look_up(caller, request.name)) return;
+    answer(caller, [&] { return report::plan_json(uses_.state, loop::now(), request.action, request.name); });
+}
+
+void RequestHandler::handle(Caller caller, const request::Signal& request) {
+    const auto ids = look_up(caller, request.names);
+    if (!ids) return;
+    answer(caller, [&]() -> Result<std::string> {
+        const Result<int> signal = parse_signal(request.signal);
+        if (!signal) return signal.error();
+        const auto runs = runs_at_or_below(uses_.state, *ids);
+        if (!runs) return runs.error();
+        for (const engine::Run run : *runs) {
+            if (const Result<> sent = uses_.workers.signal(run, *signal); !sent) return sent.error();
+        }
+        return std::string{"{}"};
+    });
+}
+
+void RequestHandler::handle(Caller caller, const request::Wait& request) {
+    if (const auto id = look_up(caller, request.name))
+        subscriptions_->wait(caller.client, *id, request.state);
+}
+
+void RequestHandler::handle(Caller caller, const request::Monitor& request) {
+    if (const auto id = look_up(caller, request.name)) subscriptions_->monitor(caller.client, *id);
+}
+
+void RequestHandler::handle(Caller caller, const request::Logs& request) {
+    const auto id = look_up(caller, request.name);
+    if (!id) return;
+    const Result<> sent = if_memory_allows("answer", [&] {
+        subscriptions_->logs(caller.client, *id, request.lines, request.follow);
+        return Result<>{};
+    });
+    if (!sent) server_->fail(caller.client, ErrorCode::failed, sent.error().message);
+}
+
+void RequestHandler::handle(Caller caller, const request::Events& request) {
+    subscriptions_->events(caller.client, uses_.history.last(request.recent));
+}
+
+void RequestHandler::handle(Caller caller, const request::Add& request) {
+    auto child = if_memory_allows("read the worker's keys", [&] {
+        return config::parse_worker(request.name, request.keys, request.folder, *uses_.tree.defaults);
+    });
+    if (!child) return server_->fail(caller.client, ErrorCode::bad_request, child.error().message);
+    handle(caller, engine::AddChild{request.supervisor, std::move(*child)});
+}
+
+void RequestHandler::handle(Caller caller, const request::Reload& request) {
+    if (request.dry_run) return answer(caller, [&] { return uses_.reload(engine::no_request, true); });
+    const engine::RequestId id = expect_reply(caller);
+    const Result<std::string> result = uses_.reload(id, false);
+    if (!result) return perform(engine::Reply{id, engine::Reply::Outcome::failed, result.error().message});
+    unanswered_.at(id).result = *result;
+}
+
+void RequestHandler::handle(Caller caller, const request::Upgrade&) {
+    if (!caller.waits_for_effect) server_->reply(caller.client);
+    uses_.upgrade(caller.waits_for_effect ? caller.client : 0, caller.wants_progress);
+}
+
+// The engine may put a shutdown off until COMMAND has exited, but it never refuses one.
+void RequestHandler::handle(Caller caller, const request::Shutdown& request) {
+    if (!caller.waits_for_effect) server_->reply(caller.client);
+    uses_.post(engine::Command{caller.waits_for_effect ? expect_reply(caller) : engine::no_request, request});
+}
+
+void RequestHandler::handle(Caller caller, engine::CommandBody command) {
+    uses_.post(engine::Command{expect_reply(caller), std::move(command)});
+}
+
+engine::RequestId RequestHandler::expect_reply(Caller caller) {
+    const engine::RequestId id = uses_.state.last_request + 1;
+    unanswered_[id] = {caller};
+    if (caller.wants_progress && !progress_timer_.is_running()) progress_timer_.start(progress_interval);
+    return id;
+}
+
+void RequestHandler::perform(const engine::Accepted& accepted) {
+    const auto found = unanswered_.find(accepted.request);
+    if (found == unanswered_.end()) return;
+    if (!accepted.name.empty())
+        found->second.result = JsonWriter{}.begin_object().field("name", accepted.name).end_object().take();
+    if (!found->second.caller.waits_for_effect) perform(engine::Reply{accepted.request});
+}
+
+void RequestHandler::perform(const engine::Reply& reply) {
+    const auto entry = unanswered_.extract(reply.request);
+    if (!entry) return;
+    const control::ClientId client = entry.mapped().caller.client;
+    using Outcome = engine::Reply::Outcome;
+    if (reply.outcome == Outcome::done) return server_->reply(client, entry.mapped().result);
+    server_->fail(client, reply.outcome == Outcome::failed ? ErrorCode::failed : ErrorCode::no_such_name,
+                  reply.message);
+}
+
+void RequestHandler::send_progress() {
+    for (const auto& [id, each] : unanswered_) {
+        if (!each.caller.wants_progress) continue;
+        server_->progress(each.caller.client,
+                          "waiting for " + report::waiting_for(uses_.state, id, loop::now()));
+        if (!progress_timer_.is_running()) progress_timer_.start(progress_interval);
+    }
+}
+
+void RequestHandler::close() {
+    for (const auto& [id, each] : unanswered_)
+        server_->fail(each.caller.client, ErrorCode::failed, "supd ended before this was done");
+    subscriptions_->end_all();
+    server_->flush();
+}
+
+}  // namespace supd::daemon

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "post_event.hpp"
+#include "settings.hpp"
+#include "subscriptions.hpp"
+#include "workers.hpp"
+
+namespace supd::daemon {
+
+inline constexpr Duration progress_interval = 500ms;
+
+// Answers the control socket's requests. Those that change the tree become the engine's commands.
+class RequestHandler {
+public:
+    struct Dependencies {
+        loop::Loop& loop;
+        PostEvent post;
+        const engine::State& state;
+        const report::History& history;
+        const Settings& settings;
+        const spec::Tree& tree;
+        logs::Logs& logs;
+        Workers& workers;
+        // Gives the `result`, and has posted the command unless it is a dry run.
+        std::function<Result<std::string>(engine::RequestId, bool dry_run)> reload;
+        std::function<void(control::ClientId, bool wants_progress)> upgrade;
+    };
+
+    static Result<std::unique_ptr<RequestHandler>> create(Dependencies uses, control::Listener listener);
+    static Result<std::unique_ptr<RequestHandler>> restore(Dependencies uses, control::SavedServer server,
+                                                           Subscribers subscribers);
+
+    void perform(const engine::Accepted& accepted);
+    void perform(const engine::Reply& reply);
+    // As supd exits: answers all who still wait.
+    void close();
+
+    control::Server& server() { return *server_; }
+    Subscriptions& subscriptions() { return *subscriptions_; }
+
+private:
+    struct Caller {
+        control::ClientId client = 0;
+        bool waits_for_effect = true;
+        bool wants_progress = false;
+    };
+
+    struct Unanswered {
+        Caller caller;
+        std::string result = "{}";
+    };
+
+    explicit RequestHandler(Dependencies uses);
+    control::Handlers handlers();
+    Result<> use_server(Result<std::unique_ptr<control::Server>> server);
+
+    // One for each type in request::Any, so a request that nobody handles does not compile.
+    void handle(Caller caller, const request::Ping& request);
+    void handle(Caller caller, const request::Status& request);
+    void handle(Caller caller, const request::Health& request);
+    void handle(Caller caller, const request::Why& request);
+    void handle(Caller caller, const request::Plan& request);
+    void handle(Caller caller, const request::Signal& request);
+    void handle(Caller caller, const request::Wait& request);
+    void handle(Caller caller, const request::Monitor& request);
+    void handle(Caller caller, const request::Logs& request);
+    void handle(Caller caller, const request::Events& request);
+    void handle(Caller caller, const request::Add& request);
+    void handle(Caller caller, const request::Reload& request);
+    void handle(Caller caller, const request::Upgrade& request);
+    void handle(Caller caller, const request::Shutdown& request);
+    void handle(Caller caller,
+                engine::CommandBody command);  // the requests that the engine takes as they are
+
+    std::optional<engine::NodeId> look_up(Caller caller, const std::string& name);
+    std::optional<std::vector<engine::NodeId>> look_up(Caller caller, const request::Names& names);
+    void answer(Caller caller, const std::function<Result<std::string>()>& make_result);
+    engine::RequestId expect_reply(Caller caller);
+    void send_progress();
+
+    Dependencies uses_;
+    std::unique_ptr<control::Server> server_;
+    std::optional<Subscriptions> subscriptions_;
+    std::map<engine::RequestId, Unanswered> unanswered_;
+    loop::Timer progress_timer_;
+};
+
+}  // namespace supd::daemon

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+
+#include "supd/loop/loop.hpp"
+
+namespace supd::daemon {
+
+// Whoever supervises supd, and listens on its NOTIFY_SOCKET: systemd, or another supd.
+class SdNotifier {
+public:
+    // Starts to feed its watchdog, if it has one.
+    explicit SdNotifier(loop::Loop& loop);
+
+    // One "NAME=value".
+    void notify(std::string_view assignment);
+
+private:
+    void send();
+    void feed_watchdog();
+
+    std::string address_;
+    std::string unsent_;
+    Duration watchdog_interval_ = forever;
+    loop::Timer retry_timer_;
+    loop::Timer watchdog_timer_;
+};
+
+}  // namespace supd::daemon

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "supd/process/family_tag.hpp"
+#include "supd/process/limits.hpp"
+#include "supd/spec/tree.hpp"
+
+namespace supd::daemon {
+
+// What a supd learns as it starts, and keeps through upgrades.
+struct Settings {
+    std::string program;       // the path that it was run by
+    std::string file;          // absolute; empty with no tree
+    std::string socket;        // empty with none
+    uint32_t socket_hash = 0;  // of its process::Issuer
+    std::vector<std::string> command;
+    process::DescriptorLimit original_limit;
+    bool had_terminal = false;
+
+    // Of a supervisor process: "NAME/" for each one that it is within, and the format of the outermost's
+    // logs.
+    std::string name_prefix;
+    std::optional<spec::LogFormat> log_format;
+
+    process::DaemonId daemon_id() const { return {socket_hash, ::getpid()}; }
+};
+
+// How a supd tells a supervisor process those last two, and a new binary where its snapshot is.
+inline constexpr const char* name_prefix_variable = "SUPD_BRANCH";
+inline constexpr const char* log_format_variable = "SUPD_LOG_FORMAT";
+inline constexpr const char* snapshot_variable = "SUPD_SNAPSHOT_FD";
+
+// Runs the very binary that is running, even if it has been replaced or a user cannot reach its directory.
+inline constexpr const char* running_program = "/proc/self/exe";
+
+// Of supd's own environment; empty if it is not set.
+inline std::string_view own_variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr ? value : "";
+}
+
+}  // namespace supd::daemon

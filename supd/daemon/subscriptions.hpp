@@ -1,0 +1,68 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "supd/control/server.hpp"
+#include "supd/engine/query.hpp"
+#include "supd/logs/logs.hpp"
+#include "supd/report/history.hpp"
+
+namespace supd::daemon {
+
+struct Subscriber {
+    control::ClientId client = 0;
+    std::string name;
+    SUPD_FIELDS(client, name);
+};
+
+struct StateSubscriber {
+    control::ClientId client = 0;
+    std::string name;
+    engine::Status state = engine::Status::running;
+    SUPD_FIELDS(client, name, state);
+};
+
+struct Subscribers {
+    std::vector<StateSubscriber> states;  // `wait`
+    std::vector<Subscriber> ends;         // `monitor`
+    std::vector<Subscriber> output;       // `logs --follow`
+    std::vector<Subscriber> events;
+    SUPD_FIELDS(states, ends, output, events);
+};
+
+// The clients that only watch: those of `wait`, `monitor`, `logs` and `events`.
+class Subscriptions {
+public:
+    Subscriptions(const engine::State& state, logs::Logs& logs, control::Server& server)
+        : state_(state), logs_(logs), server_(server) {}
+    Subscriptions(const Subscriptions&) = delete;
+    Subscriptions& operator=(const Subscriptions&) = delete;
+    ~Subscriptions() { logs_.follow(nullptr); }
+
+    void wait(control::ClientId client, engine::NodeId id, engine::Status status);
+    void monitor(control::ClientId client, engine::NodeId id);
+    void logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow);
+    void events(control::ClientId client, const std::vector<report::HistoryEntry>& past);
+
+    void state_changed();
+    bool wants_routine_events() const { return !subscribers_.events.empty(); }
+    void publish(report::WallTime time, const report::Event& event);
+    void remove(control::ClientId client);
+    // As supd exits.
+    void end_all();
+
+    const Subscribers& save() const { return subscribers_; }
+    void restore(Subscribers subscribers);
+
+private:
+    bool is_output_of(std::string_view top, std::string_view name) const;
+    void follow_output();
+
+    const engine::State& state_;
+    logs::Logs& logs_;
+    control::Server& server_;
+    Subscribers subscribers_;
+};
+
+}  // namespace supd::daemon

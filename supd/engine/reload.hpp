@@ -1,0 +1,17 @@
+#pragma once
+
+#include "context.hpp"
+
+// Fits the running tree to State::next_root. A child is the same in both trees if it has the same name, is of
+// the same kind, and is in the same pools.
+namespace supd::engine::reload {
+
+// The children that must be down before `apply`, in start order. They stop under their old spec.
+std::vector<NodeId> children_to_stop(Context& ctx);
+
+// Changes the tree's shape and specs, all at once. Gives the children that are now to start, in start order.
+std::vector<NodeId> apply(Context& ctx);
+
+void abandon(Context& ctx);
+
+}  // namespace supd::engine::reload

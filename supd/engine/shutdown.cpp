@@ -1,0 +1,129 @@
+#include "shutdown.hpp"
+
+#include <csignal>
+
+#include "lifecycle.hpp"
+#include "queues.hpp"
+
+namespace supd::engine::shutdown {
+namespace {
+
+constexpr Duration default_foreground_timeout = 10s;
+
+void kill_foreground_within(Context& ctx, Duration timeout) {
+    Time& kill_at = ctx.state.foreground.kill_at;
+    kill_at = std::min(kill_at, after(ctx.now, timeout));
+}
+
+void stop_foreground(Context& ctx, bool force) {
+    Foreground& foreground = ctx.state.foreground;
+    if (foreground.state == ForegroundState::running) {
+        foreground.state = ForegroundState::stopping;
+        ctx.note(root_node, note::StoppingForeground{foreground.program}).cause = ctx.new_cause();
+        ctx.emit(StopForeground{});
+    }
+    const Duration timeout = ctx.node(root_node).spec->shutdown.timeout;
+    kill_foreground_within(ctx, force ? 0s : timeout == forever ? default_foreground_timeout : timeout);
+}
+
+void reload_on_hup(Context& ctx) {
+    ctx.emit(ReadTreeFile{});
+    walk(ctx.state, root_node, [&](NodeId id) {
+        const Node& n = ctx.node(id);
+        if (is_running(n) && n.spec->is_supervisor_process()) ctx.emit(SendSignal{run_of(ctx.state, id), SIGHUP});
+    });
+}
+
+int status_of_supd(const State& state) {
+    const ExitInfo& root = state.root_exit;
+    if (root.reason == ExitReason::auto_shutdown && root.code != 0) return root.code;
+    if (is_failure(root)) return 1;
+    return state.foreground.status == 0 && root.killed ? 1 : state.foreground.status;
+}
+
+}  // namespace
+
+void handle(Context& ctx, const Signalled& event) {
+    State& state = ctx.state;
+    const int signal = event.signal;
+    if (state.foreground.state == ForegroundState::running || state.foreground.state == ForegroundState::stopping) {
+        return ctx.emit(SignalForeground{signal});
+    }
+    if (signal == SIGHUP && !event.is_hang_up) return reload_on_hup(ctx);
+    if (signal != SIGHUP && signal != SIGTERM && signal != SIGINT && signal != SIGQUIT) return;
+
+    const bool force = signal == SIGINT && std::exchange(state.was_interrupted, true);
+    // During a shutdown only INT still matters: the first is logged, and the second kills the tree.
+    const bool is_under_way = is_shutting_down(state) || !state.foreground.shutdowns.empty();
+    if (is_under_way && (force ? ctx.node(root_node).exit.killed : signal != SIGINT)) return;
+    const auto trigger = event.is_hang_up ? ShutdownTrigger::hang_up : ShutdownTrigger::signal;
+    ctx.follow_ups.emplace_back(Command{no_request, OwnShutdown{.trigger = trigger, .number = signal, .force = force}});
+}
+
+void handle(Context& ctx, const ForegroundExited& event) {
+    Foreground& foreground = ctx.state.foreground;
+    if (!has_processes(foreground)) return;
+    foreground.status = event.status;
+    foreground.state = ForegroundState::sweeping;
+    if (!event.family_remains) return handle(ctx, ForegroundSwept{});
+    ctx.emit(SweepForeground{});
+    kill_foreground_within(ctx, spec::Shutdown{}.timeout);
+}
+
+void handle(Context& ctx, const ForegroundSwept&) {
+    Foreground& foreground = ctx.state.foreground;
+    if (foreground.state != ForegroundState::sweeping) return;
+    foreground.state = ForegroundState::exited;
+    foreground.kill_at = never;
+    if (!has_ended(ctx.state)) {
+        ctx.follow_ups.emplace_back(
+            Command{no_request, OwnShutdown{ShutdownTrigger::foreground_exit, foreground.status, foreground.program}});
+    }
+    for (Command& command : std::exchange(foreground.shutdowns, {})) ctx.follow_ups.emplace_back(std::move(command));
+}
+
+bool wait_for_foreground(Context& ctx, const Command& command, bool force) {
+    if (!has_processes(ctx.state.foreground)) return false;
+    stop_foreground(ctx, force);
+    ctx.state.foreground.shutdowns.push_back(command);
+    return true;
+}
+
+void stop_tree(Context& ctx, Cause cause, bool force) {
+    State& state = ctx.state;
+    Node& root = ctx.node(root_node);
+    if (has_ended(state)) return;
+    state.tree = TreeState::shutting_down;
+    queues::cancel_start(ctx, root_node, "was not started, as supd is shutting down");
+    if (is_down(root)) {
+        state.tree = TreeState::ended;
+        state.root_exit = {.reason = ExitReason::by_shutdown};
+        return;
+    }
+    if (is_up(root)) root.cause = cause;
+    if (force) lifecycle::kill(ctx, root_node, note::KillReason::force);
+    lifecycle::request_stop(ctx, root_node, ExitReason::by_shutdown);
+}
+
+void advance(Context& ctx) {
+    State& state = ctx.state;
+    Foreground& foreground = state.foreground;
+    if (foreground.state == ForegroundState::waiting && !is_shutting_down(state) && is_running(ctx.node(root_node))) {
+        foreground.state = ForegroundState::running;
+        ctx.emit(StartForeground{});
+    }
+    if (state.tree != TreeState::ended) return;
+    if (foreground.state == ForegroundState::running) stop_foreground(ctx, false);
+    if (has_processes(foreground)) return;
+    state.tree = TreeState::finished;
+    ctx.emit(Finished{status_of_supd(state)});
+}
+
+void tick(Context& ctx) {
+    Time& kill_at = ctx.state.foreground.kill_at;
+    if (kill_at > ctx.now) return;
+    kill_at = never;
+    ctx.emit(KillForeground{});
+}
+
+}  // namespace supd::engine::shutdown

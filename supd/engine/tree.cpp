@@ -1,0 +1,142 @@
+#include "tree.hpp"
+
+#include <algorithm>
+
+#include "queues.hpp"
+#include "supd/base/bounds.hpp"
+#include "waiters.hpp"
+
+namespace supd::engine::tree {
+namespace {
+
+auto position_by_name(State& state, const std::string& name) {
+    return std::ranges::lower_bound(state.by_name, name, {},
+                                    [&](NodeId id) -> const std::string& { return state.nodes[id].name; });
+}
+
+void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
+    State& state = ctx.state;
+    Node& n = ctx.node(id);
+    for (const NodeId child : children_of(state, id)) free_subtree(ctx, child, saved_state);
+    if (state.waiters.contains(id)) {
+        waiters::wake(ctx, id, WaitFor::ready, fmt::format("{} was removed before it was ready", n.name));
+        waiters::wake(ctx, id, WaitFor::down);
+    }
+    ctx.set_deadline(id, never);
+    if (n.spec->worker && (saved_state == SavedState::drop || n.added_by_user)) ctx.emit(Forget{n.name});
+    state.by_name.erase(position_by_name(state, n.name));
+    state.supervisions.erase(id);
+    state.instance_args.erase(id);
+    state.free_nodes.push_back(id);
+    n = Node{};
+}
+
+}  // namespace
+
+NodeId create_detached(Context& ctx, const spec::ChildPtr& spec, const std::string& suffix) {
+    State& state = ctx.state;
+    auto id = static_cast<NodeId>(state.nodes.size());
+    if (state.free_nodes.empty()) {
+        state.nodes.emplace_back();
+    } else {
+        id = state.free_nodes.back();
+        state.free_nodes.pop_back();
+    }
+    Node& n = ctx.node(id);
+    n.spec = spec;
+    n.name = spec->name + suffix;
+    n.since = ctx.now;
+    state.by_name.insert(position_by_name(state, n.name), id);
+    if (spec->supervisor) state.supervisions.emplace(id, Supervision{});
+    return id;
+}
+
+NodeId create(Context& ctx, const spec::ChildPtr& spec, NodeId parent, const std::string& suffix) {
+    const NodeId id = create_detached(ctx, spec, suffix);
+    if (parent != no_node) attach(ctx, id, parent);
+    if (spec->supervisor && !spec->is_pool()) {
+        for (const spec::ChildPtr& child : spec->supervisor->children) create(ctx, child, id, suffix);
+    }
+    return id;
+}
+
+NodeId create_instance(Context& ctx, NodeId pool, const std::string& id) {
+    return create(ctx, ctx.rules(pool).children.front(), pool, fmt::format("{}@{}", suffix_of(ctx.node(pool)), id));
+}
+
+void attach(Context& ctx, NodeId id, NodeId parent) {
+    Node& n = ctx.node(id);
+    Supervision& above = ctx.supervision(parent);
+    n.parent = parent;
+    n.rank = above.next_rank++;
+    above.children.push_back(id);
+    if (!is_down(n)) ++above.active;
+}
+
+void detach(Context& ctx, NodeId id) {
+    Node& n = ctx.node(id);
+    queues::cancel_start(ctx, id, "left its supervisor before it was ready");
+    queues::clear_stop(ctx, id);
+    queues::clear_exit(ctx, id);
+    queues::clear_finished(ctx, id);
+    Supervision& above = ctx.supervision(n.parent);
+    above.children.erase(above.children.begin() + static_cast<ptrdiff_t>(index_among_siblings(ctx, id)));
+    if (!is_down(n)) --above.active;
+    ctx.advance_later(n.parent);
+    n.parent = no_node;
+}
+
+void reorder(Context& ctx, NodeId supervisor, std::vector<NodeId> children) {
+    Supervision& s = ctx.supervision(supervisor);
+    s.children = std::move(children);
+    s.to_stop.clear();
+    s.to_start.clear();
+    s.next_rank = 0;
+    for (const NodeId id : s.children) {
+        Node& n = ctx.node(id);
+        n.rank = s.next_rank++;
+        if (has_pending_stop(n)) s.to_stop.emplace(n.rank, id);
+        if (n.pending_start.in_order) s.to_start.emplace(n.rank, id);
+    }
+}
+
+size_t index_among_siblings(Context& ctx, NodeId id) {
+    const std::vector<NodeId>& siblings = ctx.supervision(ctx.node(id).parent).children;
+    const auto rank_of = [&](NodeId sibling) { return ctx.node(sibling).rank; };
+    return static_cast<size_t>(std::ranges::lower_bound(siblings, rank_of(id), {}, rank_of) - siblings.begin());
+}
+
+void remove(Context& ctx, NodeId id, SavedState saved_state) {
+    if (has_own_link_edges(ctx.state, id)) ctx.link_edges_changed = true;
+    detach(ctx, id);
+    free_subtree(ctx, id, saved_state);
+}
+
+void remove_dynamic_children(Context& ctx, NodeId supervisor) {
+    const std::vector<NodeId> children = ctx.supervision(supervisor).children;
+    for (auto child = children.rbegin(); child != children.rend(); ++child) {
+        if (ctx.node(*child).added_by_user) {
+            remove(ctx, *child);
+        } else if (ctx.rules(supervisor).is_pool()) {
+            remove(ctx, *child, SavedState::keep);  // the pool's next start brings it back under this name
+        }
+    }
+}
+
+void mark_finished(Context& ctx, NodeId id) {
+    Node& n = ctx.node(id);
+    if (n.state != ChildState::down || n.pending_start || !is_instance(ctx.state, id)) return;
+    n.state = ChildState::finished_instance;
+    std::vector<NodeId>& finished = ctx.supervision(n.parent).finished_instances;
+    finished.push_back(id);
+    // A pool of short jobs must not grow for ever.
+    if (finished.size() > bounds::ended_instances) remove(ctx, finished.front());
+}
+
+bool has_own_link_edges(const State& state, NodeId id) {
+    const Node& n = state.nodes[id];
+    if (!n.added_by_user || !n.spec->worker || is_instance(state, id)) return false;
+    return !n.spec->worker->links.empty() || !n.spec->worker->monitors.empty();
+}
+
+}  // namespace supd::engine::tree

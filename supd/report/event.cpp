@@ -1,0 +1,240 @@
+#include "supd/report/event.hpp"
+
+#include <csignal>
+
+#include "supd/base/overloaded.hpp"
+#include "supd/base/signals.hpp"
+#include "supd/base/text.hpp"
+
+namespace supd::report {
+namespace {
+
+namespace note = engine::note;
+using engine::Note;
+using enum EventKind;
+
+struct Words {
+    EventKind kind;
+    std::string message;
+};
+
+template <typename... Args>
+Words words(EventKind kind, fmt::format_string<Args...> format, Args&&... args) {
+    return {kind, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+std::string in(Duration delay) { return delay == Duration::zero() ? "" : " in " + format_duration(delay); }
+
+bool is_ready_at_exec(const Note& n) { return n.spec->worker->ready.kind == spec::Ready::Kind::exec; }
+
+Words word(const Note& n, const note::Starting&) {
+    if (n.spec->supervisor) return words(starting, "{} is starting", n.name);
+    return words(starting, "{} is starting (pid {})", n.name, n.pid);
+}
+
+Words word(const Note& n, const note::Ready& what) {
+    if (n.spec->supervisor) return words(ready, "{} is running", n.name);
+    if (is_ready_at_exec(n)) return words(ready, "{} is running (pid {})", n.name, n.pid);
+    return words(ready, "{} is ready after {}", n.name, format_duration(what.took));
+}
+
+Words word(const Note& n, const note::Stopping&) {
+    if (n.spec->supervisor) return words(stopping, "stopping {}", n.name);
+    const spec::Worker& worker = *n.spec->worker;
+    return words(stopping, "stopping {} with {}", n.name,
+                 worker.stop_command.argv.empty() ? signal_name(worker.stop_signal) : "its stop_command");
+}
+
+Words word(const Note& n, const note::StartTimedOut& what) {
+    return words(stopping, "{} is not ready after {}; stopping it", n.name, format_duration(what.waited));
+}
+
+Words word(const Note& n, const note::Unhealthy& what) {
+    return words(stopping, "{} {}; stopping it", n.name, describe(what.exit));
+}
+
+Words word(const Note& n, const note::LinkBroken& what) {
+    return words(stopping, "stopping {}, which is linked to {}", n.name, what.partner);
+}
+
+Words word(const Note& n, const note::StopCommandFailed& what) {
+    return words(stopping, "the stop_command of {} {}, so it gets its stop_signal: {}", n.name,
+                 what.was_run ? "failed" : "could not be run", what.error);
+}
+
+Words word(const Note& n, const note::Killing& what) {
+    const auto because = [&](std::string_view reason) {
+        const std::string_view whom = n.spec->supervisor ? "all that is left of it"
+                                      : what.main_exited ? "what it left behind"
+                                                         : "it";
+        return words(killing, "{} {}; killing {}", n.name, reason, whom);
+    };
+    switch (what.reason) {
+    case note::KillReason::timeout: return because("has not stopped after " + format_duration(what.waited));
+    case note::KillReason::brutal_kill: return because(R"(has shutdown = "brutal_kill")");
+    case note::KillReason::main_exited: return because("has ended");
+    case note::KillReason::force: return because("is stopped by force");
+    case note::KillReason::supervisor_killed: break;
+    }
+    return words(killing, "killing {}", n.name);
+}
+
+// A sweep can be long, and `ended` comes only after it, so this says how the worker exited.
+Words word(const Note& n, const note::Sweeping& what) {
+    const engine::ExitInfo exit{
+        .reason = engine::ExitReason::crashed, .code = what.code, .signal = what.signal};
+    return words(sweeping, "{} {}left processes behind; sending them TERM", n.name,
+                 what.by_itself ? describe(exit) + " and " : "");
+}
+
+Words word(const Note& n, const note::Unkillable&) {
+    return words(unkillable,
+                 "{} has not ended since KILL, so it is probably stuck in the kernel, on a disk or a network "
+                 "mount; still waiting for it",
+                 n.name);
+}
+
+Words word(const Note& n, const note::Ended& what) {
+    if (n.pid == 0) return words(ended, "{} {}", n.name, describe(what.exit));
+    return words(ended, "{} (pid {}) {}", n.name, n.pid, describe(what.exit));
+}
+
+Words word(const Note& n, const note::Postponed& what) {
+    return words(retrying, "{} has to wait: {}; supd keeps trying", n.name, what.error);
+}
+
+Words word(const Note& n, const note::Retrying& what) {
+    const uint32_t most = n.spec->worker->start_retries;
+    return words(retrying, "trying {} again{} (retry {}{})", n.name, in(what.delay), what.retry,
+                 most == spec::unlimited ? "" : fmt::format(" of {}", most));
+}
+
+Words word(const Note&, const note::Restarting& what) {
+    const std::string budget = what.limit == spec::unlimited
+                                   ? ""
+                                   : fmt::format(", restart {} of {} within {}", what.used, what.limit,
+                                                 format_duration(what.period));
+    return words(restarting, "{} restarts {}{} ({}{})", what.supervisor, list_in_words(what.children),
+                 in(what.delay), name_of(what.strategy), budget);
+}
+
+Words word(const Note& n, const note::LeftDown& what) {
+    return words(left_down, "{} does not restart {}, which is {}", what.supervisor, n.name,
+                 name_of(n.spec->restart));
+}
+
+Words word(const Note& n, const note::CrashLoop& what) {
+    return words(crash_loop, "{} is in a crash loop: it has ended {} times in a row", n.name, what.exits);
+}
+
+Words word(const Note& n, const note::GivingUp& what) {
+    return words(giving_up,
+                 "{0} gives up: restarting {1} would go past its limit of {2} within {3}. If {1} waits for "
+                 "a remote service, put it under a supervisor with intensity = \"infinity\"",
+                 n.name, what.child, count_of(what.limit, "restart"),
+                 format_duration(n.spec->supervisor->period));
+}
+
+Words word(const Note& n, const note::Unwinding& what) {
+    return words(unwinding,
+                 "{} cannot start without {}, and a first start is not tried again unless the child has "
+                 "start_retries or optional = true",
+                 n.name, what.child);
+}
+
+Words word(const Note& n, const note::AutoShutdown& what) {
+    return words(auto_shutdown, "{} shuts down, as its significant child {} has ended ({})", n.name,
+                 what.child, name_of(n.spec->supervisor->auto_shutdown));
+}
+
+std::string describe_shutdown(const engine::OwnShutdown& shutdown) {
+    switch (shutdown.trigger) {
+    case engine::ShutdownTrigger::hang_up: return "the terminal has hung up; stopping the tree";
+    case engine::ShutdownTrigger::foreground_exit:
+        return fmt::format("{} has ended with status {}; stopping the tree", shutdown.foreground,
+                           shutdown.number);
+    case engine::ShutdownTrigger::signal: break;
+    }
+    if (shutdown.force) return "got INT again; killing the tree";
+    return fmt::format("got {}; stopping the tree{}", signal_name(shutdown.number),
+                       shutdown.number == SIGINT ? " (another INT kills it)" : "");
+}
+
+Words word(const Note&, const note::Commanded& what) {
+    const auto told = [](const std::string& command) { return "told by hand to " + command; };
+    const auto forced = [](bool force) { return force ? " by force" : ""; };
+    const Overloaded describe_command{
+        [&](const request::Stop& stop) {
+            return told("stop " + list_in_words(stop.names) + forced(stop.force));
+        },
+        [&](const request::Spawn& spawn) { return told("spawn " + spawn.pool); },
+        [&](const request::Scale& scale) {
+            return told(fmt::format("scale {} to {}", scale.pool, scale.count));
+        },
+        [&](const request::Remove& remove) { return told("remove " + remove.name); },
+        [&](const request::Shutdown& shutdown) {
+            return told(std::string{"shutdown"} + forced(shutdown.force));
+        },
+        [&](const engine::AddChild& add) {
+            return told(fmt::format("add {} to {}", add.child->name, add.supervisor));
+        },
+        [&](const engine::ReloadTree& reload) {
+            return fmt::format("told by {} to reload: {}", reload.by_signal ? "HUP" : "hand",
+                               list_in_words(reload.changes));
+        },
+        [&](const engine::OwnShutdown& shutdown) { return describe_shutdown(shutdown); },
+        [&](const auto& other) {
+            return told(fmt::format("{} {}", other.command, list_in_words(other.names)));
+        }};
+    return {commanded, std::visit(describe_command, what.body)};
+}
+
+Words word(const Note&, const note::Reloaded&) { return {reloaded, "the tree now follows the new file"}; }
+
+Words word(const Note&, const note::StoppingForeground& what) {
+    return words(stopping, "stopping {} with TERM", what.program);
+}
+
+}  // namespace
+
+bool is_routine(const engine::Note& n) {
+    if (n.as<note::Starting>() != nullptr) return n.spec->supervisor || is_ready_at_exec(n);
+    if (const auto* stop = n.as<note::Stopping>()) return stop->with_all_siblings;
+    const auto* kill = n.as<note::Killing>();
+    return kill != nullptr && kill->reason == note::KillReason::supervisor_killed;
+}
+
+Event event_of(const engine::Note& n) {
+    Words said = std::visit([&](const auto& what) { return word(n, what); }, n.what);
+    Event event{said.kind, is_routine(n), false, n.cause, n.pid, n.name, std::move(said.message)};
+    if (const auto* end = n.as<note::Ended>()) {
+        event.failure = is_failure(end->exit);
+        event.reason = describe(end->exit);
+    }
+    return event;
+}
+
+void write_event(JsonWriter& json, WallTime time, const Event& event) {
+    json.begin_object().field("time", format_wall_time(time)).field("event", event.kind);
+    json.field("name", event.name).field("message", event.message).field("cause", event.cause);
+    if (event.pid != 0) json.field("pid", event.pid);
+    if (!event.reason.empty()) json.field("reason", event.reason);
+    json.end_object();
+}
+
+std::string event_json(WallTime time, const Event& event) {
+    JsonWriter json;
+    write_event(json, time, event);
+    return json.take();
+}
+
+std::string message_json(const engine::ExitMessage& message) {
+    // Even with every byte escaped the line then stays within PIPE_BUF, so it is written whole or not at all.
+    constexpr size_t reason_bytes = 500;
+    JsonWriter json{JsonWriter::Style::spaced};
+    json.begin_object().field("event", message.from_link ? "EXIT" : "DOWN").field("name", message.name);
+    json.field("pid", message.pid != 0 ? std::optional{message.pid} : std::nullopt);
+    return json.field("reason", message.reason.substr(0, reason_bytes)).end_object().take();
+}
+
+}  // namespace supd::report

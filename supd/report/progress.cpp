@@ -1,0 +1,41 @@
+#include "supd/report/progress.hpp"
+
+#include <algorithm>
+
+#include "supd/engine/query.hpp"
+
+namespace supd::report {
+namespace {
+
+using namespace engine;
+
+// Follows the tree down, or along a queue, to the worker that holds `id` up.
+std::string obstacle(const State& state, NodeId id, Time now) {
+    const Node& n = state.nodes[id];
+    if (is_down(n) && now < n.pending_start.not_before) {
+        return fmt::format("the next try of {}, in {}", n.name,
+                           format_duration(n.pending_start.not_before - now));
+    }
+    const bool is_queued = is_down(n) ? n.pending_start.in_order : is_up(n) && has_pending_stop(n);
+    for (const NodeId other : children_of(state, is_queued ? n.parent : id)) {
+        const Node& o = state.nodes[other];
+        const bool is_starting =
+            o.state == ChildState::starting || (o.pending_start && now < o.pending_start.not_before);
+        if (is_stopping(o) || (is_starting && !has_pending_stop(o))) return obstacle(state, other, now);
+    }
+    if (!is_stopping(n)) return fmt::format("{} to be ready", n.name);
+    if (n.exit.killed || n.deadline == never) return fmt::format("{} to stop", n.name);
+    return fmt::format("{} to stop (KILL in {})", n.name, format_duration(n.deadline - now));
+}
+
+}  // namespace
+
+std::string waiting_for(const State& state, RequestId request, Time now) {
+    if (std::ranges::count(state.foreground.shutdowns, request, &Command::request) > 0)
+        return "COMMAND to end";
+    const auto waiter =
+        std::ranges::find_if(state.waiters, [&](const auto& each) { return each.second.request == request; });
+    return waiter == state.waiters.end() ? "an earlier command" : obstacle(state, waiter->first, now);
+}
+
+}  // namespace supd::report

@@ -190,7 +190,7 @@ void Server::serve(Connection& client) {
 void Server::handle(Connection& client, std::string_view line) {
     if (trim(line).empty()) return;
     client.busy = true;
-    auto request = if_memory_allows("read the request", [&] { return protocol::parse_request(line); });
+    auto request = catch_out_of_memory("read the request", [&] { return protocol::parse_request(line); });
     if (request) return handlers_.request(client.id, std::move(*request));
     const bool other_version = request.error().code == EPROTONOSUPPORT;
     fail(client.id, other_version ? ErrorCode::unsupported_version : ErrorCode::bad_request,

@@ -118,7 +118,7 @@ int Daemon::run() {
     loop_.run();
     while (!actions_.empty()) perform_actions();
     if (upgrade_) upgrade_->fail("it is shutting down");
-    process::end_namespace();
+    process::terminate_pid_namespace();
     log_failure();
     logs_.finish();
     if (requests_) requests_->close();
@@ -270,7 +270,7 @@ Result<std::string> Daemon::reload(engine::RequestId request, bool dry_run, bool
     if (is_shutting_down(state())) return failure("supd is shutting down");
     wants_trim_ = true;
     next_batch_.schedule();
-    auto reloaded = if_memory_allows("read the tree file", [&] {
+    auto reloaded = catch_out_of_memory("read the tree file", [&] {
         return read_for_reload(settings_.file, *state().nodes[engine::root_node].spec, tree_.daemon);
     });
     if (!reloaded) return reloaded.error();

@@ -13,7 +13,7 @@ constexpr int status_of_signals = 128;
 }  // namespace
 
 Result<> ForegroundProcess::start(const std::vector<std::string>& argv, const std::string& socket) {
-    process::Launch launch{.argv = argv, .inherit = process::Inherit::everything, .foreground = true};
+    process::Launch launch{.argv = argv, .inherit = process::InheritEnv::everything, .foreground = true};
     if (!socket.empty()) launch.set_env("SUPD_SOCKET", socket);
     const Result<Started> started = processes_.spawn(*this, 0, std::move(launch));
     if (!started) return started.error();
@@ -44,7 +44,7 @@ void ForegroundProcess::restore(Started started) {
 }
 
 void ForegroundProcess::main_exited(uint32_t, const process::Exit& exit, bool family_remains) {
-    process::take_back_terminal(exit.pid);
+    process::reclaim_terminal(exit.pid);
     if (!family_remains) started_.reset();
     post_(engine::ForegroundExited{exit.signal != 0 ? status_of_signals + exit.signal : exit.code,
                                    family_remains});
@@ -77,7 +77,7 @@ int run_command_alone(const std::vector<std::string>& argv) {
         return print_error(started.error(), ForegroundProcess::exit_of_failed_start(started.error()).status);
     }
     (*loop)->run();
-    process::end_namespace();
+    process::terminate_pid_namespace();
     return status;
 }
 

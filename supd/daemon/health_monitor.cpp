@@ -48,12 +48,13 @@ void HealthMonitor::await_readiness(OutputStreams output) {
     const std::string instance{subject_.instance()};
     if (ready.kind == ReadyKind::probe) {
         poller_ = std::make_unique<probes::ReadinessPoller>(
-            uses_.loop, probes::Target{ready.probe, instance, command_runner()}, [this] { report_ready(); });
+            uses_.loop, probes::ProbeTarget{ready.probe, instance, command_runner()},
+            [this] { report_ready(); });
     } else if (ready.kind == ReadyKind::log) {
         watched_output_ = output;
         for (const logs::StreamId stream : {output.out, output.error}) {
-            uses_.logs.watch_for(stream, spec::for_instance(ready.log_text, instance),
-                                 [this] { report_ready(); });
+            uses_.logs.watch_for_text(stream, spec::for_instance(ready.log_text, instance),
+                                      [this] { report_ready(); });
         }
     }
 }
@@ -84,14 +85,14 @@ void HealthMonitor::stop_checks() {
     if (poller_) {
         const std::string target =
             spec::for_instance(subject_.worker().ready.probe.target, subject_.instance());
-        probe_error_ = (target.empty() ? "" : target + ": ") + poller_->last_answer();
+        probe_error_ = (target.empty() ? "" : target + ": ") + poller_->last_error();
     }
     is_checking_ = false;
     poller_.reset();
     health_.reset();
     watchdog_.reset();
-    uses_.logs.stop_watching(watched_output_.out);
-    uses_.logs.stop_watching(watched_output_.error);
+    uses_.logs.cancel_text_watch(watched_output_.out);
+    uses_.logs.cancel_text_watch(watched_output_.error);
 }
 
 void HealthMonitor::drain() {
@@ -100,14 +101,15 @@ void HealthMonitor::drain() {
 }
 
 probes::RunCommand HealthMonitor::command_runner() {
-    return [this](const spec::Command& command, probes::Done done) -> Result<HelperProcesses::Handle> {
-        Result<process::Launch> launch = uses_.launcher.for_helper(subject_, command);
-        if (!launch) return launch.error();
-        return uses_.helpers.run(HelperProcesses::Purpose::query, std::move(*launch), forever,
-                                 [done = std::move(done)](const Result<std::string>& outcome) {
-                                     done(outcome ? Result<>{} : outcome.error());
-                                 });
-    };
+    return
+        [this](const spec::Command& command, probes::ResultCallback done) -> Result<HelperProcesses::Handle> {
+            Result<process::Launch> launch = uses_.launcher.for_helper(subject_, command);
+            if (!launch) return launch.error();
+            return uses_.helpers.run(HelperProcesses::Purpose::query, std::move(*launch), forever,
+                                     [done = std::move(done)](const Result<std::string>& outcome) {
+                                         done(outcome ? Result<>{} : outcome.error());
+                                     });
+        };
 }
 
 // A sender that has exited already can no longer be traced to its family, so its user has to do.

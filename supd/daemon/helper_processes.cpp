@@ -42,7 +42,7 @@ struct HelperProcesses::Helper {
     }
 };
 
-class HelperProcesses::KillOnDrop : public probes::Pending {
+class HelperProcesses::KillOnDrop : public probes::PendingOperation {
 public:
     explicit KillOnDrop(const std::shared_ptr<Helper>& helper) : helper_(helper) {}
     ~KillOnDrop() override {

@@ -16,7 +16,7 @@ public:
     // The start of its output, if that was captured; or how it failed.
     using Finished = std::function<void(Result<std::string> outcome)>;
     // Destroying it kills the helper, and `finished` is then never called. `finished` may destroy it.
-    using Handle = std::unique_ptr<probes::Pending>;
+    using Handle = std::unique_ptr<probes::PendingOperation>;
 
     enum class Purpose : uint8_t {
         query,  // it is run for its answer alone, so its output is captured, and it can be killed at any time

@@ -16,10 +16,10 @@ struct Launcher::OutputEnd {
 
 Result<process::Launch> Launcher::in_context_of(const engine::Subject& subject) const {
     const std::string_view instance = subject.instance();
-    std::vector<process::Variable> variables{{"SUPD_NAME", subject.name}};
+    std::vector<process::EnvVariable> variables{{"SUPD_NAME", subject.name}};
     if (!settings_.socket.empty()) variables.push_back({"SUPD_SOCKET", settings_.socket});
     if (!instance.empty()) variables.push_back({"SUPD_INSTANCE", std::string{instance}});
-    return process::launch_in(subject.worker().exec_context, instance, variables);
+    return process::make_launch(subject.worker().exec_context, instance, variables);
 }
 
 void Launcher::run_supd(const engine::Subject& subject, process::Launch& launch) const {
@@ -57,7 +57,8 @@ Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject
     if (output.kind == spec::Output::Kind::null) return OutputEnd{};
     if (output.kind == spec::Output::Kind::inherit) return OutputEnd{standard_fd};
     output.path = spec::for_instance(output.path, subject.instance());
-    const auto same_as_ours = standard_fd == STDOUT_FILENO ? logs::Standard::out : logs::Standard::error;
+    const auto same_as_ours =
+        standard_fd == STDOUT_FILENO ? logs::StandardStream::out : logs::StandardStream::error;
     auto opened = subject.spec->is_supervisor_process() ? logs_.open_pass_through(subject.name, same_as_ours)
                                                         : logs_.open(subject.name, output);
     if (!opened) return opened.error();

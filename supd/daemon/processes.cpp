@@ -7,7 +7,7 @@ namespace supd::daemon {
 Processes::Processes(process::DaemonId daemon_id, std::optional<process::DescriptorLimit> original_limit)
     : spawner(original_limit),
       families(spawner, daemon_id,
-               {.emptied =
+               {.family_exited =
                     [this](Slot slot) {
                         const Claim claim = release(slot);
                         claim.owner->family_exited(claim.key);

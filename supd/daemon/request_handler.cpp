@@ -107,7 +107,7 @@ std::optional<std::vector<engine::NodeId>> RequestHandler::look_up(Caller caller
 }
 
 void RequestHandler::answer(Caller caller, const std::function<Result<std::string>()>& make_result) {
-    const Result<> sent = if_memory_allows("answer", [&]() -> Result<> {
+    const Result<> sent = catch_out_of_memory("answer", [&]() -> Result<> {
         const Result<std::string> result = make_result();
         if (!result) return result.error();
         server_->reply(caller.client, *result);
@@ -179,7 +179,7 @@ void RequestHandler::handle(Caller caller, const request::Monitor& request) {
 void RequestHandler::handle(Caller caller, const request::Logs& request) {
     const auto id = look_up(caller, request.name);
     if (!id) return;
-    const Result<> sent = if_memory_allows("answer", [&] {
+    const Result<> sent = catch_out_of_memory("answer", [&] {
         subscriptions_->logs(caller.client, *id, request.lines, request.follow);
         return Result<>{};
     });
@@ -191,7 +191,7 @@ void RequestHandler::handle(Caller caller, const request::Events& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Add& request) {
-    auto child = if_memory_allows("read the worker's keys", [&] {
+    auto child = catch_out_of_memory("read the worker's keys", [&] {
         return config::parse_worker(request.name, request.keys, request.folder, *uses_.tree.defaults);
     });
     if (!child) return server_->fail(caller.client, ErrorCode::bad_request, child.error().message);

@@ -80,9 +80,9 @@ uint32_t socket_hash_of(const Settings& settings) {
 // Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
 void clear_after_predecessor(const Settings& settings, const control::Listener& listener,
                              std::vector<std::string>& messages) {
-    const size_t count = process::clear_leftovers(settings.daemon_id(), listener.replaced_stale_socket()
-                                                                            ? process::SearchDepth::thorough
-                                                                            : process::SearchDepth::quick);
+    const size_t count = process::kill_leftovers(settings.daemon_id(), listener.replaced_stale_socket()
+                                                                           ? process::SearchDepth::thorough
+                                                                           : process::SearchDepth::quick);
     if (count == 0) return;
     messages.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
                                    count == 1 ? "process" : fmt::format("{} processes", count)));
@@ -143,8 +143,8 @@ int start_tree(const Invocation& invocation, Settings settings, spec::Tree tree)
     if (listener && settings.name_prefix.empty()) clear_after_predecessor(settings, *listener, messages);
     Needs needs;
     count_needs(*tree.root, 1, needs);
-    for (const std::string& shortfall : process::limit_shortfalls(needs.workers, needs.descriptors)) {
-        messages.push_back("warning: " + shortfall);
+    for (const std::string& warning : process::limit_warnings(needs.workers, needs.descriptors)) {
+        messages.push_back("warning: " + warning);
     }
     process::grow_descriptor_table(needs.descriptors);
 

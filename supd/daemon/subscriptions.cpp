@@ -69,7 +69,7 @@ bool Subscriptions::is_output_of(std::string_view top, std::string_view name) co
 void Subscriptions::logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow) {
     const std::string& top = state_.nodes[id].name;
     const auto accepts = [&](std::string_view name) { return is_output_of(top, name); };
-    for (const logs::Line& line : logs_.recent_of(accepts, lines)) {
+    for (const logs::Line& line : logs_.recent_matching(accepts, lines)) {
         server_.past_item(client, line_json(line.time, line.name, line.message));
     }
     if (!follow) return server_.reply(client);

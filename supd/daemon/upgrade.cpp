@@ -74,7 +74,7 @@ void Upgrade::proceed() {
     if (!uses_.is_quiet()) return;
     const bool is_checked = stage_ == Stage::checked && identity_of(uses_.program) == checked_file_;
     const Result<> step =
-        if_memory_allows("take a snapshot", [&] { return is_checked ? execute() : check_new_binary(); });
+        catch_out_of_memory("take a snapshot", [&] { return is_checked ? execute() : check_new_binary(); });
     if (!step) fail(step.error().message);
 }
 

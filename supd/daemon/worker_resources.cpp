@@ -35,7 +35,7 @@ void WorkerResources::close_unused_sockets(const engine::State& state) {
             spec::walk(*node.spec, [&](const spec::Child& below) { keep(below, std::to_string(id)); });
         }
     }
-    sockets_.keep_only(keys);
+    sockets_.close_all_except(keys);
 }
 
 Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launch& launch) {

@@ -11,7 +11,7 @@ namespace {
 
 int first_free_descriptor(const process::Launch& launch) {
     int number = STDERR_FILENO + 1;
-    while (std::ranges::count(launch.descriptors, number, &process::Descriptor::child) > 0) ++number;
+    while (std::ranges::count(launch.descriptors, number, &process::FdMapping::child) > 0) ++number;
     return number;
 }
 

@@ -61,7 +61,8 @@ NodeId create(Context& ctx, const spec::ChildPtr& spec, NodeId parent, const std
 }
 
 NodeId create_instance(Context& ctx, NodeId pool, const std::string& id) {
-    return create(ctx, ctx.rules(pool).children.front(), pool, fmt::format("{}@{}", suffix_of(ctx.node(pool)), id));
+    return create(ctx, ctx.rules(pool).children.front(), pool,
+                  fmt::format("{}@{}", suffix_of(ctx.node(pool)), id));
 }
 
 void attach(Context& ctx, NodeId id, NodeId parent) {
@@ -103,7 +104,8 @@ void reorder(Context& ctx, NodeId supervisor, std::vector<NodeId> children) {
 size_t index_among_siblings(Context& ctx, NodeId id) {
     const std::vector<NodeId>& siblings = ctx.supervision(ctx.node(id).parent).children;
     const auto rank_of = [&](NodeId sibling) { return ctx.node(sibling).rank; };
-    return static_cast<size_t>(std::ranges::lower_bound(siblings, rank_of(id), {}, rank_of) - siblings.begin());
+    return static_cast<size_t>(std::ranges::lower_bound(siblings, rank_of(id), {}, rank_of) -
+                               siblings.begin());
 }
 
 void remove(Context& ctx, NodeId id, SavedState saved_state) {
@@ -130,7 +132,7 @@ void mark_finished(Context& ctx, NodeId id) {
     std::vector<NodeId>& finished = ctx.supervision(n.parent).finished_instances;
     finished.push_back(id);
     // A pool of short jobs must not grow for ever.
-    if (finished.size() > bounds::ended_instances) remove(ctx, finished.front());
+    if (finished.size() > bounds::finished_instances) remove(ctx, finished.front());
 }
 
 bool has_own_link_edges(const State& state, NodeId id) {

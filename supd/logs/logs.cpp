@@ -58,17 +58,17 @@ Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output)
     return stream;
 }
 
-Result<OpenStream> Logs::open_pass_through(std::string_view name, Standard destination) {
+Result<OpenStream> Logs::open_pass_through(std::string_view name, StandardStream destination) {
     Destinations& destinations = state_->destinations;
     return state_->streams().open(
-        name, destination == Standard::out ? destinations.out() : destinations.error(), true);
+        name, destination == StandardStream::out ? destinations.out() : destinations.error(), true);
 }
 
-void Logs::watch_for(StreamId id, std::string text, loop::Callback seen) {
-    state_->streams().watch_for(id, std::move(text), std::move(seen));
+void Logs::watch_for_text(StreamId id, std::string text, loop::Callback seen) {
+    state_->streams().watch_for_text(id, std::move(text), std::move(seen));
 }
 
-void Logs::stop_watching(StreamId id) { state_->streams().stop_watching(id); }
+void Logs::cancel_text_watch(StreamId id) { state_->streams().cancel_text_watch(id); }
 
 void Logs::drain(StreamId id) { state_->streams().drain(id); }
 
@@ -86,7 +86,7 @@ std::vector<Line> Logs::recent(std::string_view name, size_t count) const {
     return state_->recent.last(name, count);
 }
 
-std::vector<Line> Logs::recent_of(const NameFilter& accepts, size_t count) const {
+std::vector<Line> Logs::recent_matching(const NameFilter& accepts, size_t count) const {
     return state_->recent.last_matching(accepts, count);
 }
 

@@ -97,7 +97,7 @@ Streams::Stream* Streams::find(StreamId id) {
     return &by_fd_[fd];
 }
 
-void Streams::watch_for(StreamId id, std::string text, loop::Callback on_match) {
+void Streams::watch_for_text(StreamId id, std::string text, loop::Callback on_match) {
     Stream* stream = find(id);
     if (stream == nullptr) return;
     stream->ensure_read_state().search.emplace(std::move(text));
@@ -105,7 +105,7 @@ void Streams::watch_for(StreamId id, std::string text, loop::Callback on_match) 
     set_pausable(fd_of(id), false);  // another worker's flood must not delay this one's readiness
 }
 
-void Streams::stop_watching(StreamId id) {
+void Streams::cancel_text_watch(StreamId id) {
     Stream* stream = find(id);
     if (stream == nullptr || !stream->read_state) return;
     stream->read_state->search.reset();
@@ -215,7 +215,7 @@ void Streams::read_remaining(int fd, ReadPhase phase) {
 void Streams::drain(StreamId id) {
     if (find(id) == nullptr) return;
     read_remaining(fd_of(id), ReadPhase::worker_exit);
-    stop_watching(id);
+    cancel_text_watch(id);
 }
 
 void Streams::release_buffers() {

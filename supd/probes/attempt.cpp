@@ -4,7 +4,7 @@
 
 namespace supd::probes {
 
-Attempt::Attempt(loop::Loop& loop, const Target& target, Duration timeout, Done done)
+Attempt::Attempt(loop::Loop& loop, const ProbeTarget& target, Duration timeout, ResultCallback done)
     : done_(std::move(done)), deadline_(loop, [this] { finish(result_at_deadline_); }) {
     const auto on_result = [this](Result<> outcome) { finish(std::move(outcome)); };
     auto work = target.probe.kind == spec::Probe::Kind::command

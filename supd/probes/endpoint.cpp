@@ -55,7 +55,7 @@ struct LookupState {
     std::atomic<bool> finished{false};
 };
 
-struct Lookup : Pending {
+struct Lookup : PendingOperation {
     std::shared_ptr<LookupState> state;
     loop::Watch watch;
 };
@@ -115,8 +115,8 @@ std::optional<Endpoints> endpoints_without_lookup(const spec::HostPort& server) 
     return endpoints;
 }
 
-Result<std::unique_ptr<Pending>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
-                                              std::function<void(Result<Endpoints>)> found) {
+Result<std::unique_ptr<PendingOperation>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
+                                                       std::function<void(Result<Endpoints>)> found) {
     if (lookups_running >= max_lookups) return Error{"too many name lookups are waiting", EAGAIN};
     auto lookup = std::make_unique<Lookup>();
     lookup->state = std::make_shared<LookupState>();
@@ -132,7 +132,7 @@ Result<std::unique_ptr<Pending>> start_lookup(loop::Loop& loop, const spec::Host
     if (!watch) return watch.error();
     lookup->watch = std::move(*watch);
     if (auto started = start_thread(lookup->state); !started) return started.error();
-    return std::unique_ptr<Pending>{std::move(lookup)};
+    return std::unique_ptr<PendingOperation>{std::move(lookup)};
 }
 
 }  // namespace supd::probes

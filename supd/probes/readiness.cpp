@@ -21,13 +21,13 @@ constexpr RetrySchedule expensive_schedule{20ms, 250ms, 50, {forever, 10s, 1s}};
 // Poll more slowly once the server responds: each request costs it work and a line in its log.
 constexpr Duration pause_after_http_status = 20ms;
 
-bool is_expensive(const Target& target) {
+bool is_expensive(const ProbeTarget& target) {
     return target.probe.kind == spec::Probe::Kind::command || needs_lookup(target);
 }
 
 }  // namespace
 
-ReadinessPoller::ReadinessPoller(loop::Loop& loop, Target target, loop::Callback ready)
+ReadinessPoller::ReadinessPoller(loop::Loop& loop, ProbeTarget target, loop::Callback ready)
     : loop_(loop),
       target_(std::move(target)),
       expensive_(is_expensive(target_)),
@@ -54,10 +54,10 @@ void ReadinessPoller::on_result(size_t index, const Result<>& outcome) {
         next_attempt_.stop();
         return std::exchange(ready_, nullptr)();
     }
-    last_answer_ = outcome.error().message;
+    last_error_ = outcome.error().message;
     const RetrySchedule& schedule = expensive_ ? expensive_schedule : socket_schedule;
     const Duration min_pause =
-        last_answer_.starts_with("HTTP ") ? pause_after_http_status : schedule.min_pause;
+        last_error_.starts_with("HTTP ") ? pause_after_http_status : schedule.min_pause;
     next_attempt_.start(
         std::clamp((loop::now() - began_) / schedule.elapsed_divisor, min_pause, schedule.max_pause));
 }

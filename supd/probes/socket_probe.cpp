@@ -33,9 +33,9 @@ bool is_connected_to_itself(int fd) {
 }
 
 // Connects to the first endpoint that accepts. If there is an HTTP request, sends it and checks the status.
-class SocketProbe : public Pending {
+class SocketProbe : public PendingOperation {
 public:
-    SocketProbe(loop::Loop& loop, std::string request, Done done)
+    SocketProbe(loop::Loop& loop, std::string request, ResultCallback done)
         : loop_(loop), request_(std::move(request)), done_(std::move(done)) {}
 
     Result<> start(const spec::HostPort& server) {
@@ -144,8 +144,8 @@ private:
 
     loop::Loop& loop_;
     std::string request_;  // what is still to be sent
-    Done done_;
-    std::unique_ptr<Pending> lookup_;
+    ResultCallback done_;
+    std::unique_ptr<PendingOperation> lookup_;
     Endpoints endpoints_;
     size_t next_endpoint_ = 0;
     int first_failure_ = 0;
@@ -157,21 +157,21 @@ private:
     std::optional<loop::Timer> reply_drain_timer_;
 };
 
-Result<std::unique_ptr<Pending>> probe_tcp(loop::Loop& loop, const spec::HostPort& server,
-                                           std::string request, Done done) {
+Result<std::unique_ptr<PendingOperation>> probe_tcp(loop::Loop& loop, const spec::HostPort& server,
+                                                    std::string request, ResultCallback done) {
     auto probe = std::make_unique<SocketProbe>(loop, std::move(request), std::move(done));
     if (auto begun = probe->start(server); !begun) return begun.error();
-    return std::unique_ptr<Pending>{std::move(probe)};
+    return std::unique_ptr<PendingOperation>{std::move(probe)};
 }
 
 // A unix socket accepts or refuses at once.
-Result<std::unique_ptr<Pending>> probe_unix(std::string_view path) {
+Result<std::unique_ptr<PendingOperation>> probe_unix(std::string_view path) {
     const auto endpoint = unix_endpoint(path);
     if (!endpoint) return endpoint.error();
     for (const int type : {SOCK_STREAM, SOCK_SEQPACKET, SOCK_DGRAM}) {
         const UniqueFd socket{::socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
         if (socket && ::connect(socket.get(), endpoint->address(), endpoint->size) == 0) {
-            return std::unique_ptr<Pending>{};
+            return std::unique_ptr<PendingOperation>{};
         }
         if (errno == EAGAIN) return failure("too many connections are waiting to be accepted");
         if (errno != EPROTOTYPE) return probe_error(errno);
@@ -202,7 +202,7 @@ std::optional<Result<>> parse_http_status(std::string_view response) {
     return std::nullopt;
 }
 
-bool needs_lookup(const Target& target) {
+bool needs_lookup(const ProbeTarget& target) {
     const std::string text = spec::for_instance(target.probe.target, target.instance);
     if (target.probe.kind == spec::Probe::Kind::http) {
         const auto url = spec::parse_http_url(text);
@@ -212,7 +212,8 @@ bool needs_lookup(const Target& target) {
     return target.probe.kind == spec::Probe::Kind::tcp && server && !endpoints_without_lookup(*server);
 }
 
-Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done) {
+Result<std::unique_ptr<PendingOperation>> start_socket_probe(loop::Loop& loop, const ProbeTarget& target,
+                                                             ResultCallback done) {
     const std::string text = spec::for_instance(target.probe.target, target.instance);
     if (target.probe.kind == spec::Probe::Kind::unix_socket) return probe_unix(text);
     if (target.probe.kind == spec::Probe::Kind::tcp) {

@@ -37,24 +37,24 @@ bool fail(ChildPlan& plan, Step step) {
 // Copies only the low descriptors out of the table that we share with the parent.
 bool unshare_descriptors(ChildPlan& plan) {
     int highest = 0;
-    for (const Descriptor& each : plan.descriptors) highest = std::max(highest, each.source);
+    for (const FdMapping& each : plan.descriptors) highest = std::max(highest, each.source);
     return ::syscall(SYS_close_range, highest + 1, ~0U, close_range_unshare) == 0 ||
            fail(plan, Step::unshare);
 }
 
 bool is_target(const ChildPlan& plan, int fd) {
-    const auto before = [](const Descriptor& each, int number) { return each.child < number; };
+    const auto before = [](const FdMapping& each, int number) { return each.child < number; };
     const auto found = std::lower_bound(plan.descriptors.begin(), plan.descriptors.end(), fd, before);
     return found != plan.descriptors.end() && found->child == fd;
 }
 
 bool dup_descriptors(ChildPlan& plan) {
-    for (Descriptor& each : plan.descriptors) {
+    for (FdMapping& each : plan.descriptors) {
         if (each.source == each.child || !is_target(plan, each.source)) continue;
         each.source = ::fcntl(each.source, F_DUPFD_CLOEXEC, plan.descriptors.back().child + 1);
         if (each.source < 0) return fail(plan, Step::descriptors);
     }
-    for (const Descriptor& each : plan.descriptors) {
+    for (const FdMapping& each : plan.descriptors) {
         const int done =
             each.source == each.child ? ::fcntl(each.child, F_SETFD, 0) : ::dup2(each.source, each.child);
         if (done < 0) return fail(plan, Step::descriptors);
@@ -68,7 +68,7 @@ void close_other_descriptors(const ChildPlan& plan) {
     }
     if (!plan.shares_descriptors) return;
     int next = 0;
-    for (const Descriptor& each : plan.descriptors) {
+    for (const FdMapping& each : plan.descriptors) {
         if (each.child > next) ::syscall(SYS_close_range, next, each.child - 1, 0);
         next = each.child + 1;
     }

@@ -36,7 +36,7 @@ struct ChildPlan {
     std::vector<const char*> envp;
     std::vector<std::string> pid_entries;  // "NAME=", then room for the digits
 
-    std::vector<Descriptor> descriptors;  // sorted by `child`
+    std::vector<FdMapping> descriptors;  // sorted by `child`
     bool shares_descriptors = false;
     std::span<const int> inherited;  // to close, unless `shares_descriptors`
     const DescriptorLimit* descriptor_limit = nullptr;

@@ -19,7 +19,7 @@ class DotenvParser {
 public:
     DotenvParser(std::string_view text, std::string_view file) : text_(text), file_(file) {}
 
-    Result<std::vector<Variable>> parse() {
+    Result<std::vector<EnvVariable>> parse() {
         if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) {
             return error_at(0, "the file is in UTF-16; save it as UTF-8");
         }
@@ -30,10 +30,10 @@ public:
             return error_at(lone_cr, "a line ends with CR alone; save the file with LF or CRLF line endings");
         }
         take("\xEF\xBB\xBF");
-        std::vector<Variable> variables;
+        std::vector<EnvVariable> variables;
         while (offset_ < text_.size()) {
             if (skip_blank_line_end()) continue;
-            Result<Variable> variable = assignment();
+            Result<EnvVariable> variable = assignment();
             if (!variable) return variable.error();
             variables.push_back(std::move(*variable));
         }
@@ -75,7 +75,7 @@ private:
         return offset_ == text_.size() || take("\n");
     }
 
-    Result<Variable> assignment() {
+    Result<EnvVariable> assignment() {
         std::string_view name = take_while(is_name_character);
         take_while(is_blank);
         if (name == "export" && peek() != '=') {
@@ -92,7 +92,7 @@ private:
         take_while(is_blank);
         if (peek() == '"' || peek() == '\'') return quoted(name);
         offset_ = start;
-        return Variable{std::string{name}, unquoted_value()};
+        return EnvVariable{std::string{name}, unquoted_value()};
     }
 
     // A comment needs a blank before it, so that a colour or a URL keeps its "#".
@@ -102,7 +102,7 @@ private:
         return std::string{trim(text_.substr(start, offset_ - start))};
     }
 
-    Result<Variable> quoted(std::string_view name) {
+    Result<EnvVariable> quoted(std::string_view name) {
         const size_t start = offset_;
         const char quote = text_[offset_++];
         std::string value;
@@ -122,7 +122,7 @@ private:
                                                "one pair of quotes",
                                                quote, name));
         }
-        return Variable{std::string{name}, std::move(value)};
+        return EnvVariable{std::string{name}, std::move(value)};
     }
 
     // Reads the character after a backslash. If it is not a known escape, the backslash stands for itself.
@@ -142,7 +142,7 @@ private:
 
 }  // namespace
 
-Result<std::vector<Variable>> parse_dotenv(std::string_view text, std::string_view file) {
+Result<std::vector<EnvVariable>> parse_dotenv(std::string_view text, std::string_view file) {
     return DotenvParser{text, file}.parse();
 }
 

@@ -8,7 +8,7 @@
 namespace supd::process {
 namespace {
 
-Result<std::vector<Variable>> read_env_file(const std::string& path) {
+Result<std::vector<EnvVariable>> read_env_file(const std::string& path) {
     const Result<std::string> text = read_file(path, bounds::env_file_bytes);
     if (!text) return text.error();
     return parse_dotenv(*text, path);
@@ -21,11 +21,11 @@ bool is_unprivileged_self(const Identity& identity) {
 
 }  // namespace
 
-Result<Launch> launch_in(const spec::ExecContext& exec_context, std::string_view instance,
-                         const std::vector<Variable>& from_supd) {
+Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
+                           const std::vector<EnvVariable>& from_supd) {
     Launch launch;
     const bool starts_clean = !exec_context.tree_file.empty() && !exec_context.user.empty();
-    if (!exec_context.inherit_env || starts_clean) launch.inherit = Inherit::nothing;
+    if (!exec_context.inherit_env || starts_clean) launch.inherit = InheritEnv::nothing;
     launch.directory = spec::for_instance(exec_context.directory, instance);
     launch.umask = exec_context.umask;
     launch.nice = exec_context.nice;
@@ -41,11 +41,11 @@ Result<Launch> launch_in(const spec::ExecContext& exec_context, std::string_view
     if (!exec_context.env_file.empty()) {
         auto variables = read_env_file(spec::for_instance(exec_context.env_file, instance));
         if (!variables) return variables.error();
-        for (Variable& variable : *variables) env[variable.name] = std::move(variable.value);
+        for (EnvVariable& variable : *variables) env[variable.name] = std::move(variable.value);
     }
     for (const auto& [name, value] : exec_context.env) env[name] = spec::for_instance(value, instance);
     for (const auto& [name, value] : env) launch.env.emplace_back(name).append("=").append(value);
-    for (const Variable& variable : from_supd) launch.set_env(variable.name, variable.value);
+    for (const EnvVariable& variable : from_supd) launch.set_env(variable.name, variable.value);
     return launch;
 }
 

@@ -258,22 +258,22 @@ void Families::batch_ended() {
     State& state = *state_;
     if (state.sweeps.empty()) return;
     OrphansBySlot orphans = state.search_method() ? state.find_orphans() : OrphansBySlot{};
-    std::vector<Slot> emptied;
+    std::vector<Slot> family_exited;
     for (const auto& entry : state.sweeps) {
         const Slot slot = entry.first;
         const Family family = state.families[slot];
         if (family.has_main()) continue;
         if (state.search_method() ? !orphans.contains(slot) : !has_child_in_group(family.main)) {
-            emptied.push_back(slot);
+            family_exited.push_back(slot);
         } else if (family.stage != FamilyStage::main_exited) {
             state.signal_family(slot, orphans[slot]);
         }
     }
-    for (const Slot slot : emptied) {
-        // An earlier `emptied` callback may have abandoned this family, and even reused the slot.
+    for (const Slot slot : family_exited) {
+        // An earlier `family_exited` callback may have abandoned this family, and even reused the slot.
         if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;
         state.free_slot(slot);
-        state.handlers.emptied(slot);
+        state.handlers.family_exited(slot);
     }
 }
 

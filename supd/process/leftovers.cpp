@@ -68,7 +68,7 @@ std::vector<pid_t> tagged_leftovers(const DaemonId& self, SearchDepth depth) {
 
 }  // namespace
 
-size_t clear_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) {
+size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) {
     if (self.pid == 1 || self.socket_hash == 0 || !proc_is_ours()) return 0;
     std::set<std::pair<pid_t, uint64_t>> seen;
     std::vector<Process> remaining;
@@ -97,7 +97,7 @@ size_t clear_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) 
     return seen.size();
 }
 
-bool end_namespace(Duration grace) {
+bool terminate_pid_namespace(Duration grace) {
     if (::getpid() != 1 || ::kill(-1, SIGTERM) < 0) return true;
     ::kill(-1, SIGCONT);
     return poll_until(after(loop::now(), grace), [] {

@@ -36,7 +36,7 @@ void grow_descriptor_table(size_t count) {
     const UniqueFd high{::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(highest))};
 }
 
-std::vector<std::string> limit_shortfalls(size_t workers, size_t descriptors) {
+std::vector<std::string> limit_warnings(size_t workers, size_t descriptors) {
     std::vector<std::string> shortfalls;
     const auto check = [&](int resource, size_t needed, const char* what, char flag, const char* name) {
         const rlim_t allowed = limit_on(resource).rlim_cur;

@@ -166,7 +166,7 @@ Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecCont
     return sockets;
 }
 
-void ListenSockets::keep_only(const std::set<std::string>& keys) {
+void ListenSockets::close_all_except(const std::set<std::string>& keys) {
     std::erase_if(sockets_, [&](const auto& entry) {
         const auto& [key, bound] = entry;
         if (keys.contains(key)) return false;

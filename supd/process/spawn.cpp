@@ -45,9 +45,9 @@ void plan_environment(ChildPlan& plan) {
         plan.envp.push_back(entry);
     };
     plan.search_path = default_path;
-    for (char** entry = environ; launch.inherit != Inherit::nothing && entry && *entry; ++entry) {
+    for (char** entry = environ; launch.inherit != InheritEnv::nothing && entry && *entry; ++entry) {
         const std::string_view name = name_in(*entry);
-        if (launch.inherit == Inherit::ordinary && is_addressed_to_supd(name)) continue;
+        if (launch.inherit == InheritEnv::ordinary && is_addressed_to_supd(name)) continue;
         if (!is_set_in(launch.env, name)) add(*entry, name);
     }
     for (const std::string& entry : launch.env) add(entry.c_str(), name_in(entry));
@@ -65,9 +65,9 @@ void plan_arguments(ChildPlan& plan) {
 }
 
 void plan_descriptors(ChildPlan& plan, int null) {
-    std::vector<Descriptor>& all = plan.descriptors = plan.launch.descriptors;
+    std::vector<FdMapping>& all = plan.descriptors = plan.launch.descriptors;
     for (int fd = 0; fd <= STDERR_FILENO && !plan.launch.foreground; ++fd) {
-        const auto is_for_fd = [fd](const Descriptor& each) { return each.child == fd; };
+        const auto is_for_fd = [fd](const FdMapping& each) { return each.child == fd; };
         if (std::none_of(all.begin(), all.end(), is_for_fd)) all.push_back({fd, null});
     }
     std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
@@ -132,15 +132,15 @@ Error child_error(const ChildPlan& plan) {
 // only the start of supd's descriptor table.
 class Spawner::LowDescriptorLoan {
 public:
-    LowDescriptorLoan(const Spawner& spawner, std::vector<Descriptor>& descriptors) : spawner_(spawner) {
-        for (const Descriptor& each : descriptors) {
+    LowDescriptorLoan(const Spawner& spawner, std::vector<FdMapping>& descriptors) : spawner_(spawner) {
+        for (const FdMapping& each : descriptors) {
             if (used_ == spawner.low_descriptors_.size()) break;
             const int high = each.source;
             const int low = spawner.low_descriptors_[used_].get();
             if (high < min_table_size || high <= spawner.low_descriptors_.back().get()) continue;
             if (::dup3(high, low, O_CLOEXEC) < 0) continue;
             ++used_;
-            for (Descriptor& same : descriptors) {
+            for (FdMapping& same : descriptors) {
                 if (same.source == high) same.source = low;
             }
         }
@@ -204,7 +204,7 @@ Result<pid_t> Spawner::spawn(const Launch& launch) {
     if (restores_dumpable) ::prctl(PR_SET_DUMPABLE, 1);
     if (plan.failed == Step::none) return pid;
 
-    if (launch.foreground) take_back_terminal(pid);
+    if (launch.foreground) reclaim_terminal(pid);
     ::waitpid(pid, nullptr, 0);
     if (plan.failed != Step::unshare || plan.error == ENOMEM || plan.error == EMFILE)
         return child_error(plan);
@@ -216,7 +216,7 @@ Result<pid_t> Spawner::spawn_without_sharing(const Launch& launch) {
     return spawn(launch);
 }
 
-void take_back_terminal(pid_t child) {
+void reclaim_terminal(pid_t child) {
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
         const pid_t group = ::tcgetpgrp(fd);
         if (group <= 0) continue;

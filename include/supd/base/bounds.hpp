@@ -24,7 +24,7 @@ inline constexpr size_t request_bytes = mib;
 inline constexpr size_t clients = 1024;
 inline constexpr size_t client_backlog_bytes = mib;  // queued for a client that reads a stream slowly
 
-inline constexpr size_t line_bytes = 256 * kib;  // a longer line of output is split
-inline constexpr size_t ended_instances = 100;   // ended instances that a pool still lists
+inline constexpr size_t line_bytes = 256 * kib;    // a longer line of output is split
+inline constexpr size_t finished_instances = 100;  // ended instances that a pool still lists
 
 }  // namespace supd::bounds

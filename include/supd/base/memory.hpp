@@ -21,7 +21,7 @@ private:
 // Runs `work`, which returns a Result, and turns an allocation failure into an Error. Use it for work that
 // changes no state and whose size a user decides, such as parsing a tree file.
 template <typename Work>
-auto if_memory_allows(const char* action, const Work& work) -> decltype(work()) {
+auto catch_out_of_memory(const char* action, const Work& work) -> decltype(work()) {
     try {
         const NoWaitForMemory no_wait;
         return work();

@@ -20,7 +20,7 @@ struct OpenStream {
     UniqueFd write_end;  // close it once the worker has its copy
 };
 
-enum class Standard : uint8_t { out, error };
+enum class StandardStream : uint8_t { out, error };
 
 struct Options {
     std::string name_prefix;  // "SUP/" in a child supd. Printed, but not part of the names passed to Logs.
@@ -29,8 +29,8 @@ struct Options {
 };
 
 // Handles all output, the workers' and supd's own. Only `finish` blocks. The process must block or ignore
-// SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `open`, `watch_for`, `stop_watching`, `follow` and
-// the const members.
+// SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `open`, `watch_for_text`, `cancel_text_watch`,
+// `follow` and the const members.
 class Logs {
 public:
     using Follower = std::function<void(WallTime time, std::string_view name, std::string_view message)>;
@@ -43,14 +43,14 @@ public:
     // `output` is a capture or a file. The caller has already put the instance ID in the file's path.
     Result<OpenStream> open(std::string_view name, const spec::Output& output);
     // Opens a stream that is not formatted, for a child supd, which formats its own lines.
-    Result<OpenStream> open_pass_through(std::string_view name, Standard destination);
+    Result<OpenStream> open_pass_through(std::string_view name, StandardStream destination);
 
     // Calls `seen` once, from the loop or from `drain`, when `text` appears in the stream.
-    void watch_for(StreamId id, std::string text, loop::Callback seen);
-    void stop_watching(StreamId id);
+    void watch_for_text(StreamId id, std::string text, loop::Callback seen);
+    void cancel_text_watch(StreamId id);
 
     // Call when a worker exits. Reads what is in its pipe, including an unfinished last line, and ends any
-    // `watch_for`. The stream closes by itself once its last writer has closed the pipe.
+    // `watch_for_text`. The stream closes by itself once its last writer has closed the pipe.
     void drain(StreamId id);
 
     // Logs one or more lines of supd's own, with control characters escaped. They are written by `flush`, or
@@ -64,14 +64,14 @@ public:
 
     // The last `count` lines, oldest first. supd's own lines are neither kept nor passed to the follower.
     std::vector<Line> recent(std::string_view name, size_t count) const;
-    std::vector<Line> recent_of(const NameFilter& accepts, size_t count) const;
+    std::vector<Line> recent_matching(const NameFilter& accepts, size_t count) const;
     void forget(std::string_view name);
     void follow(Follower follower);  // nullptr removes the follower
 
     uint64_t lines_lost() const;
 
     // Leaves the logs working, in case the exec fails. The `fd` of each stream and file must survive the
-    // exec, and the loop must not run in between. A pending `watch_for` is not saved.
+    // exec, and the loop must not run in between. A pending `watch_for_text` is not saved.
     Saved save();
     // Call on a new Logs. Takes ownership of the descriptors and sets close-on-exec. An error describes the
     // first stream or file that could not be restored; the others are restored anyway.

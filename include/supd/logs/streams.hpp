@@ -20,8 +20,8 @@ public:
     ~Streams();
 
     Result<OpenStream> open(std::string_view name, Destination& destination, bool pass_through);
-    void watch_for(StreamId id, std::string text, loop::Callback on_match);
-    void stop_watching(StreamId id);
+    void watch_for_text(StreamId id, std::string text, loop::Callback on_match);
+    void cancel_text_watch(StreamId id);
     void drain(StreamId id);
 
     // Pauses or resumes reading. Call it when stdout's backlog or the overflow setting has changed.

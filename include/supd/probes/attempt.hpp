@@ -13,23 +13,24 @@
 namespace supd::probes {
 
 // Receives success, or an Error with a short message: "connection refused", "HTTP 503".
-using Done = std::function<void(Result<> outcome)>;
+using ResultCallback = std::function<void(Result<> outcome)>;
 
 // Work in progress, which is cancelled by destroying it.
-class Pending {
+class PendingOperation {
 public:
-    Pending() = default;
-    Pending(const Pending&) = delete;
-    Pending& operator=(const Pending&) = delete;
-    virtual ~Pending() = default;
+    PendingOperation() = default;
+    PendingOperation(const PendingOperation&) = delete;
+    PendingOperation& operator=(const PendingOperation&) = delete;
+    virtual ~PendingOperation() = default;
 };
 
 // Starts a command in the worker's ExecContext, with the instance ID filled in, and later calls `done` at
-// most once. `done` destroys the Pending, so an implementation must move it out of the Pending before the
-// call.
-using RunCommand = std::function<Result<std::unique_ptr<Pending>>(const spec::Command& command, Done done)>;
+// most once. `done` destroys the PendingOperation, so an implementation must move it out of the
+// PendingOperation before the call.
+using RunCommand = std::function<Result<std::unique_ptr<PendingOperation>>(const spec::Command& command,
+                                                                           ResultCallback done)>;
 
-struct Target {
+struct ProbeTarget {
     spec::Probe probe;
     std::string instance;    // the instance ID, if the worker is in a pool
     RunCommand run_command;  // for a command probe
@@ -38,17 +39,17 @@ struct Target {
 // Runs a probe once, with a timeout.
 class Attempt {
 public:
-    Attempt(loop::Loop& loop, const Target& target, Duration timeout, Done done);
+    Attempt(loop::Loop& loop, const ProbeTarget& target, Duration timeout, ResultCallback done);
     Attempt(const Attempt&) = delete;
     Attempt& operator=(const Attempt&) = delete;
 
 private:
     void finish(Result<> outcome);
 
-    Done done_;
+    ResultCallback done_;
     Result<> result_at_deadline_;
     loop::Timer deadline_;
-    std::unique_ptr<Pending> work_;
+    std::unique_ptr<PendingOperation> work_;
 };
 
 }  // namespace supd::probes

@@ -26,8 +26,9 @@ Result<Endpoint> unix_endpoint(std::string_view path);
 // Handles a numeric host and localhost. Returns nothing for any other name, which needs `start_lookup`.
 std::optional<Endpoints> endpoints_without_lookup(const spec::HostPort& server);
 
-// Resolves the host on a new thread, and calls `found` from the loop. `found` may destroy the Pending.
-Result<std::unique_ptr<Pending>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
-                                              std::function<void(Result<Endpoints>)> found);
+// Resolves the host on a new thread, and calls `found` from the loop. `found` may destroy the
+// PendingOperation.
+Result<std::unique_ptr<PendingOperation>> start_lookup(loop::Loop& loop, const spec::HostPort& server,
+                                                       std::function<void(Result<Endpoints>)> found);
 
 }  // namespace supd::probes

@@ -16,7 +16,7 @@ public:
 private:
     void on_result(const Result<>& outcome);
 
-    Target target_;
+    ProbeTarget target_;
     Duration interval_;
     uint32_t max_failures_;
     uint32_t failures_ = 0;

@@ -9,21 +9,21 @@ namespace supd::probes {
 // Tries a probe until it succeeds, and then calls `ready`, once.
 class ReadinessPoller {
 public:
-    ReadinessPoller(loop::Loop& loop, Target target, loop::Callback ready);
+    ReadinessPoller(loop::Loop& loop, ProbeTarget target, loop::Callback ready);
 
     // Why the worker is not ready: "connection refused", or "no answer yet".
-    const std::string& last_answer() const { return last_answer_; }
+    const std::string& last_error() const { return last_error_; }
 
 private:
     void start_attempt();
     void on_result(size_t index, const Result<>& outcome);
 
     loop::Loop& loop_;
-    Target target_;
+    ProbeTarget target_;
     bool expensive_;  // each attempt starts a process, or asks a name server
     loop::Callback ready_;
     Time began_ = loop::now();
-    std::string last_answer_ = "no answer yet";
+    std::string last_error_ = "no answer yet";
     loop::Timer next_attempt_;
     std::array<std::unique_ptr<Attempt>, 3> attempts_;
 };

@@ -6,10 +6,11 @@
 
 namespace supd::probes {
 
-// Starts a tcp, unix or http probe. A null Pending means that the probe has succeeded already.
-Result<std::unique_ptr<Pending>> start_socket_probe(loop::Loop& loop, const Target& target, Done done);
+// Starts a tcp, unix or http probe. A null PendingOperation means that the probe has succeeded already.
+Result<std::unique_ptr<PendingOperation>> start_socket_probe(loop::Loop& loop, const ProbeTarget& target,
+                                                             ResultCallback done);
 
-bool needs_lookup(const Target& target);
+bool needs_lookup(const ProbeTarget& target);
 
 // Success for a 2xx or 3xx status, otherwise an Error. Returns nothing while `response` is too short to tell.
 std::optional<Result<>> parse_http_status(std::string_view response);

@@ -8,16 +8,16 @@
 
 namespace supd::process {
 
-struct Variable {
+struct EnvVariable {
     std::string name;
     std::string value;
 
-    bool operator==(const Variable&) const = default;
+    bool operator==(const EnvVariable&) const = default;
 };
 
 // Parses lines of `[export] NAME=value`, and returns them in order, repeats included. A quoted value may span
 // lines, and double quotes allow \n, \r, \t, \", \$ and \\. Nothing is expanded. An error begins with
 // "FILE:LINE: " and never shows a value, which may be a secret.
-Result<std::vector<Variable>> parse_dotenv(std::string_view text, std::string_view file);
+Result<std::vector<EnvVariable>> parse_dotenv(std::string_view text, std::string_view file);
 
 }  // namespace supd::process

@@ -14,8 +14,8 @@ namespace supd::process {
 // user's HOME, USER and LOGNAME, `env_file`, `env` and `from_supd`; a later source overrides an earlier one.
 // A supervisor process with a `user` inherits none of supd's. `identity` is left empty if supd is not root
 // and already runs as that user.
-Result<Launch> launch_in(const spec::ExecContext& exec_context, std::string_view instance,
-                         const std::vector<Variable>& from_supd);
+Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
+                           const std::vector<EnvVariable>& from_supd);
 
 struct NamedDescriptor {
     std::string name;

@@ -32,13 +32,13 @@ struct SavedFamilies {
 // The calls for one run are:
 //
 //   spawn -> main_reaped -> returns 0: the run is over, and the slot is free
-//                        -> returns more: sweep, perhaps kill -> `emptied`, and the slot is free
+//                        -> returns more: sweep, perhaps kill -> `family_exited`, and the slot is free
 //
 // Pass each exit from the SignalReader to `main_reaped` or `other_reaped`, and then call `batch_ended`.
 class Families {
 public:
     struct Handlers {
-        std::function<void(Slot)> emptied;  // only ever called from `batch_ended`; it may spawn
+        std::function<void(Slot)> family_exited;  // only ever called from `batch_ended`; it may spawn
         // Whether `pid` is an unreaped main process. This saves a search when the first thread is the one
         // that spawns.
         std::function<bool(pid_t)> is_main;
@@ -48,7 +48,7 @@ public:
     Families(Spawner& spawner, DaemonId daemon_id, Handlers handlers);
     ~Families();  // removes our cgroups
 
-    // Call after `clear_leftovers` and before the first `spawn`, but not after `restore`. Only `required` can
+    // Call after `kill_leftovers` and before the first `spawn`, but not after `restore`. Only `required` can
     // fail.
     Result<> use_cgroups(spec::CgroupUse use);
 
@@ -66,8 +66,8 @@ public:
     void sweep(Slot slot);
     // Sends KILL to the main process and to every member, including those found later. Works at any stage.
     void kill(Slot slot);
-    // Frees the slot without calling `emptied`, for a family that survives KILL. Its remaining processes then
-    // belong to no family.
+    // Frees the slot without calling `family_exited`, for a family that survives KILL. Its remaining
+    // processes then belong to no family.
     void abandon(Slot slot);
 
     // Only a descendant of supd can be a member, so an unrelated process cannot forge its way in. Returns

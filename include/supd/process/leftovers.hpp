@@ -15,10 +15,10 @@ enum class SearchDepth : uint8_t { quick, thorough };
 // Ends the processes that a killed supd on the same socket left running: TERM, then KILL after `grace`.
 // Returns how many there were. Call it after binding the socket and before any spawn, and never after an
 // upgrade. Does nothing as PID 1, or with no socket.
-size_t clear_leftovers(const DaemonId& self, SearchDepth depth, Duration grace = 3s);
+size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace = 3s);
 
 // Sends TERM and CONT to every other process in the PID namespace, and reaps for up to `grace`. Returns
 // whether all have exited. Call it before exiting. Does nothing unless supd is PID 1.
-bool end_namespace(Duration grace = 5s);
+bool terminate_pid_namespace(Duration grace = 5s);
 
 }  // namespace supd::process

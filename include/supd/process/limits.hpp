@@ -21,6 +21,6 @@ void grow_descriptor_table(size_t count);
 
 // Returns a warning for each limit that is too low, with the number needed. `descriptors` is how many supd
 // holds for all the workers together; this function adds the few that supd needs for itself.
-std::vector<std::string> limit_shortfalls(size_t workers, size_t descriptors);
+std::vector<std::string> limit_warnings(size_t workers, size_t descriptors);
 
 }  // namespace supd::process

@@ -25,7 +25,7 @@ public:
     ListenSockets() = default;
     ListenSockets(const ListenSockets&) = delete;
     ListenSockets& operator=(const ListenSockets&) = delete;
-    ~ListenSockets() { keep_only({}); }
+    ~ListenSockets() { close_all_except({}); }
 
     // Returns the sockets for `pass_descriptors`, in the order of `listen`, each named after `worker`.
     Result<std::vector<NamedDescriptor>> acquire(const spec::ExecContext& exec_context,
@@ -36,7 +36,7 @@ public:
 
     // Closes every socket that is not in `keys`, and unlinks its path. Call it before starting workers whose
     // address has changed.
-    void keep_only(const std::set<std::string>& keys);
+    void close_all_except(const std::set<std::string>& keys);
 
     std::vector<SavedSocket> save() const;
     void restore(const std::vector<SavedSocket>& saved);  // takes ownership, and sets CLOEXEC again

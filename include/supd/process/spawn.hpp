@@ -17,13 +17,13 @@
 namespace supd::process {
 
 // Which of supd's own variables a child starts from.
-enum class Inherit : uint8_t {
+enum class InheritEnv : uint8_t {
     nothing,
     ordinary,  // all but NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and SUPD_*, which are meant for supd
     everything,
 };
 
-struct Descriptor {
+struct FdMapping {
     int child = -1;   // its number in the child
     int source = -1;  // its number in supd; not owned
 };
@@ -32,7 +32,7 @@ struct Launch {
     std::vector<std::string> argv;
     std::string program;  // what to execute, if not argv[0]
 
-    Inherit inherit = Inherit::ordinary;
+    InheritEnv inherit = InheritEnv::ordinary;
     std::vector<std::string> env;                // "NAME=value", one for each name: see `set_env`
     std::vector<std::string> own_pid_variables;  // names, such as LISTEN_PID, to set to the child's pid
 
@@ -41,8 +41,8 @@ struct Launch {
     std::optional<uint32_t> umask;
     std::optional<int> nice;
     std::vector<spec::Limit> limits;
-    std::vector<Descriptor> descriptors;  // any of 0, 1 and 2 that is left out is /dev/null
-    int parent_death_signal = SIGTERM;    // 0 for none
+    std::vector<FdMapping> descriptors;  // any of 0, 1 and 2 that is left out is /dev/null
+    int parent_death_signal = SIGTERM;   // 0 for none
 
     // For `supd -- COMMAND`. The child gets a process group in supd's session instead of a new session, takes
     // over the terminal if supd has it, and keeps every descriptor that supd inherited.
@@ -85,6 +85,6 @@ private:
 };
 
 // Once a `foreground` child has ended, gives the terminal that it took back to supd's process group.
-void take_back_terminal(pid_t child);
+void reclaim_terminal(pid_t child);
 
 }  // namespace supd::process

@@ -103,7 +103,7 @@ TEST_CASE_FIXTURE(Rig, "under block, an unread stdout stops its writers alone, a
     const OpenStream filed = open("filed", file("log"));
     const OpenStream starting = open("starting");
     bool ready = false;
-    logs->watch_for(starting.id, "up", [&] { ready = true; });
+    logs->watch_for_text(starting.id, "up", [&] { ready = true; });
     write(filed, "here\n");
     write(starting, "up");
     run_until([&] { return ready && content("log") == "here\n"; });

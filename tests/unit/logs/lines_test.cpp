@@ -94,7 +94,7 @@ TEST_CASE_FIXTURE(Rig, "the id of an ended stream does not reach the one that to
 TEST_CASE_FIXTURE(Rig, "a watched text is seen once, across reads and without a newline") {
     const OpenStream stream = open("db");
     int seen = 0;
-    logs->watch_for(stream.id, "ready to serve", [&] { ++seen; });
+    logs->watch_for_text(stream.id, "ready to serve", [&] { ++seen; });
     write(stream, "not ready to ");
     run_turns(5);
     CHECK(seen == 0);
@@ -114,7 +114,7 @@ TEST_CASE_FIXTURE(Rig, "supd's own lines go to stderr, made printable") {
 
 TEST_CASE_FIXTURE(Rig, "a child supd's lines pass through as they are") {
     logs->configure(spec::LogFormat::json, spec::LogOverflow::block);
-    const auto stream = logs->open_pass_through("shop", Standard::error);
+    const auto stream = logs->open_pass_through("shop", StandardStream::error);
     REQUIRE(stream);
     write(*stream, "{}\n");
     run_until([&] { return error.text() == "{}\n"; });
@@ -131,7 +131,7 @@ TEST_CASE_FIXTURE(Rig, "recent lines and followers get the name and the message"
     }
     CHECK(followed == "a:1 a:2 b:3 a:4 ");
     CHECK(messages_of(logs->recent("a", 2)) == "a:2 a:4 ");
-    CHECK(messages_of(logs->recent_of([](auto) { return true; }, 3)) == "a:2 b:3 a:4 ");
+    CHECK(messages_of(logs->recent_matching([](auto) { return true; }, 3)) == "a:2 b:3 a:4 ");
     logs->forget("a");
     CHECK(logs->recent("a", 2).empty());
 }

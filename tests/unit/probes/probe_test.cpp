@@ -35,7 +35,7 @@ struct Port {
 };
 
 struct ProbeRig : LoopRig {
-    std::string ask(const Target& target, Duration timeout = 10s,
+    std::string ask(const ProbeTarget& target, Duration timeout = 10s,
                     const loop::Callback& meanwhile = {}) const {
         std::string answer;
         const Attempt attempt{*loop, target, timeout,
@@ -63,27 +63,28 @@ struct ProbeRig : LoopRig {
 
     // A command probe whose runs the test answers.
     RunCommand pretend_command() {
-        struct Run : Pending {
+        struct Run : PendingOperation {
             explicit Run(int& count) : running(++count) {}
             ~Run() override { --running; }
             int& running;
         };
-        return [this](const spec::Command&, Done done) -> Result<std::unique_ptr<Pending>> {
-            runs.push_back(std::move(done));
-            return std::unique_ptr<Pending>{std::make_unique<Run>(running)};
-        };
+        return
+            [this](const spec::Command&, ResultCallback done) -> Result<std::unique_ptr<PendingOperation>> {
+                runs.push_back(std::move(done));
+                return std::unique_ptr<PendingOperation>{std::make_unique<Run>(running)};
+            };
     }
 
     void answer_next_run(Result<> outcome) {
         run_until([&] { return !runs.empty(); });
-        const Done done = std::move(runs.front());
+        const ResultCallback done = std::move(runs.front());
         runs.pop_front();
         done(std::move(outcome));
     }
 
     Port port;
     std::string request;
-    std::deque<Done> runs;
+    std::deque<ResultCallback> runs;
     int running = 0;
 };
 
@@ -96,7 +97,7 @@ TEST_CASE_FIXTURE(ProbeRig, "a tcp probe succeeds once the port listens") {
 
 TEST_CASE_FIXTURE(ProbeRig, "an address that is not plainly numeric goes through the resolver") {
     port.listen();
-    const Target target{{Kind::tcp, "127.1:" + port.number}};
+    const ProbeTarget target{{Kind::tcp, "127.1:" + port.number}};
     CHECK(needs_lookup(target));
     CHECK(!needs_lookup({{Kind::http, "http://localhost/"}}));
     CHECK(ask(target) == "ok");
@@ -138,7 +139,7 @@ TEST_CASE_FIXTURE(ProbeRig, "a probe that hangs is cancelled at its timeout") {
 TEST_CASE_FIXTURE(ProbeRig, "readiness is polled until it holds, and told once") {
     int told = 0;
     const ReadinessPoller poller{*loop, {{Kind::tcp, "127.0.0.1:" + port.number}}, [&] { ++told; }};
-    run_until([&] { return poller.last_answer() == "connection refused"; });
+    run_until([&] { return poller.last_error() == "connection refused"; });
     CHECK(told == 0);
     port.listen();
     run_until([&] { return told > 0; });
@@ -148,7 +149,7 @@ TEST_CASE_FIXTURE(ProbeRig, "readiness is polled until it holds, and told once")
 
 TEST_CASE_FIXTURE(ProbeRig, "a readiness probe that hangs does not keep a later try from succeeding") {
     std::optional<ReadinessPoller> poller;
-    poller.emplace(*loop, Target{{Kind::command}, "", pretend_command()}, [&] { poller.reset(); });
+    poller.emplace(*loop, ProbeTarget{{Kind::command}, "", pretend_command()}, [&] { poller.reset(); });
     run_until([&] { return runs.size() == 2; });
     runs.pop_front();
     answer_next_run({});

@@ -6,10 +6,11 @@ namespace supd::process {
 namespace {
 
 std::string parsed(std::string_view text) {
-    const Result<std::vector<Variable>> variables = parse_dotenv(text, ".env");
+    const Result<std::vector<EnvVariable>> variables = parse_dotenv(text, ".env");
     if (!variables) return variables.error().message;
     std::string shown;
-    for (const Variable& variable : *variables) shown += fmt::format("{}<{}>", variable.name, variable.value);
+    for (const EnvVariable& variable : *variables)
+        shown += fmt::format("{}<{}>", variable.name, variable.value);
     return shown;
 }
 

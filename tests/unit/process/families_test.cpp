@@ -74,8 +74,8 @@ public:
     }
 
     bool empties(Slot slot) {
-        run_until([&] { return emptied.contains(slot); });
-        return emptied.erase(slot) == 1;
+        run_until([&] { return family_exited.contains(slot); });
+        return family_exited.erase(slot) == 1;
     }
 
     template <typename Done>
@@ -87,9 +87,10 @@ public:
 
     Pipe output;
     std::map<Slot, size_t> left;
-    std::set<Slot> emptied;
+    std::set<Slot> family_exited;
     Spawner spawner;
-    Families families{spawner, DaemonId::for_socket("test"), {[this](Slot slot) { emptied.insert(slot); }}};
+    Families families{
+        spawner, DaemonId::for_socket("test"), {[this](Slot slot) { family_exited.insert(slot); }}};
 
 private:
     std::map<pid_t, Slot> mains_;
@@ -284,13 +285,13 @@ TEST_CASE("a new supd clears what a killed one left, and nothing else") {
     const auto [our_supd, our_helper] = start_supd(ours);
     const auto [other_supd, other_helper] = start_supd(others);
 
-    CHECK(clear_leftovers(DaemonId::for_socket(ours), SearchDepth::quick, 10ms) == 0);
+    CHECK(kill_leftovers(DaemonId::for_socket(ours), SearchDepth::quick, 10ms) == 0);
     kill_supd(our_supd);
     kill_supd(other_supd);
-    CHECK(clear_leftovers(DaemonId::for_socket(ours), SearchDepth::quick, 10ms) >= 1);
+    CHECK(kill_leftovers(DaemonId::for_socket(ours), SearchDepth::quick, 10ms) >= 1);
     CHECK(!is_running(our_helper));
     CHECK(is_running(other_helper));
-    CHECK(clear_leftovers(DaemonId::for_socket(others), SearchDepth::quick, 10ms) >= 1);
+    CHECK(kill_leftovers(DaemonId::for_socket(others), SearchDepth::quick, 10ms) >= 1);
 }
 
 }  // namespace supd::process

@@ -125,9 +125,9 @@ TEST_CASE("a child does not inherit the variables that were addressed to supd") 
     Spawner spawner;
     Launch launch = shell("echo $NOTIFY_SOCKET,$ORDINARY");
     CHECK(output_of(spawner, launch) == ",kept\n");
-    launch.inherit = Inherit::everything;
+    launch.inherit = InheritEnv::everything;
     CHECK(output_of(spawner, launch) == "@supd,kept\n");
-    CHECK(output_of(spawner, {.argv = {"env"}, .inherit = Inherit::nothing, .env = {"A=1"}}) == "A=1\n");
+    CHECK(output_of(spawner, {.argv = {"env"}, .inherit = InheritEnv::nothing, .env = {"A=1"}}) == "A=1\n");
     ::unsetenv("NOTIFY_SOCKET");
     ::unsetenv("ORDINARY");
 }
@@ -146,16 +146,16 @@ TEST_CASE("env overrides env_file, which overrides the user's variables") {
     exec_context.user = "54321";
     exec_context.env_file = directory.write("env", "HOME=/file\nA=file\nB=file\n");
     exec_context.env = {{"A", std::string{"env"} + spec::instance_placeholder}, {"B", "env"}};
-    const Result<Launch> launch = launch_in(exec_context, "7", {{"B", "supd"}});
+    const Result<Launch> launch = make_launch(exec_context, "7", {{"B", "supd"}});
     REQUIRE(launch);
     CHECK(join(launch->env, " ") == "A=env7 HOME=/file LOGNAME=54321 USER=54321 B=supd");
 
     exec_context.user = "no-such-user";
-    CHECK(mentions(error_of(launch_in(exec_context, "", {})), R"(there is no user "no-such-user")"));
+    CHECK(mentions(error_of(make_launch(exec_context, "", {})), R"(there is no user "no-such-user")"));
     exec_context.user = "4294967295";
-    CHECK(mentions(error_of(launch_in(exec_context, "", {})), "there is no user"));
+    CHECK(mentions(error_of(make_launch(exec_context, "", {})), "there is no user"));
     exec_context.user = "0:no-such-group";
-    CHECK(mentions(error_of(launch_in(exec_context, "", {})), R"(there is no group "no-such-group")"));
+    CHECK(mentions(error_of(make_launch(exec_context, "", {})), R"(there is no group "no-such-group")"));
 }
 
 TEST_CASE("a child with another user keeps none of root's groups, and supd stays as it was" *
@@ -170,8 +170,8 @@ TEST_CASE("a child with another user keeps none of root's groups, and supd stays
 }
 
 TEST_CASE("a tree that needs more descriptors than the limit is told the number") {
-    CHECK(limit_shortfalls(1, 1).empty());
-    const std::vector<std::string> shortfalls = limit_shortfalls(1, 4'000'000'000);
+    CHECK(limit_warnings(1, 1).empty());
+    const std::vector<std::string> shortfalls = limit_warnings(1, 4'000'000'000);
     REQUIRE(shortfalls.size() == 1);
     CHECK(mentions(shortfalls[0], "ulimit -n 4000000032"));
 }

@@ -53,7 +53,7 @@ TEST_CASE("a TCP socket is bound once, shared, and listens until it is given up"
     ::shutdown(fd, SHUT_RDWR);
     CHECK(sockets.acquire(web, "", "web"));
     CHECK(accepts(address));
-    sockets.keep_only({});
+    sockets.close_all_except({});
     CHECK(!accepts(address));
 }
 

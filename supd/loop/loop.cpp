@@ -79,6 +79,7 @@ Result<std::unique_ptr<Loop>> Loop::create() {
 }
 
 Loop::~Loop() {
+    close_thread_pool();
     uv_run(raw(), UV_RUN_NOWAIT);  // frees the handles that were closed last
     uv_loop_close(raw());
 }

@@ -15,6 +15,8 @@ using Callback = std::function<void()>;
 
 inline Time now() { return std::chrono::steady_clock::now(); }
 
+class ThreadPool;
+
 class Loop {
 public:
     static Result<std::unique_ptr<Loop>> create();
@@ -23,10 +25,14 @@ public:
     void run();  // until `stop`
     void stop();
     uv_loop_s* raw() { return raw_.get(); }
+    const std::shared_ptr<ThreadPool>& thread_pool();  // see blocking_call.hpp
 
 private:
     Loop();
+    void close_thread_pool();
+
     std::unique_ptr<uv_loop_s> raw_;
+    std::shared_ptr<ThreadPool> thread_pool_;
 };
 
 struct Handle;

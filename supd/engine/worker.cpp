@@ -15,7 +15,9 @@ constexpr Duration time_to_daemonize = 5s;
 // A stop command usually exits just after its worker. It must not run on beside the worker's successor.
 constexpr Duration longest_wait_for_stop_command = 1s;
 
-Node* node_with(Context& ctx, Run run) { return node_of(ctx.state, run) != nullptr ? &ctx.node(run.node) : nullptr; }
+Node* node_with(Context& ctx, Run run) {
+    return node_of(ctx.state, run) != nullptr ? &ctx.node(run.node) : nullptr;
+}
 
 StopCommand* stop_command_of(Context& ctx, NodeId id) {
     const auto found = ctx.state.stop_commands.find(id);
@@ -31,8 +33,8 @@ void exited_by_itself(Context& ctx, const Exited& event) {
     Node& n = ctx.node(event.run.node);
     const ExitReason reason = classify_exit(*n.spec, n.was_ready, event.code, event.signal);
     const bool is_meant_to_exit = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
-    const bool daemonized = event.family_remains && event.code == 0 && event.signal == 0 && !is_meant_to_exit &&
-                            ctx.now - n.since < time_to_daemonize;
+    const bool daemonized = event.family_remains && event.code == 0 && event.signal == 0 &&
+                            !is_meant_to_exit && ctx.now - n.since < time_to_daemonize;
     if (!has_pending_stop(n)) {
         if (n.was_ready) n.cause = ctx.new_cause();
         if (reason != ExitReason::finished) give_failed_start_a_cause(ctx, n);
@@ -53,9 +55,11 @@ void end_leftovers(Context& ctx, const Exited& event, bool by_itself) {
 void stop_timed_out(Context& ctx, NodeId id) {
     if (const StopCommand* command = stop_command_of(ctx, id); command != nullptr && command->exit) {
         ctx.emit(KillStopCommand{run_of(ctx.state, id)});
-        lifecycle::release_stop_command(ctx, id);
-        // The exit is handled after this tick, and only then can it be known whether anything is left to kill.
-        return ctx.set_deadline(id, std::max(ctx.node(id).deadline, ctx.now + 1ns));
+        // The exit is handled within this tick, so that anything it left behind can still be killed on time.
+        const Exited exit = *command->exit;
+        ctx.set_deadline(id, std::max(command->kill_at, ctx.now));
+        ctx.state.stop_commands.erase(id);
+        return handle(ctx, exit);
     }
     if (!ctx.node(id).exit.killed) return lifecycle::kill(ctx, id, note::KillReason::timeout);
     ctx.note(id, note::Unkillable{});
@@ -76,7 +80,8 @@ void handle(Context& ctx, const Spawned& event) {
 void handle(Context& ctx, const SpawnFailed& event) {
     Node* n = node_with(ctx, event.run);
     if (n == nullptr) return;
-    if (event.is_shortage && n->state == ChildState::starting) return postponed::add(ctx, event.run, event.message);
+    if (event.is_shortage && n->state == ChildState::starting)
+        return postponed::add(ctx, event.run, event.message);
     const std::string shortage = postponed::remove(ctx, event.run);
     const std::string& error = event.message.empty() ? shortage : event.message;
     if (n->state == ChildState::starting) {
@@ -98,7 +103,8 @@ void handle(Context& ctx, const Exited& event) {
     if (n == nullptr) return;
     if (StopCommand* command = stop_command_of(ctx, event.run.node)) {
         *command = {event, n->deadline};
-        return ctx.set_deadline(event.run.node, std::min(n->deadline, ctx.now + longest_wait_for_stop_command));
+        return ctx.set_deadline(event.run.node,
+                                std::min(n->deadline, ctx.now + longest_wait_for_stop_command));
     }
     const bool by_itself = is_up(*n);
     if (by_itself) exited_by_itself(ctx, event);
@@ -121,7 +127,8 @@ void handle(Context& ctx, const Swept& event) {
     }
     if (!n->exit.main_exited) return;
     // The start of a `ready = "exit"` worker is complete only now, with nothing of it left.
-    if (n->exit.reason == ExitReason::finished && !n->was_ready) lifecycle::complete_start(ctx, event.run.node);
+    if (n->exit.reason == ExitReason::finished && !n->was_ready)
+        lifecycle::complete_start(ctx, event.run.node);
     supervisor::child_is_down(ctx, event.run.node);
 }
 
@@ -171,8 +178,9 @@ void timed_out(Context& ctx, NodeId id) {
     if (is_stopping(n)) return stop_timed_out(ctx, id);
     if (n.state == ChildState::stop_announced) {
         const Duration waited = ctx.now - ctx.state.stop_announcements.at(id);
-        return handle(ctx, HealthFailed{run_of(ctx.state, id), ExitReason::watchdog,
-                                        "it sent STOPPING=1, but did not end within " + format_duration(waited)});
+        return handle(ctx,
+                      HealthFailed{run_of(ctx.state, id), ExitReason::watchdog,
+                                   "it sent STOPPING=1, but did not end within " + format_duration(waited)});
     }
     give_failed_start_a_cause(ctx, n);
     ctx.note(id, note::StartTimedOut{ctx.now - n.since});

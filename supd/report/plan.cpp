@@ -26,6 +26,13 @@ struct Scenario {
     std::string name;
 };
 
+// The timeout after STOPPING=1 would get a new cause, and so be taken for a consequence of the plan.
+engine::State without_announced_timeouts(engine::State state) {
+    for (const auto& [id, since] : state.stop_announcements)
+        state.deadlines.erase({std::exchange(state.nodes[id].deadline, never), id});
+    return state;
+}
+
 // A copy of the tree, with workers that all behave alike.
 class DryRun {
 public:
@@ -35,7 +42,8 @@ public:
         : scenario_(scenario),
           steps_left_(most_plan_steps(scenario.state)),
           world_(
-              scenario.state, scenario.now, [behaviour](const engine::Node&) { return behaviour; },
+              without_announced_timeouts(scenario.state), scenario.now,
+              [behaviour](const engine::Node&) { return behaviour; },
               [this](const engine::Event&, const std::vector<engine::Action>& actions) {
                   for (const engine::Action& action : actions) observer_(action);
               }) {}

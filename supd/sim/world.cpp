@@ -10,6 +10,14 @@ namespace supd::sim {
 
 using namespace engine;
 
+namespace {
+
+// As a shell reports them.
+constexpr int status_not_found = 127;
+constexpr int status_of_signals = 128;
+
+}  // namespace
+
 World::World(State state, Time now, BehaviourOf behaviour_of, Observer observer)
     : engine_(std::move(state)),
       now_(now),
@@ -20,31 +28,52 @@ World::World(State state, Time now, BehaviourOf behaviour_of, Observer observer)
         const Node& node = adopted.nodes[id];
         if (node.spec->worker && !is_down(node)) adopt(run_of(adopted, id));
     });
+    if (has_processes(adopted.foreground)) adopt_foreground();
 }
 
-World::Process& World::new_process(Run run) {
-    return processes_[run] = Process{.behaviour = behaviour_of_(state().nodes[run.node]), .spawned_at = now_};
+Duration World::Process::time_to_exit(bool killed) const {
+    if (killed) return behaviour.time_to_die;
+    return main_exited ? behaviour.family_time_to_stop.value_or(0s) : behaviour.time_to_stop;
+}
+
+World::Process World::new_process(NodeId id) const {
+    return {.behaviour = behaviour_of_(state().nodes[id]), .spawned_at = now_};
 }
 
 void World::adopt(Run run) {
     const Node& node = state().nodes[run.node];
-    if (node.pid == 0) launch(run);
-    if (node.pid == 0 && !is_stopping(node)) return;
-    Process& process = node.pid == 0 ? processes_.at(run) : new_process(run);
+    if (node.pid == 0) {
+        // The engine itself repeats a spawn that it has postponed.
+        const PostponedSpawns& postponed = state().postponed;
+        if (postponed.errors.contains(run) && !(postponed.is_trying && postponed.last_tried == run)) return;
+        launch(run);
+        if (is_stopping(node)) signal(run, node.exit.killed);
+        return;
+    }
+    Process& process = processes_[run] = new_process(run.node);
     if (node.state == ChildState::starting) schedule_life(run, process);
     if (!is_stopping(node)) return;
     process.main_exited = node.exit.main_exited;
     if (process.main_exited) process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
-    signal(run, node.exit.killed);
+
+    const auto command = state().stop_commands.find(run.node);
+    if (command == state().stop_commands.end()) return signal(run, node.exit.killed);
+    const std::optional<Exited>& exit = command->second.exit;
+    if (!exit) return run_stop_command(run);
+    schedule(process, process.behaviour.stop_command_time, StopCommandExited{run});
+    process.main_exited = true;
+    process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
+    if (!exit->family_remains) processes_.erase(run);
 }
 
 void World::launch(Run run) {
-    Process& process = new_process(run);
+    Process process = new_process(run.node);
     process.spawned_at = after(now_, process.behaviour.time_to_spawn);
     if (process.behaviour.meets_shortage) return schedule(process, {}, SpawnFailed{run, "no room", true});
     if (!process.behaviour.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
     schedule(process, {}, Spawned{run, ++last_pid_});
     schedule_life(run, process);
+    processes_[run] = process;
 }
 
 void World::schedule_life(Run run, const Process& process) {
@@ -62,16 +91,10 @@ void World::schedule_life(Run run, const Process& process) {
 void World::signal(Run run, bool kills) {
     const auto found = processes_.find(run);
     if (found == processes_.end()) return;
-    Process& process = found->second;
-    const Behaviour& behaviour = process.behaviour;
-    if (process.main_exited) {
-        schedule(process, kills ? behaviour.time_to_die : behaviour.family_time_to_stop.value_or(0s),
-                 Swept{run});
-    } else if (kills) {
-        schedule(process, behaviour.time_to_die, Exited{run, 0, SIGKILL});
-    } else {
-        schedule(process, behaviour.time_to_stop, Exited{run});
-    }
+    const Process& process = found->second;
+    schedule(
+        process, process.time_to_exit(kills),
+        process.main_exited ? Event{Swept{run}} : Exited{run, 0, static_cast<uint8_t>(kills ? SIGKILL : 0)});
 }
 
 void World::schedule(const Process& process, Duration wait, Event event) {
@@ -90,12 +113,11 @@ void World::perform(const Action& action) {
                           [&](const RunStopCommand& command) { run_stop_command(command.subject.run); },
                           [&](const Sweep& sweep) { signal(sweep.run, false); },
                           [&](const Kill& kill) { signal(kill.run, true); },
-                          [&](const StopForeground&) { end_foreground(&Behaviour::time_to_stop, SIGTERM); },
-                          [&](const SignalForeground& each) {
-                              end_foreground(&Behaviour::time_to_stop, each.signal);
-                          },
-                          [&](const KillForeground&) { end_foreground(&Behaviour::time_to_die, SIGKILL); },
-                          [](const auto&) {}},
+                          [&](const StartForeground&) { start_foreground(); },
+                          [&](const StopForeground&) { signal_foreground(SIGTERM); },
+                          [&](const SweepForeground&) { signal_foreground(SIGTERM); },
+                          [&](const SignalForeground& each) { signal_foreground(each.signal); },
+                          [&](const KillForeground&) { signal_foreground(SIGKILL); }, [](const auto&) {}},
                action);
 }
 
@@ -108,9 +130,43 @@ void World::run_stop_command(Run run) {
     if (behaviour.stop_command_works) signal(run, false);
 }
 
-void World::end_foreground(Duration Behaviour::*wait, int signal) {
-    const Process foreground{behaviour_of_(state().nodes[root_node])};
-    schedule(foreground, foreground.behaviour.*wait, ForegroundExited{128 + signal});
+void World::adopt_foreground() {
+    const ForegroundState stage = state().foreground.state;
+    Process& process = foreground_.emplace(new_process(root_node));
+    if (stage == ForegroundState::running) return;
+    process.main_exited = stage == ForegroundState::sweeping;
+    if (process.main_exited) process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
+    const bool was_killed = state().foreground.kill_at == never;
+    signal_foreground(was_killed ? SIGKILL : SIGTERM);
+}
+
+void World::start_foreground() {
+    Process& process = foreground_.emplace(new_process(root_node));
+    Behaviour& behaviour = process.behaviour;
+    if (behaviour.executable) return schedule(process, behaviour.lifetime, ForegroundExited{behaviour.code});
+    behaviour.family_time_to_stop.reset();
+    end_foreground(status_not_found);
+}
+
+// It exits on the signals that would stop supd, and handles all others.
+void World::signal_foreground(int signal) {
+    const bool ends_it =
+        signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM || signal == SIGKILL;
+    if (!foreground_ || !ends_it) return;
+    schedule(
+        *foreground_, foreground_->time_to_exit(signal == SIGKILL),
+        foreground_->main_exited ? Event{ForegroundSwept{}} : ForegroundExited{status_of_signals + signal});
+}
+
+void World::end_foreground(int status) {
+    if (foreground_) schedule(*foreground_, {}, ForegroundExited{status});
+}
+
+void World::announce_stop(Run run) {
+    const auto found = processes_.find(run);
+    if (found == processes_.end() || found->second.main_exited) return;
+    schedule(found->second, {}, StopAnnounced{run});
+    signal(run, false);
 }
 
 void World::end_process(Run run, uint8_t code, uint8_t signal) {
@@ -118,7 +174,8 @@ void World::end_process(Run run, uint8_t code, uint8_t signal) {
     if (found != processes_.end()) schedule(found->second, {}, Exited{run, code, signal});
 }
 
-// A process has one end, the first of those that were scheduled. A probe's answer can come after it.
+// Several exits may be scheduled for one process, and only the first counts. A probe's answer can come after
+// it.
 void World::deliver(Event event) {
     if (auto* exited = std::get_if<Exited>(&event)) {
         const auto found = processes_.find(exited->run);
@@ -128,8 +185,12 @@ void World::deliver(Event event) {
         if (!exited->family_remains) processes_.erase(found);
     } else if (const auto* swept = std::get_if<Swept>(&event)) {
         if (processes_.erase(swept->run) == 0) return;
-    } else if (const auto* failed = std::get_if<SpawnFailed>(&event)) {
-        processes_.erase(failed->run);
+    } else if (auto* ended = std::get_if<ForegroundExited>(&event)) {
+        if (!foreground_ || std::exchange(foreground_->main_exited, true)) return;
+        ended->family_remains = foreground_->behaviour.family_time_to_stop.has_value();
+        if (!ended->family_remains) foreground_.reset();
+    } else if (std::holds_alternative<ForegroundSwept>(event)) {
+        if (!std::exchange(foreground_, std::nullopt)) return;
     }
     send(event);
 }

@@ -6,20 +6,20 @@
 
 #include "supd/engine/engine.hpp"
 
-// An engine with pretend processes, in virtual time that jumps from one event to the next.
+// An engine with simulated processes, in virtual time that jumps from one event to the next.
 namespace supd::sim {
 
-// How one run of a worker behaves. By default it does all that it should, at once.
-// A time of `forever` is a hang. The foreground command and stop commands follow one too.
+// How one run of a worker, or the foreground command, behaves. By default it does all that it should, at
+// once. A time of `forever` is a hang.
 struct Behaviour {
     bool executable = true;
     bool meets_shortage = false;  // its spawn fails for want of resources, and is tried again
     Duration time_to_spawn{};
-    Duration time_to_ready{};     // a step ends well after this long
+    Duration time_to_ready{};     // with `ready = "exit"`, it exits successfully after this long
     Duration lifetime = forever;  // it then exits with `code`, ready or not
     uint8_t code = 1;
     Duration time_to_stop{};
-    Duration time_to_die{};  // of KILL
+    Duration time_to_die{};  // after KILL
     Duration stop_command_time{};
     bool stop_command_works = true;               // else it fails, and leaves the worker running
     std::optional<Duration> family_time_to_stop;  // if it leaves processes behind
@@ -32,13 +32,18 @@ public:
     // Told of each event, once the engine has handled it.
     using Observer = std::function<void(const engine::Event&, const std::vector<engine::Action>&)>;
 
-    // Workers that `state` has under way carry on as pretend processes.
+    // The processes that `state` has already carry on as simulated ones.
     World(engine::State state, Time now, BehaviourOf behaviour_of, Observer observer);
 
     void send(const engine::Event& event);
 
     // Ends a worker's main process, now.
     void end_process(engine::Run run, uint8_t code, uint8_t signal);
+
+    void end_foreground(int status);
+
+    // The worker sends STOPPING=1, and exits after its `time_to_stop`.
+    void announce_stop(engine::Run run);
 
     // Handles the next event. False if none is due by `limit`.
     bool step(Time limit = never);
@@ -53,24 +58,29 @@ public:
 
     const engine::State& state() const { return engine_.state(); }
     Time now() const { return now_; }
-    size_t processes() const { return processes_.size(); }
+    size_t processes() const { return processes_.size() + (foreground_ ? 1 : 0); }
 
 private:
     struct Process {
         Behaviour behaviour;
         Time spawned_at{};
         bool main_exited = false;
+
+        // How long the main process, or else what it left behind, takes to exit after KILL or a stop signal.
+        Duration time_to_exit(bool killed) const;
     };
 
     void perform(const engine::Action& action);
-    Process& new_process(engine::Run run);
+    Process new_process(engine::NodeId id) const;
     void adopt(engine::Run run);
     void launch(engine::Run run);
     void schedule_life(engine::Run run, const Process& process);
     void signal(engine::Run run, bool kills);
     void schedule(const Process& process, Duration wait, engine::Event event);
     void run_stop_command(engine::Run run);
-    void end_foreground(Duration Behaviour::*wait, int signal);
+    void adopt_foreground();
+    void start_foreground();
+    void signal_foreground(int signal);
     void deliver(engine::Event event);
 
     engine::Engine engine_;
@@ -78,6 +88,7 @@ private:
     BehaviourOf behaviour_of_;
     Observer observer_;
     std::map<engine::Run, Process> processes_;
+    std::optional<Process> foreground_;
     std::multimap<Time, engine::Event> future_;
     int last_pid_ = 100;
 };

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "invariant.hpp"
 
 namespace supd::simulator {
@@ -7,9 +5,7 @@ namespace {
 
 // The command of this event, if the engine took it.
 const Command* accepted_command(const Transition& m) {
-    const bool accepted = std::ranges::any_of(
-        m.actions, [](const Action& action) { return std::holds_alternative<Accepted>(action); });
-    return accepted ? std::get_if<Command>(&m.event) : nullptr;
+    return m.has<Accepted>() ? m.event_as<Command>() : nullptr;
 }
 
 class EachCommandIsAnsweredOnce : public Invariant {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <stdexcept>
 #include <vector>
@@ -27,6 +28,17 @@ struct Transition {
     const Body* command() const {
         const auto* given = std::get_if<Command>(&event);
         return given != nullptr ? std::get_if<Body>(&given->body) : nullptr;
+    }
+
+    template <typename Kind>
+    const Kind* event_as() const {
+        return std::get_if<Kind>(&event);
+    }
+
+    template <typename Kind>
+    bool has() const {
+        return std::ranges::any_of(actions,
+                                   [](const Action& action) { return std::holds_alternative<Kind>(action); });
     }
 
     template <typename Kind, typename Visit>
@@ -58,6 +70,8 @@ void require(bool holds, fmt::format_string<Args...> complaint, Args&&... args) 
 
 using Invariants = std::vector<std::unique_ptr<Invariant>>;
 void add_process_invariants(Invariants& all);
+void add_worker_invariants(Invariants& all);
+void add_shutdown_invariants(Invariants& all);
 void add_strategy_invariants(Invariants& all);
 void add_command_invariants(Invariants& all);
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "invariant.hpp"
+#include "supd/base/overloaded.hpp"
 #include "supd/engine/consistency.hpp"
 
 namespace supd::simulator {
@@ -21,33 +22,75 @@ class OneRunEach : public Invariant {
         std::string name;
         spec::ChildPtr spec;
         bool told_to_stop = false;
+        bool has_process = true;
+        bool has_stop_command = false;
+        bool is_postponed = false;
     };
 
-    void after(const Transition& m) override {
-        if (const auto* failed = std::get_if<SpawnFailed>(&m.event)) runs_.erase(failed->run);
-        if (const auto* swept = std::get_if<Swept>(&m.event)) runs_.erase(swept->run);
-        const auto* exited = std::get_if<Exited>(&m.event);
-        if (exited != nullptr && !exited->family_remains) runs_.erase(exited->run);
+    void note_event(const Transition& m) {
+        if (const auto* failed = m.event_as<SpawnFailed>()) {
+            live_run(failed->run).has_process = false;
+            live_run(failed->run).is_postponed = failed->is_shortage;
+        }
+        if (const auto* swept = m.event_as<Swept>()) live_run(swept->run).has_process = false;
+        if (const auto* exited = m.event_as<Exited>())
+            live_run(exited->run).has_process = exited->family_remains;
+        if (const auto* exited = m.event_as<StopCommandExited>();
+            exited != nullptr && runs_.contains(exited->run))
+            live_run(exited->run).has_stop_command = false;
+        drop_finished_runs(m);
+    }
 
-        m.each<Forget>([&](const Forget& forget) {
-            require(!is_alive(forget.name), "{} is forgotten alive", forget.name);
+    // A postponed run has no process, so it is over as soon as the engine stops starting it.
+    void drop_finished_runs(const Transition& m) {
+        std::erase_if(runs_, [&](const auto& each) {
+            const Node* node = node_of(m.state, each.first);
+            const bool waits =
+                each.second.is_postponed && node != nullptr && node->state == ChildState::starting;
+            const bool is_retried = std::ranges::count(spawned_, each.first) > 0;
+            return !each.second.has_process && !each.second.has_stop_command && !waits && !is_retried;
         });
-        m.each<Spawn>([&](const Spawn& spawn) {
-            const Node& node = m.node(spawn.subject.run.node);
-            require(!is_alive(node.name), "{} runs twice", node.name);
-            runs_[spawn.subject.run] = {node.name, node.spec};
-        });
-        m.each<Stop>([&](const Stop& stop) {
-            require(!std::exchange(live_run(stop.subject.run).told_to_stop, true), "{} is stopped twice",
-                    live_run(stop.subject.run).name);
-        });
-        m.each<Sweep>([&](const Sweep& sweep) { live_run(sweep.run); });
-        m.each<Kill>([&](const Kill& kill) { live_run(kill.run); });
-        m.each<Deliver>([&](const Deliver& message) {
-            const LiveRun& listener = live_run(message.to.run);
-            require(listener.spec->worker->receives_messages(), "{} gets a message that it cannot read",
-                    listener.name);
-        });
+    }
+
+    void note_spawn(const Subject& subject) {
+        if (const auto same = runs_.find(subject.run); same != runs_.end() && same->second.is_postponed)
+            runs_.erase(same);
+        require(!is_alive(subject.name), "{} runs twice", subject.name);
+        runs_[subject.run] = {subject.name, subject.spec};
+    }
+
+    void note_action(const Transition& m, const Action& action) {
+        const Overloaded note{
+            [&](const Forget& forget) {
+                require(!is_alive(forget.name), "{} is forgotten alive", forget.name);
+            },
+            [&](const Spawn& spawn) { note_spawn(spawn.subject); },
+            [&](const Stop& stop) {
+                require(!std::exchange(live_run(stop.subject.run).told_to_stop, true), "{} is stopped twice",
+                        stop.subject.name);
+            },
+            [&](const RunStopCommand& command) { live_run(command.subject.run).has_stop_command = true; },
+            [&](const KillStopCommand& kill) {
+                live_run(kill.run).has_stop_command = false;
+                drop_finished_runs(m);
+            },
+            [&](const Sweep& sweep) { require(live_run(sweep.run).has_process, "nothing is left to sweep"); },
+            [&](const Kill& kill) { require(live_run(kill.run).has_process, "nothing is left to kill"); },
+            [&](const Deliver& message) {
+                require(message.to.worker().receives_messages(), "{} gets a message that it cannot read",
+                        message.to.name);
+                // A postponed run can get a message and be cancelled within one event.
+                if (message.to.pid != 0) live_run(message.to.run);
+            },
+            [](const auto&) {}};
+        std::visit(note, action);
+    }
+
+    void after(const Transition& m) override {
+        spawned_.clear();
+        m.each<Spawn>([&](const Spawn& spawn) { spawned_.push_back(spawn.subject.run); });
+        note_event(m);
+        for (const Action& action : m.actions) note_action(m, action);
         for (const auto& [run, live_run] : runs_) {
             const Node* node = node_of(m.state, run);
             require(node != nullptr, "the engine has lost {}", live_run.name);
@@ -69,6 +112,7 @@ class OneRunEach : public Invariant {
     }
 
     std::map<Run, LiveRun> runs_;
+    std::vector<Run> spawned_;  // in this event
 };
 
 // KILL comes when `shutdown` runs out, and no sooner unless someone asked for it.

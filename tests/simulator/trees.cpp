@@ -11,7 +11,7 @@ using spec::Strategy;
 RandomTree::RandomTree(Dice& dice) : dice_(dice) {
     root_.child = {.name = "root", .shutdown = {dice_.percent(15) ? 3s : forever}};
     roll_rules(root_.rules);
-    // The end of root is the end of the story, so it is made rarer.
+    // The trial ends when root exits, so that is made rarer.
     if (dice_.percent(60)) root_.rules.intensity = 20;
     if (dice_.percent(60)) root_.rules.auto_shutdown = spec::AutoShutdown::never;
     for (uint32_t left = root_.rules.is_pool() && dice_.percent(30) ? 1 : 2 + dice_.below(3); left > 0;
@@ -50,6 +50,7 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.ready.kind = dice_.pick({exec, exec, notify, notify, notify, exit});
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
     worker.start_retries = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
+    worker.stop_command = dice_.percent(25) ? spec::Command{{"stop"}} : spec::Command{};
 }
 
 void RandomTree::roll_rules(spec::Supervisor& rules) {
@@ -191,6 +192,7 @@ std::string outline(const spec::Child& child, size_t depth) {
     if (const auto& worker = child.worker) {
         log(worker->ready.kind == spec::Ready::Kind::exit, "step");
         log(worker->start_retries > 0, fmt::format("start_retries={}", worker->start_retries));
+        log(!worker->stop_command.argv.empty(), "stop_command");
         log(!child.command.argv.empty(), fmt::format("edits={}", child.command.argv.size()));
         log(!worker->links.empty(), "links=" + join(worker->links, ","));
         log(!worker->monitors.empty(), "monitors=" + join(worker->monitors, ","));

@@ -3,8 +3,10 @@
 #include <csignal>
 
 #include "invariant.hpp"
+#include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/report/event.hpp"
+#include "supd/report/plan.hpp"
 #include "supd/sim/world.hpp"
 #include "supd/snapshot/engine.hpp"
 #include "trees.hpp"
@@ -28,6 +30,8 @@ public:
               Engine{file_.build()}.state(), Time{1s}, [this](const Node&) { return random_behaviour(); },
               [this](const Event& event, const std::vector<Action>& actions) { observer(event, actions); }) {
         add_process_invariants(invariants_);
+        add_worker_invariants(invariants_);
+        add_shutdown_invariants(invariants_);
         add_strategy_invariants(invariants_);
         add_command_invariants(invariants_);
     }
@@ -36,22 +40,30 @@ public:
         if (trial_.verbose) fmt::print("{}", outline(*state().nodes[root_node].spec));
         // Most trees that meet trouble at boot end there, which would leave little else to see.
         faults_are_off_ = dice_.percent(80);
-        world_.send(Boot{});
+        world_.send(Boot{dice_.percent(30) ? "COMMAND" : ""});
         pass_time();
         if (faults_are_off_ && dice_.percent(80)) settle();
         faults_are_off_ = false;
         for (uint32_t left = 10 + dice_.below(40); left > 0 && !has_ended(state()); --left) {
+            if (dice_.percent(2)) signal(dice_.pick({SIGHUP, SIGHUP, SIGUSR1, SIGTERM, SIGINT}));
+            if (dice_.percent(2)) world_.end_foreground(dice_.pick({0, 7}));
+            if (dice_.percent(4)) shortage_ends_ = after(world_.now(), dice_.pick<Duration>({50ms, 1s, 5s}));
             dice_.percent(45) ? inject_fault() : command();
             pass_time();
+            if (dice_.percent(2)) plan_shutdown();
             if (trial_.restores && restore_dice_.percent(15)) restore();
         }
         if (dice_.percent(70)) settle();
-        send(request::Shutdown{});
+        dice_.percent(60) ? send(request::Shutdown{})
+                          : signal(dice_.pick({SIGTERM, SIGINT, SIGINT, SIGQUIT}));
         for (uint32_t left = dice_.below(4); left > 0; --left) {
             pass_time();
+            if (dice_.percent(5)) plan_shutdown();
+            if (dice_.percent(25)) signal(dice_.pick({SIGINT, SIGINT, SIGTERM, SIGHUP}));
             dice_.percent(50) ? inject_fault() : command();
         }
         settle();
+        require(state().tree == TreeState::finished, "supd does not exit");
         require(world_.processes() == 0, "a process is left after the shutdown");
         return outcome_;
     }
@@ -69,6 +81,9 @@ private:
         if (goes_wrong()) behaviour.executable = dice_.percent(50);
         if (goes_wrong()) behaviour.time_to_ready = hang;
         if (goes_wrong()) behaviour.lifetime = delay();
+        behaviour.meets_shortage = goes_wrong() || (!faults_are_off_ && world_.now() < shortage_ends_);
+        behaviour.stop_command_time = goes_wrong() ? hang : delay();
+        behaviour.stop_command_works = !goes_wrong();
         behaviour.code = dice_.pick<uint8_t>({0, 1, 3});
         return behaviour;
     }
@@ -103,15 +118,30 @@ private:
         const NodeId id = any_node(is_running_worker);
         if (!state().nodes[id].spec->worker) return;
         const Run run = run_of(state(), id);
-        switch (dice_.below(8)) {
+        switch (dice_.below(9)) {
         case 0:
             return world_.send(
                 HealthFailed{run, dice_.pick({ExitReason::unhealthy, ExitReason::watchdog}), "no answer"});
         case 1: return world_.send(ExtendTimeout{run, 7s});
         case 2: return world_.end_process(run, 0, SIGKILL);
         case 3: return world_.end_process(run, 0, 0);
+        case 4: return world_.announce_stop(run);
         default: return world_.end_process(run, 3, 0);
         }
+    }
+
+    void signal(int number) {
+        world_.send(Signalled{number, number == SIGHUP && dice_.percent(15)});
+        if (std::exchange(wants_tree_file_, false)) send(ReloadTree{file_.build(), {}, true});
+    }
+
+    // A plan takes over a tree in any state, so it must reach the end from this one too.
+    void plan_shutdown() const {
+        if (state().tree == TreeState::finished) return;
+        const Result<std::string> plan =
+            report::plan_json(state(), world_.now(), request::PlanAction::shutdown, "");
+        require(plan && plan->find("supd exits") != std::string::npos,
+                "a plan of a shutdown does not reach its end");
     }
 
     static bool is_child(const Node& node) { return node.parent != no_node; }
@@ -179,7 +209,8 @@ private:
 
     void observer(const Event& event, const std::vector<Action>& actions) {
         Transition transition{state(), world_.now(), event, actions};
-        transition.each<SpecsChanged>([&](SpecsChanged) { transition.reloaded = true; });
+        transition.reloaded = transition.has<SpecsChanged>();
+        wants_tree_file_ = wants_tree_file_ || transition.has<ReadTreeFile>();
         seen_.resize(state().nodes.size());
         for (NodeId id = 0; id < seen_.size(); ++id) {
             const Node& node = state().nodes[id];
@@ -211,7 +242,14 @@ private:
             if (const auto* add = m.command<AddChild>()) fmt::print("{}", outline(*add->child, 6));
             if (const auto* reload = m.command<ReloadTree>()) fmt::print("{}", outline(*reload->root, 6));
         }
+        if (const auto* each = m.event_as<Signalled>()) line("supd gets " + signal_name(each->signal));
+        if (const auto* each = m.event_as<ForegroundExited>())
+            line(fmt::format("COMMAND exits {}", each->status));
+        if (const auto* each = m.event_as<StopAnnounced>())
+            line("STOPPING=1 from " + m.node(each->run.node).name);
         for (const Action& action : m.actions) {
+            if (std::holds_alternative<StartForeground>(action)) line("  start COMMAND");
+            if (std::holds_alternative<KillForeground>(action)) line("  kill COMMAND");
             if (const auto* note = std::get_if<Note>(&action)) line("  " + report::event_of(*note).message);
             if (const auto* spawn = std::get_if<Spawn>(&action)) line("  spawn " + spawn->subject.name);
             if (const auto* reply = std::get_if<Reply>(&action)) {
@@ -232,6 +270,8 @@ private:
     RandomTree file_;
     uint32_t fault_percent_;  // the chance, in percent, of each thing that can go wrong with a run
     bool faults_are_off_ = true;
+    Time shortage_ends_{};
+    bool wants_tree_file_ = false;
     RequestId last_request_ = 0;
     sim::World world_;
     Invariants invariants_;

@@ -16,7 +16,7 @@ struct Outcome {
     size_t digest = 0;  // of all that the engine said
 };
 
-// One random tree through its whole life: boot, mishaps and commands, calm, and shutdown.
+// One random tree through its whole life: boot, faults and commands, a time without faults, and shutdown.
 // Throws Violation.
 Outcome run(const Trial& trial);
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 
+#include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
 #include "supd/engine/query.hpp"
@@ -53,6 +54,24 @@ public:
         world_.end_process(run(name), code, 0);
         return pass(time);
     }
+    std::string announce_stop(const std::string& name, Duration time = forever) {
+        begin();
+        world_.announce_stop(run(name));
+        return pass(time);
+    }
+
+    // As `supd FILE -- COMMAND`.
+    std::string boot_with_command(const sim::Behaviour& behaviour = {}, Duration time = forever) {
+        always("root", behaviour);
+        return send(engine::Boot{"COMMAND"}, time);
+    }
+    std::string exit_command(int status, Duration time = forever) {
+        begin();
+        world_.end_foreground(status);
+        return pass(time);
+    }
+    std::string signal(int number, Duration time = forever) { return send(engine::Signalled{number}, time); }
+
     std::string command(engine::CommandBody body, Duration time = forever) {
         return send(engine::Command{++requests_, std::move(body)}, time);
     }
@@ -120,12 +139,19 @@ private:
         const auto name = [&](Run run) { return state().nodes[run.node].name; };
         if (const auto* spawn = std::get_if<Spawn>(&action)) add("start " + name(spawn->subject.run));
         if (const auto* stop = std::get_if<Stop>(&action)) add("stop " + stop->subject.name);
-        if (const auto* stop = std::get_if<RunStopCommand>(&action)) add("ask " + stop->subject.name);
+        if (const auto* stop = std::get_if<RunStopCommand>(&action))
+            add("run the stop command of " + stop->subject.name);
         if (const auto* kill = std::get_if<KillStopCommand>(&action))
             add("kill the stop command of " + name(kill->run));
         if (std::holds_alternative<StartForeground>(action)) add("start COMMAND");
         if (std::holds_alternative<StopForeground>(action)) add("stop COMMAND");
-        if (std::holds_alternative<SignalForeground>(action)) add("signal COMMAND");
+        if (const auto* each = std::get_if<SignalForeground>(&action))
+            add(signal_name(each->signal) + " to COMMAND");
+        if (const auto* each = std::get_if<SendSignal>(&action))
+            add(signal_name(each->signal) + " to " + name(each->run));
+        if (std::holds_alternative<SweepForeground>(action)) add("sweep COMMAND");
+        if (std::holds_alternative<ReadTreeFile>(action)) add("read the file");
+        if (const auto* each = std::get_if<StopChecks>(&action)) add("stop checking " + name(each->run));
         if (std::holds_alternative<KillForeground>(action)) add("kill COMMAND");
         if (const auto* sweep = std::get_if<Sweep>(&action)) add("sweep " + name(sweep->run));
         if (const auto* kill = std::get_if<Kill>(&action)) add("kill " + name(kill->run));
@@ -157,6 +183,7 @@ private:
 inline const sim::Behaviour missing{.executable = false};
 inline const sim::Behaviour ignores_stop{.time_to_stop = forever};
 inline const sim::Behaviour never_ready{.time_to_ready = forever};
+inline const sim::Behaviour shortage{.meets_shortage = true};
 inline const sim::Behaviour slow{.time_to_ready = 1s, .time_to_stop = 1s};
 
 // The workers a, b and c under a root with these keys.

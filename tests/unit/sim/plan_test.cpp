@@ -113,3 +113,32 @@ TEST_CASE("a plan for what cannot happen says why") {
     CHECK(refusal("restart", "app").ends_with("start web first"));
     CHECK(refusal("stop", "wbe").ends_with(R"(did you mean "web"?)"));
 }
+
+TEST_CASE("a plan of a shutdown stops COMMAND first, and counts its timeout") {
+    Simulation sim{"worker.a = { shutdown = '2s' }"};
+    sim.always("a", ignores_stop);
+    sim.boot_with_command(ignores_stop);
+    const nlohmann::json plan = plan_of(sim, "shutdown");
+    CHECK(plan["text"] == nlohmann::json{"If supd shuts down now:", "  stop COMMAND", "  stop a",
+                                         "  supd exits", "Stopping takes 12s at most."});
+    CHECK(sim.command(request::Shutdown{}) ==
+          "stop COMMAND, [10s] kill COMMAND, stop a, [12s] kill a, exit 137, ok");
+}
+
+TEST_CASE("a plan takes over a COMMAND whose processes are being swept") {
+    Simulation sim{"worker.a = { shutdown = '2s' }"};
+    sim.boot_with_command({.family_time_to_stop = forever});
+    sim.exit_command(0, 1s);
+    CHECK(plan_of(sim, "shutdown")["longest_stop"] == 4 + 2);
+}
+
+TEST_CASE("a plan leaves out a sibling that has sent STOPPING=1, or that waits for a shortage to pass") {
+    Simulation sim{abc("")};
+    sim.always("a", ignores_stop);
+    sim.boot();
+    sim.always("c", shortage);
+    sim.crash("c", 0s);
+    CHECK(steps_in(plan_of(sim, "stop", "b")) == "stop b");
+    sim.announce_stop("a", 1s);
+    CHECK(steps_in(plan_of(sim, "stop", "b")) == "stop b");
+}

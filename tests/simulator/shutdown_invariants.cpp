@@ -1,0 +1,126 @@
+// Signals to supd, and the COMMAND of `supd -- COMMAND`.
+
+#include <csignal>
+
+#include "invariant.hpp"
+
+namespace supd::simulator {
+namespace {
+
+// COMMAND starts once the tree is up, and is gone before the tree stops. It is killed on time, and its status
+// becomes supd's.
+class CommandRunsWithinTheTree : public Invariant {
+    void after(const Transition& m) override {
+        note_event(m);
+        m.each<StartForeground>([&](StartForeground) {
+            require(is_given_ && !std::exchange(was_started_, true),
+                    "COMMAND starts twice, or there is none");
+            require(m.has<TreeUp>(), "COMMAND starts before the tree is up");
+            has_processes_ = true;
+        });
+        m.each<StopForeground>([&](StopForeground) {
+            require(has_processes_ && !status_ && !std::exchange(was_stopped_, true),
+                    "COMMAND is stopped needlessly");
+        });
+        if (m.has<KillForeground>()) {
+            require(has_processes_ && m.now >= kill_due_, "COMMAND is killed before its time");
+            kill_due_ = never;
+        }
+        if (has_processes_) check_while_alive(m);
+        m.each<Finished>([&](const Finished& finished) { check_exit(m.state.root_exit, finished.status); });
+    }
+
+    void note_event(const Transition& m) {
+        if (const auto* boot = m.event_as<Boot>()) is_given_ = !boot->foreground.empty();
+        if (m.event_as<ForegroundSwept>() != nullptr) has_processes_ = false;
+        if (const auto* exited = m.event_as<ForegroundExited>()) {
+            status_ = exited->status;
+            has_processes_ = exited->family_remains;
+            require(m.has<SweepForeground>() == has_processes_, "what COMMAND leaves behind is not swept");
+            kill_due_ = std::min(kill_due_, m.now + 5s);
+        }
+        require(!status_ || has_processes_ || is_shutting_down(m.state), "the tree runs on after COMMAND");
+    }
+
+    void check_while_alive(const Transition& m) {
+        require(m.state.tree != TreeState::shutting_down, "the tree is shut down before COMMAND is gone");
+        const bool must_stop = m.has<ShutdownRequested>() || has_ended(m.state);
+        require(!must_stop || was_stopped_ || status_, "COMMAND is not asked to stop");
+        if (m.has<ShutdownRequested>() || m.has<StopForeground>()) {
+            const Duration timeout = m.node(root_node).spec->shutdown.timeout;
+            kill_due_ = std::min(kill_due_, m.now + (is_forced(m) ? 0s : timeout == forever ? 10s : timeout));
+        }
+        require(m.now <= kill_due_, "COMMAND outlives its timeout");
+    }
+
+    static bool is_forced(const Transition& m) {
+        const std::vector<Command>& waiting = m.state.foreground.shutdowns;
+        if (!m.has<ShutdownRequested>() || waiting.empty()) return false;
+        const auto* own = std::get_if<OwnShutdown>(&waiting.back().body);
+        return own != nullptr ? own->force : std::get<request::Shutdown>(waiting.back().body).force;
+    }
+
+    void check_exit(const ExitInfo& root, int status) const {
+        require(!has_processes_, "supd exits before COMMAND is gone");
+        const bool tree_failed = is_failure(root) || root.killed || root.code != 0;
+        require(tree_failed ? status != 0 : status == status_.value_or(0), "supd exits with status {}",
+                status);
+    }
+
+    void at_rest(const State& state) override {
+        require(!is_given_ || was_started_ || !is_running(state.nodes[root_node]), "COMMAND never starts");
+        require(!has_processes_ || kill_due_ == never, "COMMAND is never killed");
+    }
+
+    bool is_given_ = false;
+    bool was_started_ = false;
+    bool was_stopped_ = false;
+    bool has_processes_ = false;
+    std::optional<int> status_;
+    Time kill_due_ = never;
+};
+
+// While COMMAND runs, every signal is its own. Otherwise HUP reloads, TERM, INT, QUIT and a hang-up stop the
+// tree, and a second INT kills it.
+class SignalsHaveTheirEffect : public Invariant {
+    void after(const Transition& m) override {
+        if (m.has<StartForeground>()) command_runs_ = true;
+        if (m.event_as<ForegroundExited>() != nullptr) command_runs_ = false;
+        const auto* received = m.event_as<Signalled>();
+        if (received == nullptr) return;
+        const int signal = received->signal;
+        if (command_runs_) {
+            const auto* passed =
+                m.actions.size() == 1 ? std::get_if<SignalForeground>(m.actions.data()) : nullptr;
+            return require(passed != nullptr && passed->signal == signal,
+                           "a signal is not just passed to COMMAND");
+        }
+        const bool reloads = signal == SIGHUP && !received->is_hang_up;
+        require(m.has<ReadTreeFile>() == reloads, "HUP, and only HUP, must reload");
+        if (reloads || signal == SIGUSR1)
+            return require(!m.has<ShutdownRequested>(), "the wrong signal stops supd");
+
+        const bool waits_for_command = !m.state.foreground.shutdowns.empty();
+        require(is_shutting_down(m.state) || waits_for_command, "a signal does not stop the tree");
+        const bool kills = signal == SIGINT && std::exchange(was_interrupted_, true);
+        require(!kills || waits_for_command || has_ended(m.state) || m.node(root_node).exit.killed,
+                "a second INT does not kill the tree");
+        m.each<Note>([&](const Note& note) {
+            const auto* killing = note.as<note::Killing>();
+            require(kills || killing == nullptr || killing->reason != note::KillReason::force,
+                    "a first signal kills {}", note.name);
+        });
+    }
+
+    bool command_runs_ = false;
+    bool was_interrupted_ = false;
+};
+
+}  // namespace
+
+void add_shutdown_invariants(Invariants& all) {
+    all.push_back(std::make_unique<CommandRunsWithinTheTree>());
+    all.push_back(std::make_unique<SignalsHaveTheirEffect>());
+}
+
+}  // namespace supd::simulator

@@ -89,7 +89,7 @@ Destination& Destinations::add_file(const std::string& path, UniqueFd fd) {
 Result<Destination*> Destinations::open_file(const spec::Output& output) {
     Destination* destination = find(output.path);
     if (destination == nullptr) {
-        auto fd = LogFile::open(output.path);
+        auto fd = RotatingFile::open(output.path);
         if (!fd) return fd.error();
         destination = &add_file(output.path, std::move(*fd));
     }
@@ -159,7 +159,7 @@ void Destinations::save(Saved& saved) {
     flush_own_lines();
     losses.report();
     for (const auto& [path, destination] : files_) {
-        const LogFile& file = *destination.file;
+        const RotatingFile& file = *destination.file;
         saved.files.push_back({file.fd(), path, file.max_size, file.keep, destination.sink->unsent()});
     }
     saved.unsent_stdout = out_.sink->unsent();

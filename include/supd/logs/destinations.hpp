@@ -3,9 +3,9 @@
 #include <map>
 
 #include "supd/logs/format.hpp"
-#include "supd/logs/log_file.hpp"
 #include "supd/logs/logs.hpp"
 #include "supd/logs/loss_counter.hpp"
+#include "supd/logs/rotating_file.hpp"
 #include "supd/logs/sink.hpp"
 
 namespace supd::logs {
@@ -16,7 +16,7 @@ inline constexpr std::string_view stderr_path = "/dev/stderr";
 // stdout, stderr or a file.
 struct Destination {
     std::string path;
-    std::optional<LogFile> file;
+    std::optional<RotatingFile> file;
     std::optional<Sink> sink;
     size_t stream_count = 0;
     bool rotation_failed = false;

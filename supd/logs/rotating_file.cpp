@@ -1,4 +1,4 @@
-#include "supd/logs/log_file.hpp"
+#include "supd/logs/rotating_file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -30,7 +30,7 @@ Result<> make_directories_for(const std::string& path) {
 
 }  // namespace
 
-Result<UniqueFd> LogFile::open(const std::string& path) {
+Result<UniqueFd> RotatingFile::open(const std::string& path) {
     const auto open_for = [&](int access) {
         return ::open(path.c_str(), access | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0640);
     };
@@ -47,17 +47,17 @@ Result<UniqueFd> LogFile::open(const std::string& path) {
 
 // Only a regular file is rotated. A symbolic link, such as /dev/fd/3, leads to a file that supd must not
 // rename.
-LogFile::LogFile(std::string path, UniqueFd fd)
+RotatingFile::RotatingFile(std::string path, UniqueFd fd)
     : path_(std::move(path)), fd_(std::move(fd)), rotates_(S_ISREG(file_type_at(path_))) {
     refresh_size();
 }
 
-void LogFile::refresh_size() {
+void RotatingFile::refresh_size() {
     struct stat status {};
     if (::fstat(fd(), &status) == 0) size_ = static_cast<uint64_t>(status.st_size);
 }
 
-Result<std::string_view> LogFile::rotate_and_fit(std::string_view lines) {
+Result<std::string_view> RotatingFile::rotate_and_fit(std::string_view lines) {
     if (!rotates_ || max_size == 0) return lines;
     // `size_` is too high after a failed write, or if another process has truncated the file.
     if (size_ + lines.size() > max_size) refresh_size();
@@ -71,7 +71,7 @@ Result<std::string_view> LogFile::rotate_and_fit(std::string_view lines) {
 }
 
 // Renames only the files before the first missing number, so that retrying after a failure deletes no more.
-Result<> LogFile::shift_old_files() const {
+Result<> RotatingFile::shift_old_files() const {
     const auto numbered = [&](uint32_t age) { return age == 0 ? path_ : fmt::format("{}.{}", path_, age); };
     const auto rotation_error = [&] { return errno_error("cannot rotate log file {}", printable(path_)); };
     if (keep == 0 && ::unlink(path_.c_str()) < 0 && errno != ENOENT) return rotation_error();
@@ -83,7 +83,7 @@ Result<> LogFile::shift_old_files() const {
     return {};
 }
 
-Result<> LogFile::rotate() {
+Result<> RotatingFile::rotate() {
     if (auto shifted = shift_old_files(); !shifted) return shifted;
     const auto fresh = open(path_);
     if (!fresh) return fresh.error();

@@ -10,12 +10,12 @@
 namespace supd::logs {
 
 // An open log file and its rotation. The descriptor keeps its number when the file is rotated.
-class LogFile {
+class RotatingFile {
 public:
     // Creates the file and its directories as needed.
     static Result<UniqueFd> open(const std::string& path);
 
-    LogFile(std::string path, UniqueFd fd);
+    RotatingFile(std::string path, UniqueFd fd);
 
     // Returns the leading lines that fit in the current file, rotating it first if not even one fits. After
     // an error the caller can still write all the lines to the old file.

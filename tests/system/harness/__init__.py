@@ -10,6 +10,7 @@ supd, supctl and the programs in programs/ are on the PATH of everything that a 
 
 from .client import Client
 from .daemon import Supd, flatten
+from .hung_mount import HungMount
 from .processes import PYTHON, alive, argv, descendants, environment, free_port, proc_status, run, send
 from .sandbox import NOBODY, PID_1, as_user
 from .terminal import Terminal

@@ -60,6 +60,8 @@ void fields(Archive& a, logs::SavedStream& stream) {
     a("path", stream.path);
     a("pass_through", stream.pass_through);
     a("partial", stream.partial);
+    a("max_size", stream.max_size);
+    a("keep", stream.keep);
 }
 
 void fields(Archive& a, logs::SavedFile& file) {

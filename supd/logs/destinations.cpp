@@ -13,6 +13,11 @@ constexpr size_t own_lines_batch_bytes = 4 * bounds::kib;
 // Larger than the workers' queue limit, so that their output cannot crowd out supd's own lines.
 constexpr size_t own_lines_queue_bytes = 9 * bounds::mib;
 
+constexpr Duration longest_wait_for_last_lines = 50ms;
+constexpr Duration file_stall_timeout = 2s;  // at exit and in an upgrade
+// An answer to `prepare_file` may start a worker, and a thousand of them may share the file.
+constexpr Duration longest_batch_of_answers = 5ms;
+
 bool are_same_file(int one, int other) {
     struct stat a {};
     struct stat b {};
@@ -20,7 +25,7 @@ bool are_same_file(int one, int other) {
 }
 
 bool is_unused(const Destination& destination) {
-    return destination.file && destination.stream_count == 0 && destination.sink->backlog() == 0;
+    return destination.file && destination.users == 0 && destination.file->is_idle();
 }
 
 }  // namespace
@@ -32,7 +37,7 @@ Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner) {
     return UniqueFd{fd};
 }
 
-Destinations::Destinations(loop::Loop& loop, Options options, loop::Callback stdout_queue_emptied)
+Destinations::Destinations(loop::Loop& loop, Options options, std::function<void(Destination&)> resume_pipes)
     : formatter{.name_prefix = std::move(options.name_prefix)},
       losses(loop,
              [this](std::string_view text) {
@@ -41,20 +46,18 @@ Destinations::Destinations(loop::Loop& loop, Options options, loop::Callback std
              }),
       loop_(loop),
       out_fd_(options.out),
-      error_fd_(options.error) {
-    out_.path = stdout_path;
-    create_sink(out_, out_fd_, std::move(stdout_queue_emptied));
+      error_fd_(options.error),
+      resume_pipes_(std::move(resume_pipes)) {
+    create_sink(out_, stdout_path, out_fd_);
 }
 
-void Destinations::create_sink(Destination& destination, int fd, loop::Callback queue_emptied) {
-    const auto lost = [this, &destination](size_t lines, std::string_view cause) {
-        losses.add(
-            destination.file ? destination.path : destination.path.substr(destination.path.rfind('/') + 1),
-            lines, cause);
-    };
-    destination.sink.emplace(
-        loop_, fd, destination.file ? Sink::FileDescription::exclusive : Sink::FileDescription::shared,
-        Sink::Events{lost, std::move(queue_emptied)});
+void Destinations::create_sink(Destination& destination, std::string_view path, int fd) {
+    const auto lost = [this, name = std::string{path.substr(path.rfind('/') + 1)}](
+                          size_t lines, std::string_view cause) { losses.add(name, lines, cause); };
+    destination.path = path;
+    destination.standard_stream =
+        std::make_unique<Sink>(loop_, fd, Sink::WriteMode::undecided,
+                               Sink::Events{lost, [this, &destination] { check_later(destination); }});
 }
 
 Destination& Destinations::error() {
@@ -63,8 +66,7 @@ Destination& Destinations::error() {
     if (are_same_file(out_fd_, error_fd_)) return *(error_ = &out_);
     separate_error_ = std::make_unique<Destination>();
     error_ = separate_error_.get();
-    error_->path = stderr_path;
-    create_sink(*error_, error_fd_, [] {});
+    create_sink(*error_, stderr_path, error_fd_);
     return *error_;
 }
 
@@ -75,52 +77,99 @@ Destination* Destinations::find(std::string_view path) {
     return found == files_.end() ? nullptr : &found->second;
 }
 
-Destination& Destinations::add_file(const std::string& path, UniqueFd fd) {
-    Destination& destination = files_[path];
-    destination.path = path;
-    destination.file.emplace(path, std::move(fd));
-    create_sink(destination, destination.file->fd(), [this] {
-        file_queue_emptied_ = true;
-        schedule_deferred_work();
-    });
-    return destination;
+LogFile::Events Destinations::events_of(Destination& destination) {
+    const auto open_finished = [this, &destination](const Result<>& opened) {
+        for (auto& [handle, done] : std::exchange(destination.awaiting_open, {}))
+            answer_later(handle, std::move(done), opened);
+    };
+    const auto lost = [this, &destination](size_t lines, std::string_view cause) {
+        losses.add(destination.path, lines, cause);
+    };
+    return {.open_finished = open_finished,
+            .lost = lost,
+            .warning = [this](std::string_view text) { log(text); },
+            .backlog_shrank = [this, &destination] { check_later(destination); }};
 }
 
-Result<Destination*> Destinations::open_file(const spec::Output& output) {
-    Destination* destination = find(output.path);
+Destination& Destinations::open_file(const std::string& path, Rotation rotation, UniqueFd inherited) {
+    Destination* destination = find(path);
     if (destination == nullptr) {
-        auto fd = RotatingFile::open(output.path);
-        if (!fd) return fd.error();
-        destination = &add_file(output.path, std::move(*fd));
+        destination = &files_[path];
+        destination->path = path;
+        destination->file.emplace(loop_, path, std::move(inherited), events_of(*destination));
     }
     if (destination->file) {
-        destination->file->max_size = output.max_size;
-        destination->file->keep = output.keep;
+        destination->file->rotation = rotation;
+        destination->file->open();
     }
-    return destination;
+    return *destination;
+}
+
+FileHandle Destinations::prepare_file(const spec::Output& output, FilePrepared done) {
+    Destination& destination = output.kind == spec::Output::Kind::file
+                                   ? open_file(output.path, {output.max_size, output.keep})
+                                   : out_;
+    const uint64_t handle = ++last_handle_;
+    if (destination.file && !destination.file->is_open()) {
+        destination.awaiting_open.emplace(handle, std::move(done));
+    } else {
+        answer_later(handle, std::move(done), {});
+    }
+    ++destination.users;
+    return FileHandle{[this, &destination, handle] {
+        answers_.erase(handle);
+        destination.awaiting_open.erase(handle);
+        release(destination);
+    }};
+}
+
+Result<FileHandle> Destinations::prepare_file_blocking(const spec::Output& output) {
+    Result<> opened;
+    FileHandle handle = prepare_file(output, [&](Result<> outcome) { opened = std::move(outcome); });
+    while (!answers_.contains(last_handle_)) find(output.path)->file->wait_for_call(1h);
+    answers_.extract(last_handle_).mapped()();
+    if (!opened) return opened.error();
+    return handle;
+}
+
+void Destinations::answer_later(uint64_t handle, FilePrepared done, const Result<>& opened) {
+    answers_.emplace(handle, [done = std::move(done), opened] { done(opened); });
+    schedule_deferred_work();
+}
+
+void Destinations::release(Destination& destination) {
+    --destination.users;
+    close_if_unused(destination);
+}
+
+void Destinations::check_later(Destination& destination) {
+    if (destination.paused_pipes.empty() && !is_unused(destination)) return;
+    paths_to_check_.insert(destination.path);
+    schedule_deferred_work();
 }
 
 void Destinations::close_if_unused(Destination& destination) {
     if (is_unused(destination)) files_.erase(files_.find(destination.path));
 }
 
-void Destinations::close_unused() {
-    std::erase_if(files_, [](const auto& entry) { return is_unused(entry.second); });
-}
-
 void Destinations::write(Destination& destination, std::string_view lines, size_t queue_limit) {
     if (lines.empty()) return;
     flush_own_lines();  // "started web" comes before web's first line
-    if (!destination.file) return destination.sink->write(lines, queue_limit);
-    while (!lines.empty()) {
-        const auto fitting = destination.file->rotate_and_fit(lines);
-        if (!fitting && !destination.rotation_failed)
-            log(fitting.error().message + "; it grows past max_size");
-        destination.rotation_failed = !fitting;
-        const std::string_view part = fitting ? *fitting : lines;
-        destination.sink->write(part, queue_limit);
-        lines.remove_prefix(part.size());
+    if (destination.file) return destination.file->write(lines, queue_limit);
+    destination.standard_stream->write(lines, queue_limit);
+}
+
+// A thousand workers may exit together on a slow file system. So each long wait is paid off by ten times as
+// long without one, and waits are skipped while more than a second is owed.
+void Destinations::wait_for_last_lines(Destination& destination) {
+    if (!destination.file || !destination.file->is_calling()) return;
+    const Time began = loop::now();
+    if (waits_paid_off_ > began + 1s) return;
+    while (
+        destination.file->wait_for_call(longest_wait_for_last_lines, began + longest_wait_for_last_lines)) {
     }
+    const Duration waited = loop::now() - began;
+    if (waited > 2ms) waits_paid_off_ = std::max(waits_paid_off_, began) + 10 * waited;
 }
 
 void Destinations::log(std::string_view text) {
@@ -134,56 +183,80 @@ void Destinations::flush_own_lines() {
     if (own_lines_.empty()) return;
     std::string lines;
     lines.swap(own_lines_);
-    error().sink->write(lines, own_lines_queue_bytes);
+    error().sink()->write(lines, own_lines_queue_bytes);
 }
 
 void Destinations::schedule_deferred_work() {
-    if (!deferred_work_) {
-        deferred_work_.emplace(loop_, [this] {
-            flush_own_lines();
-            if (std::exchange(file_queue_emptied_, false)) close_unused();
+    if (!deferred_work_) deferred_work_.emplace(loop_, [this] { do_deferred_work(); });
+    deferred_work_->schedule();
+}
+
+void Destinations::do_deferred_work() {
+    flush_own_lines();
+    for (const std::string& path : std::exchange(paths_to_check_, {})) {
+        Destination* destination = find(path);
+        if (destination == nullptr) continue;
+        ++destination->users;  // its last stream may end
+        if (!destination->paused_pipes.empty()) resume_pipes_(*destination);
+        release(*destination);
+    }
+    const Time end_of_batch = loop::now() + longest_batch_of_answers;
+    while (!answers_.empty()) {
+        answers_.extract(answers_.begin()).mapped()();
+        if (loop::now() >= end_of_batch) break;
+    }
+    if (!answers_.empty()) schedule_deferred_work();
+}
+
+// The files take turns, so that the waits for those that hang overlap.
+void Destinations::finish_files(Time finish_began) {
+    std::vector<LogFile*> moving;
+    for (auto& entry : files_) moving.push_back(&*entry.second.file);
+    while (!moving.empty()) {
+        std::erase_if(moving, [](LogFile* file) {
+            return file->backlog() == 0 || !file->wait_for_call(file_stall_timeout);
         });
     }
-    deferred_work_->schedule();
+    for (auto& entry : files_) {
+        LogFile& file = *entry.second.file;
+        file.count_backlog_as_lost(file.is_calling() ? "its file system did not answer for 2s"
+                                                     : "there is no thread or descriptor to write it");
+        if (Sink* sink = file.sink()) sink->wait_until_sent(finish_began);
+    }
 }
 
 void Destinations::finish(Time finish_began) {
     flush_own_lines();
-    for (auto& entry : files_) entry.second.sink->wait_until_sent(finish_began);
-    out_.sink->wait_until_sent(finish_began);
+    finish_files(finish_began);
+    flush_own_lines();
+    out_.sink()->wait_until_sent(finish_began);
     losses.report();
-    if (error_ != nullptr) error_->sink->wait_until_sent(finish_began);
+    if (error_ != nullptr) error_->sink()->wait_until_sent(finish_began);
 }
 
 void Destinations::save(Saved& saved) {
+    for (auto& entry : files_) saved.files.push_back(entry.second.file->save(file_stall_timeout));
     flush_own_lines();
     losses.report();
-    for (const auto& [path, destination] : files_) {
-        const RotatingFile& file = *destination.file;
-        saved.files.push_back({file.fd(), path, file.max_size, file.keep, destination.sink->unsent()});
-    }
-    saved.unsent_stdout = out_.sink->unsent();
-    if (separate_error_) saved.unsent_stderr = separate_error_->sink->unsent();
+    saved.unsent_stdout = out_.sink()->unsent();
+    if (separate_error_) saved.unsent_stderr = separate_error_->sink()->unsent();
     saved.lines_lost = losses.total;
 }
 
 Result<> Destinations::restore(const Saved& saved) {
     losses.total += saved.lines_lost;
-    out_.sink->write(saved.unsent_stdout, SIZE_MAX);
-    error().sink->write(saved.unsent_stderr, SIZE_MAX);
+    out_.sink()->write(saved.unsent_stdout, SIZE_MAX);
+    error().sink()->write(saved.unsent_stderr, SIZE_MAX);
     Result<> outcome;
     for (const SavedFile& file : saved.files) {
-        auto fd = find(file.path) == nullptr
-                      ? adopt_inherited_fd(file.fd, file.path)
-                      : Result<UniqueFd>{failure("log file {} is open already", printable(file.path))};
-        if (!fd) {
-            if (outcome) outcome = fd.error();
+        if (find(file.path) != nullptr) {
+            if (outcome) outcome = failure("log file {} is open already", printable(file.path));
             continue;
         }
-        Destination& destination = add_file(file.path, std::move(*fd));
-        destination.file->max_size = file.max_size;
-        destination.file->keep = file.keep;
-        destination.sink->write(file.unsent, SIZE_MAX);
+        Result<UniqueFd> fd = file.fd < 0 ? UniqueFd{} : adopt_inherited_fd(file.fd, file.path);
+        if (!fd && outcome) outcome = fd.error();
+        write(open_file(file.path, {file.max_size, file.keep}, fd ? std::move(*fd) : UniqueFd{}), file.unsent,
+              SIZE_MAX);
     }
     return outcome;
 }

@@ -8,18 +8,17 @@ namespace supd::logs {
 
 struct Logs::State {
     State(loop::Loop& event_loop, Options options)
-        : loop(event_loop), destinations(event_loop, std::move(options), [this] { update_pausing(); }) {}
+        : loop(event_loop),
+          is_urgent(options.is_urgent),
+          destinations(event_loop, std::move(options),
+                       [this](Destination& destination) { streams().resume_pipes(destination); }) {}
 
     Streams& streams() {
         if (!lazy_streams) {
-            lazy_streams.emplace(loop, destinations, overflow,
+            lazy_streams.emplace(loop, destinations, overflow, is_urgent,
                                  std::bind_front(&State::record_and_follow, this));
         }
         return *lazy_streams;
-    }
-
-    void update_pausing() {
-        if (lazy_streams) lazy_streams->update_pausing();
     }
 
     void record_and_follow(std::string_view name, WallTime time, std::string_view lines) {
@@ -32,6 +31,7 @@ struct Logs::State {
 
     loop::Loop& loop;
     spec::LogOverflow overflow = spec::LogOverflow::block;
+    NameFilter is_urgent;
     Destinations destinations;
     RecentOutput recent;
     std::shared_ptr<Follower> follower;
@@ -45,17 +45,24 @@ Logs::~Logs() = default;
 void Logs::configure(spec::LogFormat format, spec::LogOverflow overflow) {
     state_->destinations.formatter.format = format;
     state_->overflow = overflow;
-    state_->update_pausing();
+}
+
+FileHandle Logs::prepare_file(const spec::Output& output, FilePrepared done) {
+    return state_->destinations.prepare_file(output, std::move(done));
 }
 
 Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output) {
     Destinations& destinations = state_->destinations;
-    auto destination =
-        output.kind == spec::Output::Kind::file ? destinations.open_file(output) : &destinations.out();
-    if (!destination) return destination.error();
-    auto stream = state_->streams().open(name, **destination, false);
-    if (!stream) destinations.close_if_unused(**destination);
-    return stream;
+    if (output.kind != spec::Output::Kind::file)
+        return state_->streams().open(name, destinations.out(), false);
+
+    // For a caller that has not prepared the file. Without this wait the file would open in the background,
+    // and a failure would show as lost lines.
+    const Result<FileHandle> prepared = destinations.prepare_file_blocking(output);
+    if (!prepared) return prepared.error();
+
+    return state_->streams().open(name, destinations.open_file(output.path, {output.max_size, output.keep}),
+                                  false);
 }
 
 Result<OpenStream> Logs::open_pass_through(std::string_view name, StandardStream destination) {
@@ -110,8 +117,11 @@ Result<> Logs::restore(const Saved& saved) {
     state_->recent.restore(saved.recent);
     const Result<> files = state_->destinations.restore(saved);
     const Result<> streams = state_->streams().restore(saved);
-    state_->destinations.close_unused();
     return files ? streams : files;
 }
+
+std::optional<SavedStream> Logs::describe(StreamId id) const { return state_->streams().describe(id); }
+
+void Logs::recover(const std::vector<SavedStream>& streams) { state_->streams().recover(streams); }
 
 }  // namespace supd::logs

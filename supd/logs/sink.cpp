@@ -31,8 +31,8 @@ bool is_pty_master(int fd) {
 
 }  // namespace
 
-Sink::Sink(loop::Loop& loop, int fd, FileDescription description, Events events)
-    : loop_(loop), fd_(fd), description_(description), events_(std::move(events)) {}
+Sink::Sink(loop::Loop& loop, int fd, WriteMode write_mode, Events events)
+    : loop_(loop), fd_(fd), events_(std::move(events)), write_mode_(write_mode) {}
 
 void Sink::choose_write_mode() {
     struct stat status {};
@@ -41,8 +41,6 @@ void Sink::choose_write_mode() {
         write_mode_ = WriteMode::socket;
     } else if (!S_ISFIFO(status.st_mode) && !(S_ISCHR(status.st_mode) && ::isatty(fd_) != 0)) {
         write_mode_ = WriteMode::direct;
-    } else if (description_ == FileDescription::exclusive) {
-        write_mode_ = WriteMode::nonblocking;
     } else {
         // Reopening gives supd a file description of its own, which can be non-blocking. It fails without
         // /proc, and for another user's pipe.
@@ -88,9 +86,7 @@ std::string_view Sink::send(std::string_view lines) {
 }
 
 void Sink::report_lost(std::string_view lines, std::string_view cause) const {
-    size_t count = 0;
-    for (; !lines.empty(); ++count) take_line(lines);
-    if (count > 0) events_.lost(count, cause);
+    if (!lines.empty()) events_.lost(count_lines(lines), cause);
 }
 
 void Sink::write(std::string_view lines, size_t queue_limit) {

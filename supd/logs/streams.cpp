@@ -5,6 +5,8 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
 
@@ -14,13 +16,32 @@ namespace {
 constexpr size_t read_bytes = 128 * bounds::kib;
 static_assert(read_bytes <= bounds::line_bytes);
 
+// Under `block`, a file on a disk pauses its pipes at this backlog, which a crash of supd would lose.
+constexpr size_t full_file_bytes = 256 * bounds::kib;
+
+// Lines beyond these backlogs are lost.
 constexpr size_t running_queue_bytes = bounds::mib;
+constexpr size_t urgent_queue_bytes = 4 * bounds::mib;
 constexpr size_t exit_queue_bytes = 8 * bounds::mib;
+constexpr size_t working_file_queue_bytes = 64 * bounds::mib;
+
+// This much of a stream is searched for a text even when the workers that exited have filled the queue.
+constexpr size_t early_search_bytes = 64 * bounds::kib;
+constexpr size_t early_search_queue_bytes = exit_queue_bytes + bounds::mib / 2;
+
+constexpr size_t resumed_per_iteration = 32;
+constexpr Duration review_interval = 50ms;
+constexpr Duration review_interval_per_stream = std::chrono::microseconds{20};
 
 // A child supd has split its lines already, but JSON escaping may have turned each byte into six.
 constexpr size_t pass_through_line_bytes = 7 * bounds::line_bytes;
 
 int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
+
+// It avoids fstat, which would hang if the number now belongs to a file on a hung mount.
+bool is_read_end_of_pipe(int fd) {
+    return ::fcntl(fd, F_GETPIPE_SZ) > 0 && (::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+}
 
 }  // namespace
 
@@ -30,8 +51,13 @@ Streams::ReadState& Streams::Stream::ensure_read_state() {
 }
 
 Streams::Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
-                 Observer observer)
-    : loop_(loop), destinations_(destinations), overflow_(overflow), observer_(std::move(observer)) {
+                 NameFilter is_urgent, Observer observer)
+    : loop_(loop),
+      destinations_(destinations),
+      overflow_(overflow),
+      is_urgent_(std::move(is_urgent)),
+      observer_(std::move(observer)),
+      review_timer_(loop, [this] { review_paused_pipes(); }) {
     static_assert(sizeof(Stream) <= 64, "the cost of a silent worker");
 }
 
@@ -54,40 +80,31 @@ Result<OpenStream> Streams::open(std::string_view name, Destination& destination
 }
 
 Result<> Streams::adopt(UniqueFd read_end, Stream stream) {
-    stream.pausable = stream.destination == &destinations_.out();
-    if (auto added = add_to_poll_set(read_end.get(), stream.pausable); !added) return added;
-    const auto fd = static_cast<size_t>(read_end.release());
-    if (fd >= by_fd_.size()) by_fd_.resize(fd + 1);
-    ++stream.destination->stream_count;
-    by_fd_[fd] = std::move(stream);
-    return {};
-}
-
-Result<> Streams::add_to_poll_set(int fd, bool pausable) {
-    auto& set = pausable ? pausable_ : unpausable_;
-    if (!set) {
+    if (!poll_set_) {
         auto made = loop::PollSet::create(loop_, [this](int ready) { on_readable(ready); });
         if (!made) return made.error();
-        set = std::move(*made);
+        poll_set_ = std::move(*made);
     }
-    return set->add(fd, loop::readable);
-}
-
-void Streams::set_pausable(int fd, bool pausable) {
-    Stream& stream = by_fd_[fd];
-    if (stream.destination != &destinations_.out() || stream.pausable == pausable ||
-        !add_to_poll_set(fd, pausable))
-        return;
-    (stream.pausable ? pausable_ : unpausable_)->remove(fd);
-    stream.pausable = pausable;
+    if (auto added = poll_set_->add(read_end.get(), loop::readable); !added) return added;
+    const auto fd = static_cast<size_t>(read_end.release());
+    if (fd >= by_fd_.size()) by_fd_.resize(fd + 1);
+    ++stream.destination->users;
+    by_fd_[fd] = std::move(stream);
+    return {};
 }
 
 void Streams::close(int fd) {
     const Stream stream = std::exchange(by_fd_[fd], {});
     if (throttle_) throttle_->note_closed(fd);
+    if (stream.is_paused()) {
+        stream.destination->paused_pipes.erase(*stream.read_state->paused_at);
+    } else {
+        poll_set_->remove(fd);  // closing is not enough while a child that is being spawned holds a copy
+    }
     ::close(fd);
-    --stream.destination->stream_count;
-    destinations_.close_if_unused(*stream.destination);
+    // A pipe usually ends just before its worker is reaped, and `drain` then finds no stream.
+    if (stream.read_state) destinations_.wait_for_last_lines(*stream.destination);
+    destinations_.release(*stream.destination);
 }
 
 Streams::Stream* Streams::find(StreamId id) {
@@ -102,7 +119,7 @@ void Streams::watch_for_text(StreamId id, std::string text, loop::Callback on_ma
     if (stream == nullptr) return;
     stream->ensure_read_state().search.emplace(std::move(text));
     stream->read_state->on_match = std::move(on_match);
-    set_pausable(fd_of(id), false);  // another worker's flood must not delay this one's readiness
+    resume(fd_of(id));
 }
 
 void Streams::cancel_text_watch(StreamId id) {
@@ -110,28 +127,79 @@ void Streams::cancel_text_watch(StreamId id) {
     if (stream == nullptr || !stream->read_state) return;
     stream->read_state->search.reset();
     stream->read_state->on_match = nullptr;
-    set_pausable(fd_of(id), true);
 }
 
-bool Streams::is_blocked_on_stdout() const {
-    return overflow_ == spec::LogOverflow::block && destinations_.out().sink->backlog() > 0;
+// stderr, FIFOs and devices are never full: they drop lines instead.
+bool Streams::is_full(Destination& destination) const {
+    const bool blocks = overflow_ == spec::LogOverflow::block;
+    if (&destination == &destinations_.out()) return blocks && destination.backlog() > 0;
+    // Even under `drop`, a flood waits for a disk that works.
+    return destination.sink() == nullptr && destination.backlog() >= full_file_bytes &&
+           (blocks || !destination.file->is_stalled());
 }
 
-void Streams::update_pausing() {
-    const auto set_paused = [](loop::PollSet* set, bool paused) {
-        if (set != nullptr) paused ? set->pause() : set->resume();
-    };
-    const bool napping = throttle_ && throttle_->is_pausing();
-    set_paused(pausable_.get(), napping || is_blocked_on_stdout());
-    set_paused(unpausable_.get(), napping);
+bool Streams::is_urgent(const Stream& stream) const {
+    Destination& destination = *stream.destination;
+    const bool is_working_file = destination.sink() == nullptr && !destination.file->is_stalled();
+    return !is_working_file && is_urgent_ && is_urgent_(stream.name);
+}
+
+void Streams::pause(int fd) {
+    std::list<int>& paused = by_fd_[fd].destination->paused_pipes;
+    by_fd_[fd].ensure_read_state().paused_at = paused.insert(paused.end(), fd);
+    poll_set_->remove(fd);
+    if (!review_timer_.is_running()) review_timer_.start(review_interval);
+}
+
+bool Streams::resume(int fd) {
+    Stream& stream = by_fd_[fd];
+    if (!stream.is_paused() || !poll_set_->add(fd, loop::readable)) return false;
+    stream.destination->paused_pipes.erase(*std::exchange(stream.read_state->paused_at, std::nullopt));
+    return true;
+}
+
+// The pipes are read in turn. Resuming them all would let the same few fill the destination each time.
+void Streams::resume_pipes(Destination& destination) {
+    for (size_t left = resumed_per_iteration; !destination.paused_pipes.empty() && !is_full(destination);
+         --left) {
+        if (left == 0) return destinations_.check_later(destination);
+        const int fd = destination.paused_pipes.front();
+        if (!resume(fd)) return;
+        read_once(fd, ReadPhase::running);
+    }
+}
+
+// No event says that a worker has become urgent, that a file has stalled or that `log_overflow` has changed.
+void Streams::review_paused_pipes() {
+    bool any_paused = false;
+    for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
+        const Stream& stream = by_fd_[fd];
+        if (!stream.is_paused()) continue;
+        if (!is_full(*stream.destination)) destinations_.check_later(*stream.destination);
+        if (is_urgent(stream)) resume(static_cast<int>(fd));
+        any_paused = any_paused || stream.is_paused();
+    }
+    if (any_paused)
+        review_timer_.start(review_interval + review_interval_per_stream * static_cast<int>(by_fd_.size()));
 }
 
 void Streams::on_readable(int fd) {
-    if (static_cast<size_t>(fd) >= by_fd_.size() || by_fd_[fd].destination == nullptr) return;
-    if (is_blocked_on_stdout() && destinations_.out().sink->backlog() >= running_queue_bytes)
-        set_pausable(fd, true);
-    if (!by_fd_[fd].pausable || !is_blocked_on_stdout()) read_once(fd, ReadPhase::running);
-    update_pausing();
+    if (static_cast<size_t>(fd) >= by_fd_.size()) return;
+    const Stream& stream = by_fd_[fd];
+    if (stream.destination == nullptr || stream.is_paused()) return;
+    Destination& destination = *stream.destination;
+    // Another worker's flood must not delay this one's readiness.
+    const bool is_searched = stream.read_state && stream.read_state->search &&
+                             destination.backlog() < (stream.read_state->searched_bytes < early_search_bytes
+                                                          ? early_search_queue_bytes
+                                                          : running_queue_bytes);
+    if (is_searched || (destination.paused_pipes.empty() && !is_full(destination))) {
+        read_once(fd, ReadPhase::running);
+    } else if (is_urgent(stream)) {
+        read_once(fd, ReadPhase::urgent);
+    } else {
+        pause(fd);
+    }
 }
 
 size_t Streams::read_once(int fd, ReadPhase phase) {
@@ -152,17 +220,18 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     ReadState& read_state = stream.ensure_read_state();
     if (!throttle_) {
         throttle_.emplace(
-            loop_, [this] { update_pausing(); }, [this] { release_buffers(); });
+            loop_, [this] { throttle_->is_pausing() ? poll_set_->pause() : poll_set_->resume(); },
+            [this] { release_buffers(); });
     }
-    if (phase == ReadPhase::running) {
+    if (phase == ReadPhase::running || phase == ReadPhase::urgent) {
         throttle_->note_read(fd, read_state.read_rate, time, chunk.size());
     } else {
         throttle_->note_final_read(chunk.size());
     }
     forward(stream, time, chunk, phase);
+    read_state.searched_bytes += chunk.size();
     if (read_state.search && read_state.search->feed(chunk)) {
         read_state.search.reset();
-        set_pausable(fd, true);
         std::exchange(read_state.on_match, nullptr)();
     }
     return chunk.size();
@@ -185,16 +254,26 @@ void Streams::forward(Stream& stream, WallTime time, std::string_view chunk, Rea
         buffer.add(chunk, stream.pass_through ? pass_through_line_bytes : bounds::line_bytes,
                    std::cref(append_lines));
     }
-    if (phase == ReadPhase::supd_exit) stream.destination->sink->wait_until_sent(finish_began_);
+    Sink* sink = stream.destination->sink();
+    if (phase == ReadPhase::supd_exit && sink != nullptr) sink->wait_until_sent(finish_began_);
     destinations_.write(*stream.destination, output_, queue_limit(stream, phase));
     output_.clear();
 }
 
 size_t Streams::queue_limit(const Stream& stream, ReadPhase phase) const {
-    if (phase == ReadPhase::worker_exit) return exit_queue_bytes;
-    // In these cases the queue needs no limit: reading pauses, or `forward` waits, until it is empty.
-    const bool blocks = stream.destination == &destinations_.out() && overflow_ == spec::LogOverflow::block;
-    return blocks || phase == ReadPhase::supd_exit ? SIZE_MAX : running_queue_bytes;
+    Destination& destination = *stream.destination;
+    const bool is_on_disk = destination.sink() == nullptr;
+    if (is_on_disk && !destination.file->is_stalled()) return working_file_queue_bytes;
+    const bool pauses =
+        overflow_ == spec::LogOverflow::block && (is_on_disk || &destination == &destinations_.out());
+    // No limit is needed where the pipe pauses, or where `forward` waits until the queue is empty.
+    switch (phase) {
+    case ReadPhase::running: return pauses ? SIZE_MAX : running_queue_bytes;
+    case ReadPhase::urgent: return urgent_queue_bytes;
+    case ReadPhase::worker_exit: return exit_queue_bytes;
+    case ReadPhase::supd_exit: break;
+    }
+    return is_on_disk ? exit_queue_bytes : SIZE_MAX;
 }
 
 void Streams::read_remaining(int fd, ReadPhase phase) {
@@ -216,6 +295,7 @@ void Streams::drain(StreamId id) {
     if (find(id) == nullptr) return;
     read_remaining(fd_of(id), ReadPhase::worker_exit);
     cancel_text_watch(id);
+    if (const Stream* stream = find(id)) destinations_.wait_for_last_lines(*stream->destination);
 }
 
 void Streams::release_buffers() {
@@ -233,14 +313,40 @@ void Streams::finish(Time finish_began) {
     }
 }
 
+SavedStream Streams::description_of(int fd) const {
+    const Stream& stream = by_fd_[fd];
+    const Destination& destination = *stream.destination;
+    const Rotation rotation = destination.file ? destination.file->rotation : Rotation{};
+    return {fd, stream.serial,     stream.name,  destination.path, stream.pass_through,
+            "", rotation.max_size, rotation.keep};
+}
+
+std::optional<SavedStream> Streams::describe(StreamId id) {
+    return find(id) != nullptr ? std::optional{description_of(fd_of(id))} : std::nullopt;
+}
+
+void Streams::recover(std::vector<SavedStream> streams) {
+    std::ranges::sort(streams, std::greater{}, &SavedStream::serial);
+    if (!streams.empty()) last_serial_ = std::max(last_serial_, streams.front().serial);
+    for (const SavedStream& old : streams) {
+        if (!is_read_end_of_pipe(old.fd)) continue;
+        if (static_cast<size_t>(old.fd) < by_fd_.size() && by_fd_[old.fd].destination != nullptr) continue;
+        Destination& destination = destinations_.open_file(old.path, {old.max_size, old.keep});
+        const Result<> adopted =
+            adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial, old.pass_through});
+        if (!adopted)
+            destinations_.log(
+                fmt::format("cannot read the output of {}: {}", old.name, adopted.error().message));
+    }
+}
+
 void Streams::save(Saved& saved) const {
     saved.last_serial = last_serial_;
     for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
         const Stream& stream = by_fd_[fd];
         if (stream.destination == nullptr) continue;
-        saved.streams.push_back({static_cast<int>(fd), stream.serial, stream.name, stream.destination->path,
-                                 stream.pass_through,
-                                 stream.read_state ? stream.read_state->buffer.partial : ""});
+        saved.streams.push_back(description_of(static_cast<int>(fd)));
+        if (stream.read_state) saved.streams.back().partial = stream.read_state->buffer.partial;
     }
 }
 

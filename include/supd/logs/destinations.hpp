@@ -1,11 +1,13 @@
 #pragma once
 
+#include <list>
 #include <map>
+#include <set>
 
 #include "supd/logs/format.hpp"
+#include "supd/logs/log_file.hpp"
 #include "supd/logs/logs.hpp"
 #include "supd/logs/loss_counter.hpp"
-#include "supd/logs/rotating_file.hpp"
 #include "supd/logs/sink.hpp"
 
 namespace supd::logs {
@@ -16,51 +18,69 @@ inline constexpr std::string_view stderr_path = "/dev/stderr";
 // stdout, stderr or a file.
 struct Destination {
     std::string path;
-    std::optional<RotatingFile> file;
-    std::optional<Sink> sink;
-    size_t stream_count = 0;
-    bool rotation_failed = false;
+    std::unique_ptr<Sink> standard_stream;  // this, or `file`
+    std::optional<LogFile> file;
+    size_t users = 0;                                // streams and FileHandles
+    std::map<uint64_t, FilePrepared> awaiting_open;  // by the number of the FileHandle
+    std::list<int> paused_pipes;                     // the one that has waited longest is first
+
+    // Null for a file on a disk, and for any file until it is open.
+    Sink* sink() { return file ? file->sink() : standard_stream.get(); }
+    size_t backlog() const { return file ? file->backlog() : standard_stream->backlog(); }
 };
 
-// Owns stdout, stderr and the open log files, and batches the lines that supd itself logs.
+// Owns stdout, stderr and the log files, and batches the lines that supd itself logs.
 class Destinations {
 public:
-    Destinations(loop::Loop& loop, Options options, loop::Callback stdout_queue_emptied);
+    // `resume_pipes` is called from the loop, for a destination with paused pipes whose backlog has shrunk.
+    Destinations(loop::Loop& loop, Options options, std::function<void(Destination&)> resume_pipes);
 
     Destination& out() { return out_; }
     Destination& error();
     Destination* find(std::string_view path);
 
-    // A file stays open while a stream writes to it, or while it has queued lines.
-    Result<Destination*> open_file(const spec::Output& output);
-    void close_if_unused(Destination& destination);
+    // Begins to open the file, unless it is open. It stays open while it has a user, or queued lines.
+    Destination& open_file(const std::string& path, Rotation rotation, UniqueFd inherited = {});
+    FileHandle prepare_file(const spec::Output& output, FilePrepared done);
+    Result<FileHandle> prepare_file_blocking(const spec::Output& output);
+    void release(Destination& destination);      // undoes `++users`
+    void check_later(Destination& destination);  // resumes its pipes, or closes it if it is unused
 
     void write(Destination& destination, std::string_view lines, size_t queue_limit);
+    // Blocks for a moment, so that whoever learns of a worker's exit finds its last lines in the file.
+    void wait_for_last_lines(Destination& destination);
     void log(std::string_view text);
     void flush_own_lines();
 
     void finish(Time finish_began);
     void save(Saved& saved);
     Result<> restore(const Saved& saved);
-    void close_unused();
 
     Formatter formatter;
     LossCounter losses;
 
 private:
-    void create_sink(Destination& destination, int fd, loop::Callback queue_emptied);
-    Destination& add_file(const std::string& path, UniqueFd fd);
+    void create_sink(Destination& destination, std::string_view path, int fd);
+    LogFile::Events events_of(Destination& destination);
+    void answer_later(uint64_t handle, FilePrepared done, const Result<>& opened);
+    void close_if_unused(Destination& destination);
     void schedule_deferred_work();
+    void do_deferred_work();
+    void finish_files(Time finish_began);
 
     loop::Loop& loop_;
     int out_fd_;
     int error_fd_;
+    std::function<void(Destination&)> resume_pipes_;
     Destination out_;
     std::unique_ptr<Destination> separate_error_;
     Destination* error_ = nullptr;
     std::map<std::string, Destination, std::less<>> files_;
     std::string own_lines_;
-    bool file_queue_emptied_ = false;
+    std::set<std::string> paths_to_check_;
+    std::map<uint64_t, loop::Callback> answers_;  // by the number of the FileHandle
+    uint64_t last_handle_ = 0;
+    Time waits_paid_off_{};  // see wait_for_last_lines
     std::optional<loop::Deferred> deferred_work_;
 };
 

@@ -19,6 +19,8 @@ std::string_view lines_within(std::string_view lines, size_t bytes);
 // The first line, with its newline.
 std::string_view first_line(std::string_view lines);
 
+size_t count_lines(std::string_view lines);
+
 struct Formatter {
     spec::LogFormat format = spec::LogFormat::text;
     std::string name_prefix;

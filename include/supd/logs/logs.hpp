@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "supd/base/unique_fd.hpp"
@@ -20,17 +21,43 @@ struct OpenStream {
     UniqueFd write_end;  // close it once the worker has its copy
 };
 
+using FilePrepared = std::function<void(Result<>)>;
+
+// Keeps a log file open. It must not outlive the Logs that made it.
+class FileHandle {
+public:
+    FileHandle() = default;
+    explicit FileHandle(loop::Callback release) : release_(std::move(release)) {}
+    FileHandle(FileHandle&& other) noexcept : release_(std::exchange(other.release_, nullptr)) {}
+    FileHandle& operator=(FileHandle&& other) noexcept {
+        const FileHandle replaced{std::exchange(release_, std::exchange(other.release_, nullptr))};
+        return *this;
+    }
+    ~FileHandle() {
+        if (release_) release_();
+    }
+
+    explicit operator bool() const { return release_ != nullptr; }
+
+private:
+    loop::Callback release_;
+};
+
 enum class StandardStream : uint8_t { out, error };
 
 struct Options {
     std::string name_prefix;  // "SUP/" in a child supd. Printed, but not part of the names passed to Logs.
     int out = STDOUT_FILENO;
     int error = STDERR_FILENO;
+    // Accepts a worker that would run out of time if it stayed blocked on its output. Its pipe is then read
+    // even under `block`, and lines that do not fit in the queue are lost.
+    NameFilter is_urgent;
 };
 
-// Handles all output, the workers' and supd's own. Only `finish` blocks. The process must block or ignore
-// SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `open`, `watch_for_text`, `cancel_text_watch`,
-// `follow` and the const members.
+// Handles all output, the workers' and supd's own. Log files are opened, written and closed off the loop.
+// Only `drain`, `save` and `finish` wait for them, each for a bounded time. The process must block or ignore
+// SIGPIPE and SIGXFSZ. A callback may call `log`, `flush`, `prepare_file`, `open`, `watch_for_text`,
+// `cancel_text_watch`, `follow` and the const members.
 class Logs {
 public:
     using Follower = std::function<void(WallTime time, std::string_view name, std::string_view message)>;
@@ -39,6 +66,11 @@ public:
     ~Logs();
 
     void configure(spec::LogFormat format, spec::LogOverflow overflow);  // the defaults are text and block
+
+    // Opens the file of `output`, if it has one, and then calls `done` from the loop. While the handle lives,
+    // `open` makes no file-system call for that file. Destroying the handle cancels `done`, which may itself
+    // destroy the handle.
+    [[nodiscard]] FileHandle prepare_file(const spec::Output& output, FilePrepared done);
 
     // `output` is a capture or a file. The caller has already put the instance ID in the file's path.
     Result<OpenStream> open(std::string_view name, const spec::Output& output);
@@ -50,7 +82,8 @@ public:
     void cancel_text_watch(StreamId id);
 
     // Call when a worker exits. Reads what is in its pipe, including an unfinished last line, and ends any
-    // `watch_for_text`. The stream closes by itself once its last writer has closed the pipe.
+    // `watch_for_text`. The stream closes by itself once its last writer has closed the pipe. Waits up to
+    // 50 ms for its lines to reach a log file.
     void drain(StreamId id);
 
     // Logs one or more lines of supd's own, with control characters escaped. They are written by `flush`, or
@@ -71,11 +104,19 @@ public:
     uint64_t lines_lost() const;
 
     // Leaves the logs working, in case the exec fails. The `fd` of each stream and file must survive the
-    // exec, and the loop must not run in between. A pending `watch_for_text` is not saved.
+    // exec, and the loop must not run in between. A pending `watch_for_text` is not saved. Waits
+    // for writes to log files that are under way, until they are 2 s old.
     Saved save();
     // Call on a new Logs. Takes ownership of the descriptors and sets close-on-exec. An error describes the
     // first stream or file that could not be restored; the others are restored anyway.
     Result<> restore(const Saved& saved);
+
+    // What `recover` needs of a stream, which leaves out its unfinished line. None once the stream has ended.
+    std::optional<SavedStream> describe(StreamId id) const;
+    // Call on a new Logs, in a process that has the pipes of one that was killed. Takes ownership of them,
+    // and reopens their files by path. Of several streams with one descriptor, the newest counts. A
+    // descriptor that is not the read end of a pipe is left alone.
+    void recover(const std::vector<SavedStream>& streams);
 
 private:
     struct State;

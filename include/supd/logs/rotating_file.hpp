@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,32 +11,46 @@
 
 namespace supd::logs {
 
-// An open log file and its rotation. The descriptor keeps its number when the file is rotated.
-class RotatingFile {
-public:
-    // Creates the file and its directories as needed.
-    static Result<UniqueFd> open(const std::string& path);
-
-    RotatingFile(std::string path, UniqueFd fd);
-
-    // Returns the leading lines that fit in the current file, rotating it first if not even one fits. After
-    // an error the caller can still write all the lines to the old file.
-    Result<std::string_view> rotate_and_fit(std::string_view lines);
-
-    int fd() const { return fd_.get(); }
-
+struct Rotation {
     uint64_t max_size = 0;  // 0 never rotates
     uint32_t keep = 0;
+};
+
+// The system calls on a log file. Any of them can hang, and so can the destructor, so LogFile makes them off
+// the loop. The descriptor keeps its number when the file is rotated.
+class RotatingFile {
+public:
+    enum class Kind : uint8_t { on_disk, pipe_or_terminal, other_device };
+
+    struct Problems {
+        size_t lost_lines = 0;
+        int write_errno = 0;
+        std::optional<Error> rotation_error;  // only for the first of several failures in a row
+    };
+
+    RotatingFile(std::string path, UniqueFd inherited) : path_(std::move(path)), fd_(std::move(inherited)) {}
+
+    // Creates the file and its directories as needed. Does nothing after it has succeeded once.
+    Result<Kind> open();
+    int fd() const { return fd_.get(); }
+
+    // Writes `lines` from the offset `done`, which it advances as it goes.
+    Problems append(std::string_view lines, std::atomic<size_t>& done, Rotation rotation);
 
 private:
+    Result<std::string_view> rotate_and_fit(std::string_view lines, Rotation rotation);
+    void write(std::string_view lines, std::atomic<size_t>& done, Problems& problems);
     void refresh_size();
-    Result<> shift_old_files() const;
-    Result<> rotate();
+    Result<> shift_old_files(uint32_t keep) const;
+    Result<> rotate(uint32_t keep);
 
     std::string path_;
     UniqueFd fd_;
+    std::optional<Kind> kind_;
     uint64_t size_ = 0;
     bool rotates_ = false;
+    bool rotation_failed_ = false;
+    bool ends_mid_line_ = false;
 };
 
 }  // namespace supd::logs

@@ -15,10 +15,12 @@ struct SavedStream {
     std::string path;  // the path of a SavedFile, "/dev/stdout" or "/dev/stderr"
     bool pass_through = false;
     std::string partial;
+    uint64_t max_size = 0;  // of its file, so that `Logs::recover` needs no SavedFile
+    uint32_t keep = 0;
 };
 
 struct SavedFile {
-    int fd = -1;
+    int fd = -1;  // none if the file is not open yet
     std::string path;
     uint64_t max_size = 0;
     uint32_t keep = 0;

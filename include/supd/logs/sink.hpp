@@ -10,9 +10,14 @@ namespace supd::logs {
 // Writes lines to a descriptor without blocking, and queues what cannot be written at once.
 class Sink {
 public:
-    // Whether other processes share the open file description. If they do, setting O_NONBLOCK would affect
-    // them too. An exclusive one must have O_NONBLOCK already.
-    enum class FileDescription : uint8_t { shared, exclusive };
+    // How to write without blocking, which depends on the kind of file.
+    enum class WriteMode : uint8_t {
+        undecided,    // for a descriptor that other processes share, whose flags must not change
+        direct,       // a regular file, or a device that is not a terminal
+        socket,       // send() with MSG_DONTWAIT
+        nonblocking,  // a pipe or terminal with O_NONBLOCK
+        poll_first,   // a pipe or terminal without it: poll, then write at most PIPE_BUF bytes
+    };
 
     // Neither callback may destroy the sink.
     struct Events {
@@ -20,7 +25,7 @@ public:
         loop::Callback queue_emptied;
     };
 
-    Sink(loop::Loop& loop, int fd, FileDescription description, Events events);
+    Sink(loop::Loop& loop, int fd, WriteMode write_mode, Events events);
     Sink(const Sink&) = delete;
     Sink& operator=(const Sink&) = delete;
 
@@ -34,15 +39,6 @@ public:
     void wait_until_sent(Time finish_began);
 
 private:
-    // How to write without blocking, which depends on the kind of file.
-    enum class WriteMode : uint8_t {
-        undecided,
-        direct,       // a regular file, or a device that is not a terminal
-        socket,       // send() with MSG_DONTWAIT
-        nonblocking,  // a pipe or terminal with O_NONBLOCK
-        poll_first,   // a pipe or terminal without it: poll, then write at most PIPE_BUF bytes
-    };
-
     void choose_write_mode();
     ssize_t write_chunk(std::string_view lines) const;
     std::string_view send(std::string_view lines);
@@ -52,9 +48,8 @@ private:
 
     loop::Loop& loop_;
     int fd_;
-    FileDescription description_;
     Events events_;
-    WriteMode write_mode_ = WriteMode::undecided;
+    WriteMode write_mode_;
     UniqueFd reopened_;
     bool mid_line_ = false;
     bool needs_newline_ = false;  // a line was cut short, and the next must not be joined to it

@@ -8,13 +8,14 @@
 
 namespace supd::logs {
 
-// Reads the workers' output pipes, and forwards their lines to the destinations.
+// Reads the workers' output pipes, and forwards their lines to the destinations. A pipe whose destination
+// is full is paused: it leaves the poll set, and waits in that destination's queue of pipes.
 class Streams {
 public:
     using Observer = std::function<void(std::string_view name, WallTime time, std::string_view lines)>;
 
     Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
-            Observer observer);
+            NameFilter is_urgent, Observer observer);
     Streams(const Streams&) = delete;
     Streams& operator=(const Streams&) = delete;
     ~Streams();
@@ -24,12 +25,13 @@ public:
     void cancel_text_watch(StreamId id);
     void drain(StreamId id);
 
-    // Pauses or resumes reading. Call it when stdout's backlog or the overflow setting has changed.
-    void update_pausing();
+    void resume_pipes(Destination& destination);
 
     void finish(Time finish_began);
     void save(Saved& saved) const;
     Result<> restore(const Saved& saved);
+    std::optional<SavedStream> describe(StreamId id);
+    void recover(std::vector<SavedStream> streams);
 
 private:
     // Allocated on first use, so that a silent worker costs little memory.
@@ -37,7 +39,9 @@ private:
         LineBuffer buffer;
         ReadThrottle::ReadRate read_rate;
         std::optional<TextSearch> search;
+        size_t searched_bytes = 0;
         loop::Callback on_match;
+        std::optional<std::list<int>::iterator> paused_at;  // in its destination's `paused_pipes`
     };
 
     struct Stream {
@@ -46,16 +50,15 @@ private:
         std::unique_ptr<ReadState> read_state;
         uint32_t serial = 0;
         bool pass_through = false;
-        bool pausable = false;  // reading stops while stdout has a backlog
 
         ReadState& ensure_read_state();
+        bool is_paused() const { return read_state && read_state->paused_at; }
     };
 
-    enum class ReadPhase : uint8_t { running, worker_exit, supd_exit };
+    enum class ReadPhase : uint8_t { running, urgent, worker_exit, supd_exit };
 
     Stream* find(StreamId id);
-    Result<> add_to_poll_set(int fd, bool pausable);
-    void set_pausable(int fd, bool pausable);
+    SavedStream description_of(int fd) const;
     Result<> adopt(UniqueFd read_end, Stream stream);
     void close(int fd);
     void on_readable(int fd);
@@ -63,18 +66,23 @@ private:
     void read_remaining(int fd, ReadPhase phase);
     void forward(Stream& stream, WallTime time, std::string_view chunk, ReadPhase phase);
     size_t queue_limit(const Stream& stream, ReadPhase phase) const;
-    bool is_blocked_on_stdout() const;
+    bool is_full(Destination& destination) const;
+    bool is_urgent(const Stream& stream) const;
+    void pause(int fd);
+    bool resume(int fd);
+    void review_paused_pipes();
     void release_buffers();
 
     loop::Loop& loop_;
     Destinations& destinations_;
     const spec::LogOverflow& overflow_;
+    NameFilter is_urgent_;
     Observer observer_;
     std::deque<Stream> by_fd_;  // a deque keeps references valid when a callback opens a stream
     uint32_t last_serial_ = 0;
     Time finish_began_{};
-    std::unique_ptr<loop::PollSet> pausable_;
-    std::unique_ptr<loop::PollSet> unpausable_;
+    std::unique_ptr<loop::PollSet> poll_set_;
+    loop::Timer review_timer_;  // runs while a pipe is paused
     std::optional<ReadThrottle> throttle_;
     std::unique_ptr<char[]> input_;
     std::string output_;

@@ -14,7 +14,7 @@ TEST_CASE_FIXTURE(Rig, "a file rotates between lines, and keeps the newest") {
     const OpenStream stream = open("web", file("new/log", 8, 2));
     write(stream, "111\n222\n333\n444\n555\nlonger than the limit\n777\n");
     logs->drain(stream.id);
-    CHECK(content("new/log") == "777\n");
+    await_content("new/log", "777\n");
     CHECK(content("new/log.1") == "longer than the limit\n");
     CHECK(content("new/log.2") == "555\n");
     CHECK(content("new/log.3") == "absent");
@@ -26,9 +26,9 @@ TEST_CASE_FIXTURE(Rig, "workers share a file, and a later run counts what is in 
         write(stream, name);
         stream.write_end.reset();
         logs->drain(stream.id);
-        if (name == std::string_view{"two"}) CHECK(content("log") == "one\ntwo\n");
+        if (name == std::string_view{"two"}) await_content("log", "one\ntwo\n");
     }
-    CHECK(content("log") == "six\n");
+    await_content("log", "six\n");
     CHECK(content("log.1") == "absent");
 }
 
@@ -39,7 +39,7 @@ TEST_CASE_FIXTURE(Rig, "a file that cannot be rotated grows, and supd says so on
         write(stream, line);
         logs->drain(stream.id);
     }
-    logs->flush();
+    logs->finish();
     CHECK(content("log") == "111\n222\n333\n");
     CHECK(mentions(error.text(), "cannot rotate log file"));
     CHECK(lines_in(error.text()) == 1);
@@ -155,6 +155,55 @@ TEST_CASE_FIXTURE(Rig, "an upgrade keeps streams, files, half lines, queued line
 
     write(db, " a line\n");
     run_until([&] { return out.text() == lines && content("log") == "half a line\n"; });
+}
+
+TEST_CASE_FIXTURE(Rig, "a prepared file is open before its stream is, and the answer comes from the loop") {
+    int answers = 0;
+    const auto count = [&](const Result<>& opened) { answers += opened ? 1 : 0; };
+    const FileHandle first = logs->prepare_file(file("new/log"), count);
+    run_until([&] { return answers == 1; });
+    const FileHandle second = logs->prepare_file(file("new/log"), count);
+    const FileHandle capture = logs->prepare_file({}, count);
+    CHECK(answers == 1);
+    run_until([&] { return answers == 3; });
+
+    std::filesystem::rename(directory + "/new", directory + "/moved");
+    write(open("web", file("new/log")), "line\n");
+    await_content("moved/log", "line\n");
+    CHECK(content("new/log") == "absent");
+}
+
+TEST_CASE_FIXTURE(Rig, "preparing a file reports a failure, except to a handle that is gone") {
+    std::string message;
+    std::ignore = logs->prepare_file(file(""), [](const Result<>&) { FAIL("it was cancelled"); });
+    FileHandle handle = logs->prepare_file(file(""), [&](const Result<>& opened) {
+        handle = {};
+        message = opened.error().message;
+    });
+    run_until([&] { return !message.empty(); });
+    CHECK(mentions(message, "Is a directory"));
+}
+
+TEST_CASE_FIXTURE(Rig, "after a crash the pipes keep their ids, and their files are reopened and rotated") {
+    const OpenStream web = open("web");
+    const OpenStream db = open("db", file("log", 8, 1));
+    std::vector<SavedStream> streams{*logs->describe(web.id), *logs->describe(db.id)};
+    const UniqueFd copies[] = {UniqueFd{::dup(streams[0].fd)}, UniqueFd{::dup(streams[1].fd)}};
+    logs = new_logs();
+    logs->configure(spec::LogFormat::raw, spec::LogOverflow::block);
+    for (const size_t each : {0, 1}) REQUIRE(::dup2(copies[each].get(), streams[each].fd) >= 0);
+    REQUIRE(write_all(db.write_end.get(), "111\n222\n333\n"));
+    REQUIRE(write_all(web.write_end.get(), "unfinished"));
+    streams.insert(streams.begin(), {{streams[0].fd, 0, "older", "/dev/stdout"},
+                                     {out.writer.get(), 0, "ended", "/dev/stdout"}});
+
+    logs->recover(streams);
+    logs->drain(web.id);
+    CHECK(out.text() == "unfinished\n");
+    CHECK(logs->describe(web.id)->name == "web");
+    await_content("log", "333\n");
+    CHECK(content("log.1") == "111\n222\n");
+    CHECK(logs->describe(open("next").id)->serial == 3);
 }
 
 }  // namespace

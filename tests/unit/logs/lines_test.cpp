@@ -60,7 +60,7 @@ TEST_CASE_FIXTURE(Rig, "a line without end is passed on in parts") {
     write(stream, std::string(2 * bounds::line_bytes + 1, 'x'));
     logs->drain(stream.id);
     const std::string part = std::string(bounds::line_bytes, 'x') + "\n";
-    CHECK((content("log") == part + part + "x\n"));
+    await_content("log", part + part + "x\n");
 }
 
 TEST_CASE_FIXTURE(Rig, "workers that write in pieces do not cut into each other's lines") {

@@ -87,6 +87,10 @@ struct Rig {
         REQUIRE(loop::now() <= deadline);
     }
 
+    void await_content(std::string_view name, std::string_view text) const {
+        run_until([&] { return content(name) == text; });
+    }
+
     void run_turns(int turns) const {
         run_until([&] { return --turns <= 0; });
     }

@@ -1,5 +1,5 @@
 file(GLOB modules CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(module ${modules})
-    get_filename_component(folder ${module} DIRECTORY)
-    add_subdirectory(${folder})
+    get_filename_component(directory ${module} DIRECTORY)
+    add_subdirectory(${directory})
 endforeach()

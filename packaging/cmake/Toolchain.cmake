@@ -31,7 +31,7 @@ if(SUPD_STATIC)
     set(CMAKE_CXX_LINKER_LAUNCHER ${CMAKE_CURRENT_LIST_DIR}/link-static)
 endif()
 
-# A module is every source in the current folder. What it links is all that it may use.
+# A module is every source in the current directory. What it links is all that it may use.
 function(supd_module name)
     file(GLOB sources CONFIGURE_DEPENDS *.cpp)
     list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
@@ -47,7 +47,7 @@ function(supd_favour_size)
     endforeach()
 endfunction()
 
-# A program is the main.cpp of the current folder.
+# A program is the main.cpp of the current directory.
 function(supd_program name)
     add_executable(${name} main.cpp)
     target_compile_definitions(${name} PRIVATE SUPD_VERSION="${PROJECT_VERSION}")

@@ -29,11 +29,11 @@ bool is_executable(mode_t mode) { return S_ISREG(mode) && (mode & (S_IXUSR | S_I
 // How long a child that always fails at once takes to use up its restarts.
 Duration time_to_give_up(const spec::Backoff& backoff, uint32_t intensity) {
     Duration total = Duration::zero();
-    for (uint32_t streak = 1; streak < intensity; ++streak) {
-        const Duration delay = backoff_delay(backoff, streak);
+    for (uint32_t earlier_restarts = 1; earlier_restarts < intensity; ++earlier_restarts) {
+        const Duration delay = backoff_delay(backoff, earlier_restarts);
         if (delay == Duration::zero()) break;
         if (delay == backoff.max) {
-            const uint32_t left = intensity - streak;
+            const uint32_t left = intensity - earlier_restarts;
             return left > forever / delay ? forever : sum(total, left * delay);
         }
         total = sum(total, delay);

@@ -23,7 +23,9 @@ Words words(EventKind kind, fmt::format_string<Args...> format, Args&&... args) 
     return {kind, fmt::format(format, std::forward<Args>(args)...)};
 }
 
-std::string in(Duration delay) { return delay == Duration::zero() ? "" : " in " + format_duration(delay); }
+std::string delay_suffix(Duration delay) {
+    return delay == Duration::zero() ? "" : " in " + format_duration(delay);
+}
 
 bool is_ready_at_exec(const Note& n) { return n.spec->worker->ready.kind == spec::Ready::Kind::exec; }
 
@@ -105,7 +107,7 @@ Words word(const Note& n, const note::Postponed& what) {
 
 Words word(const Note& n, const note::Retrying& what) {
     const uint32_t most = n.spec->worker->start_retries;
-    return words(retrying, "trying {} again{} (retry {}{})", n.name, in(what.delay), what.retry,
+    return words(retrying, "trying {} again{} (retry {}{})", n.name, delay_suffix(what.delay), what.retry,
                  most == spec::unlimited ? "" : fmt::format(" of {}", most));
 }
 
@@ -115,7 +117,7 @@ Words word(const Note&, const note::Restarting& what) {
                                    : fmt::format(", restart {} of {} within {}", what.used, what.limit,
                                                  format_duration(what.period));
     return words(restarting, "{} restarts {}{} ({}{})", what.supervisor, list_in_words(what.children),
-                 in(what.delay), name_of(what.strategy), budget);
+                 delay_suffix(what.delay), name_of(what.strategy), budget);
 }
 
 Words word(const Note& n, const note::LeftDown& what) {

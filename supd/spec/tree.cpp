@@ -47,10 +47,10 @@ uint32_t intensity_of(const Supervisor& supervisor, size_t instances) {
     return supervisor.intensity.value_or(default_intensity * shares);
 }
 
-Duration backoff_delay(const Backoff& backoff, uint32_t streak) {
-    if (streak == 0 || backoff.min == Duration::zero()) return Duration::zero();
+Duration backoff_delay(const Backoff& backoff, uint32_t earlier_restarts) {
+    if (earlier_restarts == 0 || backoff.min == Duration::zero()) return Duration::zero();
     Duration delay = backoff.min;
-    for (; streak > 1 && delay < backoff.max; --streak) delay = sum(delay, delay);
+    for (; earlier_restarts > 1 && delay < backoff.max; --earlier_restarts) delay = sum(delay, delay);
     return std::min(delay, backoff.max);
 }
 

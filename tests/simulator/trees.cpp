@@ -17,7 +17,7 @@ RandomTree::RandomTree(Dice& dice) : dice_(dice) {
     for (uint32_t left = root_.rules.is_pool() && dice_.percent(30) ? 1 : 2 + dice_.below(3); left > 0;
          --left)
         root_.children.push_back(draft(1));
-    for (Draft* each : all()) roll_ties(each->worker);
+    for (Draft* each : all()) roll_links(each->worker);
 }
 
 RandomTree::Draft RandomTree::draft(int depth) {
@@ -65,7 +65,7 @@ void RandomTree::roll_rules(spec::Supervisor& rules) {
     rules.instances = dice_.below(4);
 }
 
-void RandomTree::roll_ties(spec::Worker& worker) {
+void RandomTree::roll_links(spec::Worker& worker) {
     worker.links.clear();
     worker.monitors.clear();
     if (dice_.percent(25)) worker.links.push_back(dice_.pick(all())->child.name);
@@ -105,7 +105,7 @@ void RandomTree::edit() {
     const bool is_root = &target == &root_;
     switch (dice_.below(8)) {
     case 0: return is_root ? roll_rules(target.rules) : roll_policy(target);
-    case 1: return roll_ties(target.worker);
+    case 1: return roll_links(target.worker);
     case 2: target.rules.instances = dice_.below(4); [[fallthrough]];
     case 3: return target.child.command.argv.push_back({'\xff', spec::instance_placeholder});
     case 4: {

@@ -32,7 +32,7 @@ private:
     void roll_policy(Draft& draft);
     void roll_worker(spec::Worker& worker);
     void roll_rules(spec::Supervisor& rules);
-    void roll_ties(spec::Worker& worker);
+    void roll_links(spec::Worker& worker);
     void edit_children(Draft& supervisor);
     void insert_anywhere(Draft draft);
     std::vector<Draft*> all();

@@ -100,8 +100,9 @@ std::optional<std::string> name_problem(std::string_view name);
 // How many restarts a supervisor allows within its period, given how many instances it has now.
 uint32_t intensity_of(const Supervisor& supervisor, size_t instances);
 
-// The wait before a restart. `streak` counts the restarts since the child last stayed up for `period`.
-Duration backoff_delay(const Backoff& backoff, uint32_t streak);
+// The wait before a restart. `earlier_restarts` counts the restarts since the child last stayed up for
+// `period`.
+Duration backoff_delay(const Backoff& backoff, uint32_t earlier_restarts);
 
 // How many workers and supervisors start with this child, itself included. Saturates above bounds::children.
 size_t size_of(const Child& child);

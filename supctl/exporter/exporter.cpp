@@ -53,7 +53,7 @@ void answer(evhttp_request* request, void* context) {
 Result<evconnlistener*> listen_on(event_base* base, const std::string& address) {
     std::string numeric = address.starts_with(':') ? "0.0.0.0" + address : address;
     if (address.starts_with("localhost:")) numeric = "127.0.0.1" + address.substr(address.find(':'));
-    sockaddr_in6 storage{};  // its port lies where a sockaddr_in has it
+    sockaddr_in6 storage{};  // also holds a sockaddr_in, whose port is at the same offset
     auto* target = reinterpret_cast<sockaddr*>(&storage);
     int size = sizeof storage;
     if (evutil_parse_sockaddr_port(numeric.c_str(), target, &size) != 0 || storage.sin6_port == 0) {

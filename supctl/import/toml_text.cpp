@@ -52,7 +52,7 @@ std::string toml_string(std::string_view text) {
             value += escape_substitutions(part);
             continue;
         }
-        // Written as itself, a "$" just here would turn the reference into literal text.
+        // "$${env:" stands for literal text, so a "$" before a reference is written as a reference too.
         if (value.ends_with('$')) value += "{env:DOLLAR_SIGN:-$}";
         value += fmt::format("${{{}}}", part);
     }

@@ -36,13 +36,13 @@ std::vector<int> read_exit_codes(const Value& value) {
 spec::ExecContext& exec(ParsedChild& parsed) { return parsed.worker.exec_context; }
 
 constexpr Key<ParsedChild> child_key_table[] = {
-    {"restart", R"(After which ends it is restarted. Default: "permanent".)", "'temporary'",
+    {"restart", R"(After which exits it is restarted. Default: "permanent".)", "'temporary'",
      schema::one_of<spec::Restart>,
      [](const Value& v, ParsedChild& c) { c.child.restart = v.choice<spec::Restart>(); }},
     {"shutdown", R"(How long it has to stop. Default: "5s" for a worker, "infinity" for a supervisor.)",
      "'1m'", shutdown_schema, [](const Value& v, ParsedChild& c) { c.child.shutdown = read_shutdown(v); }},
     {"significant",
-     "Its end counts towards its supervisor's auto_shutdown.",
+     "Its exit counts towards its supervisor's auto_shutdown.",
      {"true", "restart = 'transient'"},
      schema::boolean,
      [](const Value& v, ParsedChild& c) { c.child.significant = v.boolean(); }},
@@ -64,7 +64,7 @@ constexpr Key<ParsedChild> process_key_table[] = {
 constexpr Key<ParsedChild> worker_key_table[] = {
     {"command", "What to run.", "'sleep 60'", schema::command,
      [](const Value& v, ParsedChild& c) { c.child.command = v.command(); }},
-    {"success", "The exit codes that are a normal end. Default: [0].", "[0, 143]", schema::integers,
+    {"success", "The exit codes that are a normal exit. Default: [0].", "[0, 143]", schema::integers,
      [](const Value& v, ParsedChild& c) { c.worker.success = read_exit_codes(v); }},
     {"stop_signal", R"(The signal that asks it to stop. Default: "TERM".)", "'INT'", schema::text_or_integer,
      [](const Value& v, ParsedChild& c) { c.worker.stop_signal = v.signal(); }},
@@ -107,7 +107,7 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      [](const Value& v, ParsedChild& c) { c.worker.links = read_peers(v); }},
     {"trap_exit", "It gets an EXIT message when a linked worker crashes, and runs on.", "true",
      schema::boolean, [](const Value& v, ParsedChild& c) { c.worker.trap_exit = v.boolean(); }},
-    {"monitors", "Children whose every end sends it a DOWN message.", "['db']", schema::texts,
+    {"monitors", "Children whose every exit sends it a DOWN message.", "['db']", schema::texts,
      [](const Value& v, ParsedChild& c) { c.worker.monitors = read_peers(v); }},
     {"on_down", "What else an EXIT or DOWN message does.", "{ signal = 'HUP' }", on_down_schema,
      [](const Value& v, ParsedChild& c) { c.worker.on_down = read_on_down(v); }},
@@ -133,8 +133,8 @@ constexpr Key<ParsedChild> worker_key_table[] = {
 constexpr Key<ParsedChild> supervisor_key_table[] = {
     {"children", "Its children, in start order.", "['db']", schema::texts,
      [](const Value& v, ParsedChild& c) { c.children = read_names(v); }},
-    {"strategy", R"(Who restarts with a child that crashed. Default: "one_for_one".)", "'one_for_all'",
-     schema::one_of<spec::Strategy>,
+    {"strategy", R"(Which siblings restart with a child that crashed. Default: "one_for_one".)",
+     "'one_for_all'", schema::one_of<spec::Strategy>,
      [](const Value& v, ParsedChild& c) { c.supervisor.strategy = v.choice<spec::Strategy>(); }},
     {"intensity", "It gives up after more restarts than this within its period. Default: 5.", "10",
      schema::count_or_infinity,
@@ -145,7 +145,7 @@ constexpr Key<ParsedChild> supervisor_key_table[] = {
      [](const Value& v, ParsedChild& c) { c.supervisor.backoff = read_backoff(v); }},
     {"parallel", "With one_for_one: start and stop all children at once.", "true", schema::boolean,
      [](const Value& v, ParsedChild& c) { c.supervisor.parallel = v.boolean(); }},
-    {"auto_shutdown", R"(Whether it ends with its significant children. Default: "never".)",
+    {"auto_shutdown", R"(Whether it exits with its significant children. Default: "never".)",
      "'all_significant'", schema::one_of<spec::AutoShutdown>,
      [](const Value& v, ParsedChild& c) { c.supervisor.auto_shutdown = v.choice<spec::AutoShutdown>(); }},
     {"instances",

@@ -9,7 +9,7 @@ namespace {
 using engine::no_node;
 using TextLines = std::vector<std::string>;
 
-// A supervisor that runs has the latest incident of all below it.
+// For a supervisor that is up, this is the latest incident of any child below it.
 const Incident& incident_of(const engine::State& state, const History& history, engine::NodeId id) {
     engine::Cause cause = state.nodes[id].cause;
     if (engine::is_up(state.nodes[id])) {
@@ -78,7 +78,7 @@ std::string budget_sentence(const engine::State& state, engine::NodeId id, engin
                        left == 0 ? "at the next crash it gives up" : fmt::format("{} left", left));
 }
 
-// That of the nearest supervisor, and of any above or below it that has spent some.
+// Shows the restart budget of the nearest supervisor, and of each above or below it that has used a restart.
 void describe_budgets(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
     const engine::NodeId nearest = state.nodes[id].spec->supervisor ? id : state.nodes[id].parent;
     const auto add = [&](engine::NodeId each) {

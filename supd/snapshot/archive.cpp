@@ -14,7 +14,8 @@ namespace {
 
 using Json = nlohmann::json;
 
-// Each level of a tree is a child and its supervisor. This also stops a cycle of pointers.
+// Each level of a tree takes two pointers, a spec::Child and its spec::Supervisor. The limit also ends a
+// cycle.
 constexpr size_t max_pointer_depth = 2 * (bounds::nesting + 2);
 
 // JSON holds only Unicode, so each byte is written as the character that has its number.
@@ -65,7 +66,7 @@ struct Archive::Cursor {
     const Cursor* above = nullptr;
     std::string_view name;  // empty for an item of a list
     size_t index = 0;
-    // What has been begun here, when saving, and so has to be ended.
+    // When saving: which bracket has been opened for this value, and must be closed.
     mutable bool is_object = false;
     mutable bool is_array = false;
 

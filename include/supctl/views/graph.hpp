@@ -4,7 +4,7 @@
 
 #include "supctl/client/node.hpp"
 
-// The tree with its links and monitors. Those that lead out of it are left out.
+// Draws a tree with its links and monitors, except those to children outside the drawn part.
 namespace supctl {
 
 std::string draw_graphviz(const Tree& tree);

@@ -8,7 +8,7 @@
 
 namespace supctl {
 
-// Each node's name, behind the lines that join it to its supervisor.
+// Each node's name, after the lines that draw its branch: "└─ web".
 std::vector<std::string> branch_labels(const Tree& tree, bool unicode);
 
 // The text after a node's columns: its strategy, why it last ended, and when it is next tried.

@@ -28,7 +28,7 @@ struct SavedClient {
     uint64_t missed = 0;  // items left out that it has not been told of
 };
 
-// All that a server is, to be carried across an exec.
+// A server's whole state, to be carried across an exec.
 struct SavedServer {
     SavedListener listener;
     std::vector<SavedClient> clients;
@@ -45,7 +45,7 @@ struct Handlers {
 
 class Connection;
 
-// Serves docs/protocol.md. No call blocks but `flush`, and one for a client that awaits no reply does
+// Serves docs/protocol.md. Only `flush` blocks. Sending to a client that has no unanswered request does
 // nothing.
 class Server {
 public:

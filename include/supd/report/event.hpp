@@ -28,7 +28,7 @@ struct Event {
 
 Event event_of(const engine::Note& note);
 
-// Another note says as much, so the log and the history do without this one. `events` still has it.
+// Whether another note gives the same fact. The log and the history leave such a note out; `events` has it.
 bool is_routine(const engine::Note& note);
 
 // An item of `events`.

@@ -34,7 +34,7 @@ Daemon::Daemon(loop::Loop& loop, char** argv, Settings settings, spec::Tree tree
       logs_(loop, {.name_prefix = settings_.name_prefix}),
       launcher_(settings_, tree_.daemon, logs_),
       helpers_(loop, processes_, [this] { next_batch_.schedule(); }),
-      resources_(settings_.daemon_id(), tree_.daemon.state_dir, logs_),
+      resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_, [](const ResourceChange&) {}),
       workers_(loop, post_, logs_, launcher_, processes_, helpers_, resources_,
                [this] { requests_ && requests_->server().free_descriptor(); }),
       hooks_(post_, logs_, launcher_, helpers_, workers_),
@@ -92,6 +92,7 @@ Result<> Daemon::resume(Snapshot snapshot) {
     };
     log_error(logs_.restore(snapshot.logs));
     resources_.restore(snapshot.resources);
+    resources_.close_unused_sockets(state());
     history_ = std::move(snapshot.history);
     for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run, state()));
     if (snapshot.foreground.pid != 0) foreground_.restore(snapshot.foreground);
@@ -120,6 +121,7 @@ int Daemon::run() {
     if (upgrade_) upgrade_->fail("it is shutting down");
     process::terminate_pid_namespace();
     log_failure();
+    resources_.finish();
     logs_.finish();
     if (requests_) requests_->close();
     return exit_status_.value_or(exit_failure);
@@ -188,7 +190,9 @@ void Daemon::perform(const engine::Action& action) {
                                },
                                [&](const Reply& each) {
                                    close_unused_sockets();
-                                   if (requests_) requests_->perform(each);
+                                   resources_.after_pending_work([this, each] {
+                                       if (requests_) requests_->perform(each);
+                                   });
                                },
                                [&](const StartForeground&) { start_foreground(); },
                                [&](const StopForeground&) {

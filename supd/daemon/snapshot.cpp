@@ -40,19 +40,6 @@ void fields(Archive& a, process::SavedFamily& family) {
     a("stage", family.stage);
 }
 
-void fields(Archive& a, process::SavedSocket& socket) {
-    a("key", socket.key);
-    a("fd", socket.fd);
-    a("inode", socket.inode);
-}
-
-void fields(Archive& a, process::SavedDescriptor& stored) {
-    a("worker", stored.worker);
-    a("name", stored.name);
-    a("fd", stored.fd);
-    a("polled", stored.polled);
-}
-
 void fields(Archive& a, logs::SavedStream& stream) {
     a("fd", stream.fd);
     a("serial", stream.serial);
@@ -143,6 +130,7 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     a("listen_sockets", whole.resources.sockets);
     a("stored_descriptors", whole.resources.stored);
     a("state_folders", whole.resources.directories.roots);
+    a("scratch_disposals", whole.resources.directories.disposals);
     a("logs", whole.logs);
     a("history", whole.history);
     a("server", whole.server);

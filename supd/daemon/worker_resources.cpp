@@ -1,46 +1,120 @@
 #include "worker_resources.hpp"
 
+#include <algorithm>
+
 #include "supd/engine/query.hpp"
 #include "supd/protocol/socket_paths.hpp"
 
 namespace supd::daemon {
+namespace {
+
+bool has_path(const spec::Listen& listen) { return listen.kind == spec::Listen::Kind::unix_socket; }
+
+}  // namespace
+
+// The steps of one `prepare`. It ends with the last of them, or with the first that fails.
+class WorkerResources::Preparation final : public probes::PendingOperation {
+public:
+    using Done = std::function<void(Result<>)>;
+
+    Preparation(WorkerResources& resources, Done done)
+        : resources_(resources), queues_(resources.queues_), done_(std::make_shared<Done>(std::move(done))) {}
+
+    ~Preparation() override {
+        const auto queues = queues_.lock();
+        if (!queues) return;
+        for (const loop::BlockingQueues::Ticket& ticket : tickets) queues->cancel(ticket);
+    }
+
+    Done step_done() {
+        return [this, weak_done = std::weak_ptr{done_}](Result<> result) {
+            if (weak_done.expired() || resources_.is_finishing_) return;
+            if (result && ++steps_done_ < tickets.size()) return;
+            const Done done = std::move(*std::exchange(done_, nullptr));
+            done(std::move(result));
+        };
+    }
+
+    std::vector<loop::BlockingQueues::Ticket> tickets;
+
+private:
+    WorkerResources& resources_;
+    std::weak_ptr<loop::BlockingQueues> queues_;
+    std::shared_ptr<Done> done_;
+    size_t steps_done_ = 0;
+};
+
+WorkerResources::WorkerResources(loop::Loop& loop, process::DaemonId daemon_id, std::string state_dir,
+                                 logs::Logs& logs, std::function<void(const ResourceChange&)> on_change)
+    : store(loop, on_change),
+      logs_(logs),
+      queues_(std::make_shared<loop::BlockingQueues>(loop)),
+      sockets_(*queues_, on_change),
+      directories_(
+          *queues_, {daemon_id, std::move(state_dir), [] { return protocol::runtime_directory(); }},
+          std::move(on_change), [this](const std::string& worker, const std::string& path) {
+              logs_.log(fmt::format("{} will start with no saved state; its last is in {}", worker, path));
+          }) {}
 
 void WorkerResources::open_sockets(const engine::State& state) {
     for (const engine::Node& node : state.nodes) {
         if (!node.spec || !node.spec->worker || !node.spec->autostart) continue;
         const spec::ExecContext& exec_context = node.spec->worker->exec_context;
-        if (exec_context.listen.empty()) continue;
-        has_opened_sockets_ = true;
+        const std::string_view instance = engine::instance_id(node);
         // An earlier step may yet make its directory. If not, the worker's own start reports the error.
-        std::ignore = sockets_.acquire(exec_context, engine::instance_id(node), node.name);
+        for (const spec::Listen& listen : exec_context.listen) {
+            const std::string key = process::ListenSockets::key_of(listen, instance);
+            if (has_path(listen)) {
+                sockets_.open_path(key, exec_context, instance, [](const Result<>&) {});
+            } else {
+                std::ignore = sockets_.open_port(key);
+            }
+        }
     }
+    queues_->wait_until(loop::now() + 1s);
 }
 
 void WorkerResources::close_unused_sockets(const engine::State& state) {
-    if (!has_opened_sockets_) return;
-    std::set<std::string> keys;
-    const auto keep = [&](const spec::Child& child, std::string_view instance) {
-        if (!child.worker) return;
-        for (const spec::Listen& listen : child.worker->exec_context.listen) {
-            keys.insert(process::ListenSockets::key_of(listen, instance));
-        }
-    };
-    for (const engine::Node& node : state.nodes) {
-        if (!node.spec) continue;
-        keep(*node.spec, engine::instance_id(node));
-        if (!node.spec->is_pool()) continue;
-        // A pool that is down has no instances, but they will be back.
-        const uint32_t absent = engine::is_up(node) ? 0 : node.spec->supervisor->instances;
-        for (uint32_t id = 0; id <= absent; ++id) {
-            spec::walk(*node.spec, [&](const spec::Child& below) { keep(below, std::to_string(id)); });
-        }
+    if (sockets_.is_empty()) {
+        socket_users_ = {};
+    } else if (const auto unused = socket_users_.take_unused(state)) {
+        for (const std::string& key : *unused) sockets_.close(key);
+    } else {
+        sockets_.close_all_except(socket_users_.scan(state));
     }
-    sockets_.close_all_except(keys);
+}
+
+bool WorkerResources::needs_preparation(const spec::Worker& worker) {
+    return worker.exec_context.scratch_state || std::ranges::any_of(worker.exec_context.listen, has_path);
+}
+
+std::unique_ptr<probes::PendingOperation> WorkerResources::prepare(
+    const engine::Subject& subject, const std::optional<process::Identity>& identity,
+    std::function<void(Result<>)> done) {
+    const spec::ExecContext& exec_context = subject.worker().exec_context;
+    auto preparation = std::make_unique<Preparation>(*this, std::move(done));
+    auto& tickets = preparation->tickets;
+    socket_users_.add(subject.name, *subject.spec, subject.instance());
+    for (const spec::Listen& listen : exec_context.listen) {
+        if (!has_path(listen)) continue;
+        const std::string key = process::ListenSockets::key_of(listen, subject.instance());
+        tickets.push_back(
+            sockets_.open_path(key, exec_context, subject.instance(), preparation->step_done()));
+    }
+    if (exec_context.scratch_state) {
+        tickets.push_back(directories_.acquire(subject.name, identity, preparation->step_done()));
+    }
+    if (tickets.empty()) {
+        const auto no_work = [] { return [] { return Result<>{}; }; };
+        tickets.push_back(
+            queues_->push("no work", loop::BlockingQueues::Kind::request, no_work, preparation->step_done()));
+    }
+    return preparation;
 }
 
 Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launch& launch) {
     const spec::ExecContext& exec_context = subject.worker().exec_context;
-    has_opened_sockets_ |= !exec_context.listen.empty();
+    socket_users_.add(subject.name, *subject.spec, subject.instance());
     auto passed = sockets_.acquire(exec_context, subject.instance(), subject.name);
     if (!passed) return passed.error();
     if (exec_context.fd_store == 0) store.drop(subject.name);  // a reload may have taken the key away
@@ -48,7 +122,7 @@ Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launc
     std::ranges::copy(store.of(subject.name), std::back_inserter(*passed));
     process::pass_descriptors(launch, *passed);
     if (!exec_context.scratch_state) return {};
-    const Result<std::string> directory = directories().acquire(subject.name, launch.identity);
+    const Result<std::string> directory = directories_.path_of(subject.name);
     if (!directory) return directory.error();
     launch.set_env("SUPD_STATE_DIR", *directory);
     return {};
@@ -56,32 +130,37 @@ Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launc
 
 void WorkerResources::set_aside(const std::string& worker) {
     store.drop(worker);
-    if (!directories_) return;
-    if (const auto kept = directories_->set_aside(worker)) {
-        logs_.log(fmt::format("{} will start with no saved state; its last is in {}", worker, *kept));
-    }
+    directories_.dispose(worker, process::Disposal::set_aside);
 }
 
 void WorkerResources::drop(const std::string& worker) {
     store.drop(worker);
-    if (directories_) directories_->drop(worker);
+    socket_users_.remove(worker);
+    directories_.dispose(worker, process::Disposal::drop);
 }
 
-process::ScratchDirectories& WorkerResources::directories() {
-    if (directories_) return *directories_;
-    const Result<std::string> runtime = protocol::runtime_directory();
-    return directories_.emplace(daemon_id_, state_dir_, runtime ? *runtime : "");
+void WorkerResources::finish() {
+    is_finishing_ = true;
+    store.drop_all();
+    sockets_.close_all_except({});
+    directories_.remove_all();
+    const Time deadline = loop::now() + 60s;
+    for (uint64_t removed = directories_.entries_removed();
+         !queues_->wait_until(std::min(deadline, loop::now() + 2s));) {
+        const uint64_t removed_before = std::exchange(removed, directories_.entries_removed());
+        if (removed != removed_before && loop::now() < deadline) continue;
+        return logs_.log(
+            "some socket files or scratch directories may be left behind: their file system is too slow, or "
+            "does not answer");
+    }
 }
 
-SavedResources WorkerResources::save() const {
-    return {sockets_.save(), store.save(), directories_ ? directories_->save() : process::SavedDirectories{}};
-}
+SavedResources WorkerResources::save() const { return {sockets_.save(), store.save(), directories_.save()}; }
 
 void WorkerResources::restore(const SavedResources& saved) {
     sockets_.restore(saved.sockets);
-    has_opened_sockets_ = !saved.sockets.empty();
     store.restore(saved.stored);
-    if (!saved.directories.roots.empty()) directories().restore(saved.directories);
+    directories_.restore(saved.directories);
 }
 
 }  // namespace supd::daemon

@@ -2,51 +2,69 @@
 
 #include <string>
 
+#include "socket_users.hpp"
 #include "supd/engine/actions.hpp"
 #include "supd/engine/state.hpp"
 #include "supd/logs/logs.hpp"
+#include "supd/probes/attempt.hpp"
 #include "supd/process/fd_store.hpp"
 #include "supd/process/listen_sockets.hpp"
 #include "supd/process/scratch_directories.hpp"
 
 namespace supd::daemon {
 
-struct SavedResources {
-    std::vector<process::SavedSocket> sockets;
-    std::vector<process::SavedDescriptor> stored;
-    process::SavedDirectories directories;
-};
+using process::apply;
+using process::ResourceChange;
+using process::SavedResources;
 
-// What outlives a worker's run: its `listen` sockets, stored descriptors and scratch directory.
+// What outlives a worker's run: its `listen` sockets, stored descriptors and scratch directory. Only
+// `open_sockets` and `finish` wait. Destroying it closes the descriptors, but removes no file and reports no
+// change.
 class WorkerResources {
 public:
-    WorkerResources(process::DaemonId daemon_id, std::string state_dir, logs::Logs& logs)
-        : daemon_id_(daemon_id), state_dir_(std::move(state_dir)), logs_(logs) {}
+    WorkerResources(loop::Loop& loop, process::DaemonId daemon_id, std::string state_dir, logs::Logs& logs,
+                    std::function<void(const ResourceChange&)> on_change);
 
-    // Binds what the workers that are about to start will listen on, so that clients can queue already.
+    // Binds what the workers that are about to start will listen on, so that clients can queue already. Call
+    // it before the loop runs. It waits for a second at most.
     void open_sockets(const engine::State& state);
-    // Closes the sockets that no worker names any more.
+    // Closes the sockets that no worker names any more. Call it after a reload, a `drop` or a `restore`.
     void close_unused_sockets(const engine::State& state);
 
+    static bool needs_preparation(const spec::Worker& worker);
+    // Makes the worker's unix sockets and scratch directory. `done` is called later, from the loop, and may
+    // destroy the handle. Destroying the handle cancels.
+    std::unique_ptr<probes::PendingOperation> prepare(const engine::Subject& subject,
+                                                      const std::optional<process::Identity>& identity,
+                                                      std::function<void(Result<>)> done);
+    // Makes no file-system call. If the worker `needs_preparation`, call it from `done`.
     Result<> pass_to(const engine::Subject& subject, process::Launch& launch);
 
     void set_aside(const std::string& worker);
     void drop(const std::string& worker);
 
+    // Calls `callback` once the unlinks and renames asked for so far are done, which may be at once, or
+    // after a second. Work that has outlasted one such wait delays no later one.
+    void after_pending_work(loop::Callback callback) { queues_->after_awaited_steps(std::move(callback)); }
+
+    // When supd exits: closes everything, and removes the socket files and scratch directories. It gives up
+    // after 2 s with no progress, or a minute in all. It may log, and calls no `done` of `prepare`.
+    void finish();
+
     SavedResources save() const;
-    void restore(const SavedResources& saved);
+    void restore(const SavedResources& saved);  // reports only a descriptor that turns out to be closed
 
     process::FdStore store;
 
 private:
-    process::ScratchDirectories& directories();
+    class Preparation;
 
-    process::DaemonId daemon_id_;
-    std::string state_dir_;
     logs::Logs& logs_;
+    std::shared_ptr<loop::BlockingQueues> queues_;  // a Preparation may outlive it
     process::ListenSockets sockets_;
-    bool has_opened_sockets_ = false;
-    std::optional<process::ScratchDirectories> directories_;
+    SocketUsers socket_users_;
+    process::ScratchDirectories directories_;
+    bool is_finishing_ = false;
 };
 
 }  // namespace supd::daemon

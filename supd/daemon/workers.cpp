@@ -48,22 +48,37 @@ HealthMonitor& Workers::add_monitor(LiveRun& live, const engine::Subject& subjec
 }
 
 void Workers::perform(const engine::Spawn& action) {
-    const Result<> started = start(action);
+    const engine::Run run = action.subject.run;
+    const auto launch = std::make_shared<Result<process::Launch>>(launcher_.for_worker(action));
+    if (!*launch) return report_start(run, launch->error());
+    if (!WorkerResources::needs_preparation(action.subject.worker())) {
+        return report_start(run, start(action, std::move(**launch)));
+    }
+    preparations_[run] =
+        resources_.prepare(action.subject, (*launch)->identity, [=, this](const Result<>& prepared) {
+            preparations_.erase(run);
+            report_start(run, prepared ? start(action, std::move(**launch)) : prepared);
+        });
+}
+
+void Workers::cancel_preparation(engine::Run run) {
+    if (preparations_.erase(run) > 0) post_(engine::SpawnFailed{run});
+}
+
+void Workers::report_start(engine::Run run, const Result<>& started) {
     if (started) return;
     const Error& error = started.error();
     if (error.code == EMFILE || error.code == ENFILE) out_of_descriptors_();
-    post_(engine::SpawnFailed{action.subject.run, error.message,
+    post_(engine::SpawnFailed{run, error.message,
                               error.is_shortage() || error.code == ENOSPC || error.code == EDQUOT});
 }
 
-Result<> Workers::start(const engine::Spawn& spawn) {
+Result<> Workers::start(const engine::Spawn& spawn, process::Launch launch) {
     const engine::Run run = spawn.subject.run;
-    Result<process::Launch> launch = launcher_.for_worker(spawn);
-    if (!launch) return launch.error();
     LiveRun connected{run.serial};
     ChildEnds ends;
-    if (Result<> done = connect(spawn.subject, connected, *launch, ends); !done) return done;
-    const Result<Started> started = processes_.spawn(*this, run.node, std::move(*launch));
+    if (Result<> done = connect(spawn.subject, connected, launch, ends); !done) return done;
+    const Result<Started> started = processes_.spawn(*this, run.node, std::move(launch));
     if (!started) return started.error();
 
     LiveRun& live = entry_of(run.node) = std::move(connected);
@@ -119,6 +134,7 @@ void Workers::perform(const engine::StopChecks& action) {
 
 void Workers::perform(const engine::Stop& action) {
     const engine::Subject& subject = action.subject;
+    cancel_preparation(subject.run);
     perform(engine::StopChecks{subject.run});
     Result<> sent = signal(subject.run, subject.worker().stop_signal);
     if (sent) sent = signal(subject.run, SIGCONT);
@@ -130,6 +146,7 @@ void Workers::perform(const engine::Sweep& action) {
 }
 
 void Workers::perform(const engine::Kill& action) {
+    cancel_preparation(action.run);
     perform(engine::StopChecks{action.run});
     if (const LiveRun* live = find(action.run)) processes_.families.kill(live->slot);
 }

@@ -68,7 +68,9 @@ private:
     LiveRun* find(engine::Run run);
     LiveRun& entry_of(engine::NodeId id);
     HealthMonitor& add_monitor(LiveRun& live, const engine::Subject& subject);
-    Result<> start(const engine::Spawn& spawn);
+    Result<> start(const engine::Spawn& spawn, process::Launch launch);
+    void report_start(engine::Run run, const Result<>& started);
+    void cancel_preparation(engine::Run run);
     Result<> connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch, ChildEnds& ends);
     void drain_output(const LiveRun& live);
     void main_exited(uint32_t node, const process::Exit& exit, bool family_remains) override;
@@ -81,6 +83,7 @@ private:
     Processes& processes_;
     WorkerResources& resources_;
     loop::Callback out_of_descriptors_;
+    std::map<engine::Run, std::unique_ptr<probes::PendingOperation>> preparations_;
     std::deque<LiveRun> runs_;  // by NodeId
 };
 

@@ -20,28 +20,40 @@ struct CloseDirectory {
 };
 using OpenDirectory = std::unique_ptr<DIR, CloseDirectory>;
 
-std::vector<std::string> read_names(const OpenDirectory& directory) {
-    std::vector<std::string> names;
+// Null at the end.
+const char* next_name(const OpenDirectory& directory) {
     while (const dirent* entry = directory ? ::readdir(directory.get()) : nullptr) {
         const std::string_view name = entry->d_name;
-        if (name != "." && name != "..") names.emplace_back(name);
+        if (name != "." && name != "..") return entry->d_name;
     }
-    return names;
+    return nullptr;
 }
 
-void remove_entry(int parent, const char* name, dev_t device, int depth) {
+Result<> remove_entry(int parent, const char* name, dev_t device, int depth, std::atomic<uint64_t>& removed) {
     constexpr int max_depth = 256;
-    if (::unlinkat(parent, name, 0) == 0 || ::unlinkat(parent, name, AT_REMOVEDIR) == 0) return;
+    if (::unlinkat(parent, name, 0) == 0 || ::unlinkat(parent, name, AT_REMOVEDIR) == 0) {
+        ++removed;
+        return {};
+    }
     UniqueFd fd{::openat(parent, name, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
+    if (!fd && Error{{}, errno}.is_shortage()) return errno_error("cannot open {}", printable(name));
     struct stat status {};
-    if (!fd || ::fstat(fd.get(), &status) < 0 || status.st_dev != device || depth == max_depth) return;
+    if (!fd || ::fstat(fd.get(), &status) < 0 || status.st_dev != device || depth == max_depth) return {};
     if ((status.st_mode & S_IWUSR) == 0) ::fchmod(fd.get(), S_IRWXU);
     const OpenDirectory directory{::fdopendir(fd.get())};
-    if (!directory) return;
+    if (!directory) return errno_error("cannot read {}", printable(name));
     const int inside = fd.release();
-    for (const std::string& entry : read_names(directory))
-        remove_entry(inside, entry.c_str(), device, depth + 1);
-    ::unlinkat(parent, name, AT_REMOVEDIR);
+    // Some file systems skip entries when others are removed during the reading, so it is read again.
+    for (int readings_left = 32;; ::rewinddir(directory.get())) {
+        const uint64_t removed_before = removed;
+        while (const char* entry = next_name(directory)) {
+            if (Result<> done = remove_entry(inside, entry, device, depth + 1, removed); !done) return done;
+        }
+        if (::unlinkat(parent, name, AT_REMOVEDIR) == 0) break;
+        if (errno != ENOTEMPTY || removed == removed_before || --readings_left == 0) return {};
+    }
+    ++removed;
+    return {};
 }
 
 std::string daemon_directory_prefix(std::string_view kind, const DaemonId& daemon_id) {
@@ -57,7 +69,10 @@ bool has_exited(pid_t pid) {
 }  // namespace
 
 std::vector<std::string> list_directory(const std::string& directory) {
-    return read_names(OpenDirectory{::opendir(directory.c_str())});
+    const OpenDirectory opened{::opendir(directory.c_str())};
+    std::vector<std::string> names;
+    while (const char* name = next_name(opened)) names.emplace_back(name);
+    return names;
 }
 
 bool is_own_directory(const std::string& path) {
@@ -65,9 +80,10 @@ bool is_own_directory(const std::string& path) {
     return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == ::geteuid();
 }
 
-void remove_tree(const std::string& path) {
+Result<> remove_tree(const std::string& path, std::atomic<uint64_t>& removed) {
     struct stat status {};
-    if (::lstat(path.c_str(), &status) == 0) remove_entry(AT_FDCWD, path.c_str(), status.st_dev, 0);
+    if (::lstat(path.c_str(), &status) < 0) return {};
+    return remove_entry(AT_FDCWD, path.c_str(), status.st_dev, 0, removed);
 }
 
 std::string daemon_directory(const std::string& parent, std::string_view kind, const DaemonId& daemon_id) {

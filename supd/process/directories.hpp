@@ -1,9 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "supd/base/result.hpp"
 #include "supd/process/family_tag.hpp"
 
 namespace supd::process {
@@ -16,8 +18,9 @@ std::vector<std::string> list_directory(const std::string& directory);
 bool is_own_directory(const std::string& path);
 
 // Removes what it can. Follows no symbolic link and enters no other file system, since a worker that
-// could write there may have fewer rights than supd.
-void remove_tree(const std::string& path);
+// could write there may have fewer rights than supd. Counts the entries in `removed` as it goes. Fails only
+// for a shortage, after which another try may remove more.
+Result<> remove_tree(const std::string& path, std::atomic<uint64_t>& removed);
 
 // "PARENT/KIND-HASH-PID"
 std::string daemon_directory(const std::string& parent, std::string_view kind, const DaemonId& daemon_id);

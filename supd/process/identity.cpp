@@ -19,10 +19,23 @@ std::optional<uint32_t> parse_id(std::string_view text) {
 // A lookup that ran out of memory or descriptors must not be reported as an unknown name.
 bool lookup_hit_shortage() { return Error{{}, errno}.is_shortage(); }
 
+// Calls getpwnam_r or one of its kind. The entry's strings are in `buffer`. If there is none, errno says why.
+template <typename Key, typename Entry>
+std::optional<Entry> find_entry(int (*look_up)(Key, Entry*, char*, size_t, Entry**), Key key,
+                                std::vector<char>& buffer) {
+    for (buffer.resize(1024);; buffer.resize(buffer.size() * 2)) {
+        Entry entry{};
+        Entry* found = nullptr;
+        errno = look_up(key, &entry, buffer.data(), buffer.size(), &found);
+        if (found != nullptr) return entry;
+        if (errno != ERANGE) return std::nullopt;
+    }
+}
+
 Result<gid_t> find_group(const std::string& name) {
     if (const auto gid = parse_id(name)) return *gid;
-    errno = 0;
-    if (const group* entry = ::getgrnam(name.c_str())) return entry->gr_gid;
+    std::vector<char> buffer;
+    if (const auto entry = find_entry(::getgrnam_r, name.c_str(), buffer)) return entry->gr_gid;
     if (lookup_hit_shortage()) return errno_error(R"(cannot look up the group "{}")", printable(name));
     return failure(R"(there is no group "{}"; use one from /etc/group, or a number)", printable(name));
 }
@@ -44,9 +57,10 @@ Result<Account> find_account(std::string_view user) {
     const size_t colon = user.find(':');
     const std::string name{user.substr(0, colon)};
     const std::optional<uid_t> uid = parse_id(name);
-    errno = 0;
-    const passwd* entry = uid ? ::getpwuid(*uid) : ::getpwnam(name.c_str());
-    const bool listed = entry != nullptr;
+    std::vector<char> buffer;
+    const std::optional<passwd> entry =
+        uid ? find_entry(::getpwuid_r, *uid, buffer) : find_entry(::getpwnam_r, name.c_str(), buffer);
+    const bool listed = entry.has_value();
     Account account;
     if (listed) {
         account = {{entry->pw_uid, entry->pw_gid}, entry->pw_name, *entry->pw_dir ? entry->pw_dir : "/"};

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 #include <algorithm>
@@ -83,20 +84,24 @@ Result<> clear_stale_path(const std::string& path, const sockaddr_un& address) {
     return errno_error("cannot replace the old socket {}", printable(path));
 }
 
-// Neither call follows a symbolic link, with which another user may have replaced the socket.
-Result<> set_access(const std::string& path, const spec::ExecContext& exec_context,
-                    std::string_view instance) {
-    if (!exec_context.listen_owner.empty()) {
-        const Result<Account> owner = find_account(spec::for_instance(exec_context.listen_owner, instance));
+// No call here follows a symbolic link, with which another user may have replaced the socket.
+Result<> set_access(const std::string& path, const std::string& user, std::optional<uint32_t> mode) {
+    if (!user.empty()) {
+        const Result<Account> owner = find_account(user);
         if (!owner) return owner.error();
         if (::lchown(path.c_str(), owner->identity.uid, owner->identity.gid) < 0) {
             return errno_error("cannot give {} to {}", printable(path), printable(owner->name));
         }
     }
     struct stat status {};
-    const std::optional<uint32_t> mode = exec_context.listen_mode;
     if (!mode || (::lstat(path.c_str(), &status) == 0 && (status.st_mode & ALLPERMS) == *mode)) return {};
     if (::fchmodat(AT_FDCWD, path.c_str(), *mode, AT_SYMLINK_NOFOLLOW) == 0) return {};
+    // Before 2.39, glibc needs /proc for that.
+    constexpr long fchmodat2 = 452;
+    if (errno == EOPNOTSUPP &&
+        ::syscall(fchmodat2, AT_FDCWD, path.c_str(), *mode, AT_SYMLINK_NOFOLLOW) == 0) {
+        return {};
+    }
     return errno_error("cannot set the mode of {}", printable(path));
 }
 
@@ -110,12 +115,32 @@ Result<UniqueFd> listen_on_path(const std::string& path, std::optional<uint32_t>
     path.copy(address.sun_path, path.size());
     if (const Result<> cleared = clear_stale_path(path, address); !cleared) return cleared.error();
     UniqueFd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    // Create the file with its final mode, so that it is never more accessible than was asked.
-    const mode_t old_umask = mode ? ::umask(~*mode & ACCESSPERMS) : 0;
+    // The file gets the socket's mode less the umask, so it is never more accessible than was asked.
+    if (fd && mode) ::fchmod(fd.get(), *mode);
     const bool bound = fd && ::bind(fd.get(), as_socket_address(address), sizeof address) == 0;
-    if (mode) ::umask(old_umask);
     if (!bound || ::listen(fd.get(), INT_MAX) < 0) return errno_error("cannot listen on {}", printable(path));
     return fd;
+}
+
+struct OpenedPath {
+    bool is_lost = false;  // the socket that was bound before is no longer at the path
+    UniqueFd fd;           // if a new one was bound
+    uint64_t inode = 0;
+    Result<> result;
+};
+
+OpenedPath open_unix_socket(const std::string& path, uint64_t bound_inode, const std::string& user,
+                            std::optional<uint32_t> mode) {
+    OpenedPath opened;
+    // Some servers unlink their socket as they stop. No client could reach ours then, so bind a new one.
+    if (bound_inode == 0 || socket_inode(path) != bound_inode) {
+        Result<UniqueFd> fd = listen_on_path(path, mode);
+        if (!fd) return {.is_lost = true, .result = fd.error()};
+        opened = {true, std::move(*fd), socket_inode(path)};
+    }
+    // Set the owner and mode at each start, since a reload may have changed them.
+    opened.result = set_access(path, user, mode);
+    return opened;
 }
 
 }  // namespace
@@ -130,50 +155,91 @@ std::string ListenSockets::key_of(const spec::Listen& listen, std::string_view i
     return (listen.kind == spec::Listen::Kind::tcp ? "tcp:" : "udp:") + address;
 }
 
+void ListenSockets::add(const std::string& key, UniqueFd fd, uint64_t inode) {
+    const BoundSocket& bound = sockets_[key] = {std::move(fd), inode};
+    on_change_(SocketOpened{{key, bound.fd.get(), inode}});
+}
+
+void ListenSockets::remove(const std::string& key) {
+    const auto closed_on_return = sockets_.extract(key);
+    if (!closed_on_return.empty()) on_change_(SocketClosed{key});
+}
+
+uint64_t ListenSockets::inode_of(const std::string& key) const {
+    const auto bound = sockets_.find(key);
+    return bound != sockets_.end() ? bound->second.inode : 0;
+}
+
+loop::BlockingQueues::Ticket ListenSockets::open_path(const std::string& key,
+                                                      const spec::ExecContext& exec_context,
+                                                      std::string_view instance,
+                                                      std::function<void(Result<>)> done) {
+    wanted_.insert(key);
+    const auto make_work = [this, key, user = spec::for_instance(exec_context.listen_owner, instance),
+                            mode = exec_context.listen_mode] {
+        return [key, user, mode, inode = inode_of(key)]() -> Result<OpenedPath> {
+            return open_unix_socket(key.substr(unix_prefix.size()), inode, user, mode);
+        };
+    };
+    const auto record = [this, key, done = std::move(done)](Result<OpenedPath> opened) {
+        if (!opened) return done(opened.error());
+        if (opened->is_lost) remove(key);
+        if (opened->fd) add(key, std::move(opened->fd), opened->inode);
+        done(opened->result);
+    };
+    return queues_.push(key, loop::BlockingQueues::Kind::request, make_work, record);
+}
+
+Result<> ListenSockets::open_port(const std::string& key) {
+    const int type = key.starts_with("udp:") ? SOCK_DGRAM : SOCK_STREAM;
+    if (const auto bound = sockets_.find(key); bound != sockets_.end()) {
+        // Some servers call shutdown() on their socket, which stops it listening in every process that has
+        // it.
+        if (type == SOCK_STREAM) ::listen(bound->second.fd.get(), INT_MAX);
+        return {};
+    }
+    Result<UniqueFd> fd = listen_on_port(key, type);
+    if (!fd) return fd.error();
+    wanted_.insert(key);
+    add(key, std::move(*fd), 0);
+    return {};
+}
+
 Result<std::vector<NamedDescriptor>> ListenSockets::acquire(const spec::ExecContext& exec_context,
                                                             std::string_view instance,
                                                             std::string_view worker) {
+    std::string name{worker};
+    std::replace(name.begin(), name.end(), ':', '_');  // ":" separates the names in LISTEN_FDNAMES
     std::vector<NamedDescriptor> sockets;
     for (const spec::Listen& listen : exec_context.listen) {
         const std::string key = key_of(listen, instance);
-        const bool has_path = listen.kind == spec::Listen::Kind::unix_socket;
-        const std::string path = has_path ? key.substr(unix_prefix.size()) : "";
-        auto bound = sockets_.find(key);
-        // Some servers unlink their socket as they stop. No client could reach ours then, so bind a new one.
-        if (bound != sockets_.end() && has_path && socket_inode(path) != bound->second.inode) {
-            sockets_.erase(std::exchange(bound, sockets_.end()));
+        if (listen.kind != spec::Listen::Kind::unix_socket) {
+            if (const Result<> opened = open_port(key); !opened) return opened.error();
         }
-        // Some servers call shutdown() on their socket, which stops it listening in every process that has
-        // it.
-        if (bound != sockets_.end() && listen.kind == spec::Listen::Kind::tcp) {
-            ::listen(bound->second.fd.get(), INT_MAX);
-        }
-        if (bound == sockets_.end()) {
-            const int type = listen.kind == spec::Listen::Kind::udp ? SOCK_DGRAM : SOCK_STREAM;
-            auto fd = has_path ? listen_on_path(path, exec_context.listen_mode) : listen_on_port(key, type);
-            if (!fd) return fd.error();
-            bound =
-                sockets_.emplace(key, BoundSocket{std::move(*fd), has_path ? socket_inode(path) : 0}).first;
-        }
-        // Set the owner and mode at each start, since a reload may have changed them.
-        if (const Result<> set = has_path ? set_access(path, exec_context, instance) : Result<>{}; !set) {
-            return set.error();
-        }
-        std::string name{worker};
-        std::replace(name.begin(), name.end(), ':', '_');  // ":" separates the names in LISTEN_FDNAMES
-        sockets.push_back({std::move(name), bound->second.fd.get()});
+        const auto bound = sockets_.find(key);
+        if (bound == sockets_.end()) return failure("cannot listen on {}: it was removed", printable(key));
+        sockets.push_back({name, bound->second.fd.get()});
     }
     return sockets;
 }
 
+void ListenSockets::close(const std::string& key) {
+    if (wanted_.erase(key) == 0) return;
+    if (!key.starts_with(unix_prefix)) return remove(key);
+    const auto make_work = [this, key] {
+        return [path = key.substr(unix_prefix.size()), inode = inode_of(key)] {
+            if (inode != 0 && socket_inode(path) == inode) ::unlink(path.c_str());
+            return Result<>{};
+        };
+    };
+    queues_.push(key, loop::BlockingQueues::Kind::awaited, make_work,
+                 [this, key](const Result<>&) { remove(key); });
+}
+
 void ListenSockets::close_all_except(const std::set<std::string>& keys) {
-    std::erase_if(sockets_, [&](const auto& entry) {
-        const auto& [key, bound] = entry;
-        if (keys.contains(key)) return false;
-        const std::string path = bound.inode != 0 ? key.substr(unix_prefix.size()) : "";
-        if (!path.empty() && socket_inode(path) == bound.inode) ::unlink(path.c_str());
-        return true;
-    });
+    std::vector<std::string> unused;
+    std::ranges::set_difference(wanted_, keys, std::back_inserter(unused));
+    for (const std::string& key : unused) close(key);
 }
 
 std::vector<SavedSocket> ListenSockets::save() const {
@@ -185,7 +251,12 @@ std::vector<SavedSocket> ListenSockets::save() const {
 
 void ListenSockets::restore(const std::vector<SavedSocket>& saved) {
     for (const SavedSocket& each : saved) {
-        if (::fcntl(each.fd, F_SETFD, FD_CLOEXEC) == 0) sockets_[each.key] = {UniqueFd{each.fd}, each.inode};
+        if (::fcntl(each.fd, F_SETFD, FD_CLOEXEC) < 0) {
+            on_change_(SocketClosed{each.key});
+            continue;
+        }
+        sockets_[each.key] = {UniqueFd{each.fd}, each.inode};
+        wanted_.insert(each.key);
     }
 }
 

@@ -1,136 +1,145 @@
 #include "supd/process/scratch_directories.hpp"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
 
 #include "directories.hpp"
-#include "supd/base/text.hpp"
+#include "scratch_roots.hpp"
 
 namespace supd::process {
 namespace {
 
-constexpr std::string_view state_prefix = "supd-state";
-constexpr mode_t search_only_mode = 0711;
+using StepKind = loop::BlockingQueues::Kind;
 
-// No worker's name begins with "@", so these paths never clash, and none can be "." or "..".
-std::string current_directory(const std::string& root, const std::string& worker) {
-    return root + (worker.starts_with('.') ? "/@" : "/") + worker;
-}
-std::string previous_directory(const std::string& root, const std::string& worker) {
-    return root + "/@previous-" + worker;
-}
-
-// `path` and the directories above it, from the top.
-std::vector<std::string> path_prefixes(const std::string& path) {
-    std::vector<std::string> directories;
-    for (size_t end = 0; end != std::string::npos;) {
-        end = path.find('/', end + 1);
-        directories.push_back(path.substr(0, end));
-    }
-    return directories;
-}
-
-bool can_search(const Identity& identity, const std::string& directory) {
-    struct stat status {};
-    if (identity.uid == 0 || ::stat(directory.c_str(), &status) < 0) return true;
-    const bool in_group =
-        status.st_gid == identity.gid ||
-        std::find(identity.groups.begin(), identity.groups.end(), status.st_gid) != identity.groups.end();
-    return (status.st_mode & (status.st_uid == identity.uid ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH)) != 0;
-}
-
-// Gives the directory exactly `mode`, whatever the umask is.
-bool make_directory(const std::string& path, mode_t mode) {
-    const mode_t old_umask = ::umask(0);
-    const bool made = ::mkdir(path.c_str(), mode) == 0;
-    ::umask(old_umask);
-    return made;
-}
+constexpr const char* request_queue = "scratch requests";
+constexpr const char* deletion_queue = "scratch deletions";
 
 }  // namespace
 
-ScratchDirectories::~ScratchDirectories() {
-    for (const std::string& root : roots_) {
-        if (is_own_directory(root)) remove_tree(root);
-    }
+ScratchDirectories::ScratchDirectories(
+    loop::BlockingQueues& queues, ScratchLocation location, OnResourceChange on_change,
+    std::function<void(const std::string& worker, const std::string& path)> on_set_aside)
+    : queues_(queues),
+      location_(std::move(location)),
+      on_change_(std::move(on_change)),
+      on_set_aside_(std::move(on_set_aside)) {}
+
+// `work` takes a ScratchRoots and returns a Result, which `done` gets.
+template <typename Work, typename Done>
+loop::BlockingQueues::Ticket ScratchDirectories::push(StepKind kind, Work work, Done done) {
+    using Outcome = Result<std::pair<ScratchRoots, std::invoke_result_t<Work, ScratchRoots&>>>;
+    const auto make_work = [this, work] {
+        return [work, roots = ScratchRoots{location_, roots_}]() mutable -> Outcome {
+            auto result = work(roots);
+            return std::pair{std::move(roots), std::move(result)};
+        };
+    };
+    return queues_.push(request_queue, kind, make_work, [this, done](Outcome outcome) {
+        if (!outcome) return done(outcome.error());
+        record(outcome->first);
+        done(std::move(outcome->second));
+    });
 }
 
-Result<std::string> ScratchDirectories::root_below(const std::string& parent,
-                                                   const std::optional<Identity>& owner) {
-    for (const std::string& directory : path_prefixes(parent)) {
-        if (parent == state_dir_) make_directory(directory, search_only_mode);
-        if (owner && !can_search(*owner, directory)) {
-            return Error{
-                fmt::format("uid {} could not reach its state directory through {}; let it search that "
-                            "directory, or set another state_dir in [daemon]",
-                            owner->uid, printable(directory)),
-                EACCES};
+void ScratchDirectories::record(const ScratchRoots& changed) {
+    for (const std::string& root : std::vector{roots_}) {
+        if (std::ranges::count(changed.roots, root) == 0) remove_root(root);
+    }
+    for (const std::string& root : changed.roots) {
+        if (std::ranges::count(roots_, root) > 0) continue;
+        roots_.push_back(root);
+        on_change_(ScratchRootAdded{root});
+    }
+    for (const std::string& path : changed.trash) delete_later(path);
+}
+
+void ScratchDirectories::remove_root(const std::string& root) {
+    if (std::erase(roots_, root) > 0) on_change_(ScratchRootRemoved{root});
+}
+
+void ScratchDirectories::delete_later(const std::string& path) {
+    const auto work = [path, removed = entries_removed_]() -> Result<> {
+        if (!is_own_directory(path.substr(0, path.rfind('/')))) return {};
+        return remove_tree(path, *removed);
+    };
+    queues_.push(
+        deletion_queue, StepKind::background, [work] { return work; }, [](const Result<>&) {});
+}
+
+loop::BlockingQueues::Ticket ScratchDirectories::acquire(const std::string& worker,
+                                                         const std::optional<Identity>& owner,
+                                                         std::function<void(Result<>)> done) {
+    paths_.try_emplace(worker);
+    return push(
+        StepKind::request, [worker, owner](ScratchRoots& roots) { return roots.acquire(worker, owner); },
+        [this, worker, done = std::move(done)](const Result<std::string>& path) {
+            if (!path) return done(path.error());
+            if (paths_.contains(worker)) paths_[worker] = *path;
+            done({});
+        });
+}
+
+Result<std::string> ScratchDirectories::path_of(const std::string& worker) const {
+    const auto found = paths_.find(worker);
+    if (found == paths_.end() || found->second.empty()) return failure("its state directory was removed");
+    return found->second;
+}
+
+void ScratchDirectories::dispose(const std::string& worker, Disposal disposal) {
+    if (knows_all_workers_ && !paths_.contains(worker)) return;
+    if (disposal == Disposal::drop) paths_.erase(worker);
+    push_disposal(worker, disposal);
+    on_change_(DisposalRequested{worker, disposals_.at(worker).disposal});
+}
+
+void ScratchDirectories::push_disposal(const std::string& worker, Disposal disposal) {
+    PendingDisposal& pending = disposals_[worker];
+    pending = {std::max(pending.disposal, disposal), pending.steps + 1};
+    const auto work = [worker, disposal](ScratchRoots& roots) -> Result<std::string> {
+        if (disposal == Disposal::set_aside) return roots.set_aside(worker).value_or("");
+        roots.drop(worker);
+        return {};
+    };
+    push(StepKind::awaited, work, [this, worker](const Result<std::string>& kept) {
+        if (--disposals_.at(worker).steps == 0) {
+            disposals_.erase(worker);
+            on_change_(DisposalFinished{worker});
         }
-    }
-    std::string root = daemon_directory(parent, state_prefix, daemon_id_);
-    if (std::find(roots_.begin(), roots_.end(), root) != roots_.end()) return root;
-    for (const std::string& stale : stale_directories(parent, state_prefix, daemon_id_)) remove_tree(stale);
-    if (!make_directory(root, search_only_mode)) {
-        Error error = errno_error("cannot make a state directory in {}", printable(parent));
-        error.message += "; set state_dir in [daemon] to a directory that supd can write";
-        return error;
-    }
-    roots_.push_back(root);
-    return root;
+        if (kept && !kept->empty()) on_set_aside_(worker, *kept);
+    });
 }
 
-Result<std::string> ScratchDirectories::root_for(const std::optional<Identity>& owner) {
-    if (!state_dir_.empty()) return root_below(state_dir_, owner);
-    for (const std::string& parent : {runtime_directory_, std::string{"/run"}, std::string{"/dev/shm"}}) {
-        if (parent.empty()) continue;
-        if (Result<std::string> root = root_below(parent, owner)) return root;
-    }
-    return root_below("/tmp", owner);
+void ScratchDirectories::remove_all() {
+    if (roots_.empty() && paths_.empty() && disposals_.empty()) return;
+    queues_.cancel_all(request_queue);
+    queues_.cancel_all(deletion_queue);
+    const auto work = [removed = entries_removed_](ScratchRoots& all) -> Result<> {
+        std::erase_if(all.roots, [&](const std::string& root) {
+            return !is_own_directory(root) || remove_tree(root, *removed);
+        });
+        return {};
+    };
+    push(StepKind::background, work, [](const Result<>&) {});
 }
 
-Result<std::string> ScratchDirectories::acquire(const std::string& worker,
-                                                const std::optional<Identity>& owner) {
-    std::erase_if(roots_, [](const std::string& root) { return !is_own_directory(root); });
-    for (const std::string& root : roots_) {
-        std::string directory = current_directory(root, worker);
-        struct stat status {};
-        if (::lstat(directory.c_str(), &status) < 0) continue;
-        if (status.st_uid == (owner ? owner->uid : ::geteuid())) return directory;
-        set_aside(worker);
-    }
-    const Result<std::string> root = root_for(owner);
-    if (!root) return root.error();
-    std::string directory = current_directory(*root, worker);
-    if (!make_directory(directory, S_IRWXU) ||
-        (owner && ::lchown(directory.c_str(), owner->uid, owner->gid) < 0)) {
-        Error error = errno_error("cannot make the state directory {}", printable(directory));
-        ::rmdir(directory.c_str());
-        return error;
-    }
-    return directory;
+SavedDirectories ScratchDirectories::save() const {
+    SavedDirectories saved{roots_};
+    for (const auto& [worker, pending] : disposals_) saved.disposals[worker] = pending.disposal;
+    return saved;
 }
 
-std::optional<std::string> ScratchDirectories::set_aside(const std::string& worker) {
-    for (const std::string& root : roots_) {
-        const std::string directory = current_directory(root, worker);
-        if (!is_own_directory(root) || ::access(directory.c_str(), F_OK) < 0) continue;
-        std::string previous = previous_directory(root, worker);
-        remove_tree(previous);
-        if (::rename(directory.c_str(), previous.c_str()) == 0) return previous;
-        remove_tree(directory);  // an empty directory matters more than keeping the old one
-    }
-    return std::nullopt;
-}
-
-void ScratchDirectories::drop(const std::string& worker) {
-    for (const std::string& root : roots_) {
-        if (!is_own_directory(root)) continue;
-        remove_tree(current_directory(root, worker));
-        remove_tree(previous_directory(root, worker));
-    }
+void ScratchDirectories::restore(const SavedDirectories& saved) {
+    roots_ = saved.roots;
+    for (const auto& [worker, disposal] : saved.disposals) push_disposal(worker, disposal);
+    if (roots_.empty()) return;
+    knows_all_workers_ = false;
+    using Workers = Result<std::optional<std::vector<std::string>>>;
+    push(
+        StepKind::background, [](ScratchRoots& roots) -> Workers { return roots.scan(); },
+        [this](const Workers& workers) {
+            if (!workers || !*workers) return;
+            for (const std::string& worker : **workers) paths_.try_emplace(worker);
+            knows_all_workers_ = true;
+        });
 }
 
 }  // namespace supd::process

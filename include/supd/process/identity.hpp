@@ -23,7 +23,7 @@ struct Account {
 };
 
 // Accepts "name" or "uid", with an optional ":group". A uid that is not in /etc/passwd gets the same number
-// as its gid.
+// as its gid. It may block, and several threads may call it at once.
 Result<Account> find_account(std::string_view user);
 
 }  // namespace supd::process

@@ -1,52 +1,75 @@
 #pragma once
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "supd/loop/blocking_queues.hpp"
 #include "supd/process/family_tag.hpp"
 #include "supd/process/identity.hpp"
+#include "supd/process/saved_resources.hpp"
 
 namespace supd::process {
 
-struct SavedDirectories {
-    std::vector<std::string> roots;
+// The directories go below `state_dir`. If that is empty, they go below the first of the runtime directory,
+// /run, /dev/shm and /tmp that supd can write and the worker's user can reach.
+struct ScratchLocation {
+    DaemonId daemon_id;
+    std::string state_dir;
+    std::function<Result<std::string>()> runtime_directory;  // called on another thread
 };
 
-// The `scratch_state` directories, by worker name. Each is created on first use.
+class ScratchRoots;
+
+// The `scratch_state` directories, by worker name. Each is created on first use. Requests take effect in the
+// order in which they were made. Deletions have a queue of their own, so no request waits for one.
 class ScratchDirectories {
 public:
-    // The directories go below `state_dir`. If that is empty, they go below the first of `runtime_directory`
-    // (which may be empty), /run, /dev/shm and /tmp that supd can write and the worker's user can reach.
-    ScratchDirectories(DaemonId daemon_id, std::string state_dir, std::string runtime_directory)
-        : daemon_id_(daemon_id),
-          state_dir_(std::move(state_dir)),
-          runtime_directory_(std::move(runtime_directory)) {}
+    ScratchDirectories(loop::BlockingQueues& queues, ScratchLocation location, OnResourceChange on_change,
+                       std::function<void(const std::string& worker, const std::string& path)> on_set_aside);
     ScratchDirectories(const ScratchDirectories&) = delete;
     ScratchDirectories& operator=(const ScratchDirectories&) = delete;
-    ~ScratchDirectories();  // removes them all
 
-    // Returns the path for SUPD_STATE_DIR. `owner` is the Launch's identity. If the directory has another
-    // owner, it is set aside and a new one is made.
-    Result<std::string> acquire(const std::string& worker, const std::optional<Identity>& owner);
+    // `owner` is the Launch's identity. If the directory has another owner, it is set aside and a new one is
+    // made.
+    loop::BlockingQueues::Ticket acquire(const std::string& worker, const std::optional<Identity>& owner,
+                                         std::function<void(Result<>)> done);
+    // For SUPD_STATE_DIR, once `acquire` has succeeded.
+    Result<std::string> path_of(const std::string& worker) const;
 
-    // Renames the worker's directory after an escalation, so that the next `acquire` gives an empty one. It
-    // replaces the one set aside before. Returns the new path, or nothing if the worker has no directory.
-    std::optional<std::string> set_aside(const std::string& worker);
+    // `set_aside` renames the worker's directory after an escalation, so that the next `acquire` gives an
+    // empty one. It replaces the one set aside before. `drop` removes them both.
+    void dispose(const std::string& worker, Disposal disposal);
 
-    void drop(const std::string& worker);  // removes its directory, and the one set aside
+    void remove_all();  // and cancels the requests that have not begun
+    uint64_t entries_removed() const { return *entries_removed_; }
 
-    SavedDirectories save() const { return {roots_}; }
-    void restore(const SavedDirectories& saved) { roots_ = saved.roots; }
+    SavedDirectories save() const;
+    void restore(const SavedDirectories& saved);  // finishes the disposals and deletions that were cut off
 
 private:
-    Result<std::string> root_for(const std::optional<Identity>& owner);
-    Result<std::string> root_below(const std::string& parent, const std::optional<Identity>& owner);
+    struct PendingDisposal {
+        Disposal disposal = Disposal::set_aside;
+        size_t steps = 0;
+    };
 
-    DaemonId daemon_id_;
-    std::string state_dir_;
-    std::string runtime_directory_;
+    template <typename Work, typename Done>
+    loop::BlockingQueues::Ticket push(loop::BlockingQueues::Kind kind, Work work, Done done);
+    void push_disposal(const std::string& worker, Disposal disposal);
+    void record(const ScratchRoots& changed);
+    void delete_later(const std::string& path);
+    void remove_root(const std::string& root);
+
+    loop::BlockingQueues& queues_;
+    ScratchLocation location_;
+    OnResourceChange on_change_;
+    std::function<void(const std::string&, const std::string&)> on_set_aside_;
     std::vector<std::string> roots_;
+    std::map<std::string, std::string> paths_;  // of each worker that may have a directory; empty if unknown
+    bool knows_all_workers_ = true;             // false after `restore`, until the roots have been read
+    std::map<std::string, PendingDisposal> disposals_;
+    std::shared_ptr<std::atomic<uint64_t>> entries_removed_ = std::make_shared<std::atomic<uint64_t>>();
 };
 
 }  // namespace supd::process

@@ -18,7 +18,7 @@ namespace {
 // Ten thousand spawns take seconds, and requests, exits and output must not wait for them all.
 constexpr Duration longest_batch = 5ms;
 
-// For processes that KILL does not end, and for helpers, once supd has nothing else to wait for.
+// For helpers, once supd has nothing else to wait for.
 constexpr Duration longest_wait_at_exit = 5s;
 
 }  // namespace
@@ -124,7 +124,7 @@ int Daemon::run() {
     resources_.finish();
     logs_.finish();
     if (requests_) requests_->close();
-    return exit_status_.value_or(exit_failure);
+    return finished_->status;
 }
 
 void Daemon::post(const engine::Event& event) {
@@ -216,7 +216,7 @@ void Daemon::perform(const engine::Action& action) {
                                    wants_trim_ = true;
                                },
                                [&](const ShutdownRequested&) { sd_notifier_.notify("STOPPING=1"); },
-                               [&](const Finished& each) { exit_status_ = each.status; },
+                               [&](const Finished& each) { finished_ = each; },
                                [&](const Note& each) { record(each); },
                                [&](const auto& each) { workers_.perform(each); }};
     std::visit(performer, action);
@@ -247,27 +247,27 @@ void Daemon::when_idle() {
     // A parsed file and a queue of starts take several times the memory of the tree that they leave.
     if (std::exchange(wants_trim_, false)) ::malloc_trim(0);
     if (upgrade_) upgrade_->consider();
-    if (exit_status_ && helpers_.is_idle()) return loop_.stop();
-    const engine::Node& root = state().nodes[engine::root_node];
-    const bool root_is_killed =
-        is_shutting_down(state()) && root.exit.killed && !is_up(root) && !has_processes(state().foreground);
-    if ((exit_status_ || root_is_killed) && !exit_deadline_.is_running())
-        exit_deadline_.start(longest_wait_at_exit);
+    if (!finished_) return;
+    if (helpers_.is_idle()) return loop_.stop();
+    if (!exit_deadline_.is_running()) exit_deadline_.start(longest_wait_at_exit);
 }
 
 void Daemon::log_failure() {
-    if (!exit_status_) return logs_.log("exiting with status 1, though KILL has not ended every process");
     const engine::ExitInfo& root = state().root_exit;
-    if (!is_failure(root)) {
-        if (root.killed)
-            logs_.log(fmt::format("exiting with status {}: root had to be killed", *exit_status_));
-        return;
+    std::vector<std::string> reasons;
+    if (is_failure(root)) {
+        sd_notifier_.notify("STATUS=" + printable(root.detail));
+        if (root.reason != engine::ExitReason::auto_shutdown) {
+            logs_.log(join(report::why_text(state(), history_, engine::root_node, loop::now()), "\n"));
+        }
+        reasons.push_back("root " + describe(root));
+    } else if (root.killed) {
+        reasons.emplace_back("root had to be killed");
     }
-    sd_notifier_.notify("STATUS=" + printable(root.detail));
-    if (root.reason != engine::ExitReason::auto_shutdown) {
-        logs_.log(join(report::why_text(state(), history_, engine::root_node, loop::now()), "\n"));
-    }
-    logs_.log(fmt::format("exiting with status {}: root {}", *exit_status_, describe(root)));
+    if (!finished_->unkillable.empty())
+        reasons.push_back("KILL has not ended " + list_in_words(finished_->unkillable));
+    if (!reasons.empty())
+        logs_.log(fmt::format("exiting with status {}: {}", finished_->status, join(reasons, "; ")));
 }
 
 Result<std::string> Daemon::reload(engine::RequestId request, bool dry_run, bool by_signal) {

@@ -73,7 +73,7 @@ private:
     loop::Timer tick_;
     bool sockets_may_be_unused_ = false;
     bool wants_trim_ = false;
-    std::optional<int> exit_status_;
+    std::optional<engine::Finished> finished_;
     loop::Timer exit_deadline_;
 };
 

@@ -9,6 +9,7 @@
 #include "supd/base/text.hpp"
 #include "tasks.hpp"
 #include "tree.hpp"
+#include "unkillable.hpp"
 #include "waiters.hpp"
 
 namespace supd::engine::commands {
@@ -35,7 +36,8 @@ Result<> check_startable(Context& ctx, const std::vector<NodeId>& targets) {
         const Node& n = ctx.node(id);
         if (n.goal == Goal::remove_when_down) return failure("{} is being removed", n.name);
         NodeId highest_down = id;
-        for (NodeId above = n.parent; above != no_node && !is_up(ctx.node(above)); above = ctx.node(above).parent) {
+        for (NodeId above = n.parent; above != no_node && !is_up(ctx.node(above));
+             above = ctx.node(above).parent) {
             highest_down = above;
         }
         const auto starts_it = [&](NodeId other) { return is_within(ctx.state, highest_down, other); };
@@ -104,7 +106,8 @@ Result<> prepare_rolling_restart(Context& ctx, Draft& draft) {
         for (const NodeId id : ctx.supervision(pool).children) {
             const Node& n = ctx.node(id);
             // One that an earlier roll left down is part of the next; one whose work is done is not.
-            if (n.goal == Goal::remove_when_down || (n.state == ChildState::finished_instance && n.was_ready)) continue;
+            if (n.goal == Goal::remove_when_down || (n.state == ChildState::finished_instance && n.was_ready))
+                continue;
             draft.pending.tasks.push_back({TaskKind::stop_for_restart, {n.name}});
             draft.pending.tasks.push_back({TaskKind::start, {n.name}});
         }
@@ -117,7 +120,8 @@ Result<> prepare_link(Context& ctx, const std::vector<NodeId>& targets, bool lin
     for (const NodeId id : targets) {
         const Node& n = ctx.node(id);
         if (!is_linkable(n)) return not_linkable(n.name);
-        if (!is_up(n) && linked) return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
+        if (!is_up(n) && linked)
+            return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
         if (!is_up(n)) return {};
     }
     links::set_user_link(ctx, targets[0], targets[1], linked);
@@ -133,7 +137,8 @@ Result<> prepare(Context& ctx, const request::Start&, Draft& draft) {
         // A supervisor that is up starts nothing by itself, so what was stopped below it is named here.
         walk(ctx.state, target, [&](NodeId id) {
             const Node& n = ctx.node(id);
-            if (id == target || (n.goal == Goal::stopped_by_user && n.spec->autostart && is_up(ctx.node(n.parent)))) {
+            if (id == target ||
+                (n.goal == Goal::stopped_by_user && n.spec->autostart && is_up(ctx.node(n.parent)))) {
                 starts.push_back(id);
             }
         });
@@ -159,7 +164,8 @@ Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft) {
         const Node& n = ctx.node(id);
         // A supervisor above it is named too, and restarts it. An instance would not even outlive that.
         if (!alone.empty() && is_within(ctx.state, id, alone.back()) && n.spec->autostart) continue;
-        if (restart.cascade && n.parent != no_node && is_up(ctx.node(n.parent)) && restarts_groups(ctx.rules(n.parent).strategy)) {
+        if (restart.cascade && n.parent != no_node && is_up(ctx.node(n.parent)) &&
+            restarts_groups(ctx.rules(n.parent).strategy)) {
             cascade.names.push_back(n.name);
         } else {
             alone.push_back(id);
@@ -177,7 +183,8 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
         return failure("{} is not a pool (simple_one_for_one); `supctl add` gives other supervisors a child",
                        ctx.node(pool).name);
     }
-    if (Result<> room = check_room(ctx, pool, spec::size_of(*ctx.rules(pool).children.front())); !room) return room;
+    if (Result<> room = check_room(ctx, pool, spec::size_of(*ctx.rules(pool).children.front())); !room)
+        return room;
     if (!spawn.id.empty()) {
         if (const auto problem = spec::name_problem(spawn.id)) {
             return failure(R"("{}" cannot be an instance's ID: {})", printable(spawn.id), *problem);
@@ -188,7 +195,8 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
         }
         if (same != no_node) tree::remove(ctx, same);
     }
-    const NodeId id = tree::create_instance(ctx, pool, spawn.id.empty() ? next_instance_id(ctx, pool) : spawn.id);
+    const NodeId id =
+        tree::create_instance(ctx, pool, spawn.id.empty() ? next_instance_id(ctx, pool) : spawn.id);
     ctx.node(id).added_by_user = true;
     if (!spawn.args.empty()) ctx.state.instance_args.emplace(id, spawn.args);
     draft.spawned_name = ctx.node(id).name;
@@ -198,14 +206,18 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
 
 Result<> prepare(Context& ctx, const request::Scale& scale, Draft& draft) {
     const NodeId pool = draft.target();
-    if (!ctx.node(pool).spec->is_pool()) return failure("{} is not a pool (simple_one_for_one)", ctx.node(pool).name);
+    if (!ctx.node(pool).spec->is_pool())
+        return failure("{} is not a pool (simple_one_for_one)", ctx.node(pool).name);
     Supervision& s = ctx.supervision(pool);
     std::vector<NodeId> live;
     std::ranges::copy_if(s.children, std::back_inserter(live), [&](NodeId id) {
-        return ctx.node(id).state != ChildState::finished_instance && ctx.node(id).goal != Goal::remove_when_down;
+        return ctx.node(id).state != ChildState::finished_instance &&
+               ctx.node(id).goal != Goal::remove_when_down;
     });
     const size_t missing = scale.count - std::min<size_t>(scale.count, live.size());
-    if (Result<> room = check_room(ctx, pool, missing * spec::size_of(*ctx.rules(pool).children.front())); !room) return room;
+    if (Result<> room = check_room(ctx, pool, missing * spec::size_of(*ctx.rules(pool).children.front()));
+        !room)
+        return room;
     while (!s.finished_instances.empty()) tree::remove(ctx, s.finished_instances.back());
     if (missing == 0) {
         stop_all(ctx, draft.pending, {live.begin() + scale.count, live.end()}, Goal::remove_when_down);
@@ -228,11 +240,14 @@ Result<> prepare(Context& ctx, const AddChild& add, Draft& draft) {
     const NodeId supervisor = draft.target();
     const Node& parent = ctx.node(supervisor);
     const spec::Child& child = *add.child;
-    if (!parent.spec->supervisor) return failure("{} is a worker; name a supervisor, such as root", parent.name);
-    if (parent.spec->is_pool()) return failure("{} is a pool; `supctl spawn` gives it an instance", parent.name);
+    if (!parent.spec->supervisor)
+        return failure("{} is a worker; name a supervisor, such as root", parent.name);
+    if (parent.spec->is_pool())
+        return failure("{} is a pool; `supctl spawn` gives it an instance", parent.name);
     if (Result<> room = check_room(ctx, supervisor, 1); !room) return room;
     bool taken = !resolve_name(ctx.state, supervisor, child.name).empty();
-    spec::walk(*ctx.node(root_node).spec, [&](const spec::Child& other) { taken |= other.name == child.name; });
+    spec::walk(*ctx.node(root_node).spec,
+               [&](const spec::Child& other) { taken |= other.name == child.name; });
     if (taken) return failure("the tree has a child named {} already; choose another name", child.name);
     if (child.significant && ctx.rules(supervisor).auto_shutdown == spec::AutoShutdown::never) {
         return failure("{} has no auto_shutdown, so its children cannot be significant", parent.name);
@@ -254,9 +269,13 @@ Result<> prepare(Context& ctx, const request::Remove&, Draft& draft) {
     return {};
 }
 
-Result<> prepare(Context& ctx, const request::Link&, Draft& draft) { return prepare_link(ctx, draft.targets, true); }
+Result<> prepare(Context& ctx, const request::Link&, Draft& draft) {
+    return prepare_link(ctx, draft.targets, true);
+}
 
-Result<> prepare(Context& ctx, const request::Unlink&, Draft& draft) { return prepare_link(ctx, draft.targets, false); }
+Result<> prepare(Context& ctx, const request::Unlink&, Draft& draft) {
+    return prepare_link(ctx, draft.targets, false);
+}
 
 // A reload that is still stopping children is superseded: only the newest file counts.
 Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
@@ -264,7 +283,8 @@ Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
     if (state.next_root) {
         draft.pending.superseded = std::move(state.commands.extract(state.reloading).mapped().superseded);
         draft.pending.superseded.push_back(state.reloading);
-        std::erase_if(state.waiters, [&](const auto& each) { return each.second.request == state.reloading; });
+        std::erase_if(state.waiters,
+                      [&](const auto& each) { return each.second.request == state.reloading; });
     }
     state.next_root = reload.root;
     state.reloading = draft.request;
@@ -307,12 +327,17 @@ void shut_down(Context& ctx, const Command& command, bool force) {
     shutdown::stop_tree(ctx, cause, force);
     if (command.request == no_request) return;
     accept(ctx, {.request = command.request, .pending = {.cause = cause, .force = force}});
+    unkillable::note_existing(ctx, command.request, root_node);
     if (!is_down(ctx.node(root_node))) waiters::add(ctx, command.request, root_node, WaitFor::down);
 }
 
-void handle_body(Context& ctx, const Command& command, const request::Shutdown& body) { shut_down(ctx, command, body.force); }
+void handle_body(Context& ctx, const Command& command, const request::Shutdown& body) {
+    shut_down(ctx, command, body.force);
+}
 
-void handle_body(Context& ctx, const Command& command, const OwnShutdown& body) { shut_down(ctx, command, body.force); }
+void handle_body(Context& ctx, const Command& command, const OwnShutdown& body) {
+    shut_down(ctx, command, body.force);
+}
 
 template <typename Body>
 void handle_body(Context& ctx, const Command& command, const Body& body) {
@@ -322,11 +347,14 @@ void handle_body(Context& ctx, const Command& command, const Body& body) {
     Result<std::vector<NodeId>> targets = look_up_all(ctx.state, names_in(body));
     if (!targets) return refuse(targets.error(), Reply::Outcome::no_such_name);
     Draft draft{command.request, std::move(*targets), {.cause = ctx.new_cause()}};
-    if (is_shutting_down(ctx.state) && !std::is_same_v<Body, request::Stop>) return refuse(failure("supd is shutting down"));
+    if (is_shutting_down(ctx.state) && !std::is_same_v<Body, request::Stop>)
+        return refuse(failure("supd is shutting down"));
 
-    // The command's note must come before those of its effects, so it is written now and taken back on a refusal.
+    // The command's note must come before those of its effects, so it is written now and taken back on a
+    // refusal.
     const size_t earlier_actions = ctx.actions.size();
-    ctx.note(draft.targets.empty() ? root_node : draft.target(), note::Commanded{command.body}).cause = draft.pending.cause;
+    ctx.note(draft.targets.empty() ? root_node : draft.target(), note::Commanded{command.body}).cause =
+        draft.pending.cause;
     const Result<> prepared = prepare(ctx, body, draft);
     if (prepared) return accept(ctx, std::move(draft));
     ctx.actions.resize(earlier_actions);

@@ -15,7 +15,8 @@ public:
 
     Result<> run() {
         const bool sound = slots_add_up() && is_sound(root_node, 0) && totals_add_up() &&
-                           added_names_are_free() && workers_are_sound() && links_are_sound() && commands_are_sound();
+                           added_names_are_free() && workers_are_sound() && unkillable_runs_are_sound() &&
+                           links_are_sound() && commands_are_sound();
         if (sound) return {};
         return failure("{} breaks the rule that {}", subject_, broken_rule_);
     }
@@ -33,14 +34,18 @@ private:
         const auto& names = state_.by_name;
         const std::set<NodeId> free{state_.free_nodes.begin(), state_.free_nodes.end()};
         const auto is_free = [&](NodeId id) { return id < state_.nodes.size() && !node(id).spec; };
+        const auto reserved =
+            static_cast<size_t>(std::ranges::count_if(state_.unkillable.by_run, [&](const auto& entry) {
+                return is_free(entry.first.node) && !free.contains(entry.first.node);
+            }));
         const auto out_of_order = [&](NodeId a, NodeId b) { return node(a).name >= node(b).name; };
         return rule(exists(root_node), "there is a root") &&
                rule(std::ranges::all_of(names, [&](NodeId id) { return exists(id); }) &&
                         std::ranges::adjacent_find(names, out_of_order) == names.end(),
                     "the index of names is in order") &&
                rule(std::ranges::all_of(free, is_free) && free.size() == state_.free_nodes.size() &&
-                        free.size() + names.size() == state_.nodes.size(),
-                    "each slot is free or named");
+                        free.size() + reserved + names.size() == state_.nodes.size(),
+                    "each slot is free, named, or kept for an unkillable run");
     }
 
     bool is_sound(NodeId id, size_t depth) {
@@ -48,16 +53,22 @@ private:
         subject_ = n.name;
         ++nodes_;
         if (n.deadline != never) ++deadlines_;
-        const bool has_supervisor = n.pending_start.in_order || has_pending_stop(n) || n.added_by_user ||
-                                    n.state == ChildState::exit_queued || n.state == ChildState::finished_instance ||
-                                    n.goal == Goal::remove_when_down || n.parent != no_node || n.name != n.spec->name;
+        const bool has_supervisor =
+            n.pending_start.in_order || has_pending_stop(n) || n.added_by_user ||
+            n.state == ChildState::exit_queued || n.state == ChildState::finished_instance ||
+            n.goal == Goal::remove_when_down || n.parent != no_node || n.name != n.spec->name;
         return rule(depth <= bounds::nesting + 2, "the tree is not too deep") &&
                rule(id != root_node || !has_supervisor, "root has no supervisor") &&
-               rule(n.deadline == never || state_.deadlines.contains({n.deadline, id}), "a deadline is on the list") &&
+               rule(n.deadline == never || state_.deadlines.contains({n.deadline, id}),
+                    "a deadline is on the list") &&
                rule(n.serial <= state_.last_serial, "a run has been counted") &&
                rule(!n.pending_start.in_order || n.pending_start, "only a pending start is queued") &&
                rule(!is_down(n) || !has_pending_stop(n), "what is down has no pending stop") &&
-               rule((n.state == ChildState::stop_announced) == state_.stop_announcements.contains(id), "STOPPING=1 has its time") &&
+               rule((n.state == ChildState::stop_announced) == state_.stop_announcements.contains(id),
+                    "STOPPING=1 has its time") &&
+               rule(n.exit.unkillable == (n.spec->worker && state_.unkillable.by_name.contains(n.name)) &&
+                        (!n.exit.unkillable || is_down(n)),
+                    "a worker with an unkillable run is marked, and down") &&
                (n.spec->worker || is_sound_supervisor(id, depth));
     }
 
@@ -80,9 +91,10 @@ private:
             if (!rule(exists(child) && node(child).parent == id, "its children are its own")) return false;
             const Node& c = node(child);
             const bool in_file = !is_pool && index < listed.size();
-            const bool fits = is_pool   ? c.spec == listed.front()
-                              : in_file ? c.spec == listed[index] && !c.added_by_user && c.goal != Goal::remove_when_down
-                                        : c.added_by_user && c.spec->worker;
+            const bool fits =
+                is_pool   ? c.spec == listed.front()
+                : in_file ? c.spec == listed[index] && !c.added_by_user && c.goal != Goal::remove_when_down
+                          : c.added_by_user && c.spec->worker;
             if (!rule(c.rank >= least_rank && c.rank < s.next_rank, "its children's ranks rise") ||
                 !rule(fits && (is_pool || c.state != ChildState::finished_instance),
                       "its children are those of its spec, then those added") ||
@@ -131,13 +143,17 @@ private:
         };
         return rule(s.active == count([](const Node& c) { return !is_down(c); }),
                     "it counts its active children") &&
-               rule(s.first_starts == count([](const Node& c) { return c.pending_start.reason == StartReason::first; }),
+               rule(s.first_starts ==
+                        count([](const Node& c) { return c.pending_start.reason == StartReason::first; }),
                     "it counts its first starts") &&
                rule(by_rank(s.to_stop, [](const Node& c) { return has_pending_stop(c); }),
                     "it queues each stop") &&
-               rule(by_rank(s.to_start, [](const Node& c) { return c.pending_start.in_order; }), "it queues each start") &&
-               rule(holds(exited, [](const Node& c) { return c.state == ChildState::exit_queued; }), "it queues each exit") &&
-               rule(holds(s.finished_instances, [](const Node& c) { return c.state == ChildState::finished_instance; }),
+               rule(by_rank(s.to_start, [](const Node& c) { return c.pending_start.in_order; }),
+                    "it queues each start") &&
+               rule(holds(exited, [](const Node& c) { return c.state == ChildState::exit_queued; }),
+                    "it queues each exit") &&
+               rule(holds(s.finished_instances,
+                          [](const Node& c) { return c.state == ChildState::finished_instance; }),
                     "it lists its finished instances") &&
                rule(std::ranges::is_sorted(s.restarts), "its restarts are in order") &&
                rule(!is_down(node(id)) ||
@@ -154,8 +170,7 @@ private:
             std::ranges::count_if(state_.nodes, [](const Node& n) { return n.spec != nullptr; });
         return rule(nodes_ == state_.by_name.size() && nodes_ == static_cast<size_t>(in_use),
                     "each node is in the tree") &&
-               rule(std::ranges::all_of(state_.nodes,
-                                        [](const Node& n) { return n.spec || is_down(n); }),
+               rule(std::ranges::all_of(state_.nodes, [](const Node& n) { return n.spec || is_down(n); }),
                     "a free slot is down") &&
                rule(supervisions_ == state_.supervisions.size(), "each supervision has its supervisor") &&
                rule(deadlines_ == state_.deadlines.size(), "each deadline has its node") &&
@@ -177,13 +192,32 @@ private:
         const auto is_worker = [&](NodeId id) { return exists(id) && node(id).spec->worker; };
         const auto is_of_stopping_worker = [&](const auto& entry) {
             const std::optional<Exited>& exit = entry.second.exit;
-            return is_worker(entry.first) && is_stopping(node(entry.first)) && (!exit || exit->run == run_of(state_, entry.first));
+            return is_worker(entry.first) && is_stopping(node(entry.first)) &&
+                   (!exit || exit->run == run_of(state_, entry.first));
         };
         const auto is_unspawned = [&](const auto& entry) {
-            return is_worker(entry.first.node) && node_of(state_, entry.first) != nullptr && node(entry.first.node).pid == 0;
+            return is_worker(entry.first.node) && node_of(state_, entry.first) != nullptr &&
+                   node(entry.first.node).pid == 0;
         };
-        return rule(std::ranges::all_of(state_.stop_commands, is_of_stopping_worker), "a stop command has a stopping worker") &&
-               rule(std::ranges::all_of(state_.postponed.errors, is_unspawned), "a postponed spawn has a run with no process");
+        return rule(std::ranges::all_of(state_.stop_commands, is_of_stopping_worker),
+                    "a stop command has a stopping worker") &&
+               rule(std::ranges::all_of(state_.postponed.errors, is_unspawned),
+                    "a postponed spawn has a run with no process");
+    }
+
+    bool unkillable_runs_are_sound() {
+        const UnkillableRuns& runs = state_.unkillable;
+        const auto is_sound_run = [&](const auto& entry) {
+            const auto& [run, details] = entry;
+            const auto named = runs.by_name.find(details.name);
+            return named != runs.by_name.end() && named->second == run && run.node < state_.nodes.size() &&
+                   details.exit.unkillable &&
+                   (!exists(run.node) ||
+                    (node(run.node).name == details.name && node(run.node).serial == run.serial));
+        };
+        return rule(
+            runs.by_run.size() == runs.by_name.size() && std::ranges::all_of(runs.by_run, is_sound_run),
+            "an unkillable run keeps its name and its slot");
     }
 
     bool links_are_sound() {

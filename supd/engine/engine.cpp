@@ -9,6 +9,7 @@
 //   strategies  restarts, the restart limit, and escalation
 //   links       links and monitors
 //   lifecycle   starts, stops and kills one child; the only part that brings a child up or down
+//   unkillable  runs that KILL has not ended, and that the tree no longer waits for
 //   postponed   spawns that wait for a shortage to pass
 //   tree        adds and removes nodes
 //   queues      the pending starts, stops and exits of a supervisor's children
@@ -57,8 +58,7 @@ void tick(Context& ctx) {
 }
 
 void dispatch(Context& ctx, const Event& event) {
-    std::visit(Overloaded{[&](const Boot& each) { boot(ctx, each); },
-                          [&](const Tick&) { tick(ctx); },
+    std::visit(Overloaded{[&](const Boot& each) { boot(ctx, each); }, [&](const Tick&) { tick(ctx); },
                           [&](const Command& each) { commands::handle(ctx, each); },
                           [&](const Signalled& each) { shutdown::handle(ctx, each); },
                           [&](const ForegroundExited& each) { shutdown::handle(ctx, each); },

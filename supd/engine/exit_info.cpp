@@ -66,6 +66,7 @@ int exit_status(const ExitInfo& exit) {
 
 std::string describe(const ExitInfo& exit) {
     std::string text = what_happened(exit);
+    if (exit.unkillable) text += ", but is stuck in the kernel";
     if (exit.daemonized) {
         text +=
             " and left processes behind, so it seems to have daemonized (put itself in the background); "

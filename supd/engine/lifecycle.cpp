@@ -5,14 +5,13 @@
 #include "postponed.hpp"
 #include "queues.hpp"
 #include "tree.hpp"
+#include "unkillable.hpp"
 #include "waiters.hpp"
 
 namespace supd::engine::lifecycle {
 namespace {
 
 using note::KillReason;
-
-constexpr Duration time_for_kill_to_work = 5s;
 
 // A supervisor that starts remembers nothing, but for which children were stopped by hand.
 void start_children(Context& ctx, NodeId id) {
@@ -23,7 +22,8 @@ void start_children(Context& ctx, NodeId id) {
     s.first_failure = {};
     s.last_id = 0;
     ctx.note(id, note::Starting{});
-    while (rules.is_pool() && s.last_id < rules.instances) tree::create_instance(ctx, id, std::to_string(++s.last_id));
+    while (rules.is_pool() && s.last_id < rules.instances)
+        tree::create_instance(ctx, id, std::to_string(++s.last_id));
     for (const NodeId child : s.children) {
         Node& c = ctx.node(child);
         c.backoff_restarts = 0;
@@ -57,11 +57,13 @@ void stop_worker(Context& ctx, NodeId id) {
     if (n.spec->shutdown.brutal_kill) return kill(ctx, id, KillReason::brutal_kill);
     ctx.set_deadline(id, after(ctx.now, n.spec->shutdown.timeout));
     if (was_requested(n.exit.reason)) {
-        ctx.note(id, note::Stopping{n.exit.reason == ExitReason::with_supervisor && ctx.rules(n.parent).is_parallel()});
+        ctx.note(id, note::Stopping{n.exit.reason == ExitReason::with_supervisor &&
+                                    ctx.rules(n.parent).is_parallel()});
     }
     if (postponed::cancel(ctx, run_of(ctx.state, id))) return;
     // A stop command needs a process to talk to.
-    if (n.pid == 0 || n.spec->worker->stop_command.argv.empty()) return ctx.emit(Stop{subject_of(ctx.state, id)});
+    if (n.pid == 0 || n.spec->worker->stop_command.argv.empty())
+        return ctx.emit(Stop{subject_of(ctx.state, id)});
     ctx.state.stop_commands.emplace(id, StopCommand{});
     ctx.emit(RunStopCommand{subject_of(ctx.state, id)});
 }
@@ -124,6 +126,7 @@ void start_unless_held_back(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
     if (n.state != ChildState::down || n.awaits_reload) return;
     if (ctx.now < n.pending_start.not_before) return ctx.set_deadline(id, n.pending_start.not_before);
+    if (n.exit.unkillable) return unkillable::hold_start(ctx, id);
     start(ctx, id);
 }
 
@@ -193,7 +196,9 @@ void kill(Context& ctx, NodeId id, KillReason reason) {
     Node& n = ctx.node(id);
     if (is_down(n) || (is_stopping(n) && n.exit.killed)) return;
     if (is_up(n)) {
-        begin_requested_stop(ctx, id, reason == KillReason::supervisor_killed ? ExitReason::with_supervisor : ExitReason::by_user);
+        begin_requested_stop(
+            ctx, id,
+            reason == KillReason::supervisor_killed ? ExitReason::with_supervisor : ExitReason::by_user);
     }
     n.exit.killed = true;
     ctx.note(id, note::Killing{reason, ctx.now - n.since, n.exit.main_exited});

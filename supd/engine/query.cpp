@@ -51,11 +51,14 @@ Status status_of(const Node& node) {
     case ChildState::exit_queued:
     case ChildState::finished_instance: break;
     }
+    if (node.exit.unkillable) return Status::stopping;
     if (!is_supervised(node)) return Status::stopped;
     if (node.pending_start || node.awaits_reload) return Status::restarting;
-    if (node.state == ChildState::exit_queued && needs_restart(*node.spec, node.exit)) return Status::restarting;
+    if (node.state == ChildState::exit_queued && needs_restart(*node.spec, node.exit))
+        return Status::restarting;
     if (is_failure(node.exit)) return Status::failed;
-    const bool is_done = node.exit.reason == ExitReason::finished || node.exit.reason == ExitReason::auto_shutdown;
+    const bool is_done =
+        node.exit.reason == ExitReason::finished || node.exit.reason == ExitReason::auto_shutdown;
     return is_done ? Status::done : Status::stopped;
 }
 
@@ -91,6 +94,11 @@ const Node* node_of(const State& state, Run run) {
     return n.serial == run.serial && !is_down(n) ? &n : nullptr;
 }
 
+const UnkillableRun* unkillable_run(const State& state, const std::string& name) {
+    const auto found = state.unkillable.by_name.find(name);
+    return found == state.unkillable.by_name.end() ? nullptr : &state.unkillable.by_run.at(found->second);
+}
+
 const std::vector<NodeId>& children_of(const State& state, NodeId id) {
     static const std::vector<NodeId> none;
     return state.nodes[id].spec->supervisor ? state.supervisions.at(id).children : none;
@@ -112,7 +120,9 @@ std::string_view suffix_of(const Node& node) {
 
 std::string_view instance_id(const Node& node) { return last_id_in(suffix_of(node)); }
 
-std::string_view Subject::instance() const { return last_id_in(std::string_view{name}.substr(spec->name.size())); }
+std::string_view Subject::instance() const {
+    return last_id_in(std::string_view{name}.substr(spec->name.size()));
+}
 
 Subject subject_of(const State& state, NodeId id) {
     const Node& node = state.nodes[id];
@@ -137,8 +147,7 @@ bool starts_before(const State& state, NodeId a, NodeId b) {
 
 bool is_being_stopped(const State& state, NodeId id) {
     for (; id != no_node; id = state.nodes[id].parent) {
-        if (is_stopping(state.nodes[id]) || has_pending_stop(state.nodes[id]))
-            return true;
+        if (is_stopping(state.nodes[id]) || has_pending_stop(state.nodes[id])) return true;
     }
     return false;
 }
@@ -173,7 +182,8 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id) { return recipien
 // Within an instance a name means that instance's child; from outside, it means every instance's.
 std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name) {
     NodeId scope = from;
-    while (scope != root_node && !(is_instance(state, scope) && has_child_named(*state.nodes[scope].spec, name))) {
+    while (scope != root_node &&
+           !(is_instance(state, scope) && has_child_named(*state.nodes[scope].spec, name))) {
         scope = state.nodes[scope].parent;
     }
     const std::string stem = name + std::string{suffix_of(state.nodes[scope])};
@@ -192,8 +202,9 @@ bool is_quiet(const State& state) {
         return n.spec && n.spec->worker && (n.state == ChildState::starting || is_stopping(n));
     };
     const ForegroundState foreground = state.foreground.state;
-    return state.commands.empty() && std::ranges::none_of(state.nodes, is_busy) &&
-           foreground != ForegroundState::stopping && foreground != ForegroundState::sweeping;
+    return state.commands.empty() && state.unkillable.by_run.empty() &&
+           std::ranges::none_of(state.nodes, is_busy) && foreground != ForegroundState::stopping &&
+           foreground != ForegroundState::sweeping;
 }
 
 }  // namespace supd::engine

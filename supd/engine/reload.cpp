@@ -49,7 +49,8 @@ public:
     bool moves(NodeId id) const {
         const spec::TreePosition* position = new_position(id);
         const NodeId parent = node(id).parent;
-        return position != nullptr && (position->parent->name != node(parent).spec->name || !survives(parent));
+        return position != nullptr &&
+               (position->parent->name != node(parent).spec->name || !survives(parent));
     }
 
     bool needs_new_process(NodeId id) const {
@@ -87,10 +88,12 @@ private:
     bool is_steady(NodeId id) const { return is_running(node(id)) && !is_being_stopped(state_, id); }
 
     // A running child can change supervisors, if the nearest existing one above its new position is running
-    // too. Otherwise it would be up below a supervisor that is down, or that has yet to reach it in its order.
+    // too. Otherwise it would be up below a supervisor that is down, or that has yet to reach it in its
+    // order.
     bool can_move_running(NodeId id) const {
         if (!is_steady(id)) return false;
-        for (const spec::Child* above = new_position(id)->parent; above != nullptr; above = next_.at(above->name).parent) {
+        for (const spec::Child* above = new_position(id)->parent; above != nullptr;
+             above = next_.at(above->name).parent) {
             const NodeId existing = find(state_, above->name + std::string{suffix_of(node(id))});
             if (existing != no_node && survives(existing)) return is_steady(existing);
         }
@@ -122,7 +125,9 @@ bool should_start(const Comparison& comparison, NodeId id, const Node& n, const 
     const bool job_is_done = n.state == ChildState::finished_instance && n.was_ready;
     if (!next.autostart || job_is_done) return false;
     // It was down with its old supervisor, and the new one wants it running.
-    const bool moves_while_down = moves && (status_of(n) == Status::stopped || (is_down(n) && needs_restart(next, n.exit)));
+    const bool was_stopped =
+        status_of(n) == Status::stopped || (n.exit.unkillable && was_requested(n.exit.reason));
+    const bool moves_while_down = moves && (was_stopped || (is_down(n) && needs_restart(next, n.exit)));
     return has_changed || moves_while_down || !n.spec->autostart;
 }
 
@@ -153,9 +158,11 @@ void remove_node(Context& ctx, NodeId id) {
 void grow_pool(Context& ctx, NodeId pool, const spec::Child& before, std::set<NodeId>& to_start) {
     const spec::Supervisor& rules = ctx.rules(pool);
     const spec::Child& pattern = *rules.children.front();
-    const bool same_template = before.is_pool() && before.supervisor->children.front()->name == pattern.name &&
+    const bool same_template = before.is_pool() &&
+                               before.supervisor->children.front()->name == pattern.name &&
                                spec::same_kind(*before.supervisor->children.front(), pattern);
-    for (uint32_t number = same_template ? before.supervisor->instances + 1 : 1; number <= rules.instances; ++number) {
+    for (uint32_t number = same_template ? before.supervisor->instances + 1 : 1; number <= rules.instances;
+         ++number) {
         NodeId id = find(ctx.state, fmt::format("{}{}@{}", pattern.name, suffix_of(ctx.node(pool)), number));
         if (id == no_node) id = tree::create_instance(ctx, pool, std::to_string(number));
         ctx.node(id).added_by_user = false;
@@ -170,7 +177,8 @@ void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, std::set<Node
     if (!spec->supervisor) return;
     const Supervision& s = ctx.supervision(id);
     if (spec->is_pool()) {
-        for (const NodeId instance : s.children) set_spec(ctx, instance, spec->supervisor->children.front(), to_start);
+        for (const NodeId instance : s.children)
+            set_spec(ctx, instance, spec->supervisor->children.front(), to_start);
         if (is_up(n)) grow_pool(ctx, id, *before, to_start);
         return;
     }
@@ -187,7 +195,8 @@ void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, std::set<Node
         if (ctx.node(child).parent == no_node) tree::attach(ctx, child, id);
         order.push_back(child);
     }
-    std::ranges::copy_if(s.children, std::back_inserter(order), [&](NodeId child) { return ctx.node(child).added_by_user; });
+    std::ranges::copy_if(s.children, std::back_inserter(order),
+                         [&](NodeId child) { return ctx.node(child).added_by_user; });
     tree::reorder(ctx, id, std::move(order));
 
     // A new supervisor is running from the moment that running children move into it.
@@ -220,7 +229,8 @@ std::vector<NodeId> release_children(Context& ctx, const std::set<NodeId>& to_st
 std::vector<NodeId> children_to_stop(Context& ctx) {
     const Comparison comparison{ctx.state};
     std::vector<NodeId> found;
-    for (const NodeId child : children_of(ctx.state, root_node)) comparison.find_children_to_stop(child, found);
+    for (const NodeId child : children_of(ctx.state, root_node))
+        comparison.find_children_to_stop(child, found);
     return found;
 }
 

@@ -12,7 +12,7 @@ constexpr Duration default_foreground_timeout = 10s;
 
 void kill_foreground_within(Context& ctx, Duration timeout) {
     Time& kill_at = ctx.state.foreground.kill_at;
-    kill_at = std::min(kill_at, after(ctx.now, timeout));
+    if (!ctx.state.foreground.killed) kill_at = std::min(kill_at, after(ctx.now, timeout));
 }
 
 void stop_foreground(Context& ctx, bool force) {
@@ -26,19 +26,40 @@ void stop_foreground(Context& ctx, bool force) {
     kill_foreground_within(ctx, force ? 0s : timeout == forever ? default_foreground_timeout : timeout);
 }
 
+void foreground_is_over(Context& ctx) {
+    Foreground& foreground = ctx.state.foreground;
+    foreground.state = ForegroundState::exited;
+    foreground.kill_at = never;
+    if (!has_ended(ctx.state)) {
+        ctx.follow_ups.emplace_back(Command{no_request, OwnShutdown{ShutdownTrigger::foreground_exit,
+                                                                    foreground.status, foreground.program}});
+    }
+    for (Command& command : std::exchange(foreground.shutdowns, {}))
+        ctx.follow_ups.emplace_back(std::move(command));
+}
+
 void reload_on_hup(Context& ctx) {
     ctx.emit(ReadTreeFile{});
     walk(ctx.state, root_node, [&](NodeId id) {
         const Node& n = ctx.node(id);
-        if (is_running(n) && n.spec->is_supervisor_process()) ctx.emit(SendSignal{run_of(ctx.state, id), SIGHUP});
+        if (is_running(n) && n.spec->is_supervisor_process())
+            ctx.emit(SendSignal{run_of(ctx.state, id), SIGHUP});
     });
+}
+
+std::vector<std::string> unkillable_names(const State& state) {
+    std::vector<std::string> names;
+    if (state.foreground.unkillable) names.push_back(state.foreground.program);
+    for (const auto& [name, run] : state.unkillable.by_name) names.push_back(name);
+    return names;
 }
 
 int status_of_supd(const State& state) {
     const ExitInfo& root = state.root_exit;
     if (root.reason == ExitReason::auto_shutdown && root.code != 0) return root.code;
     if (is_failure(root)) return 1;
-    return state.foreground.status == 0 && root.killed ? 1 : state.foreground.status;
+    const bool is_clean = !root.killed && unkillable_names(state).empty();
+    return state.foreground.status == 0 && !is_clean ? 1 : state.foreground.status;
 }
 
 }  // namespace
@@ -46,7 +67,8 @@ int status_of_supd(const State& state) {
 void handle(Context& ctx, const Signalled& event) {
     State& state = ctx.state;
     const int signal = event.signal;
-    if (state.foreground.state == ForegroundState::running || state.foreground.state == ForegroundState::stopping) {
+    if (state.foreground.state == ForegroundState::running ||
+        state.foreground.state == ForegroundState::stopping) {
         return ctx.emit(SignalForeground{signal});
     }
     if (signal == SIGHUP && !event.is_hang_up) return reload_on_hup(ctx);
@@ -57,29 +79,24 @@ void handle(Context& ctx, const Signalled& event) {
     const bool is_under_way = is_shutting_down(state) || !state.foreground.shutdowns.empty();
     if (is_under_way && (force ? ctx.node(root_node).exit.killed : signal != SIGINT)) return;
     const auto trigger = event.is_hang_up ? ShutdownTrigger::hang_up : ShutdownTrigger::signal;
-    ctx.follow_ups.emplace_back(Command{no_request, OwnShutdown{.trigger = trigger, .number = signal, .force = force}});
+    ctx.follow_ups.emplace_back(
+        Command{no_request, OwnShutdown{.trigger = trigger, .number = signal, .force = force}});
 }
 
 void handle(Context& ctx, const ForegroundExited& event) {
     Foreground& foreground = ctx.state.foreground;
+    if (!event.family_remains) foreground.unkillable = false;
     if (!has_processes(foreground)) return;
     foreground.status = event.status;
     foreground.state = ForegroundState::sweeping;
-    if (!event.family_remains) return handle(ctx, ForegroundSwept{});
+    if (!event.family_remains) return foreground_is_over(ctx);
     ctx.emit(SweepForeground{});
     kill_foreground_within(ctx, spec::Shutdown{}.timeout);
 }
 
 void handle(Context& ctx, const ForegroundSwept&) {
-    Foreground& foreground = ctx.state.foreground;
-    if (foreground.state != ForegroundState::sweeping) return;
-    foreground.state = ForegroundState::exited;
-    foreground.kill_at = never;
-    if (!has_ended(ctx.state)) {
-        ctx.follow_ups.emplace_back(
-            Command{no_request, OwnShutdown{ShutdownTrigger::foreground_exit, foreground.status, foreground.program}});
-    }
-    for (Command& command : std::exchange(foreground.shutdowns, {})) ctx.follow_ups.emplace_back(std::move(command));
+    ctx.state.foreground.unkillable = false;
+    if (ctx.state.foreground.state == ForegroundState::sweeping) foreground_is_over(ctx);
 }
 
 bool wait_for_foreground(Context& ctx, const Command& command, bool force) {
@@ -108,7 +125,8 @@ void stop_tree(Context& ctx, Cause cause, bool force) {
 void advance(Context& ctx) {
     State& state = ctx.state;
     Foreground& foreground = state.foreground;
-    if (foreground.state == ForegroundState::waiting && !is_shutting_down(state) && is_running(ctx.node(root_node))) {
+    if (foreground.state == ForegroundState::waiting && !is_shutting_down(state) &&
+        is_running(ctx.node(root_node))) {
         foreground.state = ForegroundState::running;
         ctx.emit(StartForeground{});
     }
@@ -116,14 +134,20 @@ void advance(Context& ctx) {
     if (foreground.state == ForegroundState::running) stop_foreground(ctx, false);
     if (has_processes(foreground)) return;
     state.tree = TreeState::finished;
-    ctx.emit(Finished{status_of_supd(state)});
+    ctx.emit(Finished{status_of_supd(state), unkillable_names(state)});
 }
 
 void tick(Context& ctx) {
-    Time& kill_at = ctx.state.foreground.kill_at;
-    if (kill_at > ctx.now) return;
-    kill_at = never;
-    ctx.emit(KillForeground{});
+    Foreground& foreground = ctx.state.foreground;
+    if (foreground.kill_at > ctx.now) return;
+    if (!std::exchange(foreground.killed, true)) {
+        foreground.kill_at = ctx.now + time_for_kill_to_work;
+        return ctx.emit(KillForeground{});
+    }
+    ctx.note(root_node, note::ForegroundUnkillable{foreground.program}).cause = ctx.new_cause();
+    foreground.unkillable = true;
+    if (foreground.state != ForegroundState::sweeping) foreground.status = 128 + SIGKILL;
+    foreground_is_over(ctx);
 }
 
 }  // namespace supd::engine::shutdown

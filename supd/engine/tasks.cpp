@@ -8,6 +8,7 @@
 #include "strategies.hpp"
 #include "supd/base/text.hpp"
 #include "tree.hpp"
+#include "unkillable.hpp"
 #include "waiters.hpp"
 
 namespace supd::engine::tasks {
@@ -24,9 +25,11 @@ void stop(Context& ctx, RequestId request, NodeId id, ExitReason reason) {
     const PendingCommand& command = ctx.state.commands.at(request);
     // A child that is coming back keeps its start, if its siblings or its supervisor are waiting for that.
     const bool start_is_awaited = n.pending_start.in_order || n.pending_start.reason == StartReason::first;
-    if (!is_supervised(n) || !start_is_awaited) queues::cancel_start(ctx, id, "was stopped before it was ready");
+    if (!is_supervised(n) || !start_is_awaited)
+        queues::cancel_start(ctx, id, "was stopped before it was ready");
     queues::clear_exit(ctx, id);
     if (!is_stopping(n)) n.cause = command.cause;
+    unkillable::note_existing(ctx, request, id);
     if (is_down(n)) {
         if (n.goal == Goal::remove_when_down) tree::remove(ctx, id);
         return;
@@ -44,13 +47,15 @@ std::optional<std::string> obstacle_to_start(Context& ctx, const Node& n) {
     if (n.awaits_reload) return "is being replaced by a reload, which will start it";
     if (n.parent == no_node || is_up(ctx.node(n.parent))) return std::nullopt;
     const Node& parent = ctx.node(n.parent);
-    return fmt::format("was not started, as its supervisor {} is {}", parent.name, name_of(status_of(parent)));
+    return fmt::format("was not started, as its supervisor {} is {}", parent.name,
+                       name_of(status_of(parent)));
 }
 
 void start(Context& ctx, RequestId request, NodeId id) {
     Node& n = ctx.node(id);
     PendingCommand& command = ctx.state.commands.at(request);
-    if (const auto obstacle = obstacle_to_start(ctx, n)) return command.errors.push_back(n.name + " " + *obstacle);
+    if (const auto obstacle = obstacle_to_start(ctx, n))
+        return command.errors.push_back(n.name + " " + *obstacle);
     if (is_running(n) && !has_pending_stop(n)) return;
 
     waiters::add(ctx, request, id, WaitFor::ready);
@@ -62,7 +67,8 @@ void start(Context& ctx, RequestId request, NodeId id) {
     // Neither it nor a sibling that it queues behind waits out a backoff.
     n.pending_start.not_before = {};
     if (n.pending_start.in_order) {
-        for (const auto& [rank, sibling] : ctx.supervision(n.parent).to_start) ctx.node(sibling).pending_start.not_before = {};
+        for (const auto& [rank, sibling] : ctx.supervision(n.parent).to_start)
+            ctx.node(sibling).pending_start.not_before = {};
     }
     lifecycle::start_if_due(ctx, id);
 }
@@ -86,11 +92,14 @@ void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
         // Only now, since a rolling restart may never get as far as this instance.
         if (ctx.state.commands.at(request).is_rolling) resume_supervision(ctx, id);
         return stop(ctx, request, id, ExitReason::by_user);
-    case TaskKind::stop_for_reload: n.awaits_reload = true; return stop(ctx, request, id, ExitReason::by_reload);
+    case TaskKind::stop_for_reload:
+        n.awaits_reload = true;
+        return stop(ctx, request, id, ExitReason::by_reload);
     case TaskKind::start: return start(ctx, request, id);
     case TaskKind::cascade: return cascade(ctx, request, id);
     case TaskKind::discard:
-        if (n.added_by_user && is_down(n) && !n.pending_start && !n.was_ready && is_supervised(n)) tree::remove(ctx, id);
+        if (n.added_by_user && is_down(n) && !n.pending_start && !n.was_ready && is_supervised(n))
+            tree::remove(ctx, id);
         return;
     case TaskKind::apply_reload: return;  // it names no child
     }
@@ -116,6 +125,7 @@ void apply_reload(Context& ctx, PendingCommand& command) {
 
 void reply(Context& ctx, RequestId request, PendingCommand& command) {
     constexpr size_t most_errors = 10;
+    unkillable::add_errors(ctx.state, command);
     std::vector<std::string>& errors = command.errors;
     errors.erase(std::unique(errors.begin(), errors.end()), errors.end());
     if (const size_t count = errors.size(); count > most_errors) {

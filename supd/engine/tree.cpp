@@ -27,7 +27,7 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     state.by_name.erase(position_by_name(state, n.name));
     state.supervisions.erase(id);
     state.instance_args.erase(id);
-    state.free_nodes.push_back(id);
+    if (!state.unkillable.by_run.contains(run_of(state, id))) state.free_nodes.push_back(id);
     n = Node{};
 }
 
@@ -46,6 +46,8 @@ NodeId create_detached(Context& ctx, const spec::ChildPtr& spec, const std::stri
     n.spec = spec;
     n.name = spec->name + suffix;
     n.since = ctx.now;
+    if (const UnkillableRun* earlier = unkillable_run(state, n.name); earlier && spec->worker)
+        n.exit = earlier->exit;
     state.by_name.insert(position_by_name(state, n.name), id);
     if (spec->supervisor) state.supervisions.emplace(id, Supervision{});
     return id;

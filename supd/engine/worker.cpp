@@ -5,6 +5,7 @@
 #include "lifecycle.hpp"
 #include "postponed.hpp"
 #include "supervisor.hpp"
+#include "unkillable.hpp"
 
 namespace supd::engine::worker {
 namespace {
@@ -52,6 +53,19 @@ void end_leftovers(Context& ctx, const Exited& event, bool by_itself) {
     ctx.emit(Sweep{event.run});
 }
 
+void run_is_over(Context& ctx, NodeId id) {
+    const Node& n = ctx.node(id);
+    // The start of a `ready = "exit"` worker is complete only now, with nothing of it left.
+    if (n.exit.reason == ExitReason::finished && !n.was_ready) lifecycle::complete_start(ctx, id);
+    supervisor::child_is_down(ctx, id);
+}
+
+bool is_unkillable(Context& ctx, Run run) { return ctx.state.unkillable.by_run.contains(run); }
+
+void unkillable_run_is_over(Context& ctx, Run run) {
+    if (const NodeId id = unkillable::remove(ctx, run); id != no_node) lifecycle::start_if_due(ctx, id);
+}
+
 void stop_timed_out(Context& ctx, NodeId id) {
     if (const StopCommand* command = stop_command_of(ctx, id); command != nullptr && command->exit) {
         ctx.emit(KillStopCommand{run_of(ctx.state, id)});
@@ -62,12 +76,18 @@ void stop_timed_out(Context& ctx, NodeId id) {
         return handle(ctx, exit);
     }
     if (!ctx.node(id).exit.killed) return lifecycle::kill(ctx, id, note::KillReason::timeout);
-    ctx.note(id, note::Unkillable{});
+    postponed::remove(ctx, run_of(ctx.state, id));
+    unkillable::add(ctx, id);
+    run_is_over(ctx, id);
 }
 
 }  // namespace
 
 void handle(Context& ctx, const Spawned& event) {
+    if (is_unkillable(ctx, event.run)) {
+        ctx.state.unkillable.by_run.at(event.run).pid = event.pid;
+        return ctx.emit(Kill{event.run});
+    }
     Node* n = node_with(ctx, event.run);
     if (n == nullptr) return;
     n->pid = event.pid;
@@ -78,6 +98,7 @@ void handle(Context& ctx, const Spawned& event) {
 }
 
 void handle(Context& ctx, const SpawnFailed& event) {
+    if (is_unkillable(ctx, event.run)) return unkillable_run_is_over(ctx, event.run);
     Node* n = node_with(ctx, event.run);
     if (n == nullptr) return;
     if (event.is_shortage && n->state == ChildState::starting)
@@ -99,6 +120,9 @@ void handle(Context& ctx, const BecameReady& event) {
 }
 
 void handle(Context& ctx, const Exited& event) {
+    if (is_unkillable(ctx, event.run)) {
+        return event.family_remains ? ctx.emit(Kill{event.run}) : unkillable_run_is_over(ctx, event.run);
+    }
     Node* n = node_with(ctx, event.run);
     if (n == nullptr) return;
     if (StopCommand* command = stop_command_of(ctx, event.run.node)) {
@@ -120,16 +144,13 @@ void handle(Context& ctx, const Exited& event) {
 }
 
 void handle(Context& ctx, const Swept& event) {
+    if (is_unkillable(ctx, event.run)) return unkillable_run_is_over(ctx, event.run);
     const Node* n = node_with(ctx, event.run);
     if (n == nullptr || !is_stopping(*n)) return;
     if (StopCommand* command = stop_command_of(ctx, event.run.node); command != nullptr && command->exit) {
         command->exit->family_remains = false;
     }
-    if (!n->exit.main_exited) return;
-    // The start of a `ready = "exit"` worker is complete only now, with nothing of it left.
-    if (n->exit.reason == ExitReason::finished && !n->was_ready)
-        lifecycle::complete_start(ctx, event.run.node);
-    supervisor::child_is_down(ctx, event.run.node);
+    if (n->exit.main_exited) run_is_over(ctx, event.run.node);
 }
 
 void handle(Context& ctx, const HealthFailed& event) {

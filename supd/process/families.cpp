@@ -270,8 +270,6 @@ void Families::batch_ended() {
         }
     }
     for (const Slot slot : family_exited) {
-        // An earlier `family_exited` callback may have abandoned this family, and even reused the slot.
-        if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;
         state.free_slot(slot);
         state.handlers.family_exited(slot);
     }
@@ -296,15 +294,6 @@ void Families::kill(Slot slot) {
     state.signal_family(slot, roots);
     if (family.has_main() && !state.search_method())
         ::kill(family.main, SIGKILL);  // it may have left its group
-}
-
-void Families::abandon(Slot slot) {
-    State& state = *state_;
-    if (state.at(slot).stage == FamilyStage::unused) return;
-    if (state.search_method()) state.find_orphans();
-    for (const pid_t orphan : state.known_orphans(slot)) state.owners[orphan].reset();
-    if (state.at(slot).has_main()) state.owners[state.at(slot).main].reset();
-    state.free_slot(slot);
 }
 
 std::optional<Slot> Families::family_of(pid_t pid) {

@@ -89,11 +89,19 @@ Words word(const Note& n, const note::Sweeping& what) {
                  what.by_itself ? describe(exit) + " and " : "");
 }
 
-Words word(const Note& n, const note::Unkillable&) {
+Words word_unkillable(const std::string& name) {
     return words(unkillable,
                  "{} has not ended since KILL, so it is probably stuck in the kernel, on a disk or a network "
-                 "mount; still waiting for it",
-                 n.name);
+                 "mount; going on without it",
+                 name);
+}
+
+Words word(const Note& n, const note::Unkillable&) { return word_unkillable(n.name); }
+
+Words word(const Note&, const note::ForegroundUnkillable& what) { return word_unkillable(what.program); }
+
+Words word(const Note& n, const note::UnkillableExited&) {
+    return words(unkillable, "{} is no longer stuck in the kernel, and has exited", n.name);
 }
 
 Words word(const Note& n, const note::Ended& what) {

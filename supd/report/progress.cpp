@@ -16,6 +16,7 @@ std::string obstacle(const State& state, NodeId id, Time now) {
         return fmt::format("the next try of {}, in {}", n.name,
                            format_duration(n.pending_start.not_before - now));
     }
+    if (n.exit.unkillable) return fmt::format("{} to exit; KILL has not ended it", n.name);
     const bool is_queued = is_down(n) ? n.pending_start.in_order : is_up(n) && has_pending_stop(n);
     for (const NodeId other : children_of(state, is_queued ? n.parent : id)) {
         const Node& o = state.nodes[other];

@@ -26,8 +26,8 @@ public:
         const bool is_supervisor = child.supervisor || child.is_supervisor_process();
         json.begin_object().field("name", node.name).field("type", is_supervisor ? "supervisor" : "worker");
         json.field("state", engine::status_of(node));
-        json.field("pid", node.pid != 0 ? std::optional{node.pid} : std::nullopt)
-            .field("restarts", node.restarts);
+        const int pid = node.exit.unkillable ? engine::unkillable_run(state_, node.name)->pid : node.pid;
+        json.field("pid", pid != 0 ? std::optional{pid} : std::nullopt).field("restarts", node.restarts);
         write_past(node);
         write_policy(node);
         if (!process.status_text.empty()) json.field("status_text", process.status_text);

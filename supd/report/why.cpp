@@ -35,6 +35,7 @@ std::string describe_state(const engine::Node& node, Time now) {
     if (is_down(node) || (engine::is_up(node) && node.exit.reason != engine::ExitReason::none)) {
         text += fmt::format(" {} {}.", is_down(node) ? "It" : "Last time, it", describe(node.exit));
     }
+    if (node.exit.unkillable) text += " It cannot start again until it has exited.";
     if (!is_supervised(node)) text += fmt::format(" It stays down until `supctl start {}`.", node.name);
     return text;
 }

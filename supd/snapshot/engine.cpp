@@ -82,10 +82,11 @@ void fields(Archive& a, engine::ExitReason& reason) {
 }
 
 void fields(Archive& a, engine::ExitInfo& exit) {
-    auto& [reason, main_exited, killed, daemonized, code, signal, detail] = exit;
+    auto& [reason, main_exited, killed, unkillable, daemonized, code, signal, detail] = exit;
     a("why", reason);
     a("main_gone", main_exited);
     a("killed", killed);
+    a("unkillable", unkillable);
     a("backgrounded", daemonized);
     a("code", code);
     a("signal", signal);
@@ -142,9 +143,9 @@ void fields(Archive& a, engine::LinkEdge& edge) {
 
 void fields(Archive& a, engine::State& state) {
     auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
-           stop_announcements, postponed, link_edges, user_links, pending_exit_messages, commands, waiters,
-           next_root, reloading, foreground, tree, root_exit, was_interrupted, last_request, last_serial,
-           last_cause] = state;
+           stop_announcements, postponed, unkillable, link_edges, user_links, pending_exit_messages, commands,
+           waiters, next_root, reloading, foreground, tree, root_exit, was_interrupted, last_request,
+           last_serial, last_cause] = state;
     a("nodes", nodes);
     a("free_nodes", free_nodes);
     a("by_name", by_name);
@@ -154,6 +155,7 @@ void fields(Archive& a, engine::State& state) {
     a("stop_commands", stop_commands);
     a("stop_announcements", stop_announcements);
     a("postponed", postponed);
+    a("unkillable", unkillable);
     a("ties", link_edges);
     a("links_by_hand", user_links);
     a("owed_exits", pending_exit_messages);

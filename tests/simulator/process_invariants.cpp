@@ -62,7 +62,8 @@ class OneRunEach : public Invariant {
     void note_action(const Transition& m, const Action& action) {
         const Overloaded note{
             [&](const Forget& forget) {
-                require(!is_alive(forget.name), "{} is forgotten alive", forget.name);
+                require(!is_alive(forget.name) || unkillable_run(m.state, forget.name) != nullptr,
+                        "{} is forgotten alive", forget.name);
             },
             [&](const Spawn& spawn) { note_spawn(spawn.subject); },
             [&](const Stop& stop) {
@@ -92,6 +93,7 @@ class OneRunEach : public Invariant {
         note_event(m);
         for (const Action& action : m.actions) note_action(m, action);
         for (const auto& [run, live_run] : runs_) {
+            if (m.state.unkillable.by_run.contains(run)) continue;
             const Node* node = node_of(m.state, run);
             require(node != nullptr, "the engine has lost {}", live_run.name);
             require(node->spec == live_run.spec || same_process(*node->spec, *live_run.spec),
@@ -99,7 +101,8 @@ class OneRunEach : public Invariant {
         }
         const auto believed = std::ranges::count_if(
             m.state.nodes, [](const Node& node) { return !is_down(node) && node.spec->worker; });
-        require(static_cast<size_t>(believed) == runs_.size(), "the engine waits for a process that is gone");
+        require(static_cast<size_t>(believed) + m.state.unkillable.by_run.size() == runs_.size(),
+                "the engine waits for a process that is gone");
     }
 
     bool is_alive(const std::string& name) const {

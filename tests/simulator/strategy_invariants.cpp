@@ -74,8 +74,8 @@ class OrderIsKept : public Invariant {
             const bool goes_first = sibling.pending_start.reason == StartReason::first
                                         ? is_group || node.pending_start.reason == StartReason::first
                                         : is_group && sibling.pending_start.reason == StartReason::restart;
-            require(sibling.rank >= node.rank || !goes_first, "{} starts before {} is ready", node.name,
-                    sibling.name);
+            require(sibling.rank >= node.rank || !goes_first || sibling.exit.unkillable,
+                    "{} starts before {} is ready", node.name, sibling.name);
         }
     }
 

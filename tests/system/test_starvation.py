@@ -1,6 +1,7 @@
 """When the machine runs short, supd says so, neither spins nor dies, and carries on once it can."""
 
 import contextlib
+import contextlib
 import ctypes
 import os
 import re
@@ -222,6 +223,39 @@ def test_a_worker_that_kill_does_not_end_is_reported_and_waited_for(supd):
         os.waitpid(pid, 0)
     restart.communicate()
     assert restart.returncode == 0
+    tree.expect("start held")
+
+
+@contextlib.contextmanager
+def unkillable(pid):
+    """The exit of a traced process is its tracer's to see first, so to supd it survives KILL."""
+    assert ctypes.CDLL(None).ptrace(PTRACE_SEIZE, pid, None, None) == 0
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGKILL)
+        os.waitpid(pid, 0)
+
+
+@pytest.mark.slow
+def test_a_shutdown_goes_on_past_a_worker_that_kill_does_not_end(supd):
+    tree = supd(actor("db"), actor("held", shutdown="brutal_kill"))
+    with unkillable(tree.pid("held")):
+        assert tree.terminate() == 1
+    tree.expect("stop db")
+    assert tree.stderr().endswith("exiting with status 1: KILL has not ended held\n")
+
+
+@pytest.mark.slow
+def test_a_group_restarts_without_a_worker_that_kill_does_not_end(supd):
+    group = supervisor("root", strategy="one_for_all")
+    tree = supd(group, actor("a"), actor("held", shutdown="brutal_kill"), actor("c"))
+    pid = tree.pid("held")
+    with unkillable(pid):
+        tree.crash("a")
+        tree.expect("stop c", "start a", "start c")
+        assert (tree.state("held"), tree.pid("held")) == ("stopping", pid)
+        tree.ctl("health", status=1)
     tree.expect("start held")
 
 

@@ -122,12 +122,12 @@ struct ShutdownRequested {};
 // The tree and the foreground have ended, and supd is to exit. Only replies follow.
 struct Finished {
     int status = 0;
+    std::vector<std::string> unkillable;  // the workers, or the foreground, that KILL has not ended
 };
 
-using Action =
-    std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, Sweep, Kill, SendSignal,
-                 Deliver, Forget, SetAside, Accepted, Reply, StartForeground, StopForeground, SweepForeground,
-                 KillForeground, SignalForeground, ReadTreeFile, SpecsChanged, TreeUp, ShutdownRequested,
-                 Finished, Note>;
+using Action = std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, Sweep,
+                            Kill, SendSignal, Deliver, Forget, SetAside, Accepted, Reply, StartForeground,
+                            StopForeground, SweepForeground, KillForeground, SignalForeground, ReadTreeFile,
+                            SpecsChanged, TreeUp, ShutdownRequested, Finished, Note>;
 
 }  // namespace supd::engine

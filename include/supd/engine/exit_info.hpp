@@ -30,6 +30,7 @@ struct ExitInfo {
     ExitReason reason = ExitReason::none;
     bool main_exited = false;  // so `code` and `signal` are known
     bool killed = false;       // supd sent KILL
+    bool unkillable = false;   // KILL has not ended it yet, though it counts as down
     bool daemonized = false;   // it exited 0 at once and left processes behind
     uint8_t code = 0;          // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;

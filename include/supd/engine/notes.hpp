@@ -54,6 +54,9 @@ struct Sweeping {
 
 struct Unkillable {};
 
+// The worker may have left the tree, so this note has no `spec`.
+struct UnkillableExited {};
+
 struct Ended {
     ExitInfo exit;
 };
@@ -111,9 +114,14 @@ struct StoppingForeground {
     std::string program;
 };
 
+struct ForegroundUnkillable {
+    std::string program;
+};
+
 using Any = std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
                          Killing, Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown,
-                         CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded, StoppingForeground>;
+                         CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded,
+                         StoppingForeground, UnkillableExited, ForegroundUnkillable>;
 
 }  // namespace note
 

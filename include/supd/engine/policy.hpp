@@ -16,6 +16,9 @@ inline constexpr Duration longest_exit_delay = 1s;
 inline constexpr Duration crash_loop_uptime = 5min;
 inline constexpr uint16_t crash_loop_length = 3;
 
+// After this long, supd stops waiting for a process that it has killed.
+inline constexpr Duration time_for_kill_to_work = 5s;
+
 // Whether a crash concerns the siblings.
 bool restarts_groups(spec::Strategy strategy);
 

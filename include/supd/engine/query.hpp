@@ -49,6 +49,9 @@ const Node* node_of(const State& state, Run run);
 inline Run run_of(const State& state, NodeId id) { return {id, state.nodes[id].serial}; }
 Subject subject_of(const State& state, NodeId id);
 
+// The run of that name that KILL has not ended, if there is one. `node_of` no longer knows it.
+const UnkillableRun* unkillable_run(const State& state, const std::string& name);
+
 // Empty for a worker.
 const std::vector<NodeId>& children_of(const State& state, NodeId id);
 

@@ -128,11 +128,12 @@ struct PendingCommand {
     std::deque<Task> tasks;
     std::vector<RequestId> superseded;  // earlier reloads, which get the same answer
     std::vector<std::string> errors;
-    uint32_t awaited = 0;  // how many Waiters it has
+    std::set<std::string> unkillable;  // the workers that it has met whose run KILL has not ended
+    uint32_t awaited = 0;              // how many Waiters it has
     Cause cause = 0;
     bool force = false;
     bool is_rolling = false;
-    SUPD_FIELDS(tasks, superseded, errors, awaited, cause, force, is_rolling);
+    SUPD_FIELDS(tasks, superseded, errors, unkillable, awaited, cause, force, is_rolling);
 };
 
 SUPD_ENUM(WaitFor, down, ready);
@@ -159,6 +160,23 @@ struct PostponedSpawns {
     SUPD_FIELDS(errors, last_tried, is_trying, retry_at);
 };
 
+// A run that KILL has not ended. If its worker leaves the tree, the NodeId is not reused before the run is
+// over.
+struct UnkillableRun {
+    std::string name;
+    int pid = 0;
+    Cause cause = 0;
+    Time since{};   // when the tree stopped waiting for it
+    ExitInfo exit;  // for a new worker of that name
+    SUPD_FIELDS(name, pid, cause, since, exit);
+};
+
+struct UnkillableRuns {
+    std::map<Run, UnkillableRun> by_run;
+    std::map<std::string, Run> by_name;
+    SUPD_FIELDS(by_run, by_name);
+};
+
 SUPD_ENUM(ForegroundState,
           none,     // supd was given no COMMAND
           waiting,  // for the tree to be up
@@ -173,7 +191,9 @@ struct Foreground {
     int status = 0;
     Time kill_at = never;
     std::vector<Command> shutdowns;  // they wait, since it may need the workers while it stops
-    SUPD_FIELDS(state, program, status, kill_at, shutdowns);
+    bool killed = false;             // `kill_at` is then when supd stops waiting for it
+    bool unkillable = false;
+    SUPD_FIELDS(state, program, status, kill_at, shutdowns, killed, unkillable);
 };
 
 SUPD_ENUM(TreeState, supervising, shutting_down,
@@ -191,6 +211,7 @@ struct State {
     std::map<NodeId, StopCommand> stop_commands;
     std::map<NodeId, Time> stop_announcements;  // when each STOPPING=1 came
     PostponedSpawns postponed;
+    UnkillableRuns unkillable;
 
     std::multimap<std::string, LinkEdge> link_edges;
     std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`

@@ -66,9 +66,6 @@ public:
     void sweep(Slot slot);
     // Sends KILL to the main process and to every member, including those found later. Works at any stage.
     void kill(Slot slot);
-    // Frees the slot without calling `family_exited`, for a family that survives KILL. Its remaining
-    // processes then belong to no family.
-    void abandon(Slot slot);
 
     // Only a descendant of supd can be a member, so an unrelated process cannot forge its way in. Returns
     // nothing for a pid that has been reaped.

@@ -100,14 +100,6 @@ TEST_CASE("a worker that exits 0 at once and leaves processes seems to have daem
     CHECK(sim.said("seems to have daemonized"));
 }
 
-TEST_CASE("a worker that KILL does not end is waited for, and named") {
-    Simulation sim{"worker.a = { shutdown = 'brutal_kill' }"};
-    sim.next("a", {.time_to_die = 30s});
-    sim.boot();
-    CHECK(sim.command(request::Restart{.names = {"a"}}) == "kill a, [30s] start a, ok");
-    CHECK(sim.said("a has not ended since KILL"));
-}
-
 TEST_CASE("news of an earlier run is dropped") {
     Simulation sim{"worker.a = {}"};
     sim.boot();

@@ -7,6 +7,7 @@
 #include "supd/base/overloaded.hpp"
 #include "supd/base/text.hpp"
 #include "supd/daemon/run.hpp"
+#include "supd/engine/policy.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/report/why.hpp"
 #include "terminal.hpp"
@@ -215,7 +216,12 @@ void Daemon::perform(const engine::Action& action) {
                                    sd_notifier_.notify("READY=1");
                                    wants_trim_ = true;
                                },
-                               [&](const ShutdownRequested&) { sd_notifier_.notify("STOPPING=1"); },
+                               [&](const ShutdownRequested&) {
+                                   sd_notifier_.notify("STOPPING=1");
+                                   const bool is_supervisor_process = !settings_.name_prefix.empty();
+                                   if (is_supervisor_process)
+                                       sd_notifier_.keep_extending_timeout(supervisor_process_sweep_time);
+                               },
                                [&](const Finished& each) { finished_ = each; },
                                [&](const Note& each) { record(each); },
                                [&](const auto& each) { workers_.perform(each); }};

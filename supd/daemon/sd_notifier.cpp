@@ -9,7 +9,8 @@ namespace supd::daemon {
 SdNotifier::SdNotifier(loop::Loop& loop)
     : address_(own_variable("NOTIFY_SOCKET")),
       retry_timer_(loop, [this] { send(); }),
-      watchdog_timer_(loop, [this] { feed_watchdog(); }) {
+      watchdog_timer_(loop, [this] { feed_watchdog(); }),
+      extension_timer_(loop, [this] { extend_timeout(); }) {
     const auto microseconds = parse_number<uint64_t>(own_variable("WATCHDOG_USEC")).value_or(0);
     const pid_t watchdog_pid = parse_number<pid_t>(own_variable("WATCHDOG_PID")).value_or(::getpid());
     if (address_.empty() || microseconds == 0 || watchdog_pid != ::getpid()) return;
@@ -28,6 +29,16 @@ void SdNotifier::send() {
     if (!sent && sent.error().is_shortage()) return retry_timer_.start(50ms);
     unsent_.clear();
     retry_timer_.stop();
+}
+
+void SdNotifier::keep_extending_timeout(Duration time) {
+    extension_ = time;
+    extend_timeout();
+}
+
+void SdNotifier::extend_timeout() {
+    if (unsent_.empty()) notify(fmt::format("EXTEND_TIMEOUT_USEC={}", extension_ / 1us));
+    extension_timer_.start(extension_ / 4);
 }
 
 void SdNotifier::feed_watchdog() {

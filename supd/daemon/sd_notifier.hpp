@@ -15,15 +15,21 @@ public:
     // One "NAME=value".
     void notify(std::string_view assignment);
 
+    // From now on, keeps asking for `time` more to stop in.
+    void keep_extending_timeout(Duration time);
+
 private:
     void send();
     void feed_watchdog();
+    void extend_timeout();
 
     std::string address_;
     std::string unsent_;
     Duration watchdog_interval_ = forever;
+    Duration extension_{};
     loop::Timer retry_timer_;
     loop::Timer watchdog_timer_;
+    loop::Timer extension_timer_;
 };
 
 }  // namespace supd::daemon

@@ -142,7 +142,7 @@ void Workers::perform(const engine::Stop& action) {
 }
 
 void Workers::perform(const engine::Sweep& action) {
-    if (const LiveRun* live = find(action.run)) processes_.families.sweep(live->slot);
+    if (const LiveRun* live = find(action.run)) processes_.families.sweep(live->slot, action.only_orphans);
 }
 
 void Workers::perform(const engine::Kill& action) {

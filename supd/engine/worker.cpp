@@ -43,14 +43,22 @@ void exited_by_itself(Context& ctx, const Exited& event) {
     lifecycle::begin_exit(ctx, event.run.node, {.reason = reason, .daemonized = daemonized});
 }
 
+// A supervisor process has no timeout by default, as it enforces its workers' own. Once it has exited, that
+// holds only for as long as something of it is left that keeps asking for more time.
+bool has_bounded_sweep(const Node& n) {
+    return n.spec->is_supervisor_process() && n.spec->shutdown.timeout == forever;
+}
+
 void end_leftovers(Context& ctx, const Exited& event, bool by_itself) {
     const NodeId id = event.run.node;
     const Node& n = ctx.node(id);
     if (n.exit.killed) return ctx.emit(Kill{event.run});
     if (n.spec->shutdown.brutal_kill) return lifecycle::kill(ctx, id, note::KillReason::main_exited);
     if (by_itself) ctx.set_deadline(id, after(ctx.now, n.spec->shutdown.timeout));
+    if (has_bounded_sweep(n)) ctx.set_deadline(id, ctx.now + supervisor_process_sweep_time);
     ctx.note(id, note::Sweeping{by_itself, event.code, event.signal});
-    ctx.emit(Sweep{event.run});
+    // What is left of a supervisor process may be stopping its workers in order.
+    ctx.emit(Sweep{event.run, n.spec->is_supervisor_process()});
 }
 
 void run_is_over(Context& ctx, NodeId id) {
@@ -164,6 +172,8 @@ void handle(Context& ctx, const HealthFailed& event) {
 void handle(Context& ctx, const ExtendTimeout& event) {
     const Node* n = node_with(ctx, event.run);
     if (n == nullptr || n->state == ChildState::running || (is_stopping(*n) && n->exit.killed)) return;
+    // A supervisor process asks for as long as it is stopping, which must not undo a `shutdown` that was set.
+    if (n->spec->is_supervisor_process() && !has_bounded_sweep(*n)) return;
     StopCommand* command = stop_command_of(ctx, event.run.node);
     const Time until = after(ctx.now, event.time);
     if (command != nullptr && command->exit) {

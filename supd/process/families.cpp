@@ -275,9 +275,11 @@ void Families::batch_ended() {
     }
 }
 
-void Families::sweep(Slot slot) {
+void Families::sweep(Slot slot, bool only_orphans) {
     if (state_->at(slot).stage != FamilyStage::main_exited) return;
     state_->families[slot].stage = FamilyStage::sweeping;
+    // Only the first round of a sweep looks for descendants.
+    if (only_orphans && state_->search_method()) state_->sweeps[slot].begun = true;
     state_->signal_family(slot, state_->known_orphans(slot));
 }
 

@@ -1,7 +1,6 @@
 """When the machine runs short, supd says so, neither spins nor dies, and carries on once it can."""
 
 import contextlib
-import contextlib
 import ctypes
 import os
 import re

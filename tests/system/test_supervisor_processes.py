@@ -68,6 +68,14 @@ def test_when_it_is_killed_its_workers_go_too_and_other_branches_notice_nothing(
     assert (tree.pid("a"), tree.pid("z")) == others
 
 
+@pytest.mark.slow
+def test_when_it_is_killed_it_comes_back_though_a_worker_ignores_term(nested):
+    tree = nested(worker("x", "trap '' TERM; echo >&3; exec sleep 7009", ready={"fd": 3}, shutdown="100ms"))
+    deaf = tree.pid("sub/x")
+    tree.wait_replaced("sub", tree.kill("sub"))
+    assert not alive(deaf) and tree.terminate() == 0
+
+
 def test_its_workers_output_arrives_once_under_their_full_names(nested):
     tree = nested(worker("x", "echo hello", ready="exit"))
     assert tree.terminate() == 0

@@ -52,6 +52,7 @@ struct KillStopCommand {
 // TERM for what the main process left behind.
 struct Sweep {
     Run run;
+    bool only_orphans = false;  // a process whose parent is alive is left to that parent
 };
 
 // KILL for the whole family.

@@ -19,6 +19,9 @@ inline constexpr uint16_t crash_loop_length = 3;
 // After this long, supd stops waiting for a process that it has killed.
 inline constexpr Duration time_for_kill_to_work = 5s;
 
+// For what a supervisor process with no `shutdown` timeout leaves behind when it exits.
+inline constexpr Duration supervisor_process_sweep_time = 10s;
+
 // Whether a crash concerns the siblings.
 bool restarts_groups(spec::Strategy strategy);
 

@@ -63,7 +63,8 @@ public:
     void batch_ended();
 
     // Sends TERM, then CONT, once to each process. Call it after `main_reaped`. Does nothing after `kill`.
-    void sweep(Slot slot);
+    // With `only_orphans`, a process gets them only once its parent has exited.
+    void sweep(Slot slot, bool only_orphans = false);
     // Sends KILL to the main process and to every member, including those found later. Works at any stage.
     void kill(Slot slot);
 

@@ -34,9 +34,10 @@ inline spec::Tree tree_of(std::string text) {
 // where a time counts from the call, and holds until the next one.
 class Simulation {
 public:
-    explicit Simulation(const std::string& file)
+    explicit Simulation(const std::string& file) : Simulation(tree_of(file).root) {}
+    explicit Simulation(const spec::ChildPtr& root)
         : world_(
-              engine::Engine{tree_of(file).root}.state(), Time{},
+              engine::Engine{root}.state(), Time{},
               [this](const engine::Node& node) { return behaviour_of(node.name); },
               [this](const engine::Event&, const std::vector<engine::Action>& actions) {
                   for (const engine::Action& action : actions) record(action);

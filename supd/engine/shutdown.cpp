@@ -90,6 +90,7 @@ void handle(Context& ctx, const ForegroundExited& event) {
     foreground.status = event.status;
     foreground.state = ForegroundState::sweeping;
     if (!event.family_remains) return foreground_is_over(ctx);
+    if (std::exchange(foreground.killed, false)) foreground.kill_at = never;  // KILL has worked so far
     ctx.emit(SweepForeground{});
     kill_foreground_within(ctx, spec::Shutdown{}.timeout);
 }

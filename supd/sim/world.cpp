@@ -136,8 +136,7 @@ void World::adopt_foreground() {
     if (stage == ForegroundState::running) return;
     process.main_exited = stage == ForegroundState::sweeping;
     if (process.main_exited) process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
-    const bool was_killed = state().foreground.kill_at == never;
-    signal_foreground(was_killed ? SIGKILL : SIGTERM);
+    signal_foreground(state().foreground.killed ? SIGKILL : SIGTERM);
 }
 
 void World::start_foreground() {

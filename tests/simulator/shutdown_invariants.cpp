@@ -25,15 +25,22 @@ class CommandRunsWithinTheTree : public Invariant {
         if (m.has<KillForeground>()) {
             require(has_processes_ && m.now >= kill_due_, "COMMAND is killed before its time");
             kill_due_ = never;
+            killed_at_ = m.now;
         }
         if (has_processes_) check_while_alive(m);
-        m.each<Finished>([&](const Finished& finished) { check_exit(m.state.root_exit, finished.status); });
+        m.each<Finished>([&](const Finished& finished) { check_exit(m.state.root_exit, finished); });
     }
 
     void note_event(const Transition& m) {
         if (const auto* boot = m.event_as<Boot>()) is_given_ = !boot->foreground.empty();
+        m.each<Note>([&](const Note& note) {
+            if (note.as<note::ForegroundUnkillable>() == nullptr) return;
+            require(has_processes_ && m.now >= supd::after(killed_at_, 5s), "COMMAND is given up too soon");
+            has_processes_ = false;
+            status_ = status_.value_or(128 + SIGKILL);
+        });
         if (m.event_as<ForegroundSwept>() != nullptr) has_processes_ = false;
-        if (const auto* exited = m.event_as<ForegroundExited>()) {
+        if (const auto* exited = m.event_as<ForegroundExited>(); exited != nullptr && has_processes_) {
             status_ = exited->status;
             has_processes_ = exited->family_remains;
             require(m.has<SweepForeground>() == has_processes_, "what COMMAND leaves behind is not swept");
@@ -60,9 +67,11 @@ class CommandRunsWithinTheTree : public Invariant {
         return own != nullptr ? own->force : std::get<request::Shutdown>(waiting.back().body).force;
     }
 
-    void check_exit(const ExitInfo& root, int status) const {
+    void check_exit(const ExitInfo& root, const Finished& finished) const {
+        const int status = finished.status;
         require(!has_processes_, "supd exits before COMMAND is gone");
-        const bool tree_failed = is_failure(root) || root.killed || root.code != 0;
+        const bool tree_failed =
+            is_failure(root) || root.killed || root.code != 0 || !finished.unkillable.empty();
         require(tree_failed ? status != 0 : status == status_.value_or(0), "supd exits with status {}",
                 status);
     }
@@ -78,6 +87,7 @@ class CommandRunsWithinTheTree : public Invariant {
     bool has_processes_ = false;
     std::optional<int> status_;
     Time kill_due_ = never;
+    Time killed_at_ = never;
 };
 
 // While COMMAND runs, every signal is its own. Otherwise HUP reloads, TERM, INT, QUIT and a hang-up stop the
@@ -85,7 +95,7 @@ class CommandRunsWithinTheTree : public Invariant {
 class SignalsHaveTheirEffect : public Invariant {
     void after(const Transition& m) override {
         if (m.has<StartForeground>()) command_runs_ = true;
-        if (m.event_as<ForegroundExited>() != nullptr) command_runs_ = false;
+        if (m.event_as<ForegroundExited>() != nullptr || m.state.foreground.unkillable) command_runs_ = false;
         const auto* received = m.event_as<Signalled>();
         if (received == nullptr) return;
         const int signal = received->signal;

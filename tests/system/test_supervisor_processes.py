@@ -1,10 +1,13 @@
 """A supervisor with `file`: a child supd that runs a tree of its own."""
 
 import json
+import signal
+import socket
 
 import pytest
 from harness import (
     NOBODY,
+    PATIENCE,
     actor,
     alive,
     environment,
@@ -74,6 +77,18 @@ def test_when_it_is_killed_it_comes_back_though_a_worker_ignores_term(nested):
     deaf = tree.pid("sub/x")
     tree.wait_replaced("sub", tree.kill("sub"))
     assert not alive(deaf) and tree.terminate() == 0
+
+
+def test_while_it_stops_it_asks_its_parent_for_time(supd, folder):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as parent:
+        parent.bind("parent")
+        parent.settimeout(PATIENCE)
+        deaf = worker("x", "trap '' TERM; echo >&3; exec sleep 7010", ready={"fd": 3}, shutdown="1m")
+        tree = supd(deaf, env={"NOTIFY_SOCKET": str(folder / "parent"), "SUPD_BRANCH": "sub/"})
+        tree.send(signal.SIGTERM)
+        for _ in range(2):
+            while b"EXTEND_TIMEOUT_USEC=10000000" not in parent.recv(4096).splitlines():
+                pass
 
 
 def test_its_workers_output_arrives_once_under_their_full_names(nested):

@@ -184,6 +184,16 @@ TEST_SUITE("families") {
         CHECK(keeper.output.read_line() == "cleaned");
     }
 
+    TEST_CASE("a sweep of only the orphans leaves each of them to stop its own children") {
+        Keeper keeper;
+        keeper.start(0, R"(sh -c 'sleep 60 & trap "kill -KILL $!; wait $!; echo \$?; exit" TERM
+                                  echo $$; while :; do :; done' & wait)");
+        CHECK(keeper.crash(0) == 1);
+        keeper.families.sweep(0, true);
+        REQUIRE(keeper.empties(0));
+        CHECK(keeper.output.read_line() == std::to_string(128 + SIGKILL));
+    }
+
     TEST_CASE("KILL ends a helper that ignores TERM") {
         Keeper keeper;
         const pid_t helper = keeper.start(0, with_helper("setsid", R"(trap "" TERM;)"));

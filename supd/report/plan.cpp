@@ -130,7 +130,8 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
         const auto* reply = std::get_if<engine::Reply>(&action);
         if (reply != nullptr && reply->request > scenario.state.last_request) refusal = reply->message;
     });
-    if (!refusal.empty() && forecast.steps.empty()) return Error{refusal};
+    const bool can_be_refused = scenario.action != PlanAction::shutdown;
+    if (can_be_refused && !refusal.empty() && forecast.steps.empty()) return Error{refusal};
     if (!settles) forecast.text.emplace_back("  and so on: this tree does not come to rest");
     if (forecast.text.empty()) forecast.text.emplace_back("  nothing stops or starts");
     return forecast;

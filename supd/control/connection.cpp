@@ -7,6 +7,11 @@
 #include "supd/base/bounds.hpp"
 
 namespace supd::control {
+namespace {
+
+constexpr size_t past_items_batch_bytes = 32 * bounds::kib;
+
+}  // namespace
 
 Connection::Connection(UniqueFd fd, SavedClient state)
     : id(state.id),
@@ -16,8 +21,9 @@ Connection::Connection(UniqueFd fd, SavedClient state)
       output_(std::move(state.output)),
       missed_(state.missed) {}
 
-SavedClient Connection::state() const {
-    return {id, fd(), input_.substr(taken_), output_.substr(sent_), busy, missed_};
+SavedClient Connection::save() {
+    take_past_items(bounds::client_backlog_bytes);
+    return {id, fd(), input_.substr(taken_), output_.substr(sent_) + lines_after_past_items(), busy, missed_};
 }
 
 Connection::Input Connection::take_line(std::string& line) {
@@ -48,7 +54,9 @@ Connection::Input Connection::receive(std::string& line) {
 }
 
 void Connection::queue(std::string line) {
-    if (output_.empty()) {
+    if (past_items_) {
+        behind_past_items_ += line;
+    } else if (output_.empty()) {
         output_ = std::move(line);
     } else {
         output_ += line;
@@ -58,10 +66,10 @@ void Connection::queue(std::string line) {
 void Connection::queue_item(std::string_view json) {
     // Try to send first: a burst within one loop iteration must not count against a reader that is keeping
     // up.
-    if (unsent() >= bounds::client_backlog_bytes && missed_ == 0) send();
+    if (backlog() >= bounds::client_backlog_bytes && missed_ == 0) send();
     // A client that has missed items must drain half of its backlog first, or every other line would be
     // `missed`.
-    if (unsent() >= bounds::client_backlog_bytes / (missed_ == 0 ? 1 : 2)) {
+    if (backlog() >= bounds::client_backlog_bytes / (missed_ == 0 ? 1 : 2)) {
         ++missed_;
         return;
     }
@@ -73,7 +81,27 @@ void Connection::queue_missed_count() {
     if (missed_ > 0) queue(protocol::missed_line(std::exchange(missed_, 0)));
 }
 
+void Connection::take_past_items(size_t up_to_unsent) {
+    if (!past_items_) return;
+    while (past_items_->left() > 0 && unsent() < up_to_unsent)
+        output_ += protocol::item_line(past_items_->take_json());
+    if (past_items_->left() == 0) end_past_items();
+}
+
+std::string Connection::lines_after_past_items() const {
+    const size_t left = past_items_ ? past_items_->left() : 0;
+    return left > 0 ? protocol::missed_line(left) + behind_past_items_ : behind_past_items_;
+}
+
+void Connection::end_past_items() {
+    output_ += lines_after_past_items();
+    std::string{}.swap(behind_past_items_);
+    past_items_.reset();
+    if (unsent() == 0) queue_missed_count();
+}
+
 void Connection::send() {
+    take_past_items(past_items_batch_bytes);
     while (unsent() > 0) {
         const ssize_t count = ::send(fd(), output_.data() + sent_, unsent(), MSG_DONTWAIT | MSG_NOSIGNAL);
         if (count < 0 && errno == EAGAIN) {
@@ -82,11 +110,12 @@ void Connection::send() {
         }
         if (count < 0) {
             hung_up = true;
+            if (past_items_) end_past_items();
             break;
         }
         sent_ += static_cast<size_t>(count);
         last_active = loop::now();
-        if (unsent() == 0) queue_missed_count();
+        if (unsent() == 0 && !past_items_) queue_missed_count();
     }
     std::string{}.swap(output_);
     sent_ = 0;

@@ -12,7 +12,7 @@ public:
     Connection(UniqueFd fd, SavedClient state);
 
     int fd() const { return fd_.get(); }
-    SavedClient state() const;
+    SavedClient save();
 
     // Reads at most once. After `partial` there may be more to read, and after `none` there is not.
     Input receive(std::string& line);
@@ -20,7 +20,12 @@ public:
     void queue(std::string line);
     void queue_item(std::string_view json);
     void queue_missed_count();
-    void send();  // as much as the socket takes
+    void queue_past_items(std::unique_ptr<PastItems> items) { past_items_ = std::move(items); }
+    bool has_past_items() const { return past_items_ != nullptr; }
+    size_t past_items_memory() const { return past_items_->memory_used(); }
+    void end_past_items();  // those that are left count as missed
+
+    void send();  // as much as the socket takes, but at most one batch of past items
     size_t unsent() const { return output_.size() - sent_; }
 
     const ClientId id;
@@ -31,6 +36,9 @@ public:
 
 private:
     Input take_line(std::string& line);
+    void take_past_items(size_t up_to_unsent);
+    std::string lines_after_past_items() const;
+    size_t backlog() const { return past_items_ ? behind_past_items_.size() : unsent(); }
 
     UniqueFd fd_;
     std::string input_;
@@ -38,6 +46,8 @@ private:
     size_t scanned_ = 0;  // input from `taken_` to here has no newline
     std::string output_;
     size_t sent_ = 0;
+    std::unique_ptr<PastItems> past_items_;  // they come after `output_`
+    std::string behind_past_items_;
     uint64_t missed_;
 };
 

@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 
+#include <algorithm>
 #include <array>
 
 #include "connection.hpp"
@@ -72,7 +73,7 @@ Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, SavedServer save
 
 SavedServer Server::save() const {
     SavedServer saved{.listener = listener_.state(), .last_id = last_id_};
-    for (const auto& [id, client] : clients_) saved.clients.push_back(client->state());
+    for (const auto& [id, client] : clients_) saved.clients.push_back(client->save());
     return saved;
 }
 
@@ -172,7 +173,9 @@ void Server::serve(Connection& client) {
     client.send();
     if (client.busy && client.hung_up) return drop(client.id);
     // A client that does not read its replies is not read either, which bounds what it can make supd hold.
-    if (client.busy || client.unsent() > 0) return;
+    if (client.unsent() > 0) return;
+    if (client.has_past_items()) return schedule(client);
+    if (client.busy) return;
 
     std::string line;
     switch (client.receive(line)) {
@@ -233,10 +236,26 @@ void Server::item(ClientId id, std::string_view json) {
     }
 }
 
-void Server::past_item(ClientId id, std::string_view json) {
-    if (Connection* client = find_busy_client(id)) {
-        client->queue(protocol::item_line(json));
-        schedule(*client);
+void Server::past_items(ClientId id, std::unique_ptr<PastItems> items) {
+    Connection* client = find_busy_client(id);
+    if (client == nullptr) return;
+    limit_past_items();
+    client->queue_past_items(std::move(items));
+    schedule(*client);
+}
+
+void Server::limit_past_items() {
+    std::vector<Connection*> readers;
+    for (const auto& [id, client] : clients_) {
+        if (client->has_past_items()) readers.push_back(client.get());
+    }
+    std::ranges::sort(readers, std::greater{}, &Connection::last_active);
+    size_t bytes = 0;
+    for (Connection* reader : readers) {
+        bytes += reader->past_items_memory();
+        if (bytes <= bounds::past_items_bytes) continue;
+        reader->end_past_items();
+        schedule(*reader);
     }
 }
 
@@ -246,7 +265,8 @@ void Server::flush(Duration limit) {
         std::vector<pollfd> behind;
         for (const auto& [id, client] : clients_) {
             client->send();
-            if (client->unsent() > 0) behind.push_back({client->fd(), POLLOUT, 0});
+            if (client->unsent() > 0 || client->has_past_items())
+                behind.push_back({client->fd(), POLLOUT, 0});
         }
         const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - loop::now());
         if (behind.empty() || left <= 0ms) return;

@@ -32,7 +32,12 @@ Daemon::Daemon(loop::Loop& loop, char** argv, Settings settings, spec::Tree tree
       engine_(std::move(engine)),
       post_([this](const engine::Event& event) { post(event); }),
       processes_(settings_.daemon_id(), settings_.original_limit),
-      logs_(loop, {.name_prefix = settings_.name_prefix}),
+      logs_(loop, {.name_prefix = settings_.name_prefix,
+                   .is_urgent =
+                       [this](std::string_view name) {
+                           const engine::NodeId id = engine::find(state(), name);
+                           return id != engine::no_node && is_short_of_time(state(), id, loop::now());
+                       }}),
       launcher_(settings_, tree_.daemon, logs_),
       helpers_(loop, processes_, [this] { next_batch_.schedule(); }),
       resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_, [](const ResourceChange&) {}),

@@ -1,5 +1,7 @@
 #include "subscriptions.hpp"
 
+#include "supd/logs/format.hpp"
+
 namespace supd::daemon {
 namespace {
 
@@ -8,6 +10,37 @@ std::string line_json(logs::WallTime time, std::string_view name, std::string_vi
     json.begin_object().field("time", format_wall_time(time)).field("name", name).field("message", message);
     return json.end_object().take();
 }
+
+class PastLines : public control::PastItems {
+public:
+    explicit PastLines(logs::Replay replay) : replay_(std::move(replay)) {}
+
+    size_t left() const override { return replay_.left(); }
+    size_t memory_used() const override { return replay_.memory_used(); }
+    std::string take_json() override {
+        const logs::Line line = replay_.take();
+        return line_json(line.time, line.name, line.message);
+    }
+
+private:
+    logs::Replay replay_;
+};
+
+class PastEvents : public control::PastItems {
+public:
+    explicit PastEvents(std::vector<report::HistoryEntry> entries) : entries_(std::move(entries)) {}
+
+    size_t left() const override { return entries_.size() - taken_; }
+    size_t memory_used() const override { return entries_.size() * sizeof(report::HistoryEntry); }
+    std::string take_json() override {
+        const report::HistoryEntry& entry = entries_[taken_++];
+        return report::event_json(entry.time, entry.event);
+    }
+
+private:
+    std::vector<report::HistoryEntry> entries_;
+    size_t taken_ = 0;
+};
 
 }  // namespace
 
@@ -40,9 +73,8 @@ void Subscriptions::monitor(control::ClientId client, engine::NodeId id) {
     server_.reply(client, report::message_json({.name = node.name, .reason = describe(node.exit)}));
 }
 
-void Subscriptions::events(control::ClientId client, const std::vector<report::HistoryEntry>& past) {
-    for (const report::HistoryEntry& each : past)
-        server_.past_item(client, report::event_json(each.time, each.event));
+void Subscriptions::events(control::ClientId client, std::vector<report::HistoryEntry> past) {
+    server_.past_items(client, std::make_unique<PastEvents>(std::move(past)));
     subscribers_.events.push_back({client});
 }
 
@@ -69,9 +101,10 @@ bool Subscriptions::is_output_of(std::string_view top, std::string_view name) co
 void Subscriptions::logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow) {
     const std::string& top = state_.nodes[id].name;
     const auto accepts = [&](std::string_view name) { return is_output_of(top, name); };
-    for (const logs::Line& line : logs_.recent_matching(accepts, lines)) {
-        server_.past_item(client, line_json(line.time, line.name, line.message));
-    }
+    const bool is_worker = static_cast<bool>(state_.nodes[id].spec->worker);
+    server_.past_items(client,
+                       std::make_unique<PastLines>(is_worker ? logs_.replay(top, lines)
+                                                             : logs_.replay_matching(accepts, lines)));
     if (!follow) return server_.reply(client);
     subscribers_.output.push_back({client, top});
     follow_output();
@@ -79,12 +112,14 @@ void Subscriptions::logs(control::ClientId client, engine::NodeId id, size_t lin
 
 void Subscriptions::follow_output() {
     if (subscribers_.output.empty()) return logs_.follow(nullptr);
-    logs_.follow([this](logs::WallTime time, std::string_view name, std::string_view message) {
-        std::string json;
+    logs_.follow([this](logs::WallTime time, std::string_view name, std::string_view lines) {
+        std::vector<control::ClientId> followers;
         for (const Subscriber& subscriber : subscribers_.output) {
-            if (!is_output_of(subscriber.name, name)) continue;
-            if (json.empty()) json = line_json(time, name, message);
-            server_.item(subscriber.client, json);
+            if (is_output_of(subscriber.name, name)) followers.push_back(subscriber.client);
+        }
+        while (!followers.empty() && !lines.empty()) {
+            const std::string json = line_json(time, name, logs::take_line(lines));
+            for (const control::ClientId client : followers) server_.item(client, json);
         }
     });
 }

@@ -43,7 +43,7 @@ public:
     void wait(control::ClientId client, engine::NodeId id, engine::Status status);
     void monitor(control::ClientId client, engine::NodeId id);
     void logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow);
-    void events(control::ClientId client, const std::vector<report::HistoryEntry>& past);
+    void events(control::ClientId client, std::vector<report::HistoryEntry> past);
 
     void state_changed();
     bool wants_routine_events() const { return !subscribers_.events.empty(); }

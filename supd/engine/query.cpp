@@ -161,6 +161,16 @@ Budget budget_of(const State& state, NodeId supervisor, Time now) {
             spec::intensity_of(rules, s.children.size() - s.finished_instances.size())};
 }
 
+bool is_short_of_time(const State& state, NodeId id, Time now) {
+    const Node& node = state.nodes[id];
+    if (is_down(node) || node.state == ChildState::running) return false;
+    Time deadline = node.deadline;
+    for (NodeId above = node.parent; above != no_node; above = state.nodes[above].parent) {
+        if (is_stopping(state.nodes[above])) deadline = std::min(deadline, state.nodes[above].deadline);
+    }
+    return deadline != never && now - node.since >= (deadline - node.since) / 4;
+}
+
 bool is_crash_looping(const Node& node, Time now) {
     const bool has_recovered = is_running(node) && now - node.since >= crash_loop_uptime;
     return node.crash_loop_restarts >= crash_loop_length && !has_recovered && is_supervised(node);

@@ -15,11 +15,7 @@ std::string_view first_line(std::string_view lines) {
     return lines.substr(0, std::min(lines.find('\n'), lines.size()) + 1);
 }
 
-size_t count_lines(std::string_view lines) {
-    size_t count = 0;
-    for (; !lines.empty(); ++count) take_line(lines);
-    return count;
-}
+size_t count_lines(std::string_view lines) { return static_cast<size_t>(std::ranges::count(lines, '\n')); }
 
 void Formatter::append(std::string& out, WallTime time, std::string_view name, std::string_view lines) const {
     if (format == spec::LogFormat::raw) {

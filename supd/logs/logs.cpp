@@ -23,10 +23,8 @@ struct Logs::State {
 
     void record_and_follow(std::string_view name, WallTime time, std::string_view lines) {
         recent.add(name, time, lines);
-        while (follower && !lines.empty()) {
-            const auto current_follower = follower;  // the callback may replace the follower
-            (*current_follower)(time, name, take_line(lines));
-        }
+        // A copy, since the callback may replace the follower.
+        if (const auto current_follower = follower) (*current_follower)(time, name, lines);
     }
 
     loop::Loop& loop;
@@ -90,10 +88,14 @@ void Logs::finish() {
 }
 
 std::vector<Line> Logs::recent(std::string_view name, size_t count) const {
-    return state_->recent.last(name, count);
+    std::vector<Line> lines;
+    for (Replay rest = replay(name, count); rest.left() > 0;) lines.push_back(rest.take());
+    return lines;
 }
 
-std::vector<Line> Logs::recent_matching(const NameFilter& accepts, size_t count) const {
+Replay Logs::replay(std::string_view name, size_t count) const { return state_->recent.last(name, count); }
+
+Replay Logs::replay_matching(const NameFilter& accepts, size_t count) const {
     return state_->recent.last_matching(accepts, count);
 }
 

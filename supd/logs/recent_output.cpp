@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
+#include <queue>
+#include <utility>
 
 #include "supd/logs/format.hpp"
 
@@ -85,15 +88,46 @@ void append_record(std::vector<char>& records, const Record& record) {
     records.insert(records.end(), lines.begin(), lines.end());
 }
 
+constexpr auto is_newer = [](const auto& one, const auto& other) { return one.sequence > other.sequence; };
+
 }  // namespace
 
+Line Replay::take() {
+    Cursor& oldest = heap_.front();
+    const Record record = record_at(*oldest.records, oldest.record_offset);
+    std::string_view rest = record.lines.substr(oldest.line_offset);
+    Line line{wall_time_of(record.time), oldest.name, std::string{take_line(rest)}};
+    --left_;
+    oldest.line_offset = record.lines.size() - rest.size();
+    if (!rest.empty()) return line;
+
+    std::ranges::pop_heap(heap_, is_newer);
+    Cursor& moved = heap_.back();
+    moved.record_offset += header_bytes + std::exchange(moved.line_offset, 0);
+    if (moved.record_offset == moved.records->size()) {
+        heap_.pop_back();
+    } else {
+        moved.sequence = record_at(*moved.records, moved.record_offset).sequence;
+        std::ranges::push_heap(heap_, is_newer);
+    }
+    return line;
+}
+
+size_t Replay::memory_used() const {
+    size_t bytes = heap_.capacity() * sizeof(Cursor);
+    for (const Cursor& cursor : heap_)
+        bytes +=
+            cursor.name.size() + cursor.records->capacity() / static_cast<size_t>(cursor.records.use_count());
+    return bytes;
+}
+
 size_t RecentOutput::History::memory_used() const {
-    constexpr size_t bookkeeping = 160;
-    return bookkeeping + name.size() + records.capacity();
+    constexpr size_t bookkeeping = 200;
+    return bookkeeping + name.size() + records->capacity();
 }
 
 void RecentOutput::add(std::string_view name, WallTime time, std::string_view lines) {
-    if (lines.empty()) return;
+    if (!lines.ends_with('\n')) return;  // a damaged snapshot's, which a Replay could not count
     std::string shortened;
     std::string_view kept = last_lines_within(lines, max_record_bytes);
     if (kept.empty()) {  // the last line alone is too long, so keep only its start
@@ -109,7 +143,9 @@ void RecentOutput::add(std::string_view name, WallTime time, std::string_view li
         bytes_ -= found->second->memory_used();
     }
     History& history = histories_.back();
-    append_record(history.records,
+    if (history.records.use_count() > 1)
+        history.records = std::make_shared<std::vector<char>>(*history.records);
+    append_record(*history.records,
                   {++last_sequence_, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept});
     bytes_ += history.memory_used();
     while (bytes_ > total_bytes) forget(histories_.front().name);
@@ -124,61 +160,68 @@ void RecentOutput::forget(std::string_view name) {
     histories_.erase(history);
 }
 
-// Walks backwards through all the histories at once, so that only the lines asked for are copied.
-std::vector<Line> RecentOutput::merge(const std::vector<const History*>& histories, size_t count) {
-    struct Cursor {
+// Walks backwards through all the histories at once, a record at a time, to find where each one starts.
+Replay RecentOutput::replay_of(const std::vector<const History*>& histories, size_t count) {
+    struct Walk {
         const History* history;
-        std::vector<Record> records;
-
-        bool operator<(const Cursor& other) const {
-            return records.back().sequence < other.records.back().sequence;
-        }
+        std::vector<uint16_t> earlier_offsets;
+        std::optional<Replay::Cursor> start;
     };
-    std::vector<Cursor> heap;
+    static_assert(bytes_per_name <= UINT16_MAX);
+    std::vector<Walk> walks;
+    std::priority_queue<std::pair<uint64_t, size_t>> newest;  // a sequence, and the index of its walk
     for (const History* history : histories) {
-        std::vector<Record> records;
-        for_each_record(history->records, [&](const Record& record) { records.push_back(record); });
-        const auto needed = static_cast<ptrdiff_t>(std::min(count, records.size()));
-        if (needed > 0) heap.push_back({history, {records.end() - needed, records.end()}});
+        Walk& walk = walks.emplace_back(Walk{history});
+        size_t offset = 0;
+        uint64_t last_sequence = 0;
+        for_each_record(*history->records, [&](const Record& record) {
+            walk.earlier_offsets.push_back(static_cast<uint16_t>(offset));
+            offset += header_bytes + record.lines.size();
+            last_sequence = record.sequence;
+        });
+        newest.emplace(last_sequence, walks.size() - 1);
     }
-    std::make_heap(heap.begin(), heap.end());
-    std::vector<Line> lines;
-    while (!heap.empty() && lines.size() < count) {
-        std::pop_heap(heap.begin(), heap.end());
-        Cursor& latest = heap.back();
-        Record& record = latest.records.back();
-        const std::string_view text = record.lines.substr(0, record.lines.size() - 1);
-        const size_t start = text.rfind('\n') + 1;
-        lines.push_back({wall_time_of(record.time), latest.history->name, std::string{text.substr(start)}});
-        record.lines = text.substr(0, start);
-        if (record.lines.empty()) latest.records.pop_back();
-        if (latest.records.empty()) {
-            heap.pop_back();
-        } else {
-            std::push_heap(heap.begin(), heap.end());
-        }
+
+    Replay replay;
+    while (!newest.empty() && replay.left_ < count) {
+        const size_t index = newest.top().second;
+        newest.pop();
+        auto& [history, earlier_offsets, start] = walks[index];
+        const Record record = record_at(*history->records, earlier_offsets.back());
+        std::string_view wanted = record.lines;
+        for (replay.left_ += count_lines(wanted); replay.left_ > count; --replay.left_) take_line(wanted);
+        if (!start) start = {history->name, history->records};
+        start->record_offset = earlier_offsets.back();
+        start->line_offset = record.lines.size() - wanted.size();
+        start->sequence = record.sequence;
+        earlier_offsets.pop_back();
+        if (!earlier_offsets.empty())
+            newest.emplace(record_at(*history->records, earlier_offsets.back()).sequence, index);
     }
-    std::ranges::reverse(lines);
-    return lines;
+    for (Walk& walk : walks) {
+        if (walk.start) replay.heap_.push_back(std::move(*walk.start));
+    }
+    std::ranges::make_heap(replay.heap_, is_newer);
+    return replay;
 }
 
-std::vector<Line> RecentOutput::last(std::string_view name, size_t count) const {
+Replay RecentOutput::last(std::string_view name, size_t count) const {
     const auto found = by_name_.find(name);
-    return found == by_name_.end() ? std::vector<Line>{} : merge({&*found->second}, count);
+    return found == by_name_.end() ? Replay{} : replay_of({&*found->second}, count);
 }
 
-std::vector<Line> RecentOutput::last_matching(const NameFilter& accepts, size_t count) const {
+Replay RecentOutput::last_matching(const NameFilter& accepts, size_t count) const {
     std::vector<const History*> accepted;
     for (const History& history : histories_) {
         if (accepts(history.name)) accepted.push_back(&history);
     }
-    return merge(accepted, count);
+    return replay_of(accepted, count);
 }
 
 std::vector<SavedOutput> RecentOutput::save() const {
     std::map<uint64_t, SavedOutput> in_order;
     for (const History& history : histories_) {
-        for_each_record(history.records, [&](const Record& record) {
+        for_each_record(*history.records, [&](const Record& record) {
             in_order[record.sequence] = {history.name, record.time, std::string{record.lines}};
         });
     }

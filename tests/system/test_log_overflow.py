@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import actor, daemon, eventually, proc_status, stays, worker
+from harness import actor, daemon, eventually, proc_status, python, stays, worker
 from harness.processes import read_proc
 
 LOSS = r"(?i)^(?=.*\d).*(lost|dropped)"
@@ -35,6 +35,51 @@ def test_a_stdout_that_is_never_read_holds_up_neither_commands_nor_restarts_nor_
     tree.wait_replaced("flood", tree.kill("flood"))
     assert tree.terminate() == 0
     assert re.search(LOSS, tree.stderr(), re.M)
+
+
+def stalled_tree(supd, *parts):
+    """Nothing reads its stdout, and workers that exited have filled the queue."""
+    tree = supd(worker("flood", "yes"), *parts, stdout=subprocess.PIPE)
+    while not re.search(LOSS, tree.stderr(), re.M):
+        eventually(lambda: is_blocked_writing(tree.pid("flood")))
+        tree.ctl("restart", "flood")
+    return tree
+
+
+def test_a_ready_line_is_seen_at_once_while_stdout_is_stalled(supd):
+    keys = {"ready": {"log": "accepting"}, "start_timeout": "infinity", "autostart": False}
+    tree = stalled_tree(supd, worker("db", "echo accepting; exec sleep inf", **keys))
+    tree.ctl("start", "db")
+    tree.wait_replaced("db", tree.kill("db"))
+    tree.process.stdout.close()
+
+
+@pytest.mark.parametrize("ready", [{"log": "accepting"}, {"fd": 3}])
+def test_a_stalled_stdout_does_not_fail_a_start_that_prints_a_lot(supd, ready):
+    script = f"seq -f %099g 30000; echo accepting {'>&3' if 'fd' in ready else ''}; exec sleep inf"
+    tree = stalled_tree(supd, worker("db", script, ready=ready, start_timeout="6s", autostart=False))
+    tree.ctl("start", "db")
+    assert tree.node("db")["restarts"] == 0
+    tree.process.stdout.close()
+
+
+@pytest.mark.parametrize("own, whole_tree", [("6s", "1h"), ("1h", "6s")])
+def test_a_stalled_stdout_does_not_get_a_stopping_worker_killed(supd, folder, own, whole_tree):
+    source = """
+        import os, signal
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+        os.write(3, b"\\n")
+        signal.sigwait([signal.SIGTERM])
+        for _ in range(30000):
+            print("x" * 99)
+        open("stopped", "w")
+    """
+    db = python("db", source, ready={"fd": 3}, shutdown=own)
+    tree = supd(daemon(shutdown_timeout=whole_tree), db, stdout=subprocess.PIPE)
+    tree.send(signal.SIGTERM)
+    eventually((folder / "stopped").exists)
+    assert len(tree.process.stdout.read().splitlines()) == 30000
+    assert tree.wait_exit() == 0
 
 
 def test_block_makes_the_writer_wait_and_loses_nothing(supd):

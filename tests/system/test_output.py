@@ -124,6 +124,23 @@ def test_a_file_is_appended_to_across_restarts(supd, folder):
     assert (folder / "a.log").read_text() == "before\nrun\nrun\n"
 
 
+def test_a_workers_last_line_is_in_its_file_when_its_exit_is_reported(supd, folder):
+    tree = supd(RAW, step("a", "printf last", output={"file": "a.log"}, autostart=False))
+    for runs in range(1, 21):
+        tree.call("start", names=["a"])
+        assert (folder / "a.log").read_text() == "last\n" * runs
+
+
+@pytest.mark.parametrize("overflow", ["block", "drop"])
+def test_floods_into_one_file_lose_nothing(supd, folder, overflow):
+    output = {"file": "all.log", "max_size": "1GB"}
+    floods = [step(name, "seq 200000", output=output) for name in "abc"]
+    finished(supd(daemon(log_overflow=overflow), supervisor("root", parallel=True), *floods))
+    lines = [line.split() for line in (folder / "all.log").read_text().splitlines()]
+    for name in "abc":
+        assert [int(number) for _, writer, number in lines if writer == name] == list(range(1, 200001))
+
+
 def test_a_log_file_that_is_a_fifo_with_no_reader_blocks_nothing(supd):
     os.mkfifo("fifo")
     tree = supd(RAW, actor("a"), step("b", "seq 50000", output={"file": "fifo"}, autostart=False))

@@ -22,7 +22,8 @@ inline constexpr size_t passed_descriptors = 1024;  // `listen` and `fd_store` o
 
 inline constexpr size_t request_bytes = mib;
 inline constexpr size_t clients = 1024;
-inline constexpr size_t client_backlog_bytes = mib;  // queued for a client that reads a stream slowly
+inline constexpr size_t client_backlog_bytes = mib;   // queued for a client that reads a stream slowly
+inline constexpr size_t past_items_bytes = 64 * mib;  // history that is kept for all such clients together
 
 inline constexpr size_t line_bytes = 256 * kib;    // a longer line of output is split
 inline constexpr size_t finished_instances = 100;  // ended instances that a pool still lists

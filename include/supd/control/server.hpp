@@ -43,6 +43,16 @@ struct Handlers {
     std::function<void(ClientId)> gone;
 };
 
+// The history with which a stream begins. Its items are made only as fast as the client reads them.
+class PastItems {
+public:
+    virtual ~PastItems() = default;
+
+    virtual size_t left() const = 0;
+    virtual std::string take_json() = 0;
+    virtual size_t memory_used() const = 0;
+};
+
 class Connection;
 
 // Serves docs/protocol.md. Only `flush` blocks. Sending to a client that has no unanswered request does
@@ -61,8 +71,9 @@ public:
     void progress(ClientId id, std::string_view message);
     // Left out, and counted in a `missed` line, while the client is too far behind.
     void item(ClientId id, std::string_view json);
-    // An item of a history, which is bounded already: never left out.
-    void past_item(ClientId id, std::string_view json);
+    // Call it before any other answer to the request. Later items and the reply wait behind these. If the
+    // histories of all clients hold too much memory, the longest idle clients miss the rest of theirs.
+    void past_items(ClientId id, std::unique_ptr<PastItems> items);
 
     // Closes the connection that has been idle longest, if that is a second or more.
     bool free_descriptor() { return drop_longest_idle(1s); }
@@ -71,7 +82,7 @@ public:
     void flush(Duration limit = 500ms);
 
     // A copy, so the server can go on if the exec fails. The caller keeps the descriptors open across the
-    // exec, and makes no other call in between.
+    // exec, and makes no other call in between. Past items beyond a client's backlog are saved as missed.
     SavedServer save() const;
 
     const std::string& address() const { return listener_.state().address; }
@@ -84,6 +95,7 @@ private:
     Result<> add(UniqueFd fd, SavedClient state);
     bool drop_longest_idle(Duration at_least);
     void drop(ClientId id);
+    void limit_past_items();
 
     void collect_events();
     void schedule(Connection& client);

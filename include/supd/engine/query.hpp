@@ -79,6 +79,10 @@ Budget budget_of(const State& state, NodeId supervisor, Time now);
 
 bool is_crash_looping(const Node& node, Time now);
 
+// Whether it is starting or stopping, and has used a quarter of the time that it has for that. From then on,
+// a slow reader of its output must not hold it up.
+bool is_short_of_time(const State& state, NodeId id, Time now);
+
 std::vector<NodeId> links_of(const State& state, NodeId id);
 std::vector<NodeId> monitors_on(const State& state, NodeId id);
 

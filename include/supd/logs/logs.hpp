@@ -6,6 +6,7 @@
 
 #include "supd/base/unique_fd.hpp"
 #include "supd/logs/line.hpp"
+#include "supd/logs/recent_output.hpp"
 #include "supd/logs/saved.hpp"
 #include "supd/loop/loop.hpp"
 #include "supd/spec/tree.hpp"
@@ -60,7 +61,7 @@ struct Options {
 // `cancel_text_watch`, `follow` and the const members.
 class Logs {
 public:
-    using Follower = std::function<void(WallTime time, std::string_view name, std::string_view message)>;
+    using Follower = std::function<void(WallTime time, std::string_view name, std::string_view lines)>;
 
     explicit Logs(loop::Loop& loop, Options options = {});  // makes no system call
     ~Logs();
@@ -97,7 +98,8 @@ public:
 
     // The last `count` lines, oldest first. supd's own lines are neither kept nor passed to the follower.
     std::vector<Line> recent(std::string_view name, size_t count) const;
-    std::vector<Line> recent_matching(const NameFilter& accepts, size_t count) const;
+    Replay replay(std::string_view name, size_t count) const;
+    Replay replay_matching(const NameFilter& accepts, size_t count) const;
     void forget(std::string_view name);
     void follow(Follower follower);  // nullptr removes the follower
 

@@ -2,6 +2,7 @@
 
 #include <list>
 #include <map>
+#include <memory>
 #include <vector>
 
 #include "supd/base/bounds.hpp"
@@ -9,6 +10,29 @@
 #include "supd/logs/saved.hpp"
 
 namespace supd::logs {
+
+// The last lines of some workers as they were at one moment, to be taken one by one, oldest first. It shares
+// their buffers with the RecentOutput, which copies a shared buffer before it writes to it.
+class Replay {
+public:
+    size_t left() const { return left_; }
+    Line take();
+    size_t memory_used() const;  // a shared buffer is divided among its owners
+
+private:
+    friend class RecentOutput;
+
+    struct Cursor {
+        std::string name;
+        std::shared_ptr<const std::vector<char>> records;
+        size_t record_offset = 0;
+        size_t line_offset = 0;  // within that record's lines
+        uint64_t sequence = 0;   // of that record
+    };
+
+    std::vector<Cursor> heap_;  // the oldest record is on top
+    size_t left_ = 0;
+};
 
 // Keeps the latest output of each worker. Over `total_bytes`, it forgets the one that has been silent
 // longest.
@@ -20,8 +44,8 @@ public:
     void add(std::string_view name, WallTime time, std::string_view lines);
     void forget(std::string_view name);
 
-    std::vector<Line> last(std::string_view name, size_t count) const;
-    std::vector<Line> last_matching(const NameFilter& accepts, size_t count) const;
+    Replay last(std::string_view name, size_t count) const;
+    Replay last_matching(const NameFilter& accepts, size_t count) const;
 
     std::vector<SavedOutput> save() const;
     void restore(const std::vector<SavedOutput>& saved);
@@ -29,12 +53,13 @@ public:
 private:
     struct History {
         std::string name;
-        std::vector<char> records;  // one per read, so that a flood costs a copy and no work per line
+        // One record per read, so that a flood costs a copy and no work per line.
+        std::shared_ptr<std::vector<char>> records = std::make_shared<std::vector<char>>();
 
         size_t memory_used() const;
     };
 
-    static std::vector<Line> merge(const std::vector<const History*>& histories, size_t count);
+    static Replay replay_of(const std::vector<const History*>& histories, size_t count);
 
     std::list<History> histories_;  // ordered by last write, oldest first
     std::map<std::string_view, std::list<History>::iterator> by_name_;

@@ -16,6 +16,24 @@ TEST_CASE("children start one at a time, and stop in reverse, a subtree at a tim
     CHECK(sim.command(request::Shutdown{}) == "stop proxy, [1s] stop app, [2s] stop db, [3s] exit 0, ok");
 }
 
+TEST_CASE("a worker is short of time after a quarter of its start_timeout, or of the tree's time to stop") {
+    Simulation sim{R"(
+        daemon = { shutdown_timeout = "2s" }
+        worker.a = { ready = "notify", start_timeout = "2s", shutdown = "1h" })"};
+    sim.always("a", slow);
+    const auto is_short = [&] { return is_short_of_time(sim.state(), sim.run("a").node, sim.now()); };
+    sim.boot(499ms);
+    CHECK(!is_short());
+    sim.wait(1ms);
+    CHECK(is_short());
+    sim.wait();
+    CHECK(!is_short());
+    sim.command(request::Shutdown{}, 499ms);
+    CHECK(!is_short());
+    sim.wait(1ms);
+    CHECK(is_short());
+}
+
 TEST_CASE("a parallel supervisor starts and stops all at once") {
     Simulation sim{abc("parallel = true")};
     for (const char* name : {"a", "b", "c"}) sim.always(name, slow);

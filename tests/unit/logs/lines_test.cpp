@@ -15,9 +15,12 @@ std::string formatted(spec::LogFormat format, std::string_view lines) {
     return out;
 }
 
-std::string messages_of(const std::vector<Line>& lines) {
+std::string messages_of(Replay replay) {
     std::string text;
-    for (const Line& line : lines) text += fmt::format("{}:{} ", line.name, line.message);
+    while (replay.left() > 0) {
+        const Line line = replay.take();
+        text += fmt::format("{}:{} ", line.name, line.message);
+    }
     return text;
 }
 
@@ -122,16 +125,15 @@ TEST_CASE_FIXTURE(Rig, "a child supd's lines pass through as they are") {
 
 TEST_CASE_FIXTURE(Rig, "recent lines and followers get the name and the message") {
     std::string followed;
-    logs->follow(
-        [&](WallTime, auto name, auto message) { followed += fmt::format("{}:{} ", name, message); });
+    logs->follow([&](WallTime, auto name, auto lines) { followed += fmt::format("{}:{}", name, lines); });
     for (const auto& [name, lines] : {std::pair{"a", "1\n2\n"}, {"b", "3\n"}, {"a", "4\n"}}) {
         const OpenStream stream = open(name);
         write(stream, lines);
         logs->drain(stream.id);
     }
-    CHECK(followed == "a:1 a:2 b:3 a:4 ");
-    CHECK(messages_of(logs->recent("a", 2)) == "a:2 a:4 ");
-    CHECK(messages_of(logs->recent_matching([](auto) { return true; }, 3)) == "a:2 b:3 a:4 ");
+    CHECK(followed == "a:1\n2\nb:3\na:4\n");
+    CHECK(messages_of(logs->replay("a", 2)) == "a:2 a:4 ");
+    CHECK(messages_of(logs->replay_matching([](auto) { return true; }, 3)) == "a:2 b:3 a:4 ");
     logs->forget("a");
     CHECK(logs->recent("a", 2).empty());
 }
@@ -142,7 +144,8 @@ TEST_CASE("the recent lines of one name are the newest, unbroken and bounded") {
         RecentOutput recent;
         for (size_t at = 0; at < lines.size(); at += batch) recent.add("web", {}, lines.substr(at, batch));
         std::string kept;
-        for (const Line& line : recent.last("web", SIZE_MAX)) kept += line.message + "\n";
+        for (Replay replay = recent.last("web", SIZE_MAX); replay.left() > 0;)
+            kept += replay.take().message + "\n";
         CHECK(lines.ends_with(kept));
         CHECK(kept.size() % 100 == 0);
         CHECK(kept.size() <= RecentOutput::bytes_per_name);
@@ -162,12 +165,23 @@ TEST_CASE("recent lines keep their order when the clock is set back, also throug
     }
 }
 
+TEST_CASE("a replay has the lines of its moment, whatever is written or forgotten afterwards") {
+    RecentOutput recent;
+    recent.add("a", {}, "1\n2\n");
+    recent.add("b", {}, "3\n");
+    recent.add("a", {}, "4\n\n");
+    const Replay replay = recent.last_matching([](auto) { return true; }, 4);
+    recent.add("a", {}, numbered_lines(1000));
+    recent.forget("b");
+    CHECK(messages_of(replay) == "a:2 b:3 a:4 a: ");
+}
+
 TEST_CASE("when all names together hold too much, the longest silent one is forgotten") {
     RecentOutput recent;
     const std::string lines = numbered_lines(320);
     for (size_t name = 0; name < 600; ++name) recent.add(std::to_string(name), {}, lines);
-    CHECK(recent.last("0", 1).empty());
-    CHECK(recent.last("599", 1).size() == 1);
+    CHECK(recent.last("0", 1).left() == 0);
+    CHECK(recent.last("599", 1).left() == 1);
 }
 
 }  // namespace

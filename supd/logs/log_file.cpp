@@ -16,8 +16,8 @@ LogFile::LogFile(loop::Loop& loop, std::string path, UniqueFd inherited, Events 
     : loop_(loop),
       path_(std::move(path)),
       events_(std::move(events)),
-      fd_(inherited.get()),
       file_(std::make_shared<RotatingFile>(path_, std::move(inherited))),
+      fd_(file_->fd()),
       retry_(loop, [this] {
           if (backlog_ > 0) start_call();
       }) {}

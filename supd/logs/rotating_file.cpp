@@ -5,12 +5,15 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <utility>
 
 #include "supd/base/text.hpp"
 #include "supd/logs/format.hpp"
 
 namespace supd::logs {
 namespace {
+
+constexpr int first_high_descriptor = 512;
 
 mode_t file_type_at(const std::string& path) {
     struct stat status {};
@@ -45,13 +48,28 @@ Result<UniqueFd> open_or_create(const std::string& path) {
 
 }  // namespace
 
+RotatingFile::RotatingFile(std::string path, UniqueFd inherited)
+    : path_(std::move(path)), fd_(std::move(inherited)) {
+    move_to_high_number();
+}
+
+// A new child copies the start of supd's descriptor table, and closes the copies. Closing any copy of a file
+// on NFS or FUSE waits for the server, so a hung log file with a low number would hold up every start.
+void RotatingFile::move_to_high_number() {
+    if (!fd_ || fd() >= first_high_descriptor) return;
+    UniqueFd high{::fcntl(fd(), F_DUPFD_CLOEXEC, first_high_descriptor)};
+    if (high) low_copy_ = std::exchange(fd_, std::move(high));
+}
+
 Result<RotatingFile::Kind> RotatingFile::open() {
     if (kind_) return *kind_;
     if (!fd_) {
         Result<UniqueFd> opened = open_or_create(path_);
         if (!opened) return opened.error();
         fd_ = std::move(*opened);
+        move_to_high_number();
     }
+    low_copy_.reset();
     struct stat status {};
     ::fstat(fd(), &status);
     size_ = static_cast<uint64_t>(status.st_size);

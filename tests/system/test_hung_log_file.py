@@ -4,7 +4,7 @@ import re
 import signal
 
 import pytest
-from harness import HungMount, actor, daemon, eventually, python, stays
+from harness import HungMount, actor, alive, daemon, eventually, python, stays
 from harness.processes import read_proc
 
 pytestmark = pytest.mark.namespaces
@@ -83,12 +83,18 @@ def test_its_writer_can_be_restarted(supd, mount):
     tree.wait_replaced("remote", tree.kill("remote"))
 
 
-def test_a_shutdown_gives_up_on_it_and_reports_the_loss(supd, mount):
+@pytest.mark.parametrize("closing_waits", [False, True])
+def test_a_shutdown_gives_up_on_it_and_reports_the_loss(supd, mount, closing_waits):
+    mount.flushes = closing_waits
     tree = hung_tree(supd, mount)
     wait_until_blocked(tree)
+    pids = tree.pids().values()
     tree.send(signal.SIGTERM)
+    tree.wait_log("its file system did not answer")
+    assert lines_lost(tree) > 0 and not any(map(alive, pids))
+    if closing_waits:
+        mount.answer()  # the kernel closes the file as supd exits, and no signal ends that wait
     assert tree.wait_exit() == 0
-    assert lines_lost(tree) > 0 and "its file system did not answer" in tree.stderr()
 
 
 def test_an_upgrade_goes_ahead_and_keeps_its_lines(supd, mount, folder):

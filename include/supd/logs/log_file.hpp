@@ -71,8 +71,8 @@ private:
     loop::Loop& loop_;
     std::string path_;
     Events events_;
-    int fd_;
     std::shared_ptr<RotatingFile> file_;  // used only by the blocking calls
+    int fd_;
     std::optional<Sink> sink_;
     std::shared_ptr<Batch> batch_;  // being written, or waiting for `retry_`
     std::list<std::string> queue_;

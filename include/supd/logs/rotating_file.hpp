@@ -28,7 +28,7 @@ public:
         std::optional<Error> rotation_error;  // only for the first of several failures in a row
     };
 
-    RotatingFile(std::string path, UniqueFd inherited) : path_(std::move(path)), fd_(std::move(inherited)) {}
+    RotatingFile(std::string path, UniqueFd inherited);  // it does not touch the file system
 
     // Creates the file and its directories as needed. Does nothing after it has succeeded once.
     Result<Kind> open();
@@ -40,12 +40,14 @@ public:
 private:
     Result<std::string_view> rotate_and_fit(std::string_view lines, Rotation rotation);
     void write(std::string_view lines, std::atomic<size_t>& done, Problems& problems);
+    void move_to_high_number();
     void refresh_size();
     Result<> shift_old_files(uint32_t keep) const;
     Result<> rotate(uint32_t keep);
 
     std::string path_;
     UniqueFd fd_;
+    UniqueFd low_copy_;  // until `open` closes it
     std::optional<Kind> kind_;
     uint64_t size_ = 0;
     bool rotates_ = false;

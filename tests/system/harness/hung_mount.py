@@ -14,7 +14,7 @@ import struct
 import subprocess
 import threading
 
-LOOKUP, FORGET, GETATTR, OPEN, WRITE, RELEASE, INIT = 1, 2, 3, 14, 16, 18, 26
+LOOKUP, FORGET, GETATTR, OPEN, WRITE, RELEASE, FLUSH, INIT = 1, 2, 3, 14, 16, 18, 25, 26
 CREATE, INTERRUPT, BATCH_FORGET = 35, 36, 42
 REQUEST, REPLY = struct.Struct("IIQQ16x"), struct.Struct("IiQ")
 ROOT = 1
@@ -25,12 +25,13 @@ class HungMount:
     """A FUSE mount that answers nothing, except between `answer` and `hang`.
 
     While it answers, it is one directory of files that can be created and appended to. `files` has their
-    bytes by name.
+    bytes by name. Closing a file waits for the mount too, unless `flushes` is False.
     """
 
     def __init__(self, path):
         path.mkdir(exist_ok=True)
         self.files = {}
+        self.flushes = True
         self.server = None
         self.device = os.open("/dev/fuse", os.O_RDWR | os.O_NONBLOCK)
         options = f"fd={self.device},rootmode=40000,user_id=0,group_id=0,allow_other"
@@ -90,6 +91,8 @@ class HungMount:
         if operation == WRITE:
             self.content(node).extend(body[40:])
             return struct.pack("I4x", len(body) - 40)
+        if operation == FLUSH and self.flushes:
+            return b""
         if operation == GETATTR:
             return bytes(16) + self.attributes(node)
         return {OPEN: OPENED_UNCACHED, RELEASE: b""}.get(operation, errno.ENOSYS)

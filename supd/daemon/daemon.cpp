@@ -2,8 +2,6 @@
 
 #include <malloc.h>
 
-#include "memory.hpp"
-#include "supd/base/memory.hpp"
 #include "supd/base/overloaded.hpp"
 #include "supd/base/text.hpp"
 #include "supd/daemon/run.hpp"
@@ -11,7 +9,6 @@
 #include "supd/process/leftovers.hpp"
 #include "supd/report/why.hpp"
 #include "terminal.hpp"
-#include "tree_file.hpp"
 
 namespace supd::daemon {
 namespace {
@@ -22,30 +19,49 @@ constexpr Duration longest_batch = 5ms;
 // For helpers, once supd has nothing else to wait for.
 constexpr Duration longest_wait_at_exit = 5s;
 
+// A crash in the middle of such an action repeats it. It loses any other, which is better than two signals.
+bool is_repeatable(const engine::Action& action) {
+    using namespace engine;
+    return std::holds_alternative<Forget>(action) || std::holds_alternative<SetAside>(action) ||
+           std::holds_alternative<Sweep>(action) || std::holds_alternative<SweepForeground>(action) ||
+           std::holds_alternative<ReadTreeFile>(action);
+}
+
 }  // namespace
 
-Daemon::Daemon(loop::Loop& loop, char** argv, Settings settings, spec::Tree tree, engine::Engine engine)
+Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Settings settings,
+               spec::Tree tree, engine::Engine engine)
     : loop_(loop),
+      shared_(shared),
       argv_(argv),
       settings_(std::move(settings)),
       tree_(std::move(tree)),
       engine_(std::move(engine)),
       post_([this](const engine::Event& event) { post(event); }),
-      processes_(settings_.daemon_id(), settings_.original_limit),
       logs_(loop, {.name_prefix = settings_.name_prefix,
                    .is_urgent =
                        [this](std::string_view name) {
                            const engine::NodeId id = engine::find(state(), name);
                            return id != engine::no_node && is_short_of_time(state(), id, loop::now());
                        }}),
-      launcher_(settings_, tree_.daemon, logs_),
-      helpers_(loop, processes_, [this] { next_batch_.schedule(); }),
-      resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_, [](const ResourceChange&) {}),
-      workers_(loop, post_, logs_, launcher_, processes_, helpers_, resources_,
+      journal_(shared, logs_),
+      processes_(loop, shared, journal_, settings_.daemon_id(), settings_.original_limit),
+      resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_,
+                 [this](const ResourceChange& change) { journal_.record(change); }),
+      launcher_(settings_, tree_.daemon, {loop, logs_, resources_}),
+      helpers_(loop, journal_, launcher_, processes_,
+               {std::bind_front(&Hooks::finished, &hooks_), [this] { next_batch_.schedule(); }}),
+      workers_(loop, post_, logs_, journal_, launcher_, processes_, helpers_, resources_,
                [this] { requests_ && requests_->server().free_descriptor(); }),
-      hooks_(post_, logs_, launcher_, helpers_, workers_),
-      foreground_(post_, processes_),
-      sd_notifier_(loop),
+      hooks_(post_, logs_, helpers_, workers_),
+      foreground_(post_, logs_, processes_),
+      reloader_({loop, post_, journal_, state(), settings_.file, tree_, [this] { configure_logs(); },
+                 [this] {
+                     wants_trim_ = true;
+                     next_batch_.schedule();
+                 }}),
+      sd_notifier_(loop, shared),
+      actions_(shared.actions_taken),
       next_batch_(loop, [this] { perform_actions(); }),
       tick_(loop, [this] { post(engine::Tick{}); }),
       exit_deadline_(loop, [this] { loop_.stop(); }) {}
@@ -53,10 +69,12 @@ Daemon::Daemon(loop::Loop& loop, char** argv, Settings settings, spec::Tree tree
 Result<> Daemon::open_parts() {
     processes_.spawner.reserve_descriptors();
     configure_logs();
-    return processes_.start_reaping(loop_, [this](const process::ReceivedSignal& received) {
-        post(engine::Signalled{received.signal,
-                               received.signal == SIGHUP && is_hang_up(received, settings_.had_terminal)});
-    });
+    return processes_.start_reaping(
+        [this](const process::ReceivedSignal& received) {
+            post(engine::Signalled{
+                received.signal, received.signal == SIGHUP && is_hang_up(received, settings_.had_terminal)});
+        },
+        [this] { stop_without_keeper(); });
 }
 
 RequestHandler::Dependencies Daemon::request_dependencies() {
@@ -68,7 +86,9 @@ RequestHandler::Dependencies Daemon::request_dependencies() {
             tree_,
             logs_,
             workers_,
-            [this](engine::RequestId request, bool dry_run) { return reload(request, dry_run, false); },
+            reloader_,
+            shared_.recoveries,
+            [this] { next_batch_.schedule(); },
             [this](control::ClientId client, bool wants_progress) { upgrade(client, wants_progress); }};
 }
 
@@ -78,7 +98,7 @@ void Daemon::configure_logs() {
 
 Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vector<std::string>& messages) {
     if (Result<> opened = open_parts(); !opened) return opened;
-    if (Result<> divided = processes_.families.use_cgroups(tree_.daemon.cgroup); !divided) return divided;
+    if (Result<> made = processes_.families.use_cgroups(tree_.daemon.cgroup); !made) return made;
     if (listener) {
         auto requests = RequestHandler::create(request_dependencies(), std::move(*listener));
         if (!requests) return requests.error();
@@ -87,68 +107,43 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vect
     for (const std::string& message : messages) logs_.log(message);
     resources_.open_sockets(state());
     post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()});
-    return {};
-}
-
-// The workers run on whatever fails here, so only the loss of signals is worth exiting for.
-Result<> Daemon::resume(Snapshot snapshot) {
-    if (Result<> opened = open_parts(); !opened) return opened;
-    const auto log_error = [this](const auto& step) {
-        if (!step) logs_.log("after the upgrade: " + step.error().message);
-    };
-    log_error(logs_.restore(snapshot.logs));
-    resources_.restore(snapshot.resources);
-    resources_.close_unused_sockets(state());
-    history_ = std::move(snapshot.history);
-    for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run, state()));
-    if (snapshot.foreground.pid != 0) foreground_.restore(snapshot.foreground);
-    processes_.restore(snapshot.families);
-    auto requests = RequestHandler::restore(request_dependencies(), std::move(snapshot.server),
-                                            std::move(snapshot.subscribers));
-    log_error(requests);
-    if (requests) requests_ = std::move(*requests);
-
-    logs_.log(fmt::format("upgraded from {} to {}, with every worker still running", snapshot.release,
-                          SUPD_VERSION));
-    const std::string result = JsonWriter{}.begin_object().field("release", SUPD_VERSION).end_object().take();
-    for (const control::ClientId client : snapshot.upgrade_clients) {
-        if (requests_) requests_->server().reply(client, result);
-    }
-    wants_trim_ = true;
-    post(engine::Tick{});
+    while (!actions_.has_only_spawns()) perform_next_action();
+    take_checkpoint();
     processes_.reap();
     return {};
 }
 
 int Daemon::run() {
-    wait_for_memory_when_short();
     loop_.run();
     while (!actions_.empty()) perform_actions();
     if (upgrade_) upgrade_->fail("it is shutting down");
-    process::terminate_pid_namespace();
     log_failure();
+    if (has_lost_keeper_) process::kill_leftovers(settings_.daemon_id(), process::SearchDepth::quick);
     resources_.finish();
     logs_.finish();
     if (requests_) requests_->close();
-    return finished_->status;
+    return shared_.is_past_crash_limit ? exit_failure : finished_->status;
 }
 
 void Daemon::post(const engine::Event& event) {
-    for (engine::Action& action : engine_.handle(loop::now(), event)) {
+    const Time now = loop::now();
+    const report::WallTime wall_time = std::chrono::system_clock::now();
+    std::vector<engine::Action> actions = engine_.handle(now, event);
+    journal_.record(record::EventHandled{now, wall_time, event});
+    for (engine::Action& action : actions) {
         // Log at once: queued behind a thousand spawns, the line would be seconds late.
         if (const auto* note = std::get_if<engine::Note>(&action)) {
-            record(*note);
+            log_note(wall_time, *note);
         } else {
-            actions_.push_back(std::move(action));
+            actions_.push(std::move(action));
         }
     }
     if (requests_) requests_->subscriptions().state_changed();
     next_batch_.schedule();
 }
 
-void Daemon::record(const engine::Note& note) {
+void Daemon::log_note(report::WallTime now, const engine::Note& note) {
     if (report::is_routine(note) && !(requests_ && requests_->subscriptions().wants_routine_events())) return;
-    const report::WallTime now = std::chrono::system_clock::now();
     const report::Event event = report::event_of(note);
     if (!event.routine) logs_.log(event.message);
     history_.record(now, event);
@@ -156,6 +151,7 @@ void Daemon::record(const engine::Note& note) {
         std::vector<std::string> lines;
         for (logs::Line& line : logs_.recent(event.name, report::History::output_lines))
             lines.push_back(std::move(line.message));
+        journal_.record(record::FailureOutput{event, lines});
         history_.record_output(event, std::move(lines));
     }
     if (requests_) requests_->subscriptions().publish(now, event);
@@ -164,72 +160,73 @@ void Daemon::record(const engine::Note& note) {
 void Daemon::perform_actions() {
     const Time end_of_batch = loop::now() + longest_batch;
     while (!actions_.empty()) {
-        const engine::Action action = std::move(actions_.front());
-        actions_.pop_front();
-        perform(action);
+        perform_next_action();
         if (loop::now() >= end_of_batch) break;
     }
+    // The queue's other actions, and the fact that supd has finished, exist only as the result of a replay.
+    if (journal_.wants_checkpoint() && actions_.has_only_spawns() &&
+        state().tree != engine::TreeState::finished)
+        take_checkpoint();
+    if (upgrade_) upgrade_->proceed_soon();
     tick_.start_at(engine_.next_deadline());
     if (!actions_.empty()) return next_batch_.schedule();
     when_idle();
 }
 
+void Daemon::perform_next_action() {
+    const engine::Action action = actions_.pop();
+    if (!is_repeatable(action)) shared_.actions_taken = actions_.taken();
+    perform(action);
+    shared_.actions_taken = actions_.taken();
+}
+
 void Daemon::perform(const engine::Action& action) {
     using namespace engine;
-    const Overloaded performer{[&](const Spawn& each) { spawn(each); },
-                               [&](const RunStopCommand& each) { hooks_.perform(each); },
-                               [&](const KillStopCommand& each) { hooks_.perform(each); },
-                               [&](const Deliver& each) {
-                                   const Node* recipient = node_of(state(), each.to.run);
-                                   if (recipient == nullptr || !is_up(*recipient)) return;
-                                   workers_.perform(each);
-                                   hooks_.perform(each);
-                               },
-                               [&](const Forget& each) {
-                                   resources_.drop(each.name);
-                                   logs_.forget(each.name);
-                                   sockets_may_be_unused_ = true;
-                               },
-                               [&](const SetAside& each) { resources_.set_aside(each.name); },
-                               [&](const Accepted& each) {
-                                   if (requests_) requests_->perform(each);
-                               },
-                               [&](const Reply& each) {
-                                   close_unused_sockets();
-                                   resources_.after_pending_work([this, each] {
-                                       if (requests_) requests_->perform(each);
-                                   });
-                               },
-                               [&](const StartForeground&) { start_foreground(); },
-                               [&](const StopForeground&) {
-                                   foreground_.signal(SIGTERM);
-                                   foreground_.signal(SIGCONT);
-                               },
-                               [&](const SweepForeground&) { foreground_.sweep(); },
-                               [&](const KillForeground&) { foreground_.kill(); },
-                               [&](const SignalForeground& each) { foreground_.signal(each.signal); },
-                               [&](const ReadTreeFile&) {
-                                   const auto reloaded = reload(state().last_request + 1, false, true);
-                                   if (!reloaded)
-                                       logs_.log("got HUP, but cannot reload:\n" + reloaded.error().message);
-                               },
-                               [&](const SpecsChanged&) {
-                                   resources_.close_unused_sockets(state());
-                                   wants_trim_ = true;
-                               },
-                               [&](const TreeUp&) {
-                                   sd_notifier_.notify("READY=1");
-                                   wants_trim_ = true;
-                               },
-                               [&](const ShutdownRequested&) {
-                                   sd_notifier_.notify("STOPPING=1");
-                                   const bool is_supervisor_process = !settings_.name_prefix.empty();
-                                   if (is_supervisor_process)
-                                       sd_notifier_.keep_extending_timeout(supervisor_process_sweep_time);
-                               },
-                               [&](const Finished& each) { finished_ = each; },
-                               [&](const Note& each) { record(each); },
-                               [&](const auto& each) { workers_.perform(each); }};
+    const Overloaded performer{
+        [&](const Spawn& each) { spawn(each); },
+        [&](const RunStopCommand& each) { hooks_.perform(each); },
+        [&](const KillStopCommand& each) { hooks_.perform(each); },
+        [&](const Deliver& each) {
+            const Node* recipient = node_of(state(), each.to.run);
+            if (recipient == nullptr || !is_up(*recipient)) return;
+            workers_.perform(each);
+            hooks_.perform(each);
+        },
+        [&](const Forget& each) {
+            resources_.drop(each.name);
+            logs_.forget(each.name);
+            sockets_may_be_unused_ = true;
+        },
+        [&](const SetAside& each) { resources_.set_aside(each.name); },
+        [&](const Accepted& each) {
+            if (requests_) requests_->perform(each);
+        },
+        [&](const Reply& each) { reply(each); },
+        [&](const StartForeground&) { foreground_.start(settings_.command, settings_.socket); },
+        [&](const StopForeground&) {
+            foreground_.signal(SIGTERM);
+            foreground_.signal(SIGCONT);
+        },
+        [&](const SweepForeground&) { foreground_.sweep(); },
+        [&](const KillForeground&) { foreground_.kill(); },
+        [&](const SignalForeground& each) { foreground_.signal(each.signal); },
+        [&](const ReadTreeFile&) { reload_unasked(true); },
+        [&](const SpecsChanged&) {
+            resources_.close_unused_sockets(state());
+            wants_trim_ = true;
+        },
+        [&](const TreeUp&) {
+            sd_notifier_.notify("READY=1");
+            wants_trim_ = true;
+        },
+        [&](const ShutdownRequested&) {
+            sd_notifier_.notify("STOPPING=1");
+            const bool is_supervisor_process = !settings_.name_prefix.empty();
+            if (is_supervisor_process) sd_notifier_.keep_extending_timeout(supervisor_process_sweep_time);
+        },
+        [&](const Finished& each) { finished_ = each; },
+        [&](const Note&) {},
+        [&](const auto& each) { workers_.perform(each); }};
     std::visit(performer, action);
 }
 
@@ -241,12 +238,39 @@ void Daemon::spawn(const engine::Spawn& action) {
     workers_.perform(action);
 }
 
-void Daemon::start_foreground() {
-    logs_.flush();
-    const Result<> started = foreground_.start(settings_.command, settings_.socket);
-    if (started) return;
-    logs_.log(started.error().message);
-    post(ForegroundProcess::exit_of_failed_start(started.error()));
+// Whoever has removed a worker expects its socket file to be gone by the reply.
+void Daemon::reply(const engine::Reply& reply) {
+    close_unused_sockets();
+    ++held_replies_;
+    resources_.after_pending_work([this, reply] {
+        --held_replies_;
+        if (requests_) requests_->perform(reply);
+        if (upgrade_) upgrade_->proceed_soon();
+    });
+}
+
+// For a HUP, or for a client that a crash has cut off.
+void Daemon::reload_unasked(bool by_signal) {
+    const auto on_read = [this, by_signal](const Result<std::string>& result) {
+        if (!result)
+            logs_.log((by_signal ? "got HUP, but cannot reload:\n" : "cannot reload:\n") +
+                      result.error().message);
+        return state().last_request + 1;
+    };
+    reloader_.request({.by_signal = by_signal, .on_read = on_read});
+}
+
+// Whoever started supd believes that it has ended, and may start the next one on the same socket.
+void Daemon::stop_without_keeper() {
+    if (upgrade_) upgrade_->fail("it is shutting down");
+    upgrade_.reset();
+    if (requests_) {
+        requests_->close();
+        requests_->server().listener().leave_file_behind();
+        requests_.reset();
+    }
+    has_lost_keeper_ = true;
+    post(engine::Command{engine::no_request, engine::OwnShutdown{engine::ShutdownTrigger::keeper_died}});
 }
 
 void Daemon::close_unused_sockets() {
@@ -257,7 +281,6 @@ void Daemon::when_idle() {
     close_unused_sockets();
     // A parsed file and a queue of starts take several times the memory of the tree that they leave.
     if (std::exchange(wants_trim_, false)) ::malloc_trim(0);
-    if (upgrade_) upgrade_->consider();
     if (!finished_) return;
     if (helpers_.is_idle()) return loop_.stop();
     if (!exit_deadline_.is_running()) exit_deadline_.start(longest_wait_at_exit);
@@ -279,50 +302,6 @@ void Daemon::log_failure() {
         reasons.push_back("KILL has not ended " + list_in_words(finished_->unkillable));
     if (!reasons.empty())
         logs_.log(fmt::format("exiting with status {}: {}", finished_->status, join(reasons, "; ")));
-}
-
-Result<std::string> Daemon::reload(engine::RequestId request, bool dry_run, bool by_signal) {
-    if (is_shutting_down(state())) return failure("supd is shutting down");
-    wants_trim_ = true;
-    next_batch_.schedule();
-    auto reloaded = catch_out_of_memory("read the tree file", [&] {
-        return read_for_reload(settings_.file, *state().nodes[engine::root_node].spec, tree_.daemon);
-    });
-    if (!reloaded) return reloaded.error();
-    if (dry_run) return reloaded->json;
-    tree_ = std::move(reloaded->tree);
-    configure_logs();
-    post(engine::Command{request, engine::ReloadTree{tree_.root, reloaded->text, by_signal}});
-    return reloaded->json;
-}
-
-void Daemon::upgrade(control::ClientId client, bool wants_progress) {
-    if (!upgrade_) {
-        upgrade_.emplace(Upgrade::Dependencies{loop_, state(), settings_.program, argv_, logs_, helpers_,
-                                               requests_->server(), [this] { return is_quiet(); },
-                                               [this] { return snapshot(); }});
-    }
-    upgrade_->request(client, wants_progress);
-}
-
-bool Daemon::is_quiet() const {
-    return actions_.empty() && engine::is_quiet(state()) && helpers_.has_only_queries();
-}
-
-Snapshot Daemon::snapshot() {
-    wants_trim_ = true;
-    return {.release = SUPD_VERSION,
-            .settings = settings_,
-            .tree = tree_,
-            .state = state(),
-            .runs = workers_.save(),
-            .families = processes_.save_except(helpers_),
-            .resources = resources_.save(),
-            .logs = logs_.save(),
-            .history = history_,
-            .server = requests_->server().save(),
-            .subscribers = requests_->subscriptions().save(),
-            .foreground = foreground_.save().value_or(Started{})};
 }
 
 }  // namespace supd::daemon

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <optional>
 #include <vector>
 
 #include "foreground.hpp"
 #include "hooks.hpp"
+#include "recovery.hpp"
 #include "request_handler.hpp"
 #include "sd_notifier.hpp"
 #include "supd/engine/engine.hpp"
@@ -17,11 +17,13 @@ namespace supd::daemon {
 // wait in a queue and are then handed to the part that performs them.
 class Daemon {
 public:
-    Daemon(loop::Loop& loop, char** argv, Settings settings, spec::Tree tree, engine::Engine engine);
+    Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Settings settings, spec::Tree tree,
+           engine::Engine engine);
 
     // One of these, and then `run`.
     Result<> boot(std::optional<control::Listener> listener, const std::vector<std::string>& messages);
-    Result<> resume(Snapshot snapshot);
+    Result<> resume_after_upgrade(Snapshot snapshot);
+    Result<> resume_after_crash(Snapshot snapshot, Interrupted interrupted);
 
     // Gives supd's exit status.
     int run();
@@ -32,23 +34,32 @@ private:
     void configure_logs();
 
     void post(const engine::Event& event);
-    void record(const engine::Note& note);
+    void log_note(report::WallTime now, const engine::Note& note);
     void perform_actions();
+    void perform_next_action();
     void perform(const engine::Action& action);
     void spawn(const engine::Spawn& action);
-    void start_foreground();
+    void reply(const engine::Reply& reply);
+    void reload_unasked(bool by_signal);
+    void stop_without_keeper();
     void close_unused_sockets();
     void when_idle();
     void log_failure();
 
-    Result<std::string> reload(engine::RequestId request, bool dry_run, bool by_signal);
+    // In continuity.cpp
     void upgrade(control::ClientId client, bool wants_progress);
-    bool is_quiet() const;
-    Snapshot snapshot();
+    bool can_take_snapshot() const;
+    Snapshot supervision_state() const;
+    void take_checkpoint();
+    Snapshot upgrade_snapshot();
+    void restore_parts(Snapshot& snapshot);
+    void resume_work(const Snapshot& snapshot);
+    void redo_lost_starts();
 
     const engine::State& state() const { return engine_.state(); }
 
     loop::Loop& loop_;
+    process::SharedState& shared_;
     char** argv_;
     Settings settings_;
     spec::Tree tree_;
@@ -56,23 +67,27 @@ private:
     PostEvent post_;
     report::History history_;
 
-    Processes processes_;
     logs::Logs logs_;
+    JournalFiles journal_;
+    Processes processes_;
+    WorkerResources resources_;
     Launcher launcher_;
     HelperProcesses helpers_;
-    WorkerResources resources_;
     Workers workers_;
     Hooks hooks_;
     ForegroundProcess foreground_;
+    Reloader reloader_;
     std::unique_ptr<RequestHandler> requests_;  // null with no socket
     std::optional<Upgrade> upgrade_;
     SdNotifier sd_notifier_;
 
-    std::deque<engine::Action> actions_;
+    journal::ActionQueue actions_;
+    size_t held_replies_ = 0;
     loop::Deferred next_batch_;
     loop::Timer tick_;
     bool sockets_may_be_unused_ = false;
     bool wants_trim_ = false;
+    bool has_lost_keeper_ = false;
     std::optional<engine::Finished> finished_;
     loop::Timer exit_deadline_;
 };

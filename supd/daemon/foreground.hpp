@@ -12,12 +12,10 @@ namespace supd::daemon {
 // The process of `supd -- COMMAND`, which has supd's standard streams and its terminal.
 class ForegroundProcess final : public ProcessOwner {
 public:
-    ForegroundProcess(PostEvent post, Processes& processes) : post_(std::move(post)), processes_(processes) {}
+    ForegroundProcess(PostEvent post, logs::Logs& logs, Processes& processes)
+        : post_(std::move(post)), logs_(logs), processes_(processes) {}
 
-    // After a failure, the caller logs the error and posts `exit_of_failed_start`.
-    Result<> start(const std::vector<std::string>& argv, const std::string& socket);
-    static engine::ForegroundExited exit_of_failed_start(const Error& error);
-
+    void start(const std::vector<std::string>& argv, const std::string& socket);
     void signal(int signal);
     void sweep();
     void kill();
@@ -26,15 +24,14 @@ public:
     void restore(Started started);
 
 private:
+    void exec_failed(uint32_t key, const Error& error) override;
     void main_exited(uint32_t key, const process::Exit& exit, bool family_remains) override;
     void family_exited(uint32_t key) override;
 
     PostEvent post_;
+    logs::Logs& logs_;
     Processes& processes_;
     std::optional<Started> started_;
 };
-
-// supd with a COMMAND and nothing else. It has no engine, logs or socket, so it is as light as an init.
-int run_command_alone(const std::vector<std::string>& argv);
 
 }  // namespace supd::daemon

@@ -43,20 +43,22 @@ void HealthMonitor::spawned(Started started) {
     subject_.pid = started.pid;
 }
 
-void HealthMonitor::await_readiness(OutputStreams output) {
+void HealthMonitor::watch_output(OutputStreams output) {
     const spec::Ready& ready = subject_.worker().ready;
-    const std::string instance{subject_.instance()};
-    if (ready.kind == ReadyKind::probe) {
-        poller_ = std::make_unique<probes::ReadinessPoller>(
-            uses_.loop, probes::ProbeTarget{ready.probe, instance, command_runner()},
-            [this] { report_ready(); });
-    } else if (ready.kind == ReadyKind::log) {
-        watched_output_ = output;
-        for (const logs::StreamId stream : {output.out, output.error}) {
-            uses_.logs.watch_for_text(stream, spec::for_instance(ready.log_text, instance),
-                                      [this] { report_ready(); });
-        }
+    if (ready.kind != ReadyKind::log) return;
+    watched_output_ = output;
+    for (const logs::StreamId stream : {output.out, output.error}) {
+        uses_.logs.watch_for_text(stream, spec::for_instance(ready.log_text, subject_.instance()),
+                                  [this] { report_ready(); });
     }
+}
+
+void HealthMonitor::start_probing() {
+    const spec::Ready& ready = subject_.worker().ready;
+    if (ready.kind != ReadyKind::probe) return;
+    poller_ = std::make_unique<probes::ReadinessPoller>(
+        uses_.loop, probes::ProbeTarget{ready.probe, std::string{subject_.instance()}, command_runner()},
+        [this] { report_ready(); });
 }
 
 void HealthMonitor::report_ready() {
@@ -103,12 +105,10 @@ void HealthMonitor::drain() {
 probes::RunCommand HealthMonitor::command_runner() {
     return
         [this](const spec::Command& command, probes::ResultCallback done) -> Result<HelperProcesses::Handle> {
-            Result<process::Launch> launch = uses_.launcher.for_helper(subject_, command);
-            if (!launch) return launch.error();
-            return uses_.helpers.run(HelperProcesses::Purpose::query, std::move(*launch), forever,
-                                     [done = std::move(done)](const Result<std::string>& outcome) {
-                                         done(outcome ? Result<>{} : outcome.error());
-                                     });
+            return uses_.helpers.query(subject_, command,
+                                       [done = std::move(done)](const Result<std::string>& outcome) {
+                                           done(outcome ? Result<>{} : outcome.error());
+                                       });
         };
 }
 
@@ -121,7 +121,11 @@ bool HealthMonitor::accepts_sender(uid_t uid, pid_t pid) const {
 void HealthMonitor::on_notification(const probes::NotifyMessage& message,
                                     std::vector<UniqueFd>& descriptors) {
     const engine::Run run = subject_.run;
+    const bool has_changed =
+        message.status.value_or(status_text_) != status_text_ || message.watchdog_interval;
     if (message.status) status_text_ = *message.status;
+    if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
+    if (has_changed) uses_.journal.record(record::MonitorChanged{run, save()});
     store_descriptors(message, descriptors);
     if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
     if (message.watchdog_trigger) {
@@ -129,7 +133,6 @@ void HealthMonitor::on_notification(const probes::NotifyMessage& message,
     }
     if (message.stopping) uses_.post(engine::StopAnnounced{run});
     if (message.extend_timeout) uses_.post(engine::ExtendTimeout{run, *message.extend_timeout});
-    if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
     if (is_checking_ && (message.watchdog || message.watchdog_interval)) reset_watchdog();
 }
 
@@ -168,7 +171,6 @@ Result<> HealthMonitor::restore(const SavedMonitor& saved) {
     uid_ = saved.uid;
     watchdog_interval_ = saved.watchdog;
     status_text_ = saved.status_text;
-    if (saved.says_it_stops) uses_.post(engine::StopAnnounced{subject_.run});
     if (saved.ready_fd >= 0) {
         auto pipe =
             probes::ReadyPipe::adopt(uses_.loop, UniqueFd{saved.ready_fd}, [this] { report_ready(); });

@@ -15,16 +15,6 @@
 
 namespace supd::daemon {
 
-struct SavedMonitor {
-    int notify_fd = -1;
-    int ready_fd = -1;
-    uint32_t uid = 0;
-    Duration watchdog = forever;
-    std::string status_text;
-    bool says_it_stops = false;  // set only by release 1.0.0, whose engine knew nothing of STOPPING=1
-    SUPD_FIELDS(notify_fd, ready_fd, uid, watchdog, status_text, says_it_stops);
-};
-
 // Watches one run for signs of life: its readiness, its notifications, its health and its watchdog. A worker
 // with none of these has no monitor, and costs no memory here.
 class HealthMonitor {
@@ -34,7 +24,7 @@ public:
         loop::Loop& loop;
         PostEvent post;
         logs::Logs& logs;
-        const Launcher& launcher;
+        JournalFiles& journal;
         HelperProcesses& helpers;
         process::Families& families;
         process::FdStore& fd_store;
@@ -45,7 +35,9 @@ public:
     // Before the spawn: gives the process its notify socket and its readiness descriptor.
     Result<> prepare(process::Launch& launch, ChildEnds& ends);
     void spawned(Started started);
-    void await_readiness(OutputStreams output);
+    void watch_output(OutputStreams output);
+    // Once its program has been executed.
+    void start_probing();
     // It is ready, or has a new spec.
     void start_checks(const spec::ChildPtr& spec);
     void stop_checks();

@@ -7,22 +7,35 @@
 
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
+#include "supd/engine/query.hpp"
 
 namespace supd::daemon {
 
 struct HelperProcesses::Helper {
     static constexpr size_t answer_bytes = 400;
 
-    process::Families& families;
-    Slot slot = 0;
-    Finished finished;
-    Purpose purpose = Purpose::effect;
-    Duration timeout{};
-    bool timed_out = false;
-    std::optional<loop::Timer> timer;
+    SavedHelper saved;
+    Answered answered;
+    loop::Timer timer;
+    std::unique_ptr<Preparation> preparation;
+    bool has_process = false;
+    bool has_timed_out = false;
     std::string answer;
     UniqueFd output;
     loop::Watch watch;
+
+    Result<> capture_output(loop::Loop& loop, process::Launch& launch, ChildEnds& child_ends) {
+        std::array<int, 2> ends{};
+        if (::pipe2(ends.data(), O_CLOEXEC) < 0) return errno_error("cannot make a pipe");
+        output.reset(ends[0]);
+        child_ends.emplace_back(ends[1]);
+        auto made = loop::Watch::create(loop, ends[0], loop::readable, [this](unsigned) { read_answer(); });
+        if (!made) return made.error();
+        watch = std::move(*made);
+        launch.descriptors.push_back({STDOUT_FILENO, ends[1]});
+        launch.descriptors.push_back({STDERR_FILENO, ends[1]});
+        return {};
+    }
 
     void read_answer() {
         std::array<char, 4096> part;
@@ -35,95 +48,185 @@ struct HelperProcesses::Helper {
     Result<std::string> outcome(const process::Exit& exit) const {
         std::string text{trim(answer)};
         if (exit.signal == 0 && exit.code == 0) return text;
-        const std::string how = timed_out          ? "no end within " + format_duration(timeout)
+        const std::string how = has_timed_out      ? "no end within " + format_duration(saved.timeout)
                                 : exit.signal != 0 ? "killed by signal " + signal_name(exit.signal)
                                                    : fmt::format("exit status {}", exit.code);
         return Error{text.empty() ? how : fmt::format("{}: {}", how, printable(text))};
     }
 };
 
-class HelperProcesses::KillOnDrop : public probes::PendingOperation {
+class HelperProcesses::CancelOnDrop : public probes::PendingOperation {
 public:
-    explicit KillOnDrop(const std::shared_ptr<Helper>& helper) : helper_(helper) {}
-    ~KillOnDrop() override {
-        const auto helper = helper_.lock();
-        if (helper && std::exchange(helper->finished, nullptr)) helper->families.kill(helper->slot);
-    }
+    CancelOnDrop(HelperProcesses& helpers, uint32_t key) : helpers_(helpers), key_(key) {}
+    ~CancelOnDrop() override { helpers_.cancel(key_); }
 
 private:
-    std::weak_ptr<Helper> helper_;
+    HelperProcesses& helpers_;
+    uint32_t key_;
 };
 
-HelperProcesses::HelperProcesses(loop::Loop& loop, Processes& processes, loop::Callback helper_gone)
-    : loop_(loop), processes_(processes), helper_gone_(std::move(helper_gone)) {}
+HelperProcesses::HelperProcesses(loop::Loop& loop, JournalFiles& journal, Launcher& launcher,
+                                 Processes& processes, Handlers handlers)
+    : loop_(loop),
+      journal_(journal),
+      launcher_(launcher),
+      processes_(processes),
+      handlers_(std::move(handlers)) {}
 
-HelperProcesses::~HelperProcesses() { kill_all(); }
-
-Result<HelperProcesses::Handle> HelperProcesses::run(Purpose purpose, process::Launch launch,
-                                                     Duration timeout, Finished finished) {
-    const auto helper = start(purpose, std::move(launch), timeout, std::move(finished));
-    if (!helper) return helper.error();
-    return Handle{std::make_unique<KillOnDrop>(*helper)};
-}
-
-Result<> HelperProcesses::run_detached(process::Launch launch, Duration timeout, Finished finished) {
-    const auto helper = start(Purpose::effect, std::move(launch), timeout, std::move(finished));
-    return helper ? Result<>{} : helper.error();
-}
-
-Result<std::shared_ptr<HelperProcesses::Helper>> HelperProcesses::start(Purpose purpose,
-                                                                        process::Launch launch,
-                                                                        Duration timeout, Finished finished) {
-    std::shared_ptr<Helper> helper{new Helper{processes_.families, 0, std::move(finished), purpose, timeout}};
-
-    UniqueFd write_end;
-    if (purpose == Purpose::query) {
-        std::array<int, 2> ends{};
-        if (::pipe2(ends.data(), O_CLOEXEC) < 0) return errno_error("cannot make a pipe");
-        helper->output.reset(ends[0]);
-        write_end.reset(ends[1]);
-        auto watch = loop::Watch::create(loop_, ends[0], loop::readable,
-                                         [self = helper.get()](unsigned) { self->read_answer(); });
-        if (!watch) return watch.error();
-        helper->watch = std::move(*watch);
-        launch.descriptors.push_back({STDOUT_FILENO, ends[1]});
-        launch.descriptors.push_back({STDERR_FILENO, ends[1]});
+HelperProcesses::~HelperProcesses() {
+    for (const auto& [key, helper] : helpers_) {
+        if (helper->has_process) processes_.families.kill(helper->saved.slot);
     }
-    launch.parent_death_signal = SIGKILL;
-    const Result<Started> started = processes_.spawn(*this, ++last_key_, std::move(launch));
+}
+
+HelperProcesses::Handle HelperProcesses::query(const engine::Subject& worker, const spec::Command& command,
+                                               Answered answered) {
+    const uint32_t key = add({.role = HelperRole::query}, std::move(answered));
+    prepare(key, worker, command, {});
+    return std::make_unique<CancelOnDrop>(*this, key);
+}
+
+Result<HelperProcesses::Handle> HelperProcesses::query(process::Launch launch, Duration timeout,
+                                                       Answered answered) {
+    const uint32_t key =
+        add({.role = HelperRole::query, .timeout = timeout, .deadline = after(loop::now(), timeout)},
+            std::move(answered));
+    Handle handle = std::make_unique<CancelOnDrop>(*this, key);
+    if (const Result<> spawned = spawn(key, std::move(launch), nullptr); !spawned) return spawned.error();
+    return handle;
+}
+
+void HelperProcesses::run_hook(HelperRole role, const engine::Subject& worker, const spec::Command& command,
+                               Duration timeout, std::vector<process::EnvVariable> variables) {
+    prepare(add({role, worker.run, worker.name, timeout, after(loop::now(), timeout)}, nullptr), worker,
+            command, std::move(variables));
+}
+
+uint32_t HelperProcesses::add(SavedHelper saved, Answered answered) {
+    const uint32_t key = ++last_key_;
+    if (saved.role == HelperRole::stop_command) stop_commands_[saved.run] = key;
+    std::unique_ptr<Helper> helper{
+        new Helper{std::move(saved), std::move(answered), {loop_, [this, key] { timed_out(key); }}}};
+    helper->timer.start_at(helper->saved.deadline);
+    helpers_.emplace(key, std::move(helper));
+    return key;
+}
+
+void HelperProcesses::prepare(uint32_t key, const engine::Subject& worker, const spec::Command& command,
+                              std::vector<process::EnvVariable> variables) {
+    Helper& helper = *helpers_.at(key);
+    const auto scope =
+        helper.saved.role == HelperRole::query ? Preparation::Scope::environment : Preparation::Scope::output;
+    helper.preparation = launcher_.prepare_helper(
+        worker, command, scope, std::move(variables), [this, key, worker](Result<process::Launch> launch) {
+            const std::unique_ptr<Preparation> holds_files = std::move(helpers_.at(key)->preparation);
+            const Result<> spawned = launch ? spawn(key, std::move(*launch), &worker) : launch.error();
+            if (!spawned) exec_failed(key, spawned.error());
+        });
+}
+
+// Only a query can do without a `worker`.
+Result<> HelperProcesses::spawn(uint32_t key, process::Launch launch, const engine::Subject* worker) {
+    Helper& helper = *helpers_.at(key);
+    record::Spawning record{helper.saved};
+    ChildEnds ends;
+    if (helper.saved.role == HelperRole::query || worker == nullptr) {
+        if (Result<> captured = helper.capture_output(loop_, launch, ends); !captured) return captured;
+    } else {
+        const Result<OutputStreams> streams = launcher_.connect_output(*worker, launch, ends);
+        if (!streams) return streams.error();
+        record.streams = launcher_.describe(*streams);
+    }
+    const Result<Started> started = processes_.spawn(*this, key, std::move(launch), std::move(record));
     if (!started) return started.error();
-    helper->slot = started->slot;
-    helper->timer.emplace(loop_, [self = helper.get()] {
-        self->timed_out = true;
-        self->families.kill(self->slot);
-    });
-    helper->timer->start(timeout);
-    helpers_.emplace(last_key_, helper);
-    return helper;
+    helper.saved.slot = started->slot;
+    helper.has_process = true;
+    return {};
+}
+
+void HelperProcesses::timed_out(uint32_t key) {
+    Helper& helper = *helpers_.at(key);
+    if (helper.preparation) return exec_failed(key, helper.preparation->hang_error());
+    helper.has_timed_out = true;
+    if (!processes_.cancel_execution(helper.saved.slot)) processes_.families.kill(helper.saved.slot);
+}
+
+void HelperProcesses::cancel_stop_command(engine::Run run) {
+    if (const auto entry = stop_commands_.extract(run)) cancel(entry.mapped());
+}
+
+void HelperProcesses::cancel(uint32_t key) {
+    const auto found = helpers_.find(key);
+    if (found == helpers_.end()) return;
+    Helper& helper = *found->second;
+    if (std::exchange(helper.saved.role, HelperRole::none) == HelperRole::none) return;
+    helper.has_process ? processes_.families.kill(helper.saved.slot) : remove(key);
+}
+
+void HelperProcesses::report(Helper& helper, Result<std::string> outcome, bool was_run) {
+    const SavedHelper saved = helper.saved;
+    helper.saved.role = HelperRole::none;
+    helper.timer.stop();
+    if (saved.role == HelperRole::none) return;
+    if (saved.role == HelperRole::query) return std::exchange(helper.answered, nullptr)(std::move(outcome));
+    if (saved.role == HelperRole::stop_command) stop_commands_.erase(saved.run);
+    handlers_.hook_finished(saved, outcome ? Result<>{} : outcome.error(), was_run);
+}
+
+void HelperProcesses::remove(uint32_t key) {
+    const auto entry = helpers_.extract(key);
+    if (entry.mapped()->has_process) journal_.record(record::HelperExited{entry.mapped()->saved.slot, false});
+    handlers_.helper_gone();
+}
+
+void HelperProcesses::exec_failed(uint32_t key, const Error& error) {
+    report(*helpers_.at(key), error, false);
+    remove(key);
 }
 
 void HelperProcesses::main_exited(uint32_t key, const process::Exit& exit, bool family_remains) {
-    const std::shared_ptr<Helper> helper = helpers_.at(key);
-    helper->timer.reset();
-    if (helper->output) helper->read_answer();
-    if (family_remains) processes_.families.kill(helper->slot);
-    const Finished finished = std::exchange(helper->finished, nullptr);
-    if (finished) finished(helper->outcome(exit));
-    if (!family_remains) family_exited(key);
+    Helper& helper = *helpers_.at(key);
+    if (helper.output) helper.read_answer();
+    report(helper, helper.outcome(exit), true);
+    if (!family_remains) return remove(key);
+    journal_.record(record::HelperExited{helper.saved.slot, true});
+    processes_.families.kill(helper.saved.slot);
 }
 
-void HelperProcesses::family_exited(uint32_t key) {
-    helpers_.erase(key);
-    helper_gone_();
+bool HelperProcesses::is_preparing_on_down() const {
+    return std::ranges::any_of(helpers_, [](const auto& each) {
+        return each.second->saved.role == HelperRole::on_down && !each.second->has_process;
+    });
 }
 
-void HelperProcesses::kill_all() {
-    for (const auto& [key, helper] : helpers_) processes_.families.kill(helper->slot);
+std::vector<SavedHelper> HelperProcesses::save() const {
+    std::vector<SavedHelper> saved;
+    for (const auto& [key, helper] : helpers_) {
+        if (helper->has_process) saved.push_back(helper->saved);
+    }
+    return saved;
 }
 
-bool HelperProcesses::has_only_queries() const {
-    return std::ranges::all_of(helpers_,
-                               [](const auto& each) { return each.second->purpose == Purpose::query; });
+void HelperProcesses::restore(const SavedHelper& saved) {
+    const uint32_t key = add(saved, nullptr);
+    Helper& helper = *helpers_.at(key);
+    helper.has_process = true;
+    // Whoever asked is gone, and its successor asks again.
+    if (saved.role == HelperRole::query) helper.saved.role = HelperRole::none;
+    processes_.claim(saved.slot, *this, key);
+}
+
+void HelperProcesses::cancel_unwanted(const engine::State& state) {
+    for (const auto& [key, helper] : helpers_) {
+        SavedHelper& saved = helper->saved;
+        const bool is_awaited =
+            node_of(state, saved.run) != nullptr && state.stop_commands.contains(saved.run.node);
+        if (saved.role == HelperRole::stop_command && !is_awaited) {
+            stop_commands_.erase(saved.run);
+            saved.role = HelperRole::none;
+        }
+        if (saved.role == HelperRole::none && helper->has_process) processes_.families.kill(saved.slot);
+    }
 }
 
 }  // namespace supd::daemon

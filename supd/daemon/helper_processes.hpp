@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
+#include "launcher.hpp"
 #include "processes.hpp"
-#include "supd/probes/attempt.hpp"
 
 namespace supd::daemon {
 
@@ -13,40 +13,61 @@ namespace supd::daemon {
 // Nothing that a helper starts outlives it.
 class HelperProcesses final : public ProcessOwner {
 public:
-    // The start of its output, if that was captured; or how it failed.
-    using Finished = std::function<void(Result<std::string> outcome)>;
-    // Destroying it kills the helper, and `finished` is then never called. `finished` may destroy it.
+    // The start of its output, or how it failed.
+    using Answered = std::function<void(Result<std::string> answer)>;
+    // Destroying it kills the helper, and `answered` is then never called. `answered` may destroy it.
     using Handle = std::unique_ptr<probes::PendingOperation>;
 
-    enum class Purpose : uint8_t {
-        query,  // it is run for its answer alone, so its output is captured, and it can be killed at any time
-        effect,
+    struct Handlers {
+        std::function<void(const SavedHelper& hook, const Result<>& outcome, bool was_run)> hook_finished;
+        loop::Callback helper_gone;
     };
 
-    HelperProcesses(loop::Loop& loop, Processes& processes, loop::Callback helper_gone);
+    HelperProcesses(loop::Loop& loop, JournalFiles& journal, Launcher& launcher, Processes& processes,
+                    Handlers handlers);
     ~HelperProcesses();
 
-    Result<Handle> run(Purpose purpose, process::Launch launch, Duration timeout, Finished finished);
-    // Runs to its end or its timeout, with no handle.
-    Result<> run_detached(process::Launch launch, Duration timeout, Finished finished);
+    Handle query(const engine::Subject& worker, const spec::Command& command, Answered answered);
+    Result<Handle> query(process::Launch launch, Duration timeout, Answered answered);
 
-    void kill_all();
+    // A stop or on_down command. Its output goes where its worker's does.
+    void run_hook(HelperRole role, const engine::Subject& worker, const spec::Command& command,
+                  Duration timeout, std::vector<process::EnvVariable> variables = {});
+    bool has_stop_command(engine::Run run) const { return stop_commands_.contains(run); }
+    void cancel_stop_command(engine::Run run);
+
     bool is_idle() const { return helpers_.empty(); }
-    bool has_only_queries() const;
+    // Such a one has no process yet, and a snapshot could not tell that it is due.
+    bool is_preparing_on_down() const;
+
+    std::vector<SavedHelper> save() const;
+    void restore(const SavedHelper& saved);
+    // After `restore`: kills those that nobody waits for any more.
+    void cancel_unwanted(const engine::State& state);
 
 private:
     struct Helper;
-    class KillOnDrop;
+    class CancelOnDrop;
 
-    Result<std::shared_ptr<Helper>> start(Purpose purpose, process::Launch launch, Duration timeout,
-                                          Finished finished);
+    uint32_t add(SavedHelper saved, Answered answered);
+    void prepare(uint32_t key, const engine::Subject& worker, const spec::Command& command,
+                 std::vector<process::EnvVariable> variables);
+    Result<> spawn(uint32_t key, process::Launch launch, const engine::Subject* worker);
+    void timed_out(uint32_t key);
+    void cancel(uint32_t key);
+    void report(Helper& helper, Result<std::string> outcome, bool was_run);
+    void remove(uint32_t key);
+    void exec_failed(uint32_t key, const Error& error) override;
     void main_exited(uint32_t key, const process::Exit& exit, bool family_remains) override;
-    void family_exited(uint32_t key) override;
+    void family_exited(uint32_t key) override { remove(key); }
 
     loop::Loop& loop_;
+    JournalFiles& journal_;
+    Launcher& launcher_;
     Processes& processes_;
-    loop::Callback helper_gone_;
-    std::map<uint32_t, std::shared_ptr<Helper>> helpers_;
+    Handlers handlers_;
+    std::map<uint32_t, std::unique_ptr<Helper>> helpers_;
+    std::map<engine::Run, uint32_t> stop_commands_;
     uint32_t last_key_ = 0;
 };
 

@@ -14,17 +14,29 @@ struct Launcher::OutputEnd {
     logs::StreamId stream = 0;
 };
 
-Result<process::Launch> Launcher::in_context_of(const engine::Subject& subject) const {
+Launcher::Launcher(const Settings& settings, const spec::Daemon& daemon_keys, Preparation::Dependencies uses)
+    : settings_(settings),
+      daemon_keys_(daemon_keys),
+      preparation_uses_(uses),
+      logs_(uses.logs),
+      can_run_itself_(::access(running_program, X_OK) == 0) {}
+
+std::vector<process::EnvVariable> Launcher::variables_of(const engine::Subject& subject) const {
     const std::string_view instance = subject.instance();
     std::vector<process::EnvVariable> variables{{"SUPD_NAME", subject.name}};
     if (!settings_.socket.empty()) variables.push_back({"SUPD_SOCKET", settings_.socket});
     if (!instance.empty()) variables.push_back({"SUPD_INSTANCE", std::string{instance}});
-    return process::make_launch(subject.worker().exec_context, instance, variables);
+    return variables;
 }
 
-void Launcher::run_supd(const engine::Subject& subject, process::Launch& launch) const {
-    launch.program = ::access(running_program, X_OK) == 0 ? running_program : settings_.program;
-    launch.argv = {settings_.program, "--socket", protocol::child_socket(subject.name),
+void Launcher::set_program(const engine::Spawn& spawn, process::Launch& launch) const {
+    const engine::Subject& subject = spawn.subject;
+    if (!subject.spec->is_supervisor_process()) {
+        launch.argv = spec::arguments_of(subject.spec->command, subject.instance(), spawn.args);
+        return;
+    }
+    launch.program = can_run_itself_ ? running_program : settings_.program;
+    launch.argv = {settings_.program, "--socket", protocol::child_socket(settings_.keeper_pid, subject.name),
                    spec::for_instance(subject.worker().exec_context.tree_file, subject.instance())};
     launch.set_env(name_prefix_variable, settings_.name_prefix + subject.name + "/");
     launch.set_env(log_format_variable, name_of(settings_.log_format.value_or(daemon_keys_.log_format)));
@@ -32,24 +44,34 @@ void Launcher::run_supd(const engine::Subject& subject, process::Launch& launch)
 
 Result<process::Launch> Launcher::for_worker(const engine::Spawn& spawn) const {
     const engine::Subject& subject = spawn.subject;
-    Result<process::Launch> launch = in_context_of(subject);
-    if (!launch) return launch;
-    launch->parent_death_signal = subject.spec->shutdown.brutal_kill ? SIGKILL : subject.worker().stop_signal;
-    if (subject.spec->is_supervisor_process()) {
-        run_supd(subject, *launch);
-    } else {
-        launch->argv = spec::arguments_of(subject.spec->command, subject.instance(), spawn.args);
-    }
+    Result<process::Launch> launch =
+        process::make_launch(subject.worker().exec_context, subject.instance(), variables_of(subject));
+    if (launch) set_program(spawn, *launch);
     return launch;
 }
 
-Result<process::Launch> Launcher::for_helper(const engine::Subject& subject,
-                                             const spec::Command& command) const {
-    Result<process::Launch> launch = in_context_of(subject);
-    if (!launch) return launch;
-    launch->argv = spec::arguments_of(command, subject.instance());
-    launch->set_env("SUPD_PID", std::to_string(subject.pid));
-    return launch;
+std::unique_ptr<Preparation> Launcher::prepare_worker(const engine::Spawn& spawn,
+                                                      Preparation::Done done) const {
+    return std::make_unique<Preparation>(
+        preparation_uses_, spawn.subject, Preparation::Scope::resources, variables_of(spawn.subject),
+        [this, spawn, done = std::move(done)](Result<process::Launch> launch) {
+            if (launch) set_program(spawn, *launch);
+            done(std::move(launch));
+        });
+}
+
+std::unique_ptr<Preparation> Launcher::prepare_helper(const engine::Subject& subject,
+                                                      const spec::Command& command, Preparation::Scope scope,
+                                                      std::vector<process::EnvVariable> variables,
+                                                      Preparation::Done done) const {
+    std::ranges::move(variables_of(subject), std::back_inserter(variables));
+    variables.push_back({"SUPD_PID", std::to_string(subject.pid)});
+    return std::make_unique<Preparation>(preparation_uses_, subject, scope, std::move(variables),
+                                         [argv = spec::arguments_of(command, subject.instance()),
+                                          done = std::move(done)](Result<process::Launch> launch) {
+                                             if (launch) launch->argv = argv;
+                                             done(std::move(launch));
+                                         });
 }
 
 Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject, spec::Output output,
@@ -79,6 +101,15 @@ Result<OutputStreams> Launcher::connect_output(const engine::Subject& subject, p
     if (out->fd >= 0) launch.descriptors.push_back({STDOUT_FILENO, out->fd});
     if (error->fd >= 0) launch.descriptors.push_back({STDERR_FILENO, error->fd});
     return OutputStreams{out->stream, error->stream};
+}
+
+std::vector<logs::SavedStream> Launcher::describe(OutputStreams streams) const {
+    std::vector<logs::SavedStream> described;
+    for (const logs::StreamId id : {streams.out, streams.error}) {
+        if (std::optional<logs::SavedStream> stream = logs_.describe(id))
+            described.push_back(std::move(*stream));
+    }
+    return described;
 }
 
 Result<UniqueFd> connect_input(int number, process::Launch& launch, ChildEnds& ends) {

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "preparation.hpp"
 #include "settings.hpp"
 #include "supd/engine/actions.hpp"
 #include "supd/logs/logs.hpp"
@@ -20,30 +21,36 @@ struct OutputStreams {
 // From a worker's spec to a process::Launch.
 class Launcher {
 public:
-    Launcher(const Settings& settings, const spec::Daemon& daemon_keys, logs::Logs& logs)
-        : settings_(settings), daemon_keys_(daemon_keys), logs_(logs) {}
+    Launcher(const Settings& settings, const spec::Daemon& daemon_keys, Preparation::Dependencies uses);
 
-    // All but its descriptors.
+    // Each gives all but the descriptors. The first is for a worker that needs no Preparation.
     Result<process::Launch> for_worker(const engine::Spawn& spawn) const;
-
+    std::unique_ptr<Preparation> prepare_worker(const engine::Spawn& spawn, Preparation::Done done) const;
     // A stop, probe or on_down command, which runs as its worker does.
-    Result<process::Launch> for_helper(const engine::Subject& subject, const spec::Command& command) const;
+    std::unique_ptr<Preparation> prepare_helper(const engine::Subject& subject, const spec::Command& command,
+                                                Preparation::Scope scope,
+                                                std::vector<process::EnvVariable> variables,
+                                                Preparation::Done done) const;
 
     // Connects descriptors 1 and 2 as the worker's `output` and `stderr` say.
     Result<OutputStreams> connect_output(const engine::Subject& subject, process::Launch& launch,
                                          ChildEnds& ends);
 
+    std::vector<logs::SavedStream> describe(OutputStreams streams) const;
+
 private:
     struct OutputEnd;
 
-    Result<process::Launch> in_context_of(const engine::Subject& subject) const;
-    void run_supd(const engine::Subject& subject, process::Launch& launch) const;
+    std::vector<process::EnvVariable> variables_of(const engine::Subject& subject) const;
+    void set_program(const engine::Spawn& spawn, process::Launch& launch) const;
     Result<OutputEnd> open_output(const engine::Subject& subject, spec::Output output, int standard_fd,
                                   ChildEnds& ends);
 
     const Settings& settings_;
     const spec::Daemon& daemon_keys_;
+    Preparation::Dependencies preparation_uses_;
     logs::Logs& logs_;
+    bool can_run_itself_;
 };
 
 // Gives `launch` the reading end of a new pipe as descriptor `number`, and returns the writing end.

@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <cstdio>
@@ -28,7 +26,7 @@ Exit status: 0 after a stop; 1 if root gave up, failed to start or was killed; 2
 call or a bad file; with CMD, its own. `supctl --help` shows what a running supd can be told.)";
 
 // Gives an exit status, unless supd is to run.
-std::optional<int> read_options(std::span<char*> arguments, Invocation& invocation) {
+std::optional<int> read_options(std::span<char*> arguments, Invocation& invocation) try {
     CLI::App app{description, "supd"};
     app.footer(examples);
     app.set_version_flag("--version", "supd " SUPD_VERSION, "Print the release");
@@ -56,18 +54,15 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
     if (!*schema) return std::nullopt;
     fmt::print("{}", supd::config::json_schema());
     return 0;
-}
-
-// `supd -- COMMAND` is over before main(), and so before the global objects of CLI11 and iostream are
-// built. They would be a fifth of its memory. glibc gives a constructor the arguments of main().
-[[gnu::constructor(101)]] void run_bare_command(int argc, char** argv) {
-    if (argc <= 2 || argv[1] != std::string_view{"--"}) return;
-    ::_exit(supd::daemon::run({.argv = argv, .command = {argv + 2, argv + argc}}));
+} catch (const std::exception& error) {
+    std::fprintf(stderr, "supd: %s\n", error.what());
+    return supd::daemon::exit_failure;
 }
 
 }  // namespace
 
-int main(int argc, char** argv) try {
+// It catches nothing. Unwinding would close the descriptors that the next daemon needs.
+int main(int argc, char** argv) {
     const std::span arguments{argv, static_cast<size_t>(argc)};
     // CLI11 would take the first word after "--" for FILE.
     const auto dashes = std::ranges::find(arguments, std::string_view{"--"});
@@ -80,9 +75,6 @@ int main(int argc, char** argv) try {
             return supd::daemon::exit_usage;
         }
     }
-    const std::optional<int> status = read_options(options, invocation);
+    const std::optional<int> status = options.size() > 1 ? read_options(options, invocation) : std::nullopt;
     return status ? *status : supd::daemon::run(invocation);
-} catch (const std::exception& error) {
-    std::fprintf(stderr, "supd: %s\n", error.what());
-    return supd::daemon::exit_failure;
 }

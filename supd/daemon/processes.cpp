@@ -1,38 +1,98 @@
 #include "processes.hpp"
 
+#include <sys/wait.h>
+
 #include <algorithm>
 
+#include "supd/process/leftovers.hpp"
+
 namespace supd::daemon {
+namespace {
 
-Processes::Processes(process::DaemonId daemon_id, std::optional<process::DescriptorLimit> original_limit)
-    : spawner(original_limit),
-      families(spawner, daemon_id,
-               {.family_exited =
-                    [this](Slot slot) {
-                        const Claim claim = release(slot);
-                        claim.owner->family_exited(claim.key);
-                    },
-                .is_main = [this](pid_t pid) { return is_main(pid); }}) {}
+constexpr Duration shortest_poll_interval = 1ms;
+constexpr Duration longest_poll_interval = 50ms;
 
-Result<> Processes::start_reaping(loop::Loop& loop,
-                                  std::function<void(const process::ReceivedSignal&)> on_signal) {
-    auto reader =
-        process::SignalReader::create(loop, {.signal = std::move(on_signal),
-                                             .reaped = [this](const process::Exit& exit) { reaped(exit); },
-                                             .batch_ended = [this] { families.batch_ended(); }});
-    if (!reader) return reader.error();
-    reader_ = std::move(*reader);
+bool is_own_child(pid_t pid) {
+    siginfo_t ignored{};
+    return ::waitid(P_PID, static_cast<id_t>(pid), &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+}
+
+}  // namespace
+
+Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal,
+                     process::DaemonId daemon_id, process::DescriptorLimit original_limit)
+    : spawner(original_limit, &shared.spawn),
+      families(spawner, daemon_id, shared.keeper_pid != ::getpid() ? &shared.reap_sequence : nullptr,
+               [this](Slot slot) { family_exited(slot); }),
+      loop_(loop),
+      shared_(shared),
+      journal_(journal),
+      execution_timer_(loop, [this] { poll_executions(); }),
+      lost_children_timer_(loop, [this] { poll_lost_children(); }) {}
+
+Result<> Processes::start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
+                                  loop::Callback keeper_died) {
+    auto reaper = process::Reaper::create(loop_, shared_,
+                                          {.signal = std::move(on_signal),
+                                           .reaped = [this](const process::Exit& exit) { reaped(exit); },
+                                           .batch_began = [this] { families.batch_began(); },
+                                           .batch_ended = [this] { families.batch_ended(); },
+                                           .keeper_died =
+                                               [this, keeper_died = std::move(keeper_died)] {
+                                                   carry_on_without_keeper();
+                                                   keeper_died();
+                                               }});
+    if (!reaper) return reaper.error();
+    reaper_ = std::move(*reaper);
     return {};
 }
 
-Result<Started> Processes::spawn(ProcessOwner& owner, uint32_t key, process::Launch launch) {
-    const Slot slot = free_slots_.empty() ? static_cast<Slot>(claims_.size()) : free_slots_.back();
-    const Result<pid_t> pid = families.spawn(slot, std::move(launch));
-    if (!pid) return pid.error();
+Result<Started> Processes::spawn(ProcessOwner& owner, uint32_t key, process::Launch launch,
+                                 record::Spawning record) {
+    const Slot slot = record.slot =
+        free_slots_.empty() ? static_cast<Slot>(claims_.size()) : free_slots_.back();
+    shared_.spawn.pid = 0;
+    journal_.record(std::move(record));
+    Result<process::Child> child = families.start(slot, std::move(launch));
+    journal_.record(record::Cloned{child ? child->pid() : 0});
+    if (!child) return child.error();
+
     if (!free_slots_.empty()) free_slots_.pop_back();
     claim(slot, owner, key);
-    mains_.insert(find_main(*pid), {*pid, slot});
-    return Started{slot, *pid};
+    const Started started{slot, child->pid()};
+    if (const auto outcome = child->outcome(); !outcome || !*outcome) {
+        executing_.emplace(slot, Execution{std::move(*child)});
+        execution_interval_ = shortest_poll_interval;
+        execution_timer_.start(execution_interval_);
+    }
+    return started;
+}
+
+// A failure is reported only once the process has been reaped.
+void Processes::check_executions() {
+    for (auto each = executing_.begin(); each != executing_.end();) {
+        const Slot slot = each->first;
+        const std::optional<Result<>> outcome = each->second.child.outcome();
+        if (outcome && *outcome && !each->second.is_cancelled) {
+            executing_.erase(each);
+            claims_[slot].owner->executed(claims_[slot].key, families.main_of(slot));
+        }
+        each = executing_.upper_bound(slot);
+    }
+}
+
+void Processes::poll_executions() {
+    check_executions();
+    execution_interval_ = std::min(execution_interval_ * 5 / 4, longest_poll_interval);
+    if (!executing_.empty()) execution_timer_.start(execution_interval_);
+}
+
+bool Processes::cancel_execution(Slot slot) {
+    const auto found = executing_.find(slot);
+    if (found == executing_.end() || found->second.child.outcome()) return false;
+    found->second.is_cancelled = true;
+    families.kill(slot);
+    return true;
 }
 
 void Processes::claim(Slot slot, ProcessOwner& owner, uint32_t key) {
@@ -40,47 +100,63 @@ void Processes::claim(Slot slot, ProcessOwner& owner, uint32_t key) {
     claims_[slot] = {&owner, key};
 }
 
-Processes::Claim Processes::release(Slot slot) {
+// Only after the owner has recorded the exit, so that the journal never has two families in one slot.
+void Processes::release(Slot slot) {
     free_slots_.push_back(slot);
-    return std::exchange(claims_[slot], {});
-}
-
-process::SavedFamilies Processes::save_except(const ProcessOwner& left_out) const {
-    process::SavedFamilies saved = families.save();
-    std::erase_if(saved.families, [&](const auto& each) { return claims_[each.slot].owner == &left_out; });
-    return saved;
+    claims_[slot] = {};
 }
 
 void Processes::restore(const process::SavedFamilies& saved) {
-    for (const process::SavedFamily& each : saved.families) {
-        const auto stage = each.stage;
-        if (stage == process::FamilyStage::running || stage == process::FamilyStage::killing_main) {
-            mains_.insert(find_main(each.main), {each.main, each.slot});
-        }
-    }
     families.restore(saved);
     for (Slot slot = 0; slot < claims_.size(); ++slot) {
         if (claims_[slot].owner == nullptr) free_slots_.push_back(slot);
     }
 }
 
-std::vector<Processes::Main>::iterator Processes::find_main(pid_t pid) {
-    return std::ranges::lower_bound(mains_, pid, {}, &Main::pid);
-}
-
-bool Processes::is_main(pid_t pid) {
-    const auto found = find_main(pid);
-    return found != mains_.end() && found->pid == pid;
-}
-
 void Processes::reaped(const process::Exit& exit) {
-    if (!is_main(exit.pid)) return families.other_reaped(exit.pid);
-    const auto main = find_main(exit.pid);
-    const Slot slot = main->slot;
-    mains_.erase(main);
-    const bool family_remains = families.main_reaped(slot) > 0;
-    const Claim claim = family_remains ? claims_[slot] : release(slot);
-    claim.owner->main_exited(claim.key, exit, family_remains);
+    const auto main = families.reaped(exit.pid);
+    if (!main) return;
+    const Claim claim = claims_[main->slot];
+    if (const auto execution = executing_.extract(main->slot)) {
+        const process::Child& child = execution.mapped().child;
+        const Result<> outcome =
+            execution.mapped().is_cancelled ? child.hang_error() : child.outcome().value_or(Result<>{});
+        if (!outcome && !main->family_remains) {
+            claim.owner->exec_failed(claim.key, outcome.error());
+            return release(main->slot);
+        }
+        claim.owner->executed(claim.key, exit.pid);
+    }
+    claim.owner->main_exited(claim.key, exit, main->family_remains);
+    if (!main->family_remains) release(main->slot);
+}
+
+void Processes::family_exited(Slot slot) {
+    claims_[slot].owner->family_exited(claims_[slot].key);
+    release(slot);
+}
+
+void Processes::carry_on_without_keeper() {
+    families.adopt_orphans();
+    lost_children_ = families.unreaped_mains();
+    std::erase_if(lost_children_, is_own_child);
+    poll_lost_children();
+}
+
+// Their statuses go to init, so each counts as a clean exit. Telling a zombie takes a read of /proc, and
+// matters only under an init that does not reap, so it is done less often.
+void Processes::poll_lost_children() {
+    const bool checks_zombies = loop::now() >= next_zombie_check_;
+    std::vector<pid_t> running;
+    for (const pid_t pid : lost_children_) {
+        const bool has_exited =
+            checks_zombies ? process::has_exited(pid) : ::kill(pid, 0) < 0 && errno == ESRCH;
+        has_exited ? reaped({pid}) : running.push_back(pid);
+    }
+    families.batch_ended();
+    lost_children_ = std::move(running);
+    if (checks_zombies) next_zombie_check_ = loop::now() + longest_poll_interval;
+    if (!lost_children_.empty()) lost_children_timer_.start(shortest_poll_interval);
 }
 
 }  // namespace supd::daemon

@@ -1,19 +1,23 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
+#include "journal_files.hpp"
 #include "supd/process/families.hpp"
-#include "supd/process/signal_reader.hpp"
+#include "supd/process/reaper.hpp"
 
 namespace supd::daemon {
-
-using process::Slot;
 
 // A part of the daemon that starts processes. `key` is whatever it gave to Processes::spawn.
 class ProcessOwner {
 public:
+    // Only for a process that `is_executing` after its spawn.
+    virtual void executed(uint32_t /*key*/, pid_t /*pid*/) {}
+    // The process has exited without running its program, and `main_exited` does not follow.
+    virtual void exec_failed(uint32_t key, const Error& error) = 0;
     // If the family remains, `family_exited` follows once it has been swept or killed.
     virtual void main_exited(uint32_t key, const process::Exit& exit, bool family_remains) = 0;
     virtual void family_exited(uint32_t key) = 0;
@@ -22,24 +26,27 @@ protected:
     ~ProcessOwner() = default;
 };
 
-struct Started {
-    Slot slot = 0;  // names its family until that has exited
-    pid_t pid = 0;
-};
-
 // Starts every process of supd's, and tells each one's owner of its exit.
 class Processes {
 public:
-    Processes(process::DaemonId daemon_id, std::optional<process::DescriptorLimit> original_limit);
+    Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal,
+              process::DaemonId daemon_id, process::DescriptorLimit original_limit);
 
-    Result<> start_reaping(loop::Loop& loop, std::function<void(const process::ReceivedSignal&)> on_signal);
-    Result<Started> spawn(ProcessOwner& owner, uint32_t key, process::Launch launch);
+    Result<> start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
+                           loop::Callback keeper_died);
+    void reap() { reaper_->reap(); }
 
-    // After an upgrade: each owner claims its families, and then they are restored.
+    // `record` tells the journal whose process this is.
+    Result<Started> spawn(ProcessOwner& owner, uint32_t key, process::Launch launch, record::Spawning record);
+    // On a slow file system, a process can take any time to enter its directory and execute its program.
+    bool is_executing(Slot slot) const { return executing_.contains(slot); }
+    void check_executions();
+    // Kills a process that `is_executing`, and returns whether it was. Its owner gets `exec_failed`.
+    bool cancel_execution(Slot slot);
+
+    // After an upgrade or a crash: each owner claims its families, and then they are restored.
     void claim(Slot slot, ProcessOwner& owner, uint32_t key);
     void restore(const process::SavedFamilies& saved);
-    process::SavedFamilies save_except(const ProcessOwner& left_out) const;
-    void reap() { reader_->reap(); }
 
     process::Spawner spawner;
     process::Families families;
@@ -50,20 +57,32 @@ private:
         uint32_t key = 0;
     };
 
-    struct Main {
-        pid_t pid = 0;
-        Slot slot = 0;
+    struct Execution {
+        process::Child child;
+        bool is_cancelled = false;
     };
 
-    Claim release(Slot slot);
-    std::vector<Main>::iterator find_main(pid_t pid);
-    bool is_main(pid_t pid);
+    void release(Slot slot);
+    void poll_executions();
     void reaped(const process::Exit& exit);
+    void family_exited(Slot slot);
+    void carry_on_without_keeper();
+    void poll_lost_children();
 
+    loop::Loop& loop_;
+    process::SharedState& shared_;
+    JournalFiles& journal_;
     std::vector<Claim> claims_;  // by slot
     std::vector<Slot> free_slots_;
-    std::vector<Main> mains_;  // sorted by pid: a fifth of a hash table's memory, and new pids go at the end
-    std::unique_ptr<process::SignalReader> reader_;
+    std::map<Slot, Execution> executing_;
+    loop::Timer execution_timer_;
+    Duration execution_interval_{};
+    std::unique_ptr<process::Reaper> reaper_;
+
+    // Main processes that belonged to a keeper that has died. No signal tells of their exits.
+    std::vector<pid_t> lost_children_;
+    loop::Timer lost_children_timer_;
+    Time next_zombie_check_{};
 };
 
 }  // namespace supd::daemon

@@ -1,5 +1,6 @@
 #include "request_handler.hpp"
 
+#include "forked_parse.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/config/config.hpp"
@@ -52,14 +53,14 @@ Result<std::unique_ptr<RequestHandler>> RequestHandler::create(Dependencies uses
     return handler;
 }
 
-Result<std::unique_ptr<RequestHandler>> RequestHandler::restore(Dependencies uses,
-                                                                control::SavedServer server,
-                                                                Subscribers subscribers) {
+Result<std::unique_ptr<RequestHandler>> RequestHandler::restore(Dependencies uses, SavedRequests saved) {
     std::unique_ptr<RequestHandler> handler{new RequestHandler{std::move(uses)}};
     const Result<> serving = handler->use_server(
-        control::Server::adopt(handler->uses_.loop, std::move(server), handler->handlers()));
+        control::Server::adopt(handler->uses_.loop, std::move(saved.server), handler->handlers()));
     if (!serving) return serving.error();
-    handler->subscriptions().restore(std::move(subscribers));
+    handler->subscriptions().restore(std::move(saved.subscribers));
+    handler->unanswered_ = std::move(saved.unanswered);
+    if (!handler->unanswered_.empty()) handler->progress_timer_.start(progress_interval);
     return handler;
 }
 
@@ -119,8 +120,12 @@ void RequestHandler::answer(Caller caller, const std::function<Result<std::strin
 void RequestHandler::handle(Caller caller, const request::Ping&) {
     const std::string& file = uses_.settings.file;
     JsonWriter json;
-    json.begin_object().field("pid", ::getpid()).field("release", SUPD_VERSION);
-    json.field("file", file.empty() ? std::nullopt : std::optional{file}).end_object();
+    json.begin_object().field("pid", uses_.settings.keeper_pid).field("release", SUPD_VERSION);
+    json.field("file", file.empty() ? std::nullopt : std::optional{file});
+    json.field("daemon_pid", ::getpid())
+        .field("recoveries", uses_.recoveries)
+        .field("socket", uses_.settings.socket)
+        .end_object();
     server_->reply(caller.client, json.text());
 }
 
@@ -128,8 +133,9 @@ void RequestHandler::handle(Caller caller, const request::Status& request) {
     const auto process_status_of = [this](engine::NodeId id) {
         const engine::Node& node = uses_.state.nodes[id];
         const bool has_socket = node.spec->is_supervisor_process() && node.pid != 0;
-        return report::ProcessStatus{uses_.workers.status_text(run_of(uses_.state, id)),
-                                     has_socket ? protocol::child_socket(node.name) : ""};
+        return report::ProcessStatus{
+            uses_.workers.status_text(run_of(uses_.state, id)),
+            has_socket ? protocol::child_socket(uses_.settings.keeper_pid, node.name) : ""};
     };
     if (const auto id = look_up(caller, request.name)) {
         answer(caller, [&] { return report::status_json(uses_.state, *id, loop::now(), process_status_of); });
@@ -191,19 +197,30 @@ void RequestHandler::handle(Caller caller, const request::Events& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Add& request) {
-    auto child = catch_out_of_memory("read the worker's keys", [&] {
+    const auto parse = [&] {
         return config::parse_worker(request.name, request.keys, request.folder, *uses_.tree.defaults);
-    });
-    if (!child) return server_->fail(caller.client, ErrorCode::bad_request, child.error().message);
-    handle(caller, engine::AddChild{request.supervisor, std::move(*child)});
+    };
+    const auto parsed = [this, caller, supervisor = request.supervisor](const Result<std::string>& answer) {
+        Result<spec::ChildPtr> child = decode<spec::ChildPtr>(answer);
+        parses_.erase(caller.client);
+        uses_.parse_finished();
+        if (!child) return server_->fail(caller.client, ErrorCode::bad_request, child.error().message);
+        handle(caller, engine::AddChild{supervisor, std::move(*child)});
+    };
+    parses_.try_emplace(caller.client, uses_.loop, "read the worker's keys", encoding(parse), parsed);
 }
 
 void RequestHandler::handle(Caller caller, const request::Reload& request) {
-    if (request.dry_run) return answer(caller, [&] { return uses_.reload(engine::no_request, true); });
-    const engine::RequestId id = expect_reply(caller);
-    const Result<std::string> result = uses_.reload(id, false);
-    if (!result) return perform(engine::Reply{id, engine::Reply::Outcome::failed, result.error().message});
-    unanswered_.at(id).result = *result;
+    const auto on_read = [this, caller, dry_run = request.dry_run](const Result<std::string>& result) {
+        if (dry_run || !result) {
+            answer(caller, [&] { return result; });
+            return engine::no_request;
+        }
+        const engine::RequestId id = expect_reply(caller);
+        unanswered_.at(id).result = *result;
+        return id;
+    };
+    uses_.reloader.request({.dry_run = request.dry_run, .on_read = on_read});
 }
 
 void RequestHandler::handle(Caller caller, const request::Upgrade&) {
@@ -256,8 +273,12 @@ void RequestHandler::send_progress() {
 }
 
 void RequestHandler::close() {
+    const Error ended = failure("supd ended before this was done");
+    uses_.reloader.fail_all(ended);
+    for (const auto& [client, parse] : std::exchange(parses_, {}))
+        server_->fail(client, ErrorCode::failed, ended.message);
     for (const auto& [id, each] : unanswered_)
-        server_->fail(each.caller.client, ErrorCode::failed, "supd ended before this was done");
+        server_->fail(each.caller.client, ErrorCode::failed, ended.message);
     subscriptions_->end_all();
     server_->flush();
 }

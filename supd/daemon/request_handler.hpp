@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "post_event.hpp"
+#include "reloader.hpp"
 #include "settings.hpp"
 #include "subscriptions.hpp"
 #include "workers.hpp"
@@ -11,6 +12,26 @@
 namespace supd::daemon {
 
 inline constexpr Duration progress_interval = 500ms;
+
+struct Caller {
+    control::ClientId client = 0;
+    bool waits_for_effect = true;
+    bool wants_progress = false;
+    SUPD_FIELDS(client, waits_for_effect, wants_progress);
+};
+
+// A command that the engine has yet to reply to.
+struct Unanswered {
+    Caller caller;
+    std::string result = "{}";
+    SUPD_FIELDS(caller, result);
+};
+
+struct SavedRequests {
+    control::SavedServer server;
+    Subscribers subscribers;
+    std::map<engine::RequestId, Unanswered> unanswered;
+};
 
 // Answers the control socket's requests. Those that change the tree become the engine's commands.
 class RequestHandler {
@@ -24,14 +45,16 @@ public:
         const spec::Tree& tree;
         logs::Logs& logs;
         Workers& workers;
-        // Gives the `result`, and has posted the command unless it is a dry run.
-        std::function<Result<std::string>(engine::RequestId, bool dry_run)> reload;
+        Reloader& reloader;
+        const uint32_t& recoveries;
+        loop::Callback parse_finished;
         std::function<void(control::ClientId, bool wants_progress)> upgrade;
     };
 
     static Result<std::unique_ptr<RequestHandler>> create(Dependencies uses, control::Listener listener);
-    static Result<std::unique_ptr<RequestHandler>> restore(Dependencies uses, control::SavedServer server,
-                                                           Subscribers subscribers);
+    static Result<std::unique_ptr<RequestHandler>> restore(Dependencies uses, SavedRequests saved);
+    SavedRequests save() const { return {server_->save(), subscriptions_->save(), unanswered_}; }
+    bool is_parsing() const { return !parses_.empty(); }
 
     void perform(const engine::Accepted& accepted);
     void perform(const engine::Reply& reply);
@@ -42,17 +65,6 @@ public:
     Subscriptions& subscriptions() { return *subscriptions_; }
 
 private:
-    struct Caller {
-        control::ClientId client = 0;
-        bool waits_for_effect = true;
-        bool wants_progress = false;
-    };
-
-    struct Unanswered {
-        Caller caller;
-        std::string result = "{}";
-    };
-
     explicit RequestHandler(Dependencies uses);
     control::Handlers handlers();
     Result<> use_server(Result<std::unique_ptr<control::Server>> server);
@@ -85,6 +97,7 @@ private:
     std::unique_ptr<control::Server> server_;
     std::optional<Subscriptions> subscriptions_;
     std::map<engine::RequestId, Unanswered> unanswered_;
+    std::map<control::ClientId, process::ForkedCall> parses_;  // of `add`
     loop::Timer progress_timer_;
 };
 

@@ -2,33 +2,30 @@
 
 #include "settings.hpp"
 #include "supd/base/text.hpp"
-#include "supd/probes/notify.hpp"
+#include "supd/keeper/keeper.hpp"
 
 namespace supd::daemon {
 
-SdNotifier::SdNotifier(loop::Loop& loop)
-    : address_(own_variable("NOTIFY_SOCKET")),
+SdNotifier::SdNotifier(loop::Loop& loop, process::SharedState& shared)
+    : shared_(shared),
       retry_timer_(loop, [this] { send(); }),
       watchdog_timer_(loop, [this] { feed_watchdog(); }),
       extension_timer_(loop, [this] { extend_timeout(); }) {
     const auto microseconds = parse_number<uint64_t>(own_variable("WATCHDOG_USEC")).value_or(0);
-    const pid_t watchdog_pid = parse_number<pid_t>(own_variable("WATCHDOG_PID")).value_or(::getpid());
-    if (address_.empty() || microseconds == 0 || watchdog_pid != ::getpid()) return;
+    const pid_t watchdog_pid = parse_number<pid_t>(own_variable("WATCHDOG_PID")).value_or(shared.keeper_pid);
+    if (shared.notify_socket == 0 || microseconds == 0 || watchdog_pid != shared.keeper_pid) return;
     watchdog_interval_ = std::chrono::microseconds{std::min<uint64_t>(microseconds, 1h / 1us)} / 2;
     feed_watchdog();
 }
 
 void SdNotifier::notify(std::string_view assignment) {
-    if (address_.empty()) return;
-    unsent_.append(assignment).append("\n");
+    unsent_.emplace_back(assignment);
     send();
 }
 
 void SdNotifier::send() {
-    const Result<> sent = probes::send_notification(address_, unsent_);
-    if (!sent && sent.error().is_shortage()) return retry_timer_.start(50ms);
-    unsent_.clear();
-    retry_timer_.stop();
+    while (!unsent_.empty() && keeper::notify(shared_, unsent_.front())) unsent_.erase(unsent_.begin());
+    retry_timer_.start(unsent_.empty() ? forever : 50ms);
 }
 
 void SdNotifier::keep_extending_timeout(Duration time) {

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "supd/loop/loop.hpp"
+#include "supd/process/shared_state.hpp"
 
 namespace supd::daemon {
 
@@ -10,7 +12,7 @@ namespace supd::daemon {
 class SdNotifier {
 public:
     // Starts to feed its watchdog, if it has one.
-    explicit SdNotifier(loop::Loop& loop);
+    SdNotifier(loop::Loop& loop, process::SharedState& shared);
 
     // One "NAME=value".
     void notify(std::string_view assignment);
@@ -23,8 +25,8 @@ private:
     void feed_watchdog();
     void extend_timeout();
 
-    std::string address_;
-    std::string unsent_;
+    process::SharedState& shared_;
+    std::vector<std::string> unsent_;
     Duration watchdog_interval_ = forever;
     Duration extension_{};
     loop::Timer retry_timer_;

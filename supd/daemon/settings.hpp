@@ -18,7 +18,7 @@ struct Settings {
     std::string program;       // the path that it was run by
     std::string file;          // absolute; empty with no tree
     std::string socket;        // empty with none
-    uint32_t socket_hash = 0;  // of its process::Issuer
+    uint32_t socket_hash = 0;  // of its process::DaemonId
     std::vector<std::string> command;
     process::DescriptorLimit original_limit;
     bool had_terminal = false;
@@ -28,13 +28,14 @@ struct Settings {
     std::string name_prefix;
     std::optional<spec::LogFormat> log_format;
 
-    process::DaemonId daemon_id() const { return {socket_hash, ::getpid()}; }
+    pid_t keeper_pid = 0;  // the pid that the user knows; it is not saved
+
+    process::DaemonId daemon_id() const { return {socket_hash, keeper_pid}; }
 };
 
-// How a supd tells a supervisor process those last two, and a new binary where its snapshot is.
+// How a supd tells a supervisor process its `name_prefix` and `log_format`.
 inline constexpr const char* name_prefix_variable = "SUPD_BRANCH";
 inline constexpr const char* log_format_variable = "SUPD_LOG_FORMAT";
-inline constexpr const char* snapshot_variable = "SUPD_SNAPSHOT_FD";
 
 // Runs the very binary that is running, even if it has been replaced or a user cannot reach its directory.
 inline constexpr const char* running_program = "/proc/self/exe";

@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "supd/snapshot/engine.hpp"
-
 // The names here are a stored format. A field may be added, with a default that suits older snapshots;
 // any other change takes a new `snapshot_format`, and code that still loads the old ones.
 namespace supd::snapshot {
@@ -49,6 +47,7 @@ void fields(Archive& a, logs::SavedStream& stream) {
     a("partial", stream.partial);
     a("max_size", stream.max_size);
     a("keep", stream.keep);
+    a("inode", stream.inode);
 }
 
 void fields(Archive& a, logs::SavedFile& file) {
@@ -133,12 +132,16 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     a("scratch_disposals", whole.resources.directories.disposals);
     a("logs", whole.logs);
     a("history", whole.history);
-    a("server", whole.server);
-    a("watchers", whole.subscribers);
+    a("server", whole.requests.server);
+    a("watchers", whole.requests.subscribers);
+    a("unanswered", whole.requests.unanswered);
     a("upgrade_clients", whole.upgrade_clients);
     a("command_pid", whole.foreground.pid);
     if (a.loading()) whole.foreground.slot = 1;  // release 1.0.0 did not save it
     a("command_slot", whole.foreground.slot);
+    a("helpers", whole.helpers);
+    a("recoveries", whole.recoveries);
+    a("needs_keeper", whole.needs_keeper);
 
     // The engine of release 1.0.0 knew nothing of COMMAND.
     engine::Foreground& foreground = whole.state.foreground;
@@ -158,24 +161,33 @@ namespace {
 Result<> check_agreement(const Snapshot& snapshot) {
     const engine::State& state = snapshot.state;
     if (state.nodes.empty() || !snapshot.tree.root) return failure("it holds no tree");
-    std::map<Slot, pid_t> expected;
-    if (snapshot.foreground.pid != 0) expected[snapshot.foreground.slot] = snapshot.foreground.pid;
+    std::map<Slot, pid_t> unclaimed;
+    for (const process::SavedFamily& family : snapshot.families.families)
+        unclaimed[family.slot] = family.main;
+    // `pid` is 0 where the engine does not know it.
+    const auto claim = [&](Slot slot, pid_t pid) {
+        const auto family = unclaimed.extract(slot);
+        return family && slot < process::daemon_slot && family.mapped() > 1 &&
+               (pid == 0 || family.mapped() == pid);
+    };
+    bool agrees = snapshot.foreground.pid == 0 || claim(snapshot.foreground.slot, snapshot.foreground.pid);
     std::set<engine::NodeId> with_run;
     for (const SavedRun& each : snapshot.runs) {
         const engine::Node* node = engine::node_of(state, each.run);
-        if (node == nullptr || !node->spec->worker) return failure("a run belongs to no worker");
-        if (each.slot >= process::slot_count || !expected.emplace(each.slot, node->pid).second)
-            return failure("a run has a bad slot");
-        with_run.insert(each.run.node);
+        if (node != nullptr ? !node->spec->worker : !state.unkillable.by_run.contains(each.run))
+            return failure("a run belongs to no worker");
+        agrees = claim(each.slot, node != nullptr ? node->pid : 0) && with_run.insert(each.run.node).second &&
+                 agrees;
     }
+    for (const SavedHelper& each : snapshot.helpers) agrees = claim(each.slot, 0) && agrees;
     for (engine::NodeId id = 0; id < state.nodes.size(); ++id) {
         const engine::Node& node = state.nodes[id];
-        if (is_down(node) || !node.spec->worker) continue;
-        if (!with_run.contains(id)) return failure("{} has no run", node.name);
+        // An exit that waits for a stop command has left no run.
+        if (is_down(node) || node.pid == 0 || with_run.contains(id) || state.stop_commands.contains(id))
+            continue;
+        return failure("{} has no run", node.name);
     }
-    std::map<Slot, pid_t> found;
-    for (const process::SavedFamily& family : snapshot.families.families) found[family.slot] = family.main;
-    if (found != expected) return failure("its processes are not those of its workers");
+    if (!agrees || !unclaimed.empty()) return failure("its processes are not those of its workers");
     return {};
 }
 
@@ -202,11 +214,11 @@ Result<Snapshot> read_snapshot(int fd) {
 }
 
 std::vector<int> descriptors_of(const Snapshot& snapshot) {
-    std::vector<int> all{snapshot.server.listener.fd};
+    std::vector<int> all{snapshot.requests.server.listener.fd};
     const auto take = [&](const auto& holders) {
         for (const auto& holder : holders) all.push_back(holder.fd);
     };
-    take(snapshot.server.clients);
+    take(snapshot.requests.server.clients);
     take(snapshot.resources.sockets);
     take(snapshot.resources.stored);
     take(snapshot.logs.streams);

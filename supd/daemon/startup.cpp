@@ -3,13 +3,15 @@
 #include <sys/prctl.h>
 
 #include "daemon.hpp"
+#include "forked_parse.hpp"
 #include "print_error.hpp"
 #include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
 #include "supd/engine/policy.hpp"
+#include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
-#include "supd/process/second_thread.hpp"
+#include "supd/process/own_descriptors.hpp"
 #include "supd/process/standard_streams.hpp"
 #include "supd/protocol/socket.hpp"
 #include "supd/protocol/socket_paths.hpp"
@@ -34,23 +36,30 @@ Result<std::string> tree_file(const std::string& given) {
         "    [worker.app]\n    command = \"sleep 1000\"\n\nSee also supd --help.");
 }
 
-// Prints what is wrong with it.
-config::Loaded load_and_report(const std::string& file, bool warn) {
-    config::Loaded loaded = config::load(file, {.warn = warn, .pipes = Pipes::allowed});
-    std::ignore = write_all(STDERR_FILENO, loaded.report);
-    return loaded;
+// The error is the whole report.
+Result<spec::Tree> load_tree(const std::string& file) {
+    const auto load = [&]() -> Result<spec::Tree> {
+        config::Loaded loaded = config::load(file, {.pipes = Pipes::allowed});
+        if (!loaded.tree) return Error{loaded.report};
+        return std::move(*loaded.tree);
+    };
+    return decode<spec::Tree>(process::ForkedCall::run("read the tree file", encoding(load)));
 }
 
-Settings settings_of(const Invocation& invocation) {
+std::string_view executed_path() {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives this pointer as a number
-    const std::string_view executed = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
-    const bool is_child = executed == running_program;
-    if (is_child) ::prctl(PR_SET_NAME, "supd");
-    Settings settings{.program = absolute(is_child ? invocation.argv[0] : std::string{executed}),
+    return reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
+}
+
+Settings settings_of(const Invocation& invocation, process::DescriptorLimit original_limit,
+                     pid_t keeper_pid) {
+    const bool is_child = executed_path() == running_program;
+    Settings settings{.program = absolute(is_child ? invocation.argv[0] : std::string{executed_path()}),
                       .command = invocation.command,
-                      .original_limit = process::raise_descriptor_limit(),
+                      .original_limit = original_limit,
                       .had_terminal = has_terminal(),
-                      .name_prefix = std::string{own_variable(name_prefix_variable)}};
+                      .name_prefix = std::string{own_variable(name_prefix_variable)},
+                      .keeper_pid = keeper_pid};
     for (const auto format : {spec::LogFormat::text, spec::LogFormat::json, spec::LogFormat::raw}) {
         if (own_variable(log_format_variable) == name_of(format)) settings.log_format = format;
     }
@@ -77,12 +86,32 @@ uint32_t socket_hash_of(const Settings& settings) {
         .socket_hash;
 }
 
+bool is_asked_to_stop(const process::SharedState& shared) {
+    return std::ranges::any_of(std::array{SIGTERM, SIGINT, SIGQUIT}, [&](int signal) {
+        return shared.signals[signal].received != shared.signals[signal].handled;
+    });
+}
+
+// Returns whether there was one.
+bool wait_for_earlier_daemon(const Settings& settings, const process::SharedState& shared) {
+    // What a supervisor process leaves is swept by the supd above it.
+    if (!settings.name_prefix.empty()) return false;
+    const auto on_wait = [](pid_t pid) {
+        print_error(failure(
+            "the last supd on this socket was killed; waiting for its daemon (pid {}) to stop its tree",
+            pid));
+    };
+    return process::wait_for_earlier_daemon(settings.daemon_id(), on_wait,
+                                            [&] { return is_asked_to_stop(shared); });
+}
+
 // Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
 void clear_after_predecessor(const Settings& settings, const control::Listener& listener,
                              std::vector<std::string>& messages) {
-    const size_t count = process::kill_leftovers(settings.daemon_id(), listener.replaced_stale_socket()
-                                                                           ? process::SearchDepth::thorough
-                                                                           : process::SearchDepth::quick);
+    const auto depth =
+        listener.replaced_stale_socket() ? process::SearchDepth::thorough : process::SearchDepth::quick;
+    const size_t count =
+        settings.name_prefix.empty() ? process::kill_leftovers(settings.daemon_id(), depth) : 0;
     if (count == 0) return;
     messages.push_back(fmt::format("the last supd on this socket was killed; ended the {} that it left",
                                    count == 1 ? "process" : fmt::format("{} processes", count)));
@@ -112,88 +141,158 @@ void count_needs(const spec::Child& child, size_t copies, Needs& needs) {
     needs.descriptors += copies * (static_cast<size_t>(each) + exec.fd_store) + exec.listen.size();
 }
 
-template <typename Begin>
-int run_daemon(char** argv, Settings settings, spec::Tree tree, engine::Engine engine, const Begin& begin) {
-    const auto loop = loop::Loop::create();
-    if (!loop) return print_error(loop.error());
-    Daemon daemon{**loop, argv, std::move(settings), std::move(tree), std::move(engine)};
-    const Result<> begun = begin(daemon);
-    return begun ? daemon.run() : print_error(begun.error());
-}
+// One life of the daemon, from its start to supd's exit status.
+class DaemonStart {
+public:
+    DaemonStart(const Invocation& invocation, process::DescriptorLimit original_limit,
+                process::SharedState& shared)
+        : invocation_(invocation), original_limit_(original_limit), shared_(shared) {}
 
-int start_tree(const Invocation& invocation, Settings settings, spec::Tree tree) {
-    std::vector<std::string> messages;
-    const std::string asked_for = socket_asked_for(invocation);
-    settings.socket = asked_for.empty() ? protocol::default_socket(settings.file) : asked_for;
-    Result<control::Listener> opened = control::Listener::open(settings.socket);
-    std::optional<control::Listener> listener;
-    if (opened) {
-        listener.emplace(std::move(*opened));
-    } else if (opened.error().code == EADDRINUSE) {
-        return print_error(opened.error());
-    } else if (!asked_for.empty()) {
-        return print_error(opened.error(), exit_usage);
-    } else {
-        messages.push_back("warning: supctl cannot reach this supd: " + opened.error().message);
-        settings.socket.clear();
+    int run() {
+        if (shared_.snapshot_fd != 0) return after_upgrade();
+        if (JournalFiles::exists(shared_)) return after_crash();
+        if (shared_.recoveries > 0) {
+            const int status =
+                print_error(failure("{} before it had started anything", describe_crash(shared_)));
+            if (shared_.is_past_crash_limit) return status;
+            close_stale_descriptors({});
+        }
+        return afresh();
     }
 
-    settings.socket_hash = socket_hash_of(settings);
-    // What a supervisor process leaves is swept by the supd above it.
-    if (listener && settings.name_prefix.empty()) clear_after_predecessor(settings, *listener, messages);
-    Needs needs;
-    count_needs(*tree.root, 1, needs);
-    for (const std::string& warning : process::limit_warnings(needs.workers, needs.descriptors)) {
-        messages.push_back("warning: " + warning);
+private:
+    // The last daemon's clients get their end of file from this.
+    void close_stale_descriptors(std::vector<int> keep) {
+        keep.insert(keep.end(), {shared_.notify_socket, shared_.snapshot_fd, shared_.journal_files[0],
+                                 shared_.journal_files[1]});
+        stale_files_ = process::close_own_descriptors(std::move(keep));
     }
-    process::grow_descriptor_table(needs.descriptors);
 
-    return process::run_on_second_thread([&] {
+    template <typename Begin>
+    int run_daemon(Settings settings, spec::Tree tree, engine::Engine engine, const Begin& begin) {
+        settings.keeper_pid = shared_.keeper_pid;
+        if (shared_.keeper_pid != ::getpid()) process::tag_as_daemon(settings.daemon_id());
+        const auto loop = loop::Loop::create();
+        if (!loop) return fail(loop.error());
+        Daemon daemon{**loop,          shared_,          invocation_.argv, std::move(settings),
+                      std::move(tree), std::move(engine)};
+        if (const Result<> begun = begin(daemon); !begun) return fail(begun.error());
+        for (const int file : stale_files_) {
+            const auto close_file = [file] { return ::close(file) == 0 ? Result<>{} : errno_error("close"); };
+            loop::BlockingCall::start(**loop, close_file, [](const Result<>&) {}).detach();
+        }
+        const int status = daemon.run();
+        // A crash in the destructors is no reason for another daemon.
+        keeper::announce_exit(shared_, status);
+        return status;
+    }
+
+    // Once there are workers, a daemon that cannot go on leaves them to another, or to the keeper.
+    int fail(const Error& error) const {
+        print_error(error);
+        if (shared_.snapshot_fd != 0 || JournalFiles::exists(shared_)) ::_exit(exit_failure);
+        return exit_failure;
+    }
+
+    int after_upgrade() {
+        ::lseek(shared_.snapshot_fd, 0, SEEK_SET);
+        ::fcntl(shared_.snapshot_fd, F_SETFD, FD_CLOEXEC);
+        Result<Snapshot> snapshot = read_snapshot(shared_.snapshot_fd);
+        if (!snapshot) return fail(snapshot.error());
+        set_close_on_exec(descriptors_of(*snapshot), true);
+        close_stale_descriptors(descriptors_of(*snapshot));
+        return run_daemon(std::move(snapshot->settings), std::move(snapshot->tree),
+                          engine::Engine{std::move(snapshot->state)},
+                          [&](Daemon& daemon) { return daemon.resume_after_upgrade(std::move(*snapshot)); });
+    }
+
+    int after_crash() {
+        Result<Recovered> recovered = replay_journal(shared_);
+        if (!recovered) return fail(recovered.error());
+        Snapshot& snapshot = recovered->snapshot;
+        close_stale_descriptors(descriptors_of(snapshot));
+        return run_daemon(std::move(snapshot.settings), std::move(snapshot.tree),
+                          engine::Engine{std::move(snapshot.state)}, [&](Daemon& daemon) {
+                              return daemon.resume_after_crash(std::move(snapshot),
+                                                               std::move(recovered->interrupted));
+                          });
+    }
+
+    int afresh() {
+        Settings settings = settings_of(invocation_, original_limit_, shared_.keeper_pid);
+        if (!invocation_.has_tree()) return start_tree(std::move(settings), spec::empty_tree());
+        const Result<std::string> file = tree_file(invocation_.file);
+        if (!file) return print_error(file.error(), exit_usage);
+        Result<spec::Tree> tree = load_tree(*file);
+        if (!tree) {
+            std::ignore = write_all(STDERR_FILENO, std::string{trim(tree.error().message)} + "\n");
+            return exit_usage;
+        }
+        settings.file = absolute(*file);
+        return start_tree(std::move(settings), std::move(*tree));
+    }
+
+    int start_tree(Settings settings, spec::Tree tree) {
+        std::vector<std::string> messages;
+        const std::string asked_for = socket_asked_for(invocation_);
+        settings.socket = asked_for.empty() ? protocol::default_socket(settings.file) : asked_for;
+        settings.socket_hash = socket_hash_of(settings);
+        if (wait_for_earlier_daemon(settings, shared_) && is_asked_to_stop(shared_)) return 0;
+
+        Result<control::Listener> opened = control::Listener::open(settings.socket);
+        std::optional<control::Listener> listener;
+        if (opened) {
+            listener.emplace(std::move(*opened));
+        } else if (opened.error().code == EADDRINUSE) {
+            return print_error(opened.error());
+        } else if (!asked_for.empty()) {
+            return print_error(opened.error(), exit_usage);
+        } else {
+            messages.push_back("warning: supctl cannot reach this supd: " + opened.error().message);
+            settings.socket.clear();
+        }
+        // The path can be resolved in full only once the socket exists.
+        settings.socket_hash = socket_hash_of(settings);
+        if (listener) clear_after_predecessor(settings, *listener, messages);
+
+        Needs needs;
+        count_needs(*tree.root, 1, needs);
+        for (const std::string& warning : process::limit_warnings(needs.workers, needs.descriptors))
+            messages.push_back("warning: " + warning);
+        process::grow_descriptor_table(needs.descriptors);
+
         engine::Engine engine{tree.root};
-        return run_daemon(invocation.argv, std::move(settings), std::move(tree), std::move(engine),
+        return run_daemon(std::move(settings), std::move(tree), std::move(engine),
                           [&](Daemon& daemon) { return daemon.boot(std::move(listener), messages); });
-    });
-}
+    }
 
-// On the first thread, which the workers' parent-death signals now follow, and which the next exec keeps.
-int resume_tree(const Invocation& invocation, UniqueFd file) {
-    ::unsetenv(snapshot_variable);
-    Result<Snapshot> snapshot = read_snapshot(file.get());
-    if (!snapshot) return print_error(snapshot.error());
-    file.reset();
-    set_close_on_exec(descriptors_of(*snapshot), true);
-    return run_daemon(invocation.argv, std::move(snapshot->settings), std::move(snapshot->tree),
-                      engine::Engine{std::move(snapshot->state)},
-                      [&](Daemon& daemon) { return daemon.resume(std::move(*snapshot)); });
-}
+    const Invocation& invocation_;
+    process::DescriptorLimit original_limit_;
+    process::SharedState& shared_;
+    std::vector<int> stale_files_;
+};
 
 }  // namespace
 
 int run(const Invocation& invocation) {
     process::block_signals_and_adopt_orphans();
-    const bool has_tree = !invocation.file.empty() || invocation.command.empty();
-    if (!has_tree && invocation.socket.empty()) return run_command_alone(invocation.command);
+    if (!invocation.has_tree() && invocation.socket.empty()) return keeper::run_command(invocation.command);
 
     process::open_standard_streams();
-    configure_name_lookup();
-    if (const auto fd = parse_number<int>(own_variable(snapshot_variable)))
-        return resume_tree(invocation, UniqueFd{*fd});
-    Settings settings = settings_of(invocation);
-    if (!has_tree) return start_tree(invocation, std::move(settings), spec::empty_tree());
-
-    const Result<std::string> file = tree_file(invocation.file);
-    if (!file) return print_error(file.error(), exit_usage);
-    config::Loaded loaded = load_and_report(*file, false);
-    if (!loaded.tree) return exit_usage;
-    settings.file = absolute(*file);
-    return start_tree(invocation, std::move(settings), std::move(*loaded.tree));
+    if (executed_path() == running_program) ::prctl(PR_SET_NAME, "supd");
+    const process::DescriptorLimit original_limit = process::raise_descriptor_limit();
+    return keeper::run(invocation.argv, [&](process::SharedState& shared) {
+        configure_name_lookup();
+        return DaemonStart{invocation, original_limit, shared}.run();
+    });
 }
 
 int check(const std::string& given, bool strict) {
     configure_name_lookup();
     const Result<std::string> file = tree_file(given);
     if (!file) return print_error(file.error(), exit_usage);
-    const config::Loaded loaded = load_and_report(*file, true);
+    const config::Loaded loaded = config::load(*file, {.warn = true, .pipes = Pipes::allowed});
+    std::ignore = write_all(STDERR_FILENO, loaded.report);
     if (!loaded.tree) return exit_usage;
     if (strict && loaded.warnings > 0) {
         return print_error(failure("{}, which --strict refuses", count_of(loaded.warnings, "warning")),
@@ -211,7 +310,8 @@ int check_snapshot(const std::string& file) {
     if (!opened) return print_error(errno_error("cannot read {}", printable(file)), exit_usage);
     const Result<Snapshot> snapshot = read_snapshot(opened.get());
     if (!snapshot) return print_error(snapshot.error(), exit_usage);
-    std::ignore = write_all(STDOUT_FILENO, fmt::format("supd {} {}\n", SUPD_VERSION, snapshot_accepted));
+    std::ignore = write_all(STDOUT_FILENO, fmt::format("supd {} {}{}\n", SUPD_VERSION, snapshot_accepted,
+                                                       snapshot->needs_keeper ? keeper_offered : ""));
     return 0;
 }
 

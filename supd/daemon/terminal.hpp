@@ -1,6 +1,6 @@
 #pragma once
 
-#include "supd/process/signal_reader.hpp"
+#include "supd/process/reaper.hpp"
 
 namespace supd::daemon {
 

@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "request_handler.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
+#include "supd/keeper/keeper.hpp"
 
 namespace supd::daemon {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 constexpr Duration check_timeout = 30s;
 
 // Differs once the file has been replaced or written to.
-std::string identity_of(const std::string& path) {
+Result<std::string> identity_of(const std::string& path) {
     struct stat file {};
     ::stat(path.c_str(), &file);
     return fmt::format("{} {} {} {}.{}", file.st_dev, file.st_ino, file.st_size, file.st_ctim.tv_sec,
@@ -34,6 +34,10 @@ Result<UniqueFd> file_with(Snapshot snapshot) {
 
 }  // namespace
 
+std::string upgrade_failure(std::string_view cause) {
+    return fmt::format("supd was not upgraded, and is as it was: {}", cause);
+}
+
 void set_close_on_exec(const std::vector<int>& descriptors, bool closes) {
     for (const int fd : descriptors) ::fcntl(fd, F_SETFD, closes ? FD_CLOEXEC : 0);
 }
@@ -46,44 +50,47 @@ Upgrade::Upgrade(Dependencies uses)
 void Upgrade::request(control::ClientId client, bool wants_progress) {
     if (client != 0) clients_.push_back(client);
     if (client != 0 && wants_progress) progress_clients_.push_back(client);
-    if (stage_ == Stage::unwanted) stage_ = Stage::wanted;
+    if (stage_ == Stage::unwanted) identify_file();
     if (!progress_timer_.is_running()) progress_timer_.start(progress_interval);
-    consider();
 }
 
 void Upgrade::send_progress() {
-    std::vector<std::string> busy;
-    for (const engine::Node& node : uses_.state.nodes) {
-        const bool is_busy = node.state == engine::ChildState::starting || is_stopping(node);
-        if (is_busy && node.spec->worker) busy.push_back(node.name);
-    }
-    const std::string words = busy.empty() ? "waiting for a quiet moment"
-                                           : "waiting for the start or stop of " + list_in_words(busy);
+    const std::string words = stage_ == Stage::identified ? "waiting for a file to be read"
+                                                          : "waiting for " + printable(uses_.program);
     for (const control::ClientId client : progress_clients_) uses_.server.progress(client, words);
     if (!progress_clients_.empty()) progress_timer_.start(progress_interval);
 }
 
+void Upgrade::identify_file() {
+    stage_ = Stage::identifying;
+    identification_ = loop::BlockingCall::start(
+        uses_.loop, [path = uses_.program] { return identity_of(path); },
+        [this](const Result<std::string>& identity) {
+            if (!identity) return fail(identity.error().message);
+            file_on_disk_ = *identity;
+            stage_ = Stage::identified;
+            proceed_soon();
+        });
+}
+
 // From the top of the loop, where no other part of supd is in the middle of something.
-void Upgrade::consider() {
-    if (stage_ == Stage::wanted || stage_ == Stage::checked) next_step_.schedule();
+void Upgrade::proceed_soon() {
+    if (stage_ == Stage::identified) next_step_.schedule();
 }
 
 void Upgrade::proceed() {
-    if (stage_ != Stage::wanted && stage_ != Stage::checked) return;
+    if (stage_ != Stage::identified) return;
     if (is_shutting_down(uses_.state)) return fail("it is shutting down");
-    if (!uses_.is_quiet()) return;
-    const bool is_checked = stage_ == Stage::checked && identity_of(uses_.program) == checked_file_;
-    const Result<> step =
-        catch_out_of_memory("take a snapshot", [&] { return is_checked ? execute() : check_new_binary(); });
+    if (!uses_.can_take_snapshot()) return;
+    const Result<> step = catch_out_of_memory(
+        "take a snapshot", [&] { return file_on_disk_ == checked_file_ ? execute() : check_new_binary(); });
     if (!step) fail(step.error().message);
 }
 
 Result<> Upgrade::check_new_binary() {
     const Result<UniqueFd> file = file_with(uses_.snapshot());
     if (!file) return file.error();
-    checked_file_ = identity_of(uses_.program);
-    auto handle = uses_.helpers.run(
-        HelperProcesses::Purpose::query,
+    auto handle = uses_.helpers.query(
         {.argv = {uses_.program, "--check-snapshot", "-"}, .descriptors = {{STDIN_FILENO, file->get()}}},
         check_timeout, std::bind_front(&Upgrade::check_finished, this));
     if (!handle) return handle.error();
@@ -94,12 +101,18 @@ Result<> Upgrade::check_new_binary() {
 
 void Upgrade::check_finished(const Result<std::string>& answer) {
     check_.reset();
-    if (answer && answer->find(snapshot_accepted) != std::string::npos) {
-        stage_ = Stage::checked;
-        return consider();
+    if (!answer || answer->find(snapshot_accepted) == std::string::npos) {
+        return fail(fmt::format("{} did not show that it can load the snapshot ({})", uses_.program,
+                                answer ? "it does not answer as a supd does" : answer.error().message));
     }
-    fail(fmt::format("{} did not show that it can load the snapshot ({})", uses_.program,
-                     answer ? "it does not answer as a supd does" : answer.error().message));
+    if (answer->find(keeper_offered) == std::string::npos) {
+        return fail(fmt::format(
+            "{} is an older release, which cannot take over from this one; to go back to it, restart supd",
+            uses_.program));
+    }
+    // The file may have been replaced again meanwhile.
+    checked_file_ = file_on_disk_;
+    identify_file();
 }
 
 // Returns only if it has failed.
@@ -113,12 +126,10 @@ Error Upgrade::execute() {
     if (!file) return file.error();
     descriptors.push_back(file->get());
 
-    uses_.helpers.kill_all();
+    // From here on, a daemon that follows a crash loads this snapshot too, so it knows these descriptors.
+    uses_.shared.snapshot_fd = file->get();
     set_close_on_exec(descriptors, false);
-    ::setenv(snapshot_variable, std::to_string(file->get()).c_str(), 1);
-    ::execv(uses_.program.c_str(), uses_.argv);
-    Error error = errno_error("cannot run {}", uses_.program);
-    ::unsetenv(snapshot_variable);
+    Error error = keeper::upgrade(uses_.shared, uses_.argv, uses_.program);
     set_close_on_exec(descriptors, true);
     return error;
 }
@@ -126,9 +137,11 @@ Error Upgrade::execute() {
 void Upgrade::fail(std::string_view cause) {
     if (stage_ == Stage::unwanted) return;
     stage_ = Stage::unwanted;
+    identification_ = {};
+    checked_file_.clear();
     check_.reset();
     progress_clients_.clear();
-    const std::string message = fmt::format("supd was not upgraded, and is as it was: {}", cause);
+    const std::string message = upgrade_failure(cause);
     uses_.logs.log(message);
     for (const control::ClientId client : std::exchange(clients_, {})) {
         uses_.server.fail(client, protocol::ErrorCode::failed, message);

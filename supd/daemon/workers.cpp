@@ -15,11 +15,23 @@ int first_free_descriptor(const process::Launch& launch) {
     return number;
 }
 
+// A sign of life can come before the next poll for the exec, and the engine must hear of the exec first.
+PostEvent after_spawned_events(Processes& processes, PostEvent post) {
+    return [&processes, post = std::move(post)](const engine::Event& event) {
+        processes.check_executions();
+        post(event);
+    };
+}
+
 }  // namespace
 
-Workers::Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, Launcher& launcher, Processes& processes,
-                 HelperProcesses& helpers, WorkerResources& resources, loop::Callback out_of_descriptors)
-    : monitor_uses_{loop, post, logs, launcher, helpers, processes.families, resources.store},
+Workers::Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, JournalFiles& journal,
+                 Launcher& launcher, Processes& processes, HelperProcesses& helpers,
+                 WorkerResources& resources, loop::Callback out_of_descriptors)
+    : monitor_uses_{loop,           after_spawned_events(processes, post),
+                    logs,           journal,
+                    helpers,        processes.families,
+                    resources.store},
       post_(std::move(post)),
       logs_(logs),
       launcher_(launcher),
@@ -48,47 +60,65 @@ HealthMonitor& Workers::add_monitor(LiveRun& live, const engine::Subject& subjec
 }
 
 void Workers::perform(const engine::Spawn& action) {
-    const engine::Run run = action.subject.run;
-    const auto launch = std::make_shared<Result<process::Launch>>(launcher_.for_worker(action));
-    if (!*launch) return report_start(run, launch->error());
-    if (!WorkerResources::needs_preparation(action.subject.worker())) {
-        return report_start(run, start(action, std::move(**launch)));
-    }
-    preparations_[run] =
-        resources_.prepare(action.subject, (*launch)->identity, [=, this](const Result<>& prepared) {
-            preparations_.erase(run);
-            report_start(run, prepared ? start(action, std::move(**launch)) : prepared);
+    const engine::Subject& subject = action.subject;
+    if (!Preparation::is_needed(subject.worker(), Preparation::Scope::resources))
+        return start(subject, launcher_.for_worker(action));
+    preparations_[subject.run] =
+        launcher_.prepare_worker(action, [this, subject](Result<process::Launch> launch) {
+            const auto holds_files = preparations_.extract(subject.run);
+            start(subject, std::move(launch));
         });
 }
 
-void Workers::cancel_preparation(engine::Run run) {
-    if (preparations_.erase(run) > 0) post_(engine::SpawnFailed{run});
+void Workers::start(const engine::Subject& subject, Result<process::Launch> launch) {
+    const Result<> spawned = launch ? spawn(subject, std::move(*launch)) : launch.error();
+    if (!spawned) spawn_failed(subject.run, spawned.error());
 }
 
-void Workers::report_start(engine::Run run, const Result<>& started) {
-    if (started) return;
-    const Error& error = started.error();
+Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch) {
+    const engine::NodeId id = subject.run.node;
+    LiveRun connected{subject.run.serial};
+    ChildEnds ends;
+    if (Result<> done = connect(subject, connected, launch, ends); !done) return done;
+    const Result<Started> started = processes_.spawn(
+        *this, id, std::move(launch), {saved_form(id, connected), launcher_.describe(connected.streams())});
+    if (!started) return started.error();
+
+    LiveRun& live = entry_of(id) = std::move(connected);
+    live.slot = started->slot;
+    if (HealthMonitor* monitor = live.monitor()) {
+        monitor->spawned(*started);
+        monitor->watch_output(live.streams());
+    }
+    if (!processes_.is_executing(live.slot)) executed(id, started->pid);
+    return {};
+}
+
+void Workers::executed(uint32_t node, pid_t pid) {
+    const LiveRun& live = runs_[node];
+    post_(engine::Spawned{{node, live.serial}, pid});
+    if (HealthMonitor* monitor = live.monitor()) monitor->start_probing();
+}
+
+void Workers::exec_failed(uint32_t node, const Error& error) {
+    spawn_failed({node, runs_[node].serial}, error);
+    runs_[node] = {};
+}
+
+void Workers::spawn_failed(engine::Run run, const Error& error) {
     if (error.code == EMFILE || error.code == ENFILE) out_of_descriptors_();
     post_(engine::SpawnFailed{run, error.message,
                               error.is_shortage() || error.code == ENOSPC || error.code == EDQUOT});
 }
 
-Result<> Workers::start(const engine::Spawn& spawn, process::Launch launch) {
-    const engine::Run run = spawn.subject.run;
-    LiveRun connected{run.serial};
-    ChildEnds ends;
-    if (Result<> done = connect(spawn.subject, connected, launch, ends); !done) return done;
-    const Result<Started> started = processes_.spawn(*this, run.node, std::move(launch));
-    if (!started) return started.error();
-
-    LiveRun& live = entry_of(run.node) = std::move(connected);
-    live.slot = started->slot;
-    post_(engine::Spawned{run, started->pid});
-    if (HealthMonitor* monitor = live.monitor()) {
-        monitor->spawned(*started);
-        monitor->await_readiness(live.streams());
+// Returns whether its program had yet to be executed, so that there is nothing to stop gently.
+bool Workers::cancel_spawn(engine::Run run) {
+    if (const auto preparation = preparations_.extract(run)) {
+        spawn_failed(run, preparation.mapped()->hang_error());
+        return true;
     }
-    return {};
+    const LiveRun* live = find(run);
+    return live != nullptr && processes_.cancel_execution(live->slot);
 }
 
 Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch,
@@ -134,7 +164,8 @@ void Workers::perform(const engine::StopChecks& action) {
 
 void Workers::perform(const engine::Stop& action) {
     const engine::Subject& subject = action.subject;
-    cancel_preparation(subject.run);
+    if (cancel_spawn(subject.run)) return;
+    processes_.check_executions();
     perform(engine::StopChecks{subject.run});
     Result<> sent = signal(subject.run, subject.worker().stop_signal);
     if (sent) sent = signal(subject.run, SIGCONT);
@@ -146,7 +177,8 @@ void Workers::perform(const engine::Sweep& action) {
 }
 
 void Workers::perform(const engine::Kill& action) {
-    cancel_preparation(action.run);
+    if (cancel_spawn(action.run)) return;
+    processes_.check_executions();
     perform(engine::StopChecks{action.run});
     if (const LiveRun* live = find(action.run)) processes_.families.kill(live->slot);
 }
@@ -198,26 +230,30 @@ void Workers::main_exited(uint32_t node, const process::Exit& exit, bool family_
         monitor->stop_checks();
         event.last_status = monitor->last_status();
     }
-    if (!family_remains) live = {};
     post_(event);
+    if (!family_remains) live = {};  // only now, as the journal lists its descriptors until that event
 }
 
 void Workers::family_exited(uint32_t node) {
     drain_output(runs_[node]);
-    post_(engine::Swept{{node, std::exchange(runs_[node], {}).serial}});
+    post_(engine::Swept{{node, runs_[node].serial}});
+    runs_[node] = {};
+}
+
+SavedRun Workers::saved_form(engine::NodeId id, const LiveRun& live) {
+    SavedRun saved{{id, live.serial}, live.slot, live.output};
+    if (!live.extras) return saved;
+    saved.error_output = live.extras->error_output;
+    saved.stdin_fd = live.extras->stdin_pipe.get();
+    saved.messages_fd = live.extras->messages_pipe.get();
+    if (live.monitor() != nullptr) saved.monitor = live.monitor()->save();
+    return saved;
 }
 
 std::vector<SavedRun> Workers::save() const {
     std::vector<SavedRun> saved;
     for (engine::NodeId id = 0; id < runs_.size(); ++id) {
-        const LiveRun& live = runs_[id];
-        if (live.serial == 0) continue;
-        SavedRun& each = saved.emplace_back(SavedRun{{id, live.serial}, live.slot, live.output});
-        if (!live.extras) continue;
-        each.error_output = live.extras->error_output;
-        each.stdin_fd = live.extras->stdin_pipe.get();
-        each.messages_fd = live.extras->messages_pipe.get();
-        if (live.monitor() != nullptr) each.monitor = live.monitor()->save();
+        if (runs_[id].serial != 0) saved.push_back(saved_form(id, runs_[id]));
     }
     return saved;
 }
@@ -230,10 +266,29 @@ Result<> Workers::restore(const SavedRun& saved, const engine::State& state) {
     if (saved.stdin_fd >= 0) live.ensure_extras().stdin_pipe.reset(saved.stdin_fd);
     if (saved.messages_fd >= 0) live.ensure_extras().messages_pipe.reset(saved.messages_fd);
     if (!saved.monitor) return {};
-    HealthMonitor& monitor = add_monitor(live, subject_of(state, id));
-    Result<> restored = monitor.restore(*saved.monitor);
-    if (state.nodes[id].state == engine::ChildState::running) monitor.start_checks(state.nodes[id].spec);
-    return restored;
+    if (node_of(state, saved.run) != nullptr)
+        return add_monitor(live, subject_of(state, id)).restore(*saved.monitor);
+    // KILL has not ended it, and the tree has gone on without it.
+    const UniqueFd notify{saved.monitor->notify_fd};
+    const UniqueFd ready{saved.monitor->ready_fd};
+    return {};
+}
+
+void Workers::resume(const SavedRun& saved, const engine::State& state) {
+    const engine::Node* node = node_of(state, saved.run);
+    const LiveRun* live = find(saved.run);
+    if (node == nullptr || live == nullptr) return;
+    const Started started{live->slot, processes_.families.main_of(live->slot)};
+    if (node->pid == 0) post_(engine::Spawned{saved.run, started.pid});
+    if (saved.monitor && saved.monitor->says_it_stops) post_(engine::StopAnnounced{saved.run});
+    HealthMonitor* monitor = live->monitor();
+    if (monitor != nullptr) monitor->spawned(started);
+    if (monitor != nullptr && node->state == engine::ChildState::starting) {
+        monitor->watch_output(live->streams());
+        monitor->start_probing();
+    } else if (node->state == engine::ChildState::running && engine::has_checks(*node->spec->worker)) {
+        perform(engine::StartChecks{subject_of(state, saved.run.node)});
+    }
 }
 
 }  // namespace supd::daemon

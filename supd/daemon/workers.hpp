@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -10,21 +11,12 @@
 
 namespace supd::daemon {
 
-struct SavedRun {
-    engine::Run run;
-    Slot slot = 0;
-    logs::StreamId output = 0;
-    logs::StreamId error_output = 0;
-    int stdin_fd = -1;
-    int messages_fd = -1;
-    std::optional<SavedMonitor> monitor;
-};
-
 // The processes behind the engine's runs. It performs the actions on them, and posts what comes of those.
 class Workers final : public ProcessOwner {
 public:
-    Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, Launcher& launcher, Processes& processes,
-            HelperProcesses& helpers, WorkerResources& resources, loop::Callback out_of_descriptors);
+    Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, JournalFiles& journal, Launcher& launcher,
+            Processes& processes, HelperProcesses& helpers, WorkerResources& resources,
+            loop::Callback out_of_descriptors);
     ~Workers();
 
     void perform(const engine::Spawn& action);
@@ -40,9 +32,13 @@ public:
     Result<> signal(engine::Run run, int signal);
     std::string status_text(engine::Run run);
 
-    // Only of a quiet tree.
+    bool has_process(engine::Run run) { return find(run) != nullptr; }
+
     std::vector<SavedRun> save() const;
+    // After an upgrade or a crash, for each run in turn: `restore` takes its descriptors and posts no event,
+    // and `resume` takes up what its state calls for.
     Result<> restore(const SavedRun& saved, const engine::State& state);
+    void resume(const SavedRun& saved, const engine::State& state);
 
 private:
     // What only some runs have.
@@ -68,11 +64,15 @@ private:
     LiveRun* find(engine::Run run);
     LiveRun& entry_of(engine::NodeId id);
     HealthMonitor& add_monitor(LiveRun& live, const engine::Subject& subject);
-    Result<> start(const engine::Spawn& spawn, process::Launch launch);
-    void report_start(engine::Run run, const Result<>& started);
-    void cancel_preparation(engine::Run run);
+    void start(const engine::Subject& subject, Result<process::Launch> launch);
+    Result<> spawn(const engine::Subject& subject, process::Launch launch);
+    void spawn_failed(engine::Run run, const Error& error);
+    bool cancel_spawn(engine::Run run);
+    static SavedRun saved_form(engine::NodeId id, const LiveRun& live);
     Result<> connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch, ChildEnds& ends);
     void drain_output(const LiveRun& live);
+    void executed(uint32_t node, pid_t pid) override;
+    void exec_failed(uint32_t node, const Error& error) override;
     void main_exited(uint32_t node, const process::Exit& exit, bool family_remains) override;
     void family_exited(uint32_t node) override;
 
@@ -83,8 +83,8 @@ private:
     Processes& processes_;
     WorkerResources& resources_;
     loop::Callback out_of_descriptors_;
-    std::map<engine::Run, std::unique_ptr<probes::PendingOperation>> preparations_;
     std::deque<LiveRun> runs_;  // by NodeId
+    std::map<engine::Run, std::unique_ptr<Preparation>> preparations_;
 };
 
 }  // namespace supd::daemon

@@ -123,15 +123,6 @@ FileHandle Destinations::prepare_file(const spec::Output& output, FilePrepared d
     }};
 }
 
-Result<FileHandle> Destinations::prepare_file_blocking(const spec::Output& output) {
-    Result<> opened;
-    FileHandle handle = prepare_file(output, [&](Result<> outcome) { opened = std::move(outcome); });
-    while (!answers_.contains(last_handle_)) find(output.path)->file->wait_for_call(1h);
-    answers_.extract(last_handle_).mapped()();
-    if (!opened) return opened.error();
-    return handle;
-}
-
 void Destinations::answer_later(uint64_t handle, FilePrepared done, const Result<>& opened) {
     answers_.emplace(handle, [done = std::move(done), opened] { done(opened); });
     schedule_deferred_work();

@@ -54,11 +54,6 @@ Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output)
     if (output.kind != spec::Output::Kind::file)
         return state_->streams().open(name, destinations.out(), false);
 
-    // For a caller that has not prepared the file. Without this wait the file would open in the background,
-    // and a failure would show as lost lines.
-    const Result<FileHandle> prepared = destinations.prepare_file_blocking(output);
-    if (!prepared) return prepared.error();
-
     return state_->streams().open(name, destinations.open_file(output.path, {output.max_size, output.keep}),
                                   false);
 }
@@ -124,6 +119,8 @@ Result<> Logs::restore(const Saved& saved) {
 
 std::optional<SavedStream> Logs::describe(StreamId id) const { return state_->streams().describe(id); }
 
-void Logs::recover(const std::vector<SavedStream>& streams) { state_->streams().recover(streams); }
+Saved Logs::describe_all() const { return state_->streams().describe_all(); }
+
+void Logs::recover(const Saved& described) { state_->streams().recover(described); }
 
 }  // namespace supd::logs

@@ -38,12 +38,17 @@ constexpr size_t pass_through_line_bytes = 7 * bounds::line_bytes;
 
 int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
 
-// It avoids fstat, which would hang if the number now belongs to a file on a hung mount.
-bool is_read_end_of_pipe(int fd) {
-    return ::fcntl(fd, F_GETPIPE_SZ) > 0 && (::fcntl(fd, F_GETFL) & O_ACCMODE) == O_RDONLY;
+uint64_t inode_of(int fd) {
+    struct stat status {};
+    return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
 }  // namespace
+
+// fstat would hang if the number now belongs to a file on a hung mount, so it comes last.
+bool is_still_open(const SavedStream& stream) {
+    return ::fcntl(stream.fd, F_GETPIPE_SZ) > 0 && inode_of(stream.fd) == stream.inode;
+}
 
 Streams::ReadState& Streams::Stream::ensure_read_state() {
     if (!read_state) read_state = std::make_unique<ReadState>();
@@ -317,20 +322,27 @@ SavedStream Streams::description_of(int fd) const {
     const Stream& stream = by_fd_[fd];
     const Destination& destination = *stream.destination;
     const Rotation rotation = destination.file ? destination.file->rotation : Rotation{};
-    return {fd, stream.serial,     stream.name,  destination.path, stream.pass_through,
-            "", rotation.max_size, rotation.keep};
+    return {fd, stream.serial,     stream.name,   destination.path, stream.pass_through,
+            "", rotation.max_size, rotation.keep, inode_of(fd)};
 }
 
 std::optional<SavedStream> Streams::describe(StreamId id) {
     return find(id) != nullptr ? std::optional{description_of(fd_of(id))} : std::nullopt;
 }
 
-void Streams::recover(std::vector<SavedStream> streams) {
-    std::ranges::sort(streams, std::greater{}, &SavedStream::serial);
-    if (!streams.empty()) last_serial_ = std::max(last_serial_, streams.front().serial);
-    for (const SavedStream& old : streams) {
-        if (!is_read_end_of_pipe(old.fd)) continue;
-        if (static_cast<size_t>(old.fd) < by_fd_.size() && by_fd_[old.fd].destination != nullptr) continue;
+Saved Streams::describe_all() const {
+    Saved described{.last_serial = last_serial_};
+    for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
+        if (by_fd_[fd].destination != nullptr)
+            described.streams.push_back(description_of(static_cast<int>(fd)));
+    }
+    return described;
+}
+
+void Streams::recover(const Saved& described) {
+    last_serial_ = described.last_serial;
+    for (const SavedStream& old : described.streams) {
+        if (!is_still_open(old)) continue;
         Destination& destination = destinations_.open_file(old.path, {old.max_size, old.keep});
         const Result<> adopted =
             adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial, old.pass_through});
@@ -341,12 +353,11 @@ void Streams::recover(std::vector<SavedStream> streams) {
 }
 
 void Streams::save(Saved& saved) const {
-    saved.last_serial = last_serial_;
-    for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
-        const Stream& stream = by_fd_[fd];
-        if (stream.destination == nullptr) continue;
-        saved.streams.push_back(description_of(static_cast<int>(fd)));
-        if (stream.read_state) saved.streams.back().partial = stream.read_state->buffer.partial;
+    Saved described = describe_all();
+    saved.last_serial = described.last_serial;
+    saved.streams = std::move(described.streams);
+    for (SavedStream& each : saved.streams) {
+        if (const auto& read_state = by_fd_[each.fd].read_state) each.partial = read_state->buffer.partial;
     }
 }
 

@@ -99,15 +99,14 @@ void NotifySocket::receive(size_t max_messages) {
     }
 }
 
-Result<> send_notification(std::string_view address, std::string_view message) {
+Result<> send_notification(int socket, std::string_view address, std::string_view message) {
     if (!address.starts_with('/') && !address.starts_with('@')) {
         return failure(R"(NOTIFY_SOCKET is "{}"; it must start with "/" or "@")", printable(address));
     }
     const auto endpoint = unix_endpoint(address);
     if (!endpoint) return failure("cannot use NOTIFY_SOCKET: {}", endpoint.error().message);
-    const UniqueFd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-    if (!socket || ::sendto(socket.get(), message.data(), message.size(), MSG_NOSIGNAL, endpoint->address(),
-                            endpoint->size) < 0) {
+    if (::sendto(socket, message.data(), message.size(), MSG_NOSIGNAL, endpoint->address(), endpoint->size) <
+        0) {
         return errno_error("cannot notify {}", printable(address));
     }
     return {};

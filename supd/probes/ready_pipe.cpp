@@ -33,12 +33,11 @@ Result<std::unique_ptr<ReadyPipe>> ReadyPipe::adopt(loop::Loop& loop, UniqueFd r
 void ReadyPipe::drain() {
     std::array<char, 4096> buffer;
     constexpr int reads_in_a_full_pipe = 16;
-    for (int reads = 0; reads < reads_in_a_full_pipe && read_end_; ++reads) {
+    for (int reads = 0; reads < reads_in_a_full_pipe && watch_; ++reads) {
         const ssize_t count = ::read(fd(), buffer.data(), buffer.size());
         if (count < 0 && errno == EAGAIN) return;
         if (count <= 0) {
             watch_ = {};
-            read_end_.reset();
         } else if (ready_ && std::memchr(buffer.data(), '\n', static_cast<size_t>(count)) != nullptr) {
             return std::exchange(ready_, nullptr)();
         }

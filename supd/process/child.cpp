@@ -2,15 +2,15 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <sys/prctl.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <climits>
+
+#include "raw_syscall.hpp"
 
 // A frame that exec never returns from would leave AddressSanitizer's poison on the parent's stack.
 #define LIVE_AT_EXEC __attribute__((no_sanitize("address")))
@@ -28,18 +28,19 @@ struct KernelSigaction {
     std::array<uint64_t, 3> rest{};
 };
 
-bool fail(ChildPlan& plan, Step step) {
+// Records the failure, if `result` is one.
+bool succeeds(ChildPlan& plan, Step step, long result) {
+    if (result >= 0) return true;
     plan.failed = step;
-    plan.error = errno;
+    plan.error = static_cast<int>(-result);
     return false;
 }
 
 // Copies only the low descriptors out of the table that we share with the parent.
 bool unshare_descriptors(ChildPlan& plan) {
-    int highest = 0;
+    int highest = plan.launch.cgroup_procs;
     for (const FdMapping& each : plan.descriptors) highest = std::max(highest, each.source);
-    return ::syscall(SYS_close_range, highest + 1, ~0U, close_range_unshare) == 0 ||
-           fail(plan, Step::unshare);
+    return succeeds(plan, Step::unshare, raw_syscall(SYS_close_range, highest + 1, ~0U, close_range_unshare));
 }
 
 bool is_target(const ChildPlan& plan, int fd) {
@@ -51,111 +52,111 @@ bool is_target(const ChildPlan& plan, int fd) {
 bool dup_descriptors(ChildPlan& plan) {
     for (FdMapping& each : plan.descriptors) {
         if (each.source == each.child || !is_target(plan, each.source)) continue;
-        each.source = ::fcntl(each.source, F_DUPFD_CLOEXEC, plan.descriptors.back().child + 1);
-        if (each.source < 0) return fail(plan, Step::descriptors);
+        const long copy =
+            raw_syscall(SYS_fcntl, each.source, F_DUPFD_CLOEXEC, plan.descriptors.back().child + 1);
+        if (!succeeds(plan, Step::descriptors, copy)) return false;
+        each.source = static_cast<int>(copy);
     }
     for (const FdMapping& each : plan.descriptors) {
-        const int done =
-            each.source == each.child ? ::fcntl(each.child, F_SETFD, 0) : ::dup2(each.source, each.child);
-        if (done < 0) return fail(plan, Step::descriptors);
+        const long done = each.source == each.child ? raw_syscall(SYS_fcntl, each.child, F_SETFD, 0)
+                                                    : raw_syscall(SYS_dup3, each.source, each.child, 0);
+        if (!succeeds(plan, Step::descriptors, done)) return false;
     }
     return true;
 }
 
 void close_other_descriptors(const ChildPlan& plan) {
     for (const int fd : plan.inherited) {
-        if (!is_target(plan, fd)) ::close(fd);
+        if (!is_target(plan, fd)) raw_syscall(SYS_close, fd);
     }
     if (!plan.shares_descriptors) return;
     int next = 0;
     for (const FdMapping& each : plan.descriptors) {
-        if (each.child > next) ::syscall(SYS_close_range, next, each.child - 1, 0);
+        if (each.child > next) raw_syscall(SYS_close_range, next, each.child - 1, 0);
         next = each.child + 1;
     }
-    ::syscall(SYS_close_range, next, ~0U, 0);
+    raw_syscall(SYS_close_range, next, ~0U, 0);
 }
 
 bool leave_parents_group(ChildPlan& plan) {
-    if (!plan.launch.foreground) return ::setsid() >= 0 || fail(plan, Step::session);
-    const pid_t parents_group = ::getpgrp();
-    if (::setpgid(0, 0) < 0) return fail(plan, Step::session);
+    if (!plan.launch.foreground) return succeeds(plan, Step::session, raw_syscall(SYS_setsid));
+    const long parents_group = raw_syscall(SYS_getpgid, 0);
+    if (!succeeds(plan, Step::session, raw_syscall(SYS_setpgid, 0, 0))) return false;
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-        if (::tcgetpgrp(fd) != parents_group) continue;
-        ::tcsetpgrp(fd, ::getpid());
+        pid_t group = 0;
+        if (raw_syscall(SYS_ioctl, fd, TIOCGPGRP, &group) < 0 || group != parents_group) continue;
+        group = static_cast<pid_t>(raw_syscall(SYS_getpid));
+        raw_syscall(SYS_ioctl, fd, TIOCSPGRP, &group);
         break;
     }
     return true;
 }
 
-bool set_limit(int resource, uint64_t soft, uint64_t hard) {
-    const rlimit limit{soft, hard};
-    return ::setrlimit(resource, &limit) == 0;
+long set_limit(int resource, uint64_t soft, uint64_t hard) {
+    const rlimit64 limit{soft, hard};
+    return raw_syscall(SYS_prlimit64, 0, resource, &limit, 0);
 }
 
 bool set_limits(ChildPlan& plan) {
     const Launch& launch = plan.launch;
     // This fails under a finite hard limit, and then only SUPD_FAMILY carries the tag.
-    if (launch.tag != 0) set_limit(RLIMIT_LOCKS, launch.tag, RLIM_INFINITY);
-    if (const DescriptorLimit* limit = plan.descriptor_limit) {
+    if (launch.tag != 0) set_limit(RLIMIT_LOCKS, launch.tag, RLIM64_INFINITY);
+    if (const DescriptorLimit* limit = plan.descriptor_limit)
         set_limit(RLIMIT_NOFILE, limit->soft, limit->hard);
-    }
     for (const spec::Limit& limit : launch.limits) {
         plan.failed_limit = &limit;
-        if (!set_limit(limit.resource, limit.soft, limit.hard)) return fail(plan, Step::limit);
+        if (!succeeds(plan, Step::limit, set_limit(limit.resource, limit.soft, limit.hard))) return false;
     }
-    if (launch.umask) ::umask(*launch.umask);
-    return !launch.nice || ::setpriority(PRIO_PROCESS, 0, *launch.nice) == 0 || fail(plan, Step::nice);
+    if (launch.umask) raw_syscall(SYS_umask, *launch.umask);
+    return !launch.nice ||
+           succeeds(plan, Step::nice, raw_syscall(SYS_setpriority, PRIO_PROCESS, 0, *launch.nice));
 }
 
-// Uses raw system calls, because glibc's wrappers would try to change every thread of the parent too.
-bool change_identity(ChildPlan& plan, const Identity& identity) {
-    if (::syscall(SYS_setgroups, identity.groups.size(), identity.groups.data()) < 0 ||
-        ::syscall(SYS_setresgid, identity.gid, identity.gid, identity.gid) < 0) {
-        return fail(plan, Step::groups);
-    }
-    return ::syscall(SYS_setresuid, identity.uid, identity.uid, identity.uid) == 0 || fail(plan, Step::user);
+bool change_identity(ChildPlan& plan, const Identity& who) {
+    return succeeds(plan, Step::groups, raw_syscall(SYS_setgroups, who.groups.size(), who.groups.data())) &&
+           succeeds(plan, Step::groups, raw_syscall(SYS_setresgid, who.gid, who.gid, who.gid)) &&
+           succeeds(plan, Step::user, raw_syscall(SYS_setresuid, who.uid, who.uid, who.uid));
 }
 
 void reset_signals(uint64_t ignored) {
     const KernelSigaction by_default;
     for (int signal = 1; signal <= last_signal; ++signal) {
-        if ((ignored >> (signal - 1) & 1) == 0) continue;
-        ::syscall(SYS_rt_sigaction, signal, &by_default, nullptr, sizeof ignored);
+        if ((ignored >> (signal - 1) & 1) != 0)
+            raw_syscall(SYS_rt_sigaction, signal, &by_default, 0, sizeof ignored);
     }
     const uint64_t none = 0;
-    ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, nullptr, sizeof none);
+    raw_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &none, 0, sizeof none);
 }
 
 bool prepare_child(ChildPlan& plan) {
     const Launch& launch = plan.launch;
-    if (launch.cgroup_procs >= 0 && ::write(launch.cgroup_procs, "0", 1) < 0) return fail(plan, Step::cgroup);
-    if (plan.shares_descriptors && !unshare_descriptors(plan)) return false;
+    if (plan.shares_descriptors) {
+        if (!unshare_descriptors(plan)) return false;
+        plan.progress->has_own_descriptors = true;
+    }
+    if (launch.cgroup_procs >= 0 &&
+        !succeeds(plan, Step::cgroup, raw_syscall(SYS_write, launch.cgroup_procs, "0", 1)))
+        return false;
     if (!leave_parents_group(plan) || !dup_descriptors(plan)) return false;
     close_other_descriptors(plan);
     if (!set_limits(plan) || (launch.identity && !change_identity(plan, *launch.identity))) return false;
-    if (!launch.directory.empty() && ::chdir(launch.directory.c_str()) < 0) {
-        return fail(plan, Step::directory);
-    }
-    // Set after the change of user, which clears the parent-death signal.
-    if (launch.parent_death_signal != 0) {
-        ::prctl(PR_SET_PDEATHSIG, launch.parent_death_signal);
-        if (::getppid() != plan.parent) return fail(plan, Step::parent);
-    }
     for (std::string& entry : plan.pid_entries) {
-        std::to_chars(&entry[entry.find('=') + 1], &entry.back(), ::getpid());
+        std::to_chars(&entry[entry.find('=') + 1], &entry.back(), raw_syscall(SYS_getpid));
     }
+    // From here on a file system can hang the child, and its stop signal should then end it.
     reset_signals(plan.ignored_signals);
-    return true;
+    return launch.directory.empty() ||
+           succeeds(plan, Step::directory, raw_syscall(SYS_chdir, launch.directory.c_str()));
 }
 
-LIVE_AT_EXEC void execute_file(ChildPlan& plan, const char* path) {
-    const auto* envp = const_cast<char* const*>(plan.envp.data());
-    ::execve(path, const_cast<char* const*>(&plan.argv[1]), envp);
-    if (errno != ENOEXEC) return;
+// Returns the errno.
+LIVE_AT_EXEC int execute_file(ChildPlan& plan, const char* path) {
+    const long result = raw_syscall(SYS_execve, path, &plan.argv[1], plan.envp.data());
+    if (result != -ENOEXEC) return static_cast<int>(-result);
     plan.argv[0] = "/bin/sh";
     plan.argv[1] = path;
-    ::execve(plan.argv[0], const_cast<char* const*>(plan.argv.data()), envp);
-    errno = ENOEXEC;
+    raw_syscall(SYS_execve, plan.argv[0], plan.argv.data(), plan.envp.data());
+    return ENOEXEC;
 }
 
 // Calls `attempt` for each file that the program's name may stand for, until it returns true.
@@ -182,12 +183,13 @@ LIVE_AT_EXEC int run_child(void* argument) {
     ChildPlan& plan = *static_cast<ChildPlan*>(argument);
     if (!prepare_child(plan)) return could_not_run;
 
-    const auto exists = [](const char* path) { return ::access(path, F_OK) == 0; };
+    const auto exists = [](const char* path) {
+        return raw_syscall(SYS_faccessat, AT_FDCWD, path, F_OK) == 0;
+    };
     int error = ENOENT;
     try_candidates(plan, [&](const char* path) LIVE_AT_EXEC {
-        execute_file(plan, path);
-        if (errno == ENOENT || errno == ENOTDIR || errno == ESTALE) return false;
-        const int exec_error = errno;
+        const int exec_error = execute_file(plan, path);
+        if (exec_error == ENOENT || exec_error == ENOTDIR || exec_error == ESTALE) return false;
         // Skip a directory on the PATH that this user may not enter: the program may not be in it at all.
         if (exec_error == EACCES && path != plan.program && !exists(path)) return false;
         error = exec_error;
@@ -200,12 +202,16 @@ LIVE_AT_EXEC int run_child(void* argument) {
 
 }  // namespace
 
-pid_t start_child(ChildPlan& plan) {
-    // Only the pages that the child touches cost memory. The dynamic linker's symbol resolver needs the most
-    // stack.
-    alignas(16) std::array<char, 32 * 1024> stack;
-    const int flags = CLONE_VM | CLONE_VFORK | SIGCHLD | (plan.shares_descriptors ? CLONE_FILES : 0);
-    return ::clone(run_child, stack.data() + stack.size(), flags, &plan);
+pid_t start_child(ChildPlan& plan, bool waits) {
+    waits = waits || !raw_syscall_spares_errno;
+    const int flags = CLONE_VM | SIGCHLD | CLONE_PARENT_SETTID |
+                      (waits ? CLONE_VFORK : CLONE_CHILD_CLEARTID) |
+                      (plan.shares_descriptors ? CLONE_FILES : 0);
+    plan.progress->has_own_descriptors = !plan.shares_descriptors;
+    const pid_t pid = ::clone(run_child, plan.stack.data() + plan.stack.size(), flags, &plan,
+                              &plan.progress->pid, nullptr, &plan.is_running);
+    if (waits) plan.is_running = 0;
+    return pid;
 }
 
 uint64_t find_ignored_signals() {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <span>
 #include <string>
@@ -21,15 +23,14 @@ enum class Step : uint8_t {
     groups,
     user,
     directory,
-    parent,
     exec,
     interpreter,
 };
 
-// What the child does between clone and exec. It shares supd's memory while supd waits, and must not
-// allocate.
+// What the child does between clone and exec. It shares the daemon's memory, and the daemon runs on
+// meanwhile, so the child must not allocate or set errno, and this must live until `is_running` is 0.
 struct ChildPlan {
-    const Launch& launch;
+    Launch launch;
     const char* program = nullptr;
     std::string_view search_path;
     std::vector<const char*> argv;  // argv[0] is spare, for the shell that runs a script with no #! line
@@ -41,17 +42,22 @@ struct ChildPlan {
     std::span<const int> inherited;  // to close, unless `shares_descriptors`
     const DescriptorLimit* descriptor_limit = nullptr;
     uint64_t ignored_signals = 0;
-    pid_t parent = 0;
+    SpawnProgress* progress = nullptr;
+    bool restores_dumpable = false;
 
     // The child sets these if a step fails.
     Step failed = Step::none;
     int error = 0;
     const spec::Limit* failed_limit = nullptr;
+
+    // The kernel clears this, and wakes its futex, when the child executes its program or exits.
+    std::atomic<pid_t> is_running{1};
+    // Only the pages that the child touches cost memory.
+    alignas(16) std::array<char, 32 * 1024> stack;
 };
 
-// Returns the pid once the child has executed its program, or has set `failed` and is exiting. Returns -1 if
-// clone fails.
-pid_t start_child(ChildPlan& plan);
+// Returns the pid, or -1 if clone fails. With `waits` it returns only once `is_running` is 0.
+pid_t start_child(ChildPlan& plan, bool waits);
 
 // Bit N - 1 stands for signal N.
 uint64_t find_ignored_signals();

@@ -11,6 +11,7 @@
 #include "supd/base/result.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/unique_fd.hpp"
+#include "supd/process/leftovers.hpp"
 
 namespace supd::process {
 namespace {
@@ -58,12 +59,6 @@ Result<> remove_entry(int parent, const char* name, dev_t device, int depth, std
 
 std::string daemon_directory_prefix(std::string_view kind, const DaemonId& daemon_id) {
     return fmt::format("{}-{:05x}-", kind, daemon_id.socket_hash);
-}
-
-bool has_exited(pid_t pid) {
-    if (::kill(pid, 0) < 0 && errno == ESRCH) return true;
-    const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
-    return process && process->dead;
 }
 
 }  // namespace

@@ -1,14 +1,16 @@
 #include "supd/process/families.hpp"
 
-#include <sys/wait.h>
+#include <sys/prctl.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "cgroups.hpp"
-#include "own_children.hpp"
+#include "orphan_list.hpp"
 #include "proc.hpp"
 #include "supd/base/signals.hpp"
+#include "supd/process/leftovers.hpp"
 
 namespace supd::process {
 
@@ -22,57 +24,78 @@ struct Family {
 // What a family needs only while it is being ended.
 struct Sweep {
     bool begun = false;
+    bool was_restored = false;
     // Pid to start time; 0 for an unreaped orphan, whose pid cannot be reused.
     std::map<pid_t, uint64_t> signalled;
 };
 
 namespace {
 
-using OrphansBySlot = std::map<Slot, std::vector<pid_t>>;
+// Without /proc, a family is its process group.
+bool has_members(pid_t group) { return ::kill(-group, 0) == 0 || errno == EPERM; }
 
-// An unreaped child of ours in the group also keeps the group's number from being reused.
-bool has_child_in_group(pid_t group) {
-    siginfo_t info{};
-    return ::waitid(P_PGID, static_cast<id_t>(group), &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+bool is_daemon_process(pid_t pid) {
+    const std::optional<FamilyTag> tag = tag_in_limits(pid);
+    return tag && tag->slot == daemon_slot;
 }
+
+struct Main {
+    pid_t pid = 0;
+    Slot slot = 0;
+};
+
+// Owners that are no slot: none, and "whichever families are being ended".
+constexpr Slot no_owner = slot_count;
+constexpr Slot ending_families = slot_count + 1;
 
 }  // namespace
 
 struct Families::State {
     Spawner& spawner;
     DaemonId daemon_id;
-    Handlers handlers;
+    OrphanList orphan_list;
+    std::function<void(Slot)> family_exited;
     std::vector<Family> families;
+    std::vector<Main> mains;  // sorted by pid: a fifth of a hash table's memory, and new pids go at the end
     std::map<Slot, Sweep> sweeps;
-    std::map<pid_t, std::optional<Slot>> owners;  // of unreaped orphans
-    OwnChildren children;
+    std::map<pid_t, Slot> exited_mains;  // of the families that are being swept
+    std::map<pid_t, Slot> owners;        // of unreaped orphans
+    std::set<std::pair<Slot, pid_t>> orphans_by_owner;
+    std::map<pid_t, Slot> signalled_by;  // descendants that a sweep has reached, which may become orphans
+    std::set<Slot> changed;              // families that have gained or lost an orphan in this batch
+    bool orphans_are_current = false;
     std::unique_ptr<Cgroups> cgroups;
 
-    std::optional<DescendantSearch> search_method() { return children.search_method(daemon_id.pid); }
+    std::optional<DescendantSearch> search_method() { return orphan_list.search_method(); }
     Family at(Slot slot) const { return slot < families.size() ? families[slot] : Family{}; }
+    auto find_main(pid_t pid) { return std::ranges::lower_bound(mains, pid, {}, &Main::pid); }
 
     void assign_slot(Slot slot, Family family) {
         if (slot >= families.size()) families.resize(slot + 1);
         families[slot] = family;
+        if (family.has_main()) {
+            mains.insert(find_main(family.main), {family.main, slot});
+        } else {
+            exited_mains[family.main] = slot;
+        }
     }
 
     void free_slot(Slot slot) {
-        families[slot] = {};
-        sweeps.erase(slot);
+        exited_mains.erase(std::exchange(families[slot], {}).main);
+        const auto sweep = sweeps.extract(slot);
+        if (!sweep) return;
+        for (const auto& [pid, started] : sweep.mapped().signalled) signalled_by.erase(pid);
     }
 
-    std::optional<Slot> slot_of_unreaped_main(pid_t pid) const {
-        const auto matches = [pid](const Family& family) { return family.main == pid && family.has_main(); };
-        const auto found = std::find_if(families.begin(), families.end(), matches);
-        if (found == families.end()) return std::nullopt;
-        return static_cast<Slot>(found - families.begin());
+    std::optional<Slot> slot_of_unreaped_main(pid_t pid) {
+        const auto found = find_main(pid);
+        return found != mains.end() && found->pid == pid ? std::optional{found->slot} : std::nullopt;
     }
 
-    std::optional<Slot> slot_of_main(pid_t pid) const {
-        for (const auto& entry : sweeps) {
-            // If the pid of a reaped main process is in use, an unrelated process has it by now.
-            if (families[entry.first].main == pid && ::getsid(pid) < 0) return entry.first;
-        }
+    std::optional<Slot> slot_of_main(pid_t pid) {
+        const auto exited = exited_mains.find(pid);
+        // If the pid of a reaped main process is in use, an unrelated process has it by now.
+        if (exited != exited_mains.end() && has_exited(pid)) return exited->second;
         return slot_of_unreaped_main(pid);
     }
 
@@ -80,22 +103,26 @@ struct Families::State {
         return slot && at(*slot).stage != FamilyStage::unused ? slot : std::nullopt;
     }
 
-    std::optional<Slot> slot_of_tag(const std::optional<FamilyTag>& tag) const {
+    std::optional<Slot> slot_of_tag(const std::optional<FamilyTag>& tag) {
         if (!tag) return std::nullopt;
-        // A tag with another DaemonId may come from a supd that ran as one of our workers.
-        return tag->daemon_id == daemon_id ? if_in_use(tag->slot) : slot_of_main(tag->daemon_id.pid);
+        if (tag->daemon_id == daemon_id) return if_in_use(tag->slot);
+        // Another DaemonId is that of a supd that ran as one of our workers, or further down. The latter
+        // cannot be traced any more, but its orphans reach us only when the supd in between has exited too.
+        if (const std::optional<Slot> slot = slot_of_main(tag->daemon_id.pid)) return slot;
+        const bool is_nested =
+            tag->daemon_id.socket_hash == daemon_id.socket_hash && daemon_id.socket_hash != 0;
+        return is_nested ? std::optional{ending_families} : std::nullopt;
     }
 
     std::optional<Slot> slot_that_signalled(pid_t pid) const {
-        for (const auto& [slot, sweep] : sweeps) {
-            const auto seen = sweep.signalled.find(pid);
-            if (seen != sweep.signalled.end() && is_alive({pid, seen->second})) return slot;
-        }
-        return std::nullopt;
+        const auto found = signalled_by.find(pid);
+        if (found == signalled_by.end()) return std::nullopt;
+        return is_alive({pid, sweeps.at(found->second).signalled.at(pid)}) ? std::optional{found->second}
+                                                                           : std::nullopt;
     }
 
-    // Tries each kind of evidence in turn, and caches the answer until the orphan is reaped.
-    std::optional<Slot> owner_of(pid_t orphan) {
+    // Tries each kind of evidence in turn, and keeps the answer until the orphan is reaped.
+    Slot owner_of(pid_t orphan) {
         if (const auto known = owners.find(orphan); known != owners.end()) return known->second;
         errno = 0;
         std::optional<Slot> slot = cgroups ? if_in_use(cgroups->slot_of(orphan)) : std::nullopt;
@@ -103,46 +130,73 @@ struct Families::State {
         if (!slot) slot = slot_of_tag(tag_in_limits(orphan));
         if (!slot) slot = slot_that_signalled(orphan);
         if (!slot) slot = slot_of_tag(tag_in_environment(orphan));
-        // Do not cache "no owner" if /proc could not be read for lack of a descriptor.
-        if (slot || !Error{{}, errno}.is_shortage()) owners.emplace(orphan, slot);
-        return slot;
+        if (!slot && Error{{}, errno}.is_shortage()) {
+            orphan_list.read_whole_next_time();  // /proc could not be read, for lack of a descriptor
+            return no_owner;
+        }
+        owners.emplace(orphan, slot.value_or(no_owner));
+        if (slot) orphans_by_owner.emplace(*slot, orphan);
+        if (slot) note_change(*slot);
+        return slot.value_or(no_owner);
     }
 
-    bool is_new_orphan(pid_t child) const {
-        return !owners.contains(child) && !(handlers.is_main && handlers.is_main(child)) &&
-               !slot_of_unreaped_main(child);
+    void note_change(Slot owner) {
+        if (owner != ending_families) changed.insert(owner);
+        if (owner != ending_families) return;
+        for (const auto& [slot, sweep] : sweeps) changed.insert(slot);
     }
 
-    // Lists the living orphans of each family. One that is dead already is reaped, so that it does not count
-    // as left behind. It may have forked since the list was read, so the list is then read again. The last
-    // pass reaps nothing, and counts the dead too.
-    OrphansBySlot find_orphans() {
+    void forget_orphan(pid_t pid) {
+        const auto known = owners.extract(pid);
+        if (!known || orphans_by_owner.erase({known.mapped(), pid}) == 0) return;
+        note_change(known.mapped());
+        signalled_by.erase(pid);
+        if (const auto sweep = sweeps.find(known.mapped()); sweep != sweeps.end())
+            sweep->second.signalled.erase(pid);
+    }
+
+    // Finds the owner of each new orphan. One that is dead already does not count as left behind. It may have
+    // forked since the list was read, so the list is then read again. The last pass counts the dead too.
+    void update_orphans() {
+        if (orphans_are_current || !search_method()) return;
         constexpr int max_passes = 3;
-        for (int pass = 1;; ++pass) {
-            OrphansBySlot found;
-            bool reaped = false;
-            for (const pid_t child : children.list(daemon_id.pid)) {
-                if (is_new_orphan(child)) {
-                    if (pass != max_passes && ::waitpid(child, nullptr, WNOHANG) == child) {
-                        reaped = true;
-                        continue;
-                    }
-                } else if (!owners.contains(child)) {
+        const pid_t self = ::getpid();
+        std::set<pid_t> dead;
+        for (int pass = 1; pass <= max_passes; ++pass) {
+            const size_t dead_before = dead.size();
+            for (const pid_t child : orphan_list.read()) {
+                if (child == self || owners.contains(child) || dead.contains(child) ||
+                    slot_of_unreaped_main(child))
                     continue;
+                if (pass != max_passes && has_exited(child)) {
+                    dead.insert(child);
+                } else {
+                    owner_of(child);
                 }
-                if (const std::optional<Slot> slot = owner_of(child)) found[*slot].push_back(child);
             }
-            if (!reaped) return found;
+            if (dead.size() == dead_before) return;
         }
     }
 
-    // The family's unreaped orphans, as last seen by `find_orphans`.
+    // The family's unreaped orphans, as last seen by `update_orphans`.
     std::vector<pid_t> known_orphans(Slot slot) const {
         std::vector<pid_t> orphans;
-        for (const auto& [pid, owner] : owners) {
-            if (owner == slot) orphans.push_back(pid);
+        for (const Slot owner : {slot, ending_families}) {
+            auto each = orphans_by_owner.lower_bound({owner, 0});
+            for (; each != orphans_by_owner.end() && each->first == owner; ++each)
+                orphans.push_back(each->second);
         }
         return orphans;
+    }
+
+    bool has_orphans(Slot slot) {
+        if (!search_method()) return has_members(families[slot].main);
+        // One whose exit was handled before it was first seen would be waited for for ever.
+        for (const pid_t orphan : known_orphans(slot)) {
+            if (::kill(orphan, 0) == 0 || errno != ESRCH) return true;
+            forget_orphan(orphan);
+        }
+        return false;
     }
 
     // Returns whether the orphan still needs the signal. It may have had it as a descendant, before supd
@@ -153,7 +207,7 @@ struct Families::State {
         return is_new || (started != 0 && !is_alive({orphan, started}));
     }
 
-    // `roots` are unreaped children of supd, so their pids cannot have been reused.
+    // The exits of `roots` have not been reported yet, so their pids cannot have been reused.
     void signal_family(Slot slot, const std::vector<pid_t>& roots) {
         Sweep& sweep = sweeps[slot];
         const bool killing = families[slot].stage != FamilyStage::sweeping;
@@ -165,7 +219,7 @@ struct Families::State {
         const std::optional<DescendantSearch> method = search_method();
         if (!method) {
             const pid_t group = families[slot].main;
-            if ((first || killing) && has_child_in_group(group)) send(-group);
+            if ((first || killing) && has_members(group)) send(-group);
             return;
         }
         std::vector<pid_t> to_signal;
@@ -174,19 +228,24 @@ struct Families::State {
         }
         // List the descendants before sending any signal, so that a process started to clean up is not
         // signalled.
+        // A daemon whose keeper has died stops its own tree, in order.
+        std::vector<pid_t> parents = to_signal;
+        if (!killing) std::erase_if(parents, is_daemon_process);
         const auto descendants =
-            first || killing ? with_descendants(to_signal, *method) : std::vector<Process>{};
+            first || killing ? with_descendants(parents, *method) : std::vector<Process>{};
         for (const pid_t root : killing ? roots : to_signal) send(root);
         for (const Process& process : descendants) {
-            if (process.parent == daemon_id.pid) continue;
+            if (owners.contains(process.pid) || slot_of_unreaped_main(process.pid)) continue;
             sweep.signalled[process.pid] = process.started;
+            signalled_by[process.pid] = slot;
             send_signals(process, {signal, SIGCONT});
         }
     }
 };
 
-Families::Families(Spawner& spawner, DaemonId daemon_id, Handlers handlers)
-    : state_(new State{spawner, daemon_id, std::move(handlers)}) {}
+Families::Families(Spawner& spawner, DaemonId daemon_id, const std::atomic<uint32_t>* reap_sequence,
+                   std::function<void(Slot)> family_exited)
+    : state_(new State{spawner, daemon_id, {daemon_id.pid, reap_sequence}, std::move(family_exited)}) {}
 
 Families::~Families() = default;
 
@@ -203,9 +262,10 @@ Result<> Families::use_cgroups(spec::CgroupUse use) {
     return {};
 }
 
-Result<pid_t> Families::spawn(Slot slot, Launch launch) {
+Result<Child> Families::start(Slot slot, Launch launch) {
     State& state = *state_;
-    if (slot >= slot_count) return Error{fmt::format("cannot run more than {} at once", slot_count), EAGAIN};
+    if (slot >= daemon_slot)
+        return Error{fmt::format("cannot run more than {} at once", daemon_slot), EAGAIN};
     if (state.at(slot).stage != FamilyStage::unused) return Error{"its last run has not ended", EBUSY};
     state.search_method();  // opens the list of children now, before descriptors can run out
     launch.tag = FamilyTag{state.daemon_id, slot}.encode();
@@ -213,9 +273,19 @@ Result<pid_t> Families::spawn(Slot slot, Launch launch) {
     const Result<UniqueFd> procs = state.cgroups ? state.cgroups->open_procs_file(slot) : Result<UniqueFd>{};
     if (!procs) return procs.error();
     launch.cgroup_procs = procs->get();
-    Result<pid_t> pid = state.spawner.spawn(launch);
-    if (pid) state.assign_slot(slot, {*pid, FamilyStage::running});
-    return pid;
+    Result<Child> child = state.spawner.start(std::move(launch));
+    if (!child) return child;
+    if (const auto outcome = child->outcome(); outcome && !*outcome) return outcome->error();
+    state.assign_slot(slot, {child->pid(), FamilyStage::running});
+    return child;
+}
+
+pid_t Families::main_of(Slot slot) const { return state_->at(slot).main; }
+
+std::vector<pid_t> Families::unreaped_mains() const {
+    std::vector<pid_t> pids(state_->mains.size());
+    std::ranges::transform(state_->mains, pids.begin(), &Main::pid);
+    return pids;
 }
 
 Result<> Families::signal_main(Slot slot, int signal) {
@@ -227,60 +297,70 @@ Result<> Families::signal_main(Slot slot, int signal) {
     return errno_error("cannot send {} to pid {}", name, family.main);
 }
 
-size_t Families::main_reaped(Slot slot) {
+std::optional<Families::MainExit> Families::reaped(pid_t pid) {
     State& state = *state_;
-    if (!state.at(slot).has_main()) return 0;
-    Family& family = state.families[slot];
-    const bool killing_main = family.stage == FamilyStage::killing_main;
-    family.stage = killing_main ? FamilyStage::killing : FamilyStage::main_exited;
-    state.sweeps[slot].signalled.erase(family.main);
-    const std::vector<pid_t> orphans =
-        state.search_method() ? state.find_orphans()[slot] : std::vector<pid_t>{};
-    const size_t left = state.search_method() ? orphans.size() : size_t{has_child_in_group(family.main)};
-    if (left == 0) {
-        state.free_slot(slot);
-    } else if (killing_main) {
-        state.signal_family(slot, orphans);
+    const std::optional<Slot> slot = state.slot_of_unreaped_main(pid);
+    if (!slot) {
+        state.forget_orphan(pid);
+        return std::nullopt;
     }
-    return left;
+    state.update_orphans();
+    state.mains.erase(state.find_main(pid));
+    if (!state.has_orphans(*slot)) {
+        state.free_slot(*slot);
+        return MainExit{*slot, false};
+    }
+    const bool is_killed = state.families[*slot].stage == FamilyStage::killing_main;
+    state.assign_slot(*slot, {pid, is_killed ? FamilyStage::killing : FamilyStage::main_exited});
+    state.sweeps[*slot].signalled.erase(pid);
+    if (is_killed) state.signal_family(*slot, state.known_orphans(*slot));
+    return MainExit{*slot, true};
 }
 
-void Families::other_reaped(pid_t pid) {
-    const auto known = state_->owners.extract(pid);
-    if (!known || !known.mapped()) return;
-    const auto sweep = state_->sweeps.find(*known.mapped());
-    if (sweep != state_->sweeps.end()) sweep->second.signalled.erase(pid);
+void Families::batch_began() {
+    state_->update_orphans();
+    state_->orphans_are_current = true;
 }
 
-// The last member of a family to exit has no parent in the family, so it is supd's child. Checking after each
-// batch of exits therefore finds every family that has emptied.
+// The last member of a family to exit has no parent in the family, so it is an orphan, and its exit is
+// reported. Checking after each batch of exits therefore finds every family that has emptied.
 void Families::batch_ended() {
     State& state = *state_;
-    if (state.sweeps.empty()) return;
-    OrphansBySlot orphans = state.search_method() ? state.find_orphans() : OrphansBySlot{};
-    std::vector<Slot> family_exited;
-    for (const auto& entry : state.sweeps) {
-        const Slot slot = entry.first;
-        const Family family = state.families[slot];
-        if (family.has_main()) continue;
-        if (state.search_method() ? !orphans.contains(slot) : !has_child_in_group(family.main)) {
-            family_exited.push_back(slot);
-        } else if (family.stage != FamilyStage::main_exited) {
-            state.signal_family(slot, orphans[slot]);
+    state.orphans_are_current = false;
+    // Also with no sweep under way: after the keeper has reaped, the whole list is read now, not at a crash.
+    state.update_orphans();
+    if (!state.search_method()) state.note_change(ending_families);
+    for (const Slot slot : std::exchange(state.changed, {})) {
+        if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;
+        if (!state.has_orphans(slot)) {
+            state.free_slot(slot);
+            state.family_exited(slot);
+        } else if (state.families[slot].stage != FamilyStage::main_exited) {
+            state.signal_family(slot, state.known_orphans(slot));
         }
     }
-    for (const Slot slot : family_exited) {
-        state.free_slot(slot);
-        state.handlers.family_exited(slot);
-    }
+}
+
+void Families::adopt_orphans() {
+    State& state = *state_;
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    state.orphan_list = {::getpid(), nullptr};
+    // The keeper's have gone to init, and their exits will not be reported.
+    while (!state.owners.empty()) state.forget_orphan(state.owners.begin()->first);
 }
 
 void Families::sweep(Slot slot, bool only_orphans) {
-    if (state_->at(slot).stage != FamilyStage::main_exited) return;
-    state_->families[slot].stage = FamilyStage::sweeping;
+    State& state = *state_;
+    const FamilyStage stage = state.at(slot).stage;
+    if (stage == FamilyStage::sweeping && state.sweeps[slot].was_restored) {
+        state.sweeps[slot] = {};
+    } else if (stage != FamilyStage::main_exited) {
+        return;
+    }
+    state.families[slot].stage = FamilyStage::sweeping;
     // Only the first round of a sweep looks for descendants.
-    if (only_orphans && state_->search_method()) state_->sweeps[slot].begun = true;
-    state_->signal_family(slot, state_->known_orphans(slot));
+    if (only_orphans && state.search_method()) state.sweeps[slot].begun = true;
+    state.signal_family(slot, state.known_orphans(slot));
 }
 
 void Families::kill(Slot slot) {
@@ -289,7 +369,7 @@ void Families::kill(Slot slot) {
     if (family.stage == FamilyStage::unused) return;
     state.families[slot].stage = family.has_main() ? FamilyStage::killing_main : FamilyStage::killing;
     state.sweeps[slot].begun = false;
-    if (state.search_method()) state.find_orphans();
+    state.update_orphans();
     std::vector<pid_t> roots = state.known_orphans(slot);
     if (family.has_main()) roots.push_back(family.main);
     if (state.cgroups) state.cgroups->kill(slot);
@@ -306,14 +386,16 @@ std::optional<Slot> Families::family_of(pid_t pid) {
     if (const std::optional<Slot> slot = state.slot_of_main(::getsid(pid))) return slot;
     if (!state.search_method()) return state.slot_of_main(::getpgid(pid));
     std::optional<Process> process = find_process(pid);
-    while (process && process->parent != state.daemon_id.pid) {
+    while (process && process->parent != state.orphan_list.parent() && process->parent != ::getpid()) {
         std::optional<Process> parent = find_process(process->parent);
         if (parent && parent->started > process->started) return std::nullopt;  // a reused pid
         process = parent;
     }
     if (!process) return std::nullopt;
-    const std::optional<Slot> slot = state.slot_of_unreaped_main(process->pid);
-    return slot ? slot : state.owner_of(process->pid);
+    if (const std::optional<Slot> slot = state.slot_of_unreaped_main(process->pid)) return slot;
+    return process->parent == state.orphan_list.parent() && !process->dead
+               ? state.if_in_use(state.owner_of(process->pid))
+               : std::nullopt;
 }
 
 SavedFamilies Families::save() const {
@@ -336,7 +418,13 @@ void Families::restore(const SavedFamilies& saved) {
         if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);
     }
     if (!saved.cgroup.empty()) state.cgroups = std::make_unique<Cgroups>(saved.cgroup);
-    if (state.search_method() && !state.sweeps.empty()) state.find_orphans();
+    state.update_orphans();
+    for (auto& [slot, sweep] : state.sweeps) {
+        state.changed.insert(slot);
+        if (state.families[slot].stage != FamilyStage::sweeping) continue;
+        sweep.begun = sweep.was_restored = true;
+        for (const pid_t orphan : state.known_orphans(slot)) sweep.signalled[orphan] = 0;
+    }
 }
 
 }  // namespace supd::process

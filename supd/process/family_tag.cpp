@@ -26,12 +26,12 @@ uint64_t stable_hash(std::string_view text) {
 
 }  // namespace
 
-DaemonId DaemonId::for_socket(std::string_view socket_name) {
-    if (socket_name.empty()) return {0, ::getpid()};
+DaemonId DaemonId::for_socket(std::string_view socket_name, pid_t pid) {
+    if (socket_name.empty()) return {0, pid};
     struct stat pid_namespace {};
     ::stat("/proc/self/ns/pid", &pid_namespace);
     const uint64_t hash = stable_hash(socket_name) + pid_namespace.st_ino;
-    return {static_cast<uint32_t>(1 + hash % hash_mask), ::getpid()};
+    return {static_cast<uint32_t>(1 + hash % hash_mask), pid};
 }
 
 uint64_t FamilyTag::encode() const {

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "proc.hpp"
+#include "supd/base/result.hpp"
 #include "supd/loop/loop.hpp"
 
 namespace supd::process {
@@ -59,21 +60,20 @@ std::vector<pid_t> tagged_leftovers(const DaemonId& self, SearchDepth depth) {
             tagged.push_back(pid);
     }
     // Spare our own ancestors: a leftover may have started us, as with a login through a supervised sshd.
-    for (auto ancestor = tagged.empty() ? std::nullopt : find_process(self.pid); ancestor;
+    for (auto ancestor = tagged.empty() ? std::nullopt : find_process(::getpid()); ancestor;
          ancestor = find_process(ancestor->parent)) {
         std::erase(tagged, ancestor->pid);
     }
     return tagged;
 }
 
-}  // namespace
-
-size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) {
-    if (self.pid == 1 || self.socket_hash == 0 || !proc_is_ours()) return 0;
+// Signals what `find_roots` gives, and all below that, until nothing is left: TERM, and KILL after `grace`.
+// Returns how many processes there were.
+size_t terminate(const std::function<std::vector<pid_t>()>& find_roots, Duration grace) {
     std::set<std::pair<pid_t, uint64_t>> seen;
     std::vector<Process> remaining;
     const auto find_remaining = [&] {
-        std::vector<pid_t> roots = tagged_leftovers(self, depth);
+        std::vector<pid_t> roots = find_roots();
         std::erase_if(remaining, [](const Process& process) { return !is_alive(process); });
         for (const Process& process : remaining) roots.push_back(process.pid);
         remaining = with_descendants(roots, DescendantSearch::scan);
@@ -95,6 +95,59 @@ size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) {
         } while (poll_until(deadline, all_gone) && loop::now() < deadline);
     }
     return seen.size();
+}
+
+bool can_have_leftovers(const DaemonId& self) {
+    return self.pid != 1 && self.socket_hash != 0 && proc_is_ours();
+}
+
+// Anyone can forge a tag, and another user's must not keep supd from starting.
+bool is_own_daemon(pid_t pid) {
+    const std::optional<FamilyTag> tag = tag_in_limits(pid);
+    const std::string status = tag && tag->slot == daemon_slot ? read_proc(pid, "status") : "";
+    return status.find(fmt::format("\nUid:\t{}\t", ::getuid())) != std::string::npos;
+}
+
+}  // namespace
+
+size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace) {
+    return can_have_leftovers(self) ? terminate([&] { return tagged_leftovers(self, depth); }, grace) : 0;
+}
+
+void tag_as_daemon(const DaemonId& self) {
+    const rlimit tag{FamilyTag{self, daemon_slot}.encode(), RLIM_INFINITY};
+    ::setrlimit(RLIMIT_LOCKS, &tag);
+}
+
+bool wait_for_earlier_daemon(const DaemonId& self, const std::function<void(pid_t)>& on_wait,
+                             const std::function<bool()>& gives_up) {
+    if (!can_have_leftovers(self)) return false;
+    bool found = false;
+    for (const pid_t pid : tagged_leftovers(self, SearchDepth::quick)) {
+        const std::optional<Process> daemon = is_own_daemon(pid) ? find_process(pid) : std::nullopt;
+        if (!daemon || daemon->dead) continue;
+        if (!std::exchange(found, true)) on_wait(pid);
+        send_signals(*daemon, {SIGCONT});
+        poll_until(never, [&] { return !is_alive(*daemon) || gives_up(); });
+    }
+    return found;
+}
+
+void terminate_descendants(Duration grace) {
+    const auto own_children = [] {
+        std::vector<pid_t> children;
+        for (const Process& process : all_processes()) {
+            if (process.parent == ::getpid()) children.push_back(process.pid);
+        }
+        return children;
+    };
+    if (proc_is_ours()) terminate(own_children, grace);
+}
+
+bool has_exited(pid_t pid) {
+    if (::kill(pid, 0) < 0 && errno == ESRCH) return true;
+    const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
+    return process ? process->dead : ::kill(pid, 0) < 0 && errno == ESRCH;
 }
 
 bool terminate_pid_namespace(Duration grace) {

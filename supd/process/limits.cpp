@@ -13,8 +13,8 @@
 namespace supd::process {
 namespace {
 
-constexpr size_t own_descriptors = 32;
-constexpr size_t own_threads = 2;
+constexpr size_t own_descriptors = 36;
+constexpr size_t own_processes = 3;  // the keeper, the daemon, and a thread or a parser
 
 rlimit limit_on(int resource) {
     rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
@@ -47,13 +47,13 @@ std::vector<std::string> limit_warnings(size_t workers, size_t descriptors) {
             what, allowed, count_of(workers, "worker"), needed, flag, needed, name));
     };
     check(RLIMIT_NOFILE, descriptors + own_descriptors, "open files", 'n', "nofile");
-    if (::getuid() != 0) check(RLIMIT_NPROC, workers + own_threads, "processes", 'u', "nproc");
+    if (::getuid() != 0) check(RLIMIT_NPROC, workers + own_processes, "processes", 'u', "nproc");
     if (const std::optional<size_t> allowed = cgroup_process_limit();
-        allowed && *allowed < workers + own_threads) {
+        allowed && *allowed < workers + own_processes) {
         shortfalls.push_back(fmt::format(
             "the limit on processes in supd's cgroup is {}, and a tree of {} needs {}; raise pids.max, "
             "which is a container's pids limit or a service's TasksMax",
-            *allowed, count_of(workers, "worker"), workers + own_threads));
+            *allowed, count_of(workers, "worker"), workers + own_processes));
     }
     return shortfalls;
 }

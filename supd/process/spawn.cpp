@@ -1,19 +1,22 @@
 #include "supd/process/spawn.hpp"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 
 #include "child.hpp"
-#include "directories.hpp"
 #include "supd/base/text.hpp"
+#include "supd/process/own_descriptors.hpp"
 #include "supd/process/standard_streams.hpp"
 
 namespace supd::process {
 namespace {
 
+constexpr Duration usual_exec_time = 2ms;
 constexpr size_t low_descriptor_count = 8;
 constexpr int min_table_size = 64;  // the kernel copies no fewer descriptors than this
 constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -71,20 +74,6 @@ void plan_descriptors(ChildPlan& plan, int null) {
         if (std::none_of(all.begin(), all.end(), is_for_fd)) all.push_back({fd, null});
     }
     std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
-}
-
-// Lists the descriptors without close-on-exec. supd opens none itself, so the list stays correct.
-std::vector<int> inherited_descriptors() {
-    std::vector<int> found;
-    const auto consider = [&](int fd) {
-        if (::fcntl(fd, F_GETFD) == 0) found.push_back(fd);
-    };
-    const std::vector<std::string> names = list_directory("/proc/self/fd");
-    for (const std::string& name : names) consider(parse_number<int>(name).value_or(-1));
-    constexpr long max_probed = 65'536;
-    const long end = names.empty() ? std::min(::sysconf(_SC_OPEN_MAX), max_probed) : 0;
-    for (int fd = 0; fd < end; ++fd) consider(fd);
-    return found;
 }
 
 Error clone_error(const ChildPlan& plan) {
@@ -171,14 +160,46 @@ void Spawner::reserve_descriptors() {
     }
 }
 
-Result<pid_t> Spawner::spawn(const Launch& launch) {
+Child::Child(std::unique_ptr<ChildPlan> plan) : plan_(std::move(plan)) {}
+Child::Child(Child&&) noexcept = default;
+
+Child& Child::operator=(Child&& other) noexcept {
+    plan_.swap(other.plan_);
+    pid_ = other.pid_;
+    return *this;
+}
+
+Child::~Child() {
+    // The process is still running in the plan's memory. That happens only as supd exits.
+    if (plan_ && pid_ > 0 && plan_->is_running != 0) std::ignore = plan_.release();
+}
+
+void Child::wait(Duration limit) const {
+    const timespec timeout{limit / 1s, (limit % 1s).count()};
+    if (plan_->is_running != 0) ::syscall(SYS_futex, &plan_->is_running, FUTEX_WAIT, 1, &timeout);
+}
+
+std::optional<Result<>> Child::outcome() const {
+    if (plan_->is_running != 0) return std::nullopt;
+    if (std::exchange(plan_->restores_dumpable, false)) ::prctl(PR_SET_DUMPABLE, 1);
+    if (plan_->failed == Step::none) return Result<>{};
+    if (plan_->launch.foreground) reclaim_terminal(pid_);
+    return child_error(*plan_);
+}
+
+Error Child::hang_error() const {
+    const std::string& directory = plan_->launch.directory;
+    return failure("it was still waiting for the file system of {}{}", printable(plan_->program),
+                   directory.empty() ? "" : " or of " + printable(directory));
+}
+
+Result<Child> Spawner::start(Launch launch) {
     if (launch.argv.empty()) return Error{"cannot run an empty command", EINVAL};
-    if (!ignored_signals_) {
-        ignored_signals_ = find_ignored_signals();
-        self_ = ::getpid();
-    }
-    ChildPlan plan{launch};
-    if (!launch.foreground) {
+    if (!ignored_signals_) ignored_signals_ = find_ignored_signals();
+    Child child{std::unique_ptr<ChildPlan>{new ChildPlan}};  // make_unique would clear the whole stack
+    ChildPlan& plan = *child.plan_;
+    plan.launch = std::move(launch);
+    if (!plan.launch.foreground) {
         reserve_descriptors();
         if (!null_) return errno_error("cannot open /dev/null");
         plan.shares_descriptors = !inherited_;
@@ -189,31 +210,47 @@ Result<pid_t> Spawner::spawn(const Launch& launch) {
     plan_descriptors(plan, null_.get());
     if (original_ && original_->soft != original_->hard) plan.descriptor_limit = &*original_;
     plan.ignored_signals = *ignored_signals_;
-    plan.parent = self_;
-
+    plan.progress = progress_;
     // A child's change of user marks the memory that it shares with us as not dumpable.
-    const bool restores_dumpable = launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
-    pid_t pid = -1;
+    plan.restores_dumpable = plan.launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
     {
         const LowDescriptorLoan loan{*this, plan.descriptors};
-        pid = start_child(plan);
-        // qemu's user emulation, which runs containers of another architecture, refuses to share descriptors.
-        if (pid < 0 && !(errno == EINVAL && plan.shares_descriptors)) return clone_error(plan);
+        child.pid_ = start_child(plan, waits_for_exec_);
+        if (child.pid_ < 0 && (errno != EINVAL || waits_for_exec_)) return clone_error(plan);
+        // Until it has descriptors of its own the child touches no file system, so this wait is short.
+        while (child.pid_ > 0 && plan.is_running != 0) {
+            child.wait(usual_exec_time);
+            if (progress_->has_own_descriptors) break;
+        }
     }
-    if (pid < 0) return spawn_without_sharing(launch);
-    if (restores_dumpable) ::prctl(PR_SET_DUMPABLE, 1);
-    if (plan.failed == Step::none) return pid;
-
-    if (launch.foreground) reclaim_terminal(pid);
-    ::waitpid(pid, nullptr, 0);
-    if (plan.failed != Step::unshare || plan.error == ENOMEM || plan.error == EMFILE)
-        return child_error(plan);
-    return spawn_without_sharing(launch);
+    if (child.pid_ < 0) {
+        // qemu's user emulation, which runs containers of another architecture, has only a plain vfork.
+        waits_for_exec_ = true;
+        return start_without_sharing(std::move(plan.launch));
+    }
+    const bool is_refused =
+        plan.is_running == 0 && plan.failed == Step::unshare && plan.error != ENOMEM && plan.error != EMFILE;
+    if (!is_refused) return child;
+    progress_->pid = 0;
+    ::waitpid(child.pid_, nullptr, 0);
+    return start_without_sharing(std::move(plan.launch));
 }
 
-Result<pid_t> Spawner::spawn_without_sharing(const Launch& launch) {
-    inherited_ = inherited_descriptors();
-    return spawn(launch);
+Result<Child> Spawner::start_without_sharing(Launch launch) {
+    if (!inherited_) inherited_ = inherited_descriptors();
+    return start(std::move(launch));
+}
+
+Result<pid_t> Spawner::spawn(Launch launch) {
+    const Result<Child> child = start(std::move(launch));
+    if (!child) return child.error();
+    for (;; child->wait(1h)) {
+        const std::optional<Result<>> outcome = child->outcome();
+        if (!outcome) continue;
+        if (*outcome) return child->pid();
+        ::waitpid(child->pid(), nullptr, 0);
+        return outcome->error();
+    }
 }
 
 void reclaim_terminal(pid_t child) {

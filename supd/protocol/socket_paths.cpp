@@ -93,8 +93,8 @@ std::string default_socket(const std::string& tree_file, const SocketLocations& 
     return directory ? socket_in(*directory, real_path(tree_file)) : locations.fallback;
 }
 
-std::string child_socket(std::string_view name) {
-    return fmt::format("@supd-child-{}-{}-{:016x}", pid_namespace(), ::getpid(), stable_hash(name));
+std::string child_socket(pid_t supd, std::string_view name) {
+    return fmt::format("@supd-child-{}-{}-{:016x}", pid_namespace(), supd, stable_hash(name));
 }
 
 std::vector<std::string> sockets_of(const std::string& tree_file, const SocketLocations& locations) {

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "supd/base/bounds.hpp"
 #include "supd/base/overloaded.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -163,6 +164,10 @@ std::string describe_shutdown(const engine::OwnShutdown& shutdown) {
     case engine::ShutdownTrigger::foreground_exit:
         return fmt::format("{} has ended with status {}; stopping the tree", shutdown.foreground,
                            shutdown.number);
+    case engine::ShutdownTrigger::crash_limit:
+        return fmt::format("the daemon has crashed more than {} times in {}; stopping the tree",
+                           bounds::recoveries, format_duration(bounds::recovery_period));
+    case engine::ShutdownTrigger::keeper_died: return "the keeper was killed; stopping the tree";
     case engine::ShutdownTrigger::signal: break;
     }
     if (shutdown.force) return "got INT again; killing the tree";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 
 // Limits on everything that a user or a worker can make grow. docs/reliability.md lists them.
@@ -27,5 +28,9 @@ inline constexpr size_t past_items_bytes = 64 * mib;  // history that is kept fo
 
 inline constexpr size_t line_bytes = 256 * kib;    // a longer line of output is split
 inline constexpr size_t finished_instances = 100;  // ended instances that a pool still lists
+
+// Crashes of the daemon that the keeper recovers from. After one more it stops the tree.
+inline constexpr size_t recoveries = 10;
+inline constexpr std::chrono::seconds recovery_period{10};
 
 }  // namespace supd::bounds

@@ -27,6 +27,8 @@ public:
     ~Listener();
 
     const SavedListener& state() const { return state_; }
+    // The file then tells the next supd that this one did not end in order.
+    void leave_file_behind() { state_.inode = 0; }
 
     // A socket file was there with nobody listening, so the last supd on it did not end in order.
     bool replaced_stale_socket() const { return replaced_stale_socket_; }

@@ -86,6 +86,7 @@ public:
     SavedServer save() const;
 
     const std::string& address() const { return listener_.state().address; }
+    Listener& listener() { return listener_; }
 
 private:
     Server(loop::Loop& loop, Listener listener, Handlers handlers);

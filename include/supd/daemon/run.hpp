@@ -14,6 +14,8 @@ struct Invocation {
     std::string file;
     std::string socket;
     std::vector<std::string> command;
+
+    bool has_tree() const { return !file.empty() || command.empty(); }
 };
 
 // Runs the tree, the COMMAND or both, or takes up a tree that an upgrade has handed over.

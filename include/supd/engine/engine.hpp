@@ -18,6 +18,7 @@ public:
     Time next_deadline() const;
 
     const State& state() const { return state_; }
+    State take_state() && { return std::move(state_); }
 
 private:
     State state_;

@@ -113,8 +113,8 @@ struct ReloadTree {
     SUPD_FIELDS(root, changes, by_signal);
 };
 
-// A shutdown that the engine itself decides on.
-SUPD_ENUM(ShutdownTrigger, signal, hang_up, foreground_exit);
+// A shutdown that no client has asked for.
+SUPD_ENUM(ShutdownTrigger, signal, hang_up, foreground_exit, crash_limit, keeper_died);
 struct OwnShutdown {
     ShutdownTrigger trigger = ShutdownTrigger::signal;
     int number = 0;  // the signal, or the foreground's exit status
@@ -123,10 +123,9 @@ struct OwnShutdown {
     SUPD_FIELDS(trigger, number, foreground, force);
 };
 
-using CommandBody =
-    std::variant<request::Start, request::Stop, request::Restart, request::Spawn, request::Scale,
-                 request::Remove, request::Link, request::Unlink, request::Shutdown, AddChild, ReloadTree,
-                 OwnShutdown>;
+using CommandBody = std::variant<request::Start, request::Stop, request::Restart, request::Spawn,
+                                 request::Scale, request::Remove, request::Link, request::Unlink,
+                                 request::Shutdown, AddChild, ReloadTree, OwnShutdown>;
 
 // It gets exactly one Reply, unless it is a shutdown with `no_request`.
 struct Command {
@@ -135,8 +134,8 @@ struct Command {
     SUPD_FIELDS(request, body);
 };
 
-using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
-                           ExtendTimeout, StopAnnounced, StopCommandExited, Signalled, ForegroundExited,
-                           ForegroundSwept, Command>;
+using Event =
+    std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
+                 StopAnnounced, StopCommandExited, Signalled, ForegroundExited, ForegroundSwept, Command>;
 
 }  // namespace supd::engine

@@ -42,7 +42,6 @@ public:
     // Begins to open the file, unless it is open. It stays open while it has a user, or queued lines.
     Destination& open_file(const std::string& path, Rotation rotation, UniqueFd inherited = {});
     FileHandle prepare_file(const spec::Output& output, FilePrepared done);
-    Result<FileHandle> prepare_file_blocking(const spec::Output& output);
     void release(Destination& destination);      // undoes `++users`
     void check_later(Destination& destination);  // resumes its pipes, or closes it if it is unused
 

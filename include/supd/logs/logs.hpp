@@ -73,7 +73,8 @@ public:
     // destroy the handle.
     [[nodiscard]] FileHandle prepare_file(const spec::Output& output, FilePrepared done);
 
-    // `output` is a capture or a file. The caller has already put the instance ID in the file's path.
+    // `output` is a capture or a file. The caller has already put the instance ID in the file's path. A file
+    // that has not been prepared opens in the background, and a failure then shows as lost lines.
     Result<OpenStream> open(std::string_view name, const spec::Output& output);
     // Opens a stream that is not formatted, for a child supd, which formats its own lines.
     Result<OpenStream> open_pass_through(std::string_view name, StandardStream destination);
@@ -115,10 +116,10 @@ public:
 
     // What `recover` needs of a stream, which leaves out its unfinished line. None once the stream has ended.
     std::optional<SavedStream> describe(StreamId id) const;
-    // Call on a new Logs, in a process that has the pipes of one that was killed. Takes ownership of them,
-    // and reopens their files by path. Of several streams with one descriptor, the newest counts. A
-    // descriptor that is not the read end of a pipe is left alone.
-    void recover(const std::vector<SavedStream>& streams);
+    Saved describe_all() const;
+    // Call on a new Logs, in a process that has the pipes of one that was killed. Takes ownership of the
+    // streams that are still open, and reopens their files by path.
+    void recover(const Saved& described);
 
 private:
     struct State;

@@ -17,7 +17,11 @@ struct SavedStream {
     std::string partial;
     uint64_t max_size = 0;  // of its file, so that `Logs::recover` needs no SavedFile
     uint32_t keep = 0;
+    uint64_t inode = 0;  // of its pipe
 };
+
+// False once the stream has ended, even if its descriptor's number has been used again.
+bool is_still_open(const SavedStream& stream);
 
 struct SavedFile {
     int fd = -1;  // none if the file is not open yet

@@ -31,7 +31,8 @@ public:
     void save(Saved& saved) const;
     Result<> restore(const Saved& saved);
     std::optional<SavedStream> describe(StreamId id);
-    void recover(std::vector<SavedStream> streams);
+    Saved describe_all() const;
+    void recover(const Saved& described);
 
 private:
     // Allocated on first use, so that a silent worker costs little memory.

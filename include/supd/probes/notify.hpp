@@ -48,6 +48,6 @@ private:
 
 // Sends a message to supd's own service manager. `address` is its NOTIFY_SOCKET: a path, or "@name". If the
 // socket is full, the error's `is_shortage` is true.
-Result<> send_notification(std::string_view address, std::string_view message);
+Result<> send_notification(int socket, std::string_view address, std::string_view message);
 
 }  // namespace supd::probes

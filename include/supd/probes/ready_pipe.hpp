@@ -17,7 +17,7 @@ public:
                                                     loop::Callback ready);
 
     UniqueFd take_write_end() { return std::move(write_end_); }
-    int fd() const { return read_end_.get(); }  // -1 once every writer has closed it
+    int fd() const { return read_end_.get(); }  // it stays open, so that a saved number never goes stale
 
     // Calls `ready` now if the newline is in the pipe. Call it before handling the worker's exit.
     void drain();

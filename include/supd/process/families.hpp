@@ -31,38 +31,45 @@ struct SavedFamilies {
 // Tracks families. A family is a main process and all its descendants, as docs/containment.md describes.
 // The calls for one run are:
 //
-//   spawn -> main_reaped -> returns 0: the run is over, and the slot is free
-//                        -> returns more: sweep, perhaps kill -> `family_exited`, and the slot is free
+//   start -> reaped -> no members remain: the run is over, and the slot is free
+//                   -> some do: sweep, perhaps kill -> `family_exited`, and the slot is free
 //
-// Pass each exit from the SignalReader to `main_reaped` or `other_reaped`, and then call `batch_ended`.
+// Pass every exit to `reaped`, and call `batch_ended` after each batch of them.
 class Families {
 public:
-    struct Handlers {
-        std::function<void(Slot)> family_exited;  // only ever called from `batch_ended`; it may spawn
-        // Whether `pid` is an unreaped main process. This saves a search when the first thread is the one
-        // that spawns.
-        std::function<bool(pid_t)> is_main;
+    struct MainExit {
+        Slot slot = 0;
+        bool family_remains = false;
     };
 
-    // Makes no system call.
-    Families(Spawner& spawner, DaemonId daemon_id, Handlers handlers);
+    // Orphans fall to `daemon_id.pid`. If that is a keeper, `reap_sequence` is its. `family_exited` is only
+    // ever called from `batch_ended`. Makes no system call.
+    Families(Spawner& spawner, DaemonId daemon_id, const std::atomic<uint32_t>* reap_sequence,
+             std::function<void(Slot)> family_exited);
     ~Families();  // removes our cgroups
 
-    // Call after `kill_leftovers` and before the first `spawn`, but not after `restore`. Only `required` can
+    // Call after `kill_leftovers` and before the first `start`, but not after `restore`. Only `required` can
     // fail.
     Result<> use_cgroups(spec::CgroupUse use);
 
-    Result<pid_t> spawn(Slot slot, Launch launch);
+    // If the child is known to have failed already, this is its error, and the slot stays free.
+    Result<Child> start(Slot slot, Launch launch);
+    pid_t main_of(Slot slot) const;
+    std::vector<pid_t> unreaped_mains() const;
 
     // Does nothing once the main process has been reaped.
     Result<> signal_main(Slot slot, int signal);
 
-    // Returns how many living orphans the main process left, not counting their own descendants.
-    size_t main_reaped(Slot slot);
-    void other_reaped(pid_t pid);
+    // Nothing if `pid` was not a main process.
+    std::optional<MainExit> reaped(pid_t pid);
+    // Optional: every exit of this batch has happened already, so one look for orphans will do for them all.
+    void batch_began();
     void batch_ended();
 
-    // Sends TERM, then CONT, once to each process. Call it after `main_reaped`. Does nothing after `kill`.
+    // The keeper has died, and orphans fall to this process from now on.
+    void adopt_orphans();
+
+    // Sends TERM, then CONT, once to each process. Call it after `reaped`. Does nothing after `kill`.
     // With `only_orphans`, a process gets them only once its parent has exited.
     void sweep(Slot slot, bool only_orphans = false);
     // Sends KILL to the main process and to every member, including those found later. Works at any stage.
@@ -74,7 +81,8 @@ public:
     bool contains(Slot slot, pid_t pid) { return family_of(pid) == slot; }
 
     SavedFamilies save() const;
-    void restore(const SavedFamilies& saved);  // a sweep under way sends its signal once more
+    // What is left of a family that is `sweeping` counts as signalled, unless `sweep` is called for it.
+    void restore(const SavedFamilies& saved);
 
 private:
     struct State;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <optional>
@@ -12,6 +12,8 @@ namespace supd::process {
 // Identifies one run of a worker or of a short-lived command. Keep the numbers small: they index an array.
 using Slot = uint32_t;
 inline constexpr Slot slot_count = 1U << 18;
+// The daemon process has a tag too, by which a later supd knows it if it has outlived its keeper.
+inline constexpr Slot daemon_slot = slot_count - 1;
 
 // Identifies one supd in family tags and in the names of cgroups and directories. An upgrade does not change
 // it.
@@ -19,7 +21,8 @@ struct DaemonId {
     uint32_t socket_hash = 0;  // of the control socket's name and the PID namespace; 0 with no socket
     pid_t pid = 0;
 
-    static DaemonId for_socket(std::string_view socket_name);  // for this process; the name may be empty
+    static DaemonId for_socket(std::string_view socket_name,
+                               pid_t pid = ::getpid());  // the name may be empty
     bool operator==(const DaemonId&) const = default;
 };
 

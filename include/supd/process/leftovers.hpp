@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 
 #include "supd/base/time.hpp"
 #include "supd/process/family_tag.hpp"
@@ -20,5 +21,19 @@ size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace = 
 // Sends TERM and CONT to every other process in the PID namespace, and reaps for up to `grace`. Returns
 // whether all have exited. Call it before exiting. Does nothing unless supd is PID 1.
 bool terminate_pid_namespace(Duration grace = 5s);
+
+// Gives this process the tag of a daemon, by which `wait_for_earlier_daemon` knows it.
+void tag_as_daemon(const DaemonId& self);
+
+// A daemon whose keeper has been killed is stopping its tree in order. If there is one on this socket, this
+// calls `on_wait` and waits until it has gone or `gives_up` says so. Returns whether there was one.
+bool wait_for_earlier_daemon(const DaemonId& self, const std::function<void(pid_t)>& on_wait,
+                             const std::function<bool()>& gives_up);
+
+// For a keeper that has no daemon to do it in order: TERM to all its descendants, and KILL after `grace`.
+void terminate_descendants(Duration grace = 5s);
+
+// True for a zombie too.
+bool has_exited(pid_t pid);
 
 }  // namespace supd::process

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "supd/base/unique_fd.hpp"
 #include "supd/process/identity.hpp"
 #include "supd/process/limits.hpp"
+#include "supd/process/shared_state.hpp"
 #include "supd/spec/worker.hpp"
 
 namespace supd::process {
@@ -42,7 +44,6 @@ struct Launch {
     std::optional<int> nice;
     std::vector<spec::Limit> limits;
     std::vector<FdMapping> descriptors;  // any of 0, 1 and 2 that is left out is /dev/null
-    int parent_death_signal = SIGTERM;   // 0 for none
 
     // For `supd -- COMMAND`. The child gets a process group in supd's session instead of a new session, takes
     // over the terminal if supd has it, and keeps every descriptor that supd inherited.
@@ -55,25 +56,55 @@ struct Launch {
     void set_env(std::string_view name, std::string_view value);  // replaces an earlier value
 };
 
-// Starts processes at a cost that does not grow with supd's memory or descriptors. Use it from one thread,
-// which must live as long as the children: their parent-death signal follows the thread.
+struct ChildPlan;
+
+// A new process. On a hung file system it can take for ever to enter its directory or execute its program.
+class Child {
+public:
+    Child(Child&&) noexcept;
+    Child& operator=(Child&&) noexcept;
+    ~Child();
+
+    pid_t pid() const { return pid_; }
+
+    // Nothing until it has executed its program, has failed to, or has been killed. After a failure it exits
+    // by itself, and Error::code is the errno of the step that the message names.
+    std::optional<Result<>> outcome() const;
+    // For one that has been killed because it had no outcome.
+    Error hang_error() const;
+
+private:
+    friend class Spawner;
+    explicit Child(std::unique_ptr<ChildPlan> plan);
+    void wait(Duration limit) const;
+
+    std::unique_ptr<ChildPlan> plan_;
+    pid_t pid_ = 0;
+};
+
+// Starts processes at a cost that does not grow with supd's memory or descriptors.
 class Spawner {
 public:
     // `original` is the limit that children get, if supd has raised its own. Makes no system call.
-    explicit Spawner(std::optional<DescriptorLimit> original = std::nullopt) : original_(original) {}
+    explicit Spawner(std::optional<DescriptorLimit> original = std::nullopt,
+                     SpawnProgress* progress = nullptr)
+        : original_(original), progress_(progress != nullptr ? progress : &own_progress_) {}
 
     // Reserves a few low descriptor numbers. The first `spawn` does so too, but after an upgrade call this
     // before anything else is opened.
     void reserve_descriptors();
 
-    // Returns once the program has been executed. After a failure there is no child, not even to reap, and
-    // Error::code is the errno of the step that the message names.
-    Result<pid_t> spawn(const Launch& launch);
+    // Waits a moment for the outcome, which is nearly always enough. The descriptors in `launch` can then be
+    // closed, whether it is known or not.
+    Result<Child> start(Launch launch);
+
+    // Returns only once the program has been executed. After a failure there is no child, not even to reap.
+    Result<pid_t> spawn(Launch launch);
 
 private:
     class LowDescriptorLoan;
 
-    Result<pid_t> spawn_without_sharing(const Launch& launch);
+    Result<Child> start_without_sharing(Launch launch);
 
     std::optional<DescriptorLimit> original_;
     std::optional<uint64_t> ignored_signals_;
@@ -81,7 +112,9 @@ private:
     std::optional<std::vector<int>> inherited_;
     UniqueFd null_;
     std::vector<UniqueFd> low_descriptors_;
-    pid_t self_ = 0;
+    bool waits_for_exec_ = false;
+    SpawnProgress own_progress_{};
+    SpawnProgress* progress_;
 };
 
 // Once a `foreground` child has ended, gives the terminal that it took back to supd's process group.

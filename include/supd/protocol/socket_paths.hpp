@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,7 +28,7 @@ std::string default_socket(const std::string& tree_file,
                            const SocketLocations& locations = default_locations());
 
 // For a supervisor process that this process runs. It is the same after an upgrade, and is never discovered.
-std::string child_socket(std::string_view name);
+std::string child_socket(pid_t supd, std::string_view name);
 
 // For a client: where in the runtime directories a supd of this tree file would be.
 std::vector<std::string> sockets_of(const std::string& tree_file,

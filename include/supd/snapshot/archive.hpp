@@ -16,9 +16,9 @@
 #include "supd/base/fields.hpp"
 #include "supd/base/result.hpp"
 
-// Plain data to JSON text and back. A type with SUPD_FIELDS or SUPD_ENUM needs nothing more. Any other, or
-// one that has to be checked when it is loaded, gets a function named `fields`, which serves both directions.
-// That goes in the type's own namespace or in this one, and not in an anonymous one:
+// Plain data to JSON text or to bytes, and back. A type with SUPD_FIELDS or SUPD_ENUM needs nothing more. Any
+// other, or one that has to be checked when it is loaded, gets a function named `fields`, which serves both
+// directions. That goes in the type's own namespace or in this one, and not in an anonymous one:
 //
 //     void fields(Archive& a, Pet& pet) {
 //         a("name", pet.name);
@@ -39,14 +39,16 @@ class Archive {
 public:
     using Visit = std::function<void(Archive&)>;
 
-    static std::string write(const Visit& visit);
-    static Result<> read(std::string_view text, const Visit& visit);
+    static std::string write_json(const Visit& visit);
+    static Result<> read_json(std::string_view text, const Visit& visit);
+    static void write_binary(std::string& out, const Visit& visit);
+    static Result<> read_binary(std::string_view in, const Visit& visit);
 
-    bool loading() const;
+    virtual bool loading() const = 0;
 
     // Fails the load, naming this value's path. Only the first refusal counts, and nothing more is read.
-    void refuse(std::string_view why);
-    bool failed() const;
+    virtual void refuse(std::string_view why) = 0;
+    virtual bool failed() const = 0;
 
     template <typename T>
     void operator()(std::string_view name, T& value) {
@@ -61,41 +63,45 @@ public:
     }
 
     // What the overloads below are made of. Each saves its argument, or gives what it loads.
-    bool boolean(bool value);
-    int64_t integer(int64_t value, int64_t least, int64_t most);
-    uint64_t natural(uint64_t value, uint64_t most);
-    void bytes(std::string& value);
-    bool present(bool is_present);
-    size_t length(size_t count);
-    void item(size_t index, const Visit& visit);
+    virtual bool boolean(bool value) = 0;
+    virtual int64_t integer(int64_t value, int64_t least, int64_t most) = 0;
+    virtual uint64_t natural(uint64_t value, uint64_t most) = 0;
+    virtual void bytes(std::string& value) = 0;
+    virtual bool present(bool is_present) = 0;
+    virtual size_t length(size_t count) = 0;
+    virtual void item(size_t index, const Visit& visit) = 0;
+    virtual void field(std::string_view name, const Visit& visit) = 0;
+    virtual size_t choice(size_t index, std::span<const std::string_view> names) = 0;
     using Shared = std::shared_ptr<const void>;
-    Shared shared(const Shared& value, const std::type_info& type,
-                  const std::function<Shared(Archive&)>& visit);
+    virtual Shared shared(const Shared& value, const std::type_info& type,
+                          const std::function<Shared(Archive&)>& visit) = 0;
 
-private:
-    struct Document;
-    struct Cursor;
-
-    Archive(Document& document, const Cursor& cursor) : document_(document), cursor_(cursor) {}
-    static void enter(Document& document, const Cursor& cursor, const Visit& visit);
-    void field(std::string_view name, const Visit& visit);
-    size_t choice(size_t index, std::span<const std::string_view> names);
-    bool expect(bool holds, std::string_view what);
-
-    Document& document_;
-    const Cursor& cursor_;
+protected:
+    ~Archive() = default;
 };
 
 // Changes nothing in `value`.
 template <typename T>
 std::string save(T& value) {
-    return Archive::write([&](Archive& a) { fields(a, value); });
+    return Archive::write_json([&](Archive& a) { fields(a, value); });
 }
 
 // After a failure, `value` is fit only to be destroyed.
 template <typename T>
 Result<> load(std::string_view text, T& value) {
-    return Archive::read(text, [&](Archive& a) { fields(a, value); });
+    return Archive::read_json(text, [&](Archive& a) { fields(a, value); });
+}
+
+// The binary form is many times faster and smaller, but only the same binary can read it. It is for the
+// journal, and for what supd's own processes tell each other.
+template <typename T>
+void append_binary(std::string& out, const T& value) {
+    Archive::write_binary(out, [&](Archive& a) { fields(a, const_cast<T&>(value)); });
+}
+
+template <typename T>
+Result<> load_binary(std::string_view in, T& value) {
+    return Archive::read_binary(in, [&](Archive& a) { fields(a, value); });
 }
 
 template <NamedEnum Enum>

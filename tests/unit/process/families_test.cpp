@@ -13,8 +13,8 @@
 
 #include "supd/base/files.hpp"
 #include "supd/process/leftovers.hpp"
+#include "supd/process/reaper.hpp"
 #include "supd/process/second_thread.hpp"
-#include "supd/process/signal_reader.hpp"
 #include "support.hpp"
 
 namespace supd::process {
@@ -42,8 +42,7 @@ public:
             families.batch_ended();
             loop_->stop();
         };
-        reader_ =
-            std::move(*SignalReader::create(*loop_, {[](const ReceivedSignal&) {}, reaped, batch_ended}));
+        reader_ = std::move(*Reaper::create(*loop_, {[](const ReceivedSignal&) {}, reaped, batch_ended}));
         if (::getenv(cgroup_switch))
             REQUIRE(error_of(families.use_cgroups(spec::CgroupUse::required)) == "no error");
     }
@@ -96,7 +95,7 @@ private:
     std::map<pid_t, Slot> mains_;
     sigset_t usual_mask_{};
     std::unique_ptr<loop::Loop> loop_ = std::move(*loop::Loop::create());
-    std::unique_ptr<SignalReader> reader_;
+    std::unique_ptr<Reaper> reader_;
 };
 
 void sweeps_only_its_own(std::string_view launcher) {

@@ -1,5 +1,3 @@
-#include "supd/snapshot/archive.hpp"
-
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -8,6 +6,7 @@
 #include "supd/base/bounds.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
+#include "supd/snapshot/archive.hpp"
 
 namespace supd::snapshot {
 namespace {
@@ -41,13 +40,11 @@ std::optional<std::string> utf8_to_latin1(std::string_view text) {
     return bytes;
 }
 
-}  // namespace
-
 // The text is {"value": ..., "shared": [...]}, and a pointer is an index into "shared". Saving builds no
 // Json: that takes many times the memory, and its destructor allocates, so it could not survive bad_alloc.
-struct Archive::Document {
+struct Document {
     struct Object {
-        Shared pointer;
+        Archive::Shared pointer;
         const std::type_info* type = nullptr;
     };
 
@@ -60,7 +57,7 @@ struct Archive::Document {
     size_t pointer_depth = 0;
 };
 
-struct Archive::Cursor {
+struct Cursor {
     Json* json = nullptr;       // when loading
     JsonWriter* out = nullptr;  // when saving
     const Cursor* above = nullptr;
@@ -76,9 +73,36 @@ struct Archive::Cursor {
     }
 };
 
-void Archive::enter(Document& document, const Cursor& cursor, const Visit& visit) {
+class JsonArchive final : public Archive {
+public:
+    static void enter(Document& document, const Cursor& cursor, const Visit& visit);
+
+    bool loading() const override;
+    void refuse(std::string_view why) override;
+    bool failed() const override;
+    bool boolean(bool value) override;
+    int64_t integer(int64_t value, int64_t least, int64_t most) override;
+    uint64_t natural(uint64_t value, uint64_t most) override;
+    void bytes(std::string& value) override;
+    bool present(bool is_present) override;
+    size_t length(size_t count) override;
+    void item(size_t index, const Visit& visit) override;
+    void field(std::string_view name, const Visit& visit) override;
+    size_t choice(size_t index, std::span<const std::string_view> names) override;
+    Shared shared(const Shared& value, const std::type_info& type,
+                  const std::function<Shared(Archive&)>& visit) override;
+
+private:
+    JsonArchive(Document& document, const Cursor& cursor) : document_(document), cursor_(cursor) {}
+    bool expect(bool holds, std::string_view what);
+
+    Document& document_;
+    const Cursor& cursor_;
+};
+
+void JsonArchive::enter(Document& document, const Cursor& cursor, const Visit& visit) {
     const size_t start = document.loading ? 0 : cursor.out->text().size();
-    Archive inner{document, cursor};
+    JsonArchive inner{document, cursor};
     visit(inner);
     if (document.loading) return;
     if (cursor.is_object) cursor.out->end_object();
@@ -86,40 +110,19 @@ void Archive::enter(Document& document, const Cursor& cursor, const Visit& visit
     if (cursor.out->text().size() == start) cursor.out->value(nullptr);
 }
 
-std::string Archive::write(const Visit& visit) {
-    Document document;
-    document.shared_out.begin_array();
-    JsonWriter out;
-    enter(document, {.out = &out.begin_object().key("value")}, visit);
-    return out.key("shared").raw(document.shared_out.end_array().text()).end_object().take();
-}
+bool JsonArchive::loading() const { return document_.loading; }
+bool JsonArchive::failed() const { return document_.error.has_value(); }
 
-Result<> Archive::read(std::string_view text, const Visit& visit) {
-    Json whole = Json::parse(text, nullptr, false);
-    if (!whole.is_object() || !whole["shared"].is_array() || !whole.contains("value")) {
-        return failure("this is not a snapshot, or only part of one");
-    }
-    Document document{.loading = true};
-    document.shared = std::move(whole["shared"]);
-    document.loaded.resize(document.shared.size());
-    enter(document, {.json = &whole["value"]}, visit);
-    if (document.error) return *document.error;
-    return {};
-}
-
-bool Archive::loading() const { return document_.loading; }
-bool Archive::failed() const { return document_.error.has_value(); }
-
-void Archive::refuse(std::string_view why) {
+void JsonArchive::refuse(std::string_view why) {
     if (!failed()) document_.error = failure("{}: {}", cursor_.path(), printable(why));
 }
 
-bool Archive::expect(bool holds, std::string_view what) {
+bool JsonArchive::expect(bool holds, std::string_view what) {
     if (!holds) refuse(fmt::format("expected {}", what));
     return !failed();
 }
 
-void Archive::field(std::string_view name, const Visit& visit) {
+void JsonArchive::field(std::string_view name, const Visit& visit) {
     Cursor inner{.out = cursor_.out, .above = &cursor_, .name = name};
     if (loading()) {
         const std::string key{name};
@@ -132,25 +135,25 @@ void Archive::field(std::string_view name, const Visit& visit) {
     enter(document_, inner, visit);
 }
 
-size_t Archive::length(size_t count) {
+size_t JsonArchive::length(size_t count) {
     if (loading()) return expect(cursor_.json->is_array(), "a list") ? cursor_.json->size() : 0;
     cursor_.out->begin_array();
     cursor_.is_array = true;
     return count;
 }
 
-void Archive::item(size_t index, const Visit& visit) {
+void JsonArchive::item(size_t index, const Visit& visit) {
     enter(document_, {loading() ? &(*cursor_.json)[index] : nullptr, cursor_.out, &cursor_, {}, index},
           visit);
 }
 
-bool Archive::boolean(bool value) {
+bool JsonArchive::boolean(bool value) {
     if (loading()) return expect(cursor_.json->is_boolean(), "true or false") && cursor_.json->get<bool>();
     cursor_.out->value(value);
     return value;
 }
 
-int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
+int64_t JsonArchive::integer(int64_t value, int64_t least, int64_t most) {
     if (!loading()) {
         cursor_.out->value(value);
         return value;
@@ -162,7 +165,7 @@ int64_t Archive::integer(int64_t value, int64_t least, int64_t most) {
     return fits ? json.get<int64_t>() : 0;
 }
 
-uint64_t Archive::natural(uint64_t value, uint64_t most) {
+uint64_t JsonArchive::natural(uint64_t value, uint64_t most) {
     if (!loading()) {
         cursor_.out->value(value);
         return value;
@@ -172,7 +175,7 @@ uint64_t Archive::natural(uint64_t value, uint64_t most) {
     return fits ? cursor_.json->get<uint64_t>() : 0;
 }
 
-void Archive::bytes(std::string& value) {
+void JsonArchive::bytes(std::string& value) {
     if (!loading()) {
         cursor_.out->value(latin1_to_utf8(value));
     } else if (expect(cursor_.json->is_string(), "a string")) {
@@ -182,7 +185,7 @@ void Archive::bytes(std::string& value) {
     }
 }
 
-size_t Archive::choice(size_t index, std::span<const std::string_view> names) {
+size_t JsonArchive::choice(size_t index, std::span<const std::string_view> names) {
     std::string name{index < names.size() ? names[index] : ""};
     bytes(name);
     const auto found = std::ranges::find(names, name);
@@ -191,10 +194,10 @@ size_t Archive::choice(size_t index, std::span<const std::string_view> names) {
     return 0;
 }
 
-bool Archive::present(bool is_present) { return loading() ? !cursor_.json->is_null() : is_present; }
+bool JsonArchive::present(bool is_present) { return loading() ? !cursor_.json->is_null() : is_present; }
 
-Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
-                                const std::function<Shared(Archive&)>& visit) {
+Archive::Shared JsonArchive::shared(const Shared& value, const std::type_info& type,
+                                    const std::function<Shared(Archive&)>& visit) {
     if (!present(value != nullptr)) return nullptr;
     const auto visit_in = [&](Json* json, JsonWriter* out) {
         Shared found;
@@ -224,6 +227,29 @@ Archive::Shared Archive::shared(const Shared& value, const std::type_info& type,
         --document_.pointer_depth;
     }
     return expect(*object.type == type, "a shared object of another type") ? object.pointer : nullptr;
+}
+
+}  // namespace
+
+std::string Archive::write_json(const Visit& visit) {
+    Document document;
+    document.shared_out.begin_array();
+    JsonWriter out;
+    JsonArchive::enter(document, {.out = &out.begin_object().key("value")}, visit);
+    return out.key("shared").raw(document.shared_out.end_array().text()).end_object().take();
+}
+
+Result<> Archive::read_json(std::string_view text, const Visit& visit) {
+    Json whole = Json::parse(text, nullptr, false);
+    if (!whole.is_object() || !whole["shared"].is_array() || !whole.contains("value")) {
+        return failure("this is not a snapshot, or only part of one");
+    }
+    Document document{.loading = true};
+    document.shared = std::move(whole["shared"]);
+    document.loaded.resize(document.shared.size());
+    JsonArchive::enter(document, {.json = &whole["value"]}, visit);
+    if (document.error) return *document.error;
+    return {};
 }
 
 }  // namespace supd::snapshot

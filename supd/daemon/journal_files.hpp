@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+
+#include "records.hpp"
+#include "supd/process/shared_state.hpp"
+
+namespace supd::daemon {
+
+struct Snapshot;
+
+// Keeps the journal in two files in memory, which outlive this process. Each checkpoint goes to the file that
+// is not in use, so a crash always leaves one whole journal.
+class JournalFiles {
+public:
+    JournalFiles(process::SharedState& shared, logs::Logs& logs) : shared_(shared), logs_(logs) {}
+
+    // Starts the journal afresh. Nothing is recorded before this, or `continue_at`.
+    void checkpoint(const Snapshot& snapshot);
+    // After a replay: appends to the journal that was read, whose whole records end at `size`.
+    void continue_at(size_t checkpoint_size, size_t size);
+
+    void record(const record::Any& record);
+    // True once the records outweigh their checkpoint, which keeps the cost of both linear.
+    bool wants_checkpoint() const;
+
+    static bool exists(const process::SharedState& shared);
+    static Result<std::string> read(const process::SharedState& shared);
+
+private:
+    void give_up(const Error& error);
+
+    process::SharedState& shared_;
+    logs::Logs& logs_;
+    int file_ = -1;
+    size_t checkpoint_size_ = 0;
+    size_t size_ = 0;
+};
+
+}  // namespace supd::daemon

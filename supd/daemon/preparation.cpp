@@ -1,0 +1,82 @@
+#include "preparation.hpp"
+
+#include "supd/base/text.hpp"
+
+namespace supd::daemon {
+namespace {
+
+bool reads_files(const spec::ExecContext& context) {
+    return !context.user.empty() || !context.env_file.empty();
+}
+
+std::vector<spec::Output> log_files_of(const spec::ExecContext& context) {
+    std::vector<spec::Output> files;
+    if (context.error_output && context.error_output->kind == spec::Output::Kind::file)
+        files.push_back(*context.error_output);
+    if (context.output.kind == spec::Output::Kind::file) files.push_back(context.output);
+    return files;
+}
+
+std::string lookups_in_words(const spec::ExecContext& context, std::string_view instance) {
+    std::vector<std::string> lookups;
+    if (!context.user.empty())
+        lookups.push_back("the lookup of user " + printable(spec::for_instance(context.user, instance)));
+    if (!context.env_file.empty())
+        lookups.push_back("its env_file " + printable(spec::for_instance(context.env_file, instance)));
+    return join(lookups, " or ");
+}
+
+}  // namespace
+
+bool Preparation::is_needed(const spec::Worker& worker, Scope scope) {
+    return reads_files(worker.exec_context) ||
+           (scope >= Scope::output && !log_files_of(worker.exec_context).empty()) ||
+           (scope >= Scope::resources && WorkerResources::needs_preparation(worker));
+}
+
+Preparation::Preparation(Dependencies uses, engine::Subject subject, Scope scope,
+                         std::vector<process::EnvVariable> variables, Done done)
+    : uses_(uses),
+      subject_(std::move(subject)),
+      done_(std::move(done)),
+      needs_resources_(scope >= Scope::resources && WorkerResources::needs_preparation(subject_.worker())) {
+    const spec::ExecContext& context = subject_.worker().exec_context;
+    if (scope >= Scope::output) files_to_open_ = log_files_of(context);
+    auto make = [worker = subject_.spec->worker, instance = std::string{subject_.instance()},
+                 variables = std::move(variables)] {
+        return process::make_launch(worker->exec_context, instance, variables);
+    };
+    if (reads_files(context)) {
+        waiting_for_ = lookups_in_words(context, subject_.instance());
+        call_ = loop::BlockingCall::start(uses_.loop, std::move(make),
+                                          std::bind_front(&Preparation::context_made, this));
+    } else {
+        waiting_for_ = "its turn";
+        without_call_.emplace(uses_.loop, [this, make = std::move(make)] { context_made(make()); })
+            .schedule();
+    }
+}
+
+void Preparation::context_made(Result<process::Launch> launch) {
+    if (launch) launch_ = std::move(*launch);
+    take_next_step(launch ? Result<>{} : launch.error());
+}
+
+void Preparation::take_next_step(const Result<>& last_step) {
+    const auto step_done = [this](const Result<>& outcome) { take_next_step(outcome); };
+    if (!last_step) return std::exchange(done_, nullptr)(last_step.error());
+    if (!files_to_open_.empty()) {
+        spec::Output file = std::move(files_to_open_.back());
+        files_to_open_.pop_back();
+        file.path = spec::for_instance(file.path, subject_.instance());
+        waiting_for_ = "its log file " + printable(file.path);
+        open_files_.push_back(uses_.logs.prepare_file(file, step_done));
+    } else if (std::exchange(needs_resources_, false)) {
+        waiting_for_ = "the file system of its socket or its scratch directory";
+        resources_ = uses_.resources.prepare(subject_, launch_.identity, step_done);
+    } else {
+        std::exchange(done_, nullptr)(std::move(launch_));
+    }
+}
+
+}  // namespace supd::daemon

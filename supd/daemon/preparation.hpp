@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+
+#include "supd/loop/blocking_call.hpp"
+#include "supd/process/exec_context.hpp"
+#include "worker_resources.hpp"
+
+namespace supd::daemon {
+
+// The steps before a spawn that can wait for ever, each done off the loop: looking up the user and reading
+// the env_file, opening the log files, and making the unix sockets and the scratch directory.
+class Preparation final : public probes::PendingOperation {
+public:
+    // How much of a worker's setting the process needs. Each includes the one before.
+    enum class Scope : uint8_t { environment, output, resources };
+
+    struct Dependencies {
+        loop::Loop& loop;
+        logs::Logs& logs;
+        WorkerResources& resources;
+    };
+
+    // It is called from the loop. It must spawn before it destroys the Preparation, which holds the files
+    // open.
+    using Done = std::function<void(Result<process::Launch>)>;
+
+    // If not, `make_launch` can be called on the loop.
+    static bool is_needed(const spec::Worker& worker, Scope scope);
+
+    Preparation(Dependencies uses, engine::Subject subject, Scope scope,
+                std::vector<process::EnvVariable> variables, Done done);
+
+    // For the message of a start that has timed out.
+    Error hang_error() const { return failure("it was still waiting for {}", waiting_for_); }
+
+private:
+    void context_made(Result<process::Launch> launch);
+    void take_next_step(const Result<>& last_step);
+
+    Dependencies uses_;
+    engine::Subject subject_;
+    Done done_;
+    process::Launch launch_;
+    std::string waiting_for_;
+    loop::BlockingCall call_;
+    std::optional<loop::Deferred> without_call_;
+    std::vector<spec::Output> files_to_open_;
+    std::vector<logs::FileHandle> open_files_;
+    bool needs_resources_;
+    std::unique_ptr<probes::PendingOperation> resources_;
+};
+
+}  // namespace supd::daemon

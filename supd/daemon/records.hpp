@@ -1,0 +1,72 @@
+#pragma once
+
+#include <variant>
+#include <vector>
+
+#include "saved_processes.hpp"
+#include "supd/engine/events.hpp"
+#include "supd/process/saved_resources.hpp"
+#include "supd/report/event.hpp"
+
+// What the journal holds after its checkpoint. Only the binary that wrote a record ever reads it.
+namespace supd::daemon::record {
+
+struct EventHandled {
+    Time now{};
+    report::WallTime wall_time;
+    engine::Event event;
+    SUPD_FIELDS(now, wall_time, event);
+};
+
+struct Foreground {};
+
+// A process is about to be made. `Cloned` is always the next record.
+struct Spawning {
+    std::variant<SavedRun, SavedHelper, Foreground> owner;
+    std::vector<logs::SavedStream> streams;
+    Slot slot = 0;
+    SUPD_FIELDS(owner, streams, slot);
+};
+
+struct Cloned {
+    pid_t pid = 0;  // 0 if the spawn has failed
+    SUPD_FIELDS(pid);
+};
+
+struct MonitorChanged {
+    engine::Run run;
+    SavedMonitor monitor;
+    SUPD_FIELDS(run, monitor);
+};
+
+// The exits of workers and of COMMAND are events, and need no record of their own.
+struct HelperExited {
+    Slot slot = 0;
+    bool family_remains = false;
+    SUPD_FIELDS(slot, family_remains);
+};
+
+struct FailureOutput {
+    report::Event failure;
+    std::vector<std::string> lines;
+    SUPD_FIELDS(failure, lines);
+};
+
+// The parts of a reloaded tree that the engine does not keep.
+struct TreeKeysChanged {
+    spec::Daemon daemon;
+    spec::ChildPtr defaults;
+    SUPD_FIELDS(daemon, defaults);
+};
+
+// Whether a reload has been asked for, and its file has not been read yet.
+struct ReloadPending {
+    bool is_pending = false;
+    bool by_signal = false;
+    SUPD_FIELDS(is_pending, by_signal);
+};
+
+using Any = std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, FailureOutput,
+                         TreeKeysChanged, ReloadPending, process::ResourceChange>;
+
+}  // namespace supd::daemon::record

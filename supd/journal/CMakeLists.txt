@@ -1,0 +1,1 @@
+supd_module(journal supd_snapshot)

@@ -1,0 +1,63 @@
+#include "supd/journal/journal.hpp"
+
+#include <algorithm>
+
+#include "supd/engine/query.hpp"
+
+namespace supd::journal {
+
+using namespace engine;
+
+std::optional<std::string_view> take_record(std::string_view& journal) {
+    uint32_t size = 0;
+    if (journal.size() < sizeof size) return std::nullopt;
+    std::memcpy(&size, journal.data(), sizeof size);
+    if (journal.size() - sizeof size < size) return std::nullopt;
+    const std::string_view record = journal.substr(sizeof size, size);
+    journal.remove_prefix(sizeof size + size);
+    return record;
+}
+
+void ActionQueue::push(Action action) {
+    if (auto* spawn = std::get_if<Spawn>(&action)) return spawns_.push_back(std::move(*spawn));
+    others_.push_back(std::move(action));
+}
+
+Action ActionQueue::pop() {
+    const auto take_first = [](auto& queue) {
+        Action action = std::move(queue.front());
+        queue.pop_front();
+        return action;
+    };
+    if (others_.empty()) return take_first(spawns_);
+    ++taken_;
+    return take_first(others_);
+}
+
+void ActionQueue::queue_missing_spawns(const State& state, const std::function<bool(Run)>& has_process) {
+    const PostponedSpawns& postponed = state.postponed;
+    for (NodeId id = 0; id < state.nodes.size(); ++id) {
+        const Node& node = state.nodes[id];
+        const Run run = run_of(state, id);
+        if (is_down(node) || !node.spec->worker || node.pid != 0 || has_process(run)) continue;
+        const bool is_being_tried = postponed.is_trying && postponed.last_tried == run;
+        if (postponed.errors.contains(run) && !is_being_tried) continue;  // the engine will ask again
+        spawns_.push_back({subject_of(state, id), instance_args(state, id)});
+    }
+    std::ranges::sort(spawns_, {}, [](const Spawn& spawn) { return spawn.subject.run.serial; });
+}
+
+std::vector<Note> Replay::apply(Time now, const Event& event) {
+    std::vector<Note> notes;
+    for (Action& action : engine.handle(now, event)) {
+        if (const auto* end = std::get_if<Finished>(&action)) finished = *end;
+        if (auto* note = std::get_if<Note>(&action)) {
+            notes.push_back(std::move(*note));
+        } else if (!std::holds_alternative<Spawn>(action) && next_number_++ >= actions.taken()) {
+            actions.push(std::move(action));
+        }
+    }
+    return notes;
+}
+
+}  // namespace supd::journal

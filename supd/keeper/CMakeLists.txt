@@ -1,0 +1,1 @@
+supd_module(keeper supd_process supd_probes)

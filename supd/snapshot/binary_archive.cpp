@@ -1,0 +1,140 @@
+#include <map>
+#include <vector>
+
+#include "supd/snapshot/archive.hpp"
+
+// The binary form has no names and no types: just each value in the order of its `fields`. A number takes
+// seven bits to the byte, with the top bit set on all but its last.
+namespace supd::snapshot {
+namespace {
+
+class BinaryWriter final : public Archive {
+public:
+    explicit BinaryWriter(std::string& out) : out_(out) {}
+
+    bool loading() const override { return false; }
+    void refuse(std::string_view) override {}
+    bool failed() const override { return false; }
+
+    bool boolean(bool value) override { return natural(value ? 1 : 0, 1) != 0; }
+
+    int64_t integer(int64_t value, int64_t, int64_t) override {
+        // The sign goes into the lowest bit. Adding 2 then makes `never`, the commonest large value, wrap to
+        // 0.
+        const uint64_t shifted = static_cast<uint64_t>(value) << 1 ^ static_cast<uint64_t>(value >> 63);
+        natural(shifted + 2, 0);
+        return value;
+    }
+
+    uint64_t natural(uint64_t value, uint64_t) override {
+        uint64_t rest = value;
+        for (; rest >= 0x80; rest >>= 7) out_ += static_cast<char>(rest | 0x80);
+        out_ += static_cast<char>(rest);
+        return value;
+    }
+
+    void bytes(std::string& value) override {
+        length(value.size());
+        out_ += value;
+    }
+
+    bool present(bool is_present) override { return boolean(is_present); }
+    size_t length(size_t count) override { return natural(count, 0); }
+    void item(size_t, const Visit& visit) override { visit(*this); }
+    void field(std::string_view, const Visit& visit) override { visit(*this); }
+    size_t choice(size_t index, std::span<const std::string_view>) override { return natural(index, 0); }
+
+    // 0 for null, 1 and then the object where it first appears, and afterwards 2 plus its number.
+    Shared shared(const Shared& value, const std::type_info&,
+                  const std::function<Shared(Archive&)>& visit) override {
+        const auto known = numbers_.find(value.get());
+        if (natural(!value ? 0 : known == numbers_.end() ? 1 : 2 + known->second, 0) != 1) return value;
+        visit(*this);
+        numbers_.emplace(value.get(), numbers_.size());
+        return value;
+    }
+
+private:
+    std::string& out_;
+    std::map<const void*, size_t> numbers_;
+};
+
+class BinaryReader final : public Archive {
+public:
+    explicit BinaryReader(std::string_view in) : in_(in) {}
+
+    Result<> outcome() {
+        if (!in_.empty()) refuse("it is too long");
+        return error_ ? *error_ : Result<>{};
+    }
+
+    bool loading() const override { return true; }
+    bool failed() const override { return error_.has_value(); }
+    void refuse(std::string_view why) override {
+        if (!error_) error_ = Error{std::string{why}};
+        in_ = {};
+    }
+
+    bool boolean(bool) override { return natural(0, 1) != 0; }
+
+    int64_t integer(int64_t, int64_t, int64_t) override {
+        const uint64_t shifted = natural(0, UINT64_MAX) - 2;
+        return failed() ? 0 : static_cast<int64_t>(shifted >> 1 ^ (0 - (shifted & 1)));
+    }
+
+    uint64_t natural(uint64_t, uint64_t most) override {
+        uint64_t value = 0;
+        for (int shift = 0; shift < 64 && !in_.empty(); shift += 7) {
+            const auto byte = static_cast<unsigned char>(in_.front());
+            in_.remove_prefix(1);
+            value |= uint64_t{byte & 0x7fU} << shift;
+            if (byte >= 0x80) continue;
+            if (value <= most) return value;
+            break;
+        }
+        refuse("it is cut short or damaged");
+        return 0;
+    }
+
+    void bytes(std::string& value) override {
+        const size_t size = std::min(length(0), in_.size());
+        value = in_.substr(0, size);
+        in_.remove_prefix(size);
+    }
+
+    bool present(bool) override { return boolean(false); }
+    size_t length(size_t) override { return natural(0, in_.size()); }
+    void item(size_t, const Visit& visit) override { visit(*this); }
+    void field(std::string_view, const Visit& visit) override { visit(*this); }
+    size_t choice(size_t, std::span<const std::string_view> names) override {
+        return natural(0, names.size() - 1);
+    }
+
+    Shared shared(const Shared&, const std::type_info&,
+                  const std::function<Shared(Archive&)>& visit) override {
+        const size_t number = natural(0, 1 + objects_.size());
+        if (number != 1) return number == 0 ? nullptr : objects_[number - 2];
+        Shared object = visit(*this);
+        return objects_.emplace_back(std::move(object));
+    }
+
+private:
+    std::string_view in_;
+    std::optional<Error> error_;
+    std::vector<Shared> objects_;
+};
+
+}  // namespace
+
+void Archive::write_binary(std::string& out, const Visit& visit) {
+    BinaryWriter writer{out};
+    visit(writer);
+}
+
+Result<> Archive::read_binary(std::string_view in, const Visit& visit) {
+    BinaryReader reader{in};
+    visit(reader);
+    return reader.outcome();
+}
+
+}  // namespace supd::snapshot

@@ -15,6 +15,9 @@ from .terminal import Terminal
 from .waiting import eventually
 
 CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
+DAEMON_CRASH = re.compile(
+    r"the daemon \(pid \d+\) (?:was killed|had an uncaught|exited).*|its daemon has crashed.*"
+)
 numbers = itertools.count(1)
 
 
@@ -51,6 +54,7 @@ class Supd:
         self.env = {**os.environ, **(env or {})}
         self.supctl = "supctl"
         self.ctl_under = []
+        self.crashes_allowed = 0  # add to it if the test ends a daemon other than by `crash_daemon`
         self.notes_seen = len(self.notes())
         if parts:
             self.write(*parts)
@@ -82,6 +86,24 @@ class Supd:
     def own_pid(self):
         """As the test sees it, also from outside a PID namespace."""
         return eventually(lambda: children(self.process.pid))[0] if self.forks else self.process.pid
+
+    @property
+    def daemon_pid(self):
+        """Of the process that supervises, which is the keeper's child. As the test sees it, too."""
+        keeper = self.own_pid
+        return eventually(lambda: [p for p in children(keeper) if argv(p) == argv(keeper) and alive(p)])[-1]
+
+    def crash_daemon(self, number=signal.SIGKILL):
+        """Returns the pid that the daemon had, once the next one has logged its recovery."""
+        __tracebackhide__ = True
+        pid, earlier = self.daemon_pid, len(self.daemon_crashes())
+        self.crashes_allowed += 1
+        send(pid, number)
+        eventually(lambda: len(self.daemon_crashes()) > earlier, "supd to recover")
+        return pid
+
+    def daemon_crashes(self):
+        return DAEMON_CRASH.findall(self.stderr())
 
     def send(self, number):
         send(self.own_pid, number)
@@ -116,6 +138,9 @@ class Supd:
     def check_no_crash(self):
         assert -self.process.returncode not in CRASHES, f"supd crashed:\n{self.stderr()[-3000:]}"
         assert not SANITIZER_REPORT.search(self.stderr()), self.stderr()[-6000:]
+        # The keeper recovers from a crash so well that the test itself would pass.
+        crashes = self.daemon_crashes()
+        assert len(crashes) <= self.crashes_allowed, f"supd's daemon crashed: {crashes}"
 
     # Commands
 

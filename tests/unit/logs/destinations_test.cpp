@@ -197,7 +197,7 @@ TEST_CASE_FIXTURE(Rig, "after a crash the pipes keep their ids, and their files 
     streams.insert(streams.begin(), {{streams[0].fd, 0, "older", "/dev/stdout"},
                                      {out.writer.get(), 0, "ended", "/dev/stdout"}});
 
-    logs->recover(streams);
+    logs->recover({.streams = streams});
     logs->drain(web.id);
     CHECK(out.text() == "unfinished\n");
     CHECK(logs->describe(web.id)->name == "web");

@@ -21,7 +21,10 @@ struct NotifyRig : LoopRig {
         socket = std::move(*NotifySocket::create(*loop, accepts, deliver));
     }
 
-    void send(std::string_view text) const { REQUIRE(send_notification(socket->address(), text)); }
+    void send(std::string_view text) const {
+        const UniqueFd sender{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+        REQUIRE(send_notification(sender.get(), socket->address(), text));
+    }
 
     // Sends the write end of a new pipe along, and returns its read end.
     UniqueFd send_with_pipe(std::string text) const {
@@ -107,7 +110,7 @@ TEST_CASE_FIXTURE(NotifyRig, "a delivery may destroy the socket") {
 }
 
 TEST_CASE("a NOTIFY_SOCKET of another form is refused") {
-    CHECK(send_notification("relative", "READY=1").error().message ==
+    CHECK(send_notification(-1, "relative", "READY=1").error().message ==
           R"(NOTIFY_SOCKET is "relative"; it must start with "/" or "@")");
 }
 

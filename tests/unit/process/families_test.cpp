@@ -14,7 +14,6 @@
 #include "supd/base/files.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/process/reaper.hpp"
-#include "supd/process/second_thread.hpp"
 #include "support.hpp"
 
 namespace supd::process {
@@ -28,27 +27,26 @@ std::string with_helper(std::string_view launcher, std::string_view before = "")
 }
 
 // The part of the daemon that drives Families.
-class Keeper {
+class Driver {
 public:
-    Keeper() {
+    Driver() {
         ::pthread_sigmask(SIG_SETMASK, nullptr, &usual_mask_);
         block_signals_and_adopt_orphans();
         const auto reaped = [this](const Exit& exit) {
-            const auto main = mains_.extract(exit.pid);
-            if (!main) return families.other_reaped(exit.pid);
-            left[main.mapped()] = families.main_reaped(main.mapped());
+            if (const auto main = families.reaped(exit.pid)) remains[main->slot] = main->family_remains;
         };
         const auto batch_ended = [this] {
             families.batch_ended();
             loop_->stop();
         };
-        reader_ = std::move(*Reaper::create(*loop_, {[](const ReceivedSignal&) {}, reaped, batch_ended}));
+        shared_->keeper_pid = ::getpid();
+        reaper_ = std::move(*Reaper::create(*loop_, *shared_, {.reaped = reaped, .batch_ended = batch_ended}));
         if (::getenv(cgroup_switch))
             REQUIRE(error_of(families.use_cgroups(spec::CgroupUse::required)) == "no error");
     }
-    Keeper(const Keeper&) = delete;
-    Keeper& operator=(const Keeper&) = delete;
-    ~Keeper() {
+    Driver(const Driver&) = delete;
+    Driver& operator=(const Driver&) = delete;
+    ~Driver() {
         for (const SavedFamily& family : families.save().families) families.kill(family.slot);
         run_until([&] { return families.save().families.empty(); });
         ::prctl(PR_SET_CHILD_SUBREAPER, 0);
@@ -59,17 +57,17 @@ public:
     pid_t start(Slot slot, const std::string& script) {
         Launch launch = shell(script);
         launch.descriptors = {{STDOUT_FILENO, output.writer.get()}};
-        const Result<pid_t> pid = families.spawn(slot, launch);
-        REQUIRE(error_of(pid) == "no error");
-        mains_[*pid] = slot;
+        const Result<Child> child = families.start(slot, launch);
+        REQUIRE(error_of(child) == "no error");
         return parse_number<pid_t>(output.read_line()).value_or(0);
     }
 
-    size_t crash(Slot slot) {
-        left.erase(slot);
+    // Returns whether any of its family remains.
+    bool crash(Slot slot) {
+        remains.erase(slot);
         CHECK(families.signal_main(slot, SIGKILL));
-        run_until([&] { return left.contains(slot); });
-        return left[slot];
+        run_until([&] { return remains.contains(slot); });
+        return remains[slot];
     }
 
     bool empties(Slot slot) {
@@ -85,26 +83,26 @@ public:
     }
 
     Pipe output;
-    std::map<Slot, size_t> left;
+    std::map<Slot, bool> remains;
     std::set<Slot> family_exited;
     Spawner spawner;
     Families families{
-        spawner, DaemonId::for_socket("test"), {[this](Slot slot) { family_exited.insert(slot); }}};
+        spawner, DaemonId::for_socket("test"), nullptr, [this](Slot slot) { family_exited.insert(slot); }};
 
 private:
-    std::map<pid_t, Slot> mains_;
+    std::unique_ptr<SharedState> shared_ = std::make_unique<SharedState>();
     sigset_t usual_mask_{};
     std::unique_ptr<loop::Loop> loop_ = std::move(*loop::Loop::create());
-    std::unique_ptr<Reaper> reader_;
+    std::unique_ptr<Reaper> reaper_;
 };
 
 void sweeps_only_its_own(std::string_view launcher) {
-    Keeper keeper;
-    const pid_t helper = keeper.start(0, with_helper(launcher));
-    const pid_t siblings = keeper.start(1, with_helper(launcher));
-    CHECK(keeper.crash(0) >= 1);
-    keeper.families.sweep(0);
-    CHECK(keeper.empties(0));
+    Driver driver;
+    const pid_t helper = driver.start(0, with_helper(launcher));
+    const pid_t siblings = driver.start(1, with_helper(launcher));
+    CHECK(driver.crash(0));
+    driver.families.sweep(0);
+    CHECK(driver.empties(0));
     CHECK(!is_running(helper));
     CHECK(is_running(siblings));
 }
@@ -128,11 +126,11 @@ bool can_make_cgroups() { return ::access(cgroup_of_this_process().c_str(), W_OK
 
 TEST_SUITE("families") {
     TEST_CASE("a worker that leaves nothing is over at once") {
-        Keeper keeper;
-        keeper.start(0, "echo $$; exec sleep 60");
-        CHECK(error_of(keeper.families.spawn(0, shell("true"))) == "its last run has not ended");
-        CHECK(keeper.crash(0) == 0);
-        CHECK(keeper.start(0, "echo $$; exec sleep 60") > 0);
+        Driver driver;
+        driver.start(0, "echo $$; exec sleep 60");
+        CHECK(error_of(driver.families.start(0, shell("true"))) == "its last run has not ended");
+        CHECK(!driver.crash(0));
+        CHECK(driver.start(0, "echo $$; exec sleep 60") > 0);
     }
 
     TEST_CASE("a sweep finds a helper by any one piece of evidence, and spares a sibling's") {
@@ -141,97 +139,86 @@ TEST_SUITE("families") {
         SUBCASE("its variable") { sweeps_only_its_own("setsid prlimit --locks=unlimited"); }
     }
 
-    TEST_CASE("a sweep works from the second thread") {
-        sigset_t usual;
-        ::pthread_sigmask(SIG_SETMASK, nullptr, &usual);
-        block_signals_and_adopt_orphans();
-        run_on_second_thread([] {
-            sweeps_only_its_own("setsid");
-            return 0;
-        });
-        ::pthread_sigmask(SIG_SETMASK, &usual, nullptr);
-    }
-
     TEST_CASE("a helper with no evidence is found by its cgroup, and otherwise not waited for") {
-        Keeper keeper;
-        if (!keeper.families.save().cgroup.empty()) {
-            keeper.start(0, with_helper(traceless));
-            CHECK(keeper.crash(0) >= 1);
-            keeper.families.sweep(0);
-            CHECK(keeper.empties(0));
+        Driver driver;
+        if (!driver.families.save().cgroup.empty()) {
+            driver.start(0, with_helper(traceless));
+            CHECK(driver.crash(0));
+            driver.families.sweep(0);
+            CHECK(driver.empties(0));
             return;
         }
         const pid_t helper =
-            keeper.start(0, fmt::format("{} sh -c 'echo $$; exec sleep 60' & wait", traceless));
+            driver.start(0, fmt::format("{} sh -c 'echo $$; exec sleep 60' & wait", traceless));
         REQUIRE(helper > 0);
-        CHECK(keeper.crash(0) == 0);
+        CHECK(!driver.crash(0));
         ::kill(helper, SIGKILL);
-        keeper.run_until([&] { return ::kill(helper, 0) < 0; });
+        driver.run_until([&] { return ::kill(helper, 0) < 0; });
         CHECK(::kill(helper, 0) < 0);
     }
 
     TEST_CASE("a sweep wakes a stopped helper, and lets it clean up") {
-        Keeper keeper;
-        const pid_t helper = keeper.start(
+        Driver driver;
+        const pid_t helper = driver.start(
             0, R"(setsid sh -c 'trap "env echo cleaned; exit" TERM; echo $$; while :; do :; done' & wait)");
         REQUIRE(helper > 0);
         ::kill(helper, SIGSTOP);
-        CHECK(keeper.crash(0) == 1);
-        keeper.families.sweep(0);
-        REQUIRE(keeper.empties(0));
-        keeper.output.writer.reset();
-        CHECK(keeper.output.read_line() == "cleaned");
+        CHECK(driver.crash(0));
+        driver.families.sweep(0);
+        REQUIRE(driver.empties(0));
+        driver.output.writer.reset();
+        CHECK(driver.output.read_line() == "cleaned");
     }
 
     TEST_CASE("a sweep of only the orphans leaves each of them to stop its own children") {
-        Keeper keeper;
-        keeper.start(0, R"(sh -c 'sleep 60 & trap "kill -KILL $!; wait $!; echo \$?; exit" TERM
+        Driver driver;
+        driver.start(0, R"(sh -c 'sleep 60 & trap "kill -KILL $!; wait $!; echo \$?; exit" TERM
                                   echo $$; while :; do :; done' & wait)");
-        CHECK(keeper.crash(0) == 1);
-        keeper.families.sweep(0, true);
-        REQUIRE(keeper.empties(0));
-        CHECK(keeper.output.read_line() == std::to_string(128 + SIGKILL));
+        CHECK(driver.crash(0));
+        driver.families.sweep(0, true);
+        REQUIRE(driver.empties(0));
+        CHECK(driver.output.read_line() == std::to_string(128 + SIGKILL));
     }
 
     TEST_CASE("KILL ends a helper that ignores TERM") {
-        Keeper keeper;
-        const pid_t helper = keeper.start(0, with_helper("setsid", R"(trap "" TERM;)"));
-        CHECK(keeper.crash(0) >= 1);
-        keeper.families.sweep(0);
+        Driver driver;
+        const pid_t helper = driver.start(0, with_helper("setsid", R"(trap "" TERM;)"));
+        CHECK(driver.crash(0));
+        driver.families.sweep(0);
         CHECK(is_running(helper));
-        keeper.families.kill(0);
-        CHECK(keeper.empties(0));
+        driver.families.kill(0);
+        CHECK(driver.empties(0));
         CHECK(!is_running(helper));
     }
 
     TEST_CASE("KILL ends a family that keeps forking") {
-        Keeper keeper;
-        keeper.start(0,
+        Driver driver;
+        driver.start(0,
                      "for i in $(seq 300); do (setsid sleep 60 &); [ $i = 20 ] && echo $$; done; sleep 60");
-        keeper.families.kill(0);
-        keeper.run_until([&] { return keeper.families.save().families.empty(); });
+        driver.families.kill(0);
+        driver.run_until([&] { return driver.families.save().families.empty(); });
         CHECK(::waitpid(-1, nullptr, WNOHANG) == -1);
     }
 
     TEST_CASE("a member is known by descent, and a stranger is not") {
-        Keeper keeper;
-        const pid_t orphan = keeper.start(0, with_helper("setsid"));
-        const pid_t child = keeper.start(1, "setsid sh -c 'echo $$; exec sleep 60' & wait");
-        CHECK(keeper.families.contains(0, orphan));
-        CHECK(keeper.families.contains(1, child));
-        CHECK(!keeper.families.family_of(::getppid()));
+        Driver driver;
+        const pid_t orphan = driver.start(0, with_helper("setsid"));
+        const pid_t child = driver.start(1, "setsid sh -c 'echo $$; exec sleep 60' & wait");
+        CHECK(driver.families.contains(0, orphan));
+        CHECK(driver.families.contains(1, child));
+        CHECK(!driver.families.family_of(::getppid()));
     }
 
     TEST_CASE("a sweep carries on after an upgrade") {
-        Keeper keeper;
-        const pid_t helper = keeper.start(0, with_helper("setsid"));
-        CHECK(keeper.crash(0) >= 1);
-        SavedFamilies saved = keeper.families.save();
+        Driver driver;
+        const pid_t helper = driver.start(0, with_helper("setsid"));
+        CHECK(driver.crash(0));
+        SavedFamilies saved = driver.families.save();
         saved.cgroup.clear();  // which the first would remove too
-        Families upgraded{keeper.spawner, DaemonId::for_socket("test"), {}};
+        Families upgraded{driver.spawner, DaemonId::for_socket("test"), nullptr, {}};
         upgraded.restore(saved);
         upgraded.sweep(0);
-        CHECK(keeper.empties(0));
+        CHECK(driver.empties(0));
         CHECK(!is_running(helper));
     }
 }
@@ -250,11 +237,11 @@ TEST_CASE("families work the same in a delegated cgroup, and leave no cgroup beh
 }
 
 TEST_CASE("the process group is swept") {
-    Keeper keeper;
-    const pid_t helper = keeper.start(0, "sleep 60 & echo $!; wait");
-    CHECK(keeper.crash(0) == 1);
-    keeper.families.sweep(0);
-    CHECK(keeper.empties(0));
+    Driver driver;
+    const pid_t helper = driver.start(0, "sleep 60 & echo $!; wait");
+    CHECK(driver.crash(0));
+    driver.families.sweep(0);
+    CHECK(driver.empties(0));
     CHECK(!is_running(helper));
 }
 
@@ -280,10 +267,10 @@ TEST_CASE("a new supd clears what a killed one left, and nothing else") {
         if (supd == 0) {
             block_signals_and_adopt_orphans();
             Spawner spawner;
-            Families families{spawner, DaemonId::for_socket(socket), {}};
+            Families families{spawner, DaemonId::for_socket(socket), nullptr, {}};
             Launch launch = shell(with_helper("setsid env -i", R"(trap "" TERM;)"));
             launch.descriptors = {{STDOUT_FILENO, pids.writer.get()}};
-            if (families.spawn(0, launch)) ::pause();
+            if (const Result<Child> child = families.start(0, launch)) ::pause();
             ::_exit(1);
         }
         return std::pair{supd, parse_number<pid_t>(pids.read_line()).value_or(0)};

@@ -67,7 +67,10 @@ public:
             const auto leader = processes.find(static_cast<pid_t>(node.pid));
             if (leader == processes.end()) continue;
             leaders_.insert(leader->first);
-            daemons_.insert(leader->second.parent);
+            // Orphans fall to the keeper. It is a worker's parent after a recovery, and else its grandparent.
+            const pid_t parent = leader->second.parent;
+            reapers_.insert(parent);
+            if (processes.contains(parent)) reapers_.insert(processes.at(parent).parent);
         }
     }
 
@@ -78,7 +81,7 @@ public:
             const Process& process = processes_.at(pid);
             if (leaders_.contains(pid)) return pid;
             if (leaders_.contains(process.session)) return process.session;
-            if (daemons_.contains(process.parent)) return leader_of_orphan(pid);
+            if (reapers_.contains(process.parent)) return leader_of_orphan(pid);
             pid = process.parent;
         }
         return 0;
@@ -96,7 +99,7 @@ private:
 
     const Processes& processes_;
     std::unordered_set<pid_t> leaders_;
-    std::unordered_set<pid_t> daemons_;
+    std::unordered_set<pid_t> reapers_;
     std::unordered_map<uint64_t, pid_t> leader_by_tag_;
 };
 

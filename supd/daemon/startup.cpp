@@ -243,6 +243,7 @@ private:
         std::optional<control::Listener> listener;
         if (opened) {
             listener.emplace(std::move(*opened));
+            keeper::listen_as_keeper(shared_, listener->state().fd);
         } else if (opened.error().code == EADDRINUSE) {
             return print_error(opened.error());
         } else if (!asked_for.empty()) {

@@ -207,14 +207,4 @@ std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::str
     return found;
 }
 
-bool is_quiet(const State& state) {
-    const auto is_busy = [](const Node& n) {
-        return n.spec && n.spec->worker && (n.state == ChildState::starting || is_stopping(n));
-    };
-    const ForegroundState foreground = state.foreground.state;
-    return state.commands.empty() && state.unkillable.by_run.empty() &&
-           std::ranges::none_of(state.nodes, is_busy) && foreground != ForegroundState::stopping &&
-           foreground != ForegroundState::sweeping;
-}
-
 }  // namespace supd::engine

@@ -152,6 +152,7 @@ private:
             if (const std::optional<siginfo_t> signal = wait_for_signal(std::min(wake_at, give_up_at))) {
                 signal->si_signo == SIGCHLD ? child_changed(*signal) : forward(*signal);
             }
+            if (const int socket = shared_.new_control_socket.exchange(0)) ::listen(socket, SOMAXCONN);
             const Time now = loop::now();
             if (wants_scan_ && now >= throttle_.next_scan()) scan();
             if (daemon_exit_) return *std::exchange(daemon_exit_, std::nullopt);
@@ -290,6 +291,11 @@ int run(char** argv, const DaemonMain& daemon_main) {
 void announce_exit(SharedState& shared, int status) {
     shared.exit_status = status;
     shared.wish = DaemonWish::exit;
+    if (has_keeper(shared)) ::kill(shared.keeper_pid, SIGCHLD);
+}
+
+void listen_as_keeper(SharedState& shared, int socket) {
+    shared.new_control_socket = socket;
     if (has_keeper(shared)) ::kill(shared.keeper_pid, SIGCHLD);
 }
 

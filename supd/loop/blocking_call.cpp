@@ -109,9 +109,26 @@ private:
             ++threads_;
         } else {
             delete self;
-            if (!waiting_.empty()) finish(take());
+            do_without_thread();
         }
         ::pthread_attr_destroy(&attributes);
+    }
+
+    // Some sandboxes refuse every thread, and there it is better to risk a hang than to fail every call. If
+    // there are threads, they are stuck already, so the call fails.
+    void do_without_thread() {
+        if (waiting_.empty()) return;
+        std::shared_ptr<Job> job = take();
+        if (threads_ == 0) perform(*job, !job->is_cancelled);
+        finish(std::move(job));
+    }
+
+    static void perform(Job& job, bool is_wanted) {
+        try {
+            if (is_wanted) job.work();
+        } catch (const std::bad_alloc&) {  // the outcome is still the error that it began as
+        }
+        job.work = nullptr;  // here, since closing a file can hang too
     }
 
     std::shared_ptr<Job> take() {
@@ -138,11 +155,7 @@ private:
             std::shared_ptr<Job> job = take();
             const bool is_wanted = !job->is_cancelled;
             lock.unlock();
-            try {
-                if (is_wanted) job->work();
-            } catch (const std::bad_alloc&) {  // the outcome is still the error that it began as
-            }
-            job->work = nullptr;  // here, since closing a file can hang too
+            perform(*job, is_wanted);
             lock.lock();
             finish(std::move(job));
         }

@@ -37,7 +37,7 @@ void ReadyPipe::drain() {
         const ssize_t count = ::read(fd(), buffer.data(), buffer.size());
         if (count < 0 && errno == EAGAIN) return;
         if (count <= 0) {
-            watch_ = {};
+            watch_ = {};  // the descriptor stays open, as the journal lists it for as long as the run lasts
         } else if (ready_ && std::memchr(buffer.data(), '\n', static_cast<size_t>(count)) != nullptr) {
             return std::exchange(ready_, nullptr)();
         }

@@ -241,18 +241,6 @@ Result<Child> Spawner::start_without_sharing(Launch launch) {
     return start(std::move(launch));
 }
 
-Result<pid_t> Spawner::spawn(Launch launch) {
-    const Result<Child> child = start(std::move(launch));
-    if (!child) return child.error();
-    for (;; child->wait(1h)) {
-        const std::optional<Result<>> outcome = child->outcome();
-        if (!outcome) continue;
-        if (*outcome) return child->pid();
-        ::waitpid(child->pid(), nullptr, 0);
-        return outcome->error();
-    }
-}
-
 void reclaim_terminal(pid_t child) {
     for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
         const pid_t group = ::tcgetpgrp(fd);

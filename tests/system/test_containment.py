@@ -53,7 +53,7 @@ def test_a_helper_that_keeps_forking_is_caught(contained):
     forker = "trap '' TERM; echo >&3; while :; do (setsid sleep 7005 &); sleep 0.01; done"
     tree = contained(worker("a", f"({forker}) & exec sleep inf", ready={"fd": 3}, shutdown="200ms"))
     tree.ctl("stop", "a")
-    assert descendants(tree.own_pid) == []
+    assert descendants(tree.own_pid) == [tree.daemon_pid]
 
 
 @pytest.mark.root

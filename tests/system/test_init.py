@@ -124,7 +124,7 @@ def test_every_orphan_is_adopted_and_reaped(supd, under):
     assert set(orphans) < set(descendants(tree.own_pid))
     for pid in orphans:
         send(pid, signal.SIGKILL)
-    eventually(lambda: descendants(tree.own_pid) == [tree.pid("a")])
+    eventually(lambda: descendants(tree.own_pid) == [tree.daemon_pid, tree.pid("a")])
     assert tree.node("a")["restarts"] == 0
 
 

@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from harness import actor, eventually, free_port, run, send, supervisor, worker
+from harness import actor, eventually, free_port, run, send, suspend, supervisor, worker
 
 
 def samples(text):
@@ -84,9 +84,9 @@ def test_the_server_reports_a_supd_that_hangs_or_has_gone(supd):
     tree = supd(actor("db"))
     server = tree.ctl_later("metrics", "--listen", f"localhost:{port}", "--timeout", "500ms")
     assert "serving" in server.stderr.readline()
-    send(tree.own_pid, signal.SIGSTOP)
+    suspend(tree.daemon_pid)
     assert get(port, "/healthz") == (503, "supd did not answer in time\n")
-    send(tree.own_pid, signal.SIGCONT)
+    send(tree.daemon_pid, signal.SIGCONT)
     eventually(lambda: get(port, "/healthz")[0] == 200)
     tree.terminate()
     assert samples(get(port, "/metrics")[1]) == {"supd_up": 0}

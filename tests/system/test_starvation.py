@@ -33,7 +33,7 @@ NEWER_CALLS = (
 
 def assert_no_busy_loop(tree):
     def cpu_seconds():
-        fields = Path(f"/proc/{tree.own_pid}/stat").read_text().rpartition(") ")[2].split()
+        fields = Path(f"/proc/{tree.daemon_pid}/stat").read_text().rpartition(") ")[2].split()
         return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     before, began = cpu_seconds(), time.monotonic()
@@ -53,10 +53,11 @@ def waits_and_recovers(tree, cause, relieve):
 
 
 def limit(tree, kind, soft):
-    """Sets a soft limit of the running supd. Returns what undoes that."""
-    old = resource.prlimit(tree.own_pid, kind)
-    resource.prlimit(tree.own_pid, kind, (soft, old[1]))
-    return lambda: resource.prlimit(tree.own_pid, kind, old)
+    """Sets a soft limit of the running daemon. Returns what undoes that."""
+    pid = tree.daemon_pid
+    old = resource.prlimit(pid, kind)
+    resource.prlimit(pid, kind, (soft, old[1]))
+    return lambda: resource.prlimit(pid, kind, old)
 
 
 def in_own_mounts(script):
@@ -101,12 +102,12 @@ def test_idle_clients_give_up_their_descriptors_to_a_worker(supd):
 @pytest.mark.root
 def test_with_no_process_left_a_restart_waits(supd, own_user):
     tree = supd(actor("a"), under=[*own_user, "prlimit", "--nproc=50"])
-    run(*own_user, "prlimit", f"--pid={tree.own_pid}", "--nproc=1:")
+    run(*own_user, "prlimit", f"--pid={tree.daemon_pid}", "--nproc=1:")
     tree.kill("a")
     waits_and_recovers(
         tree,
         "cannot make a process.*limit on processes",
-        lambda: run(*own_user, "prlimit", f"--pid={tree.own_pid}", "--nproc=50:"),
+        lambda: run(*own_user, "prlimit", f"--pid={tree.daemon_pid}", "--nproc=50:"),
     )
 
 
@@ -125,7 +126,7 @@ def test_a_shortage_that_outlasts_start_timeout_fails_the_start_and_is_named(sup
 
 
 def allow_no_more_memory(tree, but=0):
-    return limit(tree, resource.RLIMIT_DATA, int(proc_status(tree.own_pid)["VmData"][0]) * 1024 + but)
+    return limit(tree, resource.RLIMIT_DATA, int(proc_status(tree.daemon_pid)["VmData"][0]) * 1024 + but)
 
 
 @pytest.mark.unsanitized
@@ -139,16 +140,15 @@ def test_a_reload_that_does_not_fit_in_memory_is_refused(supd):
 
 
 @pytest.mark.unsanitized
-def test_with_no_memory_of_its_own_supd_waits_for_some(supd):
+def test_a_daemon_that_runs_out_of_memory_is_replaced(supd):
     tree = supd(actor("a"))
-    restore = allow_no_more_memory(tree)
-    with tree.client() as client:
-        client.socket.settimeout(0.5)
-        with contextlib.suppress(TimeoutError):
-            client.socket.sendall(b" " * 1_000_000)
-        tree.wait_log("out of memory")
-        assert_no_busy_loop(tree)
-        restore()
+    pid = tree.pid("a")
+    allow_no_more_memory(tree)
+    tree.crashes_allowed += 1
+    with tree.client() as client, contextlib.suppress(ConnectionError):
+        client.socket.sendall(b" " * 1_000_000)
+    tree.wait_log("recovered .* uncaught exception: std::bad_alloc")
+    assert tree.pid("a") == pid
     tree.wait_replaced("a", tree.kill("a"))
 
 
@@ -198,8 +198,9 @@ def test_supd_does_without_proc(supd):
 
 
 @pytest.mark.parametrize("refusal", ["EPERM", "ENOSYS"])
-def test_of_the_newer_calls_only_an_upgrade_needs_one(supd, refusal):
+def test_of_the_newer_calls_only_an_upgrade_and_a_recovery_need_one(supd, refusal):
     tree = does_all_its_work(supd, ["refuse", NEWER_CALLS, refusal])
+    assert re.search("warning: supd will not survive a crash of its own.*memfd_create", tree.stderr())
     assert re.search("not upgraded.*memfd_create", tree.ctl("upgrade", status=1).stderr)
     assert tree.terminate() == 0
 
@@ -275,4 +276,4 @@ def test_a_cgroup_limit_too_low_for_the_tree_is_named(supd):
     own = "/sys/fs/cgroup$(sed -n s/^0:://p /proc/self/cgroup)"
     pretend = f'mount -t tmpfs tmpfs /sys/fs/cgroup; mkdir -p "{own}"; echo 3 >"{own}/pids.max"'
     tree = supd(actor("a"), actor("b"), under=in_own_mounts(pretend))
-    assert "supd's cgroup is 3, and a tree of 2 workers needs 4" in tree.stderr()
+    assert "supd's cgroup is 3, and a tree of 2 workers needs 5" in tree.stderr()

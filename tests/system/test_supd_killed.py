@@ -1,10 +1,23 @@
-"""supd is killed, and another is started on the same socket."""
+"""Both of supd's processes are killed, and another supd is started on the same socket."""
 
 import signal
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, PID_1, actor, alive, descendants, eventually, run, send, supervisor, worker
+from harness import (
+    NOBODY,
+    PID_1,
+    actor,
+    alive,
+    descendants,
+    eventually,
+    proc_status,
+    run,
+    send,
+    supervisor,
+    suspend,
+    worker,
+)
 
 # Each copy of it needs a lock that any other copy, or anything that one has left, would hold.
 DETECT_DUPLICATE = 'exec 9<"$HERE/{0}.lock"; flock -n 9 || echo "duplicate {0}" >>"$JOURNAL"; '
@@ -15,16 +28,23 @@ def locked_worker(name, command, **keys):
     return worker(name, DETECT_DUPLICATE.format(name) + command, **{"ready": {"fd": 3}, **keys})
 
 
-def ignores_stop_signal(name, prefix="", **keys):
-    """It outlasts the signal that supd's death sends, and ends at the next supd's TERM."""
-    return locked_worker(name, f"exec {prefix} actor", stop_signal="WINCH", shutdown="10ms", **keys)
+def locked_actor(name, prefix="", **keys):
+    return locked_worker(name, f"exec {prefix} actor", **keys)
+
+
+def kill_both(keeper, daemon):
+    """So that neither gets to act on the other's death."""
+    suspend(keeper)
+    send(daemon, signal.SIGKILL)
+    send(keeper, signal.SIGKILL)
 
 
 def kill(tree):
-    """Returns the processes that it had."""
-    family = descendants(tree.own_pid)
+    """Returns the workers' processes."""
+    daemon = tree.daemon_pid
+    family = [pid for pid in descendants(tree.own_pid) if pid != daemon]
     assert family
-    tree.send(signal.SIGKILL)
+    kill_both(tree.own_pid, daemon)
     tree.wait_exit()
     return family
 
@@ -37,7 +57,7 @@ def check_replaced(tree, family):
 
 @pytest.mark.root
 @pytest.mark.parametrize("upgrades", [0, 1])
-def test_workers_get_their_stop_signals(supd, upgrades):
+def test_workers_get_their_stop_signals_if_the_daemon_survives(supd, upgrades):
     tree = supd(
         actor("a"),
         actor("b", stop_signal="QUIT"),
@@ -47,7 +67,7 @@ def test_workers_get_their_stop_signals(supd, upgrades):
     for _ in range(upgrades):
         tree.ctl("upgrade")
     d = tree.pid("d")
-    kill(tree)
+    tree.send(signal.SIGKILL)
     eventually(lambda: set(tree.notes()) >= {"stop a", "QUIT b", "stop c"} and not alive(d))
 
 
@@ -56,7 +76,7 @@ def test_workers_get_their_stop_signals(supd, upgrades):
 def test_the_next_supd_ends_all_that_remains_before_it_starts_anything(supd):
     parts = [
         locked_worker("plain", "exec actor"),
-        ignores_stop_signal("other-user", user=f"{NOBODY}:{NOBODY}"),
+        locked_actor("other-user", user=f"{NOBODY}:{NOBODY}"),
         locked_worker("stubborn", "exec actor --stubborn", shutdown="10ms"),
         locked_worker("suspended", "exec actor"),
         locked_worker("forks", "(setsid env -i sleep 7201 &); exec actor"),
@@ -68,7 +88,7 @@ def test_the_next_supd_ends_all_that_remains_before_it_starts_anything(supd):
 
 
 def test_it_does_so_even_if_the_stale_socket_was_removed(supd):
-    tree = supd(ignores_stop_signal("a"))
+    tree = supd(locked_actor("a"))
     family = kill(tree)
     tree.socket.unlink()
     check_replaced(supd(), family)
@@ -76,12 +96,12 @@ def test_it_does_so_even_if_the_stale_socket_was_removed(supd):
 
 def test_it_does_so_under_another_name_for_the_socket(supd, folder):
     (folder / "alias").symlink_to(".")
-    family = kill(supd(ignores_stop_signal("a")))
+    family = kill(supd(locked_actor("a")))
     check_replaced(supd(socket="alias/control"), family)
 
 
 def test_it_does_so_after_an_upgrade(supd):
-    tree = supd(ignores_stop_signal("a"), ignores_stop_signal("b"))
+    tree = supd(locked_actor("a"), locked_actor("b"))
     tree.ctl("upgrade")
     tree.ctl("restart", "b")
     family = kill(tree)
@@ -89,27 +109,22 @@ def test_it_does_so_after_an_upgrade(supd):
 
 
 def test_it_finds_a_worker_that_has_reset_its_limits(supd):
-    family = kill(supd(ignores_stop_signal("a", prefix="prlimit --locks=1000")))
+    family = kill(supd(locked_actor("a", prefix="prlimit --locks=1000")))
     check_replaced(supd(), family)
 
 
 def test_it_finds_the_workers_of_a_supervisor_process_that_was_killed_too(supd, folder):
-    (folder / "sub.toml").write_text(ignores_stop_signal("x"))
+    (folder / "sub.toml").write_text(locked_actor("x"))
     tree = supd(supervisor("sub", file="sub.toml"))
     sub, x = tree.pid("sub"), tree.pid("sub/x")
-    tree.send(signal.SIGSTOP)
-    eventually(lambda: all("T (stopped)" in (t / "status").read_text() for t in threads_of(tree.own_pid)))
-    send(sub, signal.SIGKILL)
+    suspend(tree.daemon_pid)
+    kill_both(sub, int(proc_status(x)["PPid"][0]))
     kill(tree)
     check_replaced(supd(), [x])
 
 
-def threads_of(pid):
-    return Path(f"/proc/{pid}/task").iterdir()
-
-
 def test_what_belongs_to_another_socket_is_left_alone(supd):
-    other = supd(ignores_stop_signal("a"), file="other.toml", socket="other")
+    other = supd(locked_actor("a"), file="other.toml", socket="other")
     family = kill(other)
     kill(supd(actor("b")))
     supd()
@@ -129,7 +144,10 @@ PID_REUSE = """
     mkfifo go
     supd --socket control & old=$!
     until_true "supctl --socket control health && test -s a.pid"
-    kill -KILL $old
+    kill -STOP $old
+    until_true "grep -q 'State:.T' /proc/$old/status"
+    kill -KILL $(cat /proc/$old/task/$old/children) $old
+    kill "$(cat a.pid)"
     wait $old || :
     stranger $old supd
     stranger "$(cat a.pid)" worker
@@ -143,7 +161,7 @@ PID_REUSE = """
 @pytest.mark.namespaces
 def test_no_stranger_is_signalled_for_having_an_old_pid_and_none_hides_a_leftover(folder):
     # What b leaves behind is younger than the stranger that has the pid of its supd.
-    b = "echo $$ >b.pid; trap '' TERM; echo >&3; read _ <go; sleep 0.02; actor --name latecomer 3>&- &"
+    b = "echo $$ >b.pid; echo >&3; read _ <go; sleep 0.02; actor --name latecomer 3>&- &"
     (folder / "supd.toml").write_text(
         worker("a", "echo $$ >a.pid; exec sleep 7202") + worker("b", b, ready={"fd": 3})
     )

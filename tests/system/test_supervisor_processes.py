@@ -9,6 +9,7 @@ from harness import (
     NOBODY,
     PATIENCE,
     actor,
+    descendants,
     alive,
     environment,
     eventually,
@@ -49,7 +50,7 @@ def test_status_shows_through_it_and_commands_reach_its_children(nested):
     tree = nested()
     nodes = list(flatten(json.loads(tree.ctl("status", "--json").stdout)))
     assert [node["name"].removeprefix("sub/") for node in nodes] == ["root", "a", "sub", "x", "y", "z"]
-    assert proc_status(tree.pid("sub/x"))["PPid"] == [str(tree.pid("sub"))]
+    assert tree.pid("sub/x") in descendants(tree.pid("sub"))
     tree.ctl("restart", "sub/x")
     assert tree.take_notes() == ["stop x", "start x"]
     tree.ctl("stop", "sub/a", status=1)

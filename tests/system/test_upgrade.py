@@ -28,7 +28,6 @@ from harness import (
     python,
     run,
     send,
-    stays,
     supervisor,
     worker,
 )
@@ -94,13 +93,17 @@ def descriptors(pid):
 def test_supd_becomes_the_new_binary_twice_with_the_same_pid_and_workers(supd, program, under):
     root = supervisor("root", strategy="rest_for_one")
     tree = supd(root, actor("a"), actor("b"), program=program.path, under=under)
-    before = tree.call("ping"), tree.pids()
+
+    def identity():
+        return {**tree.call("ping"), "daemon_pid": None}, tree.pids()
+
+    before = identity()
     for _ in range(2):
         program.install_copy()
         assert not program.is_run_by(tree.own_pid)
         assert "now runs release" in tree.ctl("upgrade").stdout
-        assert program.is_run_by(tree.own_pid)
-        assert (tree.call("ping"), tree.pids()) == before
+        assert program.is_run_by(tree.own_pid) and program.is_run_by(tree.daemon_pid)
+        assert identity() == before
     tree.crash("a")
     tree.expect("stop b", "start a", "start b")
     assert tree.terminate() == 0 and not tree.socket.exists()
@@ -324,31 +327,35 @@ def test_an_exit_a_signal_and_a_request_during_the_switch_are_handled_after_it(s
     assert tree.wait_state("a")["reason"] == "exited with status 3"
 
 
-def test_it_waits_for_starts_stops_and_on_down_commands(supd, folder):
-    on_down = {"command": "while test -e busy; do sleep 0.01; done"}
+def test_it_does_not_wait_for_starts_stops_and_on_down_commands(supd, folder):
+    on_down = {"command": 'echo told >>"$JOURNAL"; while test -e busy; do sleep 0.01; done; echo finished'}
     tree = supd(
         actor("a", "--hold hold --linger linger"), actor("m", monitors=["a"], on_down=on_down, shutdown="1m")
     )
     for name in ("hold", "linger", "busy"):
         (folder / name).touch()
-    tree.ctl("restart", "a", "--no-wait")
-    with tree.client() as client:
-        client.send("upgrade", progress=True)
-        assert client.read()["progress"].endswith("of a")
-        for name in ("linger", "hold", "busy"):
-            stays(lambda: "upgrading" not in tree.stderr(), 0.15)
-            (folder / name).unlink()
-        assert client.reply()["ok"]
-    assert tree.state("a") == "running"
-
-
-def test_a_shutdown_overtakes_an_upgrade_that_waits(supd, folder):
-    (folder / "hold").touch()
-    tree = supd(actor("a", "--hold hold"), wait=False)
+    restart = tree.ctl_later("restart", "a")
+    tree.wait_state("a", "stopping")
+    tree.ctl("upgrade")
+    assert tree.state("a") == "stopping"
+    (folder / "linger").unlink()
+    eventually(lambda: "told" in tree.notes())
     tree.wait_state("a", "starting")
+    tree.ctl("upgrade")
+    assert tree.state("a") == "starting"
+    for name in ("hold", "busy"):
+        (folder / name).unlink()
+    assert restart.wait(PATIENCE) == 0
+    tree.wait_output("finished$")
+    assert [tree.notes().count(note) for note in ("stop a", "told", "start a")] == [1, 1, 2]
+
+
+def test_a_shutdown_overtakes_an_upgrade_that_waits_for_the_new_binary(supd, program):
+    tree = supd(actor("a"), program=program.path)
+    program.install('#!/bin/sh\necho checking >>"$JOURNAL"; exec sleep inf\n')
     with tree.client() as client:
         client.send("upgrade")
-        tree.call("ping")
+        tree.expect("checking")
         assert tree.terminate() == 0
         assert "shutting down" in client.reply()["error"]["message"]
 
@@ -391,12 +398,12 @@ def test_a_binary_that_is_replaced_after_its_proof_has_to_give_another(supd, pro
 def test_with_too_little_memory_an_upgrade_or_a_reload_fails_and_supd_runs_on(supd):
     tree = supd(actor("a"), *(worker(f"w{number}", f"w {number}", autostart=False) for number in range(2000)))
     tree.write(worker("a", ["x" * 100] * 50_000))
-    usual = resource.prlimit(tree.own_pid, resource.RLIMIT_DATA)
-    used = int(proc_status(tree.own_pid)["VmData"][0]) * 1024
-    resource.prlimit(tree.own_pid, resource.RLIMIT_DATA, (used + 2**18, usual[1]))
+    usual = resource.prlimit(tree.daemon_pid, resource.RLIMIT_DATA)
+    used = int(proc_status(tree.daemon_pid)["VmData"][0]) * 1024
+    resource.prlimit(tree.daemon_pid, resource.RLIMIT_DATA, (used + 2**18, usual[1]))
     for command in ("upgrade", "reload"):
         assert "too little memory" in tree.ctl(command, status=1).stderr
-    resource.prlimit(tree.own_pid, resource.RLIMIT_DATA, usual)
+    resource.prlimit(tree.daemon_pid, resource.RLIMIT_DATA, usual)
     tree.crash("a")
     tree.expect("start a")
 

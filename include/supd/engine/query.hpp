@@ -89,9 +89,6 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id);
 // The nodes that `name`, as written in the tree file, means to the node `from`.
 std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name);
 
-// Nothing is starting or stopping, and no command is under way. A child may be in its backoff.
-bool is_quiet(const State& state);
-
 // Calls `visit(id)` for `top` and all below it, in start order.
 template <typename Visit>
 void walk(const State& state, NodeId top, const Visit& visit) {

@@ -30,6 +30,10 @@ int run_command(const std::vector<std::string>& argv);
 // From now on supd exits with `status`, however the daemon ends.
 void announce_exit(process::SharedState& shared, int status);
 
+// Has the keeper call listen() on the control socket too. The kernel tells clients the pid of whoever did
+// that last, and they expect the one that `ping` gives.
+void listen_as_keeper(process::SharedState& shared, int socket);
+
 // Sends one "NAME=value" to supd's own NOTIFY_SOCKET. False if it should be tried again in a moment.
 bool notify(process::SharedState& shared, std::string_view assignment);
 

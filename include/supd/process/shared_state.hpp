@@ -103,6 +103,7 @@ struct SharedState {
     // From the daemon
     std::atomic<DaemonWish> wish;
     int exit_status;
+    std::atomic<int> new_control_socket;  // 0 once the keeper has listened on it
 
     SharedQueue<Exit, 1024> exits;  // of the keeper's children: orphans, and the workers of earlier daemons
     SharedQueue<SharedText<500>, 4> notifications;  // systemd takes them only from the pid that it started

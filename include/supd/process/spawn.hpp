@@ -49,7 +49,7 @@ struct Launch {
     // over the terminal if supd has it, and keeps every descriptor that supd inherited.
     bool foreground = false;
 
-    // Families::spawn fills these in.
+    // Families::start fills these in.
     uint64_t tag = 0;
     int cgroup_procs = -1;
 
@@ -90,16 +90,13 @@ public:
                      SpawnProgress* progress = nullptr)
         : original_(original), progress_(progress != nullptr ? progress : &own_progress_) {}
 
-    // Reserves a few low descriptor numbers. The first `spawn` does so too, but after an upgrade call this
+    // Reserves a few low descriptor numbers. The first `start` does so too, but after an upgrade call this
     // before anything else is opened.
     void reserve_descriptors();
 
     // Waits a moment for the outcome, which is nearly always enough. The descriptors in `launch` can then be
     // closed, whether it is known or not.
     Result<Child> start(Launch launch);
-
-    // Returns only once the program has been executed. After a failure there is no child, not even to reap.
-    Result<pid_t> spawn(Launch launch);
 
 private:
     class LowDescriptorLoan;

@@ -11,7 +11,18 @@ supd, supctl and the programs in programs/ are on the PATH of everything that a 
 from .client import Client
 from .daemon import Supd, flatten
 from .hung_mount import HungMount
-from .processes import PYTHON, alive, argv, descendants, environment, free_port, proc_status, run, send
+from .processes import (
+    PYTHON,
+    alive,
+    argv,
+    descendants,
+    environment,
+    free_port,
+    proc_status,
+    run,
+    send,
+    suspend,
+)
 from .sandbox import NOBODY, PID_1, as_user
 from .terminal import Terminal
 from .trees import actor, daemon, pool, python, supervisor, worker

@@ -72,6 +72,12 @@ def send(pid, number):
     os.kill(pid, number)
 
 
+def suspend(pid):
+    """Sends STOP, and returns once it has taken effect."""
+    send(pid, signal.SIGSTOP)
+    eventually(lambda: proc_status(pid)["State"][0] == "T", f"process {pid} to stop")
+
+
 def end_children(spared):
     def none_left():
         left = set(children(os.getpid())) - set(spared)

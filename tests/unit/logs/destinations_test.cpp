@@ -45,12 +45,6 @@ TEST_CASE_FIXTURE(Rig, "a file that cannot be rotated grows, and supd says so on
     CHECK(lines_in(error.text()) == 1);
 }
 
-TEST_CASE_FIXTURE(Rig, "a file that cannot be opened is named in the error") {
-    const auto stream = logs->open("web", file(""));
-    REQUIRE(!stream);
-    CHECK(stream.error().message == "cannot open log file " + directory + "/: Is a directory");
-}
-
 TEST_CASE_FIXTURE(Rig, "a full disk loses lines, which are counted and reported") {
     const OpenStream stream = open("web", {spec::Output::Kind::file, "/dev/full"});
     write(stream, "a\nb\n");
@@ -181,7 +175,7 @@ TEST_CASE_FIXTURE(Rig, "preparing a file reports a failure, except to a handle t
         message = opened.error().message;
     });
     run_until([&] { return !message.empty(); });
-    CHECK(mentions(message, "Is a directory"));
+    CHECK(message == "cannot open log file " + directory + "/: Is a directory");
 }
 
 TEST_CASE_FIXTURE(Rig, "after a crash the pipes keep their ids, and their files are reopened and rotated") {
@@ -197,7 +191,7 @@ TEST_CASE_FIXTURE(Rig, "after a crash the pipes keep their ids, and their files 
     streams.insert(streams.begin(), {{streams[0].fd, 0, "older", "/dev/stdout"},
                                      {out.writer.get(), 0, "ended", "/dev/stdout"}});
 
-    logs->recover({.streams = streams});
+    logs->recover({.streams = streams, .last_serial = 2});
     logs->drain(web.id);
     CHECK(out.text() == "unfinished\n");
     CHECK(logs->describe(web.id)->name == "web");

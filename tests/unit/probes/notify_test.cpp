@@ -125,7 +125,7 @@ TEST_CASE_FIXTURE(LoopRig, "a ready pipe tells of the first newline, and not of 
     run_until([&] { return told == 1; });
     REQUIRE(write_all(write_end.get(), "again\n"));
     write_end.reset();
-    run_until([&] { return pipe->fd() == -1; });
+    pipe->drain();
     CHECK(told == 1);
 }
 

@@ -40,7 +40,8 @@ public:
             loop_->stop();
         };
         shared_->keeper_pid = ::getpid();
-        reaper_ = std::move(*Reaper::create(*loop_, *shared_, {.reaped = reaped, .batch_ended = batch_ended}));
+        reaper_ =
+            std::move(*Reaper::create(*loop_, *shared_, {.reaped = reaped, .batch_ended = batch_ended}));
         if (::getenv(cgroup_switch))
             REQUIRE(error_of(families.use_cgroups(spec::CgroupUse::required)) == "no error");
     }
@@ -86,8 +87,8 @@ public:
     std::map<Slot, bool> remains;
     std::set<Slot> family_exited;
     Spawner spawner;
-    Families families{
-        spawner, DaemonId::for_socket("test"), nullptr, [this](Slot slot) { family_exited.insert(slot); }};
+    Families families{spawner, DaemonId::for_socket("test"), nullptr,
+                      [this](Slot slot) { family_exited.insert(slot); }};
 
 private:
     std::unique_ptr<SharedState> shared_ = std::make_unique<SharedState>();

@@ -84,7 +84,7 @@ TEST_SUITE("spawn") {
     TEST_CASE("a failed start names the step and the cause, and leaves no child") {
         const TemporaryDirectory directory;
         Spawner spawner;
-        const auto refusal = [&](const Launch& launch) { return error_of(spawner.spawn(launch)); };
+        const auto refusal = [&](const Launch& launch) { return error_of(spawn(spawner, launch)); };
         CHECK(refusal({.argv = {"absent"}, .env = {"PATH=/a:/b"}}) ==
               "cannot run absent: No such file or directory (PATH is /a:/b)");
         CHECK(refusal({.argv = {"/absent\n"}}) == "cannot run /absent\\n: No such file or directory");
@@ -173,7 +173,7 @@ TEST_CASE("a tree that needs more descriptors than the limit is told the number"
     CHECK(limit_warnings(1, 1).empty());
     const std::vector<std::string> shortfalls = limit_warnings(1, 4'000'000'000);
     REQUIRE(shortfalls.size() == 1);
-    CHECK(mentions(shortfalls[0], "ulimit -n 4000000032"));
+    CHECK(mentions(shortfalls[0], "ulimit -n 4000000036"));
 }
 
 }  // namespace supd::process

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <filesystem>
+#include <thread>
 
 #include "supd/base/files.hpp"
 
@@ -40,10 +41,21 @@ std::string TemporaryDirectory::write(const std::string& name, std::string_view 
 
 Launch shell(const std::string& script) { return {.argv = {"sh", "-c", script}}; }
 
+Result<pid_t> spawn(Spawner& spawner, Launch launch) {
+    const Result<Child> child = spawner.start(std::move(launch));
+    if (!child) return child.error();
+    while (!child->outcome()) std::this_thread::yield();
+    if (const Result<> outcome = *child->outcome(); !outcome) {
+        ::waitpid(child->pid(), nullptr, 0);
+        return outcome.error();
+    }
+    return child->pid();
+}
+
 std::string output_of(Spawner& spawner, Launch launch) {
     Pipe output;
     launch.descriptors.push_back({STDOUT_FILENO, output.writer.get()});
-    const Result<pid_t> pid = spawner.spawn(launch);
+    const Result<pid_t> pid = spawn(spawner, launch);
     if (!pid) return pid.error().message;
     output.writer.reset();
     std::string text;

@@ -37,6 +37,9 @@ struct TemporaryDirectory {
 
 Launch shell(const std::string& script);
 
+// Returns once the program has been executed. After a failure the child has been reaped.
+Result<pid_t> spawn(Spawner& spawner, Launch launch);
+
 // Runs it to its end.
 std::string output_of(Spawner& spawner, Launch launch);
 

@@ -2,6 +2,7 @@
 come, but not the kernel's timing."""
 
 import argparse
+import math
 import os
 import random
 import shutil
@@ -15,9 +16,11 @@ import checks
 from faults import Faults
 from harness import CheckFailed, Harness
 
-# An exec would hide a leak, so most rounds have no upgrade. The last has none either, for LeakSanitizer.
+# A new daemon would hide a leak, so most rounds keep theirs. The last does too, for LeakSanitizer. An upgrade
+# also replaces the keeper, so one round has crashes alone.
 ROUNDS = 10
-ROUNDS_WITH_UPGRADES = (7, 8, 9)
+ROUNDS_WITH_CRASHES = (7, 8, 9)
+ROUNDS_WITH_UPGRADES = (8, 9)
 # After this many rounds, supd's bounded stores of output and history are full.
 WARM_UP_ROUNDS = 2
 
@@ -28,6 +31,7 @@ def read_options():
     parser.add_argument("--faults", type=int, default=3000)
     parser.add_argument("--bin", type=Path, default="build/bin", help="the folder that holds supd")
     parser.add_argument("--slack", type=int, default=1024, help="KiB by which supd's memory may vary")
+    parser.add_argument("--recoveries", type=int, default=5, help="fail if the run has had fewer")
     return parser.parse_args()
 
 
@@ -37,18 +41,22 @@ def run_rounds(options, programs):
     # AddressSanitizer holds on to freed memory, and looks for leaks itself.
     checks_memory = b"__asan_init" not in Path("supd").read_bytes()
     began, usages = time.monotonic(), []
-    print("round   faults  upgrades  descriptors  memory KiB  seconds")
+    print("round   faults  upgrades  recoveries  descriptors  memory KiB  seconds")
     for number in range(1, ROUNDS + 1):
-        count = options.faults * number // ROUNDS - faults.counts.total()
-        faults.inject(count, upgrades=number in ROUNDS_WITH_UPGRADES)
+        bystander = checks.bystander_pid(harness)
+        count = math.ceil(options.faults / ROUNDS)
+        faults.inject(count, upgrades=number in ROUNDS_WITH_UPGRADES, crashes=number in ROUNDS_WITH_CRASHES)
         harness.wait_for_answers()
         checks.check_processes(harness)
+        if not bystander or checks.bystander_pid(harness) != bystander:
+            raise CheckFailed("a worker that no fault has touched has lost its process")
+        recoveries = checks.check_recoveries(harness)
         checks.restore_tree(harness)
         checks.check_processes(harness)
         usages.append(usage := checks.measure(harness))
         print(
-            f"{number:5} {faults.counts.total():8} {faults.counts['upgrade']:9} {usage.descriptors:12}"
-            f" {usage.memory_kib:11} {time.monotonic() - began:8.1f}",
+            f"{number:5} {faults.counts.total():8} {faults.upgrades:9} {recoveries:11}"
+            f" {usage.descriptors:12} {usage.memory_kib:11} {time.monotonic() - began:8.1f}",
             flush=True,
         )
         if usage.descriptors > usages[0].descriptors:
@@ -58,8 +66,13 @@ def run_rounds(options, programs):
             raise CheckFailed(f"memory grew from {warm} KiB to {usage.memory_kib} KiB")
         harness.check_log()
     checks.check_shutdown(harness)
+    if recoveries < options.recoveries:
+        raise CheckFailed(f"the run has had only {recoveries} recoveries, not {options.recoveries}")
     print(", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in faults.counts.most_common()))
-    print(f"{harness.starts} starts of workers and {harness.answers} answers; no zombie, stray or duplicate")
+    print(
+        f"{harness.starts} starts of workers, {harness.answers} answers and {harness.cut_off} clients cut off"
+    )
+    print("no zombie, stray, duplicate or leak")
 
 
 def main():

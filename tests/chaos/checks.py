@@ -4,10 +4,12 @@ import collections
 import contextlib
 import json
 import os
+import re
 import signal
 from pathlib import Path
 
-from harness import CheckFailed, encode
+from daemons import read_proc
+from harness import BYSTANDER, CheckFailed, encode
 
 Process = collections.namedtuple("Process", "name state parent")
 Usage = collections.namedtuple("Usage", "descriptors memory_kib")
@@ -29,22 +31,35 @@ def flatten(node):
         yield from flatten(child)
 
 
-def nodes(harness):
-    """With those of the supervisor process, while it answers."""
-    found = list(flatten(harness.call("status")["result"]))
-    for address in [node["socket"] for node in found if "socket" in node]:
+def ask_supervisor_processes(harness, outer_nodes, command):
+    """The results from those that answer."""
+    for address in [node["socket"] for node in outer_nodes if "socket" in node]:
         with contextlib.suppress(ConnectionError, ValueError), harness.connect(address) as inner:
-            inner.sendall(encode("status"))
+            inner.sendall(encode(command))
             with inner.makefile() as lines:
-                found += flatten(json.loads(lines.readline())["result"])
-    return found
+                yield json.loads(lines.readline())["result"]
+
+
+def nodes(harness):
+    outer = list(flatten(harness.call("status")["result"]))
+    return outer + [
+        node for root in ask_supervisor_processes(harness, outer, "status") for node in flatten(root)
+    ]
 
 
 def process_problems(harness):
     """Zombies, processes that belong to no running worker, and workers that have no process."""
-    mains = {node["pid"]: node["name"] for node in nodes(harness) if node["pid"]}
+    tree = nodes(harness)
+    mains = {node["pid"]: node["name"] for node in tree if node["pid"]}
+    pings = [harness.call("ping")["result"], *ask_supervisor_processes(harness, tree, "ping")]
     found = processes()
-    known = {os.getpid(), harness.supd.pid, harness.reader.pid, *mains}
+    known = {
+        os.getpid(),
+        harness.supd.pid,
+        harness.reader.pid,
+        *mains,
+        *(ping["daemon_pid"] for ping in pings),
+    }
     titles = {f"of-{pid}" for pid in mains}
     return [f"{name} has no process" for pid, name in mains.items() if pid not in found] + [
         f"{pid} {process}"
@@ -56,6 +71,23 @@ def process_problems(harness):
 def check_processes(harness):
     """A probe or a restart may be under way, so only a problem that lasts counts."""
     harness.wait_for(lambda: not process_problems(harness), lambda: f"the end of {process_problems(harness)}")
+
+
+def bystander_pid(harness):
+    return harness.call("status", name=BYSTANDER)["result"]["pid"]
+
+
+def check_recoveries(harness):
+    """Returns their number. Each kill is one, and nothing else is."""
+    recoveries, kills = harness.call("ping")["result"]["recoveries"], harness.kills
+    if not kills.total - kills.during_upgrades <= recoveries <= kills.total:
+        raise CheckFailed(
+            f"supd counts {recoveries} recoveries after {kills.total} kills of its daemon,"
+            f" {kills.during_upgrades} of them during an upgrade"
+        )
+    # The count is known now, so the next round's must follow from it exactly.
+    kills.total, kills.during_upgrades = recoveries, 0
+    return recoveries
 
 
 def restore_tree(harness):
@@ -75,16 +107,19 @@ def restore_tree(harness):
     harness.wait_for(all_running, lambda: f"the whole tree to run; it is {nodes(harness)}")
 
 
-def descriptors(pid):
-    """Without its few epoll sets, each of which is made when it is first needed."""
-    targets = []
-    for fd in Path(f"/proc/{pid}/fd").iterdir():
+def usage_now(keeper, daemon):
+    """The two share their descriptors. The few epoll sets are left out, as each is made when first needed."""
+    targets, journal_bytes = [], 0
+    for fd in Path(f"/proc/{keeper}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             targets.append(os.readlink(fd))
+            journal_bytes += fd.stat().st_blocks * 512 if targets[-1].startswith("/memfd:supd-") else 0
     sets = targets.count("anon_inode:[eventpoll]")
     if sets > 8:
         raise CheckFailed(f"supd holds {sets} epoll sets")
-    return len(targets) - sets
+    statuses = read_proc(keeper, "status") + read_proc(daemon, "status")
+    resident_kib = sum(map(int, re.findall(rb"Rss(?:Anon|Shmem):\s*(\d+)", statuses)))
+    return Usage(len(targets) - sets, resident_kib + journal_bytes // 1024)
 
 
 def measure(harness):
@@ -92,10 +127,9 @@ def measure(harness):
     harness.close_idle_clients()
     samples = []
     for _ in range(10):
-        harness.call("ping")
+        daemon = harness.call("ping")["result"]["daemon_pid"]
         harness.poll(0.01)
-        status = Path(f"/proc/{harness.supd.pid}/status").read_text()
-        samples.append((descriptors(harness.supd.pid), int(status.partition("RssAnon:")[2].split()[0])))
+        samples.append(usage_now(harness.supd.pid, daemon))
     return Usage(*map(min, zip(*samples)))
 
 

@@ -2,20 +2,24 @@
 
 import collections
 import contextlib
+import itertools
 import os
 import re
 import signal
 import time
 
-from harness import HERE, CheckFailed, encode
+from daemons import daemon_of
+from harness import BYSTANDER, HERE, CheckFailed, encode
 
 NAMES = [
     name
     for name in re.findall(r"\[(?:worker|supervisor)\.([\w-]+)]", (HERE / "tree.toml").read_text())
-    if name not in ("root", "job")
+    if name not in ("root", "job", BYSTANDER)
 ]
 MAX_COMMANDS = 24
 MAX_WATCHERS = 8
+FAULTS_FOR_EACH_CRASH = 300
+MIN_CRASHES_IN_ROUND = 3
 HARMLESS_TO_SUPD = [
     getattr(signal, f"SIG{name}") for name in "CHLD USR1 USR2 PIPE ALRM WINCH CONT TSTP".split()
 ]
@@ -27,7 +31,19 @@ class Faults:
         self.counts = collections.Counter()
         self.watchers = collections.deque()
         self.suspended = None
-        self.upgrade_asked = None
+        self.upgrades = 0  # that have succeeded
+        self.crashes = itertools.cycle(
+            [
+                self.crash_in_reload,
+                self.crash_in_mass_start,
+                self.crash_in_recovery,
+                self.crash_in_upgrade,
+                self.crash,
+                self.crash_with_long_gap,
+                self.crash_in_supervisor_process,
+                self.crash,
+            ]
+        )
         self.weights = {
             self.kill: 3000,
             self.suspend: 400,
@@ -44,31 +60,29 @@ class Faults:
             self.upgrade: 80,
         }
 
-    def inject(self, count, upgrades):
+    def inject(self, count, upgrades, crashes):
+        """At least `count` faults: others fill the time until the keeper allows one more crash."""
         kinds = [kind for kind in self.weights if upgrades or kind != self.upgrade]
-        chosen = self.rng.choices(kinds, [self.weights[kind] for kind in kinds], k=count)
+        weights = [self.weights[kind] for kind in kinds]
+        chosen = self.rng.choices(kinds, weights, k=count)
         if upgrades and chosen and self.upgrade not in chosen:
             chosen[count // 2] = self.upgrade
+        for _ in range(max(count // FAULTS_FOR_EACH_CRASH, MIN_CRASHES_IN_ROUND) if crashes else 0):
+            chosen.insert(self.rng.randint(0, len(chosen)), None)
         for kind in chosen:
-            self.harness.wait_for(lambda: kind() is not False, f"a target for {kind.__name__}")
-            self.counts[kind.__name__] += 1
-            if self.suspended and self.rng.random() < 0.2:
-                self.resume()
-            if self.upgrade_asked:
-                self.slow_down()
-            self.harness.poll()
+            while not kind and not self.harness.kills.are_allowed(2):
+                self.inject_one(self.rng.choices(kinds, weights)[0])
+            self.inject_one(kind or next(c for c in self.crashes if upgrades or c != self.crash_in_upgrade))
         self.resume()
         while self.watchers:
             self.watchers.pop().close()
 
-    def slow_down(self):
-        """An upgrade needs two quiet moments, so faults come ever more slowly until it has had them."""
-        self.resume()
-        self.idle_until(time.monotonic() + min(0.5 * (time.monotonic() - self.upgrade_asked), 5))
-
-    def idle_until(self, deadline):
-        while self.upgrade_asked and (left := deadline - time.monotonic()) > 0:
-            self.harness.poll(left)
+    def inject_one(self, kind):
+        self.harness.wait_for(lambda: kind() is not False, f"a target for {kind.__name__}")
+        self.counts[kind.__name__] += 1
+        if self.suspended and self.rng.random() < 0.2:
+            self.resume()
+        self.harness.poll()
 
     def resume(self):
         if self.suspended:
@@ -111,12 +125,13 @@ class Faults:
     # supd itself
 
     def signal_flood(self):
+        targets = [self.harness.supd, daemon_of(self.harness.supd.pid) or self.harness.supd]
         for number in self.rng.choices(HARMLESS_TO_SUPD, k=50):
-            os.kill(self.harness.supd.pid, number)
+            self.rng.choice(targets).send_signal(number)
 
     def suspend_supd_or_reader(self):
         self.resume()
-        self.suspended = self.rng.choice([self.harness.supd, self.harness.reader])
+        self.suspended = self.rng.choice([self.harness.supd, self.harness.daemon(), self.harness.reader])
         self.suspended.send_signal(signal.SIGSTOP)
 
     def reload(self):
@@ -129,8 +144,8 @@ class Faults:
 
     def upgrade(self):
         def answered(reply):
-            self.upgrade_asked = None
-            if not reply["ok"]:
+            self.upgrades += reply["ok"]
+            if not reply["ok"] and not self.harness.kills.explain(reply["error"]["message"].encode()):
                 raise CheckFailed(f"an upgrade failed: {reply}")
 
         # It may be killed at any moment, so no answer is awaited.
@@ -139,9 +154,70 @@ class Faults:
                 with contextlib.suppress(ConnectionError), self.harness.connect(address) as connection:
                     connection.sendall(encode("upgrade"))
 
-        self.upgrade_asked = self.upgrade_asked or time.monotonic()
         self.send("status", upgrade_supervisor_process, name="branch")
         self.send("upgrade", answered)
+
+    # Crashes of the daemon
+
+    def fatal_signal(self):
+        return self.rng.choice([signal.SIGKILL, signal.SIGSEGV])
+
+    def linger(self, longest_s):
+        """Evenly on a logarithmic scale, so that some kills hit the work whatever the machine's speed."""
+        time.sleep(longest_s * 300 ** -self.rng.random())
+
+    def crash(self):
+        self.resume()
+        self.harness.kill_daemon(self.harness.daemon(), self.fatal_signal())
+
+    def crash_in(self, work, longest_s):
+        self.resume()
+        if self.rng.random() < 0.7:  # else the request may still be waiting behind others
+            self.harness.call("ping")
+        work()
+        self.linger(longest_s)
+        self.crash()
+
+    def crash_in_reload(self):
+        self.crash_in(self.reload, 0.1)
+
+    def crash_in_mass_start(self):
+        self.crash_in(lambda: self.send("scale", pool="pool", count=60), 0.1)
+        self.send("scale", pool="pool", count=8)
+
+    def crash_in_recovery(self):
+        self.crash()
+        self.harness.daemon()
+        self.linger(0.02)
+        self.crash()
+
+    def crash_in_upgrade(self):
+        """The check of the new binary takes most of the time, so some kills wait for what follows it."""
+        self.resume()
+        old = self.harness.daemon()
+        self.upgrade()
+        if self.rng.random() < 0.5:
+            old.has_exited(within_s=1)
+        self.linger(0.1)
+        self.crash()
+
+    def crash_with_long_gap(self):
+        """Workers exit and write while there is no daemon, until the keeper is resumed."""
+        self.resume()
+        daemon = self.harness.daemon()
+        self.suspended = self.harness.supd
+        self.suspended.send_signal(signal.SIGSTOP)
+        self.harness.kill_daemon(daemon, self.fatal_signal())
+        for fault in self.rng.choices([self.kill, self.flood_output, self.orphan_storm], k=5):
+            fault()
+
+    def crash_in_supervisor_process(self):
+        self.resume()
+        self.harness.call("start", names=["branch"])
+        keeper = self.harness.call("status", name="branch")["result"]["pid"]
+        if not (daemon := keeper and daemon_of(keeper)):
+            return False
+        self.harness.kills.send(daemon, self.fatal_signal())
 
     # Clients
 

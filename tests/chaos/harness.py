@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import re
+import resource
 import select
 import shutil
 import signal
@@ -12,11 +13,14 @@ import subprocess
 import time
 from pathlib import Path
 
+from daemons import CRASH_IN_LOG, Kills, daemon_of
+
 HERE = Path(__file__).parent
 TIMEOUT_S = 60
-# In supd's own lines. No fault sends these signals, so they are crashes of the supervisor process.
+BYSTANDER = "bystander"
+# In supd's own lines. Only a daemon is sent one of these signals, so they are crashes of the supervisor process.
 FAILURE_IN_LOG = re.compile(
-    rb".*(after the upgrade|has not ended|Sanitizer|runtime error|signal (SEGV|ABRT|BUS|ILL)).*"
+    rb".*(after the upgrade|cannot take over|will not survive|has not ended|Sanitizer|runtime error|signal (SEGV|ABRT|BUS|ILL)).*"
 )
 
 
@@ -30,10 +34,16 @@ class Client:
     def __init__(self, connection, request, answered):
         self.connection, self.request, self.answered = connection, request, answered
         self.text = b""
+        self.may_be_cut_off = False  # it was waiting when the daemon was killed
 
     def read_reply(self):
-        part = self.connection.recv(1 << 16)
+        """None while more is to come, and empty if it has been cut off."""
+        part = b""
+        with contextlib.suppress(ConnectionResetError):
+            part = self.connection.recv(1 << 16)
         if not part:
+            if self.may_be_cut_off:
+                return b""
             raise CheckFailed(f"supd hung up without an answer to {self.request}")
         self.text += part
         if not part.endswith(b"\n"):
@@ -62,7 +72,8 @@ class Harness:
         self.pidfds = {}  # a pidfd by name
         self.waiting = {}  # a Client by descriptor
         self.idle = []
-        self.answers = self.starts = 0
+        self.answers = self.cut_off = self.starts = 0
+        self.kills = Kills()
         self.poller = select.epoll()
         self.poller.register(self.starts_fifo, select.EPOLLIN)
 
@@ -70,7 +81,10 @@ class Harness:
             **os.environ,
             "STARTS_FIFO": os.path.abspath("starts"),
             "PATH": f"{os.getcwd()}:{os.environ['PATH']}",
+            # The sanitizer would report the SEGV that a fault sends. Any other still fails `check_log`.
+            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":handle_segv=0",
         }
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         self.log = open("supd.log", "a+b")
         self.reader = subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=subprocess.DEVNULL)
         streams = {"stdin": subprocess.DEVNULL, "stdout": self.reader.stdin, "stderr": self.log}
@@ -110,13 +124,43 @@ class Harness:
         for fd, _ in self.poller.poll(seconds):
             if fd == self.starts_fifo:
                 self.read_start_reports()
-            elif line := self.waiting[fd].read_reply():
-                client = self.waiting.pop(fd)
+            elif (line := self.waiting[fd].read_reply()) is not None:
                 self.poller.unregister(fd)
-                self.idle.append(client.connection)
-                self.answers += 1
-                if client.answered:
-                    client.answered(json.loads(line))
+                self.finish(self.waiting.pop(fd), line)
+
+    def finish(self, client, line):
+        if client.may_be_cut_off:
+            client.connection.close()
+        else:
+            self.idle.append(client.connection)
+        self.answers += bool(line)
+        self.cut_off += not line
+        if line and client.answered:
+            client.answered(json.loads(line))
+
+    def daemon(self):
+        """The keeper must not be suspended."""
+        found = []
+
+        def is_found():
+            found.append(daemon_of(self.supd.pid))
+            return found[-1]
+
+        self.wait_for(is_found, "a daemon", pause=0)
+        self.kills.note_recovery()
+        return found[-1]
+
+    def kill_daemon(self, daemon, number):
+        """Only the clients that exist by its death may be cut off. Any later one must get its answer."""
+        self.kills.send(daemon, number)
+        if not daemon.has_exited(TIMEOUT_S):
+            raise CheckFailed(f"the daemon has survived {number.name}")
+        self.kills.total += 1
+        self.kills.unrecovered += 1
+        self.kills.during_upgrades += any(each.request == encode("upgrade") for each in self.waiting.values())
+        self.close_idle_clients()
+        for client in self.waiting.values():
+            client.may_be_cut_off = True
 
     def read_start_reports(self):
         for line in os.read(self.starts_fifo, 1 << 16).decode().splitlines():
@@ -124,6 +168,8 @@ class Harness:
             if pid == "duplicate":
                 raise CheckFailed(f"{name} was started while something of its last run was alive")
             self.starts += 1
+            if name == BYSTANDER:
+                continue
             self.forget(name)
             with contextlib.suppress(ProcessLookupError):
                 self.pidfds[name] = os.pidfd_open(int(pid))
@@ -141,7 +187,7 @@ class Harness:
         self.forget(name)
         return False
 
-    def wait_for(self, condition, what):
+    def wait_for(self, condition, what, pause=0.01):
         """`what` may be a function, called on failure."""
         deadline = time.monotonic() + TIMEOUT_S
         while not condition():
@@ -149,7 +195,7 @@ class Harness:
                 raise CheckFailed(f"supd ended with status {self.supd.returncode}")
             if time.monotonic() > deadline:
                 raise CheckFailed(f"waited {TIMEOUT_S} s in vain for {what() if callable(what) else what}")
-            self.poll(0.01)
+            self.poll(pause)
 
     def wait_for_answers(self, all_but=0):
         self.wait_for(
@@ -160,6 +206,6 @@ class Harness:
     def check_log(self):
         self.log.seek(0)
         for line in self.log:
-            if FAILURE_IN_LOG.match(line):
+            if (FAILURE_IN_LOG.match(line) or CRASH_IN_LOG.search(line)) and not self.kills.explain(line):
                 raise CheckFailed(f"supd said: {line.decode(errors='replace')}")
         self.log.truncate(0)

@@ -31,7 +31,6 @@ Snapshot Daemon::supervision_state() const {
             .history = history_,
             .foreground = foreground_.save().value_or(Started{}),
             .helpers = helpers_.save(),
-            .recoveries = shared_.recoveries,
             .needs_keeper = true};
 }
 
@@ -56,7 +55,6 @@ Snapshot Daemon::upgrade_snapshot() {
 Result<> Daemon::resume_after_upgrade(Snapshot snapshot) {
     if (Result<> opened = open_parts(); !opened) return opened;
     const bool is_old_binary = !shared_.is_new_binary;
-    shared_.recoveries = std::max(shared_.recoveries, snapshot.recoveries);
     if (const Result<> restored = logs_.restore(snapshot.logs); !restored)
         logs_.log("after the upgrade: " + restored.error().message);
     restore_parts(snapshot);
@@ -64,6 +62,7 @@ Result<> Daemon::resume_after_upgrade(Snapshot snapshot) {
     ::close(std::exchange(shared_.snapshot_fd, 0));
     shared_.is_new_binary = false;
 
+    if (!is_old_binary && shared_.last_crash.pid != 0) log_recovery();
     errno = std::exchange(shared_.upgrade_errno, 0);
     const std::string cause =
         errno != 0 ? errno_error("cannot run {}", settings_.program).message : describe_crash(shared_);
@@ -90,14 +89,18 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
     logs_.recover(snapshot.logs);
     restore_parts(snapshot);
 
-    logs_.log(
-        fmt::format("recovered from a crash, with every worker as it was: {}", describe_crash(shared_)));
-    shared_.crash_message.assign("");
+    log_recovery();
     if (is_running(state().nodes[engine::root_node]) && !is_shutting_down(state()))
         sd_notifier_.notify("READY=1");
     if (interrupted.reload.is_pending) reload_unasked(interrupted.reload.by_signal);
     resume_work(snapshot);
     return {};
+}
+
+void Daemon::log_recovery() {
+    logs_.log(
+        fmt::format("recovered from a crash, with every worker as it was: {}", describe_crash(shared_)));
+    shared_.crash_message.assign("");
 }
 
 // It posts no event, so a crash in here leaves the snapshot or the journal as good as it was.

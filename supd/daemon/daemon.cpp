@@ -6,6 +6,7 @@
 #include "supd/base/text.hpp"
 #include "supd/daemon/run.hpp"
 #include "supd/engine/policy.hpp"
+#include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/report/why.hpp"
 #include "terminal.hpp"
@@ -232,6 +233,11 @@ void Daemon::perform(const engine::Action& action) {
 
 void Daemon::spawn(const engine::Spawn& action) {
     const engine::Run run = action.subject.run;
+    // The orphans of a keeper that has died cannot be seen, so some of the worker's last run may be alive.
+    if (keeper::has_died(shared_)) {
+        processes_.reap();  // which begins the shutdown
+        return post(engine::SpawnFailed{run, "the keeper was killed"});
+    }
     const engine::Node* node = node_of(state(), run);
     // It may have been asked to stop while this action waited in the queue.
     if (node == nullptr || node->state != engine::ChildState::starting) return post(engine::SpawnFailed{run});

@@ -52,6 +52,7 @@ private:
     Snapshot supervision_state() const;
     void take_checkpoint();
     Snapshot upgrade_snapshot();
+    void log_recovery();
     void restore_parts(Snapshot& snapshot);
     void resume_work(const Snapshot& snapshot);
     void redo_lost_starts();

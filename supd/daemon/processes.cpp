@@ -32,16 +32,17 @@ Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFile
 
 Result<> Processes::start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
                                   loop::Callback keeper_died) {
-    auto reaper = process::Reaper::create(loop_, shared_,
-                                          {.signal = std::move(on_signal),
-                                           .reaped = [this](const process::Exit& exit) { reaped(exit); },
-                                           .batch_began = [this] { families.batch_began(); },
-                                           .batch_ended = [this] { families.batch_ended(); },
-                                           .keeper_died =
-                                               [this, keeper_died = std::move(keeper_died)] {
-                                                   carry_on_without_keeper();
-                                                   keeper_died();
-                                               }});
+    auto reaper =
+        process::Reaper::create(loop_, shared_,
+                                {.signal = std::move(on_signal),
+                                 .reaped = [this](const process::Exit& exit) { reaped(exit); },
+                                 .batch_began = [this] { families.batch_began(); },
+                                 .batch_ended = [this] { families.batch_ended(); },
+                                 .keeper_died =
+                                     [this, keeper_died = std::move(keeper_died)] {
+                                         keeper_died();  // first, so that no exit leads to a restart
+                                         carry_on_without_keeper();
+                                     }});
     if (!reaper) return reaper.error();
     reaper_ = std::move(*reaper);
     return {};

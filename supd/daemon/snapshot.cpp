@@ -140,7 +140,6 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     if (a.loading()) whole.foreground.slot = 1;  // release 1.0.0 did not save it
     a("command_slot", whole.foreground.slot);
     a("helpers", whole.helpers);
-    a("recoveries", whole.recoveries);
     a("needs_keeper", whole.needs_keeper);
 
     // The engine of release 1.0.0 knew nothing of COMMAND.

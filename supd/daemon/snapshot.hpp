@@ -25,7 +25,6 @@ struct Snapshot {
     std::vector<control::ClientId> upgrade_clients;
     Started foreground;  // its pid is 0 if there is none
     std::vector<SavedHelper> helpers;
-    uint32_t recoveries = 0;
     bool needs_keeper = false;  // release 1.0.0 has none, and ignores the fields that it does not know
 };
 

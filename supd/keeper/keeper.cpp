@@ -288,6 +288,8 @@ int run(char** argv, const DaemonMain& daemon_main) {
     return Keeper{shared, argv, daemon_main}.run();
 }
 
+bool has_died(const SharedState& shared) { return !has_keeper(shared) && ::getpid() != shared.keeper_pid; }
+
 void announce_exit(SharedState& shared, int status) {
     shared.exit_status = status;
     shared.wish = DaemonWish::exit;

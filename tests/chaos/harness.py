@@ -18,9 +18,10 @@ from daemons import CRASH_IN_LOG, Kills, daemon_of
 HERE = Path(__file__).parent
 TIMEOUT_S = 60
 BYSTANDER = "bystander"
-# In supd's own lines. Only a daemon is sent one of these signals, so they are crashes of the supervisor process.
+# In supd's own lines. No worker is sent these signals, so they are crashes of the supervisor process.
 FAILURE_IN_LOG = re.compile(
-    rb".*(after the upgrade|cannot take over|will not survive|has not ended|Sanitizer|runtime error|signal (SEGV|ABRT|BUS|ILL)).*"
+    rb"after the upgrade|cannot take over|will not survive|has not ended|Sanitizer|runtime error"
+    rb"|signal (SEGV|ABRT|BUS|ILL)"
 )
 
 
@@ -206,6 +207,6 @@ class Harness:
     def check_log(self):
         self.log.seek(0)
         for line in self.log:
-            if (FAILURE_IN_LOG.match(line) or CRASH_IN_LOG.search(line)) and not self.kills.explain(line):
+            if (FAILURE_IN_LOG.search(line) or CRASH_IN_LOG.search(line)) and not self.kills.explain(line):
                 raise CheckFailed(f"supd said: {line.decode(errors='replace')}")
         self.log.truncate(0)

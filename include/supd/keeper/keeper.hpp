@@ -27,6 +27,8 @@ int run_command(const std::vector<std::string>& argv);
 
 // What the daemon asks of its keeper.
 
+bool has_died(const process::SharedState& shared);
+
 // From now on supd exits with `status`, however the daemon ends.
 void announce_exit(process::SharedState& shared, int status);
 

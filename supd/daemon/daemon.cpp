@@ -164,10 +164,7 @@ void Daemon::perform_actions() {
         perform_next_action();
         if (loop::now() >= end_of_batch) break;
     }
-    // The queue's other actions, and the fact that supd has finished, exist only as the result of a replay.
-    if (journal_.wants_checkpoint() && actions_.has_only_spawns() &&
-        state().tree != engine::TreeState::finished)
-        take_checkpoint();
+    if (journal_.wants_checkpoint() && journal::can_take_checkpoint(state(), actions_)) take_checkpoint();
     if (upgrade_) upgrade_->proceed_soon();
     tick_.start_at(engine_.next_deadline());
     if (!actions_.empty()) return next_batch_.schedule();
@@ -238,9 +235,7 @@ void Daemon::spawn(const engine::Spawn& action) {
         processes_.reap();  // which begins the shutdown
         return post(engine::SpawnFailed{run, "the keeper was killed"});
     }
-    const engine::Node* node = node_of(state(), run);
-    // It may have been asked to stop while this action waited in the queue.
-    if (node == nullptr || node->state != engine::ChildState::starting) return post(engine::SpawnFailed{run});
+    if (journal::is_cancelled(state(), action)) return post(engine::SpawnFailed{run});
     workers_.perform(action);
 }
 

@@ -8,6 +8,12 @@ namespace supd::journal {
 
 using namespace engine;
 
+namespace {
+
+uint32_t serial_of(const Spawn& spawn) { return spawn.subject.run.serial; }
+
+}  // namespace
+
 std::optional<std::string_view> take_record(std::string_view& journal) {
     uint32_t size = 0;
     if (journal.size() < sizeof size) return std::nullopt;
@@ -19,8 +25,10 @@ std::optional<std::string_view> take_record(std::string_view& journal) {
 }
 
 void ActionQueue::push(Action action) {
-    if (auto* spawn = std::get_if<Spawn>(&action)) return spawns_.push_back(std::move(*spawn));
-    others_.push_back(std::move(action));
+    auto* spawn = std::get_if<Spawn>(&action);
+    if (spawn == nullptr) return others_.push_back(std::move(action));
+    const auto place = std::ranges::upper_bound(spawns_, serial_of(*spawn), {}, serial_of);
+    spawns_.insert(place, std::move(*spawn));
 }
 
 Action ActionQueue::pop() {
@@ -44,7 +52,16 @@ void ActionQueue::queue_missing_spawns(const State& state, const std::function<b
         if (postponed.errors.contains(run) && !is_being_tried) continue;  // the engine will ask again
         spawns_.push_back({subject_of(state, id), instance_args(state, id)});
     }
-    std::ranges::sort(spawns_, {}, [](const Spawn& spawn) { return spawn.subject.run.serial; });
+    std::ranges::sort(spawns_, {}, serial_of);
+}
+
+bool is_cancelled(const State& state, const Spawn& spawn) {
+    const Node* node = node_of(state, spawn.subject.run);
+    return node == nullptr || node->state != ChildState::starting;
+}
+
+bool can_take_checkpoint(const State& state, const ActionQueue& actions) {
+    return actions.has_only_spawns() && state.tree != TreeState::finished;
 }
 
 std::vector<Note> Replay::apply(Time now, const Event& event) {

@@ -104,6 +104,7 @@ void World::schedule(const Process& process, Duration wait, Event event) {
 void World::send(const Event& event) {
     const std::vector<Action> actions = engine_.handle(now_, event);
     observer_(event, actions);
+    if (receiver_) return receiver_(event, actions);
     for (const Action& action : actions) perform(action);
 }
 

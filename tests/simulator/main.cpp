@@ -16,6 +16,7 @@ constexpr std::string_view usage =
        simulator SEED         replays one, and tells all that happens
 )";
 constexpr uint64_t seeds_for_each_with_snapshots = 50;
+constexpr uint64_t seeds_for_each_with_crashes = 3;
 constexpr uint64_t most_failures = 10;
 
 std::string crash_message;
@@ -24,6 +25,19 @@ void print_seed(int signal) {
     (void)write_all(STDOUT_FILENO, crash_message);
     std::signal(signal, SIG_DFL);
     std::raise(signal);
+}
+
+// Returns their number. Mostly they are rare, which lets the daemon get somewhere between two of them.
+size_t try_crashes(uint64_t seed, bool verbose) {
+    simulator::Trial trial{.seed = seed, .verbose = verbose, .has_daemon = true};
+    if (verbose) fmt::print("\nThe same tree, with a queue of actions and a journal:\n");
+    const simulator::Outcome uncrashed = simulator::run(trial);
+    if (verbose) fmt::print("\nThe same again, with crashes:\n");
+    trial.crash_percent = seed % 100 == 0 ? 100 : 5;
+    const simulator::Outcome crashed = simulator::run(trial);
+    simulator::require(crashed.digest == uncrashed.digest,
+                       "a crash of the daemon changes what happens after it");
+    return crashed.crashes;
 }
 
 size_t try_seed(uint64_t seed, bool verbose) {
@@ -51,15 +65,18 @@ int main(int argc, char** argv) {
     uint64_t seed = *first;
     uint64_t failures = 0;
     size_t events = 0;
+    size_t crashes = 0;
     for (; seed <= *last && failures < most_failures; ++seed) {
         crash_message = fmt::format("seed {0}: cut short; replay with `{1} {0}`\n", seed, argv[0]);
         try {
             events += try_seed(seed, argc == 2);
+            if (seed % seeds_for_each_with_crashes == 0) crashes += try_crashes(seed, argc == 2);
         } catch (const std::exception& error) {
             fmt::print("seed {0}: {1}; replay with `{2} {0}`\n", seed, error.what(), argv[0]);
             ++failures;
         }
     }
-    fmt::print("{}, {}, {} failed\n", count_of(seed - *first, "tree"), count_of(events, "event"), failures);
+    fmt::print("{}, {}, {} after a crash, {} failed\n", count_of(seed - *first, "tree"),
+               count_of(events, "event"), count_of(crashes, "replay"), failures);
     return failures == 0 ? 0 : 1;
 }

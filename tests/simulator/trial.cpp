@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "daemon.hpp"
 #include "invariant.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -29,6 +30,7 @@ public:
           world_(
               Engine{file_.build()}.state(), Time{1s}, [this](const Node&) { return random_behaviour(); },
               [this](const Event& event, const std::vector<Action>& actions) { observer(event, actions); }) {
+        if (trial.has_daemon) daemon_.emplace(world_, trial.seed, trial.crash_percent, trial.verbose);
         add_process_invariants(invariants_);
         add_worker_invariants(invariants_);
         add_shutdown_invariants(invariants_);
@@ -65,6 +67,8 @@ public:
         settle();
         require(state().tree == TreeState::finished, "supd does not exit");
         require(world_.processes() == 0, "a process is left after the shutdown");
+        if (daemon_)
+            outcome_ = {outcome_.events, daemon_->crashes(), mix(outcome_.digest, daemon_->digest())};
         return outcome_;
     }
 
@@ -88,15 +92,18 @@ private:
         return behaviour;
     }
 
+    bool step(Time limit) { return daemon_ ? daemon_->step(limit) : world_.step(limit); }
+
     // From none at all, so that things happen at once, to enough for most work to finish.
     void pass_time() {
         const Time limit = after(world_.now(), dice_.pick<Duration>({0s, 5ms, 400ms, 3s, 20s}));
-        for (uint32_t left = dice_.pick<uint32_t>({0, 1, 3, 10, 60}); left > 0 && world_.step(limit);) --left;
+        for (uint32_t left = dice_.pick<uint32_t>({0, 1, 3, 10, 60}); left > 0 && step(limit);) --left;
     }
 
     void settle() {
         faults_are_off_ = true;
-        require(world_.settle(most_steps_to_settle), "the tree does not settle");
+        for (size_t steps = 0; step(never); ++steps)
+            require(steps < most_steps_to_settle, "the tree does not settle");
         for (const auto& invariant : invariants_) invariant->at_rest(state());
     }
 
@@ -221,7 +228,8 @@ private:
             seen_[id] = {node.serial, is_stopping(node)};
         }
         ++outcome_.events;
-        const auto digest = [&](size_t more) { outcome_.digest = outcome_.digest * 31 + more; };
+        const auto digest = [&](size_t more) { outcome_.digest = mix(outcome_.digest, more); };
+        digest(static_cast<size_t>(world_.now().time_since_epoch().count()));
         for (const Action& action : actions) digest(action.index());
         transition.each<Note>([&](const Note& note) {
             digest(std::hash<std::string>{}(report::event_of(note).message) + note.cause);
@@ -274,6 +282,7 @@ private:
     bool wants_tree_file_ = false;
     RequestId last_request_ = 0;
     sim::World world_;
+    std::optional<Daemon> daemon_;
     Invariants invariants_;
     std::vector<Seen> seen_;
     Outcome outcome_;

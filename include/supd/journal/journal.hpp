@@ -43,7 +43,6 @@ public:
     engine::Action pop();              // it must not be empty
 
     bool empty() const { return others_.empty() && spawns_.empty(); }
-    // A checkpoint or a snapshot can be taken only then.
     bool has_only_spawns() const { return others_.empty(); }
     const std::deque<engine::Action>& others() const { return others_; }
     uint64_t taken() const { return taken_; }
@@ -54,9 +53,15 @@ public:
 
 private:
     std::deque<engine::Action> others_;
-    std::deque<engine::Spawn> spawns_;
+    std::deque<engine::Spawn> spawns_;  // oldest run first, an order that can be worked out again too
     uint64_t taken_;
 };
+
+// Whether the run was asked to stop while its spawn waited in the queue. The answer is then SpawnFailed.
+bool is_cancelled(const engine::State& state, const engine::Spawn& spawn);
+
+// The queue's other actions, and the fact that supd has finished, exist only as the result of a replay.
+bool can_take_checkpoint(const engine::State& state, const ActionQueue& actions);
 
 // Brings a checkpoint up to date.
 class Replay {

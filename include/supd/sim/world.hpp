@@ -37,6 +37,10 @@ public:
 
     void send(const engine::Event& event);
 
+    // From now on the actions of each event go to `receiver`, which must call `perform` for them.
+    void divert_actions(Observer receiver) { receiver_ = std::move(receiver); }
+    void perform(const engine::Action& action);
+
     // Ends a worker's main process, now.
     void end_process(engine::Run run, uint8_t code, uint8_t signal);
 
@@ -53,7 +57,7 @@ public:
     // Steps until nothing is left to happen. False if that takes more than `most_steps`.
     bool settle(size_t most_steps);
 
-    // Swaps the engine under the processes, as an upgrade does.
+    // Swaps the engine under the processes, as an upgrade or a recovery does.
     void replace_state(engine::State state) { engine_ = engine::Engine{std::move(state)}; }
 
     const engine::State& state() const { return engine_.state(); }
@@ -70,7 +74,6 @@ private:
         Duration time_to_exit(bool killed) const;
     };
 
-    void perform(const engine::Action& action);
     Process new_process(engine::NodeId id) const;
     void adopt(engine::Run run);
     void launch(engine::Run run);
@@ -87,6 +90,7 @@ private:
     Time now_;
     BehaviourOf behaviour_of_;
     Observer observer_;
+    Observer receiver_;
     std::map<engine::Run, Process> processes_;
     std::optional<Process> foreground_;
     std::multimap<Time, engine::Event> future_;

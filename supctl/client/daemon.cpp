@@ -30,6 +30,18 @@ void call_handler(const protocol::Line& line, const StreamHandlers& handlers, st
     }
 }
 
+Error cut_off(const std::string& socket) {
+    return with_exit_status(ExitStatus::no_daemon,
+                            failure("the supd on {} went away before it answered; after a crash it recovers, "
+                                    "and the work that it had begun goes on (see supctl status)",
+                                    printable(socket)));
+}
+
+std::optional<uint32_t> recoveries_of(const Daemon& daemon) {
+    const Result<std::string> json = daemon.ask({request::Ping{}});
+    return json ? parse_number<uint32_t>(Json{*json}["recoveries"].text()) : std::nullopt;
+}
+
 Result<> await_close(Connection& connection, Time deadline) {
     while (true) {
         const auto is_open = connection.receive(deadline);
@@ -48,11 +60,7 @@ Result<std::string> Daemon::ask(Request request, const StreamHandlers& handlers)
         const bool is_late = std::chrono::steady_clock::now() >= deadline;
         const auto is_open = connection->receive(deadline);
         if (!is_open) return is_open.error();
-        if (!*is_open) {
-            return with_exit_status(
-                ExitStatus::no_daemon,
-                failure("the supd on {} went away before it answered", printable(socket)));
-        }
+        if (!*is_open) return cut_off(socket);
         while (const auto line = connection->take_line()) {
             if (line->kind == Kind::failure) return read_failure(line->json, process_name());
             if (line->kind != Kind::reply) {
@@ -119,6 +127,17 @@ Result<Tree> Daemon::tree(const std::string& name) const {
     const auto json = status(name);
     if (!json) return json.error();
     return parse_tree(*json);
+}
+
+Result<Tree> Daemon::tree_for_metrics() const {
+    Result<Tree> nodes = tree();
+    if (!nodes) return nodes;
+    nodes->front().recoveries = recoveries_of(*this);
+    for (Node& node : *nodes) {
+        if (!node.socket.empty() && node.unreachable.empty())
+            node.recoveries = recoveries_of(nested_daemon(node).with_timeout(nested_status_timeout));
+    }
+    return nodes;
 }
 
 }  // namespace supctl

@@ -86,9 +86,13 @@ Result<ExitStatus> run_ping(const Invocation& invocation) {
     if (!daemon) return daemon.error();
     return print_result(invocation, send_request(invocation, *daemon, request::Ping{}), [](const Json& supd) {
         const std::string file = supd["file"].text();
-        return printable(fmt::format("supd {} is up, as pid {}{}{}", supd["release"].text(),
-                                     supd["pid"].text(), file.empty() ? "" : ", running ", file)) +
-               "\n";
+        const size_t recoveries = parse_number<size_t>(supd["recoveries"].text()).value_or(0);
+        std::string line = fmt::format("supd {} is up, as pid {}{}{}", supd["release"].text(),
+                                       supd["pid"].text(), file.empty() ? "" : ", running ", file);
+        if (recoveries > 0)
+            line +=
+                fmt::format("; it has recovered from {} crash{}", recoveries, recoveries == 1 ? "" : "es");
+        return printable(line) + "\n";
     });
 }
 

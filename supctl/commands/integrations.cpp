@@ -42,7 +42,9 @@ Result<ExitStatus> run_exporter(const Invocation& invocation) {
 
 Result<ExitStatus> run_metrics(const Invocation& invocation) {
     if (invocation.has("--listen")) return run_exporter(invocation);
-    const auto tree = fetch_tree(invocation);
+    const auto daemon = invocation.daemon();
+    if (!daemon) return daemon.error();
+    const auto tree = daemon->tree_for_metrics();
     if (!tree) return tree.error();
     return print(invocation.has("--json") ? metrics_json(*tree) : metrics_text(*tree));
 }

@@ -38,7 +38,7 @@ void answer(evhttp_request* request, void* context) {
     const char* given_path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
     const std::string_view path = given_path == nullptr ? "" : given_path;
     if (path == "/metrics") {
-        const auto tree = daemon.tree();
+        const auto tree = daemon.tree_for_metrics();
         respond(request, HTTP_OK, metrics_text(tree ? *tree : Tree{}),
                 "text/plain; version=0.0.4; charset=utf-8");
     } else if (path == "/healthz") {

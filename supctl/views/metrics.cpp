@@ -55,9 +55,20 @@ Labels labels_of(const Tree& tree, const Node& node) {
     return labels;
 }
 
+Metric count_recoveries(const Tree& tree) {
+    Metric metric{"supd_recoveries_total", "counter", "Crashes of its own that supd has recovered from."};
+    for (const Node& node : tree) {
+        if (!node.recoveries) continue;
+        metric.samples.push_back(
+            {node.depth == 0 ? Labels{} : labels_of(tree, node), static_cast<double>(*node.recoveries)});
+    }
+    return metric;
+}
+
 std::vector<Metric> measure(const Tree& tree) {
     std::vector<Metric> metrics{
         {"supd_up", "gauge", "Whether supd answered.", {{{}, tree.empty() ? 0.0 : 1.0}}},
+        count_recoveries(tree),
         {"supd_child_state", "gauge", "1 for the state that the child is in, else 0."}};
     for (const Node& node : tree) {
         for (const std::string_view state : enum_names<request::ChildStatus>) {

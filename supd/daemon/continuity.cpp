@@ -90,8 +90,11 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
     restore_parts(snapshot);
 
     log_recovery();
-    if (is_running(state().nodes[engine::root_node]) && !is_shutting_down(state()))
+    if (is_shutting_down(state())) {
+        announce_shutdown();
+    } else if (is_running(state().nodes[engine::root_node])) {
         sd_notifier_.notify("READY=1");
+    }
     if (interrupted.reload.is_pending) reload_unasked(interrupted.reload.by_signal);
     resume_work(snapshot);
     return {};
@@ -124,6 +127,7 @@ void Daemon::resume_work(const Snapshot& snapshot) {
     // First, or the spawns that the events below ask for would be queued twice.
     actions_.queue_missing_spawns(state(), [this](engine::Run run) { return workers_.has_process(run); });
     redo_lost_starts();
+    if (state().last_serial == 0) post_boot();  // the crash came between the first checkpoint and the boot
     resources_.close_unused_sockets(state());
     for (const SavedRun& run : snapshot.runs) workers_.resume(run, state());
     processes_.reap();

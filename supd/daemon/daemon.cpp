@@ -107,11 +107,18 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vect
     }
     for (const std::string& message : messages) logs_.log(message);
     resources_.open_sockets(state());
-    post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()});
-    while (!actions_.has_only_spawns()) perform_next_action();
-    take_checkpoint();
+    take_checkpoint();  // first, since the boot of an empty tree starts COMMAND at once
+    post_boot();
     processes_.reap();
     return {};
+}
+
+void Daemon::post_boot() { post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()}); }
+
+void Daemon::announce_shutdown() {
+    sd_notifier_.notify("STOPPING=1");
+    const bool is_supervisor_process = !settings_.name_prefix.empty();
+    if (is_supervisor_process) sd_notifier_.keep_extending_timeout(engine::supervisor_process_sweep_time);
 }
 
 int Daemon::run() {
@@ -217,11 +224,7 @@ void Daemon::perform(const engine::Action& action) {
             sd_notifier_.notify("READY=1");
             wants_trim_ = true;
         },
-        [&](const ShutdownRequested&) {
-            sd_notifier_.notify("STOPPING=1");
-            const bool is_supervisor_process = !settings_.name_prefix.empty();
-            if (is_supervisor_process) sd_notifier_.keep_extending_timeout(supervisor_process_sweep_time);
-        },
+        [&](const ShutdownRequested&) { announce_shutdown(); },
         [&](const Finished& each) { finished_ = each; },
         [&](const Note&) {},
         [&](const auto& each) { workers_.perform(each); }};

@@ -32,6 +32,8 @@ private:
     Result<> open_parts();
     RequestHandler::Dependencies request_dependencies();
     void configure_logs();
+    void post_boot();
+    void announce_shutdown();
 
     void post(const engine::Event& event);
     void log_note(report::WallTime now, const engine::Note& note);

@@ -61,19 +61,43 @@ Result<Started> Processes::spawn(ProcessOwner& owner, uint32_t key, process::Lau
     if (!free_slots_.empty()) free_slots_.pop_back();
     claim(slot, owner, key);
     const Started started{slot, child->pid()};
-    if (const auto outcome = child->outcome(); !outcome || !*outcome) {
-        executing_.emplace(slot, Execution{std::move(*child)});
-        execution_interval_ = shortest_poll_interval;
-        execution_timer_.start(execution_interval_);
-    }
+    if (const auto outcome = child->outcome(); !outcome || !*outcome)
+        watch_execution(slot, {started.pid, std::move(*child)});
     return started;
+}
+
+std::optional<Result<>> Processes::Execution::outcome() const {
+    if (child) return child->outcome();
+    return process::is_before_exec(pid) ? std::nullopt : std::optional{Result<>{}};
+}
+
+// The step that failed was noted in the memory of the daemon that spawned it.
+Result<> Processes::Execution::outcome_after(const process::Exit& exit) const {
+    if (child) return is_cancelled ? child->hang_error() : child->outcome().value_or(Result<>{});
+    if (is_cancelled)
+        return failure("it was still waiting for the file system of its program or its directory");
+    constexpr uint8_t could_not_run = 127;
+    if (exit.code == could_not_run) return failure("cannot enter its directory, or cannot run its program");
+    return {};
+}
+
+void Processes::watch_execution(Slot slot, Execution execution) {
+    executing_.emplace(slot, std::move(execution));
+    execution_interval_ = shortest_poll_interval;
+    execution_timer_.start(execution_interval_);
+}
+
+bool Processes::resume_execution(Slot slot) {
+    Execution execution{families.main_of(slot)};
+    if (!execution.outcome()) watch_execution(slot, std::move(execution));
+    return is_executing(slot);
 }
 
 // A failure is reported only once the process has been reaped.
 void Processes::check_executions() {
     for (auto each = executing_.begin(); each != executing_.end();) {
         const Slot slot = each->first;
-        const std::optional<Result<>> outcome = each->second.child.outcome();
+        const std::optional<Result<>> outcome = each->second.outcome();
         if (outcome && *outcome && !each->second.is_cancelled) {
             executing_.erase(each);
             claims_[slot].owner->executed(claims_[slot].key, families.main_of(slot));
@@ -90,7 +114,7 @@ void Processes::poll_executions() {
 
 bool Processes::cancel_execution(Slot slot) {
     const auto found = executing_.find(slot);
-    if (found == executing_.end() || found->second.child.outcome()) return false;
+    if (found == executing_.end() || found->second.outcome()) return false;
     found->second.is_cancelled = true;
     families.kill(slot);
     return true;
@@ -119,9 +143,7 @@ void Processes::reaped(const process::Exit& exit) {
     if (!main) return;
     const Claim claim = claims_[main->slot];
     if (const auto execution = executing_.extract(main->slot)) {
-        const process::Child& child = execution.mapped().child;
-        const Result<> outcome =
-            execution.mapped().is_cancelled ? child.hang_error() : child.outcome().value_or(Result<>{});
+        const Result<> outcome = execution.mapped().outcome_after(exit);
         if (!outcome && !main->family_remains) {
             claim.owner->exec_failed(claim.key, outcome.error());
             return release(main->slot);

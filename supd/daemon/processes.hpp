@@ -47,6 +47,8 @@ public:
     // After an upgrade or a crash: each owner claims its families, and then they are restored.
     void claim(Slot slot, ProcessOwner& owner, uint32_t key);
     void restore(const process::SavedFamilies& saved);
+    // For a process that the last daemon had not seen execute its program. Returns `is_executing`.
+    bool resume_execution(Slot slot);
 
     process::Spawner spawner;
     process::Families families;
@@ -58,11 +60,16 @@ private:
     };
 
     struct Execution {
-        process::Child child;
+        pid_t pid = 0;
+        std::optional<process::Child> child;  // none if an earlier daemon has spawned it
         bool is_cancelled = false;
+
+        std::optional<Result<>> outcome() const;
+        Result<> outcome_after(const process::Exit& exit) const;
     };
 
     void release(Slot slot);
+    void watch_execution(Slot slot, Execution execution);
     void poll_executions();
     void reaped(const process::Exit& exit);
     void family_exited(Slot slot);

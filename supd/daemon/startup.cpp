@@ -36,14 +36,23 @@ Result<std::string> tree_file(const std::string& given) {
         "    [worker.app]\n    command = \"sleep 1000\"\n\nSee also supd --help.");
 }
 
+// For the time before there is a loop to read signals.
+bool is_asked_to_stop(const process::SharedState& shared) {
+    if (shared.keeper_pid != ::getpid() && shared.keeper_pid != ::getppid()) return true;
+    return std::ranges::any_of(std::array{SIGTERM, SIGINT, SIGQUIT}, [&](int signal) {
+        return shared.signals[signal].received != shared.signals[signal].handled;
+    });
+}
+
 // The error is the whole report.
-Result<spec::Tree> load_tree(const std::string& file) {
+Result<spec::Tree> load_tree(const std::string& file, const process::SharedState& shared) {
     const auto load = [&]() -> Result<spec::Tree> {
         config::Loaded loaded = config::load(file, {.pipes = Pipes::allowed});
         if (!loaded.tree) return Error{loaded.report};
         return std::move(*loaded.tree);
     };
-    return decode<spec::Tree>(process::ForkedCall::run("read the tree file", encoding(load)));
+    return decode<spec::Tree>(process::ForkedCall::run("read the tree file", encoding(load),
+                                                       [&] { return is_asked_to_stop(shared); }));
 }
 
 std::string_view executed_path() {
@@ -84,12 +93,6 @@ uint32_t socket_hash_of(const Settings& settings) {
     const bool has_file = !settings.socket.empty() && !protocol::is_abstract(settings.socket);
     return process::DaemonId::for_socket(has_file ? protocol::real_path(settings.socket) : settings.socket)
         .socket_hash;
-}
-
-bool is_asked_to_stop(const process::SharedState& shared) {
-    return std::ranges::any_of(std::array{SIGTERM, SIGINT, SIGQUIT}, [&](int signal) {
-        return shared.signals[signal].received != shared.signals[signal].handled;
-    });
 }
 
 // Returns whether there was one.
@@ -155,6 +158,7 @@ public:
             const int status =
                 print_error(failure("{} before it had started anything", describe_crash(shared_)));
             if (shared_.is_past_crash_limit) return status;
+            shared_.crash_message.assign("");
             close_stale_descriptors({});
         }
         return afresh();
@@ -223,7 +227,8 @@ private:
         if (!invocation_.has_tree()) return start_tree(std::move(settings), spec::empty_tree());
         const Result<std::string> file = tree_file(invocation_.file);
         if (!file) return print_error(file.error(), exit_usage);
-        Result<spec::Tree> tree = load_tree(*file);
+        Result<spec::Tree> tree = load_tree(*file, shared_);
+        if (!tree && tree.error().code == ECANCELED) return print_error(tree.error(), 0);
         if (!tree) {
             std::ignore = write_all(STDERR_FILENO, std::string{trim(tree.error().message)} + "\n");
             return exit_usage;

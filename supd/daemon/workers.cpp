@@ -279,13 +279,14 @@ void Workers::resume(const SavedRun& saved, const engine::State& state) {
     const LiveRun* live = find(saved.run);
     if (node == nullptr || live == nullptr) return;
     const Started started{live->slot, processes_.families.main_of(live->slot)};
-    if (node->pid == 0) post_(engine::Spawned{saved.run, started.pid});
+    const bool is_executing = node->pid == 0 && processes_.resume_execution(live->slot);
+    if (node->pid == 0 && !is_executing) post_(engine::Spawned{saved.run, started.pid});
     if (saved.monitor && saved.monitor->says_it_stops) post_(engine::StopAnnounced{saved.run});
     HealthMonitor* monitor = live->monitor();
     if (monitor != nullptr) monitor->spawned(started);
     if (monitor != nullptr && node->state == engine::ChildState::starting) {
         monitor->watch_output(live->streams());
-        monitor->start_probing();
+        if (!is_executing) monitor->start_probing();
     } else if (node->state == engine::ChildState::running && engine::has_checks(*node->spec->worker)) {
         perform(engine::StartChecks{subject_of(state, saved.run.node)});
     }

@@ -224,7 +224,11 @@ private:
     // Returns supd's exit status, or nothing if another daemon is to be started.
     std::optional<int> after_daemon(const Exit& exit) {
         switch (shared_.wish.exchange(DaemonWish::none)) {
-        case DaemonWish::exit: return exit.signal == 0 ? exit.code : shared_.exit_status;
+        case DaemonWish::exit:
+            if (exit.signal == 0) return exit.code;
+            if (exit.signal != SIGKILL)
+                print("its daemon has crashed while exiting, with the tree already stopped");
+            return shared_.exit_status;
         case DaemonWish::upgrade: try_upgrade(); return std::nullopt;
         case DaemonWish::none: break;
         }

@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "supd/base/bounds.hpp"
+#include "supd/base/peek_pipe.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::logs {
@@ -208,12 +209,23 @@ void Streams::on_readable(int fd) {
 }
 
 size_t Streams::read_once(int fd, ReadPhase phase) {
+    const auto search = [](ReadState& read_state, std::string_view chunk) {
+        read_state.searched_bytes += chunk.size();
+        if (!read_state.search || !read_state.search->feed(chunk)) return;
+        read_state.search.reset();
+        std::exchange(read_state.on_match, nullptr)();
+    };
     Stream& stream = by_fd_[fd];
     if (!input_) input_.reset(new char[read_bytes]);  // uninitialised, so unused pages take no memory
     // Bound the formatted size: each byte may be an empty line, which gains a time and a name.
     const size_t max_read =
         exit_queue_bytes / (64 + destinations_.formatter.name_prefix.size() + stream.name.size());
-    const ssize_t count = ::read(fd, input_.get(), std::min(read_bytes, max_read));
+    const std::span buffer{input_.get(), std::min(read_bytes, max_read)};
+    // The text is reported while it is still in the pipe, so that a crash of the daemon cannot lose it.
+    const std::string_view searched =
+        stream.read_state && stream.read_state->search ? peek_pipe(fd, buffer) : std::string_view{};
+    if (!searched.empty()) search(*stream.read_state, searched);
+    const ssize_t count = ::read(fd, buffer.data(), searched.empty() ? buffer.size() : searched.size());
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
     if (count <= 0) {
         if (stream.read_state) forward(stream, WallTime::clock::now(), {}, phase);
@@ -234,11 +246,7 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
         throttle_->note_final_read(chunk.size());
     }
     forward(stream, time, chunk, phase);
-    read_state.searched_bytes += chunk.size();
-    if (read_state.search && read_state.search->feed(chunk)) {
-        read_state.search.reset();
-        std::exchange(read_state.on_match, nullptr)();
-    }
+    if (searched.empty()) search(read_state, chunk);
     return chunk.size();
 }
 

@@ -23,13 +23,13 @@ struct Datagram {
     std::vector<UniqueFd> descriptors;
 };
 
-std::optional<Datagram> receive_datagram(int socket) {
+std::optional<Datagram> peek_datagram(int socket) {
     std::array<char, notify_message_bytes + 1> text;  // the extra byte detects an overlong message
     alignas(cmsghdr) char control[control_bytes];
     iovec part{text.data(), text.size()};
     msghdr header{
         .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-    const ssize_t count = ::recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    const ssize_t count = ::recvmsg(socket, &header, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (count < 0) return std::nullopt;
     Datagram datagram{{text.data(), static_cast<size_t>(count)}};
     for (cmsghdr* item = CMSG_FIRSTHDR(&header); item != nullptr; item = CMSG_NXTHDR(&header, item)) {
@@ -86,16 +86,21 @@ void NotifySocket::drain() { receive(messages_at_exit); }
 
 void NotifySocket::receive(size_t max_messages) {
     const std::weak_ptr<Callbacks> alive = callbacks_;
-    for (size_t count = 0; count < max_messages && !alive.expired(); ++count) {
-        std::optional<Datagram> datagram = receive_datagram(fd());
+    for (size_t count = 0; count < max_messages; ++count) {
+        std::optional<Datagram> datagram = peek_datagram(fd());
         if (!datagram) return;
-        const std::shared_ptr<Callbacks> callbacks = callbacks_;
-        if (!datagram->sender || !callbacks->accepts(datagram->sender->uid, datagram->sender->pid)) continue;
-        const NotifyMessage message = parse_notify_message(datagram->text);
-        // Closing the descriptor of BARRIER=1 tells the sender that its earlier messages have been handled.
-        if (!message.fd_store) datagram->descriptors.clear();
-        if (!message.barrier && message != NotifyMessage{})
-            callbacks->deliver(message, datagram->descriptors);
+        if (const std::shared_ptr<Callbacks> callbacks = callbacks_;
+            datagram->sender && callbacks->accepts(datagram->sender->uid, datagram->sender->pid)) {
+            const NotifyMessage message = parse_notify_message(datagram->text);
+            // Closing the descriptor of BARRIER=1 tells the sender that its earlier messages have been
+            // handled.
+            if (!message.fd_store) datagram->descriptors.clear();
+            if (!message.barrier && message != NotifyMessage{})
+                callbacks->deliver(message, datagram->descriptors);
+        }
+        if (alive.expired()) return;
+        // Only now, so that a crash of the daemon repeats the message rather than losing it.
+        ::recv(fd(), nullptr, 0, MSG_DONTWAIT);
     }
 }
 

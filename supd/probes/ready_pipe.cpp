@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "supd/base/peek_pipe.hpp"
+
 namespace supd::probes {
 
 Result<std::unique_ptr<ReadyPipe>> ReadyPipe::create(loop::Loop& loop, loop::Callback ready) {
@@ -32,6 +34,8 @@ Result<std::unique_ptr<ReadyPipe>> ReadyPipe::adopt(loop::Loop& loop, UniqueFd r
 
 void ReadyPipe::drain() {
     std::array<char, 4096> buffer;
+    if (ready_ && peek_pipe(fd(), buffer).find('\n') != std::string_view::npos)
+        return std::exchange(ready_, nullptr)();
     constexpr int reads_in_a_full_pipe = 16;
     for (int reads = 0; reads < reads_in_a_full_pipe && watch_; ++reads) {
         const ssize_t count = ::read(fd(), buffer.data(), buffer.size());

@@ -1,6 +1,7 @@
 #include "supd/process/forked_call.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -102,10 +103,18 @@ void ForkedCall::finish(const Result<std::string>& outcome) {
     std::exchange(done_, nullptr)(outcome);
 }
 
-Result<std::string> ForkedCall::run(const std::string& action, const Work& work) {
+Result<std::string> ForkedCall::run(const std::string& action, const Work& work,
+                                    const std::function<bool()>& gives_up) {
     Copy copy;
     copy.start(action, work);
-    while (copy.pid > 0 && !copy.read_answer()) {
+    constexpr int poll_milliseconds = 50;
+    for (pollfd answer{copy.answer_pipe.get(), POLLIN, 0}; copy.pid > 0;) {
+        if (::poll(&answer, 1, poll_milliseconds) > 0) {
+            if (copy.read_answer()) break;
+        } else if (gives_up && gives_up()) {
+            ::kill(copy.pid, SIGKILL);
+            return Error{fmt::format("gave up waiting to {}", action), ECANCELED};
+        }
     }
     if (copy.pid > 0) ::waitpid(copy.pid, nullptr, 0);
     return copy.outcome(action);

@@ -150,6 +150,11 @@ bool has_exited(pid_t pid) {
     return process ? process->dead : ::kill(pid, 0) < 0 && errno == ESRCH;
 }
 
+bool is_before_exec(pid_t pid) {
+    const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
+    return process && !process->has_executed;
+}
+
 bool terminate_pid_namespace(Duration grace) {
     if (::getpid() != 1 || ::kill(-1, SIGTERM) < 0) return true;
     ::kill(-1, SIGCONT);

@@ -58,7 +58,7 @@ std::string read_proc(pid_t pid, std::string_view file) {
 
 std::optional<Process> find_process(pid_t pid) {
     // Fields are counted from the state, because the name before it may contain spaces and brackets.
-    enum Field { state = 0, parent = 1, threads = 17, started = 19 };
+    enum Field { state = 0, parent = 1, flags = 6, threads = 17, started = 19 };
     const std::string stat = read_proc(pid, "stat");
     const size_t name_end = stat.rfind(") ");
     if (name_end == std::string::npos) return std::nullopt;
@@ -66,8 +66,10 @@ std::optional<Process> find_process(pid_t pid) {
     if (fields.size() <= started) return std::nullopt;
     // A process whose first thread has ended shows as a zombie while the others run on.
     const bool dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1");
+    constexpr uint32_t forked_without_exec = 0x40;  // the kernel's PF_FORKNOEXEC
     return Process{pid, parse_number<uint64_t>(fields[started]).value_or(0),
-                   parse_number<pid_t>(fields[parent]).value_or(0), dead};
+                   parse_number<pid_t>(fields[parent]).value_or(0), dead,
+                   (parse_number<uint32_t>(fields[flags]).value_or(0) & forked_without_exec) == 0};
 }
 
 bool is_alive(const Process& process) {

@@ -19,6 +19,7 @@ struct Process {
     uint64_t started = 0;  // in clock ticks; tells this process from a later one with the same pid
     pid_t parent = 0;
     bool dead = false;
+    bool has_executed = true;  // false from its fork until its exec
 };
 
 // False if /proc is not mounted, or belongs to another PID namespace, where the same pids mean other

@@ -19,6 +19,7 @@ from harness import (
     PYTHON,
     actor,
     alive,
+    descriptors,
     environment,
     eventually,
     flatten,
@@ -75,18 +76,6 @@ class Program:
 @pytest.fixture
 def program(folder):
     return Program(folder)
-
-
-def lasting_status(tree):
-    return [{**node, "uptime": None, "children": None} for node in flatten(tree.node())]
-
-
-def descriptors(pid):
-    found = {}
-    for fd in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            found[int(fd.name)] = os.readlink(fd)
-    return found
 
 
 @pytest.mark.parametrize("under", [(), pytest.param(PID_1, marks=pytest.mark.namespaces)], ids=["", "PID 1"])
@@ -159,10 +148,10 @@ def test_counts_stops_by_hand_added_children_and_history_carry_over(supd):
     tree.ctl("spawn", "p", "--name", "x", "--", "--name", "named-by-argument")
     tree.ctl("scale", "p", "3")
     tree.ctl("add", "root", "extra", "--", "sleep", "7101")
-    status, events = lasting_status(tree), tree.call("why", name="a")["events"]
+    status, events = tree.lasting_status(), tree.call("why", name="a")["events"]
     tree.take_notes()
     tree.ctl("upgrade")
-    assert (lasting_status(tree), tree.call("why", name="a")["events"]) == (status, events)
+    assert (tree.lasting_status(), tree.call("why", name="a")["events"]) == (status, events)
     tree.crash("job@x")
     tree.expect("start named-by-argument")
     tree.wait_replaced("a", tree.crash("a"))

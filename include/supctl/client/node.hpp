@@ -27,6 +27,7 @@ struct Node {
     Duration period{};
     uint64_t restarts = 0;
     std::optional<uint32_t> intensity;
+    std::optional<uint32_t> recoveries;  // of the root and of supervisor processes; see `tree_for_metrics`
     uint32_t recent_restarts = 0;
     uint32_t pid = 0;
     uint32_t parent = 0;  // an index; the first node is its own parent

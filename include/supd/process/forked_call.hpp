@@ -21,8 +21,9 @@ public:
     ForkedCall(loop::Loop& loop, std::string action, const Work& work, Done done);
     ~ForkedCall();
 
-    // For when there is no loop yet. It waits as long as it takes.
-    static Result<std::string> run(const std::string& action, const Work& work);
+    // For when there is no loop yet. It waits as long as it takes, unless `gives_up` says otherwise.
+    static Result<std::string> run(const std::string& action, const Work& work,
+                                   const std::function<bool()>& gives_up = nullptr);
 
 private:
     struct Copy {

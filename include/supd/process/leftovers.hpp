@@ -36,4 +36,7 @@ void terminate_descendants(Duration grace = 5s);
 // True for a zombie too.
 bool has_exited(pid_t pid);
 
+// Whether a process has been forked, and has executed no program since. False if /proc does not tell.
+bool is_before_exec(pid_t pid);
+
 }  // namespace supd::process

@@ -16,6 +16,7 @@ from .processes import (
     alive,
     argv,
     descendants,
+    descriptors,
     environment,
     free_port,
     proc_status,

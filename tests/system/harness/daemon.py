@@ -102,6 +102,21 @@ class Supd:
         eventually(lambda: len(self.daemon_crashes()) > earlier, "supd to recover")
         return pid
 
+    @contextlib.contextmanager
+    def daemon_down(self):
+        """The block runs between a crash and its recovery, which waits because the keeper is suspended."""
+        pid, earlier = self.daemon_pid, len(self.daemon_crashes())
+        self.crashes_allowed += 1
+        self.send(signal.SIGSTOP)
+        try:
+            eventually(lambda: proc_status(self.own_pid)["State"][0] == "T")
+            send(pid, signal.SIGKILL)
+            eventually(lambda: proc_status(pid)["Threads"] == ["1"] and not alive(pid))
+            yield
+        finally:
+            self.send(signal.SIGCONT)
+        eventually(lambda: len(self.daemon_crashes()) > earlier, "supd to recover")
+
     def daemon_crashes(self):
         return DAEMON_CRASH.findall(self.stderr())
 
@@ -177,6 +192,10 @@ class Supd:
                 return client.call("status", name=name).get("result", {})
             return {}
         return json.loads(self.ctl("status", name, "--json", status=None).stdout or "{}")
+
+    def lasting_status(self):
+        """Every node, without what changes by itself."""
+        return [{**node, "uptime": None, "children": None} for node in flatten(self.node())]
 
     def state(self, name):
         return self.node(name).get("state")

@@ -51,6 +51,14 @@ def environment(pid):
     return dict(entry.split("=", 1) for entry in read_proc(pid, "environ").split("\0") if "=" in entry)
 
 
+def descriptors(pid):
+    found = {}
+    for fd in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            found[int(fd.name)] = os.readlink(fd)
+    return found
+
+
 def children(pid):
     try:
         threads = os.listdir(f"/proc/{pid}/task")

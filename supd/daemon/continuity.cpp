@@ -17,7 +17,7 @@ void Daemon::upgrade(control::ClientId client, bool wants_progress) {
 // The tree can be in any state. What a snapshot cannot hold is work that is between two of these parts.
 bool Daemon::can_take_snapshot() const {
     return actions_.has_only_spawns() && held_replies_ == 0 && reloader_.is_idle() &&
-           !requests_->is_parsing() && !helpers_.is_preparing_on_down();
+           !requests_->is_parsing();
 }
 
 Snapshot Daemon::supervision_state() const {
@@ -31,6 +31,7 @@ Snapshot Daemon::supervision_state() const {
             .history = history_,
             .foreground = foreground_.save().value_or(Started{}),
             .helpers = helpers_.save(),
+            .messages = messages_.save(),
             .needs_keeper = true};
 }
 
@@ -113,6 +114,7 @@ void Daemon::restore_parts(Snapshot& snapshot) {
     };
     resources_.restore(snapshot.resources);
     history_ = std::move(snapshot.history);
+    messages_.restore(std::move(snapshot.messages));
     for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run, state()));
     for (const SavedHelper& helper : snapshot.helpers) helpers_.restore(helper);
     if (snapshot.foreground.pid != 0) foreground_.restore(snapshot.foreground);
@@ -139,6 +141,8 @@ void Daemon::resume_work(const Snapshot& snapshot) {
         if (node == nullptr || node->exit.killed) workers_.perform(engine::Kill{run.run});
     }
     if (state().foreground.killed) foreground_.kill();
+    hooks_.resume();
+    timeouts_.resume();
 
     if (shared_.is_past_crash_limit)
         post(engine::Command{engine::no_request, engine::OwnShutdown{engine::ShutdownTrigger::crash_limit}});

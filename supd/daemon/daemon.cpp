@@ -14,9 +14,6 @@
 namespace supd::daemon {
 namespace {
 
-// Ten thousand spawns take seconds, and requests, exits and output must not wait for them all.
-constexpr Duration longest_batch = 5ms;
-
 // For helpers, once supd has nothing else to wait for.
 constexpr Duration longest_wait_at_exit = 5s;
 
@@ -52,9 +49,11 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       launcher_(settings_, tree_.daemon, {loop, logs_, resources_}),
       helpers_(loop, journal_, launcher_, processes_,
                {std::bind_front(&Hooks::finished, &hooks_), [this] { next_batch_.schedule(); }}),
-      workers_(loop, post_, logs_, journal_, launcher_, processes_, helpers_, resources_,
+      messages_(journal_, logs_),
+      workers_(loop, post_, logs_, journal_, launcher_, processes_, helpers_, resources_, messages_,
                [this] { requests_ && requests_->server().free_descriptor(); }),
-      hooks_(post_, logs_, helpers_, workers_),
+      timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
+      hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
       foreground_(post_, logs_, processes_),
       reloader_({loop, post_, journal_, state(), settings_.file, tree_, [this] { configure_logs(); },
                  [this] {
@@ -64,7 +63,6 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       sd_notifier_(loop, shared),
       actions_(shared.actions_taken),
       next_batch_(loop, [this] { perform_actions(); }),
-      tick_(loop, [this] { post(engine::Tick{}); }),
       exit_deadline_(loop, [this] { loop_.stop(); }) {}
 
 Result<> Daemon::open_parts() {
@@ -166,14 +164,15 @@ void Daemon::log_note(report::WallTime now, const engine::Note& note) {
 }
 
 void Daemon::perform_actions() {
-    const Time end_of_batch = loop::now() + longest_batch;
+    // Ten thousand spawns take seconds, and requests, exits and output must not wait for them all.
+    const Time end_of_batch = loop::now() + loop::longest_batch;
     while (!actions_.empty()) {
         perform_next_action();
         if (loop::now() >= end_of_batch) break;
     }
     if (journal_.wants_checkpoint() && journal::can_take_checkpoint(state(), actions_)) take_checkpoint();
     if (upgrade_) upgrade_->proceed_soon();
-    tick_.start_at(engine_.next_deadline());
+    timeouts_.update();
     if (!actions_.empty()) return next_batch_.schedule();
     when_idle();
 }
@@ -189,6 +188,11 @@ void Daemon::perform(const engine::Action& action) {
     using namespace engine;
     const Overloaded performer{
         [&](const Spawn& each) { spawn(each); },
+        [&](const Stop& each) {
+            workers_.perform(each);
+            // With a stop command, the signal is only a second try within the same time.
+            if (each.subject.worker().stop_command.argv.empty()) timeouts_.stop_began(each.subject.run);
+        },
         [&](const RunStopCommand& each) { hooks_.perform(each); },
         [&](const KillStopCommand& each) { hooks_.perform(each); },
         [&](const Deliver& each) {

@@ -76,7 +76,9 @@ private:
     WorkerResources resources_;
     Launcher launcher_;
     HelperProcesses helpers_;
+    MessageQueues messages_;
     Workers workers_;
+    Timeouts timeouts_;
     Hooks hooks_;
     ForegroundProcess foreground_;
     Reloader reloader_;
@@ -87,7 +89,6 @@ private:
     journal::ActionQueue actions_;
     size_t held_replies_ = 0;
     loop::Deferred next_batch_;
-    loop::Timer tick_;
     bool sockets_may_be_unused_ = false;
     bool wants_trim_ = false;
     bool has_lost_keeper_ = false;

@@ -61,9 +61,15 @@ void HealthMonitor::start_probing() {
         [this] { report_ready(); });
 }
 
+// A sign of life can come before the next poll for the exec, and the engine must hear of the exec first.
+void HealthMonitor::post(const engine::Event& event) {
+    uses_.processes.check_execution(slot_);
+    uses_.post(event);
+}
+
 void HealthMonitor::report_ready() {
+    post(engine::BecameReady{subject_.run});
     poller_.reset();
-    uses_.post(engine::BecameReady{subject_.run});
 }
 
 void HealthMonitor::start_checks(const spec::ChildPtr& spec) {
@@ -79,7 +85,7 @@ void HealthMonitor::start_checks(const spec::ChildPtr& spec) {
     health_ = std::make_unique<probes::HealthChecker>(
         uses_.loop, *health, std::string{subject_.instance()}, command_runner(),
         [this](const std::string& answer) {
-            uses_.post(engine::HealthFailed{subject_.run, engine::ExitReason::unhealthy, answer});
+            post(engine::HealthFailed{subject_.run, engine::ExitReason::unhealthy, answer});
         });
 }
 
@@ -102,6 +108,12 @@ void HealthMonitor::drain() {
     if (ready_pipe_) ready_pipe_->drain();
 }
 
+void HealthMonitor::take_in_readiness() {
+    drain();
+    uses_.logs.search_now(watched_output_.out);
+    uses_.logs.search_now(watched_output_.error);
+}
+
 probes::RunCommand HealthMonitor::command_runner() {
     return
         [this](const spec::Command& command, probes::ResultCallback done) -> Result<HelperProcesses::Handle> {
@@ -115,7 +127,7 @@ probes::RunCommand HealthMonitor::command_runner() {
 // A sender that has exited already can no longer be traced to its family, so its user has to do.
 bool HealthMonitor::accepts_sender(uid_t uid, pid_t pid) const {
     if (uid == uid_ || uid == 0 || uid == ::geteuid()) return true;
-    return pid != 0 && (pid == subject_.pid || uses_.families.contains(slot_, pid));
+    return pid != 0 && (pid == subject_.pid || uses_.processes.families.contains(slot_, pid));
 }
 
 void HealthMonitor::on_notification(const probes::NotifyMessage& message,
@@ -129,10 +141,10 @@ void HealthMonitor::on_notification(const probes::NotifyMessage& message,
     store_descriptors(message, descriptors);
     if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
     if (message.watchdog_trigger) {
-        uses_.post(engine::HealthFailed{run, engine::ExitReason::watchdog, "it sent WATCHDOG=trigger"});
+        post(engine::HealthFailed{run, engine::ExitReason::watchdog, "it sent WATCHDOG=trigger"});
     }
-    if (message.stopping) uses_.post(engine::StopAnnounced{run});
-    if (message.extend_timeout) uses_.post(engine::ExtendTimeout{run, *message.extend_timeout});
+    if (message.stopping) post(engine::StopAnnounced{run});
+    if (message.extend_timeout) post(engine::ExtendTimeout{run, *message.extend_timeout});
     if (is_checking_ && (message.watchdog || message.watchdog_interval)) reset_watchdog();
 }
 
@@ -158,8 +170,8 @@ void HealthMonitor::watchdog_expired() {
     // supd itself may have been held up, with the worker's message waiting all along.
     drain();
     if (watchdog_->is_running() || watchdog_interval_ == forever) return;
-    uses_.post(engine::HealthFailed{subject_.run, engine::ExitReason::watchdog,
-                                    "no WATCHDOG=1 came within " + format_duration(watchdog_interval_)});
+    post(engine::HealthFailed{subject_.run, engine::ExitReason::watchdog,
+                              "no WATCHDOG=1 came within " + format_duration(watchdog_interval_)});
 }
 
 SavedMonitor HealthMonitor::save() const {

@@ -26,7 +26,7 @@ public:
         logs::Logs& logs;
         JournalFiles& journal;
         HelperProcesses& helpers;
-        process::Families& families;
+        Processes& processes;
         process::FdStore& fd_store;
     };
 
@@ -43,6 +43,9 @@ public:
     void stop_checks();
     // At its exit: takes in what it sent last.
     void drain();
+    // At its start timeout.
+    void take_in_readiness();
+    bool has_unread_answer() const { return poller_ && poller_->waits_for_supd(); }
 
     const std::string& status_text() const { return status_text_; }
     // For engine::Exited.
@@ -56,6 +59,7 @@ private:
     bool accepts_sender(uid_t uid, pid_t pid) const;
     void on_notification(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
     void store_descriptors(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
+    void post(const engine::Event& event);
     void report_ready();
     void reset_watchdog();
     void watchdog_expired();
@@ -68,7 +72,7 @@ private:
     std::string status_text_;
     std::string probe_error_;
     Duration watchdog_interval_ = forever;
-    std::optional<loop::Timer> watchdog_;
+    std::optional<loop::Timeout> watchdog_;
     std::unique_ptr<probes::NotifySocket> notify_;
     std::unique_ptr<probes::ReadyPipe> ready_pipe_;
     std::unique_ptr<probes::ReadinessPoller> poller_;

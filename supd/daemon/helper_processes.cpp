@@ -16,7 +16,9 @@ struct HelperProcesses::Helper {
 
     SavedHelper saved;
     Answered answered;
-    loop::Timer timer;
+    loop::Timeout timer;
+    Tried tried;
+    Time spawned_at{};
     std::unique_ptr<Preparation> preparation;
     bool has_process = false;
     bool has_timed_out = false;
@@ -59,6 +61,7 @@ class HelperProcesses::CancelOnDrop : public probes::PendingOperation {
 public:
     CancelOnDrop(HelperProcesses& helpers, uint32_t key) : helpers_(helpers), key_(key) {}
     ~CancelOnDrop() override { helpers_.cancel(key_); }
+    Time waiting_since() const override { return helpers_.waiting_since(key_); }
 
 private:
     HelperProcesses& helpers_;
@@ -97,9 +100,10 @@ Result<HelperProcesses::Handle> HelperProcesses::query(process::Launch launch, D
 }
 
 void HelperProcesses::run_hook(HelperRole role, const engine::Subject& worker, const spec::Command& command,
-                               Duration timeout, std::vector<process::EnvVariable> variables) {
-    prepare(add({role, worker.run, worker.name, timeout, after(loop::now(), timeout)}, nullptr), worker,
-            command, std::move(variables));
+                               Duration timeout, Tried tried, std::vector<process::EnvVariable> variables) {
+    const uint32_t key = add({role, worker.run, worker.name, timeout, after(loop::now(), timeout)}, nullptr);
+    helpers_.at(key)->tried = std::move(tried);
+    prepare(key, worker, command, std::move(variables));
 }
 
 uint32_t HelperProcesses::add(SavedHelper saved, Answered answered) {
@@ -107,7 +111,7 @@ uint32_t HelperProcesses::add(SavedHelper saved, Answered answered) {
     if (saved.role == HelperRole::stop_command) stop_commands_[saved.run] = key;
     std::unique_ptr<Helper> helper{
         new Helper{std::move(saved), std::move(answered), {loop_, [this, key] { timed_out(key); }}}};
-    helper->timer.start_at(helper->saved.deadline);
+    helper->timer.move_to(helper->saved.deadline);
     helpers_.emplace(key, std::move(helper));
     return key;
 }
@@ -120,14 +124,27 @@ void HelperProcesses::prepare(uint32_t key, const engine::Subject& worker, const
     helper.preparation = launcher_.prepare_helper(
         worker, command, scope, std::move(variables), [this, key, worker](Result<process::Launch> launch) {
             const std::unique_ptr<Preparation> holds_files = std::move(helpers_.at(key)->preparation);
-            const Result<> spawned = launch ? spawn(key, std::move(*launch), &worker) : launch.error();
-            if (!spawned) exec_failed(key, spawned.error());
+            spawn_tried(key, launch ? spawn(key, std::move(*launch), &worker) : launch.error());
         });
+}
+
+void HelperProcesses::spawn_tried(uint32_t key, const Result<>& spawned) {
+    Helper& helper = *helpers_.at(key);
+    const Tried tried = std::exchange(helper.tried, nullptr);
+    if (!spawned) {
+        if (helper.saved.role == HelperRole::on_down && spawned.error().is_shortage())
+            helper.saved.role = HelperRole::none;
+        exec_failed(key, spawned.error());
+    }
+    if (tried) tried(spawned);
 }
 
 // Only a query can do without a `worker`.
 Result<> HelperProcesses::spawn(uint32_t key, process::Launch launch, const engine::Subject* worker) {
     Helper& helper = *helpers_.at(key);
+    helper.spawned_at = loop::now();
+    helper.saved.deadline = after(helper.spawned_at, helper.saved.timeout);
+    helper.timer.move_to(helper.saved.deadline);
     record::Spawning record{helper.saved};
     ChildEnds ends;
     if (helper.saved.role == HelperRole::query || worker == nullptr) {
@@ -144,9 +161,25 @@ Result<> HelperProcesses::spawn(uint32_t key, process::Launch launch, const engi
     return {};
 }
 
+Time HelperProcesses::waiting_since(uint32_t key) const {
+    const Helper& helper = *helpers_.at(key);
+    const bool waits_for_supd = helper.preparation ? helper.preparation->waits_for_supd()
+                                                   : processes_.has_unreported_exit(helper.saved.slot);
+    return waits_for_supd ? loop::now() : helper.spawned_at;
+}
+
+bool HelperProcesses::stop_command_waits_for_supd(engine::Run run) const {
+    const auto found = stop_commands_.find(run);
+    if (found == stop_commands_.end()) return false;
+    const Helper& helper = *helpers_.at(found->second);
+    return helper.preparation && helper.preparation->waits_for_supd();
+}
+
 void HelperProcesses::timed_out(uint32_t key) {
     Helper& helper = *helpers_.at(key);
-    if (helper.preparation) return exec_failed(key, helper.preparation->hang_error());
+    if (helper.preparation && helper.preparation->waits_for_supd())
+        return helper.timer.start(helper.saved.timeout);
+    if (helper.preparation) return spawn_tried(key, helper.preparation->hang_error());
     helper.has_timed_out = true;
     if (!processes_.cancel_execution(helper.saved.slot)) processes_.families.kill(helper.saved.slot);
 }
@@ -191,12 +224,6 @@ void HelperProcesses::main_exited(uint32_t key, const process::Exit& exit, bool 
     if (!family_remains) return remove(key);
     journal_.record(record::HelperExited{helper.saved.slot, true});
     processes_.families.kill(helper.saved.slot);
-}
-
-bool HelperProcesses::is_preparing_on_down() const {
-    return std::ranges::any_of(helpers_, [](const auto& each) {
-        return each.second->saved.role == HelperRole::on_down && !each.second->has_process;
-    });
 }
 
 std::vector<SavedHelper> HelperProcesses::save() const {

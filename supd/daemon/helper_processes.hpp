@@ -18,6 +18,8 @@ public:
     // Destroying it kills the helper, and `answered` is then never called. `answered` may destroy it.
     using Handle = std::unique_ptr<probes::PendingOperation>;
 
+    using Tried = std::function<void(const Result<>& spawned)>;
+
     struct Handlers {
         std::function<void(const SavedHelper& hook, const Result<>& outcome, bool was_run)> hook_finished;
         loop::Callback helper_gone;
@@ -30,15 +32,16 @@ public:
     Handle query(const engine::Subject& worker, const spec::Command& command, Answered answered);
     Result<Handle> query(process::Launch launch, Duration timeout, Answered answered);
 
-    // A stop or on_down command. Its output goes where its worker's does.
+    // A stop or on_down command. Its output goes where its worker's does. `tried` is called from the loop,
+    // once the command has a process or cannot get one. An on_down command that meets a shortage is left to
+    // that callback to try again, and is not reported as finished.
     void run_hook(HelperRole role, const engine::Subject& worker, const spec::Command& command,
-                  Duration timeout, std::vector<process::EnvVariable> variables = {});
+                  Duration timeout, Tried tried, std::vector<process::EnvVariable> variables = {});
     bool has_stop_command(engine::Run run) const { return stop_commands_.contains(run); }
+    bool stop_command_waits_for_supd(engine::Run run) const;
     void cancel_stop_command(engine::Run run);
 
     bool is_idle() const { return helpers_.empty(); }
-    // Such a one has no process yet, and a snapshot could not tell that it is due.
-    bool is_preparing_on_down() const;
 
     std::vector<SavedHelper> save() const;
     void restore(const SavedHelper& saved);
@@ -53,6 +56,8 @@ private:
     void prepare(uint32_t key, const engine::Subject& worker, const spec::Command& command,
                  std::vector<process::EnvVariable> variables);
     Result<> spawn(uint32_t key, process::Launch launch, const engine::Subject* worker);
+    void spawn_tried(uint32_t key, const Result<>& spawned);
+    Time waiting_since(uint32_t key) const;
     void timed_out(uint32_t key);
     void cancel(uint32_t key);
     void report(Helper& helper, Result<std::string> outcome, bool was_run);

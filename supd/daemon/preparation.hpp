@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "supd/loop/blocking_call.hpp"
+#include "supd/loop/task.hpp"
 #include "supd/process/exec_context.hpp"
 #include "worker_resources.hpp"
 
@@ -33,6 +34,10 @@ public:
 
     // For the message of a start that has timed out.
     Error hang_error() const { return failure("it was still waiting for {}", waiting_for_); }
+    // False once it can only be waiting for something that hangs.
+    bool waits_for_supd() const {
+        return (without_call_ && without_call_->is_scheduled()) || has_queued_blocking_calls(uses_.loop);
+    }
 
 private:
     void context_made(Result<process::Launch> launch);
@@ -44,7 +49,7 @@ private:
     process::Launch launch_;
     std::string waiting_for_;
     loop::BlockingCall call_;
-    std::optional<loop::Deferred> without_call_;
+    std::optional<loop::Task> without_call_;
     std::vector<spec::Output> files_to_open_;
     std::vector<logs::FileHandle> open_files_;
     bool needs_resources_;

@@ -12,9 +12,12 @@ namespace {
 constexpr Duration shortest_poll_interval = 1ms;
 constexpr Duration longest_poll_interval = 50ms;
 
-bool is_own_child(pid_t pid) {
-    siginfo_t ignored{};
-    return ::waitid(P_PID, static_cast<id_t>(pid), &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
+// Nothing if it is not a child of this process.
+std::optional<bool> own_child_has_exited(pid_t pid) {
+    siginfo_t waited{};
+    if (::waitid(P_PID, static_cast<id_t>(pid), &waited, WEXITED | WNOHANG | WNOWAIT | __WALL) < 0)
+        return std::nullopt;
+    return waited.si_pid != 0;
 }
 
 }  // namespace
@@ -94,20 +97,26 @@ bool Processes::resume_execution(Slot slot) {
 }
 
 // A failure is reported only once the process has been reaped.
-void Processes::check_executions() {
-    for (auto each = executing_.begin(); each != executing_.end();) {
-        const Slot slot = each->first;
-        const std::optional<Result<>> outcome = each->second.outcome();
-        if (outcome && *outcome && !each->second.is_cancelled) {
-            executing_.erase(each);
-            claims_[slot].owner->executed(claims_[slot].key, families.main_of(slot));
-        }
-        each = executing_.upper_bound(slot);
-    }
+void Processes::check_execution(Slot slot) {
+    const auto found = executing_.find(slot);
+    if (found == executing_.end() || found->second.is_cancelled) return;
+    if (const std::optional<Result<>> outcome = found->second.outcome(); !outcome || !*outcome) return;
+    executing_.erase(found);
+    claims_[slot].owner->executed(claims_[slot].key, families.main_of(slot));
+}
+
+bool Processes::has_unreported_exit(Slot slot) const {
+    if (!families.has_main(slot)) return false;
+    const std::optional<bool> is_waitable = own_child_has_exited(families.main_of(slot));
+    return is_waitable ? *is_waitable : process::has_exited(families.main_of(slot));
 }
 
 void Processes::poll_executions() {
-    check_executions();
+    for (auto each = executing_.begin(); each != executing_.end();) {
+        const Slot slot = each->first;
+        check_execution(slot);
+        each = executing_.upper_bound(slot);
+    }
     execution_interval_ = std::min(execution_interval_ * 5 / 4, longest_poll_interval);
     if (!executing_.empty()) execution_timer_.start(execution_interval_);
 }
@@ -162,7 +171,7 @@ void Processes::family_exited(Slot slot) {
 void Processes::carry_on_without_keeper() {
     families.adopt_orphans();
     lost_children_ = families.unreaped_mains();
-    std::erase_if(lost_children_, is_own_child);
+    std::erase_if(lost_children_, [](pid_t pid) { return own_child_has_exited(pid).has_value(); });
     poll_lost_children();
 }
 

@@ -40,7 +40,8 @@ public:
     Result<Started> spawn(ProcessOwner& owner, uint32_t key, process::Launch launch, record::Spawning record);
     // On a slow file system, a process can take any time to enter its directory and execute its program.
     bool is_executing(Slot slot) const { return executing_.contains(slot); }
-    void check_executions();
+    void check_execution(Slot slot);
+    bool has_unreported_exit(Slot slot) const;
     // Kills a process that `is_executing`, and returns whether it was. Its owner gets `exec_failed`.
     bool cancel_execution(Slot slot);
 

@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include "saved_messages.hpp"
 #include "saved_processes.hpp"
 #include "supd/engine/events.hpp"
 #include "supd/process/saved_resources.hpp"
@@ -67,6 +68,6 @@ struct ReloadPending {
 };
 
 using Any = std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, FailureOutput,
-                         TreeKeysChanged, ReloadPending, process::ResourceChange>;
+                         TreeKeysChanged, ReloadPending, QueueChange, process::ResourceChange>;
 
 }  // namespace supd::daemon::record

@@ -80,6 +80,7 @@ public:
     }
 
     void apply(const record::ReloadPending& record) { reload_ = record; }
+    void apply(QueueChange change) { apply_change(snapshot_.messages, std::move(change)); }
     void apply(const process::ResourceChange& change) { process::apply(snapshot_.resources, change); }
 
     Recovered finish() && {
@@ -106,7 +107,9 @@ private:
         const auto found = runs_.find(run);
         if (found == runs_.end()) return;
         main_exited(found->second.slot, family_remains);
-        if (!family_remains) runs_.erase(found);
+        if (family_remains) return;
+        runs_.erase(found);
+        snapshot_.messages.erase({run, MessageChannel::pipe});
     }
 
     void foreground_exited(bool family_remains) {

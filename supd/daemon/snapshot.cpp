@@ -140,6 +140,7 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     if (a.loading()) whole.foreground.slot = 1;  // release 1.0.0 did not save it
     a("command_slot", whole.foreground.slot);
     a("helpers", whole.helpers);
+    a("messages", whole.messages);
     a("needs_keeper", whole.needs_keeper);
 
     // The engine of release 1.0.0 knew nothing of COMMAND.
@@ -185,6 +186,12 @@ Result<> check_agreement(const Snapshot& snapshot) {
         if (is_down(node) || node.pid == 0 || with_run.contains(id) || state.stop_commands.contains(id))
             continue;
         return failure("{} has no run", node.name);
+    }
+    for (const auto& [key, queue] : snapshot.messages) {
+        const spec::ChildPtr& to = queue.to.spec;
+        if (!to || !to->worker || !queue.to.name.starts_with(to->name) || queue.messages.empty() ||
+            (key.second == MessageChannel::on_down && to->worker->on_down.command.argv.empty()))
+            return failure("a queue of messages is empty, or has no recipient");
     }
     if (!agrees || !unclaimed.empty()) return failure("its processes are not those of its workers");
     return {};

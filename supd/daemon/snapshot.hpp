@@ -25,6 +25,7 @@ struct Snapshot {
     std::vector<control::ClientId> upgrade_clients;
     Started foreground;  // its pid is 0 if there is none
     std::vector<SavedHelper> helpers;
+    SavedMessages messages;
     bool needs_keeper = false;  // release 1.0.0 has none, and ignores the fields that it does not know
 };
 

@@ -4,7 +4,6 @@
 
 #include "supd/engine/policy.hpp"
 #include "supd/engine/query.hpp"
-#include "supd/report/event.hpp"
 
 namespace supd::daemon {
 namespace {
@@ -15,28 +14,18 @@ int first_free_descriptor(const process::Launch& launch) {
     return number;
 }
 
-// A sign of life can come before the next poll for the exec, and the engine must hear of the exec first.
-PostEvent after_spawned_events(Processes& processes, PostEvent post) {
-    return [&processes, post = std::move(post)](const engine::Event& event) {
-        processes.check_executions();
-        post(event);
-    };
-}
-
 }  // namespace
 
 Workers::Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, JournalFiles& journal,
                  Launcher& launcher, Processes& processes, HelperProcesses& helpers,
-                 WorkerResources& resources, loop::Callback out_of_descriptors)
-    : monitor_uses_{loop,           after_spawned_events(processes, post),
-                    logs,           journal,
-                    helpers,        processes.families,
-                    resources.store},
+                 WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors)
+    : monitor_uses_{loop, post, logs, journal, helpers, processes, resources.store},
       post_(std::move(post)),
       logs_(logs),
       launcher_(launcher),
       processes_(processes),
       resources_(resources),
+      messages_(messages),
       out_of_descriptors_(std::move(out_of_descriptors)) {}
 
 Workers::~Workers() = default;
@@ -57,6 +46,13 @@ HealthMonitor& Workers::add_monitor(LiveRun& live, const engine::Subject& subjec
         *(live.ensure_extras().monitor = std::make_unique<HealthMonitor>(monitor_uses_, subject));
     monitor.spawned({live.slot, subject.pid});
     return monitor;
+}
+
+void Workers::add_message_pipe(LiveRun& live, engine::Run run, UniqueFd pipe) {
+    live.ensure_extras().messages = std::make_unique<MessagePipe>(
+        monitor_uses_.loop, messages_, run, std::move(pipe), [this](const engine::Subject& to) {
+            if (const int number = to.worker().on_down.signal) std::ignore = signal(to.run, number);
+        });
 }
 
 void Workers::perform(const engine::Spawn& action) {
@@ -118,7 +114,10 @@ bool Workers::cancel_spawn(engine::Run run) {
         return true;
     }
     const LiveRun* live = find(run);
-    return live != nullptr && processes_.cancel_execution(live->slot);
+    if (live == nullptr) return false;
+    if (processes_.cancel_execution(live->slot)) return true;
+    processes_.check_execution(live->slot);
+    return false;
 }
 
 Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch,
@@ -143,7 +142,7 @@ Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process
         const int number = first_free_descriptor(launch);
         Result<UniqueFd> pipe = connect_input(number, launch, ends);
         if (!pipe) return pipe.error();
-        live.ensure_extras().messages_pipe = std::move(*pipe);
+        add_message_pipe(live, subject.run, std::move(*pipe));
         launch.set_env("SUPD_EVENTS_FD", std::to_string(number));
     }
     return {};
@@ -165,7 +164,6 @@ void Workers::perform(const engine::StopChecks& action) {
 void Workers::perform(const engine::Stop& action) {
     const engine::Subject& subject = action.subject;
     if (cancel_spawn(subject.run)) return;
-    processes_.check_executions();
     perform(engine::StopChecks{subject.run});
     Result<> sent = signal(subject.run, subject.worker().stop_signal);
     if (sent) sent = signal(subject.run, SIGCONT);
@@ -178,7 +176,6 @@ void Workers::perform(const engine::Sweep& action) {
 
 void Workers::perform(const engine::Kill& action) {
     if (cancel_spawn(action.run)) return;
-    processes_.check_executions();
     perform(engine::StopChecks{action.run});
     if (const LiveRun* live = find(action.run)) processes_.families.kill(live->slot);
 }
@@ -189,17 +186,7 @@ void Workers::perform(const engine::SendSignal& action) {
 
 void Workers::perform(const engine::Deliver& action) {
     const LiveRun* live = find(action.to.run);
-    if (live == nullptr || !live->extras || !live->extras->messages_pipe) return;
-    Extras& extras = *live->extras;
-    const std::string line = report::message_json(action.message) + "\n";
-    const bool is_full = ::write(extras.messages_pipe.get(), line.data(), line.size()) < 0 && errno == EAGAIN;
-    const bool has_on_down = action.to.worker().on_down != spec::OnDown{};
-    if (is_full && !extras.messages_overflowed && !has_on_down) {
-        logs_.log(fmt::format(
-            "{} does not read $SUPD_EVENTS_FD, which is full; its messages are dropped until it does",
-            action.to.name));
-    }
-    extras.messages_overflowed = is_full;
+    if (live != nullptr && live->extras && live->extras->messages) live->extras->messages->send(action);
 }
 
 Result<> Workers::signal(engine::Run run, int signal) {
@@ -210,6 +197,24 @@ Result<> Workers::signal(engine::Run run, int signal) {
 std::string Workers::status_text(engine::Run run) {
     const LiveRun* live = find(run);
     return live != nullptr && live->monitor() != nullptr ? live->monitor()->status_text() : "";
+}
+
+bool Workers::spawn_waits_for_supd(engine::Run run) {
+    const auto preparation = preparations_.find(run);
+    return preparation != preparations_.end() ? preparation->second->waits_for_supd() : !has_process(run);
+}
+
+bool Workers::has_unread_answer(engine::Run run) {
+    const LiveRun* live = find(run);
+    return live != nullptr && (processes_.has_unreported_exit(live->slot) ||
+                               (live->monitor() != nullptr && live->monitor()->has_unread_answer()));
+}
+
+void Workers::take_in_readiness(engine::Run run) {
+    const LiveRun* live = find(run);
+    if (live == nullptr) return;
+    processes_.check_execution(live->slot);
+    if (live->monitor() != nullptr) live->monitor()->take_in_readiness();
 }
 
 void Workers::drain_output(const LiveRun& live) {
@@ -245,7 +250,7 @@ SavedRun Workers::saved_form(engine::NodeId id, const LiveRun& live) {
     if (!live.extras) return saved;
     saved.error_output = live.extras->error_output;
     saved.stdin_fd = live.extras->stdin_pipe.get();
-    saved.messages_fd = live.extras->messages_pipe.get();
+    if (live.extras->messages) saved.messages_fd = live.extras->messages->fd();
     if (live.monitor() != nullptr) saved.monitor = live.monitor()->save();
     return saved;
 }
@@ -264,7 +269,7 @@ Result<> Workers::restore(const SavedRun& saved, const engine::State& state) {
     processes_.claim(saved.slot, *this, id);
     if (saved.error_output != 0) live.ensure_extras().error_output = saved.error_output;
     if (saved.stdin_fd >= 0) live.ensure_extras().stdin_pipe.reset(saved.stdin_fd);
-    if (saved.messages_fd >= 0) live.ensure_extras().messages_pipe.reset(saved.messages_fd);
+    if (saved.messages_fd >= 0) add_message_pipe(live, saved.run, UniqueFd{saved.messages_fd});
     if (!saved.monitor) return {};
     if (node_of(state, saved.run) != nullptr)
         return add_monitor(live, subject_of(state, id)).restore(*saved.monitor);

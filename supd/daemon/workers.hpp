@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "health_monitor.hpp"
+#include "message_pipe.hpp"
 #include "supd/engine/state.hpp"
 #include "worker_resources.hpp"
 
@@ -16,7 +17,7 @@ class Workers final : public ProcessOwner {
 public:
     Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, JournalFiles& journal, Launcher& launcher,
             Processes& processes, HelperProcesses& helpers, WorkerResources& resources,
-            loop::Callback out_of_descriptors);
+            MessageQueues& messages, loop::Callback out_of_descriptors);
     ~Workers();
 
     void perform(const engine::Spawn& action);
@@ -34,6 +35,11 @@ public:
 
     bool has_process(engine::Run run) { return find(run) != nullptr; }
 
+    // For a run whose time is up.
+    bool spawn_waits_for_supd(engine::Run run);
+    bool has_unread_answer(engine::Run run);  // its exit, or a probe's
+    void take_in_readiness(engine::Run run);
+
     std::vector<SavedRun> save() const;
     // After an upgrade or a crash, for each run in turn: `restore` takes its descriptors and posts no event,
     // and `resume` takes up what its state calls for.
@@ -45,8 +51,7 @@ private:
     struct Extras {
         logs::StreamId error_output = 0;
         UniqueFd stdin_pipe;
-        UniqueFd messages_pipe;  // $SUPD_EVENTS_FD
-        bool messages_overflowed = false;
+        std::unique_ptr<MessagePipe> messages;
         std::unique_ptr<HealthMonitor> monitor;
     };
 
@@ -64,6 +69,7 @@ private:
     LiveRun* find(engine::Run run);
     LiveRun& entry_of(engine::NodeId id);
     HealthMonitor& add_monitor(LiveRun& live, const engine::Subject& subject);
+    void add_message_pipe(LiveRun& live, engine::Run run, UniqueFd pipe);
     void start(const engine::Subject& subject, Result<process::Launch> launch);
     Result<> spawn(const engine::Subject& subject, process::Launch launch);
     void spawn_failed(engine::Run run, const Error& error);
@@ -82,6 +88,7 @@ private:
     Launcher& launcher_;
     Processes& processes_;
     WorkerResources& resources_;
+    MessageQueues& messages_;
     loop::Callback out_of_descriptors_;
     std::deque<LiveRun> runs_;  // by NodeId
     std::map<engine::Run, std::unique_ptr<Preparation>> preparations_;

@@ -61,7 +61,7 @@ Result<> check_room(Context& ctx, NodeId supervisor, size_t more) {
 Result<> check_links_and_monitors(Context& ctx, const spec::Worker& worker, NodeId supervisor) {
     for (const auto* names : {&worker.links, &worker.monitors}) {
         for (const std::string& name : *names) {
-            const std::vector<NodeId> named = resolve_name(ctx.state, supervisor, name);
+            const NodeRange named = resolve_name(ctx.state, supervisor, name);
             if (named.empty()) return no_such_child(ctx.state, name);
             if (names == &worker.links && !is_linkable(ctx.node(named.front()))) return not_linkable(name);
         }

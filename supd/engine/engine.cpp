@@ -4,6 +4,7 @@
 //   tasks       performs a command's tasks, one after another
 //   reload      fits the running tree to a new spec
 //   worker      what a worker's processes report, and its timeouts
+//   delays      puts timeouts off when supd itself is late
 //   shutdown    signals to supd, the foreground command, and supd's exit status
 //   supervisor  takes a supervisor's next step, and routes each child's exit
 //   strategies  restarts, the restart limit, and escalation
@@ -17,6 +18,7 @@
 #include "supd/engine/engine.hpp"
 
 #include "commands.hpp"
+#include "delays.hpp"
 #include "lifecycle.hpp"
 #include "links.hpp"
 #include "postponed.hpp"
@@ -46,9 +48,9 @@ void deadline_passed(Context& ctx, NodeId id) {
     lifecycle::kill(ctx, id, note::KillReason::timeout);
 }
 
-void tick(Context& ctx) {
+void tick(Context& ctx, const Tick& event) {
     const auto& deadlines = ctx.state.deadlines;
-    while (!deadlines.empty() && deadlines.begin()->first <= ctx.now) {
+    while (!deadlines.empty() && deadlines.begin()->first <= std::min(ctx.now, event.up_to)) {
         const NodeId id = deadlines.begin()->second;
         ctx.set_deadline(id, never);
         deadline_passed(ctx, id);
@@ -58,13 +60,16 @@ void tick(Context& ctx) {
 }
 
 void dispatch(Context& ctx, const Event& event) {
-    std::visit(Overloaded{[&](const Boot& each) { boot(ctx, each); }, [&](const Tick&) { tick(ctx); },
-                          [&](const Command& each) { commands::handle(ctx, each); },
-                          [&](const Signalled& each) { shutdown::handle(ctx, each); },
-                          [&](const ForegroundExited& each) { shutdown::handle(ctx, each); },
-                          [&](const ForegroundSwept& each) { shutdown::handle(ctx, each); },
-                          [&](const auto& each) { worker::handle(ctx, each); }},
-               event);
+    std::visit(
+        Overloaded{[&](const Boot& each) { boot(ctx, each); }, [&](const Tick& each) { tick(ctx, each); },
+                   [&](const Delayed& each) { delays::handle(ctx, each); },
+                   [&](const RunDelayed& each) { delays::handle(ctx, each); },
+                   [&](const Command& each) { commands::handle(ctx, each); },
+                   [&](const Signalled& each) { shutdown::handle(ctx, each); },
+                   [&](const ForegroundExited& each) { shutdown::handle(ctx, each); },
+                   [&](const ForegroundSwept& each) { shutdown::handle(ctx, each); },
+                   [&](const auto& each) { worker::handle(ctx, each); }},
+        event);
 }
 
 // Supervisors go before commands, so that a command sees the tree once it has taken every step that it can.

@@ -1,5 +1,6 @@
 #include "links.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "lifecycle.hpp"
@@ -14,15 +15,28 @@ void deliver(Context& ctx, Run to, NodeId about, bool from_link) {
     ctx.emit(Deliver{subject_of(ctx.state, to.node), {from_link, n.pid, n.name, describe(n.exit)}});
 }
 
+bool has_unlinked_any(const State& state, NodeId id) {
+    const auto& links = state.user_links;
+    return std::any_of(links.lower_bound({id, 0}), links.lower_bound({id + 1, 0}),
+                       [](const auto& link) { return !link.second; });
+}
+
 // Follows the links breadth first from the worker that crashed. Each worker is visited once, so a cycle ends.
 void stop_linked_workers(Context& ctx, NodeId origin) {
     State& state = ctx.state;
     if (state.link_edges.empty() && state.user_links.empty()) return;
     std::vector<NodeId> failed{origin};
     std::set<NodeId> visited{origin};
+    std::set<const NodeId*> visited_ranges;
     for (size_t next = 0; next < failed.size(); ++next) {
         const NodeId source = failed[next];
-        for (const NodeId partner : links_of(state, source)) {
+        const auto was_visited = [&](NodeRange range) {
+            if (range.size() <= 1) return false;
+            // `supctl unlink` may keep this source from a part of the range, which another can still reach.
+            if (has_unlinked_any(state, source)) return visited_ranges.contains(range.data());
+            return !visited_ranges.insert(range.data()).second;
+        };
+        for (const NodeId partner : links_of(state, source, was_visited)) {
             Node& p = ctx.node(partner);
             if (!is_up(p) || !visited.insert(partner).second) continue;
             if (p.spec->worker->trap_exit) {
@@ -74,7 +88,8 @@ void propagate_exit(Context& ctx, NodeId id) {
     if (ran) {
         for (const NodeId watcher : monitors_on(state, id)) deliver(ctx, run_of(state, watcher), id, false);
         // If a link stopped this worker, the one that crashed has reached all the others already.
-        if (n.spec->worker && is_abnormal(n.exit) && n.exit.reason != ExitReason::link) stop_linked_workers(ctx, id);
+        if (n.spec->worker && is_abnormal(n.exit) && n.exit.reason != ExitReason::link)
+            stop_linked_workers(ctx, id);
     }
     const auto [first, last] = state.pending_exit_messages.equal_range(id);
     for (auto message = first; message != last; ++message) deliver(ctx, message->second, id, true);

@@ -19,13 +19,16 @@ bool has_child_named(const spec::Child& top, const std::string& name) {
     return found;
 }
 
-std::vector<NodeId> recipients(const State& state, NodeId id, bool of_links) {
+std::vector<NodeId> recipients(const State& state, NodeId id, bool of_links,
+                               const std::function<bool(NodeRange)>& skips) {
     std::vector<NodeId> found;
     const auto gather = [&](const std::string& subject) {
         const auto [first, last] = state.link_edges.equal_range(subject);
         for (auto edge = first; edge != last; ++edge) {
             if (edge->second.is_link != of_links) continue;
-            for (const NodeId recipient : resolve_name(state, id, edge->second.recipient)) {
+            const NodeRange named = resolve_name(state, id, edge->second.recipient);
+            if (skips && skips(named)) continue;
+            for (const NodeId recipient : named) {
                 if (recipient != id && state.nodes[recipient].spec->worker) found.push_back(recipient);
             }
         }
@@ -176,35 +179,33 @@ bool is_crash_looping(const Node& node, Time now) {
     return node.crash_loop_restarts >= crash_loop_length && !has_recovered && is_supervised(node);
 }
 
-std::vector<NodeId> links_of(const State& state, NodeId id) {
+std::vector<NodeId> links_of(const State& state, NodeId id, const std::function<bool(NodeRange)>& skips) {
     if (!state.nodes[id].spec->worker) return {};
-    std::vector<NodeId> partners = recipients(state, id, true);
+    std::vector<NodeId> partners = recipients(state, id, true, skips);
     const auto& links = state.user_links;
+    std::erase_if(partners, [&](NodeId partner) { return links.contains({id, partner}); });
     for (auto link = links.lower_bound({id, 0}); link != links.end() && link->first.first == id; ++link) {
-        std::erase(partners, link->first.second);
         if (link->second) partners.push_back(link->first.second);
     }
     return partners;
 }
 
-std::vector<NodeId> monitors_on(const State& state, NodeId id) { return recipients(state, id, false); }
+std::vector<NodeId> monitors_on(const State& state, NodeId id) {
+    return recipients(state, id, false, nullptr);
+}
 
 // Within an instance a name means that instance's child; from outside, it means every instance's.
-std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name) {
+NodeRange resolve_name(const State& state, NodeId from, const std::string& name) {
     NodeId scope = from;
     while (scope != root_node &&
            !(is_instance(state, scope) && has_child_named(*state.nodes[scope].spec, name))) {
         scope = state.nodes[scope].parent;
     }
     const std::string stem = name + std::string{suffix_of(state.nodes[scope])};
-    if (const NodeId id = find(state, stem); id != no_node) return {id};
-    const std::string prefix = stem + '@';
-    std::vector<NodeId> found;
-    for (auto next = first_named_from(state, prefix);
-         next != state.by_name.end() && state.nodes[*next].name.starts_with(prefix); ++next) {
-        found.push_back(*next);
-    }
-    return found;
+    const auto exact = first_named_from(state, stem);
+    if (exact != state.by_name.end() && state.nodes[*exact].name == stem) return {exact, 1};
+    constexpr char after_at_sign = '@' + 1;
+    return {first_named_from(state, stem + '@'), first_named_from(state, stem + after_at_sign)};
 }
 
 }  // namespace supd::engine

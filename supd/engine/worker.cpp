@@ -102,6 +102,8 @@ void handle(Context& ctx, const Spawned& event) {
     postponed::remove(ctx, event.run);
     if (n->state != ChildState::starting) return;
     ctx.note(event.run.node, note::Starting{});
+    // The program has all of its time, however long the spawn has waited.
+    ctx.set_deadline(event.run.node, std::max(n->deadline, after(ctx.now, n->spec->worker->start_timeout)));
     if (n->spec->worker->ready.kind == spec::Ready::Kind::exec) lifecycle::become_ready(ctx, event.run.node);
 }
 

@@ -70,6 +70,8 @@ void Logs::watch_for_text(StreamId id, std::string text, loop::Callback seen) {
 
 void Logs::cancel_text_watch(StreamId id) { state_->streams().cancel_text_watch(id); }
 
+void Logs::search_now(StreamId id) { state_->streams().search_now(id); }
+
 void Logs::drain(StreamId id) { state_->streams().drain(id); }
 
 void Logs::log(std::string_view text) { state_->destinations.log(text); }

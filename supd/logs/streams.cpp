@@ -304,6 +304,12 @@ void Streams::read_remaining(int fd, ReadPhase phase) {
     if (by_fd_[fd].read_state) forward(by_fd_[fd], WallTime::clock::now(), {}, phase);
 }
 
+void Streams::search_now(StreamId id) {
+    const Stream* stream = find(id);
+    if (stream != nullptr && stream->read_state && stream->read_state->search)
+        read_remaining(fd_of(id), ReadPhase::urgent);
+}
+
 void Streams::drain(StreamId id) {
     if (find(id) == nullptr) return;
     read_remaining(fd_of(id), ReadPhase::worker_exit);

@@ -9,6 +9,8 @@
 #include <mutex>
 #include <optional>
 
+#include "supd/loop/task.hpp"
+
 namespace supd::loop {
 
 struct BlockingCall::Job {
@@ -56,6 +58,11 @@ public:
     void cancel(Job& job) {
         const std::lock_guard lock{mutex_};
         job.is_cancelled = true;
+    }
+
+    bool has_queued_calls() {
+        const std::lock_guard lock{mutex_};
+        return !waiting_.empty() || !finished_.empty();
     }
 
     // With no loop running, nothing else would notice that the queue is stuck behind a call that hangs.
@@ -162,12 +169,22 @@ private:
         --threads_;
     }
 
+    std::shared_ptr<Job> take_finished() {
+        const std::lock_guard lock{mutex_};
+        if (finished_.empty()) return nullptr;
+        std::shared_ptr<Job> job = std::move(finished_.front());
+        finished_.pop_front();
+        return job;
+    }
+
+    // Each `done` may spawn a process, and a thousand may be waiting.
     void deliver() {
-        std::unique_lock lock{mutex_};
-        const std::deque<std::shared_ptr<Job>> jobs = std::exchange(finished_, {});
-        lock.unlock();
-        for (const std::shared_ptr<Job>& job : jobs) {
+        const Time end_of_batch = now() + longest_batch;
+        while (const std::shared_ptr<Job> job = take_finished()) {
             if (const Callback done = std::exchange(job->done, nullptr)) done();
+            if (now() < end_of_batch) continue;
+            uv_async_send(wakeup_);
+            return;
         }
     }
 
@@ -221,6 +238,8 @@ bool BlockingCall::wait_until(Time deadline) {
     if (const Callback done = job ? std::exchange(job->done, nullptr) : nullptr) done();
     return true;
 }
+
+bool has_queued_blocking_calls(Loop& loop) { return loop.thread_pool()->has_queued_calls(); }
 
 bool wait_for_blocking_calls(Loop& loop, Time deadline) {
     return loop.thread_pool()->wait_until(deadline, nullptr);

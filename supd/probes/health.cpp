@@ -8,10 +8,12 @@ HealthChecker::HealthChecker(loop::Loop& loop, const spec::Health& health, std::
       interval_(health.interval),
       max_failures_(health.failures),
       unhealthy_(std::move(unhealthy)),
-      next_attempt_(loop, [this, &loop, timeout = health.timeout] {
-          attempt_ = std::make_unique<Attempt>(loop, target_, timeout,
-                                               [this](const Result<>& outcome) { on_result(outcome); });
-      }) {
+      start_attempt_(loop,
+                     [this, &loop, timeout = health.timeout] {
+                         attempt_ = std::make_unique<Attempt>(
+                             loop, target_, timeout, [this](const Result<>& outcome) { on_result(outcome); });
+                     }),
+      next_attempt_(loop, [this] { start_attempt_.schedule(); }) {
     next_attempt_.start(interval_);
 }
 

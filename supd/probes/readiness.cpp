@@ -32,8 +32,14 @@ ReadinessPoller::ReadinessPoller(loop::Loop& loop, ProbeTarget target, loop::Cal
       target_(std::move(target)),
       expensive_(is_expensive(target_)),
       ready_(std::move(ready)),
-      next_attempt_(loop, [this] { start_attempt(); }) {
+      start_attempt_(loop, [this] { start_attempt(); }),
+      next_attempt_(loop, [this] { start_attempt_.schedule(); }) {
     next_attempt_.start(0s);
+}
+
+bool ReadinessPoller::waits_for_supd() const {
+    return start_attempt_.is_scheduled() ||
+           std::ranges::any_of(attempts_, [](const auto& each) { return each && each->waits_for_supd(); });
 }
 
 void ReadinessPoller::start_attempt() {
@@ -52,6 +58,7 @@ void ReadinessPoller::on_result(size_t index, const Result<>& outcome) {
     if (outcome) {
         attempts_ = {};
         next_attempt_.stop();
+        start_attempt_.cancel();
         return std::exchange(ready_, nullptr)();
     }
     last_error_ = outcome.error().message;

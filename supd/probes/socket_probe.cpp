@@ -1,5 +1,7 @@
 #include "supd/probes/socket_probe.hpp"
 
+#include <poll.h>
+
 #include <array>
 #include <cctype>
 
@@ -51,6 +53,11 @@ public:
         if (!lookup) return lookup.error();
         lookup_ = std::move(*lookup);
         return {};
+    }
+
+    Time waiting_since() const override {
+        pollfd wanted{socket_.get(), static_cast<short>(connected_ && request_.empty() ? POLLIN : POLLOUT)};
+        return result_ || ::poll(&wanted, 1, 0) > 0 ? loop::now() : Time{};
     }
 
 private:

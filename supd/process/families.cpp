@@ -282,6 +282,8 @@ Result<Child> Families::start(Slot slot, Launch launch) {
 
 pid_t Families::main_of(Slot slot) const { return state_->at(slot).main; }
 
+bool Families::has_main(Slot slot) const { return state_->at(slot).has_main(); }
+
 std::vector<pid_t> Families::unreaped_mains() const {
     std::vector<pid_t> pids(state_->mains.size());
     std::ranges::transform(state_->mains, pids.begin(), &Main::pid);

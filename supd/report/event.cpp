@@ -249,7 +249,9 @@ std::string message_json(const engine::ExitMessage& message) {
     JsonWriter json{JsonWriter::Style::spaced};
     json.begin_object().field("event", message.from_link ? "EXIT" : "DOWN").field("name", message.name);
     json.field("pid", message.pid != 0 ? std::optional{message.pid} : std::nullopt);
-    return json.field("reason", message.reason.substr(0, reason_bytes)).end_object().take();
+    json.field("reason", message.reason.substr(0, reason_bytes));
+    if (message.missed > 0) json.field("missed", message.missed);
+    return json.end_object().take();
 }
 
 }  // namespace supd::report

@@ -1,5 +1,6 @@
 #include "supd/report/status.hpp"
 
+#include "link_lists.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/engine/query.hpp"
 
@@ -16,8 +17,8 @@ bool has_exited_before(const Node& node) {
 
 class StatusWriter {
 public:
-    StatusWriter(const engine::State& state, Time now, const ProcessStatusOf& process_status_of)
-        : state_(state), now_(now), process_status_of_(process_status_of) {}
+    StatusWriter(const engine::State& state, NodeId top, Time now, const ProcessStatusOf& process_status_of)
+        : state_(state), now_(now), process_status_of_(process_status_of), link_lists_(state, top) {}
 
     void write(NodeId id) {
         const Node& node = state_.nodes[id];
@@ -78,13 +79,10 @@ private:
     }
 
     void write_links(NodeId id) {
-        if (state_.link_edges.empty() && state_.user_links.empty()) return;
-        write_names("links", engine::links_of(state_, id));
-        std::vector<NodeId> watched;
-        for (const std::string& name : state_.nodes[id].spec->worker->monitors) {
-            std::ranges::copy(engine::resolve_name(state_, id, name), std::back_inserter(watched));
-        }
-        write_names("monitors", watched);
+        const LinkLists::Lists lists = link_lists_.of(id);
+        write_names("links", lists.links);
+        write_names("monitors", lists.monitors);
+        flag("links_abridged", lists.is_abridged);
     }
 
     void write_rules(NodeId id) {
@@ -98,6 +96,7 @@ private:
     const engine::State& state_;
     Time now_;
     const ProcessStatusOf& process_status_of_;
+    LinkLists link_lists_;
 };
 
 // Whether a child that is down is meant to be: it or a supervisor above it has finished, was stopped by hand,
@@ -125,7 +124,7 @@ void find_problems(const engine::State& state, NodeId id, std::vector<NodeId>& p
 
 std::string status_json(const engine::State& state, NodeId top, Time now,
                         const ProcessStatusOf& process_status_of) {
-    StatusWriter writer{state, now, process_status_of};
+    StatusWriter writer{state, top, now, process_status_of};
     writer.write(top);
     return writer.json.take();
 }

@@ -29,6 +29,10 @@ inline constexpr size_t past_items_bytes = 64 * mib;  // history that is kept fo
 inline constexpr size_t line_bytes = 256 * kib;    // a longer line of output is split
 inline constexpr size_t finished_instances = 100;  // ended instances that a pool still lists
 
+// DOWN and EXIT messages that wait for one worker, beyond what its pipe holds, and for all workers together.
+inline constexpr size_t queued_messages = 20'000;
+inline constexpr size_t all_queued_messages = 200'000;
+
 // Crashes of the daemon that the keeper recovers from. After one more it stops the tree.
 inline constexpr size_t recoveries = 10;
 inline constexpr std::chrono::seconds recovery_period{10};

@@ -15,6 +15,7 @@ struct Subject {
     std::string name;
     spec::ChildPtr spec;
     int pid = 0;
+    SUPD_FIELDS(run, name, spec, pid);
 
     const spec::Worker& worker() const { return *spec->worker; }
     std::string_view instance() const;  // its ID, in a pool
@@ -71,6 +72,8 @@ struct ExitMessage {
     int pid = 0;
     std::string name;
     std::string reason;
+    uint64_t missed = 0;  // earlier messages that the daemon had no room for
+    SUPD_FIELDS(from_link, pid, name, reason, missed);
 };
 
 struct Deliver {

@@ -17,7 +17,17 @@ struct Boot {
     SUPD_FIELDS(foreground);
 };
 
-struct Tick {};  // `next_deadline` has come; harmless if it has not
+// `next_deadline` has come; harmless if it has not.
+struct Tick {
+    Time up_to = never;  // a child's later deadline waits for the next one, even if it has passed by now
+    SUPD_FIELDS(up_to);
+};
+
+// supd has just been held up for this long, which counts against no child's timeout.
+struct Delayed {
+    Duration time{};
+    SUPD_FIELDS(time);
+};
 
 // Events about one run of a worker
 
@@ -63,6 +73,13 @@ struct HealthFailed {
 
 // EXTEND_TIMEOUT_USEC: its start or stop may take this much longer.
 struct ExtendTimeout {
+    Run run;
+    Duration time{};
+    SUPD_FIELDS(run, time);
+};
+
+// supd is late with its own part of this run's start or stop, so at least this much time is left for that.
+struct RunDelayed {
     Run run;
     Duration time{};
     SUPD_FIELDS(run, time);
@@ -134,8 +151,8 @@ struct Command {
     SUPD_FIELDS(request, body);
 };
 
-using Event =
-    std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
-                 StopAnnounced, StopCommandExited, Signalled, ForegroundExited, ForegroundSwept, Command>;
+using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
+                           ExtendTimeout, StopAnnounced, StopCommandExited, Signalled, ForegroundExited,
+                           ForegroundSwept, Delayed, RunDelayed, Command>;
 
 }  // namespace supd::engine

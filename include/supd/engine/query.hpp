@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -83,11 +85,17 @@ bool is_crash_looping(const Node& node, Time now);
 // a slow reader of its output must not hold it up.
 bool is_short_of_time(const State& state, NodeId id, Time now);
 
-std::vector<NodeId> links_of(const State& state, NodeId id);
+// A part of State::by_name, which is valid until a node is added or removed.
+using NodeRange = std::span<const NodeId>;
+
+// Two linked pools have as many links as the product of their sizes. So `skips` is asked about each range of
+// partners that a name in the tree file stands for, and can leave it out at no cost.
+std::vector<NodeId> links_of(const State& state, NodeId id,
+                             const std::function<bool(NodeRange)>& skips = nullptr);
 std::vector<NodeId> monitors_on(const State& state, NodeId id);
 
 // The nodes that `name`, as written in the tree file, means to the node `from`.
-std::vector<NodeId> resolve_name(const State& state, NodeId from, const std::string& name);
+NodeRange resolve_name(const State& state, NodeId from, const std::string& name);
 
 // Calls `visit(id)` for `top` and all below it, in start order.
 template <typename Visit>

@@ -79,9 +79,11 @@ public:
     // Opens a stream that is not formatted, for a child supd, which formats its own lines.
     Result<OpenStream> open_pass_through(std::string_view name, StandardStream destination);
 
-    // Calls `seen` once, from the loop or from `drain`, when `text` appears in the stream.
+    // Calls `seen` once, from the loop, `search_now` or `drain`, when `text` appears in the stream.
     void watch_for_text(StreamId id, std::string text, loop::Callback seen);
     void cancel_text_watch(StreamId id);
+    // Looks for that text in all that the pipe holds now, without waiting for its turn.
+    void search_now(StreamId id);
 
     // Call when a worker exits. Reads what is in its pipe, including an unfinished last line, and ends any
     // `watch_for_text`. The stream closes by itself once its last writer has closed the pipe. Waits up to

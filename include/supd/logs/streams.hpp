@@ -23,6 +23,7 @@ public:
     Result<OpenStream> open(std::string_view name, Destination& destination, bool pass_through);
     void watch_for_text(StreamId id, std::string text, loop::Callback on_match);
     void cancel_text_watch(StreamId id);
+    void search_now(StreamId id);
     void drain(StreamId id);
 
     void resume_pipes(Destination& destination);

@@ -48,6 +48,9 @@ private:
     std::shared_ptr<Job> job_;
 };
 
+// Whether any call is waiting for its turn, on a thread or on the loop, and not for its own work.
+bool has_queued_blocking_calls(Loop& loop);
+
 // Waits for all the work that has been started on this loop. False if some is still not done.
 bool wait_for_blocking_calls(Loop& loop, Time deadline);
 

@@ -15,6 +15,7 @@ using Callback = std::function<void()>;
 
 inline Time now() { return std::chrono::steady_clock::now(); }
 
+class TaskQueue;
 class ThreadPool;
 
 class Loop {
@@ -26,6 +27,7 @@ public:
     void stop();
     uv_loop_s* raw() { return raw_.get(); }
     const std::shared_ptr<ThreadPool>& thread_pool();  // see blocking_call.hpp
+    std::shared_ptr<TaskQueue> task_queue();           // see task.hpp
 
 private:
     Loop();
@@ -33,6 +35,7 @@ private:
 
     std::unique_ptr<uv_loop_s> raw_;
     std::shared_ptr<ThreadPool> thread_pool_;
+    std::weak_ptr<TaskQueue> task_queue_;
 };
 
 struct Handle;

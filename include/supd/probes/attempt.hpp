@@ -5,7 +5,7 @@
 #include <string>
 
 #include "supd/base/result.hpp"
-#include "supd/loop/loop.hpp"
+#include "supd/loop/timeout.hpp"
 #include "supd/spec/worker.hpp"
 
 // Destroying any object in this module cancels it, and is safe from inside its own callback. No constructor
@@ -22,6 +22,10 @@ public:
     PendingOperation(const PendingOperation&) = delete;
     PendingOperation& operator=(const PendingOperation&) = delete;
     virtual ~PendingOperation() = default;
+
+    // When supd was last done with its own part, such as starting a command. That is now for as long as the
+    // work waits for supd, or has an answer that supd has yet to take in.
+    virtual Time waiting_since() const { return {}; }
 };
 
 // Starts a command in the worker's ExecContext, with the instance ID filled in, and later calls `done` at
@@ -36,19 +40,23 @@ struct ProbeTarget {
     RunCommand run_command;  // for a command probe
 };
 
-// Runs a probe once, with a timeout.
+// Runs a probe once, with a timeout that supd's own delays do not use up.
 class Attempt {
 public:
     Attempt(loop::Loop& loop, const ProbeTarget& target, Duration timeout, ResultCallback done);
     Attempt(const Attempt&) = delete;
     Attempt& operator=(const Attempt&) = delete;
 
+    bool waits_for_supd() const;
+
 private:
+    void time_is_up();
     void finish(Result<> outcome);
 
     ResultCallback done_;
     Result<> result_at_deadline_;
-    loop::Timer deadline_;
+    Duration timeout_;
+    loop::Timeout deadline_;
     std::unique_ptr<PendingOperation> work_;
 };
 

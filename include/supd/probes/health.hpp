@@ -1,5 +1,6 @@
 #pragma once
 
+#include "supd/loop/task.hpp"
 #include "supd/probes/attempt.hpp"
 
 namespace supd::probes {
@@ -21,6 +22,7 @@ private:
     uint32_t max_failures_;
     uint32_t failures_ = 0;
     Unhealthy unhealthy_;
+    loop::Task start_attempt_;
     loop::Timer next_attempt_;
     std::unique_ptr<Attempt> attempt_;
 };

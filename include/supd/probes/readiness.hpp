@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "supd/loop/task.hpp"
 #include "supd/probes/attempt.hpp"
 
 namespace supd::probes {
@@ -13,6 +14,8 @@ public:
 
     // Why the worker is not ready: "connection refused", or "no answer yet".
     const std::string& last_error() const { return last_error_; }
+    // Whether an attempt is due, or has an answer that supd has yet to take in.
+    bool waits_for_supd() const;
 
 private:
     void start_attempt();
@@ -24,6 +27,7 @@ private:
     loop::Callback ready_;
     Time began_ = loop::now();
     std::string last_error_ = "no answer yet";
+    loop::Task start_attempt_;
     loop::Timer next_attempt_;
     std::array<std::unique_ptr<Attempt>, 3> attempts_;
 };

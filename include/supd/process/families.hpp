@@ -55,6 +55,7 @@ public:
     // If the child is known to have failed already, this is its error, and the slot stays free.
     Result<Child> start(Slot slot, Launch launch);
     pid_t main_of(Slot slot) const;
+    bool has_main(Slot slot) const;  // until `reaped` has been told of its exit
     std::vector<pid_t> unreaped_mains() const;
 
     // Does nothing once the main process has been reaped.

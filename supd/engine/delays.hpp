@@ -1,0 +1,11 @@
+#pragma once
+
+#include "context.hpp"
+
+// Gives back the time that a child has lost because supd itself was late.
+namespace supd::engine::delays {
+
+void handle(Context& ctx, const Delayed& event);
+void handle(Context& ctx, const RunDelayed& event);
+
+}  // namespace supd::engine::delays

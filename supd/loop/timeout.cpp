@@ -1,0 +1,37 @@
+#include "supd/loop/timeout.hpp"
+
+#include <algorithm>
+
+namespace supd::loop {
+
+Timeout::Timeout(Loop& loop, Callback expired, Postponed postponed)
+    : timer_(loop, [this, expired = std::move(expired), postponed = std::move(postponed)] {
+          const Time woken = now();
+          const Duration delay = woken - std::exchange(wake_at_, never);
+          if (delay > negligible_delay) {
+              deadline_ = after(deadline_, delay);
+              if (postponed) postponed(delay);
+          }
+          if (woken < deadline_) return move_to(deadline_);
+          deadline_ = never;
+          expired();
+      }) {}
+
+void Timeout::start(Duration time) {
+    wake_at_ = never;
+    move_to(after(now(), time));
+}
+
+void Timeout::move_to(Time deadline) {
+    deadline_ = deadline;
+    if (deadline == never) {
+        wake_at_ = never;
+    } else {
+        const Time start = now();
+        const Duration left = std::max(deadline, start) - start;
+        wake_at_ = std::min(wake_at_, start + std::min(left, std::max(left / 4, negligible_delay)));
+    }
+    timer_.start_at(wake_at_);
+}
+
+}  // namespace supd::loop

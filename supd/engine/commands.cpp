@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "links.hpp"
+#include "pools.hpp"
 #include "queues.hpp"
 #include "shutdown.hpp"
 #include "supd/base/bounds.hpp"
@@ -43,15 +44,15 @@ Result<> check_startable(Context& ctx, const std::vector<NodeId>& targets) {
         const auto starts_it = [&](NodeId other) { return is_within(ctx.state, highest_down, other); };
         if (highest_down == id || std::ranges::any_of(targets, starts_it)) continue;
         const Node& down = ctx.node(highest_down);
-        return failure("{0} cannot start while its supervisor {1} is {2}; start {1} first", n.name, down.name,
-                       name_of(status_of(down)));
+        return failure("{0} cannot start while its supervisor {1} {2}; start {1} first", n.name, down.name,
+                       status_in_words(down));
     }
     return {};
 }
 
 Result<> check_room(Context& ctx, NodeId supervisor, size_t more) {
     const Node& n = ctx.node(supervisor);
-    if (!is_up(n)) return failure("{0} is {1}; start {0} first", n.name, name_of(status_of(n)));
+    if (!is_up(n)) return failure("{0} {1}; start {0} first", n.name, status_in_words(n));
     if (ctx.state.by_name.size() + more > bounds::children) {
         return failure("that would take the tree past its limit of {} children", bounds::children);
     }
@@ -67,17 +68,6 @@ Result<> check_links_and_monitors(Context& ctx, const spec::Worker& worker, Node
         }
     }
     return {};
-}
-
-std::string instance_name(Context& ctx, NodeId pool, std::string_view id) {
-    return fmt::format("{}{}@{}", ctx.rules(pool).children.front()->name, suffix_of(ctx.node(pool)), id);
-}
-
-std::string next_instance_id(Context& ctx, NodeId pool) {
-    for (uint32_t& last = ctx.supervision(pool).last_id;;) {
-        std::string id = std::to_string(++last);
-        if (find(ctx.state, instance_name(ctx, pool, id)) == no_node) return id;
-    }
 }
 
 // A new child that fails to start leaves nothing behind.
@@ -98,19 +88,12 @@ void stop_all(Context& ctx, PendingCommand& pending, const std::vector<NodeId>& 
 }
 
 Result<> prepare_rolling_restart(Context& ctx, Draft& draft) {
-    draft.pending.is_rolling = true;
     for (const NodeId pool : draft.targets) {
         const Node& p = ctx.node(pool);
         if (!p.spec->is_pool()) return failure("{} is not a pool; leave out --rolling", p.name);
         if (!is_up(p)) return failure("{} is not running; start it first", p.name);
-        for (const NodeId id : ctx.supervision(pool).children) {
-            const Node& n = ctx.node(id);
-            // One that an earlier roll left down is part of the next; one whose work is done is not.
-            if (n.goal == Goal::remove_when_down || (n.state == ChildState::finished_instance && n.was_ready))
-                continue;
-            draft.pending.tasks.push_back({TaskKind::stop_for_restart, {n.name}});
-            draft.pending.tasks.push_back({TaskKind::start, {n.name}});
-        }
+        draft.pending.rolled_pools.push_back(p.name);
+        draft.pending.tasks.push_back({TaskKind::roll, {p.name}});
     }
     return {};
 }
@@ -121,30 +104,77 @@ Result<> prepare_link(Context& ctx, const std::vector<NodeId>& targets, bool lin
         const Node& n = ctx.node(id);
         if (!is_linkable(n)) return not_linkable(n.name);
         if (!is_up(n) && linked)
-            return failure("{} is {}; a link needs both to run", n.name, name_of(status_of(n)));
+            return failure("{} {}; a link needs both to run", n.name, status_in_words(n));
         if (!is_up(n)) return {};
     }
     links::set_user_link(ctx, targets[0], targets[1], linked);
     return {};
 }
 
+// A supervisor that restarts does not bring these back.
+void note_dormant_children(Context& ctx, NodeId top, Draft& draft) {
+    walk(ctx.state, top, [&](NodeId id) {
+        const Node& n = ctx.node(id);
+        if (n.spec->autostart || !is_up(n) || n.added_by_user || !suffix_of(n).empty()) return;
+        if (std::ranges::count(draft.targets, id) == 0)
+            draft.pending.notices.push_back(stays_down_notice(n) + ", as it has autostart = false");
+    });
+}
+
+// Adds the instances that the running pools at or below the targets lack.
+Result<std::set<NodeId>> fill_pools(Context& ctx, const std::vector<NodeId>& targets) {
+    std::map<NodeId, uint32_t> missing;
+    for (const NodeId target : targets) {
+        walk(ctx.state, target, [&](NodeId id) {
+            if (ctx.node(id).spec->is_pool() && is_up(ctx.node(id)) && !is_being_stopped(ctx.state, id))
+                missing[id] = missing_instances(ctx.state, id);
+        });
+    }
+    size_t nodes = 0;
+    for (const auto& [pool, count] : missing) {
+        nodes += count * spec::size_of(*ctx.rules(pool).children.front());
+        if (Result<> room = check_room(ctx, pool, nodes); !room) return room.error();
+    }
+    std::set<NodeId> created;
+    for (const auto& [pool, count] : missing) {
+        for (const NodeId id : pools::create_instances(ctx, pool, count)) {
+            Node& n = ctx.node(id);
+            n.added_by_user = parse_number<uint32_t>(instance_id(n)) > ctx.rules(pool).instances;
+            created.insert(id);
+        }
+    }
+    return created;
+}
+
 // There is one `prepare` for each kind of command. It makes every check before its first change.
 
 Result<> prepare(Context& ctx, const request::Start&, Draft& draft) {
     if (Result<> startable = check_startable(ctx, draft.targets); !startable) return startable;
-    std::vector<NodeId> starts;
+    const Result<std::set<NodeId>> created = fill_pools(ctx, draft.targets);
+    if (!created) return created.error();
+    // Consecutive children with the same kind of task are appended together, so that a pool's start at once.
+    std::vector<std::pair<TaskKind, std::vector<NodeId>>> groups;
+    const auto add = [&](TaskKind kind, NodeId id) {
+        if (groups.empty() || groups.back().first != kind) groups.push_back({kind, {}});
+        groups.back().second.push_back(id);
+    };
     for (const NodeId target : draft.targets) {
-        // A supervisor that is up starts nothing by itself, so what was stopped below it is named here.
+        add(TaskKind::start, target);
+        // A supervisor that is up starts nothing by itself, so what is down below it is named here.
         walk(ctx.state, target, [&](NodeId id) {
             const Node& n = ctx.node(id);
-            if (id == target ||
-                (n.goal == Goal::stopped_by_user && n.spec->autostart && is_up(ctx.node(n.parent)))) {
-                starts.push_back(id);
+            if (id == target || !is_up(ctx.node(n.parent))) return;
+            if (created->contains(id) || (n.goal == Goal::stopped_by_user && n.spec->autostart)) {
+                add(TaskKind::start, id);
+            } else if (needs_reviving(n)) {
+                if (is_running(ctx.node(n.parent))) add(TaskKind::revive, id);
+            } else if (status_of(n) == Status::failed && std::ranges::count(draft.targets, id) == 0) {
+                draft.pending.notices.push_back(stays_down_notice(n) + ", as it is temporary");
             }
         });
         tasks::resume_supervision(ctx, target);
     }
-    tasks::append(ctx, draft.pending, TaskKind::start, starts);
+    for (const auto& [kind, ids] : groups) tasks::append(ctx, draft.pending, kind, ids);
     return {};
 }
 
@@ -171,6 +201,7 @@ Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft) {
             alone.push_back(id);
         }
     }
+    for (const NodeId id : alone) note_dormant_children(ctx, id, draft);
     tasks::append(ctx, draft.pending, TaskKind::stop_for_restart, alone);
     draft.pending.tasks.push_back(std::move(cascade));
     tasks::append(ctx, draft.pending, TaskKind::start, alone);
@@ -189,14 +220,14 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
         if (const auto problem = spec::name_problem(spawn.id)) {
             return failure(R"("{}" cannot be an instance's ID: {})", printable(spawn.id), *problem);
         }
-        const NodeId same = find(ctx.state, instance_name(ctx, pool, spawn.id));
+        const NodeId same = find(ctx.state, pools::instance_name(ctx, pool, spawn.id));
         if (same != no_node && ctx.node(same).state != ChildState::finished_instance) {
             return failure("{} exists already; choose another --name, or stop it first", ctx.node(same).name);
         }
         if (same != no_node) tree::remove(ctx, same);
     }
     const NodeId id =
-        tree::create_instance(ctx, pool, spawn.id.empty() ? next_instance_id(ctx, pool) : spawn.id);
+        tree::create_instance(ctx, pool, spawn.id.empty() ? pools::next_instance_id(ctx, pool) : spawn.id);
     ctx.node(id).added_by_user = true;
     if (!spawn.args.empty()) ctx.state.instance_args.emplace(id, spawn.args);
     draft.spawned_name = ctx.node(id).name;
@@ -218,20 +249,18 @@ Result<> prepare(Context& ctx, const request::Scale& scale, Draft& draft) {
     if (Result<> room = check_room(ctx, pool, missing * spec::size_of(*ctx.rules(pool).children.front()));
         !room)
         return room;
+    s.scaled_to = scale.count;
+    s.unlisted_jobs = 0;
     while (!s.finished_instances.empty()) tree::remove(ctx, s.finished_instances.back());
     if (missing == 0) {
         stop_all(ctx, draft.pending, {live.begin() + scale.count, live.end()}, Goal::remove_when_down);
         return {};
     }
-    // An ID often picks a port or a shard, so the gaps are filled first.
-    const uint32_t last_id = std::exchange(s.last_id, 0);
     std::vector<std::string> names;
-    while (names.size() < missing) {
-        Node& instance = ctx.node(tree::create_instance(ctx, pool, next_instance_id(ctx, pool)));
-        instance.added_by_user = true;
-        names.push_back(instance.name);
+    for (const NodeId id : pools::create_instances(ctx, pool, missing)) {
+        ctx.node(id).added_by_user = true;
+        names.push_back(ctx.node(id).name);
     }
-    s.last_id = std::max(s.last_id, last_id);
     start_or_discard(draft.pending, names);
     return {};
 }

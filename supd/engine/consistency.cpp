@@ -249,7 +249,8 @@ private:
                 return task.kind == TaskKind::cascade &&
                        std::ranges::count(task.names, node(root_node).name) > 0;
             });
-            if (!rule(pending.awaited > 0 && pending.awaited == awaited[request],
+            if (!rule((pending.awaited > 0 || waits_for_earlier_roll(state_, request)) &&
+                          pending.awaited == awaited[request],
                       "a command counts what it waits for") ||
                 !rule(applications == (is_the_reload ? 1 : 0), "only the reload under way applies a spec") ||
                 !rule(!cascades_from_root, "root has no siblings")) {

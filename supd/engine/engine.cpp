@@ -12,6 +12,7 @@
 //   lifecycle   starts, stops and kills one child; the only part that brings a child up or down
 //   unkillable  runs that KILL has not ended, and that the tree no longer waits for
 //   postponed   spawns that wait for a shortage to pass
+//   pools       the IDs of a pool's instances, and the order of a rolling restart
 //   tree        adds and removes nodes
 //   queues      the pending starts, stops and exits of a supervisor's children
 //   waiters     the commands that wait for a child

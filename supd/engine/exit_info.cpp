@@ -75,4 +75,13 @@ std::string describe(const ExitInfo& exit) {
     return text;
 }
 
+std::string describe_briefly(ExitInfo exit) {
+    exit.daemonized = false;
+    if (exit.reason >= ExitReason::gave_up || exit.reason == ExitReason::start_timeout ||
+        exit.reason == ExitReason::not_run) {
+        exit.detail.clear();
+    }
+    return describe(exit);
+}
+
 }  // namespace supd::engine

@@ -20,6 +20,7 @@ void start_children(Context& ctx, NodeId id) {
     Supervision& s = ctx.supervision(id);
     s.restarts.clear();
     s.first_failure = {};
+    s.failed_worker.clear();
     s.last_id = 0;
     ctx.note(id, note::Starting{});
     while (rules.is_pool() && s.last_id < rules.instances)
@@ -169,7 +170,7 @@ void request_stop(Context& ctx, NodeId id, ExitReason reason) {
         if (was_up) stop_worker(ctx, id);
         return;
     }
-    if (was_up) ctx.note(id, note::Stopping{});
+    if (was_up) ctx.note(id, note::Stopping{.for_shutdown = reason == ExitReason::by_shutdown});
     if (n.spec->shutdown.brutal_kill) return kill(ctx, id, KillReason::brutal_kill);
     if (!n.exit.killed) ctx.set_deadline(id, std::min(n.deadline, after(ctx.now, n.spec->shutdown.timeout)));
     if (was_up) stop_children(ctx, id);

@@ -27,6 +27,10 @@ bool needs_restart(const spec::Child& child, const ExitInfo& exit) {
     return false;
 }
 
+bool always_runs(const spec::Child& child) {
+    return child.restart == spec::Restart::permanent && child.autostart;
+}
+
 ExitReason classify_exit(const spec::Child& child, bool was_ready, int code, int signal) {
     const spec::Worker& worker = *child.worker;
     if (child.is_supervisor_process() && signal == 0) {
@@ -48,7 +52,8 @@ bool uses_notify_socket(const spec::Worker& worker) {
 }
 
 bool has_checks(const spec::Worker& worker) {
-    const bool has_condition = worker.ready.kind != spec::Ready::Kind::exec && worker.ready.kind != spec::Ready::Kind::exit;
+    const bool has_condition =
+        worker.ready.kind != spec::Ready::Kind::exec && worker.ready.kind != spec::Ready::Kind::exit;
     return has_condition || worker.health || uses_notify_socket(worker);
 }
 

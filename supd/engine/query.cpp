@@ -65,6 +65,35 @@ Status status_of(const Node& node) {
     return is_done ? Status::done : Status::stopped;
 }
 
+std::string status_in_words(const Node& node) {
+    const Status status = status_of(node);
+    return fmt::format("{} {}", status == Status::failed ? "has" : "is", name_of(status));
+}
+
+std::string stays_down_notice(const Node& node) {
+    return fmt::format("{} stays down until `supctl start {}`", node.name, shell_quote(node.name));
+}
+
+bool needs_reviving(const Node& node) {
+    const spec::Child& child = *node.spec;
+    if (!is_supervised(node) || node.awaits_reload || child.restart == spec::Restart::temporary) return false;
+    switch (status_of(node)) {
+    case Status::running:
+    case Status::done: return false;
+    case Status::failed: return true;
+    case Status::stopped: return child.autostart;
+    case Status::restarting: return !child.optional;
+    case Status::starting:
+    case Status::stopping: return !child.optional && (node.pending_start || always_runs(child));
+    }
+    return false;
+}
+
+const std::string& failed_worker_of(const State& state, NodeId id) {
+    const Node& node = state.nodes[id];
+    return node.spec->worker ? node.name : state.supervisions.at(id).failed_worker;
+}
+
 NodeId find(const State& state, std::string_view name) {
     const auto found = first_named_from(state, name);
     return found != state.by_name.end() && state.nodes[*found].name == name ? *found : no_node;
@@ -105,6 +134,28 @@ const UnkillableRun* unkillable_run(const State& state, const std::string& name)
 const std::vector<NodeId>& children_of(const State& state, NodeId id) {
     static const std::vector<NodeId> none;
     return state.nodes[id].spec->supervisor ? state.supervisions.at(id).children : none;
+}
+
+uint32_t wanted_instances(const State& state, NodeId pool) {
+    return state.supervisions.at(pool).scaled_to.value_or(state.nodes[pool].spec->supervisor->instances);
+}
+
+bool is_wanted_instance(const State& state, NodeId instance) {
+    const Node& node = state.nodes[instance];
+    const uint32_t number = parse_number<uint32_t>(instance_id(node)).value_or(0);
+    return number > 0 && number <= wanted_instances(state, node.parent);
+}
+
+uint32_t missing_instances(const State& state, NodeId pool) {
+    const auto counts = [&](NodeId id) {
+        const Node& node = state.nodes[id];
+        return is_supervised(node) && (node.state != ChildState::finished_instance || needs_reviving(node) ||
+                                       is_wanted_instance(state, id));
+    };
+    const Supervision& s = state.supervisions.at(pool);
+    const auto present = s.unlisted_jobs + static_cast<uint32_t>(std::ranges::count_if(s.children, counts));
+    const uint32_t wanted = wanted_instances(state, pool);
+    return wanted - std::min(wanted, present);
 }
 
 bool is_instance(const State& state, NodeId id) {
@@ -177,6 +228,16 @@ bool is_short_of_time(const State& state, NodeId id, Time now) {
 bool is_crash_looping(const Node& node, Time now) {
     const bool has_recovered = is_running(node) && now - node.since >= crash_loop_uptime;
     return node.crash_loop_restarts >= crash_loop_length && !has_recovered && is_supervised(node);
+}
+
+bool waits_for_earlier_roll(const State& state, RequestId request) {
+    const auto own = state.commands.find(request);
+    const std::deque<Task>& tasks = own->second.tasks;
+    if (tasks.empty() || tasks.front().kind != TaskKind::roll) return false;
+    return std::any_of(state.commands.begin(), own, [&](const auto& earlier) {
+        const std::vector<std::string>& pools = earlier.second.rolled_pools;
+        return std::ranges::find_first_of(pools, tasks.front().names) != pools.end();
+    });
 }
 
 std::vector<NodeId> links_of(const State& state, NodeId id, const std::function<bool(NodeRange)>& skips) {

@@ -122,8 +122,7 @@ bool should_start(const Comparison& comparison, NodeId id, const Node& n, const 
     const bool start_was_coming = n.pending_start || n.state == ChildState::exit_queued;
     if (start_was_coming && (moves || has_changed)) return true;
 
-    const bool job_is_done = n.state == ChildState::finished_instance && n.was_ready;
-    if (!next.autostart || job_is_done) return false;
+    if (!next.autostart || has_done_its_job(n)) return false;
     // It was down with its old supervisor, and the new one wants it running.
     const bool was_stopped =
         status_of(n) == Status::stopped || (n.exit.unkillable && was_requested(n.exit.reason));
@@ -161,6 +160,9 @@ void grow_pool(Context& ctx, NodeId pool, const spec::Child& before, std::set<No
     const bool same_template = before.is_pool() &&
                                before.supervisor->children.front()->name == pattern.name &&
                                spec::same_kind(*before.supervisor->children.front(), pattern);
+    if (!same_template || before.supervisor->instances != rules.instances)
+        ctx.supervision(pool).scaled_to.reset();
+    if (!same_template) ctx.supervision(pool).unlisted_jobs = 0;
     for (uint32_t number = same_template ? before.supervisor->instances + 1 : 1; number <= rules.instances;
          ++number) {
         NodeId id = find(ctx.state, fmt::format("{}{}@{}", pattern.name, suffix_of(ctx.node(pool)), number));

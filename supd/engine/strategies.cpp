@@ -5,6 +5,7 @@
 #include "lifecycle.hpp"
 #include "queues.hpp"
 #include "tree.hpp"
+#include "waiters.hpp"
 
 namespace supd::engine::strategies {
 namespace {
@@ -23,8 +24,9 @@ std::string root_cause(const Node& child) {
 Duration delay_before_retry(Context& ctx, NodeId child, uint32_t earlier_tries, bool is_unlimited) {
     const Node& c = ctx.node(child);
     const Duration delay = spec::backoff_delay(ctx.rules(c.parent).backoff, earlier_tries);
-    const bool would_spin = is_unlimited && earlier_tries > 0 &&
-                            (c.exit.reason == ExitReason::not_run || c.exit.reason == ExitReason::start_failed);
+    const bool would_spin =
+        is_unlimited && earlier_tries > 0 &&
+        (c.exit.reason == ExitReason::not_run || c.exit.reason == ExitReason::start_failed);
     return would_spin && delay == Duration::zero() ? least_delay_when_not_run : delay;
 }
 
@@ -35,10 +37,11 @@ void exit_supervisor(Context& ctx, NodeId child, ExitReason reason) {
     Node& n = ctx.node(id);
     ExitInfo exit{.reason = reason, .detail = root_cause(c)};
     n.cause = c.cause;
+    const std::string& worker = ctx.supervision(id).failed_worker = failed_worker_of(ctx.state, child);
     if (reason == ExitReason::gave_up) {
-        ctx.note(id, note::GivingUp{c.name, budget_of(ctx.state, id, ctx.now).limit});
+        ctx.note(id, note::GivingUp{c.name, c.spec, c.exit, worker, budget_of(ctx.state, id, ctx.now).limit});
     } else if (reason == ExitReason::start_failed) {
-        ctx.note(id, note::Unwinding{c.name});
+        ctx.note(id, note::Unwinding{c.name, c.spec, c.exit, worker});
     } else {
         ctx.note(id, note::AutoShutdown{c.name});
         if (const ExitInfo& failure = ctx.supervision(id).first_failure; failure.reason != ExitReason::none) {
@@ -65,7 +68,8 @@ void restart(Context& ctx, NodeId child) {
     const Duration delay = delay_before_retry(ctx, child, c.backoff_restarts, limit == spec::unlimited);
     increment(c.backoff_restarts);
     increment(c.crash_loop_restarts);
-    if (c.crash_loop_restarts == crash_loop_length) ctx.note(child, note::CrashLoop{c.crash_loop_restarts});
+    if (c.crash_loop_restarts == crash_loop_length)
+        ctx.note(child, note::CrashLoop{c.crash_loop_restarts, c.exit});
 
     std::vector<std::string> names;
     if (restarts_groups(rules.strategy)) {
@@ -123,7 +127,10 @@ void on_failed_start(Context& ctx, NodeId child) {
         return lifecycle::start_if_due(ctx, child);
     }
     const StartReason reason = start.reason;
-    queues::cancel_start(ctx, child, describe(c.exit));
+    const bool stays_down = reason == StartReason::command && !waiters::will_discard(ctx.state, child);
+    waiters::report_failed_start(ctx, child);
+    queues::cancel_start(ctx, child, describe(c.exit) + (stays_down ? "; " + stays_down_notice(c) : ""));
+    if (stays_down) ctx.note(child, note::LeftDown{ctx.node(c.parent).name, true});
     switch (reason) {
     case StartReason::first:
         if (c.spec->optional) return on_exit(ctx, child);
@@ -131,7 +138,8 @@ void on_failed_start(Context& ctx, NodeId child) {
     case StartReason::restart:
         // OTP retries a failed restart by a message to itself, so the exits that came earlier go first.
         queues::queue_exit(ctx, child, true);
-        for (const NodeId parent = c.parent; !ctx.supervision(parent).exits.empty();) handle_oldest_exit(ctx, parent);
+        for (const NodeId parent = c.parent; !ctx.supervision(parent).exits.empty();)
+            handle_oldest_exit(ctx, parent);
         return;
     case StartReason::command:
     case StartReason::none: return tree::mark_finished(ctx, child);
@@ -147,7 +155,9 @@ void on_exit(Context& ctx, NodeId child) {
     if (c.spec->significant) {
         ExitInfo& first = ctx.supervision(c.parent).first_failure;
         if (is_failure(c.exit) && first.reason == ExitReason::none) {
-            first = {.reason = c.exit.reason, .code = static_cast<uint8_t>(exit_status(c.exit)), .detail = root_cause(c)};
+            first = {.reason = c.exit.reason,
+                     .code = static_cast<uint8_t>(exit_status(c.exit)),
+                     .detail = root_cause(c)};
         }
         return queues::queue_exit(ctx, child, false);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lifecycle.hpp"
+#include "pools.hpp"
 #include "queues.hpp"
 #include "reload.hpp"
 #include "strategies.hpp"
@@ -47,8 +48,7 @@ std::optional<std::string> obstacle_to_start(Context& ctx, const Node& n) {
     if (n.awaits_reload) return "is being replaced by a reload, which will start it";
     if (n.parent == no_node || is_up(ctx.node(n.parent))) return std::nullopt;
     const Node& parent = ctx.node(n.parent);
-    return fmt::format("was not started, as its supervisor {} is {}", parent.name,
-                       name_of(status_of(parent)));
+    return fmt::format("was not started, as its supervisor {} {}", parent.name, status_in_words(parent));
 }
 
 void start(Context& ctx, RequestId request, NodeId id) {
@@ -56,7 +56,8 @@ void start(Context& ctx, RequestId request, NodeId id) {
     PendingCommand& command = ctx.state.commands.at(request);
     if (const auto obstacle = obstacle_to_start(ctx, n))
         return command.errors.push_back(n.name + " " + *obstacle);
-    if (is_running(n) && !has_pending_stop(n)) return;
+    // After STOPPING=1 it is about to exit, and the start follows that exit.
+    if (n.state == ChildState::running && !has_pending_stop(n)) return;
 
     waiters::add(ctx, request, id, WaitFor::ready);
     if (!n.pending_start) {
@@ -82,6 +83,37 @@ void cascade(Context& ctx, RequestId request, NodeId id) {
     }
 }
 
+// The instances are listed only now, as an earlier roll may have left one down.
+void begin_roll(Context& ctx, PendingCommand& command, NodeId pool) {
+    const Node& p = ctx.node(pool);
+    if (!p.spec->is_pool() || !is_up(p))
+        return command.errors.push_back(fmt::format("{} is no longer a running pool", p.name));
+    const std::vector<NodeId> order = pools::rolling_order(ctx, pool);
+    for (auto id = order.rbegin(); id != order.rend(); ++id) {
+        command.tasks.push_front({TaskKind::start, {ctx.node(*id).name}});
+        command.tasks.push_front({TaskKind::stop_for_restart, {ctx.node(*id).name}});
+    }
+    if (const uint32_t missing = missing_instances(ctx.state, pool); missing > 0) {
+        command.notices.push_back(
+            fmt::format("{} lacks {} of its {}; `supctl start {}` fills it", p.name, missing,
+                        count_of(wanted_instances(ctx.state, pool), "instance"), shell_quote(p.name)));
+    } else if (order.empty()) {
+        command.notices.push_back(fmt::format("{} has no instance to restart", p.name));
+    }
+}
+
+// Whatever has taken the other instances down, a roll does not stop the last one that is running.
+void stop_in_roll(Context& ctx, RequestId request, NodeId id) {
+    const NodeId other = is_instance(ctx.state, id) ? pools::instance_to_wait_for(ctx, id) : no_node;
+    if (other != no_node) {
+        ctx.state.commands.at(request).tasks.push_front({TaskKind::stop_for_restart, {ctx.node(id).name}});
+        return start(ctx, request, other);
+    }
+    // Only now, since the roll may never get as far as this instance.
+    resume_supervision(ctx, id);
+    stop(ctx, request, id, ExitReason::by_user);
+}
+
 void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
     Node& n = ctx.node(id);
     switch (kind) {
@@ -89,13 +121,16 @@ void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
         if (!is_supervised(n)) stop(ctx, request, id, ExitReason::by_user);
         return;
     case TaskKind::stop_for_restart:
-        // Only now, since a rolling restart may never get as far as this instance.
-        if (ctx.state.commands.at(request).is_rolling) resume_supervision(ctx, id);
+        if (ctx.state.commands.at(request).is_rolling()) return stop_in_roll(ctx, request, id);
         return stop(ctx, request, id, ExitReason::by_user);
     case TaskKind::stop_for_reload:
         n.awaits_reload = true;
         return stop(ctx, request, id, ExitReason::by_reload);
     case TaskKind::start: return start(ctx, request, id);
+    case TaskKind::revive:
+        if (needs_reviving(n)) start(ctx, request, id);
+        return;
+    case TaskKind::roll: return begin_roll(ctx, ctx.state.commands.at(request), id);
     case TaskKind::cascade: return cascade(ctx, request, id);
     case TaskKind::discard:
         if (n.added_by_user && is_down(n) && !n.pending_start && !n.was_ready && is_supervised(n))
@@ -121,21 +156,40 @@ void apply_reload(Context& ctx, PendingCommand& command) {
     const std::vector<NodeId> starts = reload::apply(ctx);
     ctx.note(root_node, note::Reloaded{}).cause = command.cause;
     append(ctx, command, TaskKind::start, starts);
+
+    // Whoever reloads again after a failed start is likely to expect another try.
+    const std::set<NodeId> starting{starts.begin(), starts.end()};
+    walk(ctx.state, root_node, [&](NodeId id) {
+        const Node& n = ctx.node(id);
+        if (status_of(n) == Status::failed && needs_reviving(n) && n.parent != no_node &&
+            is_up(ctx.node(n.parent)) && !starting.contains(id))
+            command.notices.push_back(stays_down_notice(n));
+    });
+}
+
+void shorten(std::vector<std::string>& lines) {
+    constexpr size_t most_lines = 10;
+    lines.erase(std::unique(lines.begin(), lines.end()), lines.end());
+    if (const size_t count = lines.size(); count > most_lines) {
+        lines.resize(most_lines);
+        lines.push_back(fmt::format("and {} more", count - most_lines));
+    }
 }
 
 void reply(Context& ctx, RequestId request, PendingCommand& command) {
-    constexpr size_t most_errors = 10;
     unkillable::add_errors(ctx.state, command);
-    std::vector<std::string>& errors = command.errors;
-    errors.erase(std::unique(errors.begin(), errors.end()), errors.end());
-    if (const size_t count = errors.size(); count > most_errors) {
-        errors.resize(most_errors);
-        errors.push_back(fmt::format("and {} more", count - most_errors));
-    }
-    const auto outcome = errors.empty() ? Reply::Outcome::done : Reply::Outcome::failed;
+    shorten(command.errors);
+    shorten(command.notices);
+    const auto outcome = command.errors.empty() ? Reply::Outcome::done : Reply::Outcome::failed;
     command.superseded.push_back(request);
-    for (const RequestId each : command.superseded) ctx.emit(Reply{each, outcome, join(errors, "\n")});
+    for (const RequestId each : command.superseded)
+        ctx.emit(Reply{each, outcome, join(command.errors, "\n"), command.notices, command.failed_worker});
+    const bool was_rolling = command.is_rolling();
     ctx.state.commands.erase(request);
+    if (!was_rolling) return;
+    for (const auto& [other, pending] : ctx.state.commands) {
+        if (pending.is_rolling()) ctx.commands_to_advance.push_back(other);
+    }
 }
 
 }  // namespace
@@ -150,7 +204,7 @@ void append(Context& ctx, PendingCommand& command, TaskKind kind, const std::vec
         tasks.back().names.push_back(ctx.node(id).name);
         last_parent = parent;
     }
-    if (kind != TaskKind::start) std::ranges::reverse(tasks);
+    if (kind != TaskKind::start && kind != TaskKind::revive) std::ranges::reverse(tasks);
     std::ranges::move(tasks, std::back_inserter(command.tasks));
 }
 
@@ -158,11 +212,12 @@ void advance(Context& ctx, RequestId request) {
     const auto found = ctx.state.commands.find(request);
     if (found == ctx.state.commands.end() || found->second.awaited > 0) return;
     PendingCommand& command = found->second;
-    if (command.is_rolling && !command.errors.empty() && !command.tasks.empty()) {
+    if (command.is_rolling() && !command.errors.empty() && !command.tasks.empty()) {
         command.errors.emplace_back("the rolling restart has halted, and the other instances are untouched");
         command.tasks.clear();
     }
     if (command.tasks.empty()) return reply(ctx, request, command);
+    if (waits_for_earlier_roll(ctx.state, request)) return;
 
     const Task task = std::move(command.tasks.front());
     command.tasks.pop_front();
@@ -170,7 +225,7 @@ void advance(Context& ctx, RequestId request) {
     for (const std::string& name : task.names) {
         if (const NodeId id = find(ctx.state, name); id != no_node) {
             perform(ctx, request, task.kind, id);
-        } else if (task.kind == TaskKind::start && !command.is_rolling) {
+        } else if (task.kind == TaskKind::roll || (task.kind == TaskKind::start && !command.is_rolling())) {
             command.errors.push_back(fmt::format("{} has left the tree", name));
         }
     }
@@ -179,8 +234,10 @@ void advance(Context& ctx, RequestId request) {
 
 void resume_supervision(Context& ctx, NodeId top) {
     walk(ctx.state, top, [&](NodeId id) {
-        Goal& goal = ctx.node(id).goal;
-        if (goal == Goal::stopped_by_user) goal = Goal::supervised;
+        Node& n = ctx.node(id);
+        // Nothing is about to start this one, and it would turn from `stopped` back into `failed`.
+        const bool stays_stopped = id != top && !n.spec->autostart && is_failure(n.exit);
+        if (n.goal == Goal::stopped_by_user && !stays_stopped) n.goal = Goal::supervised;
     });
 }
 

@@ -117,7 +117,10 @@ void remove(Context& ctx, NodeId id, SavedState saved_state) {
 }
 
 void remove_dynamic_children(Context& ctx, NodeId supervisor) {
-    const std::vector<NodeId> children = ctx.supervision(supervisor).children;
+    Supervision& s = ctx.supervision(supervisor);
+    s.scaled_to.reset();
+    s.unlisted_jobs = 0;
+    const std::vector<NodeId> children = s.children;
     for (auto child = children.rbegin(); child != children.rend(); ++child) {
         if (ctx.node(*child).added_by_user) {
             remove(ctx, *child);
@@ -134,7 +137,10 @@ void mark_finished(Context& ctx, NodeId id) {
     std::vector<NodeId>& finished = ctx.supervision(n.parent).finished_instances;
     finished.push_back(id);
     // A pool of short jobs must not grow for ever.
-    if (finished.size() > bounds::finished_instances) remove(ctx, finished.front());
+    if (finished.size() <= bounds::finished_instances) return;
+    if (is_wanted_instance(ctx.state, finished.front()) && !needs_reviving(ctx.node(finished.front())))
+        ++ctx.supervision(n.parent).unlisted_jobs;
+    remove(ctx, finished.front());
 }
 
 bool has_own_link_edges(const State& state, NodeId id) {

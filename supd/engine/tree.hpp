@@ -22,7 +22,8 @@ enum class SavedState : uint8_t { drop, keep };
 // Takes a node that is down, and all below it, out of the tree.
 void remove(Context& ctx, NodeId id, SavedState saved_state = SavedState::drop);
 
-// When a supervisor has come down: removes its instances, and the children that were added by hand.
+// When a supervisor has come down: removes its instances and the children that were added by hand, and
+// undoes `scale`.
 void remove_dynamic_children(Context& ctx, NodeId supervisor);
 
 // Lists an instance that nothing is going to start as finished. Does nothing for any other child.

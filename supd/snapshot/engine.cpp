@@ -121,7 +121,7 @@ void fields(Archive& a, engine::Node& node) {
 
 void fields(Archive& a, engine::Supervision& supervision) {
     auto& [children, to_stop, to_start, exits, restarts, finished_instances, active, first_starts, next_rank,
-           last_id, first_failure] = supervision;
+           last_id, first_failure, failed_worker, scaled_to, unlisted_jobs] = supervision;
     a("children", children);
     a("to_stop", to_stop);
     a("to_start", to_start);
@@ -133,6 +133,9 @@ void fields(Archive& a, engine::Supervision& supervision) {
     a("next_rank", next_rank);
     a("last_id", last_id);
     a("first_failure", first_failure);
+    a("failed_worker", failed_worker);
+    a("scaled_to", scaled_to);
+    a("unlisted_jobs", unlisted_jobs);
 }
 
 void fields(Archive& a, engine::LinkEdge& edge) {

@@ -103,6 +103,8 @@ struct Reply {
     RequestId request = no_request;
     Outcome outcome = Outcome::done;
     std::string message;
+    std::vector<std::string> notices;
+    std::string failed_worker;  // its last output may explain the message
 };
 
 struct StartForeground {};

@@ -52,4 +52,7 @@ int exit_status(const ExitInfo& exit);
 // The `reason` of the protocol, which follows the child's name in a sentence: "exited with status 3".
 std::string describe(const ExitInfo& exit);
 
+// The same without a diagnosis or a cure, for a child that has since come up again.
+std::string describe_briefly(ExitInfo exit);
+
 }  // namespace supd::engine

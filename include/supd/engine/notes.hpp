@@ -19,6 +19,7 @@ struct Ready {
 
 struct Stopping {
     bool with_all_siblings = false;  // its supervisor is stopping them all at once
+    bool for_shutdown = false;       // it is root
 };
 
 struct StartTimedOut {
@@ -59,6 +60,7 @@ struct UnkillableExited {};
 
 struct Ended {
     ExitInfo exit;
+    std::string loss;  // a sentence on what commands had done to a supervisor, and is undone with this
 };
 
 // A shortage on the machine keeps it from being spawned.
@@ -84,20 +86,28 @@ struct Restarting {
 
 struct LeftDown {
     std::string supervisor;
+    bool after_command = false;  // a start that a command or a reload asked for has failed
 };
 
 struct CrashLoop {
     uint32_t exits = 0;
+    ExitInfo exit;
 };
 
 // These three are about a supervisor, and name the child that led to it.
 struct GivingUp {
     std::string child;
+    spec::ChildPtr child_spec;
+    ExitInfo child_exit;
+    std::string failed_worker;  // that child, or one below it
     uint32_t limit = 0;
 };
 
 struct Unwinding {
     std::string child;
+    spec::ChildPtr child_spec;
+    ExitInfo child_exit;
+    std::string failed_worker;
 };
 
 struct AutoShutdown {

@@ -30,6 +30,9 @@ std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId
 
 bool needs_restart(const spec::Child& child, const ExitInfo& exit);
 
+// Whether it is restarted however it exits.
+bool always_runs(const spec::Child& child);
+
 // What it means that a worker's main process has exited without being asked to.
 ExitReason classify_exit(const spec::Child& child, bool was_ready, int code, int signal);
 

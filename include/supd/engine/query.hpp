@@ -40,6 +40,22 @@ inline bool has_processes(const Foreground& foreground) {
 using Status = request::ChildStatus;
 Status status_of(const Node& node);
 
+// What follows its name in a sentence: "is stopped", "has failed".
+std::string status_in_words(const Node& node);
+
+// "web stays down until `supctl start web`"
+std::string stays_down_notice(const Node& node);
+
+inline bool has_done_its_job(const Node& node) {
+    return node.state == ChildState::finished_instance && node.was_ready;
+}
+
+// Whether `start` of a supervisor above it, which is running, starts this child or waits for it.
+bool needs_reviving(const Node& node);
+
+// The worker itself, or the one whose exit brought a supervisor down.
+const std::string& failed_worker_of(const State& state, NodeId id);
+
 NodeId find(const State& state, std::string_view name);
 
 // The error suggests a name.
@@ -56,6 +72,13 @@ const UnkillableRun* unkillable_run(const State& state, const std::string& name)
 
 // Empty for a worker.
 const std::vector<NodeId>& children_of(const State& state, NodeId id);
+
+// By the tree file, or by `scale`.
+uint32_t wanted_instances(const State& state, NodeId pool);
+// Whether it is one of those, going by its number, and not one that `spawn` has added to them.
+bool is_wanted_instance(const State& state, NodeId instance);
+// How many `start` would add. One that has finished is not missing.
+uint32_t missing_instances(const State& state, NodeId pool);
 
 bool is_instance(const State& state, NodeId id);
 bool is_within(const State& state, NodeId id, NodeId top);
@@ -96,6 +119,9 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id);
 
 // The nodes that `name`, as written in the tree file, means to the node `from`.
 NodeRange resolve_name(const State& state, NodeId from, const std::string& name);
+
+// Whether the command has come to a pool that an earlier rolling restart has not finished with.
+bool waits_for_earlier_roll(const State& state, RequestId request);
 
 // Calls `visit(id)` for `top` and all below it, in start order.
 template <typename Visit>

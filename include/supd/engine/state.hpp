@@ -97,8 +97,11 @@ struct Supervision {
     uint32_t active = 0;        // children that are not down
     uint32_t first_starts = 0;  // children with StartReason::first
     uint32_t next_rank = 0;
-    uint32_t last_id = 0;    // the last number that it gave to an instance
-    ExitInfo first_failure;  // among its significant children, with the child's name in `detail`
+    uint32_t last_id = 0;               // the last number that it gave to an instance
+    ExitInfo first_failure;             // among its significant children, with the child's name in `detail`
+    std::string failed_worker;          // at any depth, whose exit made it give up or fail to start
+    std::optional<uint32_t> scaled_to;  // by `scale`, in place of a pool's `instances`
+    uint32_t unlisted_jobs = 0;  // instances of that number which have finished, and are no longer listed
 };
 
 // A link or monitor of the tree file, filed under the name of the child whose exit it passes on.
@@ -111,6 +114,8 @@ SUPD_ENUM(TaskKind,
           stop,              // unless a later `start` has changed the goal
           stop_for_restart,  // the first half of a restart
           start,             // unless a later `stop` has changed the goal
+          revive,            // a start of a child that was not named, if it still needs one
+          roll,              // names a pool, and becomes a stop and a start for each of its instances
           cascade,           // a restart with the siblings that its crash would take
           discard,           // removes a new child whose start has failed
           stop_for_reload,
@@ -128,12 +133,17 @@ struct PendingCommand {
     std::deque<Task> tasks;
     std::vector<RequestId> superseded;  // earlier reloads, which get the same answer
     std::vector<std::string> errors;
+    std::vector<std::string> notices;  // what it has done or left undone that the caller may not expect
+    std::string failed_worker;         // behind the first start that has failed
     std::set<std::string> unkillable;  // the workers that it has met whose run KILL has not ended
-    uint32_t awaited = 0;              // how many Waiters it has
+    std::vector<std::string> rolled_pools;
+    uint32_t awaited = 0;  // how many Waiters it has
     Cause cause = 0;
     bool force = false;
-    bool is_rolling = false;
-    SUPD_FIELDS(tasks, superseded, errors, unkillable, awaited, cause, force, is_rolling);
+    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, rolled_pools, awaited, cause,
+                force);
+
+    bool is_rolling() const { return !rolled_pools.empty(); }
 };
 
 SUPD_ENUM(WaitFor, down, ready);

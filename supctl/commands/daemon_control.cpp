@@ -56,6 +56,11 @@ std::string format_reloads(const std::vector<Answer>& answers, bool as_json) {
     for (const Answer& answer : answers) {
         for (const Json& change : answer.result["changes"].items()) json.raw(change.dump());
     }
+    json.end_array().key("needs_restart").begin_array();
+    for (const auto& [process, result] : answers) {
+        for (const Json& name : result["needs_restart"].items())
+            json.value(process.empty() ? name.text() : process + "/" + name.text());
+    }
     return json.end_array().field("text", lines).end_object().take() + '\n';
 }
 

@@ -13,15 +13,14 @@ using Tokens = std::vector<ShellToken>;
 // `kill` is listed because small container images have it only as a builtin.
 constexpr std::string_view shell_only_words =
     " ! { } [[ case do done elif else esac fi for function if in then until while . : alias bg break cd "
-    "command "
+    "chdir command "
     "continue eval exec exit export fg getopts hash jobs kill local read readonly return set shift source "
     "times trap type ulimit umask unalias unset wait ";
 constexpr std::string_view builtins_with_programs = " [ echo false printf pwd test true ";
 constexpr std::string_view compound_endings = " ) } & done esac fi ";
 
-bool is_listed(std::string_view word, std::string_view list) {
-    return word.find(' ') == std::string_view::npos &&
-           list.find(fmt::format(" {} ", word)) != std::string_view::npos;
+bool is_builtin(std::string_view word) {
+    return is_listed(word, shell_only_words) || is_listed(word, builtins_with_programs);
 }
 
 bool is_assignment(const ShellToken& token) {
@@ -85,6 +84,16 @@ std::string prologue(size_t values, const std::vector<size_t>& numbers) {
     return script;
 }
 
+std::string_view without_prologue(const spec::Command& command) {
+    std::string_view script = command.argv.at(2);
+    const auto skip_past = [&](std::string_view end) {
+        script.remove_prefix(std::min(script.find(end) + end.size(), script.size()));
+    };
+    if (const size_t values = command.argv.size() - 4) skip_past(fmt::format("shift {}; ", values));
+    while (script.starts_with("case $supd_value_")) skip_past("esac; ");
+    return script;
+}
+
 }  // namespace
 
 Result<spec::Command> parse_command(const Template& line) {
@@ -108,8 +117,7 @@ Result<spec::Command> parse_command(const Template& line) {
     }
 
     ShellToken* program = program_in(tokens);
-    if (program && !is_listed(program->literal, shell_only_words) &&
-        !is_listed(program->literal, builtins_with_programs)) {
+    if (program && !is_builtin(program->literal)) {
         program->script.insert(0, "exec ");
     }
     std::string script = prologue(line.values.size(), split->numbers);
@@ -130,17 +138,25 @@ Result<spec::Command> parse_command(const Template& line) {
 }
 
 std::string program_of(const spec::Command& command) {
-    if (!command.through_shell) return command.argv.front();
-    const Result<ShellLine> split = split_shell_line({command.argv.at(2)});
-    if (!split) return command.argv.front();
-    const Tokens& tokens = split->tokens;
-    const auto exec = std::find_if(tokens.begin(), tokens.end(), [](const ShellToken& token) {
-        return token.script == "exec" || token.kind == ShellToken::Kind::separator ||
-               token.script.starts_with("PATH=");
-    });
-    const bool names_program = tokens.end() - exec > 1 && exec->script == "exec" &&
-                               exec[1].kind == ShellToken::Kind::word && !exec[1].expands;
-    return names_program ? exec[1].literal : command.argv.front();
+    const std::string& shell = command.argv.front();
+    if (!command.through_shell) return shell;
+    Result<ShellLine> split = split_shell_line({std::string{without_prologue(command)}});
+    if (!split) return shell;
+    Tokens& tokens = split->tokens;
+    const auto end = std::ranges::find(tokens, ShellToken::Kind::separator, &ShellToken::kind);
+    // It defines a function, or may mean to do without the program.
+    const auto is_or = [](auto& a, auto& b) { return a.script == "|" && b.script == "|"; };
+    if ((end != tokens.end() && end->script == "(") ||
+        std::ranges::adjacent_find(tokens, is_or) != tokens.end())
+        return shell;
+    tokens.erase(end, tokens.end());
+    if (std::ranges::any_of(tokens, [](auto& token) { return token.script.starts_with("PATH="); }))
+        return shell;
+    const ShellToken* program = program_in(tokens);
+    if (program && program->script == "exec" && program != &tokens.back()) ++program;
+    const bool is_known = program && program->kind == ShellToken::Kind::word && !program->expands &&
+                          !program->literal.empty() && !is_builtin(program->literal);
+    return is_known ? program->literal : shell;
 }
 
 }  // namespace supd::config

@@ -37,7 +37,7 @@ public:
         }
         open_files_.pop_back();
         if (diagnostics.errors() > 0) return std::nullopt;
-        return spec::Tree{std::move(root), sources.defaults, sources.daemon};
+        return spec::Tree{std::move(root), sources.defaults, sources.daemon, sources.default_keys};
     }
 
 private:
@@ -93,10 +93,10 @@ Loaded read_tree(std::string text, const std::string& path, Options options) {
     return {std::move(tree), diagnostics.render(), diagnostics.errors(), diagnostics.warnings()};
 }
 
-// A spec does not record which keys [defaults] gave, so those that differ from the built-in defaults count as
-// given.
-ParsedChild as_parsed(const spec::Child& defaults) {
+// Release 1.0.0 did not record the keys, so those that differ from the built-in defaults count as given too.
+ParsedChild as_parsed(const spec::Child& defaults, const std::vector<std::string>& keys) {
     ParsedChild parsed{defaults, defaults.worker ? *defaults.worker : spec::Worker{}};
+    parsed.keys_read.assign(keys.begin(), keys.end());
     const auto note_if_given = [&](std::string_view key, const auto& value, const auto& built_in) {
         if (value != built_in) parsed.keys_read.push_back(key);
     };
@@ -126,7 +126,8 @@ Loaded parse(std::string_view text, const std::string& path, Options options) {
 }
 
 Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
-                                    const std::string& directory, const spec::Child& defaults) {
+                                    const std::string& directory, const spec::Child& defaults,
+                                    const std::vector<std::string>& default_keys) {
     Diagnostics diagnostics;
     if (const auto problem = spec::name_problem(name)) {
         return failure(R"("{}" cannot be a name, as {}; choose another)", printable(name), *problem);
@@ -137,7 +138,7 @@ Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view ke
     table->key = name;
 
     ReadContext context{diagnostics, nullptr, directory};
-    ParsedChild parsed = read_worker({*table, context}, as_parsed(defaults));
+    ParsedChild parsed = read_worker({*table, context}, as_parsed(defaults, default_keys));
     if (diagnostics.errors() > 0) return Error{join(diagnostics.messages(), "\n")};
     if (!defaults.worker || *defaults.worker != parsed.worker) {
         parsed.child.worker = std::make_shared<spec::Worker>(std::move(parsed.worker));

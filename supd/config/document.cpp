@@ -9,7 +9,8 @@
 
 #define TOML_EXCEPTIONS 0
 #define TOML_ENABLE_FORMATTERS 0
-#define TOML_FLOAT_CHARCONV 1  // keeps iostreams and locales out of the program
+#define TOML_ENABLE_UNRELEASED_FEATURES 1  // TOML 1.1, for inline tables over several lines
+#define TOML_FLOAT_CHARCONV 1              // keeps iostreams and locales out of the program
 #define TOML_MAX_NESTED_VALUES 16
 // toml++ 3.3 asserts, or reaches "unreachable" code, on some malformed input that it goes on to refuse.
 #define TOML_ASSERT(x) static_assert(true)
@@ -90,7 +91,7 @@ std::string_view advice_for(std::string_view description) {
         {"escape sequence", "; double the backslash, or put the text in 'single quotes'"},
         {"parsing string", "; end the text with its quote on the same line"},
         {"parsing literal string", "; end the text with its quote on the same line"},
-        {"parsing inline table", "; { ... } stays on one line, with commas only between its keys"},
+        {"parsing inline table", "; put commas between the keys, and } after the last"},
         {"parsing table header", R"(; write one like [worker.app], or [worker."my app"])"},
         {"parsing array", "; put commas between the items, and ] after the last"},
         {"expected '='", "; write key = value"},

@@ -1,32 +1,107 @@
 #include "key.hpp"
 
+#include "shell_lexer.hpp"
+
 namespace supd::config {
 namespace {
 
-// What other supervisors call a key.
-constexpr std::pair<std::string_view, std::string_view> foreign_names[] = {
-    {"cmd", "command"},        {"exec", "command"},          {"run", "command"},
-    {"args", "command"},       {"environment", "env"},       {"cwd", "directory"},
-    {"workdir", "directory"},  {"working_dir", "directory"}, {"autorestart", "restart"},
-    {"numprocs", "instances"}, {"replicas", "instances"},    {"max_restarts", "intensity"},
-    {"max_seconds", "period"}, {"stop_timeout", "shutdown"}, {"healthcheck", "health"},
-    {"stdout", "output"},      {"program", "worker"},        {"service", "worker"},
+// The keys of systemd, supervisord, Compose, PM2, Kubernetes and OTP. A list has them in lower case, and with
+// no "_" or "-".
+struct ForeignKeys {
+    std::string_view theirs;
+    std::string_view ours;
 };
+
+// For a table that has our key.
+constexpr ForeignKeys renamed_keys[] = {
+    {" args cmd entrypoint exec execstart run script test ", "command"},
+    {" environment envs vars ", "env"},
+    {" dotenv environmentfile envfiles ", "env_file"},
+    {" chdir cwd dir workdir workingdir workingdirectory ", "directory"},
+    {" autorestart respawn restartpolicy ", "restart"},
+    {" count numprocesses numprocs replicas scale ", "instances"},
+    {" maxrestarts startlimitburst ", "intensity"},
+    {" maxseconds startlimitintervalsec ", "period"},
+    {" killtimeout stopgraceperiod stoptimeout stopwaitsecs timeoutstopsec ", "shutdown"},
+    {" killsignal ", "stop_signal"},
+    {" execstop prestop stop ", "stop_command"},
+    {" timeoutstartsec ", "start_timeout"},
+    {" exitcodes successexitstatus ", "success"},
+    {" healthcheck liveness livenessprobe ", "health"},
+    {" readiness readinessprobe startupprobe waitready ", "ready"},
+    {" watchdogsec ", "watchdog"},
+    {" rlimits ulimits ", "limits"},
+    {" runas uid ", "user"},
+    {" log logfile logging outfile standardoutput stdout stdoutlogfile ", "output"},
+    {" errorfile standarderror stderrlogfile ", "stderr"},
+    {" listenstream sockets ", "listen"},
+    {" failurethreshold retries ", "failures"},
+    {" periodseconds ", "interval"},
+    {" httpget url ", "http"},
+    {" programs workers ", "children"},
+    {" app apps process processes program programs service services ", "worker"},
+    {" group groups ", "supervisor"},
+    {" supervisord ", "daemon"},
+};
+
+// What to do in place of a key that has no counterpart in its table.
+constexpr ForeignKeys advice_for_keys[] = {
+    {" after before dependencies depends dependson needs priority requires wants ",
+     "a supervisor starts its children in order, so list what is needed first"},
+    {" beforestart execstartpre init initcontainers prepare prestart setup ",
+     R"(run it first in the command, as in "./prepare && exec ./serve", or make it an earlier worker with ready = "exit")"},
+    {" afterstart execstartpost poststart ", R"(make it a later worker with ready = "exit")"},
+    {" afterexit afterstop execstoppost finish onexit onfailure poststop ",
+     "have another worker list this one in monitors, and give that one on_down = { command = ... }"},
+    {" count numprocesses numprocs replicas scale ",
+     R"(put the worker below a supervisor with strategy = "simple_one_for_one" and instances = N)"},
+    {" maxrestarts startlimitburst startlimitintervalsec ",
+     "set intensity and period on the worker's supervisor"},
+    {" restartdelay restartsec ", R"(set backoff = { min = "1s" } on the worker's supervisor)"},
+    {" initialdelayseconds minuptime startperiod startsecs ",
+     "say when the worker has started with ready, and how long that may take with start_timeout"},
+    {" type oneshot ",
+     R"(use ready = "notify" for a program that sends READY=1, or ready = "exit" for a one-shot task)"},
+    {" daemon daemonize forking pidfile ", "keep the program in the foreground, and supd knows its pid"},
+    {" killasgroup killmode stopasgroup ",
+     "remove it, as supd always ends every process that a worker has started"},
+    {" redirectstderr ", "remove it, as stderr goes with stdout unless the key stderr is set"},
+    {" stdoutlogfilebackups stdoutlogfilemaxbytes ",
+     R"(write output = { file = "app.log", max_size = "10MB", keep = 5 })"},
+    {" gid group ", R"(write user = "USER:GROUP")"},
+    {" expose port ports ",
+     "give the program its port in env or in its command, or have supd open it with listen"},
+    {" limitcore limitmemlock limitnofile limitnproc ", "write limits = { nofile = 4096 }, or the like"},
+    {" cpuquota maxmemoryrestart memlimit memory memorymax ",
+     "set that limit on supd's container or service, or a ulimit in limits"},
+    {" cron cronrestart oncalendar schedule ", "supd has no timers, so run cron as a worker"},
+    {" watch ", "have a file watcher run supctl restart"},
+    {" disabled enabled ", "write autostart = false to keep it from starting"},
+    {" execreload reload reloadsignal ", "send the signal with supctl signal"},
+    {" description name ", "the name is in the header, as in [worker.NAME], and a comment can describe it"},
+    {" include ", "move it to the top of the file, above the first table"},
+};
+
+std::string advice_for(std::string_view name, const std::vector<std::string>& known) {
+    std::string plain = keyword_form(name);
+    std::erase(plain, '_');
+    for (const auto& [theirs, ours] : renamed_keys) {
+        if (is_listed(plain, theirs) && std::ranges::count(known, ours) > 0) return did_you_mean(ours, known);
+    }
+    // One of ours in another case, as [Daemon] is.
+    if (std::ranges::count(known, keyword_form(name)) > 0) return did_you_mean(name, known);
+    for (const auto& [theirs, advice] : advice_for_keys) {
+        if (is_listed(plain, theirs)) return fmt::format("; {}", advice);
+    }
+    const std::string guess = did_you_mean(name, known);
+    return guess.empty() ? "; its keys are " + list_in_words(known, "and", known.size()) : guess;
+}
 
 }  // namespace
 
 void refuse_unknown_key(const Value& member, std::string_view table, const std::vector<std::string>& known) {
-    std::string advice = did_you_mean(member.name(), known);
-    for (const auto& [theirs, ours] : foreign_names) {
-        if (theirs == member.name() && std::find(known.begin(), known.end(), ours) != known.end()) {
-            advice = did_you_mean(ours, known);
-        }
-    }
-    if (member.name() == "include") advice = "; move it to the top of the file, above the first table";
-    if (member.name() == "depends_on")
-        advice = "; a supervisor starts its children in order, so list what is needed first";
-    if (advice.empty()) advice = "; its keys are " + list_in_words(known, "and", known.size());
-    member.refuse_key(fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, advice));
+    member.refuse_key(
+        fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, advice_for(member.name(), known)));
 }
 
 }  // namespace supd::config

@@ -21,7 +21,7 @@ struct ParsedChild {
     std::vector<NameAtPosition> children;
 
     std::vector<NameAtPosition> instance_uses;  // the keys that have ${instance:id}
-    std::vector<std::string_view> keys_read;    // here or in [defaults]; the names are static
+    std::vector<std::string_view> keys_read;    // here or in [defaults]
 
     // For a default or a check that depends on whether another key was given.
     bool has(std::string_view key) const { return std::ranges::find(keys_read, key) != keys_read.end(); }

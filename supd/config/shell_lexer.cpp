@@ -13,6 +13,38 @@ bool is_among(char character, std::string_view characters) {
     return characters.find(character) != std::string_view::npos;
 }
 
+// Finds the ")" that ends a $(...), among those of subshells and of case patterns.
+class SubstitutionEnd {
+public:
+    // `rest` is the text after the token.
+    bool is_at(const ShellToken& token, std::string_view rest) {
+        const std::string& text = token.script;
+        const bool in_case = !open_.empty() && open_.back() == 'c';
+        if (text == ")" && open_.empty()) return true;
+        if (text == "(") open_ += '(';
+        if (text == ")" && !in_case) open_.pop_back();
+        const bool is_pattern = trim(rest).starts_with(')') || trim(rest).starts_with('|');
+        if (text == "case" && at_command_ && !is_pattern) {
+            open_ += 'c';
+            words_of_case_ = 0;
+        }
+        if (text == "esac" && at_command_ && in_case && last_ != "|") open_.pop_back();
+        const bool begins_patterns = ++words_of_case_ == 3 && in_case;  // case WORD in
+        at_command_ =
+            token.kind == ShellToken::Kind::separator || token.kind == ShellToken::Kind::here_document ||
+            begins_patterns ||
+            (at_command_ && is_listed(text, " ! { } do done elif else esac fi if then until while "));
+        last_ = text;
+        return false;
+    }
+
+private:
+    std::string open_;  // '(' for each parenthesis, and 'c' for each case
+    std::string last_;
+    size_t words_of_case_ = 0;
+    bool at_command_ = true;
+};
+
 class ShellLexer {
 public:
     explicit ShellLexer(const Template& line) : rest_(line.text), values_(line.values) {}
@@ -110,10 +142,7 @@ private:
         if (quoting != Quoting::single_quotes) {
             if (character == '\\') return read_escape(quoting);
             if (character == '$') return read_expansion(quoting);
-            if (character == '`') {
-                token_.expands = true;
-                return read_enclosed("`", '`', Quoting::none);
-            }
+            if (character == '`') return read_backquoted();
         }
         if (quoting == Quoting::none) {
             if (character == '\'') return read_enclosed("'", '\'', Quoting::single_quotes);
@@ -153,21 +182,58 @@ private:
             copy();
             return read_enclosed("(", ')', Quoting::arithmetic);
         }
-        if (next == '(') return read_enclosed("$(", ')', Quoting::none);
+        if (next == '(') return read_substitution();
         if (next == '{') return read_enclosed("${", '}', quoting);
         copy(next == '$' ? 2 : 1);
     }
 
-    void read_enclosed(std::string_view opening, char closing, Quoting quoting) {
+    void open(std::string_view opening) {
         if (++depth_ > bounds::nesting) {
             problem_ = failure("quotes and brackets nest more than {} deep; use a script", bounds::nesting);
         }
         copy(opening.size());
+    }
+
+    // sh ends it at the next backquote, whatever quotes are open. They matter only for a value.
+    void read_backquoted() {
+        token_.expands = true;
+        size_t end = 1;
+        while (end < rest_.size() && rest_[end] != '`') end += rest_[end] == '\\' ? 2 : 1;
+        if (end >= rest_.size() || is_among(Template::value_marker, rest_.substr(0, end)))
+            return read_enclosed("`", '`', Quoting::none);
+        copy(end + 1);
+    }
+
+    // A $(...) holds tokens of its own, which all become part of the current word.
+    void read_substitution() {
+        open("$(");
+        ShellToken word = std::move(token_);
+        std::vector<ShellToken> outer_tokens = std::exchange(line_.tokens, {});
+        std::vector<HereDocument> outer_documents = std::exchange(pending_, {});
+        SubstitutionEnd end;
+        bool is_closed = false;
+        while (!is_closed && !problem_ && start_token()) {
+            read_token();
+            word.script.append(token_.space).append(token_.script);
+            is_closed = end.is_at(token_, rest_);
+            line_.tokens = {std::move(token_)};
+        }
+        if (!is_closed && !problem_) problem_ = failure("a $( is never closed; add the closing )");
+        token_ = std::move(word);
+        line_.tokens = std::move(outer_tokens);
+        pending_ = std::move(outer_documents);
+        --depth_;
+    }
+
+    void read_enclosed(std::string_view opening, char closing, Quoting quoting) {
+        open(opening);
+        const size_t name_end = opening == "${" ? rest_.find_first_of("#%:-=?+}", 1) : std::string_view::npos;
+        const bool has_pattern = name_end != std::string_view::npos && is_among(rest_[name_end], "#%");
         while (!problem_ && !rest_.empty() && rest_.front() != closing) {
             if (closing == ')' && rest_.front() == '(') {
                 read_enclosed("(", ')', quoting);
-            } else if (opening == "$(" && rest_.front() == '#' && is_among(token_.script.back(), " \t\n")) {
-                skip_comment();
+            } else if (opening == "${" && (rest_.front() == '"' || (rest_.front() == '\'' && has_pattern))) {
+                read_part(Quoting::none);  // these quote even inside double quotes
             } else {
                 read_part(quoting);
             }
@@ -210,6 +276,11 @@ private:
 };
 
 }  // namespace
+
+bool is_listed(std::string_view word, std::string_view list) {
+    return word.find(' ') == std::string_view::npos &&
+           list.find(fmt::format(" {} ", word)) != std::string_view::npos;
+}
 
 std::string value_variable(size_t index) { return fmt::format("supd_value_{}", index + 1); }
 

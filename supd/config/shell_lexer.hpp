@@ -22,10 +22,13 @@ struct ShellLine {
     std::vector<size_t> numbers;     // the values that stand inside $((...))
 };
 
+// Whether `word` is in a list that has a space before and after each of its words.
+bool is_listed(std::string_view word, std::string_view list);
+
 // The shell variable that holds the value with this index.
 std::string value_variable(size_t index);
 
-// Splits a line into tokens. It knows sh's quoting, but not its grammar.
+// Splits a line into tokens. It knows sh's quoting, and of its grammar only what ends a $(...).
 Result<ShellLine> split_shell_line(const Template& line);
 
 }  // namespace supd::config

@@ -142,6 +142,7 @@ private:
         auto child = std::make_shared<spec::Child>(parsed.child);
         child->worker = workers_.intern(parsed.worker);
         sources_.defaults = std::move(child);
+        sources_.default_keys.assign(parsed.keys_read.begin(), parsed.keys_read.end());
     }
 
     void read_daemon(const Value& table) {

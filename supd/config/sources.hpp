@@ -29,6 +29,7 @@ struct Sources {
     std::vector<ChildEntry> entries;  // in file order
     spec::Daemon daemon;
     spec::ChildPtr defaults;
+    std::vector<std::string> default_keys;
     bool is_complete = true;  // every table was read, so a name that is missing can be reported
 };
 

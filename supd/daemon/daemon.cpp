@@ -55,7 +55,8 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
       foreground_(post_, logs_, processes_),
-      reloader_({loop, post_, journal_, state(), settings_.file, tree_, [this] { configure_logs(); },
+      reloader_({loop, post_, journal_, state(), settings_.file, tree_,
+                 [this] { return workers_.env_file_digests(); }, [this] { configure_logs(); },
                  [this] {
                      wants_trim_ = true;
                      next_batch_.schedule();

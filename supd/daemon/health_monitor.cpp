@@ -9,17 +9,25 @@ using spec::ReadyKind;
 HealthMonitor::HealthMonitor(Dependencies& uses, engine::Subject subject)
     : uses_(uses), subject_(std::move(subject)), uid_(::geteuid()) {}
 
+Result<> HealthMonitor::use_notify_socket(UniqueFd bound) {
+    const auto accepts = std::bind_front(&HealthMonitor::accepts_sender, this);
+    const auto deliver = std::bind_front(&HealthMonitor::on_notification, this);
+    auto socket = bound ? probes::NotifySocket::adopt(uses_.loop, std::move(bound), accepts, deliver)
+                        : probes::NotifySocket::create(uses_.loop, accepts, deliver);
+    if (!socket) return socket.error();
+    notify_ = std::move(*socket);
+    return {};
+}
+
+Result<> HealthMonitor::open_notify_socket(process::Launch& launch, UniqueFd bound) {
+    if (Result<> opened = use_notify_socket(std::move(bound)); !opened) return opened;
+    launch.set_env("NOTIFY_SOCKET", notify_->address());
+    return {};
+}
+
 Result<> HealthMonitor::prepare(process::Launch& launch, ChildEnds& ends) {
     const spec::Worker& worker = subject_.worker();
     if (launch.identity) uid_ = launch.identity->uid;
-    if (engine::uses_notify_socket(worker)) {
-        auto socket =
-            probes::NotifySocket::create(uses_.loop, std::bind_front(&HealthMonitor::accepts_sender, this),
-                                         std::bind_front(&HealthMonitor::on_notification, this));
-        if (!socket) return socket.error();
-        notify_ = std::move(*socket);
-        launch.set_env("NOTIFY_SOCKET", notify_->address());
-    }
     if (worker.exec_context.fd_store > 0)
         launch.set_env("FDSTORE", std::to_string(worker.exec_context.fd_store));
     watchdog_interval_ = worker.exec_context.watchdog;
@@ -99,6 +107,7 @@ void HealthMonitor::stop_checks() {
     poller_.reset();
     health_.reset();
     watchdog_.reset();
+    watchdog_extended_until_ = {};
     uses_.logs.cancel_text_watch(watched_output_.out);
     uses_.logs.cancel_text_watch(watched_output_.error);
 }
@@ -133,19 +142,34 @@ bool HealthMonitor::accepts_sender(uid_t uid, pid_t pid) const {
 void HealthMonitor::on_notification(const probes::NotifyMessage& message,
                                     std::vector<UniqueFd>& descriptors) {
     const engine::Run run = subject_.run;
-    const bool has_changed =
-        message.status.value_or(status_text_) != status_text_ || message.watchdog_interval;
+    const SavedMonitor before = save();
     if (message.status) status_text_ = *message.status;
-    if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
-    if (has_changed) uses_.journal.record(record::MonitorChanged{run, save()});
+    update_watchdog(message);
+    if (status_text_ != before.status_text || watchdog_interval_ != before.watchdog ||
+        watchdog_extended_until_ != before.watchdog_extended_until) {
+        uses_.journal.record(record::MonitorChanged{run, save()});
+    }
     store_descriptors(message, descriptors);
     if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
+    if (message.ready && message.sender_pid == subject_.pid) post(engine::StopWithdrawn{run});
     if (message.watchdog_trigger) {
         post(engine::HealthFailed{run, engine::ExitReason::watchdog, "it sent WATCHDOG=trigger"});
     }
     if (message.stopping) post(engine::StopAnnounced{run});
     if (message.extend_timeout) post(engine::ExtendTimeout{run, *message.extend_timeout});
-    if (is_checking_ && (message.watchdog || message.watchdog_interval)) reset_watchdog();
+}
+
+void HealthMonitor::update_watchdog(const probes::NotifyMessage& message) {
+    if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
+    if (!is_checking_) return;
+    if (message.watchdog || message.watchdog_interval) {
+        watchdog_extended_until_ = {};
+        reset_watchdog();
+    }
+    if (!message.extend_timeout || !watchdog_) return;
+    watchdog_extended_until_ =
+        std::max(watchdog_extended_until_, after(loop::now(), *message.extend_timeout));
+    watchdog_->move_to(std::max(watchdog_->deadline(), watchdog_extended_until_));
 }
 
 void HealthMonitor::store_descriptors(const probes::NotifyMessage& message,
@@ -164,6 +188,7 @@ void HealthMonitor::reset_watchdog() {
     if (!watchdog_ && watchdog_interval_ == forever) return;
     if (!watchdog_) watchdog_.emplace(uses_.loop, [this] { watchdog_expired(); });
     watchdog_->start(watchdog_interval_);
+    watchdog_->move_to(std::max(watchdog_->deadline(), watchdog_extended_until_));
 }
 
 void HealthMonitor::watchdog_expired() {
@@ -175,13 +200,19 @@ void HealthMonitor::watchdog_expired() {
 }
 
 SavedMonitor HealthMonitor::save() const {
-    return {notify_ ? notify_->fd() : -1, ready_pipe_ ? ready_pipe_->fd() : -1, uid_, watchdog_interval_,
-            status_text_};
+    return {notify_ ? notify_->fd() : -1,
+            ready_pipe_ ? ready_pipe_->fd() : -1,
+            uid_,
+            watchdog_interval_,
+            status_text_,
+            false,
+            watchdog_extended_until_};
 }
 
 Result<> HealthMonitor::restore(const SavedMonitor& saved) {
     uid_ = saved.uid;
     watchdog_interval_ = saved.watchdog;
+    watchdog_extended_until_ = saved.watchdog_extended_until;
     status_text_ = saved.status_text;
     if (saved.ready_fd >= 0) {
         auto pipe =
@@ -189,13 +220,7 @@ Result<> HealthMonitor::restore(const SavedMonitor& saved) {
         if (!pipe) return pipe.error();
         ready_pipe_ = std::move(*pipe);
     }
-    if (saved.notify_fd < 0) return {};
-    auto socket = probes::NotifySocket::adopt(uses_.loop, UniqueFd{saved.notify_fd},
-                                              std::bind_front(&HealthMonitor::accepts_sender, this),
-                                              std::bind_front(&HealthMonitor::on_notification, this));
-    if (!socket) return socket.error();
-    notify_ = std::move(*socket);
-    return {};
+    return saved.notify_fd < 0 ? Result<>{} : use_notify_socket(UniqueFd{saved.notify_fd});
 }
 
 }  // namespace supd::daemon

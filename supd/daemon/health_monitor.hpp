@@ -32,7 +32,9 @@ public:
 
     HealthMonitor(Dependencies& uses, engine::Subject subject);
 
-    // Before the spawn: gives the process its notify socket and its readiness descriptor.
+    // Before the spawn: gives the process its notify socket, which is abstract if none is `bound`, and then
+    // its readiness descriptor.
+    Result<> open_notify_socket(process::Launch& launch, UniqueFd bound);
     Result<> prepare(process::Launch& launch, ChildEnds& ends);
     void spawned(Started started);
     void watch_output(OutputStreams output);
@@ -58,10 +60,12 @@ private:
     probes::RunCommand command_runner();
     bool accepts_sender(uid_t uid, pid_t pid) const;
     void on_notification(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
+    Result<> use_notify_socket(UniqueFd bound);
     void store_descriptors(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
     void post(const engine::Event& event);
     void report_ready();
     void reset_watchdog();
+    void update_watchdog(const probes::NotifyMessage& message);
     void watchdog_expired();
 
     Dependencies& uses_;
@@ -72,6 +76,7 @@ private:
     std::string status_text_;
     std::string probe_error_;
     Duration watchdog_interval_ = forever;
+    Time watchdog_extended_until_{};  // by EXTEND_TIMEOUT_USEC
     std::optional<loop::Timeout> watchdog_;
     std::unique_ptr<probes::NotifySocket> notify_;
     std::unique_ptr<probes::ReadyPipe> ready_pipe_;

@@ -1,12 +1,18 @@
 #include "preparation.hpp"
 
 #include "supd/base/text.hpp"
+#include "supd/engine/policy.hpp"
 
 namespace supd::daemon {
 namespace {
 
 bool reads_files(const spec::ExecContext& context) {
     return !context.user.empty() || !context.env_file.empty();
+}
+
+// A supervisor process can use an abstract name, which nobody can delete.
+bool needs_notify_path(const spec::Child& child) {
+    return engine::uses_notify_socket(*child.worker) && !child.is_supervisor_process();
 }
 
 std::vector<spec::Output> log_files_of(const spec::ExecContext& context) {
@@ -28,10 +34,12 @@ std::string lookups_in_words(const spec::ExecContext& context, std::string_view 
 
 }  // namespace
 
-bool Preparation::is_needed(const spec::Worker& worker, Scope scope) {
+bool Preparation::is_needed(const spec::Child& child, Scope scope) {
+    const spec::Worker& worker = *child.worker;
     return reads_files(worker.exec_context) ||
            (scope >= Scope::output && !log_files_of(worker.exec_context).empty()) ||
-           (scope >= Scope::resources && WorkerResources::needs_preparation(worker));
+           (scope >= Scope::resources &&
+            (WorkerResources::needs_preparation(worker) || needs_notify_path(child)));
 }
 
 Preparation::Preparation(Dependencies uses, engine::Subject subject, Scope scope,
@@ -39,7 +47,8 @@ Preparation::Preparation(Dependencies uses, engine::Subject subject, Scope scope
     : uses_(uses),
       subject_(std::move(subject)),
       done_(std::move(done)),
-      needs_resources_(scope >= Scope::resources && WorkerResources::needs_preparation(subject_.worker())) {
+      needs_resources_(scope >= Scope::resources && WorkerResources::needs_preparation(subject_.worker())),
+      needs_notify_socket_(scope >= Scope::resources && needs_notify_path(*subject_.spec)) {
     const spec::ExecContext& context = subject_.worker().exec_context;
     if (scope >= Scope::output) files_to_open_ = log_files_of(context);
     auto make = [worker = subject_.spec->worker, instance = std::string{subject_.instance()},
@@ -74,6 +83,13 @@ void Preparation::take_next_step(const Result<>& last_step) {
     } else if (std::exchange(needs_resources_, false)) {
         waiting_for_ = "the file system of its socket or its scratch directory";
         resources_ = uses_.resources.prepare(subject_, launch_.identity, step_done);
+    } else if (std::exchange(needs_notify_socket_, false)) {
+        waiting_for_ = "the file system of its notify socket";
+        call_ = uses_.resources.bind_notify_socket(uses_.loop, subject_.run, launch_.identity,
+                                                   [this](UniqueFd socket) {
+                                                       notify_socket_ = std::move(socket);
+                                                       take_next_step({});
+                                                   });
     } else {
         std::exchange(done_, nullptr)(std::move(launch_));
     }

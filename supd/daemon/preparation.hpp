@@ -10,7 +10,8 @@
 namespace supd::daemon {
 
 // The steps before a spawn that can wait for ever, each done off the loop: looking up the user and reading
-// the env_file, opening the log files, and making the unix sockets and the scratch directory.
+// the env_file, opening the log files, and making the unix sockets, the scratch directory and the notify
+// socket.
 class Preparation final : public probes::PendingOperation {
 public:
     // How much of a worker's setting the process needs. Each includes the one before.
@@ -27,7 +28,7 @@ public:
     using Done = std::function<void(Result<process::Launch>)>;
 
     // If not, `make_launch` can be called on the loop.
-    static bool is_needed(const spec::Worker& worker, Scope scope);
+    static bool is_needed(const spec::Child& child, Scope scope);
 
     Preparation(Dependencies uses, engine::Subject subject, Scope scope,
                 std::vector<process::EnvVariable> variables, Done done);
@@ -38,6 +39,9 @@ public:
     bool waits_for_supd() const {
         return (without_call_ && without_call_->is_scheduled()) || has_queued_blocking_calls(uses_.loop);
     }
+
+    // None if the worker needs none, or has to do with an abstract one.
+    UniqueFd take_notify_socket() { return std::move(notify_socket_); }
 
 private:
     void context_made(Result<process::Launch> launch);
@@ -54,6 +58,8 @@ private:
     std::vector<logs::FileHandle> open_files_;
     bool needs_resources_;
     std::unique_ptr<probes::PendingOperation> resources_;
+    bool needs_notify_socket_;
+    UniqueFd notify_socket_;
 };
 
 }  // namespace supd::daemon

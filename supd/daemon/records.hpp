@@ -57,7 +57,8 @@ struct FailureOutput {
 struct TreeKeysChanged {
     spec::Daemon daemon;
     spec::ChildPtr defaults;
-    SUPD_FIELDS(daemon, defaults);
+    std::vector<std::string> default_keys;
+    SUPD_FIELDS(daemon, defaults, default_keys);
 };
 
 // Whether a reload has been asked for, and its file has not been read yet.

@@ -77,6 +77,7 @@ public:
     void apply(const record::TreeKeysChanged& record) {
         snapshot_.tree.daemon = record.daemon;
         snapshot_.tree.defaults = record.defaults;
+        snapshot_.tree.default_keys = record.default_keys;
     }
 
     void apply(const record::ReloadPending& record) { reload_ = record; }

@@ -12,6 +12,9 @@
 namespace supd::daemon {
 namespace {
 
+// A hung env_file holds up only its worker's start, never a reload.
+constexpr Duration longest_wait_for_env_files = 2s;
+
 // The tree file as it is now, and how it differs from the tree that runs.
 struct ReloadedTree {
     spec::Tree tree;
@@ -21,7 +24,8 @@ struct ReloadedTree {
 };
 
 Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child& running_root,
-                                     const spec::Daemon& running_daemon) {
+                                     const spec::Daemon& running_daemon,
+                                     Result<std::vector<EnvFileUse>> outdated, bool warns) {
     if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
     // An editor that is saving, or a full disk, leaves one; as a tree it would stop every worker.
     if (struct stat status{};
@@ -41,24 +45,48 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child&
     for (const std::string& line : spec::diff(running_daemon, daemon)) reloaded.text.push_back(line);
     daemon.state_dir = running_daemon.state_dir;
     daemon.cgroup = running_daemon.cgroup;
+    std::vector<std::string> needs_restart;
+    if (outdated) {
+        drop_stopped_by(changes, *outdated);
+        std::ranges::move(describe(*outdated), std::back_inserter(reloaded.text));
+        for (const EnvFileUse& use : *outdated) {
+            if (use.error.empty()) needs_restart.push_back(use.name);
+        }
+    } else {
+        reloaded.text.push_back("warning: cannot tell whether an env_file has changed: " +
+                                outdated.error().message);
+    }
     if (reloaded.text.empty()) reloaded.text.emplace_back("nothing has changed");
+    if (const std::string report = warns ? config::load(file, {.warn = true}).report : ""; !report.empty()) {
+        for (const std::string_view line : split(trim(report), '\n')) reloaded.text.emplace_back(line);
+    }
 
     JsonWriter json;
     json.begin_object().key("changes").begin_array();
     for (const spec::Change& change : changes)
         json.begin_object().field("change", change.kind).field("name", change.name).end_object();
-    reloaded.json = json.end_array().field("text", reloaded.text).end_object().take();
+    reloaded.json = json.end_array()
+                        .field("needs_restart", needs_restart)
+                        .field("text", reloaded.text)
+                        .end_object()
+                        .take();
     return reloaded;
 }
 
 }  // namespace
+
+Reloader::Reloader(Dependencies uses)
+    : uses_(std::move(uses)), env_files_timer_(uses_.loop, [this] {
+          read_file(failure("no answer within {}; is its file system hung?",
+                            format_duration(longest_wait_for_env_files)));
+      }) {}
 
 void Reloader::request(Request request) {
     // One read that has yet to begin serves any number of signals.
     if (request.by_signal && requests_.size() > 1 && requests_.back().by_signal) return;
     requests_.push_back(std::move(request));
     record_pending();
-    if (!call_) read_file();
+    if (!call_ && !env_files_call_) read_env_files();
 }
 
 void Reloader::record_pending() {
@@ -67,9 +95,23 @@ void Reloader::record_pending() {
                                                   : record::ReloadPending{true, first->by_signal});
 }
 
-void Reloader::read_file() {
-    const auto read = [this] {
-        return read_for_reload(uses_.file, *uses_.state.nodes[engine::root_node].spec, uses_.tree.daemon);
+void Reloader::read_env_files() {
+    std::vector<EnvFileUse> uses = env_file_uses(uses_.state, uses_.env_file_digests());
+    if (uses.empty()) return read_file(uses);
+    const auto compare = [uses = std::move(uses)] {
+        return Result<std::vector<EnvFileUse>>{outdated_among(uses)};
+    };
+    env_files_call_ =
+        loop::BlockingCall::start(uses_.loop, compare, std::bind_front(&Reloader::read_file, this));
+    env_files_timer_.start(longest_wait_for_env_files);
+}
+
+void Reloader::read_file(const Result<std::vector<EnvFileUse>>& outdated) {
+    env_files_call_ = {};
+    env_files_timer_.stop();
+    const auto read = [&] {
+        return read_for_reload(uses_.file, *uses_.state.nodes[engine::root_node].spec, uses_.tree.daemon,
+                               outdated, requests_.front().dry_run);
     };
     call_ = std::make_unique<process::ForkedCall>(uses_.loop, "read the tree file", encoding(read),
                                                   std::bind_front(&Reloader::file_read, this));
@@ -85,16 +127,19 @@ void Reloader::file_read(const Result<std::string>& answer) {
         request.on_read(reloaded ? Result<std::string>{reloaded->json} : reloaded.error());
     if (reloaded && !request.dry_run) {
         uses_.tree = reloaded->tree;
-        uses_.journal.record(record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults});
+        uses_.journal.record(
+            record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults, uses_.tree.default_keys});
         uses_.tree_changed();
         uses_.post(
             engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal}});
     }
     record_pending();
-    requests_.empty() ? uses_.became_idle() : read_file();
+    requests_.empty() ? uses_.became_idle() : read_env_files();
 }
 
 void Reloader::fail_all(const Error& error) {
+    env_files_call_ = {};
+    env_files_timer_.stop();
     call_.reset();
     for (const Request& request : std::exchange(requests_, {})) request.on_read(error);
 }

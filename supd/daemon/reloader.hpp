@@ -3,9 +3,11 @@
 #include <deque>
 #include <functional>
 
+#include "env_file_changes.hpp"
 #include "journal_files.hpp"
 #include "post_event.hpp"
 #include "supd/engine/state.hpp"
+#include "supd/loop/blocking_call.hpp"
 #include "supd/process/forked_call.hpp"
 
 namespace supd::daemon {
@@ -21,6 +23,7 @@ public:
         const engine::State& state;
         const std::string& file;
         spec::Tree& tree;
+        std::function<std::map<engine::NodeId, uint64_t>()> env_file_digests;
         loop::Callback tree_changed;
         loop::Callback became_idle;
     };
@@ -33,7 +36,7 @@ public:
         std::function<engine::RequestId(const Result<std::string>&)> on_read;
     };
 
-    explicit Reloader(Dependencies uses) : uses_(std::move(uses)) {}
+    explicit Reloader(Dependencies uses);
 
     void request(Request request);
     void fail_all(const Error& error);
@@ -42,11 +45,14 @@ public:
     void record_pending();
 
 private:
-    void read_file();
+    void read_env_files();
+    void read_file(const Result<std::vector<EnvFileUse>>& outdated);
     void file_read(const Result<std::string>& answer);
 
     Dependencies uses_;
     std::deque<Request> requests_;  // the first is being read
+    loop::BlockingCall env_files_call_;
+    loop::Timer env_files_timer_;
     std::unique_ptr<process::ForkedCall> call_;
 };
 

@@ -25,7 +25,8 @@ struct SavedMonitor {
     Duration watchdog = forever;
     std::string status_text;
     bool says_it_stops = false;  // set only by release 1.0.0, whose engine knew nothing of STOPPING=1
-    SUPD_FIELDS(notify_fd, ready_fd, uid, watchdog, status_text, says_it_stops);
+    Time watchdog_extended_until{};
+    SUPD_FIELDS(notify_fd, ready_fd, uid, watchdog, status_text, says_it_stops, watchdog_extended_until);
 };
 
 struct SavedRun {
@@ -36,6 +37,7 @@ struct SavedRun {
     int stdin_fd = -1;
     int messages_fd = -1;
     std::optional<SavedMonitor> monitor;
+    uint64_t env_file_digest = 0;
 };
 
 SUPD_ENUM(

@@ -30,6 +30,7 @@ void fields(Archive& a, daemon::SavedRun& run) {
     a("stdin_fd", run.stdin_fd);
     a("mailbox_fd", run.messages_fd);
     a("vigil", run.monitor);
+    a("env_file_digest", run.env_file_digest);
 }
 
 void fields(Archive& a, process::SavedFamily& family) {

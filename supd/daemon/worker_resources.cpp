@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "supd/engine/query.hpp"
+#include "supd/process/notify_directory.hpp"
 #include "supd/protocol/socket_paths.hpp"
 
 namespace supd::daemon {
@@ -48,6 +49,7 @@ WorkerResources::WorkerResources(loop::Loop& loop, process::DaemonId daemon_id, 
                                  logs::Logs& logs, std::function<void(const ResourceChange&)> on_change)
     : store(loop, on_change),
       logs_(logs),
+      daemon_id_(daemon_id),
       queues_(std::make_shared<loop::BlockingQueues>(loop)),
       sockets_(*queues_, on_change),
       directories_(
@@ -128,6 +130,18 @@ Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launc
     return {};
 }
 
+loop::BlockingCall WorkerResources::bind_notify_socket(loop::Loop& loop, engine::Run run,
+                                                       const std::optional<process::Identity>& identity,
+                                                       std::function<void(UniqueFd)> done) {
+    may_have_notify_directory_ = true;
+    return loop::BlockingCall::start(
+        loop,
+        [id = daemon_id_, run, identity] { return process::bind_notify_socket(id, run.serial, identity); },
+        [done = std::move(done)](Result<UniqueFd> socket) {
+            done(socket ? std::move(*socket) : UniqueFd{});
+        });
+}
+
 void WorkerResources::set_aside(const std::string& worker) {
     store.drop(worker);
     directories_.dispose(worker, process::Disposal::set_aside);
@@ -144,6 +158,15 @@ void WorkerResources::finish() {
     store.drop_all();
     sockets_.close_all_except({});
     directories_.remove_all();
+    if (may_have_notify_directory_) {
+        const auto work = [id = daemon_id_] {
+            process::remove_notify_directories(id);
+            return Result<>{};
+        };
+        queues_->push(
+            "notify directory", loop::BlockingQueues::Kind::request, [work] { return work; },
+            [](const Result<>&) {});
+    }
     const Time deadline = loop::now() + 60s;
     for (uint64_t removed = directories_.entries_removed();
          !queues_->wait_until(std::min(deadline, loop::now() + 2s));) {
@@ -158,6 +181,7 @@ void WorkerResources::finish() {
 SavedResources WorkerResources::save() const { return {sockets_.save(), store.save(), directories_.save()}; }
 
 void WorkerResources::restore(const SavedResources& saved) {
+    may_have_notify_directory_ = true;
     sockets_.restore(saved.sockets);
     store.restore(saved.stored);
     directories_.restore(saved.directories);

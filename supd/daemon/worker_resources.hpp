@@ -40,6 +40,11 @@ public:
     // Makes no file-system call. If the worker `needs_preparation`, call it from `done`.
     Result<> pass_to(const engine::Subject& subject, process::Launch& launch);
 
+    // `done` gets no socket if there is no place for its file.
+    loop::BlockingCall bind_notify_socket(loop::Loop& loop, engine::Run run,
+                                          const std::optional<process::Identity>& identity,
+                                          std::function<void(UniqueFd)> done);
+
     void set_aside(const std::string& worker);
     void drop(const std::string& worker);
 
@@ -60,10 +65,12 @@ private:
     class Preparation;
 
     logs::Logs& logs_;
+    process::DaemonId daemon_id_;
     std::shared_ptr<loop::BlockingQueues> queues_;  // a Preparation may outlive it
     process::ListenSockets sockets_;
     SocketUsers socket_users_;
     process::ScratchDirectories directories_;
+    bool may_have_notify_directory_ = false;
     bool is_finishing_ = false;
 };
 

@@ -57,23 +57,31 @@ void Workers::add_message_pipe(LiveRun& live, engine::Run run, UniqueFd pipe) {
 
 void Workers::perform(const engine::Spawn& action) {
     const engine::Subject& subject = action.subject;
-    if (!Preparation::is_needed(subject.worker(), Preparation::Scope::resources))
+    if (!Preparation::is_needed(*subject.spec, Preparation::Scope::resources))
         return start(subject, launcher_.for_worker(action));
     preparations_[subject.run] =
         launcher_.prepare_worker(action, [this, subject](Result<process::Launch> launch) {
             const auto holds_files = preparations_.extract(subject.run);
-            start(subject, std::move(launch));
+            start(subject, std::move(launch), holds_files.mapped()->take_notify_socket());
         });
 }
 
-void Workers::start(const engine::Subject& subject, Result<process::Launch> launch) {
-    const Result<> spawned = launch ? spawn(subject, std::move(*launch)) : launch.error();
+void Workers::start(const engine::Subject& subject, Result<process::Launch> launch, UniqueFd notify_socket) {
+    const Result<> spawned =
+        launch ? spawn(subject, std::move(*launch), std::move(notify_socket)) : launch.error();
     if (!spawned) spawn_failed(subject.run, spawned.error());
 }
 
-Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch) {
+Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch, UniqueFd notify_socket) {
     const engine::NodeId id = subject.run.node;
     LiveRun connected{subject.run.serial};
+    if (launch.env_file_digest != 0) connected.ensure_extras().env_file_digest = launch.env_file_digest;
+    if (engine::has_checks(subject.worker())) add_monitor(connected, subject);
+    // First, so that the socket's file is removed if a later step fails.
+    if (engine::uses_notify_socket(subject.worker())) {
+        if (Result<> done = connected.monitor()->open_notify_socket(launch, std::move(notify_socket)); !done)
+            return done;
+    }
     ChildEnds ends;
     if (Result<> done = connect(subject, connected, launch, ends); !done) return done;
     const Result<Started> started = processes_.spawn(
@@ -135,8 +143,8 @@ Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process
         if (!pipe) return pipe.error();
         live.ensure_extras().stdin_pipe = std::move(*pipe);
     }
-    if (engine::has_checks(worker)) {
-        if (Result<> prepared = add_monitor(live, subject).prepare(launch, ends); !prepared) return prepared;
+    if (HealthMonitor* monitor = live.monitor()) {
+        if (Result<> prepared = monitor->prepare(launch, ends); !prepared) return prepared;
     }
     if (worker.receives_messages()) {
         const int number = first_free_descriptor(launch);
@@ -217,6 +225,14 @@ void Workers::take_in_readiness(engine::Run run) {
     if (live->monitor() != nullptr) live->monitor()->take_in_readiness();
 }
 
+std::map<engine::NodeId, uint64_t> Workers::env_file_digests() const {
+    std::map<engine::NodeId, uint64_t> digests;
+    for (engine::NodeId id = 0; id < runs_.size(); ++id) {
+        if (runs_[id].extras) digests[id] = runs_[id].extras->env_file_digest;
+    }
+    return digests;
+}
+
 void Workers::drain_output(const LiveRun& live) {
     logs_.drain(live.streams().out);
     logs_.drain(live.streams().error);
@@ -249,6 +265,7 @@ SavedRun Workers::saved_form(engine::NodeId id, const LiveRun& live) {
     SavedRun saved{{id, live.serial}, live.slot, live.output};
     if (!live.extras) return saved;
     saved.error_output = live.extras->error_output;
+    saved.env_file_digest = live.extras->env_file_digest;
     saved.stdin_fd = live.extras->stdin_pipe.get();
     if (live.extras->messages) saved.messages_fd = live.extras->messages->fd();
     if (live.monitor() != nullptr) saved.monitor = live.monitor()->save();
@@ -268,6 +285,7 @@ Result<> Workers::restore(const SavedRun& saved, const engine::State& state) {
     LiveRun& live = entry_of(id) = {saved.run.serial, saved.slot, saved.output};
     processes_.claim(saved.slot, *this, id);
     if (saved.error_output != 0) live.ensure_extras().error_output = saved.error_output;
+    if (saved.env_file_digest != 0) live.ensure_extras().env_file_digest = saved.env_file_digest;
     if (saved.stdin_fd >= 0) live.ensure_extras().stdin_pipe.reset(saved.stdin_fd);
     if (saved.messages_fd >= 0) add_message_pipe(live, saved.run, UniqueFd{saved.messages_fd});
     if (!saved.monitor) return {};

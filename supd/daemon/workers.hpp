@@ -33,6 +33,8 @@ public:
     Result<> signal(engine::Run run, int signal);
     std::string status_text(engine::Run run);
 
+    std::map<engine::NodeId, uint64_t> env_file_digests() const;
+
     bool has_process(engine::Run run) { return find(run) != nullptr; }
 
     // For a run whose time is up.
@@ -52,6 +54,7 @@ private:
         logs::StreamId error_output = 0;
         UniqueFd stdin_pipe;
         std::unique_ptr<MessagePipe> messages;
+        uint64_t env_file_digest = 0;
         std::unique_ptr<HealthMonitor> monitor;
     };
 
@@ -70,8 +73,8 @@ private:
     LiveRun& entry_of(engine::NodeId id);
     HealthMonitor& add_monitor(LiveRun& live, const engine::Subject& subject);
     void add_message_pipe(LiveRun& live, engine::Run run, UniqueFd pipe);
-    void start(const engine::Subject& subject, Result<process::Launch> launch);
-    Result<> spawn(const engine::Subject& subject, process::Launch launch);
+    void start(const engine::Subject& subject, Result<process::Launch> launch, UniqueFd notify_socket = {});
+    Result<> spawn(const engine::Subject& subject, process::Launch launch, UniqueFd notify_socket);
     void spawn_failed(engine::Run run, const Error& error);
     bool cancel_spawn(engine::Run run);
     static SavedRun saved_form(engine::NodeId id, const LiveRun& live);

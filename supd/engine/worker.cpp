@@ -195,6 +195,15 @@ void handle(Context& ctx, const StopAnnounced& event) {
     ctx.emit(StopChecks{event.run});
 }
 
+void handle(Context& ctx, const StopWithdrawn& event) {
+    Node* n = node_with(ctx, event.run);
+    if (n == nullptr || n->state != ChildState::stop_announced) return;
+    n->state = ChildState::running;
+    ctx.state.stop_announcements.erase(event.run.node);
+    ctx.set_deadline(event.run.node, never);
+    if (has_checks(*n->spec->worker)) ctx.emit(StartChecks{subject_of(ctx.state, event.run.node)});
+}
+
 void handle(Context& ctx, const StopCommandExited& event) {
     const NodeId id = event.run.node;
     const StopCommand* command = node_with(ctx, event.run) != nullptr ? stop_command_of(ctx, id) : nullptr;

@@ -13,6 +13,7 @@ void handle(Context& ctx, const Swept& event);
 void handle(Context& ctx, const HealthFailed& event);
 void handle(Context& ctx, const ExtendTimeout& event);
 void handle(Context& ctx, const StopAnnounced& event);
+void handle(Context& ctx, const StopWithdrawn& event);
 void handle(Context& ctx, const StopCommandExited& event);
 
 // The deadline of a worker that is not down has passed.

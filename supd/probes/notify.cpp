@@ -6,6 +6,7 @@
 #include <array>
 
 #include "supd/base/text.hpp"
+#include "supd/loop/blocking_call.hpp"
 #include "supd/probes/endpoint.hpp"
 
 namespace supd::probes {
@@ -51,11 +52,9 @@ std::optional<Datagram> peek_datagram(int socket) {
 Result<std::unique_ptr<NotifySocket>> NotifySocket::create(loop::Loop& loop, Accepts accepts,
                                                            Deliver deliver) {
     UniqueFd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-    const int on = 1;
     // Binding to an address that has only the family makes the kernel pick an abstract name.
     const sockaddr any_name{.sa_family = AF_UNIX};
-    if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
-        ::bind(socket.get(), &any_name, sizeof(sa_family_t)) < 0) {
+    if (!socket || ::bind(socket.get(), &any_name, sizeof(sa_family_t)) < 0) {
         return errno_error("cannot make a notify socket");
     }
     return adopt(loop, std::move(socket), std::move(accepts), std::move(deliver));
@@ -65,13 +64,15 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::adopt(loop::Loop& loop, Uniq
                                                           Deliver deliver) {
     sockaddr_un name{};
     socklen_t size = sizeof name - 1;
-    if (::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) < 0 ||
+    const int on = 1;
+    if (::setsockopt(socket.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on) < 0 ||
+        ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&name), &size) < 0 ||
         ::fcntl(socket.get(), F_SETFD, FD_CLOEXEC) < 0) {
-        return errno_error("cannot restore a notify socket");
+        return errno_error("cannot use a notify socket");
     }
-    std::unique_ptr<NotifySocket> notify{new NotifySocket};
+    std::unique_ptr<NotifySocket> notify{new NotifySocket{loop}};
     notify->socket_ = std::move(socket);
-    name.sun_path[0] = '@';
+    if (name.sun_path[0] == '\0') name.sun_path[0] = '@';
     notify->address_ = name.sun_path;
     notify->callbacks_ = std::make_shared<Callbacks>(Callbacks{std::move(accepts), std::move(deliver)});
     auto watch = loop::Watch::create(loop, notify->fd(), loop::readable, [self = notify.get()](unsigned) {
@@ -80,6 +81,15 @@ Result<std::unique_ptr<NotifySocket>> NotifySocket::adopt(loop::Loop& loop, Uniq
     if (!watch) return watch.error();
     notify->watch_ = std::move(*watch);
     return notify;
+}
+
+NotifySocket::~NotifySocket() {
+    if (!address_.starts_with('/')) return;
+    const auto remove_file = [path = address_] {
+        ::unlink(path.c_str());
+        return Result<>{};
+    };
+    loop::BlockingCall::start(loop_, remove_file, [](const Result<>&) {}).detach();
 }
 
 void NotifySocket::drain() { receive(messages_at_exit); }
@@ -91,12 +101,14 @@ void NotifySocket::receive(size_t max_messages) {
         if (!datagram) return;
         if (const std::shared_ptr<Callbacks> callbacks = callbacks_;
             datagram->sender && callbacks->accepts(datagram->sender->uid, datagram->sender->pid)) {
-            const NotifyMessage message = parse_notify_message(datagram->text);
+            NotifyMessage message = parse_notify_message(datagram->text);
             // Closing the descriptor of BARRIER=1 tells the sender that its earlier messages have been
             // handled.
             if (!message.fd_store) datagram->descriptors.clear();
-            if (!message.barrier && message != NotifyMessage{})
+            if (!message.barrier && message != NotifyMessage{}) {
+                message.sender_pid = datagram->sender->pid;
                 callbacks->deliver(message, datagram->descriptors);
+            }
         }
         if (alive.expired()) return;
         // Only now, so that a crash of the daemon repeats the message rather than losing it.

@@ -151,6 +151,10 @@ bool prepare_child(ChildPlan& plan) {
 
 // Returns the errno.
 LIVE_AT_EXEC int execute_file(ChildPlan& plan, const char* path) {
+    if (plan.launch.is_trial) {
+        const long refusal = raw_syscall(SYS_faccessat, AT_FDCWD, path, X_OK);
+        return static_cast<int>(refusal < 0 ? -refusal : raw_syscall(SYS_exit, 0));
+    }
     const long result = raw_syscall(SYS_execve, path, &plan.argv[1], plan.envp.data());
     if (result != -ENOEXEC) return static_cast<int>(-result);
     plan.argv[0] = "/bin/sh";

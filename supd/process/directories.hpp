@@ -7,11 +7,23 @@
 
 #include "supd/base/result.hpp"
 #include "supd/process/family_tag.hpp"
+#include "supd/process/identity.hpp"
 
 namespace supd::process {
 
 // The names of the entries, without "." and "..". Empty if the directory cannot be read.
 std::vector<std::string> list_directory(const std::string& directory);
+
+// `path` and the directories above it, from the top.
+std::vector<std::string> path_prefixes(const std::string& path);
+
+// True also if there is no such directory.
+bool can_search(const Identity& identity, const std::string& directory);
+
+inline constexpr mode_t search_only_mode = 0711;
+
+// Gives the directory exactly `mode`, whatever the umask is.
+bool make_directory(const std::string& path, mode_t mode);
 
 // Whether `path` is a directory that supd's user owns. In a shared directory such as /tmp, another user can
 // create the name first, or after a cleaner has removed it.

@@ -15,9 +15,12 @@ bool is_name_character(char c) {
            c == '-';
 }
 
+enum class Dialect : uint8_t { dotenv, systemd };
+
 class DotenvParser {
 public:
-    DotenvParser(std::string_view text, std::string_view file) : text_(text), file_(file) {}
+    DotenvParser(std::string_view text, std::string_view file, Dialect dialect)
+        : text_(text), file_(file), dialect_(dialect) {}
 
     Result<std::vector<EnvVariable>> parse() {
         if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) {
@@ -32,6 +35,8 @@ public:
         take("\xEF\xBB\xBF");
         std::vector<EnvVariable> variables;
         while (offset_ < text_.size()) {
+            take_while(is_blank);
+            if (dialect_ == Dialect::systemd && peek() == ';') skip_to_line_end();
             if (skip_blank_line_end()) continue;
             Result<EnvVariable> variable = assignment();
             if (!variable) return variable.error();
@@ -68,10 +73,16 @@ private:
         return text_.substr(start, offset_ - start);
     }
 
+    void skip_to_line_end() {
+        take_while([](char) { return true; });
+    }
+
+    bool take_continuation() { return dialect_ == Dialect::systemd && (take("\\\n") || take("\\\r\n")); }
+
     // Skips to the next line, if only blanks and a comment are left on this one.
     bool skip_blank_line_end() {
         take_while(is_blank);
-        if (peek() == '#') take_while([](char) { return true; });
+        if (peek() == '#') skip_to_line_end();
         return offset_ == text_.size() || take("\n");
     }
 
@@ -86,7 +97,8 @@ private:
         if (name.empty() || is_digit(name.front()) || !take("=")) {
             return error_at(offset_,
                             "expected NAME=value, where NAME has letters, digits and underscores, and "
-                            "no digit first; a value of several lines needs quotes");
+                            "no digit first; a value of several lines needs quotes, or a backslash at the "
+                            "end of each but the last");
         }
         const size_t start = offset_;
         take_while(is_blank);
@@ -97,9 +109,15 @@ private:
 
     // A comment needs a blank before it, so that a colour or a URL keeps its "#".
     std::string unquoted_value() {
-        const size_t start = offset_;
-        take_while([this](char c) { return c != '#' || !is_blank(text_[offset_ - 1]); });
-        return std::string{trim(text_.substr(start, offset_ - start))};
+        std::string value;
+        while (peek() != '\n' && (peek() != '#' || !is_blank(text_[offset_ - 1]))) {
+            if (take(R"(\\)")) {
+                value += R"(\\)";
+            } else if (!take_continuation()) {
+                value += text_[offset_++];
+            }
+        }
+        return std::string{trim(value)};
     }
 
     Result<EnvVariable> quoted(std::string_view name) {
@@ -107,6 +125,7 @@ private:
         const char quote = text_[offset_++];
         std::string value;
         while (offset_ < text_.size() && peek() != quote) {
+            if (quote == '"' && take_continuation()) continue;
             if (take("\r\n")) {
                 value += '\n';
             } else {
@@ -137,13 +156,16 @@ private:
 
     std::string_view text_;
     std::string_view file_;
+    Dialect dialect_;
     size_t offset_ = 0;
 };
 
 }  // namespace
 
 Result<std::vector<EnvVariable>> parse_dotenv(std::string_view text, std::string_view file) {
-    return DotenvParser{text, file}.parse();
+    Result<std::vector<EnvVariable>> variables = DotenvParser{text, file, Dialect::dotenv}.parse();
+    if (variables) return variables;
+    return DotenvParser{text, file, Dialect::systemd}.parse();
 }
 
 }  // namespace supd::process

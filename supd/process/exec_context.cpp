@@ -1,12 +1,13 @@
 #include "supd/process/exec_context.hpp"
 
+#include <cstdlib>
 #include <map>
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
+#include "supd/base/hash.hpp"
 
 namespace supd::process {
-namespace {
 
 Result<std::vector<EnvVariable>> read_env_file(const std::string& path) {
     const Result<std::string> text = read_file(path, bounds::env_file_bytes);
@@ -14,12 +15,15 @@ Result<std::vector<EnvVariable>> read_env_file(const std::string& path) {
     return parse_dotenv(*text, path);
 }
 
-// setgroups needs root even if it changes nothing, so in this case the change of user is skipped.
-bool is_unprivileged_self(const Identity& identity) {
-    return identity.uid != 0 && identity.uid == ::geteuid() && identity.gid == ::getegid();
+uint64_t digest_of(const std::vector<EnvVariable>& in_file, const spec::ExecContext& exec_context) {
+    std::map<std::string_view, std::string_view> in_effect;
+    for (const EnvVariable& variable : in_file) {
+        if (!exec_context.env.contains(variable.name)) in_effect[variable.name] = variable.value;
+    }
+    std::string text;
+    for (const auto& [name, value] : in_effect) text.append(name).append("=").append(value).push_back('\0');
+    return stable_hash(text) | 1U;
 }
-
-}  // namespace
 
 Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
                            const std::vector<EnvVariable>& from_supd) {
@@ -36,12 +40,16 @@ Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_vi
         Result<Account> account = find_account(spec::for_instance(exec_context.user, instance));
         if (!account) return account.error();
         env = {{"HOME", account->home}, {"USER", account->name}, {"LOGNAME", account->name}};
-        if (!is_unprivileged_self(account->identity)) launch.identity = std::move(account->identity);
+        if (!is_own_identity(account->identity)) launch.identity = std::move(account->identity);
     }
+    const bool inherits_pwd = launch.inherit != InheritEnv::nothing && std::getenv("PWD") != nullptr;
+    if (inherits_pwd && !launch.directory.empty()) env["PWD"] = launch.directory;
     if (!exec_context.env_file.empty()) {
         auto variables = read_env_file(spec::for_instance(exec_context.env_file, instance));
         if (!variables) return variables.error();
+        launch.env_file_digest = digest_of(*variables, exec_context);
         for (EnvVariable& variable : *variables) env[variable.name] = std::move(variable.value);
+        launch.has_secret_path = env.contains("PATH") && !exec_context.env.contains("PATH");
     }
     for (const auto& [name, value] : exec_context.env) env[name] = spec::for_instance(value, instance);
     for (const auto& [name, value] : env) launch.env.emplace_back(name).append("=").append(value);

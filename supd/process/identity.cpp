@@ -1,10 +1,15 @@
 #include "supd/process/identity.hpp"
 
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <array>
 #include <optional>
 
+#include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::process {
@@ -51,6 +56,16 @@ std::vector<gid_t> groups_of(const std::string& name, gid_t gid) {
     return groups;
 }
 
+// Root cannot either, in a container that has dropped the capability or in most user namespaces.
+bool can_set_groups() {
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+    if (::syscall(SYS_capget, &header, sets.data()) < 0) return ::geteuid() == 0;
+    if ((sets[0].effective & CAP_TO_MASK(CAP_SETGID)) == 0) return false;
+    const Result<std::string> policy = read_file("/proc/self/setgroups", 16);
+    return !policy || trim(*policy) != "deny";
+}
+
 }  // namespace
 
 Result<Account> find_account(std::string_view user) {
@@ -76,9 +91,16 @@ Result<Account> find_account(std::string_view user) {
         const Result<gid_t> gid = find_group(std::string{user.substr(colon + 1)});
         if (!gid) return gid.error();
         identity.gid = *gid;
+    } else if (identity.uid == ::geteuid() && !can_set_groups()) {
+        identity.gid = ::getegid();
     }
     identity.groups = listed ? groups_of(account.name, identity.gid) : std::vector{identity.gid};
     return account;
+}
+
+bool is_own_identity(const Identity& identity) {
+    return identity.uid == ::geteuid() && identity.gid == ::getegid() &&
+           (identity.uid != 0 || !can_set_groups());
 }
 
 }  // namespace supd::process

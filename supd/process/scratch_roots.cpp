@@ -18,7 +18,6 @@ namespace {
 constexpr std::string_view state_prefix = "supd-state";
 constexpr std::string_view previous_prefix = "@previous-";
 constexpr std::string_view trash_prefix = "@trash-";
-constexpr mode_t search_only_mode = 0711;
 
 // No worker's name begins with "@", so these paths never clash, and none can be "." or "..".
 std::string current_directory(const std::string& root, const std::string& worker) {
@@ -26,41 +25,6 @@ std::string current_directory(const std::string& root, const std::string& worker
 }
 std::string previous_directory(const std::string& root, const std::string& worker) {
     return fmt::format("{}/{}{}", root, previous_prefix, worker);
-}
-
-// `path` and the directories above it, from the top.
-std::vector<std::string> path_prefixes(const std::string& path) {
-    std::vector<std::string> directories;
-    for (size_t end = 0; end != std::string::npos;) {
-        end = path.find('/', end + 1);
-        directories.push_back(path.substr(0, end));
-    }
-    return directories;
-}
-
-bool can_search(const Identity& identity, const std::string& directory) {
-    struct stat status {};
-    if (identity.uid == 0 || ::stat(directory.c_str(), &status) < 0) return true;
-    const bool in_group =
-        status.st_gid == identity.gid ||
-        std::find(identity.groups.begin(), identity.groups.end(), status.st_gid) != identity.groups.end();
-    return (status.st_mode & (status.st_uid == identity.uid ? S_IXUSR : in_group ? S_IXGRP : S_IXOTH)) != 0;
-}
-
-// Gives the directory exactly `mode`, whatever the umask is.
-bool make_directory(const std::string& path, mode_t mode) {
-    if (::mkdir(path.c_str(), mode) < 0) return false;
-    const UniqueFd fd{::open(path.c_str(), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
-    struct stat status {};
-    if (fd && ::fstat(fd.get(), &status) == 0 &&
-        ((status.st_mode & ACCESSPERMS) == mode ||
-         ::fchmod(fd.get(), mode | (status.st_mode & S_ISGID)) == 0)) {
-        return true;
-    }
-    const int cause = errno;
-    ::rmdir(path.c_str());
-    errno = cause;
-    return false;
 }
 
 }  // namespace

@@ -25,9 +25,24 @@ bool assigns(std::string_view entry, std::string_view name) {
     return entry.size() > name.size() && entry[name.size()] == '=' && entry.starts_with(name);
 }
 
-bool is_addressed_to_supd(std::string_view name) {
-    return name == "NOTIFY_SOCKET" || name.starts_with("LISTEN_") || name.starts_with("WATCHDOG_") ||
-           name.starts_with("SUPD_");
+// What systemd or another supd says to this very process. Any other name is the user's, whatever its prefix.
+// clang-format off
+constexpr std::string_view variables_for_supd[] = {
+    "FDSTORE", "LISTEN_FDNAMES", "LISTEN_FDS", "LISTEN_FDS_FIRST_FD", "LISTEN_PID", "LISTEN_PIDFDID",
+    "NOTIFY_SOCKET", "SYSTEMD_EXEC_PID", "WATCHDOG_PID", "WATCHDOG_USEC",
+    "SUPD_BRANCH", "SUPD_EVENT", "SUPD_EVENTS_FD", "SUPD_EVENT_NAME", "SUPD_EVENT_PID", "SUPD_EVENT_REASON",
+    "SUPD_FAMILY", "SUPD_INSTANCE", "SUPD_LOG_FORMAT", "SUPD_NAME", "SUPD_PID", "SUPD_SOCKET", "SUPD_STATE_DIR"};
+// clang-format on
+
+bool is_passed_on(std::string_view name, const Launch& launch) {
+    if (launch.inherit == InheritEnv::everything) return true;
+    // It describes supd's own stdout and stderr.
+    if (name == "JOURNAL_STREAM") {
+        return std::ranges::any_of(launch.descriptors, [](const FdMapping& each) {
+            return each.source == STDOUT_FILENO || each.source == STDERR_FILENO;
+        });
+    }
+    return std::ranges::find(variables_for_supd, name) == std::end(variables_for_supd);
 }
 
 void plan_environment(ChildPlan& plan) {
@@ -50,8 +65,7 @@ void plan_environment(ChildPlan& plan) {
     plan.search_path = default_path;
     for (char** entry = environ; launch.inherit != InheritEnv::nothing && entry && *entry; ++entry) {
         const std::string_view name = name_in(*entry);
-        if (launch.inherit == InheritEnv::ordinary && is_addressed_to_supd(name)) continue;
-        if (!is_set_in(launch.env, name)) add(*entry, name);
+        if (is_passed_on(name, launch) && !is_set_in(launch.env, name)) add(*entry, name);
     }
     for (const std::string& entry : launch.env) add(entry.c_str(), name_in(entry));
     for (const std::string& entry : plan.pid_entries) plan.envp.push_back(entry.c_str());
@@ -112,6 +126,7 @@ Error child_error(const ChildPlan& plan) {
     default: break;
     }
     if (plan.error != ENOENT || program.find('/') != std::string::npos) return cannot("run " + program);
+    if (launch.has_secret_path) return cannot("run " + program, " (PATH is set by its env_file)");
     return cannot("run " + program, fmt::format(" (PATH is {})", printable(plan.search_path)));
 }
 

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "supd/base/hash.hpp"
 #include "supd/base/text.hpp"
 #include "supd/protocol/socket.hpp"
 
@@ -17,13 +18,6 @@ namespace {
 
 constexpr std::string_view socket_prefix = "tree-";
 constexpr std::string_view socket_suffix = ".sock";
-
-// FNV-1a. Programs of different releases must agree on it, which std::hash does not promise.
-uint64_t stable_hash(std::string_view text) {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (const char letter : text) hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-    return hash;
-}
 
 // The containers of a pod share abstract socket names, but each has its own PID namespace.
 uint64_t pid_namespace() {

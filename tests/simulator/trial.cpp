@@ -125,7 +125,7 @@ private:
         const NodeId id = any_node(is_running_worker);
         if (!state().nodes[id].spec->worker) return;
         const Run run = run_of(state(), id);
-        switch (dice_.below(9)) {
+        switch (dice_.below(10)) {
         case 0:
             return world_.send(
                 HealthFailed{run, dice_.pick({ExitReason::unhealthy, ExitReason::watchdog}), "no answer"});
@@ -133,6 +133,7 @@ private:
         case 2: return world_.end_process(run, 0, SIGKILL);
         case 3: return world_.end_process(run, 0, 0);
         case 4: return world_.announce_stop(run);
+        case 5: return world_.send(StopWithdrawn{run});
         default: return world_.end_process(run, 3, 0);
         }
     }

@@ -1,6 +1,5 @@
 """`supctl upgrade`: supd becomes the binary now on disk, and its tree notices nothing."""
 
-import contextlib
 import json
 import os
 import re
@@ -22,7 +21,6 @@ from harness import (
     descriptors,
     environment,
     eventually,
-    flatten,
     free_port,
     pool,
     proc_status,

@@ -11,7 +11,7 @@ namespace supd::config {
 // parses them. `Template{text}` is a line with no such values.
 Result<spec::Command> parse_command(const Template& line);
 
-// The program that must exist for a command to run: the one that it execs, if that is known, or else its
+// The program that must exist for a command to run: the first one that it runs, if that is known, or else its
 // shell.
 std::string program_of(const spec::Command& command);
 

@@ -15,6 +15,7 @@ namespace supd::config {
 struct Options {
     bool warn = false;  // also warn of likely mistakes, and report the errors in each supervisor's `file`
     Pipes pipes = Pipes::refused;
+    bool in_container = false;  // the tree is known to be a container's, which has a short time to stop
 };
 
 struct Loaded {
@@ -30,9 +31,10 @@ Loaded load(const std::string& path, Options options = {});
 Loaded parse(std::string_view text, const std::string& path = "supd.toml", Options options = {});
 
 // Parses a worker for `supctl add`. `keys` is the body of its table, in which `${env:...}` is ordinary text,
-// and `defaults` is Tree::defaults. An error has one line for each cause.
+// and the last two are the Tree's. An error has one line for each cause.
 Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
-                                    const std::string& directory, const spec::Child& defaults);
+                                    const std::string& directory, const spec::Child& defaults,
+                                    const std::vector<std::string>& default_keys = {});
 
 // The JSON Schema of a tree file.
 std::string json_schema();

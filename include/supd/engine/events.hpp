@@ -91,6 +91,12 @@ struct StopAnnounced {
     SUPD_FIELDS(run);
 };
 
+// READY=1 from the main process: an earlier STOPPING=1, perhaps from a program that it ran, does not hold.
+struct StopWithdrawn {
+    Run run;
+    SUPD_FIELDS(run);
+};
+
 struct StopCommandExited {
     Run run;
     std::string error;  // empty if it exited 0
@@ -152,7 +158,7 @@ struct Command {
 };
 
 using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
-                           ExtendTimeout, StopAnnounced, StopCommandExited, Signalled, ForegroundExited,
-                           ForegroundSwept, Delayed, RunDelayed, Command>;
+                           ExtendTimeout, StopAnnounced, StopWithdrawn, StopCommandExited, Signalled,
+                           ForegroundExited, ForegroundSwept, Delayed, RunDelayed, Command>;
 
 }  // namespace supd::engine

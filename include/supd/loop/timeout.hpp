@@ -25,6 +25,7 @@ public:
     // Unlike `start`, it still notices a delay that has begun already.
     void move_to(Time deadline);
     void stop() { move_to(never); }
+    Time deadline() const { return deadline_; }
     bool is_running() const { return deadline_ != never; }
 
 private:

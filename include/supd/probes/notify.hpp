@@ -14,18 +14,23 @@ namespace supd::probes {
 // The NOTIFY_SOCKET of one run. It handles BARRIER=1 itself. The `Deliver` callback may destroy it.
 class NotifySocket {
 public:
-    // Checks the sender, since any process can send to an abstract socket. The sender may have exited
+    // Checks the sender, since any process can send to it. The sender may have exited
     // already, and its pid may be 0.
     using Accepts = std::function<bool(uid_t uid, pid_t pid)>;
     // `descriptors` is empty unless the message has FDSTORE=1. Those left in the vector are closed.
     using Deliver = std::function<void(const NotifyMessage& message, std::vector<UniqueFd>& descriptors)>;
 
+    // With an abstract name.
     static Result<std::unique_ptr<NotifySocket>> create(loop::Loop& loop, Accepts accepts, Deliver deliver);
-    // Takes over a socket inherited through an upgrade.
+    // Takes over a bound socket, and removes its file when it is destroyed.
     static Result<std::unique_ptr<NotifySocket>> adopt(loop::Loop& loop, UniqueFd socket, Accepts accepts,
                                                        Deliver deliver);
 
-    const std::string& address() const { return address_; }  // "@1a2b3"
+    NotifySocket(const NotifySocket&) = delete;
+    NotifySocket& operator=(const NotifySocket&) = delete;
+    ~NotifySocket();
+
+    const std::string& address() const { return address_; }  // a path, or "@1a2b3"
     int fd() const { return socket_.get(); }
 
     // Delivers the messages that are waiting. Call it before handling the worker's exit.
@@ -37,9 +42,10 @@ private:
         Deliver deliver;
     };
 
-    NotifySocket() = default;
+    explicit NotifySocket(loop::Loop& loop) : loop_(loop) {}
     void receive(size_t max_messages);
 
+    loop::Loop& loop_;
     UniqueFd socket_;
     std::string address_;
     std::shared_ptr<Callbacks> callbacks_;

@@ -12,10 +12,16 @@ namespace supd::process {
 
 // Fills in a Launch, except for its argv and descriptors. The variables come from supd's environment, the
 // user's HOME, USER and LOGNAME, `env_file`, `env` and `from_supd`; a later source overrides an earlier one.
-// A supervisor process with a `user` inherits none of supd's. `identity` is left empty if supd is not root
-// and already runs as that user.
+// A supervisor process with a `user` inherits none of supd's. `identity` is left empty if it
+// `is_own_identity`.
 Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
                            const std::vector<EnvVariable>& from_supd);
+
+Result<std::vector<EnvVariable>> read_env_file(const std::string& path);
+
+// Tells whether the variables that a worker gets from its env_file have changed, without keeping them. It is
+// never 0.
+uint64_t digest_of(const std::vector<EnvVariable>& in_file, const spec::ExecContext& exec_context);
 
 struct NamedDescriptor {
     std::string name;

@@ -23,7 +23,11 @@ struct Account {
 };
 
 // Accepts "name" or "uid", with an optional ":group". A uid that is not in /etc/passwd gets the same number
-// as its gid. It may block, and several threads may call it at once.
+// as its gid. supd's own uid gets supd's gid, if supd cannot change that. It may block, and several threads
+// may call it at once.
 Result<Account> find_account(std::string_view user);
+
+// Whether supd has this uid and gid already, and the other groups need not or cannot be changed.
+bool is_own_identity(const Identity& identity);
 
 }  // namespace supd::process

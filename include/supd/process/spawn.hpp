@@ -21,7 +21,7 @@ namespace supd::process {
 // Which of supd's own variables a child starts from.
 enum class InheritEnv : uint8_t {
     nothing,
-    ordinary,  // all but NOTIFY_SOCKET, LISTEN_*, WATCHDOG_* and SUPD_*, which are meant for supd
+    ordinary,  // all but those by which a service manager, or another supd, speaks to supd
     everything,
 };
 
@@ -37,6 +37,8 @@ struct Launch {
     InheritEnv inherit = InheritEnv::ordinary;
     std::vector<std::string> env;                // "NAME=value", one for each name: see `set_env`
     std::vector<std::string> own_pid_variables;  // names, such as LISTEN_PID, to set to the child's pid
+    uint64_t env_file_digest = 0;                // see `digest_of`; 0 with no env_file
+    bool has_secret_path = false;                // PATH is from an env_file, so no message may show it
 
     std::string directory;
     std::optional<Identity> identity;
@@ -48,6 +50,10 @@ struct Launch {
     // For `supd -- COMMAND`. The child gets a process group in supd's session instead of a new session, takes
     // over the terminal if supd has it, and keeps every descriptor that supd inherited.
     bool foreground = false;
+
+    // For a check. The child takes every step but the last, and exits once it has found that it may execute
+    // its program.
+    bool is_trial = false;
 
     // Families::start fills these in.
     uint64_t tag = 0;

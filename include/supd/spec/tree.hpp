@@ -87,8 +87,9 @@ struct Tree {
     ChildPtr root;
     ChildPtr defaults;  // a nameless worker made of the main file's [defaults], for children added by hand
     Daemon daemon;
+    std::vector<std::string> default_keys;  // those that are written in [defaults]
 
-    SUPD_FIELDS(root, defaults, daemon);
+    SUPD_FIELDS(root, defaults, daemon, default_keys);
 };
 
 // A root with no children.

@@ -92,6 +92,16 @@ TEST_CASE("EXTEND_TIMEOUT_USEC gives more time after STOPPING=1, and a second ST
     CHECK(sim.announce_stop("a").starts_with("[1s] stop a"));
 }
 
+TEST_CASE("READY=1 from the main process undoes STOPPING=1") {
+    Simulation sim{notifies};
+    sim.next("a", ignores_stop);
+    sim.boot();
+    sim.announce_stop("a", 2s);
+    CHECK(sim.send(engine::StopWithdrawn{sim.run("a")}).empty());
+    CHECK(sim.status("a") == "running");
+    CHECK(sim.announce_stop("a").starts_with("stop checking a, [3s] stop a"));
+}
+
 TEST_CASE("STOPPING=1 before a worker is ready changes nothing") {
     Simulation sim{notifies};
     sim.next("a", slow);

@@ -188,7 +188,9 @@ what happened to it. q quits.
 Example:
   supctl top)"},
     {"why", "Tell what happened to a child, from the root cause on", run_why, CommonOptions::query, one_child,
-     R"(Example:
+     R"(It also shows the worker's last crash, however long ago, with the last 50 lines of that run's output.
+
+Example:
   supctl why web)"},
     {"plan", "Tell what a crash or a command would do", run_plan, CommonOptions::query, plan_parameters,
      R"(Nothing is changed.
@@ -204,14 +206,17 @@ Examples:
   supctl events -n 20
   supctl events --json | jq 'select(.event == "giving_up")')"},
     {"health", "Exit 0 only if every child is running", run_health, CommonOptions::query, health_parameters,
-     R"(Children that are done, optional or stopped on purpose are ignored.
+     R"(Children that are done, optional or stopped on purpose are ignored. So is a failed temporary instance
+of a pool, unless NAME is that instance or its pool.
 
 Examples:
   supctl health --timeout 2s
   supctl health db web)"},
     {"wait", "Wait until a child is running, or in another state", run_wait, CommonOptions::query,
      wait_parameters,
-     R"(Examples:
+     R"(A wait for the state done fails as soon as the child has failed.
+
+Examples:
   supctl wait db --timeout 30s
   supctl wait migrate --state done)"},
     {"monitor", "Wait until a child exits, and print its DOWN message", run_monitor, CommonOptions::query,

@@ -97,11 +97,23 @@ void HealthMonitor::start_checks(const spec::ChildPtr& spec) {
         });
 }
 
+std::string HealthMonitor::describe_missing_text() const {
+    const bool is_silent = uses_.logs.replay_run(subject_.name, 1).left() == 0;
+    return fmt::format(
+        R"("{}" never came{}; if the program buffers its output, turn that off, for example with )"
+        "PYTHONUNBUFFERED=1 or stdbuf -oL",
+        spec::for_instance(subject_.worker().ready.log_text, subject_.instance()),
+        is_silent ? ", as there was no output at all" : " in its output");
+}
+
 void HealthMonitor::stop_checks() {
+    // Before the stop signal, at which the program may flush its buffer.
+    if (subject_.worker().ready.kind == ReadyKind::log && !is_checking_ && why_not_ready_.empty())
+        why_not_ready_ = describe_missing_text();
     if (poller_) {
         const std::string target =
             spec::for_instance(subject_.worker().ready.probe.target, subject_.instance());
-        probe_error_ = (target.empty() ? "" : target + ": ") + poller_->last_error();
+        why_not_ready_ = (target.empty() ? "" : target + ": ") + poller_->last_error();
     }
     is_checking_ = false;
     poller_.reset();

@@ -51,7 +51,7 @@ public:
 
     const std::string& status_text() const { return status_text_; }
     // For engine::Exited.
-    const std::string& last_status() const { return probe_error_.empty() ? status_text_ : probe_error_; }
+    const std::string& last_status() const { return why_not_ready_.empty() ? status_text_ : why_not_ready_; }
 
     SavedMonitor save() const;
     Result<> restore(const SavedMonitor& saved);
@@ -64,6 +64,7 @@ private:
     void store_descriptors(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
     void post(const engine::Event& event);
     void report_ready();
+    std::string describe_missing_text() const;
     void reset_watchdog();
     void update_watchdog(const probes::NotifyMessage& message);
     void watchdog_expired();
@@ -74,7 +75,7 @@ private:
     uid_t uid_;
     bool is_checking_ = false;
     std::string status_text_;
-    std::string probe_error_;
+    std::string why_not_ready_;
     Duration watchdog_interval_ = forever;
     Time watchdog_extended_until_{};  // by EXTEND_TIMEOUT_USEC
     std::optional<loop::Timeout> watchdog_;

@@ -63,6 +63,7 @@ void fields(Archive& a, logs::SavedOutput& output) {
     a("name", output.name);
     a("time", output.time);
     a("lines", output.lines);
+    a("is_of_earlier_run", output.is_of_earlier_run);
 }
 
 void fields(Archive& a, logs::Saved& logs) {

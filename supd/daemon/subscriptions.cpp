@@ -58,10 +58,14 @@ void Subscriptions::state_changed() {
             server_.reply(subscriber.client);
             return true;
         }
-        if (id != engine::no_node) return false;
-        server_.fail(
-            subscriber.client, protocol::ErrorCode::failed,
-            fmt::format("{} left the tree before it was {}", subscriber.name, name_of(subscriber.state)));
+        const bool job_has_failed =
+            subscriber.state == engine::Status::done && status == engine::Status::failed;
+        if (id != engine::no_node && !job_has_failed) return false;
+        server_.fail(subscriber.client, protocol::ErrorCode::failed,
+                     job_has_failed ? fmt::format("{} has failed: it {}", subscriber.name,
+                                                  describe(state_.nodes[id].exit))
+                                    : fmt::format("{} left the tree before it was {}", subscriber.name,
+                                                  name_of(subscriber.state)));
         return true;
     });
 }

@@ -82,6 +82,7 @@ Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch, 
         if (Result<> done = connected.monitor()->open_notify_socket(launch, std::move(notify_socket)); !done)
             return done;
     }
+    logs_.begin_run(subject.name);
     ChildEnds ends;
     if (Result<> done = connect(subject, connected, launch, ends); !done) return done;
     const Result<Started> started = processes_.spawn(

@@ -96,6 +96,12 @@ Replay Logs::replay_matching(const NameFilter& accepts, size_t count) const {
     return state_->recent.last_matching(accepts, count);
 }
 
+Replay Logs::replay_run(std::string_view name, size_t count) const {
+    return state_->recent.last_of_run(name, count);
+}
+
+void Logs::begin_run(std::string_view name) { state_->recent.begin_run(name); }
+
 void Logs::forget(std::string_view name) { state_->recent.forget(name); }
 
 void Logs::follow(Follower follower) {

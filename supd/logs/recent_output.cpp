@@ -151,6 +151,11 @@ void RecentOutput::add(std::string_view name, WallTime time, std::string_view li
     while (bytes_ > total_bytes) forget(histories_.front().name);
 }
 
+void RecentOutput::begin_run(std::string_view name) {
+    if (const auto found = by_name_.find(name); found != by_name_.end())
+        found->second->end_of_earlier_runs = last_sequence_;
+}
+
 void RecentOutput::forget(std::string_view name) {
     const auto found = by_name_.find(name);
     if (found == by_name_.end()) return;
@@ -210,6 +215,17 @@ Replay RecentOutput::last(std::string_view name, size_t count) const {
     return found == by_name_.end() ? Replay{} : replay_of({&*found->second}, count);
 }
 
+Replay RecentOutput::last_of_run(std::string_view name, size_t count) const {
+    const auto found = by_name_.find(name);
+    if (found == by_name_.end()) return {};
+    const History& history = *found->second;
+    size_t of_run = 0;
+    for_each_record(*history.records, [&](const Record& record) {
+        if (record.sequence > history.end_of_earlier_runs) of_run += count_lines(record.lines);
+    });
+    return replay_of({&history}, std::min(count, of_run));
+}
+
 Replay RecentOutput::last_matching(const NameFilter& accepts, size_t count) const {
     std::vector<const History*> accepted;
     for (const History& history : histories_) {
@@ -222,7 +238,8 @@ std::vector<SavedOutput> RecentOutput::save() const {
     std::map<uint64_t, SavedOutput> in_order;
     for (const History& history : histories_) {
         for_each_record(*history.records, [&](const Record& record) {
-            in_order[record.sequence] = {history.name, record.time, std::string{record.lines}};
+            in_order[record.sequence] = {history.name, record.time, std::string{record.lines},
+                                         record.sequence <= history.end_of_earlier_runs};
         });
     }
     std::vector<SavedOutput> saved;
@@ -232,7 +249,10 @@ std::vector<SavedOutput> RecentOutput::save() const {
 }
 
 void RecentOutput::restore(const std::vector<SavedOutput>& saved) {
-    for (const SavedOutput& output : saved) add(output.name, wall_time_of(output.time), output.lines);
+    for (const SavedOutput& output : saved) {
+        add(output.name, wall_time_of(output.time), output.lines);
+        if (output.is_of_earlier_run) begin_run(output.name);
+    }
 }
 
 }  // namespace supd::logs

@@ -103,6 +103,9 @@ public:
     std::vector<Line> recent(std::string_view name, size_t count) const;
     Replay replay(std::string_view name, size_t count) const;
     Replay replay_matching(const NameFilter& accepts, size_t count) const;
+    // Only those since the last `begin_run` of that name.
+    Replay replay_run(std::string_view name, size_t count) const;
+    void begin_run(std::string_view name);
     void forget(std::string_view name);
     void follow(Follower follower);  // nullptr removes the follower
 

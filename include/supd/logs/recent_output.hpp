@@ -42,9 +42,11 @@ public:
     static constexpr size_t total_bytes = 16 * bounds::mib;
 
     void add(std::string_view name, WallTime time, std::string_view lines);
+    void begin_run(std::string_view name);
     void forget(std::string_view name);
 
     Replay last(std::string_view name, size_t count) const;
+    Replay last_of_run(std::string_view name, size_t count) const;
     Replay last_matching(const NameFilter& accepts, size_t count) const;
 
     std::vector<SavedOutput> save() const;
@@ -55,6 +57,7 @@ private:
         std::string name;
         // One record per read, so that a flood costs a copy and no work per line.
         std::shared_ptr<std::vector<char>> records = std::make_shared<std::vector<char>>();
+        uint64_t end_of_earlier_runs = 0;  // a record's sequence
 
         size_t memory_used() const;
     };

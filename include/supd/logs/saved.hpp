@@ -35,6 +35,7 @@ struct SavedOutput {
     std::string name;
     int64_t time = 0;   // nanoseconds since 1970
     std::string lines;  // each ends in a newline
+    bool is_of_earlier_run = false;
 };
 
 struct Saved {

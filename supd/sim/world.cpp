@@ -169,6 +169,11 @@ void World::announce_stop(Run run) {
     signal(run, false);
 }
 
+void World::delay(Duration time) {
+    now_ = after(now_, time);
+    send(Delayed{time});
+}
+
 void World::end_process(Run run, uint8_t code, uint8_t signal) {
     const auto found = processes_.find(run);
     if (found != processes_.end()) schedule(found->second, {}, Exited{run, code, signal});

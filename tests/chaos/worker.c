@@ -24,24 +24,21 @@
 
 enum { READY_FD = 9, ORPHANS = 6, FLOOD_BYTES = 96 * 1024, FEED_MS = 50 };
 
-static socklen_t abstract_address(struct sockaddr_un* address, const char* name) {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    strncpy(address->sun_path + 1, name, sizeof address->sun_path - 2);
-    return offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1);
-}
-
 static int claim(const char* name) {
-    struct sockaddr_un address;
-    socklen_t size = abstract_address(&address, name);
-    return bind(socket(AF_UNIX, SOCK_DGRAM, 0), (struct sockaddr*)&address, size) == 0;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    strncpy(address.sun_path + 1, name, sizeof address.sun_path - 2);
+    return bind(socket(AF_UNIX, SOCK_DGRAM, 0), (struct sockaddr*)&address, sizeof address) == 0;
 }
 
 static void notify(char* text, int fd) {
-    if (!getenv("NOTIFY_SOCKET")) return;
-    struct sockaddr_un address;
+    const char* path = getenv("NOTIFY_SOCKET");
+    if (!path) return;
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    strncpy(address.sun_path, path, sizeof address.sun_path - 1);
+    if (*path == '@') address.sun_path[0] = 0;
     struct iovec part = {text, strlen(text)};
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
-    struct msghdr message = {&address, abstract_address(&address, getenv("NOTIFY_SOCKET") + 1), &part, 1};
+    struct msghdr message = {&address, offsetof(struct sockaddr_un, sun_path) + strlen(path), &part, 1};
     if (fd >= 0) {
         message.msg_control = control;
         message.msg_controllen = sizeof control;

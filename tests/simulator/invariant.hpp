@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 #include <stdexcept>
 #include <vector>
 
@@ -22,6 +23,13 @@ struct Transition {
     bool reloaded = false;
 
     const Node& node(NodeId id) const { return state.nodes[id]; }
+
+    // What becomes of a timeout that ended at `due`, if this event tells of a delay of supd's own.
+    Time delayed(Time due, std::optional<Run> run = {}) const {
+        if (const auto* all = event_as<Delayed>()) return after(due, all->time);
+        const auto* one = event_as<RunDelayed>();
+        return one != nullptr && one->run == run ? std::max(due, after(now, one->time)) : due;
+    }
 
     // The body of the command that this event is, if it is one of that kind.
     template <typename Body>

@@ -16,7 +16,8 @@ constexpr std::string_view usage =
        simulator SEED         replays one, and tells all that happens
 )";
 constexpr uint64_t seeds_for_each_with_snapshots = 50;
-constexpr uint64_t seeds_for_each_with_crashes = 3;
+constexpr uint64_t seeds_for_each_with_crashes = 5;
+constexpr uint64_t seeds_for_each_with_every_crash = 100;
 constexpr uint64_t most_failures = 10;
 
 std::string crash_message;
@@ -27,13 +28,13 @@ void print_seed(int signal) {
     std::raise(signal);
 }
 
-// Returns their number. Mostly they are rare, which lets the daemon get somewhere between two of them.
+// Returns their number. In most runs they are rare, so that records pile up between two of them.
 size_t try_crashes(uint64_t seed, bool verbose) {
     simulator::Trial trial{.seed = seed, .verbose = verbose, .has_daemon = true};
     if (verbose) fmt::print("\nThe same tree, with a queue of actions and a journal:\n");
     const simulator::Outcome uncrashed = simulator::run(trial);
     if (verbose) fmt::print("\nThe same again, with crashes:\n");
-    trial.crash_percent = seed % 100 == 0 ? 100 : 5;
+    trial.crash_percent = seed % seeds_for_each_with_every_crash == 0 ? 100 : 5;
     const simulator::Outcome crashed = simulator::run(trial);
     simulator::require(crashed.digest == uncrashed.digest,
                        "a crash of the daemon changes what happens after it");
@@ -76,7 +77,7 @@ int main(int argc, char** argv) {
             ++failures;
         }
     }
-    fmt::print("{}, {}, {} after a crash, {} failed\n", count_of(seed - *first, "tree"),
+    fmt::print("{}, {}, {} after crashes of the daemon, {} failed\n", count_of(seed - *first, "tree"),
                count_of(events, "event"), count_of(crashes, "replay"), failures);
     return failures == 0 ? 0 : 1;
 }

@@ -121,6 +121,7 @@ class OneRunEach : public Invariant {
 // KILL comes when `shutdown` runs out, and no sooner unless someone asked for it.
 class KillsAreOnTime : public Invariant {
     void after(const Transition& m) override {
+        for (auto& [run, due] : due_) due = m.delayed(due, run);
         for (const NodeId id : m.began_to_stop) {
             const Node& node = m.node(id);
             // In the event of a reload, the stop may have begun under either spec.

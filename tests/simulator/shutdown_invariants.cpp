@@ -32,6 +32,8 @@ class CommandRunsWithinTheTree : public Invariant {
     }
 
     void note_event(const Transition& m) {
+        kill_due_ = m.delayed(kill_due_);
+        killed_at_ = m.delayed(killed_at_);
         if (const auto* boot = m.event_as<Boot>()) is_given_ = !boot->foreground.empty();
         m.each<Note>([&](const Note& note) {
             if (note.as<note::ForegroundUnkillable>() == nullptr) return;

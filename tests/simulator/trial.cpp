@@ -122,10 +122,11 @@ private:
     static bool is_running_worker(const Node& node) { return node.spec->worker && !is_down(node); }
 
     void inject_fault() {
+        if (dice_.percent(8)) return world_.delay(dice_.pick<Duration>({20ms, 1s, 30s}));
         const NodeId id = any_node(is_running_worker);
         if (!state().nodes[id].spec->worker) return;
         const Run run = run_of(state(), id);
-        switch (dice_.below(10)) {
+        switch (dice_.below(11)) {
         case 0:
             return world_.send(
                 HealthFailed{run, dice_.pick({ExitReason::unhealthy, ExitReason::watchdog}), "no answer"});
@@ -134,6 +135,7 @@ private:
         case 3: return world_.end_process(run, 0, 0);
         case 4: return world_.announce_stop(run);
         case 5: return world_.send(StopWithdrawn{run});
+        case 6: return world_.send(RunDelayed{run, dice_.pick<Duration>({10ms, 3s})});
         default: return world_.end_process(run, 3, 0);
         }
     }
@@ -256,6 +258,12 @@ private:
             line(fmt::format("COMMAND exits {}", each->status));
         if (const auto* each = m.event_as<StopAnnounced>())
             line("STOPPING=1 from " + m.node(each->run.node).name);
+        if (const auto* each = m.event_as<StopWithdrawn>())
+            line("READY=1 from " + m.node(each->run.node).name);
+        if (const auto* each = m.event_as<Delayed>())
+            line(fmt::format("supd was held up for {}s", seconds(each->time)));
+        if (const auto* each = m.event_as<RunDelayed>())
+            line(fmt::format("supd owes {} {}s", m.node(each->run.node).name, seconds(each->time)));
         for (const Action& action : m.actions) {
             if (std::holds_alternative<StartForeground>(action)) line("  start COMMAND");
             if (std::holds_alternative<KillForeground>(action)) line("  kill COMMAND");

@@ -9,6 +9,7 @@ namespace {
 // most.
 class StopCommandsReplaceTheSignal : public Invariant {
     void after(const Transition& m) override {
+        for (auto& [run, limit] : running_) limit = m.delayed(limit, run);
         if (const auto* exited = m.event_as<Exited>(); exited != nullptr && running_.contains(exited->run))
             running_[exited->run] = m.now + 1s;
 
@@ -50,6 +51,7 @@ class StopCommandsReplaceTheSignal : public Invariant {
 // less.
 class AnnouncedStopsAreTimed : public Invariant {
     void after(const Transition& m) override {
+        for (auto& [run, due] : due_) due = m.delayed(due, run);
         if (const auto* announced = m.event_as<StopAnnounced>()) note_announcement(m, announced->run);
         if (const auto* withdrawn = m.event_as<StopWithdrawn>()) due_.erase(withdrawn->run);
         if (const auto* more = m.event_as<ExtendTimeout>(); more != nullptr && due_.contains(more->run))
@@ -89,6 +91,7 @@ class AnnouncedStopsAreTimed : public Invariant {
 // fail.
 class PostponedSpawnsAreRetried : public Invariant {
     void after(const Transition& m) override {
+        latest_ = m.delayed(latest_);
         if (const auto* spawned = m.event_as<Spawned>()) note_answer(spawned->run);
         if (const auto* failed = m.event_as<SpawnFailed>()) {
             const bool was_retry = retrying_ == failed->run;

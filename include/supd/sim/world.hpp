@@ -49,6 +49,9 @@ public:
     // The worker sends STOPPING=1, and exits after its `time_to_stop`.
     void announce_stop(engine::Run run);
 
+    // supd does nothing for this long, and then tells the engine so.
+    void delay(Duration time);
+
     // Handles the next event. False if none is due by `limit`.
     bool step(Time limit = never);
 

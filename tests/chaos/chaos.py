@@ -29,9 +29,9 @@ def read_options():
     parser = argparse.ArgumentParser(prog="tests/chaos/run", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=3000)
+    parser.add_argument("--kills", type=int, default=6, help="of the daemon, at least; each takes a second")
     parser.add_argument("--bin", type=Path, default="build/bin", help="the folder that holds supd")
     parser.add_argument("--slack", type=int, default=1024, help="KiB by which supd's memory may vary")
-    parser.add_argument("--recoveries", type=int, default=5, help="fail if the run has had fewer")
     return parser.parse_args()
 
 
@@ -41,11 +41,12 @@ def run_rounds(options, programs):
     # AddressSanitizer holds on to freed memory, and looks for leaks itself.
     checks_memory = b"__asan_init" not in Path("supd").read_bytes()
     began, usages = time.monotonic(), []
-    print("round   faults  upgrades  recoveries  descriptors  memory KiB  seconds")
+    print("round   faults  upgrades   kills  recoveries  descriptors  memory KiB  seconds")
     for number in range(1, ROUNDS + 1):
         bystander = checks.bystander_pid(harness)
         count = math.ceil(options.faults / ROUNDS)
-        faults.inject(count, upgrades=number in ROUNDS_WITH_UPGRADES, crashes=number in ROUNDS_WITH_CRASHES)
+        crashes = math.ceil(options.kills / len(ROUNDS_WITH_CRASHES)) if number in ROUNDS_WITH_CRASHES else 0
+        faults.inject(count, number in ROUNDS_WITH_UPGRADES, crashes)
         harness.wait_for_answers()
         checks.check_processes(harness)
         if not bystander or checks.bystander_pid(harness) != bystander:
@@ -55,8 +56,8 @@ def run_rounds(options, programs):
         checks.check_processes(harness)
         usages.append(usage := checks.measure(harness))
         print(
-            f"{number:5} {faults.counts.total():8} {faults.upgrades:9} {recoveries:11}"
-            f" {usage.descriptors:12} {usage.memory_kib:11} {time.monotonic() - began:8.1f}",
+            f"{number:5} {faults.counts.total():8} {faults.upgrades:9} {harness.kills.total:7}"
+            f" {recoveries:11} {usage.descriptors:12} {usage.memory_kib:11} {time.monotonic() - began:8.1f}",
             flush=True,
         )
         if usage.descriptors > usages[0].descriptors:
@@ -66,8 +67,6 @@ def run_rounds(options, programs):
             raise CheckFailed(f"memory grew from {warm} KiB to {usage.memory_kib} KiB")
         harness.check_log()
     checks.check_shutdown(harness)
-    if recoveries < options.recoveries:
-        raise CheckFailed(f"the run has had only {recoveries} recoveries, not {options.recoveries}")
     print(", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in faults.counts.most_common()))
     print(
         f"{harness.starts} starts of workers, {harness.answers} answers and {harness.cut_off} clients cut off"

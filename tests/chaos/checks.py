@@ -80,13 +80,14 @@ def bystander_pid(harness):
 def check_recoveries(harness):
     """Returns their number. Each kill is one, and nothing else is."""
     recoveries, kills = harness.call("ping")["result"]["recoveries"], harness.kills
-    if not kills.total - kills.during_upgrades <= recoveries <= kills.total:
+    most = kills.total - kills.unneeded
+    if not most - kills.during_upgrades <= recoveries <= most:
         raise CheckFailed(
-            f"supd counts {recoveries} recoveries after {kills.total} kills of its daemon,"
+            f"supd counts {recoveries} recoveries after {most} kills of its daemon,"
             f" {kills.during_upgrades} of them during an upgrade"
         )
     # The count is known now, so the next round's must follow from it exactly.
-    kills.total, kills.during_upgrades = recoveries, 0
+    kills.unneeded, kills.during_upgrades = kills.total - recoveries, 0
     return recoveries
 
 

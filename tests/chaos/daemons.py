@@ -66,6 +66,7 @@ class Kills:
         self.signals = {}  # by pid
         self.total = 0
         self.during_upgrades = 0  # such a daemon may have been exiting anyway, which is no recovery
+        self.unneeded = 0  # those of them that have turned out to be none
         self.recovered_at = collections.deque(maxlen=MAX_RECOVERIES)
         self.unrecovered = 0
 

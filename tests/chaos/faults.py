@@ -18,8 +18,6 @@ NAMES = [
 ]
 MAX_COMMANDS = 24
 MAX_WATCHERS = 8
-FAULTS_FOR_EACH_CRASH = 300
-MIN_CRASHES_IN_ROUND = 3
 HARMLESS_TO_SUPD = [
     getattr(signal, f"SIG{name}") for name in "CHLD USR1 USR2 PIPE ALRM WINCH CONT TSTP".split()
 ]
@@ -40,7 +38,6 @@ class Faults:
                 self.crash_in_upgrade,
                 self.crash,
                 self.crash_with_long_gap,
-                self.crash_in_supervisor_process,
                 self.crash,
             ]
         )
@@ -61,21 +58,33 @@ class Faults:
         }
 
     def inject(self, count, upgrades, crashes):
-        """At least `count` faults: others fill the time until the keeper allows one more crash."""
+        """`count` faults, with `crashes` more among them that each kill the daemon."""
         kinds = [kind for kind in self.weights if upgrades or kind != self.upgrade]
-        weights = [self.weights[kind] for kind in kinds]
-        chosen = self.rng.choices(kinds, weights, k=count)
+        chosen = self.rng.choices(kinds, [self.weights[kind] for kind in kinds], k=count)
         if upgrades and chosen and self.upgrade not in chosen:
             chosen[count // 2] = self.upgrade
-        for _ in range(max(count // FAULTS_FOR_EACH_CRASH, MIN_CRASHES_IN_ROUND) if crashes else 0):
-            chosen.insert(self.rng.randint(0, len(chosen)), None)
-        for kind in chosen:
-            while not kind and not self.harness.kills.are_allowed(2):
-                self.inject_one(self.rng.choices(kinds, weights)[0])
-            self.inject_one(kind or next(c for c in self.crashes if upgrades or c != self.crash_in_upgrade))
+        ends = sorted(self.rng.randint(0, count) for _ in range(crashes))
+        for begin, end in itertools.pairwise([0, *ends]):
+            self.wait_until_crash_is_allowed()  # before the faults, so that the crash finds the tree busy
+            for kind in chosen[begin:end]:
+                self.inject_one(kind)
+            if self.rng.random() < 0.15:
+                self.inject_one(self.crash_in_supervisor_process)
+            self.inject_one(next(each for each in self.crashes if upgrades or each != self.crash_in_upgrade))
+        for kind in chosen[max(ends, default=0) :]:
+            self.inject_one(kind)
         self.resume()
         while self.watchers:
             self.watchers.pop().close()
+
+    def wait_until_crash_is_allowed(self):
+        kills, most_in_one_crash = self.harness.kills, 2
+        if not kills.are_allowed(most_in_one_crash):
+            self.resume()
+            self.harness.daemon()
+            self.harness.wait_for(
+                lambda: kills.are_allowed(most_in_one_crash), "the keeper's limit", pause=0.1
+            )
 
     def inject_one(self, kind):
         self.harness.wait_for(lambda: kind() is not False, f"a target for {kind.__name__}")

@@ -6,7 +6,7 @@ PANELS = {
     "start/1000": "Start 1,000",
     "stop/1000": "Stop 1,000",
     "storm.recover/1000": "Replace 1,000 killed at once",
-    "memory.dirty/1000": "Private dirty memory with 1,000",
+    "memory.dirty/1000": "Dirty memory with 1,000",
     "status.all/1000": "Status of 1,000",
     "logs.cpu/batch": "CPU for logs",
     "memory.run_true/pid1": "As an init around /bin/true",

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from chart import number
 from report import table
+from sandbox import field_sums
 
 REPEATS = 9
 PING = json.dumps({"version": 1, "command": "ping"}).encode()
@@ -22,7 +23,7 @@ def idle_worker(name):
 
 
 class Trial:
-    """One run of supd in a folder of its own. Each public method is a kind of input."""
+    """One run of supd in a folder of its own. Each method that takes a size is a kind of input."""
 
     def __init__(self, program, stack):
         self.program, self.stack = program, stack
@@ -92,7 +93,11 @@ class Trial:
     def _ask(self, client, request):
         client.sendall(request + b"\n")
         with client.makefile() as replies:
-            assert json.loads(replies.readline())["ok"]
+            return json.loads(replies.readline())["result"]
+
+    def processes(self):
+        daemon = self._ask(self._connect(), PING)["daemon_pid"]
+        return [Path(f"/proc/{pid}") for pid in (self.supd.pid, daemon)]
 
 
 KINDS = [
@@ -107,13 +112,14 @@ KINDS = [
 
 
 def cost(program, kind, size):
-    """supd's CPU time in ms, and its peak resident memory in KiB."""
+    """CPU time in ms, and peak resident memory in KiB, of the keeper and the daemon together."""
     with contextlib.ExitStack() as stack:
         trial = Trial(program, stack)
         kind(trial, size)
-        process = Path(f"/proc/{trial.supd.pid}")
-        nanoseconds = sum(int(stat.read_text().split()[0]) for stat in process.glob("task/*/schedstat"))
-        return nanoseconds / 1e6, int((process / "status").read_text().split("VmHWM:")[1].split()[0])
+        processes = trial.processes()
+        stats = [stat for process in processes for stat in process.glob("task/*/schedstat")]
+        (peak_kib,) = field_sums([process / "status" for process in processes], "VmHWM")
+        return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e6, peak_kib
 
 
 def median_cost(program, kind, size):

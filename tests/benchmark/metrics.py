@@ -169,6 +169,29 @@ def start_stop(benchmark):
         benchmark.rounds(case, peers, measure, repeats=7, seconds=3 if n < 1000 else 5)
 
 
+def running_pids(node):
+    if node["type"] == "supervisor":
+        return {pid for child in node["children"] for pid in running_pids(child)}
+    return {node["pid"]} if node["state"] == "running" else set()
+
+
+def recovery(benchmark):
+    def measure(peer):  # a new tree each time, as only the first daemon leaves children to be adopted
+        with Sandbox(peer, n) as sandbox:
+            workers = {event.value for event in sandbox.start().events["U"]}
+            time.sleep(0.3)
+            sent = sandbox.signal(peer.ask(sandbox.dir, "ping")["daemon_pid"], signal.SIGKILL)
+            recoveries = peer.ask(sandbox.dir, "ping")["recoveries"]
+            ms = (time.monotonic_ns() - sent) / 1e6
+            if recoveries != 1 or running_pids(peer.ask(sandbox.dir, "status")) != workers:
+                raise Failed("did not recover with the same workers")
+            benchmark.add(f"recovery/{n}", "ms", peer, ms)
+
+    for n in benchmark.sizes or (100, 1000):
+        case = f"recovery/{n}"
+        benchmark.rounds(case, benchmark.capable_peers(case, "ask", n), measure, repeats=7, seconds=7)
+
+
 def memory(benchmark):
     def measure_memory(sandbox, size):
         time.sleep(0.3)
@@ -295,6 +318,7 @@ METRICS = dict(
     one_for_all=one_for_all,
     start=start_stop,
     stop=start_stop,
+    recovery=recovery,
     memory=memory,
     idle=idle,
     status=status,

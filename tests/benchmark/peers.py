@@ -4,6 +4,7 @@ import math
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import time
 
@@ -21,6 +22,7 @@ class Peer:
     status = None  # (d, n) -> (argv for one service, argv for all)
     log_files = None  # (d) -> the files that hold the captured output
     wrap = None  # (d, command) -> argv that runs command as a container's init does
+    ask = None  # (d, command) -> the result; only for a peer that recovers from a crash of its own
 
     def __init__(self, helpers, path=None):
         self.helpers, self.worker = helpers, helpers / "worker"
@@ -232,6 +234,14 @@ class Supd(Peer):
         while node["type"] == "supervisor":  # instance names are supd's to choose, so ask for one
             node = node["children"][len(node["children"]) // 2]
         return [*ctl, node["name"]], ctl
+
+    def ask(self, d, command):
+        with socket.socket(socket.AF_UNIX) as client:
+            client.settimeout(30)
+            client.connect(str(d / "sock"))
+            client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
+            with client.makefile() as replies:
+                return json.loads(replies.readline())["result"]
 
     def log_files(self, d):
         return [d / "stdout"]

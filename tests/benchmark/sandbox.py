@@ -172,9 +172,14 @@ class Sandbox:
         return found
 
     def memory_kib(self):
-        """(PSS, private dirty, process count) of the supervisor's own processes."""
-        rollups = [p / "smaps_rollup" for p in self.own()]
-        return *field_sums(rollups, "Pss", "Private_Dirty"), len(rollups)
+        """(PSS, dirty PSS, process count) of the supervisor's own processes.
+
+        Private dirty memory would leave out the pages that a parent still shares with its fork.
+        """
+        processes = self.own()
+        files = memory_files_kib(processes)
+        pss, dirty = field_sums([p / "smaps_rollup" for p in processes], "Pss", "Pss_Dirty")
+        return pss + files, dirty + files, len(processes)
 
     def activity(self):
         """(context switches, CPU ns) so far, over every thread of the supervisor's own processes."""
@@ -203,11 +208,23 @@ class Sandbox:
         return int(done.stderr.split()[-1]) / 1e6, (self.dir / "output").read_bytes()
 
 
+def memory_files_kib(processes):
+    """The size of their memfds, such as supd's journal, which no mapping shows."""
+    sizes = {}  # by inode, since processes can share one
+    for fd in (fd for process in processes for fd in (process / "fd").iterdir()):
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(fd).startswith("/memfd:"):
+                sizes[fd.stat().st_ino] = fd.stat().st_blocks // 2
+    return sum(sizes.values())
+
+
 def field_sums(files, *names):
-    sums = dict.fromkeys(names, 0)
+    sums = collections.Counter()
     for file in files:
         for line in file.read_text().splitlines():
             name, _, value = line.partition(":")
-            if name in sums:
+            if name in names:
                 sums[name] += int(value.split()[0])
-    return sums.values()
+    if missing := [name for name in names if name not in sums]:
+        raise Failed(f"this kernel's /proc does not report {missing[0]}")
+    return [sums[name] for name in names]

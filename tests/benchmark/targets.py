@@ -26,6 +26,7 @@ TARGETS = [
     Target("start 10,000", "start/10000", 2, ["floor"]),
     Target("start 10,000, growth", "start/10000", LINEAR, ["supd"], "start/1000"),
     Target("stop a pool of 1,000", "stop/1000", 1.2, COMPETITORS, subject="supd-pool"),
+    Target("recovery of 1,000 workers", "recovery/1000", 0.5, ["supd"], "start/1000"),
     Target("dirty memory, 1 worker", "memory.dirty/1", 1, ["runit"]),
     Target("dirty memory, 1,000 workers", "memory.dirty/1000", 0.5, ["dinit"]),
     Target("dirty memory, a pool of 1,000", "memory.dirty/1000", 0.25, ["dinit"], subject="supd-pool"),

@@ -1,7 +1,7 @@
 #include "child_tables.hpp"
 
 #include "supd/base/bounds.hpp"
-#include "supd/spec/address.hpp"
+#include "supd/spec/shared_probes.hpp"
 
 namespace supd::config {
 namespace {
@@ -68,24 +68,6 @@ void apply_dependent_defaults(ParsedChild& parsed) {
     if (!parsed.has("start_timeout")) worker.start_timeout = forever;
 }
 
-bool probe_connects_to(const spec::Probe& probe, const spec::Listen& socket) {
-    if (probe.kind == spec::Probe::Kind::unix_socket) {
-        return socket.kind == spec::Listen::Kind::unix_socket && socket.address == probe.target;
-    }
-    if (probe.kind != spec::Probe::Kind::tcp || socket.kind != spec::Listen::Kind::tcp) return false;
-    const auto to = spec::parse_host_port(spec::for_instance(probe.target, "1"));
-    const auto on = spec::parse_host_port(spec::for_instance(socket.address, "1"));
-    if (!to || !on || to->port != on->port) return false;
-    const auto is_any = [](std::string_view host) {
-        return host.empty() || host == "*" || host == "0.0.0.0" || host == "::";
-    };
-    const auto is_local = [](std::string_view host) {
-        return host == "localhost" || host == "127.0.0.1" || host == "::1";
-    };
-    return to->host == on->host || is_any(on->host) ||
-           ((is_any(to->host) || is_local(to->host)) && is_local(on->host));
-}
-
 void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnostics& diagnostics) {
     const spec::Ready& ready = parsed.worker.ready;
     const spec::ExecContext& exec = parsed.worker.exec_context;
@@ -98,8 +80,8 @@ void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnosti
                         exec.listen.empty() ? "fd_store passes its descriptors" : "listen passes its sockets",
                         first_free_fd));
     }
-    const auto is_probed = [&](const spec::Listen& socket) { return probe_connects_to(ready.probe, socket); };
-    if (ready.kind == spec::Ready::Kind::probe &&
+    const auto is_probed = [&](const spec::Listen& socket) { return spec::connects_to(ready.probe, socket); };
+    if (ready.kind == spec::Ready::Kind::probe && ready.probe.kind != spec::Probe::Kind::http &&
         std::any_of(exec.listen.begin(), exec.listen.end(), is_probed)) {
         diagnostics.error(
             at,

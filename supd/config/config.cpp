@@ -24,13 +24,13 @@ Environment nested_environment(const Environment& above, const spec::Child& chil
 // Reads a tree, and checks the files of its supervisor processes.
 class TreeReader {
 public:
-    explicit TreeReader(Options options) : options_(options) {}
+    explicit TreeReader(const Options& options) : options_(options) {}
 
     std::optional<spec::Tree> read(std::string text, const std::string& path, const Environment& environment,
                                    Diagnostics& diagnostics) {
         Sources sources = read_sources(std::move(text), path, environment, diagnostics);
         spec::ChildPtr root = assemble(sources, diagnostics);
-        if (root && options_.warn) add_warnings(sources, environment, diagnostics);
+        if (root && options_.warn) add_warnings(sources, *root, environment, options_, diagnostics);
         open_files_.emplace_back(identity_of(path), path);
         for (const ChildEntry& entry : sources.entries) {
             if (entry.child->is_supervisor_process()) check_nested_file(entry, environment, diagnostics);
@@ -81,13 +81,13 @@ private:
                            join(cycle, " -> "), path);
     }
 
-    Options options_;
+    const Options& options_;
     std::vector<std::pair<std::optional<FileIdentity>, std::string>> open_files_;
     std::set<FileIdentity> checked_files_;
     size_t recursions_ = 0;
 };
 
-Loaded read_tree(std::string text, const std::string& path, Options options) {
+Loaded read_tree(std::string text, const std::string& path, const Options& options) {
     Diagnostics diagnostics;
     std::optional<spec::Tree> tree = TreeReader{options}.read(std::move(text), path, {}, diagnostics);
     return {std::move(tree), diagnostics.render(), diagnostics.errors(), diagnostics.warnings()};
@@ -110,7 +110,7 @@ Loaded refused(const std::string& message) { return {.report = "error: " + messa
 
 }  // namespace
 
-Loaded load(const std::string& path, Options options) try {
+Loaded load(const std::string& path, const Options& options) try {
     Result<std::string> text = read_file(path, bounds::tree_bytes, options.pipes);
     if (text) return read_tree(std::move(*text), path, options);
     return refused(text.error().message + (text.error().code == EISDIR ? "; name the tree file in it" : ""));
@@ -119,7 +119,7 @@ Loaded load(const std::string& path, Options options) try {
         "there is too little memory to read {}; give supd more, or make the tree smaller", printable(path)));
 }
 
-Loaded parse(std::string_view text, const std::string& path, Options options) {
+Loaded parse(std::string_view text, const std::string& path, const Options& options) {
     if (text.size() <= bounds::tree_bytes) return read_tree(std::string{text}, path, options);
     return refused(
         fmt::format("{} is larger than the limit of {} bytes", printable(path), bounds::tree_bytes));

@@ -1,12 +1,14 @@
 #include "warnings.hpp"
 
-#include <grp.h>
-#include <pwd.h>
-#include <sys/stat.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <unordered_map>
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
-#include "supd/config/command.hpp"
+#include "supd/base/text.hpp"
+#include "supd/spec/shared_probes.hpp"
 
 namespace supd::config {
 namespace {
@@ -14,17 +16,25 @@ namespace {
 constexpr Duration container_grace = 10s;
 constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-bool varies_by_instance(std::string_view text) {
-    return text.find(spec::instance_placeholder) != std::string_view::npos;
+// A one-shot task has ended long before a shutdown.
+bool keeps_running(const spec::Child& worker) {
+    return worker.worker->ready.kind != spec::Ready::Kind::exit || worker.restart == spec::Restart::permanent;
 }
 
-// The type and permissions, or 0 if there is no such file.
-mode_t mode_of(const std::string& path) {
-    struct stat status {};
-    return ::stat(path.c_str(), &status) == 0 ? status.st_mode : 0;
+// Adds the workers whose turn to stop may not have come when `limit` has passed. That of `child` comes at
+// `turn`.
+void find_unasked(const spec::Child& child, Duration turn, Duration limit, std::vector<std::string>& names) {
+    if (child.shutdown.brutal_kill) return;
+    if (!child.supervisor) {
+        if (turn >= limit && turn > Duration::zero() && keeps_running(child)) names.push_back(child.name);
+        return;
+    }
+    const std::vector<spec::ChildPtr>& children = child.supervisor->children;
+    for (auto each = children.rbegin(); each != children.rend(); ++each) {
+        find_unasked(**each, turn, limit, names);
+        if (!child.supervisor->is_parallel()) turn = sum(turn, longest_stop(**each, keeps_running));
+    }
 }
-
-bool is_executable(mode_t mode) { return S_ISREG(mode) && (mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0; }
 
 // How long a child that always fails at once takes to use up its restarts.
 Duration time_to_give_up(const spec::Backoff& backoff, uint32_t intensity) {
@@ -43,14 +53,42 @@ Duration time_to_give_up(const spec::Backoff& backoff, uint32_t intensity) {
 
 class Linter {
 public:
-    Linter(const Environment& environment, Diagnostics& diagnostics)
-        : environment_(environment), diagnostics_(diagnostics) {}
+    Linter(const Sources& sources, const Environment& environment, const Options& options,
+           Diagnostics& diagnostics)
+        : sources_(sources), environment_(environment), options_(options), diagnostics_(diagnostics) {
+        for (const ChildEntry& entry : sources.entries) entries_.emplace(entry.child.get(), &entry);
+    }
 
-    void check(const ChildEntry& entry) {
-        const spec::Child& child = *entry.child;
-        if (child.worker) check_process(entry);
-        if (child.supervisor) check_backoff(entry);
+    // `instances` is that of the pool above, if there is one.
+    void check(const spec::Child& child, std::optional<uint32_t> instances) {
+        const ChildEntry& entry = *entries_.at(&child);
+        check_policy(entry);
+        if (child.worker) {
+            check_keys(entry, instances);
+            return check_start(entry, instances.value_or(1));
+        }
+        check_backoff(entry);
+        check_stop_order(entry);
         if (child.name == "root") check_root(entry);
+        if (child.is_pool()) instances = child.supervisor->instances;
+        for (const spec::ChildPtr& each : child.supervisor->children) check(*each, instances);
+    }
+
+private:
+    template <typename... Args>
+    void warn(const ChildEntry& entry, std::string_view key, fmt::format_string<Args...> format,
+              Args&&... args) {
+        diagnostics_.warning(entry.table->position_of(key), fmt::format(format, std::forward<Args>(args)...));
+    }
+
+    // The [daemon] table, if it sets shutdown_timeout.
+    const TomlNode* table_with_shutdown_timeout() const {
+        const TomlNode* table = sources_.documents.front().find("daemon");
+        return table != nullptr && table->find("shutdown_timeout") ? table : nullptr;
+    }
+
+    void check_policy(const ChildEntry& entry) {
+        const spec::Child& child = *entry.child;
         if (child.worker && !child.is_supervisor_process()) {
             if (child.shutdown.timeout != forever) return;
             warn(entry, "shutdown",
@@ -64,25 +102,45 @@ public:
         }
     }
 
-private:
-    template <typename... Args>
-    void warn(const ChildEntry& entry, std::string_view key, fmt::format_string<Args...> format,
-              Args&&... args) {
-        diagnostics_.warning(entry.table->position_of(key), fmt::format(format, std::forward<Args>(args)...));
-    }
-
     void check_root(const ChildEntry& root) {
         if (root.supervisor->children.empty() && !root.table->find("children")) {
             warn(root, "children", "the tree is empty; add a table such as [worker.app], with a command");
         }
+        if (table_with_shutdown_timeout()) return;
+        // Workers rarely need all of a default timeout. One that is set for a worker says that it may.
+        const auto counts = [&](const spec::Child& worker) {
+            return keeps_running(worker) &&
+                   (options_.in_container || entries_.at(&worker)->table->find("shutdown"));
+        };
         // An endless wait has a warning of its own, at the worker that causes it.
-        const Duration longest = longest_stop(*root.child);
-        if (longest <= container_grace || longest == forever) return;
+        const Duration longest = longest_stop(*root.child, keeps_running);
+        if (longest_stop(*root.child, counts) <= container_grace || longest == forever) return;
         warn(root, "children",
              "a shutdown can take {}, and a container is usually killed after {}; shorten the workers' "
-             "shutdown, "
-             "use parallel, or set shutdown_timeout in [daemon]",
+             "shutdown or "
+             "use parallel, or if the tree will have more time, say how much with shutdown_timeout in "
+             "[daemon]",
              format_duration(longest), format_duration(container_grace));
+    }
+
+    void check_stop_order(const ChildEntry& entry) {
+        const Duration limit = entry.child->shutdown.timeout;
+        if (limit == forever) return;
+        std::vector<std::string> names;
+        find_unasked(*entry.child, Duration::zero(), limit, names);
+        if (names.empty()) return;
+        const TomlNode* daemon = entry.name() == "root" ? table_with_shutdown_timeout() : nullptr;
+        spec::Child unbounded = *entry.child;
+        unbounded.shutdown = {forever};
+        const Duration needed = longest_stop(unbounded, keeps_running);
+        diagnostics_.warning(
+            daemon ? daemon->position_of("shutdown_timeout") : entry.table->position_of("shutdown"),
+            fmt::format(
+                "{} may get KILL without being asked to stop, as the workers that stop earlier can use up "
+                "{} ({}); {}shorten their shutdown, or stop them together with parallel",
+                list_in_words(names), daemon ? "shutdown_timeout" : "the shutdown of " + entry.name(),
+                format_duration(limit),
+                needed == forever ? "" : fmt::format("raise it to {}, ", format_duration(needed))));
     }
 
     void check_backoff(const ChildEntry& entry) {
@@ -99,84 +157,90 @@ private:
             format_duration(supervisor.period));
     }
 
-    void check_process(const ChildEntry& entry) {
+    void check_keys(const ChildEntry& entry, std::optional<uint32_t> instances) {
         const spec::Worker& worker = *entry.child->worker;
         const spec::ExecContext& exec = worker.exec_context;
-        check_account(entry, "user", exec.user);
-        check_account(entry, "listen_owner", exec.listen_owner);
-        if (varies_by_instance(exec.directory)) return;
-        if (!exec.directory.empty() && !S_ISDIR(mode_of(exec.directory))) {
-            return warn(entry, "directory", "the directory {} does not exist; create it before {} starts",
-                        exec.directory, entry.name());
+        if (std::ranges::any_of(exec.limits, [](auto& each) {
+                return each.resource == RLIMIT_RSS && each.soft != RLIM_INFINITY;
+            })) {
+            warn(entry, "limits",
+                 "Linux ignores the limit rss, so it does not hold for {}; use data or as, or limit "
+                 "the memory of supd's container or service",
+                 entry.name());
         }
-        check_program(entry, "command", entry.child->command);
-        check_program(entry, "stop_command", worker.stop_command);
-        check_program(entry, "on_down", worker.on_down.command);
-        if (worker.health) check_program(entry, "health", worker.health->probe.command);
-        if (!worker.health || worker.health->probe != worker.ready.probe)
-            check_program(entry, "ready", worker.ready.probe.command);
+        const spec::Command& command = entry.child->command;
+        if (command.through_shell && command.argv.at(2).ends_with("&\n#")) {
+            warn(entry, "command",
+                 "the command of {} ends with &, so its shell exits at once, and supd then stops "
+                 "the rest; remove the &, or add wait",
+                 entry.name());
+        }
+        if (worker.health && worker.health->probe.kind != spec::Probe::Kind::http &&
+            std::ranges::any_of(exec.listen,
+                                [&](auto& each) { return connects_to(worker.health->probe, each); })) {
+            return warn(entry, "health",
+                        "health would always succeed, as supd itself holds {} for listen; use "
+                        "watchdog, or an http or command probe",
+                        spec::for_instance(worker.health->probe.target, "ID"));
+        }
+        if (instances.value_or(1) == 1) return;
+        if (const auto shared = shared_probe_of(*entry.child))
+            warn(entry, shared->key, "{}", shared->warning);
     }
 
-    void check_account(const ChildEntry& entry, std::string_view key, const std::string& account) {
-        if (account.empty() || varies_by_instance(account)) return;
-        const size_t colon = account.find(':');
-        const std::string user = account.substr(0, colon);
-        if (!parse_number<uid_t>(user) && !::getpwnam(user.c_str())) {
-            warn(entry, key, R"(the user "{}" does not exist here; create it, or use a number)", user);
-        }
-        const std::string group = colon == std::string::npos ? "" : account.substr(colon + 1);
-        if (!group.empty() && !parse_number<gid_t>(group) && !::getgrnam(group.c_str())) {
-            warn(entry, key, R"(the group "{}" does not exist here; create it, or use a number)", group);
-        }
-    }
-
-    void check_program(const ChildEntry& entry, std::string_view key, const spec::Command& command) {
-        if (command.argv.empty() || varies_by_instance(command.argv.front())) return;
-        const std::string program = program_of(command);
+    // Only the first instance that cannot start is reported.
+    void check_start(const ChildEntry& entry, uint32_t instances) {
         const spec::ExecContext& exec = entry.child->worker->exec_context;
-        if (program.find('/') != std::string::npos) {
-            const std::string path = path_from(exec.directory, program);
-            const mode_t mode = mode_of(path);
-            if (mode == 0)
-                return warn(entry, key, "the program {} does not exist; install it, or correct the path",
-                            path);
-            if (!is_executable(mode))
-                warn(entry, key, "{} is not an executable file; chmod +x it, or correct the path", path);
-            return;
+        const auto own_path = exec.env.find("PATH");
+        const std::string search_path = own_path != exec.env.end()
+                                            ? own_path->second
+                                            : (exec.inherit_env ? environment_.find("PATH") : std::nullopt)
+                                                  .value_or(std::string{default_path});
+        const auto problems_of = [&](const std::string& id) {
+            const std::string path = spec::for_instance(search_path, id);
+            const bool is_known =
+                own_path != exec.env.end() || !may_set_path(spec::for_instance(exec.env_file, id));
+            std::vector<Problem> problems =
+                missing_on_this_machine(*entry.child, id, is_known ? std::optional{path} : std::nullopt);
+            if (!options_.try_start) return problems;
+            for (Problem& each :
+                 options_.try_start({*entry.child, sources_.daemon, id, path, problems.empty()}))
+                problems.push_back(std::move(each));
+            return problems;
+        };
+        std::vector<Problem> problems = problems_of("1");
+        for (uint32_t id = 2; entry.instance_use && id <= instances && problems.empty(); ++id)
+            problems = problems_of(std::to_string(id));
+        // A pool that starts empty gets its IDs from `supctl spawn`, so only what holds for any ID counts.
+        if (entry.instance_use && instances == 0) {
+            const std::vector<Problem> others = problems_of("2");
+            std::erase_if(problems, [&](const Problem& each) {
+                return std::ranges::count(others, each.message, &Problem::message) == 0;
+            });
         }
-        const std::optional<std::string> search_path = search_path_of(exec);
-        if (!search_path) return;
-        for (const std::string_view directory : split(*search_path, ':')) {
-            if (is_executable(mode_of(path_from(path_from(exec.directory, directory), program)))) return;
-        }
-        warn(entry, key, R"(the program "{}" is not found on PATH ({}); {})", program, *search_path,
-             program.find(' ') == std::string::npos ? "install it, or give its path"
-                                                    : "in an array, each word is a string of its own");
+        for (const auto& [key, message] : problems) warn(entry, key, "{}", message);
     }
 
-    // The worker's PATH, or nothing if that is known only when it starts.
-    std::optional<std::string> search_path_of(const spec::ExecContext& exec) const {
-        if (const auto own = exec.env.find("PATH"); own != exec.env.end()) {
-            return varies_by_instance(own->second) ? std::nullopt : std::optional{own->second};
-        }
-        if (!exec.env_file.empty()) {
-            const Result<std::string> text =
-                read_file(spec::for_instance(exec.env_file, "1"), bounds::env_file_bytes);
-            if (!text || text->find("PATH") != std::string::npos) return std::nullopt;
-        }
-        return (exec.inherit_env ? environment_.find("PATH") : std::nullopt)
-            .value_or(std::string{default_path});
+    static bool may_set_path(const std::string& env_file) {
+        if (env_file.empty()) return false;
+        const Result<std::string> text = read_file(env_file, bounds::env_file_bytes);
+        return !text || text->find("PATH") != std::string::npos;
     }
 
+    const Sources& sources_;
     const Environment& environment_;
+    const Options& options_;
     Diagnostics& diagnostics_;
+    std::unordered_map<const spec::Child*, const ChildEntry*> entries_;
 };
 
 }  // namespace
 
-void add_warnings(const Sources& sources, const Environment& environment, Diagnostics& diagnostics) {
-    Linter linter{environment, diagnostics};
-    for (const ChildEntry& entry : sources.entries) linter.check(entry);
+void add_warnings(const Sources& sources, const spec::Child& root, const Environment& environment,
+                  const Options& options, Diagnostics& diagnostics) {
+    Linter{sources, environment, options, diagnostics}.check(root, std::nullopt);
+    for (const TomlNode& document : sources.documents)
+        warn_of_literal_text(document, environment, diagnostics);
 }
 
 }  // namespace supd::config

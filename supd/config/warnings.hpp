@@ -1,11 +1,22 @@
 #pragma once
 
 #include "sources.hpp"
+#include "supd/config/config.hpp"
 
+// Settings that are valid, but cannot work or are probably a mistake. The sources must have been assembled
+// without an error.
 namespace supd::config {
 
-// Reports settings that are valid but probably a mistake. The sources must have been assembled without an
-// error.
-void add_warnings(const Sources& sources, const Environment& environment, Diagnostics& diagnostics);
+// Reports all of them.
+void add_warnings(const Sources& sources, const spec::Child& root, const Environment& environment,
+                  const Options& options, Diagnostics& diagnostics);
+
+// Text that is written as if it were expanded, and is not.
+void warn_of_literal_text(const TomlNode& document, const Environment& environment, Diagnostics& diagnostics);
+
+// The users, directories and programs that one instance of a worker needs, and that this machine lacks.
+// `search_path` is its PATH, if that is known.
+std::vector<Problem> missing_on_this_machine(const spec::Child& worker, std::string_view instance,
+                                             const std::optional<std::string>& search_path);
 
 }  // namespace supd::config

@@ -1,6 +1,10 @@
 #include "reloader.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
 
 #include "forked_parse.hpp"
 #include "supd/base/json_writer.hpp"
@@ -8,12 +12,14 @@
 #include "supd/config/config.hpp"
 #include "supd/engine/query.hpp"
 #include "supd/spec/diff.hpp"
+#include "trial_start.hpp"
 
 namespace supd::daemon {
 namespace {
 
 // A hung env_file holds up only its worker's start, never a reload.
 constexpr Duration longest_wait_for_env_files = 2s;
+constexpr Duration longest_wait_for_check = 10s;
 
 // The tree file as it is now, and how it differs from the tree that runs.
 struct ReloadedTree {
@@ -23,9 +29,20 @@ struct ReloadedTree {
     SUPD_FIELDS(tree, text, json);
 };
 
+// In a process of its own, since it looks at the workers' file systems, and later reloads wait for this one.
+std::string warnings_of(const std::string& file, bool in_container) {
+    const auto deadline = std::chrono::steady_clock::now() + longest_wait_for_check;
+    const Result<std::string> report = process::ForkedCall::run(
+        "check the workers' programs and files",
+        [&] { return config::load(file, check_options(in_container, Pipes::refused)).report; },
+        [&] { return std::chrono::steady_clock::now() > deadline; });
+    return report ? *report : "warning: " + report.error().message;
+}
+
 Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child& running_root,
                                      const spec::Daemon& running_daemon,
-                                     Result<std::vector<EnvFileUse>> outdated, bool warns) {
+                                     Result<std::vector<EnvFileUse>> outdated, bool warns,
+                                     bool in_container) {
     if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
     // An editor that is saving, or a full disk, leaves one; as a tree it would stop every worker.
     if (struct stat status{};
@@ -57,7 +74,7 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child&
                                 outdated.error().message);
     }
     if (reloaded.text.empty()) reloaded.text.emplace_back("nothing has changed");
-    if (const std::string report = warns ? config::load(file, {.warn = true}).report : ""; !report.empty()) {
+    if (const std::string report = warns ? warnings_of(file, in_container) : ""; !report.empty()) {
         for (const std::string_view line : split(trim(report), '\n')) reloaded.text.emplace_back(line);
     }
 
@@ -109,9 +126,10 @@ void Reloader::read_env_files() {
 void Reloader::read_file(const Result<std::vector<EnvFileUse>>& outdated) {
     env_files_call_ = {};
     env_files_timer_.stop();
+    const bool in_container = ::getpid() == 1 || ::getppid() == 1;
     const auto read = [&] {
         return read_for_reload(uses_.file, *uses_.state.nodes[engine::root_node].spec, uses_.tree.daemon,
-                               outdated, requests_.front().dry_run);
+                               outdated, requests_.front().dry_run, in_container);
     };
     call_ = std::make_unique<process::ForkedCall>(uses_.loop, "read the tree file", encoding(read),
                                                   std::bind_front(&Reloader::file_read, this));

@@ -16,6 +16,7 @@
 #include "supd/protocol/socket.hpp"
 #include "supd/protocol/socket_paths.hpp"
 #include "terminal.hpp"
+#include "trial_start.hpp"
 
 namespace supd::daemon {
 namespace {
@@ -297,7 +298,7 @@ int check(const std::string& given, bool strict) {
     configure_name_lookup();
     const Result<std::string> file = tree_file(given);
     if (!file) return print_error(file.error(), exit_usage);
-    const config::Loaded loaded = config::load(*file, {.warn = true, .pipes = Pipes::allowed});
+    const config::Loaded loaded = config::load(*file, check_options(::getpid() == 1, Pipes::allowed));
     std::ignore = write_all(STDERR_FILENO, loaded.report);
     if (!loaded.tree) return exit_usage;
     if (strict && loaded.warnings > 0) {

@@ -8,6 +8,7 @@
 #include "shutdown.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
+#include "supd/spec/shared_probes.hpp"
 #include "tasks.hpp"
 #include "tree.hpp"
 #include "unkillable.hpp"
@@ -94,6 +95,11 @@ Result<> prepare_rolling_restart(Context& ctx, Draft& draft) {
         if (!is_up(p)) return failure("{} is not running; start it first", p.name);
         draft.pending.rolled_pools.push_back(p.name);
         draft.pending.tasks.push_back({TaskKind::roll, {p.name}});
+        if (ctx.supervision(pool).active < 2) continue;
+        spec::walk(*p.spec, [&](const spec::Child& child) {
+            if (const auto shared = child.worker ? shared_probe_of(child) : std::nullopt)
+                draft.pending.notices.push_back("warning: " + shared->warning);
+        });
     }
     return {};
 }

@@ -105,13 +105,17 @@ Result<> set_access(const std::string& path, const std::string& user, std::optio
     return errno_error("cannot set the mode of {}", printable(path));
 }
 
+Result<> check_length(const std::string& path) {
+    constexpr size_t longest = sizeof(sockaddr_un::sun_path) - 1;
+    if (path.size() <= longest) return {};
+    return Error{fmt::format("cannot listen on {}: a socket's path can have {} bytes at most",
+                             printable(path), longest),
+                 ENAMETOOLONG};
+}
+
 Result<UniqueFd> listen_on_path(const std::string& path, std::optional<uint32_t> mode) {
+    if (const Result<> fits = check_length(path); !fits) return fits.error();
     sockaddr_un address{AF_UNIX};
-    if (path.size() >= sizeof address.sun_path) {
-        return Error{fmt::format("cannot listen on {}: a socket's path can have {} bytes at most",
-                                 printable(path), sizeof address.sun_path - 1),
-                     ENAMETOOLONG};
-    }
     path.copy(address.sun_path, path.size());
     if (const Result<> cleared = clear_stale_path(path, address); !cleared) return cleared.error();
     UniqueFd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
@@ -153,6 +157,21 @@ std::string ListenSockets::key_of(const spec::Listen& listen, std::string_view i
     if (host == "localhost") address.replace(0, colon, "127.0.0.1");
     if (host.empty() || host == "*") address.replace(0, colon, "0.0.0.0");
     return (listen.kind == spec::Listen::Kind::tcp ? "tcp:" : "udp:") + address;
+}
+
+Result<> ListenSockets::check(const std::string& key) {
+    if (!key.starts_with(unix_prefix)) {
+        // UDP has the same rules for addresses and low ports as TCP, and no client can connect to it.
+        const Result<UniqueFd> fd = listen_on_port(key, SOCK_DGRAM);
+        return fd || fd.error().code == EADDRINUSE ? Result<>{} : fd.error();
+    }
+    const std::string path = key.substr(unix_prefix.size());
+    const std::string directory = path.substr(0, path.rfind('/') + 1);
+    if (::access(directory.c_str(), W_OK) < 0)
+        return errno_error("cannot make a socket in {}", printable(directory));
+    if (struct stat status{}; ::lstat(path.c_str(), &status) == 0 && !S_ISSOCK(status.st_mode))
+        return failure("{} is not a socket; move it, or choose another path", printable(path));
+    return check_length(path);
 }
 
 void ListenSockets::add(const std::string& key, UniqueFd fd, uint64_t inode) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 #include <optional>
+#include <set>
 
 #include "supd/base/text.hpp"
 #include "supd/engine/query.hpp"
@@ -138,14 +139,37 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
 }
 
 // Until the last of the stops is over, if every worker ignores its stop signal.
-Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string>& text) {
+Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string>& text,
+                               std::vector<std::string>& killed_unasked) {
     DryRun dry_run{scenario, {.time_to_stop = forever}};
     Duration longest{};
+    std::set<std::string> asked;
+    for (const engine::Node& node : scenario.state.nodes) {
+        if (is_stopping(node)) asked.insert(node.name);
+    }
+    std::string timed_out;  // the supervisor whose children are being killed
+    std::set<std::string> limits;
     dry_run.run([&](const engine::Action& action) {
         const auto* n = std::get_if<engine::Note>(&action);
-        if (n != nullptr && n->as<note::Ended>() && dry_run.is_consequence(n->cause))
-            longest = dry_run.elapsed();
+        if (n == nullptr) return;
+        if (n->as<note::Ended>() && dry_run.is_consequence(n->cause)) longest = dry_run.elapsed();
+        if (n->as<note::Stopping>()) asked.insert(n->name);
+        const auto* killing = n->as<note::Killing>();
+        if (killing == nullptr) return;
+        if (killing->reason != note::KillReason::supervisor_killed) {
+            timed_out = killing->reason == note::KillReason::timeout ? n->name : "";
+        } else if (!timed_out.empty() && n->spec->worker && !n->spec->shutdown.brutal_kill &&
+                   !asked.contains(n->name) && dry_run.is_consequence(n->cause)) {
+            killed_unasked.push_back(n->name);
+            limits.insert(timed_out == "root" ? "shutdown_timeout" : "the shutdown of " + timed_out);
+        }
     });
+    if (!killed_unasked.empty()) {
+        text.push_back(
+            fmt::format("{} may get KILL without being asked to stop, as the workers that stop earlier can "
+                        "use up {}; raise it, shorten their shutdown, or stop them together with parallel.",
+                        list_in_words(killed_unasked), list_in_words({limits.begin(), limits.end()})));
+    }
     for (const engine::Node& node : dry_run.state().nodes) {
         const bool is_in_the_way =
             dry_run.is_consequence(node.cause) || scenario.action == PlanAction::shutdown;
@@ -231,14 +255,15 @@ Result<std::string> plan_json(const engine::State& state, Time now, request::Pla
     std::vector<std::string>& text = forecast->text;
     text.insert(text.begin(), heading_of(scenario));
 
-    const Duration longest = forecast_longest_stop(scenario, text);
+    std::vector<std::string> killed_unasked;
+    const Duration longest = forecast_longest_stop(scenario, text, killed_unasked);
     JsonWriter json;
     json.begin_object().key("steps").begin_array();
     for (const Step& step : forecast->steps)
         json.begin_object().field("action", step.action).field("name", step.name).end_object();
     json.end_array().field("longest_stop",
                            longest != forever ? std::optional{seconds(longest)} : std::nullopt);
-    json.key("escalation");
+    json.field("killed_unasked", killed_unasked).key("escalation");
     if (action == PlanAction::crash) {
         forecast_escalation(scenario, json, text);
     } else {

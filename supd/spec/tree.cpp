@@ -62,15 +62,27 @@ size_t size_of(const Child& child) {
     return std::min(below, bounds::children) + 1;
 }
 
-Duration longest_stop(const Child& child) {
+Duration longest_stop(const Child& child, const std::function<bool(const Child&)>& counts) {
     if (child.shutdown.brutal_kill) return Duration::zero();
-    if (!child.supervisor) return child.shutdown.timeout;
+    if (!child.supervisor) return !counts || counts(child) ? child.shutdown.timeout : Duration::zero();
     Duration total = Duration::zero();
     for (const ChildPtr& each : child.supervisor->children) {
-        const Duration own = longest_stop(*each);
+        const Duration own = longest_stop(*each, counts);
         total = child.supervisor->is_parallel() ? std::max(total, own) : sum(total, own);
     }
     return std::min(total, child.shutdown.timeout);
+}
+
+std::vector<std::pair<std::string_view, const Command*>> commands_of(const Child& worker) {
+    const Worker& keys = *worker.worker;
+    std::vector<std::pair<std::string_view, const Command*>> commands{{"command", &worker.command},
+                                                                      {"stop_command", &keys.stop_command},
+                                                                      {"on_down", &keys.on_down.command}};
+    if (keys.health) commands.emplace_back("health", &keys.health->probe.command);
+    if (!keys.health || keys.health->probe != keys.ready.probe)
+        commands.emplace_back("ready", &keys.ready.probe.command);
+    std::erase_if(commands, [](const auto& each) { return each.second->argv.empty(); });
+    return commands;
 }
 
 bool same_process(const Child& before, const Child& after) {

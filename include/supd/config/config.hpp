@@ -1,8 +1,10 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "supd/base/files.hpp"
 #include "supd/base/result.hpp"
@@ -11,11 +13,27 @@
 // From a tree file to a spec::Tree, or to a report of the file's errors.
 namespace supd::config {
 
+// Why a key of a worker cannot work.
+struct Problem {
+    std::string_view key;
+    std::string message;
+};
+
+struct WorkerToTry {
+    const spec::Child& child;
+    const spec::Daemon& daemon;
+    std::string instance;
+    std::string search_path;        // unless its env_file sets PATH
+    bool has_its_programs = false;  // else a warning has said that one, or its user or directory, is missing
+};
+
 // `warn` looks up users, so a static program calls configure_name_lookup first.
 struct Options {
     bool warn = false;  // also warn of likely mistakes, and report the errors in each supervisor's `file`
     Pipes pipes = Pipes::refused;
     bool in_container = false;  // the tree is known to be a container's, which has a short time to stop
+    // With `warn`: finds what only the code that starts a worker can.
+    std::function<std::vector<Problem>(const WorkerToTry&)> try_start;
 };
 
 struct Loaded {
@@ -25,10 +43,10 @@ struct Loaded {
     size_t warnings = 0;
 };
 
-Loaded load(const std::string& path, Options options = {});
+Loaded load(const std::string& path, const Options& options = {});
 
 // `path` names the text in the report, and relative paths start from its directory.
-Loaded parse(std::string_view text, const std::string& path = "supd.toml", Options options = {});
+Loaded parse(std::string_view text, const std::string& path = "supd.toml", const Options& options = {});
 
 // Parses a worker for `supctl add`. `keys` is the body of its table, in which `${env:...}` is ordinary text,
 // and the last two are the Tree's. An error has one line for each cause.

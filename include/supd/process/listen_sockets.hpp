@@ -27,6 +27,9 @@ public:
     // "tcp:127.0.0.1:80", "unix:/run/app.sock"
     static std::string key_of(const spec::Listen& listen, std::string_view instance);
 
+    // Whether the socket could be opened, leaving aside that it may be in use. It may block.
+    static Result<> check(const std::string& key);
+
     // Binds one of the unix sockets of `exec_context` unless it is bound, and sets its owner and mode.
     loop::BlockingQueues::Ticket open_path(const std::string& key, const spec::ExecContext& exec_context,
                                            std::string_view instance, std::function<void(Result<>)> done);

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 #include <vector>
 
 #include "supd/base/enums.hpp"
@@ -108,8 +111,12 @@ Duration backoff_delay(const Backoff& backoff, uint32_t earlier_restarts);
 // How many workers and supervisors start with this child, itself included. Saturates above bounds::children.
 size_t size_of(const Child& child);
 
-// How long stopping this child can take, if every worker uses all of its `shutdown`.
-Duration longest_stop(const Child& child);
+// How long stopping this child can take, if every worker uses all of its `shutdown`. Workers for which
+// `counts` is false are left out.
+Duration longest_stop(const Child& child, const std::function<bool(const Child&)>& counts = nullptr);
+
+// Each command that a worker has, with its key.
+std::vector<std::pair<std::string_view, const Command*>> commands_of(const Child& worker);
 
 // Whether a process that was started from `before` can keep running under `after`.
 bool same_process(const Child& before, const Child& after);

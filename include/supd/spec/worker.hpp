@@ -19,6 +19,9 @@ namespace supd::spec {
 // Stands for `${instance:id}` in any text below. NUL is free for this, as no argument or path can hold one.
 inline constexpr char instance_placeholder = '\0';
 std::string for_instance(std::string_view text, std::string_view id);
+inline bool varies_by_instance(std::string_view text) {
+    return text.find(instance_placeholder) != std::string_view::npos;
+}
 
 // The value of a count that is written as "infinity".
 inline constexpr uint32_t unlimited = std::numeric_limits<uint32_t>::max();

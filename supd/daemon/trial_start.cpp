@@ -1,0 +1,155 @@
+#include "trial_start.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+
+#include "supd/base/text.hpp"
+#include "supd/config/command.hpp"
+#include "supd/process/exec_context.hpp"
+#include "supd/process/listen_sockets.hpp"
+
+namespace supd::daemon {
+namespace {
+
+// The file must be writable, or else the nearest directory that exists, as supd makes the rest.
+Result<> check_writable(std::string path, bool is_directory) {
+    struct stat status {};
+    for (; ::stat(path.c_str(), &status) < 0; is_directory = true) {
+        if (errno != ENOENT || path.size() <= 1) return errno_error("cannot reach {}", path);
+        path.resize(std::max<size_t>(path.rfind('/'), 1));
+    }
+    if (S_ISDIR(status.st_mode) != is_directory)
+        return failure("{} is {} directory", path, is_directory ? "not a" : "a");
+    if (::access(path.c_str(), W_OK) < 0) return errno_error("cannot write to {}", path);
+    return {};
+}
+
+Result<> check_log_file(const std::optional<spec::Output>& output, std::string_view instance) {
+    if (!output || output->kind != spec::Output::Kind::file) return {};
+    return check_writable(spec::for_instance(output->path, instance), false);
+}
+
+// MAX_ARG_STRLEN of execve(2).
+Result<> check_lengths(const process::Launch& launch) {
+    const size_t limit = 32 * static_cast<size_t>(::getpagesize());
+    for (const std::string& entry : launch.env) {
+        if (entry.size() < limit) continue;
+        return failure("the variable {} is longer than Linux's limit of {} bytes; give the program a file",
+                       entry.substr(0, entry.find('=')), limit);
+    }
+    return {};
+}
+
+// A line such as "-Dname=value" is a variable too, so the file may load with its line left unjoined.
+Result<> check_env_file(const std::string& path) {
+    const auto variables = process::read_env_file(path);
+    if (!variables) return variables.error();
+    for (const auto& [name, value] : *variables) {
+        if (!value.ends_with(" \\")) continue;
+        return failure("in {}, the backslash at the end of {} is part of its value; join the lines", path,
+                       name);
+    }
+    return {};
+}
+
+class Trial {
+public:
+    std::vector<config::Problem> start(const config::WorkerToTry& worker) {
+        const spec::ExecContext& exec = worker.child.worker->exec_context;
+        const std::string_view instance = worker.instance;
+        std::vector<config::Problem> problems;
+        const auto passes = [&](std::string_view key, const Result<>& outcome) {
+            if (outcome) return true;
+            problems.push_back({key, fmt::format("the {} of {} cannot work: {}", key, worker.child.name,
+                                                 outcome.error().message)});
+            return false;
+        };
+        passes("output", check_log_file(exec.output, instance));
+        passes("stderr", check_log_file(exec.error_output, instance));
+        if (exec.scratch_state && !worker.daemon.state_dir.empty())
+            passes("scratch_state", check_writable(worker.daemon.state_dir, true));
+        for (const spec::Listen& socket : exec.listen)
+            passes("listen", process::ListenSockets::check(process::ListenSockets::key_of(socket, instance)));
+        if (!exec.env_file.empty() &&
+            !passes("env_file", check_env_file(spec::for_instance(exec.env_file, instance))))
+            return problems;
+
+        Result<process::Launch> launch = process::make_launch(exec, instance, {});
+        if (!worker.has_its_programs || !launch || !passes("env", check_lengths(*launch))) return problems;
+        for (const auto& [key, command] : spec::commands_of(worker.child)) {
+            if (command->through_shell && !passes(key, check_syntax(command->argv.at(2)))) continue;
+            const std::string program = spec::for_instance(config::program_of(*command), instance);
+            if (!passes(key, try_program(program, *launch, worker.search_path))) break;
+        }
+        return problems;
+    }
+
+private:
+    // Returns the wait status.
+    Result<int> run(process::Launch launch) {
+        const Result<process::Child> child = spawner_.start(std::move(launch));
+        if (!child) return child.error();
+        int status = 0;
+        ::waitpid(child->pid(), &status, 0);
+        if (const Result<> outcome = child->outcome().value_or(Result<>{}); !outcome) return outcome.error();
+        return status;
+    }
+
+    // Only PATH is kept of the variables, so that workers that are otherwise alike are tried once.
+    Result<> try_program(const std::string& program, process::Launch launch, const std::string& search_path) {
+        std::erase_if(launch.env, [](const std::string& entry) { return !entry.starts_with("PATH="); });
+        if (launch.env.empty()) launch.set_env("PATH", search_path);
+        launch.argv = {program};
+        launch.is_trial = true;
+        const process::Identity identity =
+            launch.identity.value_or(process::Identity{::geteuid(), ::getegid()});
+        std::string settings =
+            fmt::format("{}\n{}\n{}\n{} {} {} {}", program, launch.env[0], launch.directory,
+                        launch.has_secret_path, identity.uid, identity.gid, launch.nice.value_or(20));
+        for (const spec::Limit& limit : launch.limits)
+            settings += fmt::format(" {} {} {}", limit.name, limit.soft, limit.hard);
+        const auto [tried, is_new] = programs_.try_emplace(std::move(settings));
+        if (is_new) {
+            if (const Result<int> status = run(std::move(launch)); !status) tried->second = status.error();
+        }
+        return tried->second;
+    }
+
+    // With -n, the shell reads the script and runs none of it.
+    Result<> check_syntax(const std::string& script) {
+        std::array<int, 2> ends{};
+        if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) < 0) return errno_error("cannot make a pipe");
+        const UniqueFd reader{ends[0]};
+        const UniqueFd writer{ends[1]};
+        const Result<int> status = run({.argv = {"/bin/sh", "-n", "-c", script, "/bin/sh"},
+                                        .inherit = process::InheritEnv::nothing,
+                                        .descriptors = {{STDERR_FILENO, writer.get()}}});
+        if (!status) return status.error();
+        if (*status == 0) return {};
+        std::string said(512, '\0');
+        said.resize(
+            static_cast<size_t>(std::max<ssize_t>(::read(reader.get(), said.data(), said.size()), 0)));
+        return failure(R"({}; for bash's syntax, write ["bash", "-c", "..."])",
+                       said.substr(0, said.find('\n')));
+    }
+
+    process::Spawner spawner_;
+    std::map<std::string, Result<>> programs_;
+};
+
+}  // namespace
+
+config::Options check_options(bool in_container, Pipes pipes) {
+    return {.warn = true,
+            .pipes = pipes,
+            .in_container = in_container,
+            .try_start = std::bind_front(&Trial::start, std::make_shared<Trial>())};
+}
+
+}  // namespace supd::daemon

@@ -76,6 +76,7 @@ void HealthMonitor::post(const engine::Event& event) {
 }
 
 void HealthMonitor::report_ready() {
+    if (!is_checking_) watchdog_extended_until_ = {};  // that time was asked for the start
     post(engine::BecameReady{subject_.run});
     poller_.reset();
 }
@@ -156,13 +157,13 @@ void HealthMonitor::on_notification(const probes::NotifyMessage& message,
     const engine::Run run = subject_.run;
     const SavedMonitor before = save();
     if (message.status) status_text_ = *message.status;
+    store_descriptors(message, descriptors);
+    if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
     update_watchdog(message);
     if (status_text_ != before.status_text || watchdog_interval_ != before.watchdog ||
         watchdog_extended_until_ != before.watchdog_extended_until) {
         uses_.journal.record(record::MonitorChanged{run, save()});
     }
-    store_descriptors(message, descriptors);
-    if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
     if (message.ready && message.sender_pid == subject_.pid) post(engine::StopWithdrawn{run});
     if (message.watchdog_trigger) {
         post(engine::HealthFailed{run, engine::ExitReason::watchdog, "it sent WATCHDOG=trigger"});
@@ -173,15 +174,15 @@ void HealthMonitor::on_notification(const probes::NotifyMessage& message,
 
 void HealthMonitor::update_watchdog(const probes::NotifyMessage& message) {
     if (message.watchdog_interval) watchdog_interval_ = *message.watchdog_interval;
-    if (!is_checking_) return;
     if (message.watchdog || message.watchdog_interval) {
         watchdog_extended_until_ = {};
-        reset_watchdog();
+        if (is_checking_) reset_watchdog();
     }
-    if (!message.extend_timeout || !watchdog_) return;
+    if (!message.extend_timeout || watchdog_interval_ == forever) return;
+    // It is kept even with no timer yet, as it may come between READY=1 and the start of the checks.
     watchdog_extended_until_ =
         std::max(watchdog_extended_until_, after(loop::now(), *message.extend_timeout));
-    watchdog_->move_to(std::max(watchdog_->deadline(), watchdog_extended_until_));
+    if (watchdog_) watchdog_->move_to(std::max(watchdog_->deadline(), watchdog_extended_until_));
 }
 
 void HealthMonitor::store_descriptors(const probes::NotifyMessage& message,

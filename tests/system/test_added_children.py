@@ -57,3 +57,11 @@ def test_remove_stops_a_child_first_and_frees_its_name(supd):
         tree.ctl("remove", "extra")
         assert tree.take_notes() == ["start extra", "stop extra"]
         assert not alive(pid) and tree.children() == ["a"]
+
+
+def test_a_default_that_equals_the_built_in_one_holds_for_an_added_worker(supd):
+    tree = supd('[defaults]\nready = "exec"', actor("a"))
+    tree.crash_daemon()
+    keys = 'command = "sleep inf"\nhealth = { command = "false", interval = "1h" }'
+    tree.call("add", supervisor="root", name="b", keys=keys, folder="/")
+    assert tree.state("b") == "running"

@@ -180,3 +180,27 @@ def test_stop_and_probe_commands_run_as_the_worker_does(supd):
     tree = supd(sleeper(user=f"{NOBODY}:{NOBODY}", **keys))
     tree.ctl("stop", "a")
     assert tree.notes() == [str(NOBODY)] * 2
+
+
+def test_the_users_variables_are_passed_on_and_those_that_speak_to_supd_are_not(supd):
+    users = dict.fromkeys(["LISTEN_PORT", "LISTEN_ADDR", "WATCHDOG_ENABLED", "SUPD_VERSION"], "1")
+    for_supd = ["FDSTORE", "LISTEN_FDS", "LISTEN_PID", "WATCHDOG_USEC", "SUPD_INSTANCE", "JOURNAL_STREAM"]
+    given = environment(supd(actor("a"), env={**users, **dict.fromkeys(for_supd, "1")}).pid("a"))
+    assert users.items() <= given.items() and not given.keys() & for_supd
+
+
+def test_pwd_names_the_workers_own_directory(supd, folder):
+    tree = supd(actor("a", directory="run"), env={"PWD": str(folder)})
+    assert environment(tree.pid("a"))["PWD"] == str(folder / "run")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize(
+    "uid, gid, options",
+    [(0, 0, ["--bounding-set=-all"]), (0, 4000, ["--bounding-set=-all"]), (NOBODY, 0, [f"--reuid={NOBODY}"])],
+    ids=["root with no capabilities", "and another gid", "a user with another gid"],
+)
+def test_user_may_name_supds_own_uid_though_supd_cannot_change_its_groups(supd, folder, uid, gid, options):
+    folder.chmod(0o777)
+    tree = supd(actor("a", user=uid), under=["setpriv", f"--regid={gid}", "--groups=4001", *options])
+    assert identity(tree.pid("a")) == ({str(uid)}, {str(gid)}, {"4001"})

@@ -40,6 +40,11 @@ def test_a_bom_crlf_and_other_letter_case_are_fine(supd, folder):
     assert supd().node()["strategy"] == "rest_for_one"
 
 
+def test_an_inline_table_may_span_lines_and_end_with_a_comma(supd):
+    tree = supd(actor("a") + 'env = {\n  A = "1",  # a comment\n  B = "2",\n}')
+    assert [environment(tree.pid("a"))[name] for name in "AB"] == ["1", "2"]
+
+
 def test_every_error_is_reported_at_once_with_its_place_and_nothing_starts(supd):
     tree = supd(
         '[worker.a]\ncommand = "actor"\nrestrat = "transient"',
@@ -57,6 +62,9 @@ def test_every_error_is_reported_at_once_with_its_place_and_nothing_starts(supd)
     [
         (["[worker.a"], ["supd.toml:1"]),
         (["[worker.a]"], ["command"]),
+        ([worker("a", "true", pre_start="true")], ["pre_start", 'ready = "exit"']),
+        ([worker("a", "true", WorkingDirectory="/")], ['did you mean "directory"']),
+        ([worker("a", "true", numprocs=2)], ["numprocs", "simple_one_for_one"]),
         ([worker("a", "true", shutdown=5000)], ["5000ms", "5000s"]),
         ([worker("a", "${env:NOT_SET}")], ["NOT_SET"]),
         ([worker('"a@b"', "true")], ["a@b"]),

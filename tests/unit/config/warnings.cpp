@@ -27,9 +27,63 @@ TEST_CASE("a shutdown that may outlast a container's grace period") {
     check_warned(worker_with("shutdown = 'infinity'"),
                  "supd.toml:3:1: warning: w has shutdown = \"infinity\"");
     const std::string three = "defaults.command = 'true'\nworker = { a = {}, b = {}, c = {} }\n";
-    check_warned(three, "a shutdown can take 15s");
-    CHECK(warnings_of(three + "supervisor.root.parallel = true") == "");
-    CHECK(warnings_of(three + "daemon.shutdown_timeout = '10s'") == "");
+    CHECK(warnings_of(three) == "");
+    CHECK(warnings_of(three + "defaults.shutdown = '10s'") == "");
+    check_says(parse(three, "supd.toml", {.warn = true, .in_container = true}), "a shutdown can take 15s");
+    const std::string slow = "defaults.command = 'true'\nworker = { a.shutdown = '6s', b.shutdown = '6s' }\n";
+    check_warned(slow, "a shutdown can take 12s");
+    CHECK(warnings_of(slow + "supervisor.root.parallel = true") == "");
+    CHECK(warnings_of(slow + "daemon.shutdown_timeout = '1m'") == "");
+}
+
+TEST_CASE("a timeout that can pass before a worker is asked to stop") {
+    const std::string three = "defaults.command = 'true'\nworker = { a = {}, b = {}, c = {} }\n";
+    check_warned(three + "daemon.shutdown_timeout = '9s'", "supd.toml:3:8: warning: a may get KILL");
+    check_warned(three + "daemon.shutdown_timeout = '10s'", "shutdown_timeout (10s); raise it to 15s");
+    check_warned(
+        three + "supervisor.s = { children = ['a', 'b', 'c'], shutdown = '5s' }",
+        "b and a may get KILL without being asked to stop, as the workers that stop earlier can use up "
+        "the shutdown of s");
+    CHECK(warnings_of(three + "daemon.shutdown_timeout = '11s'") == "");
+    CHECK(warnings_of(three + "daemon.shutdown_timeout = '1s'\nsupervisor.root.parallel = true") == "");
+    CHECK(warnings_of(three + "daemon.shutdown_timeout = '1s'\ndefaults.ready = 'exit'") == "");
+}
+
+TEST_CASE("a probe that a sibling, or supd itself, can answer") {
+    const auto in_pool = [](const std::string& keys, int instances = 2) {
+        return "supervisor.root = { strategy = 'simple_one_for_one', instances = " +
+               std::to_string(instances) + " }\n" + worker_with(keys);
+    };
+    const std::string listens = "listen = ['tcp:*:8000']\n";
+    check_warned(in_pool(listens + "ready.http = 'http://localhost:8000/'"), "the ready probe of another");
+    check_warned(in_pool(listens + "ready.command = 'true localhost:8000/up'"), "the ready probe of another");
+    check_warned(in_pool(listens + "health.http = 'http://localhost:8000/'"), "the ready and health probes");
+    check_warned(in_pool(listens + "ready = 'notify'\nhealth.http = 'http://[::1]:8000/'"), "use watchdog");
+    check_warned(in_pool("ready.tcp = ':8000'"), "the ready probe of another");
+    check_warned(worker_with(listens + "ready = 'notify'\nhealth.tcp = ':8000'"),
+                 "health would always succeed");
+    CHECK(warnings_of(in_pool(listens + "ready.http = 'http://localhost:8000/'", 1)) == "");
+    CHECK(warnings_of(in_pool(listens + "ready.http = 'http://localhost:900${instance:id}/'")) == "");
+    CHECK(warnings_of(in_pool("listen = ['tcp:*:800${instance:id}']\n"
+                              "ready.http = 'http://localhost:800${instance:id}/'")) == "");
+    CHECK(warnings_of(in_pool("ready.tcp = 'db:5432'")) == "");
+}
+
+TEST_CASE("text that nothing expands") {
+    check_warned(worker_with("env.KEY = '${file:/run/x}'"), "${file:...} is not replaced");
+    check_warned(worker_with("stop_command = 'true ${ENV:HOME}'"), "${ENV:...} is not replaced");
+    check_warned(worker_with("env.URL = 'pg://${DB_HOST}/'"), "write ${env:DB_HOST}");
+    check_warned(worker_with("env.MORE = '/opt/bin:$PATH'"), "write ${env:PATH}");
+    check_warned(worker_with("env.KEY = '%(ENV_KEY)s'"), "supervisord's");
+    check_warned(worker_with("output.file = '~/app.log'"), "~ is not expanded");
+    check_warned("worker.w.command = ['true', '--port=${PORT:-80}']", "write ${env:PORT}");
+    check_warned("worker.w.command = ['true', '>', 'log']", "> is only an argument");
+    check_warned("worker.w.command = 'true &'", "ends with &");
+    for (const char* keys : {"env.KEY = 'pa$SW0RD$1 ${sys:name} $${env:HOME} ${env:PATH}'",
+                             "stop_command = 'true ${file:-x} ${file:0:3} ${PORT} & wait'",
+                             "stop_command = ['sh', '-c', '${PROGRAM}', '|']", "limits.rss = 'infinity'"}) {
+        CHECK(warnings_of(worker_with(keys)) == "");
+    }
 }
 
 TEST_CASE("a program, directory, user or group that does not exist") {

@@ -27,6 +27,16 @@ TEST_CASE("an env file is read as people write it") {
     CHECK(parsed("A=\"one\r\ntwo\"\r\nB=2") == "A<one\ntwo>B<2>");
 }
 
+TEST_CASE("an env file may have systemd's comments and continued lines") {
+    CHECK(parsed("; note\n  ;B=1\nA=x;y") == "A<x;y>");
+    CHECK(parsed("A=one \\\r\ntwo\\\n three\nB=\"a\\\nb\"\nC=\\\\\nD=1") ==
+          R"(A<one two three>B<ab>C<\\>D<1>)");
+}
+
+TEST_CASE("in an env file that loads without them, a backslash at the end of a line is part of the value") {
+    CHECK(parsed("A=C:\\\nB=2") == "A<C:\\>B<2>");
+}
+
 TEST_CASE("a bad env file is refused by line, without showing a value") {
     CHECK(parsed("A=1\nsecret\n").starts_with(".env:2: expected NAME=value"));
     CHECK(parsed("1A=1").starts_with(".env:1: expected NAME=value"));

@@ -83,6 +83,18 @@ TEST_CASE("the longest stop of a plan is how long deaf workers then take") {
           R"(Stopping has no time limit, as a has shutdown = "infinity".)");
 }
 
+TEST_CASE("a plan names the workers that a timeout may kill before they are asked to stop") {
+    Simulation sim{"daemon.shutdown_timeout = '9s'\nworker = { db = {}, app = {}, proxy = {} }"};
+    sim.boot();
+    const nlohmann::json plan = plan_of(sim, "shutdown");
+    CHECK(plan["killed_unasked"] == nlohmann::json::array({"db"}));
+    CHECK(plan["text"].dump().find("can use up shutdown_timeout; raise it") != std::string::npos);
+
+    Simulation sound{shop};
+    sound.boot();
+    CHECK(plan_of(sound, "shutdown")["killed_unasked"].empty());
+}
+
 TEST_CASE("a plan leaves out what the tree was doing anyway") {
     Simulation sim{abc("")};
     sim.boot();

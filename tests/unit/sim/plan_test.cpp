@@ -84,7 +84,7 @@ TEST_CASE("the longest stop of a plan is how long deaf workers then take") {
 }
 
 TEST_CASE("a plan names the workers that a timeout may kill before they are asked to stop") {
-    Simulation sim{"daemon.shutdown_timeout = '9s'\nworker = { db = {}, app = {}, proxy = {} }"};
+    Simulation sim{"daemon.shutdown_timeout = '9s'\nworker.db = {}\nworker.app = {}\nworker.proxy = {}"};
     sim.boot();
     const nlohmann::json plan = plan_of(sim, "shutdown");
     CHECK(plan["killed_unasked"] == nlohmann::json::array({"db"}));

@@ -15,7 +15,7 @@ struct ForeignKeys {
 // For a table that has our key.
 constexpr ForeignKeys renamed_keys[] = {
     {" args cmd entrypoint exec execstart run script test ", "command"},
-    {" environment envs vars ", "env"},
+    {" environment envs envvars vars ", "env"},
     {" dotenv environmentfile envfiles ", "env_file"},
     {" chdir cwd dir workdir workingdir workingdirectory ", "directory"},
     {" autorestart respawn restartpolicy ", "restart"},

@@ -4,6 +4,8 @@
 #include <pwd.h>
 #include <sys/stat.h>
 
+#include <algorithm>
+#include <cerrno>
 #include <cstring>
 
 #include "shell_lexer.hpp"
@@ -28,8 +30,10 @@ bool is_executable(mode_t mode) { return S_ISREG(mode) && (mode & (S_IXUSR | S_I
 
 // Empty if the file cannot be read.
 std::string head_of(const std::string& path) {
+    const UniqueFd file{S_ISREG(mode_of(path)) ? ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                                               : -1};
+    if (!file) return {};
     std::string head(4096, '\0');
-    const UniqueFd file{S_ISREG(mode_of(path)) ? ::open(path.c_str(), O_RDONLY | O_CLOEXEC) : -1};
     head.resize(static_cast<size_t>(std::max<ssize_t>(::read(file.get(), head.data(), head.size()), 0)));
     return head;
 }

@@ -1,4 +1,4 @@
-#include <algorithm>
+#include <span>
 
 #include "shell_lexer.hpp"
 #include "supd/base/text.hpp"

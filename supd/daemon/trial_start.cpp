@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <map>
 #include <memory>
 
@@ -66,8 +67,10 @@ public:
         std::vector<config::Problem> problems;
         const auto passes = [&](std::string_view key, const Result<>& outcome) {
             if (outcome) return true;
-            problems.push_back({key, fmt::format("the {} of {} cannot work: {}", key, worker.child.name,
-                                                 outcome.error().message)});
+            const std::string& name = worker.child.name;
+            const std::string what = key == "command" ? name + " cannot start"
+                                                      : fmt::format("the {} of {} cannot work", key, name);
+            problems.push_back({key, fmt::format("{}: {}", what, outcome.error().message)});
             return false;
         };
         passes("output", check_log_file(exec.output, instance));
@@ -123,6 +126,8 @@ private:
 
     // With -n, the shell reads the script and runs none of it.
     Result<> check_syntax(const std::string& script) {
+        // Most scripts are only words and variables, and a tree may have thousands.
+        if (script.starts_with("exec ") && script.find_first_of("\n&();<>`|") == std::string::npos) return {};
         std::array<int, 2> ends{};
         if (::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) < 0) return errno_error("cannot make a pipe");
         const UniqueFd reader{ends[0]};

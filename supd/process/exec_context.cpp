@@ -1,6 +1,5 @@
 #include "supd/process/exec_context.hpp"
 
-#include <cstdlib>
 #include <map>
 
 #include "supd/base/bounds.hpp"
@@ -42,8 +41,6 @@ Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_vi
         env = {{"HOME", account->home}, {"USER", account->name}, {"LOGNAME", account->name}};
         if (!is_own_identity(account->identity)) launch.identity = std::move(account->identity);
     }
-    const bool inherits_pwd = launch.inherit != InheritEnv::nothing && std::getenv("PWD") != nullptr;
-    if (inherits_pwd && !launch.directory.empty()) env["PWD"] = launch.directory;
     if (!exec_context.env_file.empty()) {
         auto variables = read_env_file(spec::for_instance(exec_context.env_file, instance));
         if (!variables) return variables.error();

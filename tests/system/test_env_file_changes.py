@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import actor, environment, pool
+from harness import HungMount, actor, environment, pool
 
 
 @pytest.fixture
@@ -51,3 +51,16 @@ def test_what_a_worker_was_given_is_known_after_an_upgrade_and_a_recovery(supd, 
     assert needs_restart(tree) == []
     env_file.write_text("KEY=new\n")
     assert needs_restart(tree) == ["a"]
+
+
+@pytest.mark.slow
+@pytest.mark.namespaces
+def test_a_file_that_hangs_holds_up_neither_a_reload_nor_a_dry_run_for_ever(supd, folder):
+    with HungMount(folder / "nas") as mount:
+        (folder / ".env").touch()
+        tree = supd(actor("a", env_file=".env"), under=mount.enter)
+        (folder / ".env").unlink()
+        (folder / ".env").symlink_to("nas/env")
+        assert "cannot tell whether an env_file has changed" in tree.ctl("reload").stdout
+        assert "gave up waiting to check" in tree.ctl("reload", "--dry-run").stdout
+        assert tree.state("a") == "running"

@@ -189,11 +189,6 @@ def test_the_users_variables_are_passed_on_and_those_that_speak_to_supd_are_not(
     assert users.items() <= given.items() and not given.keys() & for_supd
 
 
-def test_pwd_names_the_workers_own_directory(supd, folder):
-    tree = supd(actor("a", directory="run"), env={"PWD": str(folder)})
-    assert environment(tree.pid("a"))["PWD"] == str(folder / "run")
-
-
 @pytest.mark.root
 @pytest.mark.parametrize(
     "uid, gid, options",

@@ -123,10 +123,7 @@ bool Workers::cancel_spawn(engine::Run run) {
         return true;
     }
     const LiveRun* live = find(run);
-    if (live == nullptr) return false;
-    if (processes_.cancel_execution(live->slot)) return true;
-    processes_.check_execution(live->slot);
-    return false;
+    return live != nullptr && processes_.cancel_execution(live->slot);
 }
 
 Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch,
@@ -167,15 +164,18 @@ void Workers::perform(const engine::StartChecks& action) {
 
 void Workers::perform(const engine::StopChecks& action) {
     const LiveRun* live = find(action.run);
-    if (live != nullptr && live->monitor() != nullptr) live->monitor()->stop_checks();
+    if (live == nullptr) return;
+    processes_.check_execution(live->slot);  // an exec that was noticed later would start the probes
+    if (live->monitor() != nullptr) live->monitor()->stop_checks();
 }
 
 void Workers::perform(const engine::Stop& action) {
     const engine::Subject& subject = action.subject;
     if (cancel_spawn(subject.run)) return;
-    perform(engine::StopChecks{subject.run});
+    // Before any other system call: the action counts as taken, so a crash until then would lose the signal.
     Result<> sent = signal(subject.run, subject.worker().stop_signal);
     if (sent) sent = signal(subject.run, SIGCONT);
+    perform(engine::StopChecks{subject.run});
     if (!sent) logs_.log(fmt::format("cannot stop {}: {}", subject.name, sent.error().message));
 }
 

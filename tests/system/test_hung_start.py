@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import PATIENCE, HungMount, actor, descendants, eventually, stays, supervisor, worker
+from harness import PATIENCE, HungMount, actor, descendants, eventually, supervisor, worker
 
 pytestmark = pytest.mark.namespaces
 
@@ -145,17 +145,13 @@ def test_a_shutdown_does_not_wait_for_a_reload(supd, mount):
         assert "ended before this was done" in client.reply()["error"]["message"]
 
 
-def test_an_add_waits_alone(supd, mount, folder):
+def test_an_added_worker_waits_alone(supd, mount):
     tree = supd(supervisor("root", intensity="infinity"), actor("other"), under=mount.enter)
-    with tree.client() as client:
-        keys = 'command = "actor"\nenv = { SECRET = "${file:nas/secret}" }'
-        client.send("add", supervisor="root", name="hung", keys=keys, folder=str(folder))
-        eventually(lambda: len(descendants(tree.daemon_pid)) == 2, "the process that reads the keys")
-        check_the_rest_is_supervised(tree)
-        tree.ctl("reload")
-        stays(lambda: tree.children() == ["other"], 0.1)
-        assert tree.terminate() == 0
-        assert not client.reply()["ok"]
+    adding = tree.ctl_later("add", "root", "hung", "--", "nas/app")
+    tree.wait_state("hung", "starting")
+    check_the_rest_is_supervised(tree)
+    assert adding.poll() is None
+    assert tree.terminate() == 0 and adding.wait(PATIENCE) == 1
 
 
 def test_term_ends_a_supd_whose_tree_file_hangs_at_the_start(supd, mount, folder):

@@ -198,8 +198,20 @@ def test_a_backoff_keeps_its_deadline(supd):
     assert wait - 3 * PATIENCE < tree.node("a")["next_try"] < wait
 
 
+BUSY = worker("busy", "notify READY=1; exec sleep inf", ready="notify")
+
+
+def send_status_lines(tree, count):
+    """Each is a record of about 1 kB in the journal, and none is an event."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
+        sender.connect(environment(tree.pid("busy"))["NOTIFY_SOCKET"].replace("@", "\0"))
+        for text in [*(f"{number:01000}" for number in range(count)), "done"]:
+            sender.send(f"STATUS={text}".encode())
+    tree.wait_until("busy", lambda node: node.get("status_text") == "done", "done")
+
+
 def test_last_crashes_and_events_are_kept_through_checkpoints(supd):
-    tree = supd(ENDLESS, worker("a", "echo last words; exec actor", ready={"fd": 3}), actor("busy"))
+    tree = supd(ENDLESS, worker("a", "echo last words; exec actor", ready={"fd": 3}), BUSY)
     tree.wait_replaced("a", tree.crash("a"))
 
     def history():
@@ -210,10 +222,7 @@ def test_last_crashes_and_events_are_kept_through_checkpoints(supd):
     assert "last words" in json.dumps(before) and "status 3" in json.dumps(before)
     tree.crash_daemon()
     assert history() == before
-    with tree.client() as client:
-        for _ in range(2000):  # enough records for a checkpoint
-            assert client.call("start", names=["busy"])["ok"]
-    before = history()
+    send_status_lines(tree, 200)  # enough records for a checkpoint
     tree.crash_daemon()
     assert history() == before and "last words" in tree.ctl("why", "a").stdout
     assert tree.wait_event("ended", "a")["pid"]

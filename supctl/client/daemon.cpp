@@ -97,7 +97,7 @@ Result<ResolvedName> Daemon::resolve(std::string_view address) const {
                        node.name, prefix, printable(rest));
     }
     if (node.socket.empty()) {
-        return failure("{} is {}, so {}/{} cannot be reached", node.name, node.state, node.name,
+        return failure("{} {}, so {}/{} cannot be reached", node.name, state_in_words(node.state), node.name,
                        printable(rest));
     }
     return nested_daemon(node).resolve(rest);

@@ -48,8 +48,12 @@ Result<std::vector<Problem>> find_problems(const Daemon& daemon, const std::vect
 std::string health_text(const std::vector<Problem>& problems) {
     std::string text = problems.empty() ? "healthy\n" : "";
     for (const auto& [name, state, reason] : problems) {
-        text +=
-            printable(fmt::format("{} is {}{}{}", name, state, reason.empty() ? "" : ": ", reason)) + "\n";
+        const std::string_view lead = state == "unreachable"                       ? ": "
+                                      : state == "starting" || state == "stopping" ? "; last time, it "
+                                                                                   : ": it ";
+        text += printable(fmt::format("{} {}{}{}", name, state_in_words(state), reason.empty() ? "" : lead,
+                                      reason)) +
+                "\n";
     }
     return text;
 }

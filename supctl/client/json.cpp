@@ -42,7 +42,7 @@ void expand_node(Document& node, const TreeFetcher& fetch) {
     Document root = read_document(*status);
     prefix_names(root, node.value("name", "") + "/");
     // The node stands for the root of the nested tree, so it shows that root's restart policy.
-    for (const char* key : {"strategy", "intensity", "period", "recent_restarts", "children"}) {
+    for (const char* key : {"strategy", "intensity", "period", "recent_restarts", "instances", "children"}) {
         if (root.contains(key)) node[key] = std::move(root[key]);
     }
 }

@@ -76,6 +76,8 @@ public:
 
     bool end_array() { return end_object(); }
     bool end_object() {
+        if (is_in(Context::node) && node().depth > 0 && node().state == "running"sv)
+            ++tree[node().parent].running_children;
         open_.pop_back();
         return true;
     }
@@ -107,6 +109,7 @@ private:
         if (key_ == "restarts"sv) node().restarts = whole;
         if (key_ == "intensity"sv) node().intensity = whole;
         if (key_ == "recent_restarts"sv) node().recent_restarts = whole;
+        if (key_ == "instances"sv) node().instances = whole;
         if (key_ == "uptime"sv) node().uptime = duration;
         if (key_ == "next_try"sv) node().next_try = duration;
         if (key_ == "period"sv) node().period = duration;
@@ -127,5 +130,7 @@ Result<Tree> parse_tree(std::string_view status) {
     }
     return std::move(reader.tree);
 }
+
+std::string state_in_words(const std::string& state) { return (state == "failed" ? "has " : "is ") + state; }
 
 }  // namespace supctl

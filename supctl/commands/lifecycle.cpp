@@ -6,7 +6,7 @@ namespace {
 
 // Consecutive names in the same supd go in one request. All names are resolved before any request is sent.
 template <typename Body>
-Result<ExitStatus> run_for_children(const Invocation& invocation, const Body& body) {
+Result<std::string> send_for_children(const Invocation& invocation, const Body& body) {
     const auto top = invocation.daemon();
     if (!top) return top.error();
     std::vector<std::pair<Daemon, Body>> batches;
@@ -22,11 +22,40 @@ Result<ExitStatus> run_for_children(const Invocation& invocation, const Body& bo
     for (const auto& [daemon, batch] : batches) {
         if (result) result = send_request(invocation, daemon, batch);
     }
-    return print_result(invocation, result);
+    return result;
 }
 
+template <typename Body>
+Result<ExitStatus> run_for_children(const Invocation& invocation, const Body& body) {
+    return print_result(invocation, send_for_children(invocation, body));
+}
+
+// A name that cannot be looked up is left for the command itself to report.
+std::vector<Daemon> running_processes_below(const Daemon& top, const std::vector<std::string>& names) {
+    std::vector<Daemon> processes;
+    for (const std::string& name : names) {
+        const auto child = top.resolve(name);
+        const auto tree = child ? child->daemon.tree(child->name) : child.error();
+        if (!tree) break;
+        for (const Node& node : *tree) {
+            if (!node.socket.empty() && node.state == "running") processes.push_back(top.nested_daemon(node));
+        }
+    }
+    return processes;
+}
+
+// To its parent a supervisor process is one running child, so each is asked to start what is down inside it.
 Result<ExitStatus> run_start(const Invocation& invocation) {
-    return run_for_children(invocation, request::Start{});
+    const auto top = invocation.daemon();
+    if (!top) return top.error();
+    const std::vector<Daemon> processes = running_processes_below(*top, invocation.texts("NAME"));
+    Result<std::string> result = send_for_children(invocation, request::Start{});
+    for (const Daemon& process : processes) {
+        const auto inner = send_request(invocation, process, request::Start{.names = {"root"}});
+        const bool has_exited = !inner && exit_status_of(inner.error()) == ExitStatus::no_daemon;
+        if (result && !inner && !has_exited) result = inner.error();
+    }
+    return print_result(invocation, result);
 }
 
 Result<ExitStatus> run_stop(const Invocation& invocation) {
@@ -59,7 +88,9 @@ constexpr Parameter signal_parameters[] = {
 
 constexpr Command lifecycle_table[] = {
     {"start", "Start a child that is not running", run_start, CommonOptions::change, some_children,
-     R"(It returns when the child is ready. Starting one that runs succeeds.
+     R"(It returns when the child is ready. Starting one that runs succeeds. For a supervisor, it also starts
+the children below that were stopped or have failed, except failed temporary ones, and fills each pool to
+the number of instances wanted. If a start fails, the worker's last output is printed.
 
 Example:
   supctl start db web)"},
@@ -70,7 +101,10 @@ removed.
 Example:
   supctl stop web --timeout 10s || supctl stop web --force)"},
     {"restart", "Stop a child and start it again", run_restart, CommonOptions::change, restart_parameters,
-     R"(Examples:
+     R"(If the start fails, the child stays down until you start it. A supervisor that is restarted loses the
+children that add and spawn gave it, and a pool goes back to the instances of the tree file.
+
+Examples:
   supctl restart web
   supctl restart db --cascade
   supctl restart jobs --rolling)"},

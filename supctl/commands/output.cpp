@@ -19,6 +19,11 @@ void show_progress(std::string_view message) {
     write_to_stderr(fmt::format("\r{}\033[K", cut_to(printable(message), room)));
 }
 
+void print_notices(const Daemon& daemon, const Json& result) {
+    const std::string place = daemon.prefix.empty() ? "" : fmt::format("in {}: ", daemon.process_name());
+    for (const Json& notice : result["notices"].items()) print_diagnostic(place + notice.text());
+}
+
 }  // namespace
 
 Result<ExitStatus> print(std::string_view text) {
@@ -57,6 +62,8 @@ Result<std::string> send_request(const Invocation& invocation, const Daemon& dae
     }
     auto result = daemon.ask({.body = std::move(body), .wait = !invocation.has("--no-wait")}, handlers);
     if (is_terminal && !waiting_for.empty()) show_progress("");
+    if (result && invocation.command->common_options == CommonOptions::change)
+        print_notices(daemon, Json{*result});
     if (result || exit_status_of(result.error()) != ExitStatus::timed_out) return result;
     return timeout_error(invocation, waiting_for);
 }

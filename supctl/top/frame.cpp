@@ -25,7 +25,8 @@ constexpr std::array<Column, 8> table_columns{{{"NAME", 0},
                                                {"BUDGET", 51}}};
 constexpr size_t state_column = 1;
 constexpr size_t state_room = 12;
-constexpr size_t fixed_rows = 3;  // the summary, the titles and the keys
+constexpr size_t trouble_room = 13;  // for "crash loop..."
+constexpr size_t fixed_rows = 3;     // the summary, the titles and the keys
 
 using Cells = std::array<std::string, table_columns.size()>;
 
@@ -61,6 +62,20 @@ std::string summary_of(const Tree& tree) {
     return "Workers: " + (counts.empty() ? "none" : join(counts, ", "));
 }
 
+bool is_in_trouble(const Node& node) {
+    return node.crash_loop || node.state == "failed" || node.running_children < node.instances;
+}
+
+std::string cut_at_word(const std::string& text, size_t room) {
+    constexpr std::string_view ellipsis = "...";
+    if (width_of(text) <= room) return text;
+    if (room < ellipsis.size()) return {};
+    const std::string_view start = cut_to(text, room - ellipsis.size() + 1);
+    const size_t gap = start.find_last_of(" ;");
+    if (gap == std::string_view::npos) return {};
+    return fmt::format("{}{}", start.substr(0, start.find_last_not_of(" ;", gap) + 1), ellipsis);
+}
+
 void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
     const std::vector<std::string> labels = branch_labels(view.tree, view.unicode);
     const size_t name_room = std::max(size.width, state_room + 4) - state_room;
@@ -76,7 +91,10 @@ void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
     for (const Cells& cells : table) {
         for (size_t c = 0; c < cells.size(); ++c) widths[c] = std::max(widths[c], width_of(cells[c]));
     }
-    const auto has_room_for = [&](Column column) { return widths[0] + column.needs_width <= size.width; };
+    const size_t kept_for_notes = std::ranges::any_of(view.tree, is_in_trouble) ? trouble_room : 0;
+    const auto has_room_for = [&](Column column) {
+        return column.needs_width == 0 || widths[0] + column.needs_width + kept_for_notes <= size.width;
+    };
 
     for (size_t r = 0; r < table.size(); ++r) {
         const size_t index = view.first_shown + r - 1;
@@ -84,14 +102,18 @@ void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
         row.emphasis = r == 0                   ? Emphasis::heading
                        : index == view.selected ? Emphasis::selected
                                                 : Emphasis::none;
+        size_t room = size.width;
         for (size_t c = 0; c < table_columns.size(); ++c) {
             if (!has_room_for(table_columns[c])) continue;
+            room -= std::min(room, widths[c] + 2);
             const std::string& cell = table[r][c];
             const std::string padding(widths[c] - width_of(cell), ' ');
             row.spans.push_back({(c <= state_column ? cell + padding : padding + cell) + "  ",
                                  r > 0 && c == state_column ? tone_of_state(cell) : Tone::plain});
         }
-        if (r > 0) row.spans.push_back({notes_on(view.tree[index], !has_room_for(table_columns.back()))});
+        if (r == 0) continue;
+        row.spans.push_back(
+            {cut_at_word(notes_on(view.tree[index], !has_room_for(table_columns.back())), room)});
     }
 }
 

@@ -39,11 +39,14 @@ std::string notes_on(const Node& node, bool with_budget) {
         if (!notes.empty() && !text.empty()) notes += "; ";
         notes += text;
     };
+    // The worst comes first, since a narrow screen cuts off the end.
+    if (node.crash_loop) note("crash loop");
+    if (node.running_children < node.instances)
+        note(fmt::format("{} of {} running", node.running_children, node.instances));
     note(node.strategy);
     if (with_budget) note(budget_note(node));
     if (!node.file.empty()) note("runs " + node.file);
     note(node.unreachable);
-    if (node.crash_loop) note("crash loop");
     if (node.stopped_by_hand) {
         note("stopped by hand");
     } else if (!node.reason.empty()) {

@@ -8,7 +8,6 @@
 #include "supd/engine/policy.hpp"
 #include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
-#include "supd/report/why.hpp"
 #include "terminal.hpp"
 
 namespace supd::daemon {
@@ -23,6 +22,12 @@ bool is_repeatable(const engine::Action& action) {
     return std::holds_alternative<Forget>(action) || std::holds_alternative<SetAside>(action) ||
            std::holds_alternative<Sweep>(action) || std::holds_alternative<SweepForeground>(action) ||
            std::holds_alternative<ReadTreeFile>(action);
+}
+
+void add_evidence(engine::Reply& reply, const report::History& history) {
+    const report::Crash* crash = history.last_crash(reply.failed_worker);
+    if (crash == nullptr) return;
+    for (const std::string& line : report::evidence_of(*crash)) reply.message += "\n" + line;
 }
 
 }  // namespace
@@ -140,28 +145,40 @@ void Daemon::post(const engine::Event& event) {
     for (engine::Action& action : actions) {
         // Log at once: queued behind a thousand spawns, the line would be seconds late.
         if (const auto* note = std::get_if<engine::Note>(&action)) {
-            log_note(wall_time, *note);
-        } else {
-            actions_.push(std::move(action));
+            log_note(wall_time, now, *note);
+            continue;
         }
+        // Now, since a failed `add` or `spawn` has its worker forgotten before the reply is sent.
+        if (auto* answer = std::get_if<engine::Reply>(&action)) add_evidence(*answer, history_);
+        actions_.push(std::move(action));
     }
     if (requests_) requests_->subscriptions().state_changed();
     next_batch_.schedule();
 }
 
-void Daemon::log_note(report::WallTime now, const engine::Note& note) {
+void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& note) {
     if (report::is_routine(note) && !(requests_ && requests_->subscriptions().wants_routine_events())) return;
     const report::Event event = report::event_of(note);
-    if (!event.routine) logs_.log(event.message);
-    history_.record(now, event);
-    if (event.failure && event.pid != 0) {
-        std::vector<std::string> lines;
-        for (logs::Line& line : logs_.recent(event.name, report::History::output_lines))
-            lines.push_back(std::move(line.message));
-        journal_.record(record::FailureOutput{event, lines});
-        history_.record_output(event, std::move(lines));
-    }
-    if (requests_) requests_->subscriptions().publish(now, event);
+    const bool is_in_last_line =
+        event.failure && event.name == state().nodes[engine::root_node].name && has_ended(state());
+    if (!event.routine && !is_in_last_line) logs_.log(event.message);
+    history_.record(wall_time, now, event);
+    if (report::is_crash(note)) record_crash(wall_time, now, note);
+    const report::Crash* crash =
+        event.kind == report::EventKind::crash_loop ? history_.last_crash(note.name) : nullptr;
+    if (crash != nullptr && crash->end.cause == note.cause && !crash->advice.empty())
+        logs_.log(crash->advice);
+    if (requests_) requests_->subscriptions().publish(wall_time, event);
+}
+
+void Daemon::record_crash(report::WallTime wall_time, Time now, const engine::Note& note) {
+    std::vector<std::string> output;
+    for (logs::Replay rest = logs_.replay_run(note.name, note.pid != 0 ? report::Crash::output_lines : 0);
+         rest.left() > 0;)
+        output.push_back(rest.take().message);
+    report::Crash crash = report::crash_of(note, wall_time, now, std::move(output));
+    journal_.record(crash);
+    history_.record_crash(std::move(crash));
 }
 
 void Daemon::perform_actions() {
@@ -205,6 +222,8 @@ void Daemon::perform(const engine::Action& action) {
         [&](const Forget& each) {
             resources_.drop(each.name);
             logs_.forget(each.name);
+            if (history_.last_crash(each.name) != nullptr) journal_.record(record::CrashForgotten{each.name});
+            history_.forget_crash(each.name);
             sockets_may_be_unused_ = true;
         },
         [&](const SetAside& each) { resources_.set_aside(each.name); },
@@ -300,8 +319,10 @@ void Daemon::log_failure() {
     std::vector<std::string> reasons;
     if (is_failure(root)) {
         sd_notifier_.notify("STATUS=" + printable(root.detail));
-        if (root.reason != engine::ExitReason::auto_shutdown) {
-            logs_.log(join(report::why_text(state(), history_, engine::root_node, loop::now()), "\n"));
+        const report::Crash* crash = history_.last_crash(failed_worker_of(state(), engine::root_node));
+        if (root.reason != engine::ExitReason::auto_shutdown && crash != nullptr &&
+            crash->end.cause == state().nodes[engine::root_node].cause) {
+            for (const std::string& line : report::evidence_of(*crash)) logs_.log(line);
         }
         reasons.push_back("root " + describe(root));
     } else if (root.killed) {

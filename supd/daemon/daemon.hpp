@@ -36,7 +36,8 @@ private:
     void announce_shutdown();
 
     void post(const engine::Event& event);
-    void log_note(report::WallTime now, const engine::Note& note);
+    void log_note(report::WallTime wall_time, Time now, const engine::Note& note);
+    void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
     void perform_actions();
     void perform_next_action();
     void perform(const engine::Action& action);

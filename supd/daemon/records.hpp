@@ -7,7 +7,7 @@
 #include "saved_processes.hpp"
 #include "supd/engine/events.hpp"
 #include "supd/process/saved_resources.hpp"
-#include "supd/report/event.hpp"
+#include "supd/report/crash.hpp"
 
 // What the journal holds after its checkpoint. Only the binary that wrote a record ever reads it.
 namespace supd::daemon::record {
@@ -47,10 +47,9 @@ struct HelperExited {
     SUPD_FIELDS(slot, family_remains);
 };
 
-struct FailureOutput {
-    report::Event failure;
-    std::vector<std::string> lines;
-    SUPD_FIELDS(failure, lines);
+struct CrashForgotten {
+    std::string worker;
+    SUPD_FIELDS(worker);
 };
 
 // The parts of a reloaded tree that the engine does not keep.
@@ -68,7 +67,8 @@ struct ReloadPending {
     SUPD_FIELDS(is_pending, by_signal);
 };
 
-using Any = std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, FailureOutput,
-                         TreeKeysChanged, ReloadPending, QueueChange, process::ResourceChange>;
+using Any =
+    std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, report::Crash, CrashForgotten,
+                 TreeKeysChanged, ReloadPending, QueueChange, process::ResourceChange>;
 
 }  // namespace supd::daemon::record

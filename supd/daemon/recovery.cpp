@@ -30,7 +30,8 @@ public:
 
     void apply(const record::EventHandled& record) {
         for (const engine::Note& note : replay_.apply(record.now, record.event)) {
-            if (!report::is_routine(note)) snapshot_.history.record(record.wall_time, report::event_of(note));
+            if (!report::is_routine(note))
+                snapshot_.history.record(record.wall_time, record.now, report::event_of(note));
         }
         const Overloaded follow{
             [&](const engine::Exited& each) { run_exited(each.run, each.family_remains); },
@@ -70,9 +71,8 @@ public:
         if (!record.family_remains) helpers_.erase(record.slot);
     }
 
-    void apply(record::FailureOutput record) {
-        snapshot_.history.record_output(record.failure, std::move(record.lines));
-    }
+    void apply(report::Crash crash) { snapshot_.history.record_crash(std::move(crash)); }
+    void apply(const record::CrashForgotten& record) { snapshot_.history.forget_crash(record.worker); }
 
     void apply(const record::TreeKeysChanged& record) {
         snapshot_.tree.daemon = record.daemon;

@@ -33,10 +33,17 @@ Result<std::set<engine::Run>> runs_at_or_below(const engine::State& state,
             found = true;
         });
         const engine::Node& node = state.nodes[target];
-        if (!found)
-            return failure("{} is {}, and has no process to signal", node.name, name_of(status_of(node)));
+        if (!found) return failure("{} {}, and has no process to signal", node.name, status_in_words(node));
     }
     return runs;
+}
+
+// `result` is a JSON object.
+std::string with_notices(const std::string& result, const std::vector<std::string>& notices) {
+    if (notices.empty()) return result;
+    std::string json = JsonWriter{}.begin_object().field("notices", notices).end_object().take();
+    if (result != "{}") json.replace(json.size() - 1, 1, "," + result.substr(1));
+    return json;
 }
 
 }  // namespace
@@ -259,9 +266,12 @@ void RequestHandler::perform(const engine::Reply& reply) {
     if (!entry) return;
     const control::ClientId client = entry.mapped().caller.client;
     using Outcome = engine::Reply::Outcome;
-    if (reply.outcome == Outcome::done) return server_->reply(client, entry.mapped().result);
+    if (reply.outcome == Outcome::done)
+        return server_->reply(client, with_notices(entry.mapped().result, reply.notices));
+    std::string message = reply.message;
+    for (const std::string& notice : reply.notices) message += "\n" + notice;
     server_->fail(client, reply.outcome == Outcome::failed ? ErrorCode::failed : ErrorCode::no_such_name,
-                  reply.message);
+                  message);
 }
 
 void RequestHandler::send_progress() {

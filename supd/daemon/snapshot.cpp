@@ -79,6 +79,7 @@ void fields(Archive& a, logs::Saved& logs) {
 void fields(Archive& a, report::HistoryEntry& entry) {
     a("order", entry.order);
     a("time", entry.time);
+    a("steady_time", entry.steady_time);
     a("note", entry.event);
 }
 
@@ -92,8 +93,8 @@ void fields(Archive& a, report::Incident& incident) {
 void fields(Archive& a, report::History& history) {
     a("stories", history.incidents);
     a("last_order", history.last_order);
-    history.entries = 0;
-    for (const auto& [cause, incident] : history.incidents) history.entries += incident.kept.size();
+    a("crashes", history.crashes);
+    if (a.loading()) history.recount();
 }
 
 void fields(Archive& a, control::SavedClient& client) {

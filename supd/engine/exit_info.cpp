@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "supd/base/signals.hpp"
 
 namespace supd::engine {
@@ -77,9 +79,12 @@ std::string describe(const ExitInfo& exit) {
 
 std::string describe_briefly(ExitInfo exit) {
     exit.daemonized = false;
-    if (exit.reason >= ExitReason::gave_up || exit.reason == ExitReason::start_timeout ||
-        exit.reason == ExitReason::not_run) {
-        exit.detail.clear();
+    // A cure follows a semicolon, perhaps within a child's parentheses. A probe's answer is not supd's
+    // wording.
+    if (const size_t cure = exit.detail.find("; ");
+        cure != std::string::npos && exit.reason != ExitReason::unhealthy) {
+        exit.detail.resize(cure);
+        if (std::ranges::count(exit.detail, '(') > std::ranges::count(exit.detail, ')')) exit.detail += ')';
     }
     return describe(exit);
 }

@@ -37,11 +37,13 @@ void exit_supervisor(Context& ctx, NodeId child, ExitReason reason) {
     Node& n = ctx.node(id);
     ExitInfo exit{.reason = reason, .detail = root_cause(c)};
     n.cause = c.cause;
-    const std::string& worker = ctx.supervision(id).failed_worker = failed_worker_of(ctx.state, child);
+    ctx.supervision(id).failed_worker = failed_worker_of(ctx.state, child);
     if (reason == ExitReason::gave_up) {
-        ctx.note(id, note::GivingUp{c.name, c.spec, c.exit, worker, budget_of(ctx.state, id, ctx.now).limit});
+        ctx.note(id, note::GivingUp{c.name, budget_of(ctx.state, id, ctx.now).limit});
     } else if (reason == ExitReason::start_failed) {
-        ctx.note(id, note::Unwinding{c.name, c.spec, c.exit, worker});
+        const bool lacks_retries =
+            c.spec->worker && c.spec->worker->start_retries == 0 && c.exit.reason != ExitReason::not_run;
+        ctx.note(id, note::Unwinding{c.name, lacks_retries});
     } else {
         ctx.note(id, note::AutoShutdown{c.name});
         if (const ExitInfo& failure = ctx.supervision(id).first_failure; failure.reason != ExitReason::none) {
@@ -68,8 +70,7 @@ void restart(Context& ctx, NodeId child) {
     const Duration delay = delay_before_retry(ctx, child, c.backoff_restarts, limit == spec::unlimited);
     increment(c.backoff_restarts);
     increment(c.crash_loop_restarts);
-    if (c.crash_loop_restarts == crash_loop_length)
-        ctx.note(child, note::CrashLoop{c.crash_loop_restarts, c.exit});
+    if (c.crash_loop_restarts == crash_loop_length) ctx.note(child, note::CrashLoop{c.crash_loop_restarts});
 
     std::vector<std::string> names;
     if (restarts_groups(rules.strategy)) {

@@ -10,8 +10,8 @@
 namespace supd::engine::worker {
 namespace {
 
-// A program that daemonizes does so as soon as it has read its configuration.
-constexpr Duration time_to_daemonize = 5s;
+// A program that daemonizes, or finds nothing to do, exits as soon as it has read its configuration.
+constexpr Duration longest_immediate_run = 5s;
 
 // A stop command usually exits just after its worker. It must not run on beside the worker's successor.
 constexpr Duration longest_wait_for_stop_command = 1s;
@@ -34,13 +34,22 @@ void exited_by_itself(Context& ctx, const Exited& event) {
     Node& n = ctx.node(event.run.node);
     const ExitReason reason = classify_exit(*n.spec, n.was_ready, event.code, event.signal);
     const bool is_meant_to_exit = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
-    const bool daemonized = event.family_remains && event.code == 0 && event.signal == 0 &&
-                            !is_meant_to_exit && ctx.now - n.since < time_to_daemonize;
+    const bool was_immediate = !is_meant_to_exit && ctx.now - n.since < longest_immediate_run;
+    const bool daemonized = was_immediate && event.family_remains && event.code == 0 && event.signal == 0;
     if (!has_pending_stop(n)) {
         if (n.was_ready) n.cause = ctx.new_cause();
         if (reason != ExitReason::finished) give_failed_start_a_cause(ctx, n);
     }
-    lifecycle::begin_exit(ctx, event.run.node, {.reason = reason, .daemonized = daemonized});
+    lifecycle::begin_exit(ctx, event.run.node,
+                          {.reason = reason, .daemonized = daemonized, .was_immediate = was_immediate});
+}
+
+// For the other conditions, the daemon gives the last answer.
+std::string missing_sign_of_readiness(const spec::Ready& ready) {
+    if (ready.kind == spec::Ready::Kind::notify) return "it never sent READY=1";
+    if (ready.kind == spec::Ready::Kind::fd)
+        return fmt::format("it wrote no newline to descriptor {}", ready.fd);
+    return ready.kind == spec::Ready::Kind::exit ? "it had not exited" : "";
 }
 
 // A supervisor process has no timeout by default, as it enforces its workers' own. Once it has exited, that
@@ -149,6 +158,8 @@ void handle(Context& ctx, const Exited& event) {
     // The last status says why a worker never got ready, or why a supervisor process gave up.
     const bool status_explains = exit.reason == ExitReason::start_timeout || n->spec->is_supervisor_process();
     if (status_explains && exit.detail.empty()) exit.detail = event.last_status;
+    if (exit.reason == ExitReason::start_timeout && exit.detail.empty())
+        exit.detail = missing_sign_of_readiness(n->spec->worker->ready);
     if (!event.family_remains) return handle(ctx, Swept{event.run});
     end_leftovers(ctx, event, by_itself);
 }
@@ -202,6 +213,7 @@ void handle(Context& ctx, const StopWithdrawn& event) {
     ctx.state.stop_announcements.erase(event.run.node);
     ctx.set_deadline(event.run.node, never);
     if (has_checks(*n->spec->worker)) ctx.emit(StartChecks{subject_of(ctx.state, event.run.node)});
+    lifecycle::complete_start(ctx, event.run.node);  // a `start` may have been waiting for its exit
 }
 
 void handle(Context& ctx, const StopCommandExited& event) {

@@ -106,8 +106,8 @@ Words word(const Note& n, const note::UnkillableExited&) {
 }
 
 Words word(const Note& n, const note::Ended& what) {
-    if (n.pid == 0) return words(ended, "{} {}", n.name, describe(what.exit));
-    return words(ended, "{} (pid {}) {}", n.name, n.pid, describe(what.exit));
+    return words(ended, "{}{} {}{}", n.name, n.pid != 0 ? fmt::format(" (pid {})", n.pid) : "",
+                 describe(what.exit), what.loss.empty() ? "" : "; " + what.loss);
 }
 
 Words word(const Note& n, const note::Postponed& what) {
@@ -130,6 +130,12 @@ Words word(const Note&, const note::Restarting& what) {
 }
 
 Words word(const Note& n, const note::LeftDown& what) {
+    if (what.after_command) {
+        return words(
+            left_down,
+            "{0} stays down until `supctl start {1}`: {2} does not retry a start that a command asked for",
+            n.name, shell_quote(n.name), what.supervisor);
+    }
     return words(left_down, "{} does not restart {}, which is {}", what.supervisor, n.name,
                  name_of(n.spec->restart));
 }
@@ -140,17 +146,14 @@ Words word(const Note& n, const note::CrashLoop& what) {
 
 Words word(const Note& n, const note::GivingUp& what) {
     return words(giving_up,
-                 "{0} gives up: restarting {1} would go past its limit of {2} within {3}. If {1} waits for "
-                 "a remote service, put it under a supervisor with intensity = \"infinity\"",
+                 "{} gives up: restarting {} would go past its limit of {} within {} (intensity and period)",
                  n.name, what.child, count_of(what.limit, "restart"),
                  format_duration(n.spec->supervisor->period));
 }
 
 Words word(const Note& n, const note::Unwinding& what) {
-    return words(unwinding,
-                 "{} cannot start without {}, and a first start is not tried again unless the child has "
-                 "start_retries or optional = true",
-                 n.name, what.child);
+    return words(unwinding, "{} cannot start without {}{}", n.name, what.child,
+                 what.lacks_retries ? ", which has neither start_retries nor optional = true" : "");
 }
 
 Words word(const Note& n, const note::AutoShutdown& what) {
@@ -188,7 +191,7 @@ Words word(const Note&, const note::Commanded& what) {
         },
         [&](const request::Remove& remove) { return told("remove " + remove.name); },
         [&](const request::Shutdown& shutdown) {
-            return told(std::string{"shutdown"} + forced(shutdown.force));
+            return told(std::string{"shut down"} + forced(shutdown.force));
         },
         [&](const engine::AddChild& add) {
             return told(fmt::format("add {} to {}", add.child->name, add.supervisor));
@@ -214,7 +217,9 @@ Words word(const Note&, const note::StoppingForeground& what) {
 
 bool is_routine(const engine::Note& n) {
     if (n.as<note::Starting>() != nullptr) return n.spec->supervisor || is_ready_at_exec(n);
-    if (const auto* stop = n.as<note::Stopping>()) return stop->with_all_siblings;
+    if (const auto* stop = n.as<note::Stopping>()) return stop->with_all_siblings || stop->for_shutdown;
+    // A wrapper such as npx leaves its child behind at every stop. If that does not end, the KILL is logged.
+    if (const auto* sweep = n.as<note::Sweeping>()) return !sweep->by_itself;
     const auto* kill = n.as<note::Killing>();
     return kill != nullptr && kill->reason == note::KillReason::supervisor_killed;
 }

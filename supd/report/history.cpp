@@ -1,8 +1,33 @@
 #include "supd/report/history.hpp"
 
 #include <algorithm>
+#include <span>
 
 namespace supd::report {
+namespace {
+
+size_t text_bytes(const Event& event) {
+    return event.name.size() + event.message.size() + event.reason.size();
+}
+
+size_t memory_used(const LastCrash& last) {
+    size_t bytes = sizeof(LastCrash) + text_bytes(last.crash.end) + last.crash.advice.size();
+    for (const std::string& line : last.crash.output) bytes += sizeof(std::string) + line.size();
+    for (const HistoryEntry& entry : last.incident.kept)
+        bytes += sizeof(HistoryEntry) + text_bytes(entry.event);
+    return bytes;
+}
+
+std::vector<std::string> excerpt_of(std::span<const std::string> output) {
+    std::vector<std::string> lines;
+    for (const std::string& line : output.last(std::min(output.size(), History::output_lines))) {
+        const bool is_long = line.size() > History::output_line_bytes;
+        lines.push_back(is_long ? line.substr(0, History::output_line_bytes) + "..." : line);
+    }
+    return lines;
+}
+
+}  // namespace
 
 std::vector<HistoryEntry> Incident::in_order() const {
     std::vector<HistoryEntry> sorted = kept;
@@ -10,39 +35,91 @@ std::vector<HistoryEntry> Incident::in_order() const {
     return sorted;
 }
 
-void History::record(WallTime time, const Event& event) {
+void History::record(WallTime time, Time steady_time, const Event& event) {
     if (event.routine) return;
-    Incident& incident = incidents[event.cause];
-    HistoryEntry entry{++last_order, time, event};
-    if (incident.kept.size() < 2 * incident_half) {
-        incident.kept.push_back(std::move(entry));
-        ++entries;
+    Incident& current = incidents[event.cause];
+    HistoryEntry entry{++last_order, time, steady_time, event};
+    if (current.kept.size() < 2 * incident_half) {
+        current.kept.push_back(std::move(entry));
+        ++entries_;
     } else {
-        incident.kept[incident_half + incident.total % incident_half] = std::move(entry);
+        current.kept[incident_half + current.total % incident_half] = std::move(entry);
     }
-    ++incident.total;
-    while (entries > most_entries && incidents.size() > 1) {
-        const auto oldest = std::next(incidents.begin(), incidents.begin()->first == event.cause ? 1 : 0);
-        entries -= oldest->second.kept.size();
-        incidents.erase(oldest);
-    }
+    ++current.total;
+    while (entries_ > most_entries && incidents.size() > 1)
+        drop_incident(std::next(incidents.begin(), incidents.begin()->first == event.cause ? 1 : 0)->first);
 }
 
-void History::record_output(const Event& failure, std::vector<std::string> lines) {
-    Incident& incident = incidents[failure.cause];
-    if (!incident.failed_child.empty() && incident.failed_child != failure.name) return;
-    for (std::string& line : lines) {
-        if (line.size() > output_line_bytes) line = line.substr(0, output_line_bytes) + "...";
+void History::drop_incident(engine::Cause cause) {
+    const Incident dropped = std::move(incidents.extract(cause).mapped());
+    entries_ -= dropped.kept.size();
+    for (const HistoryEntry& entry : dropped.kept) {
+        const auto found = crashes.find(entry.event.name);
+        if (entry.event.kind != EventKind::ended || found == crashes.end()) continue;
+        LastCrash& last = found->second;
+        if (last.crash.end.cause != cause || last.incident.total > 0) continue;
+        crash_bytes_ -= memory_used(last);
+        last.incident = {dropped.kept, dropped.total, entry.event.name};
+        crash_bytes_ += memory_used(last);
     }
-    incident.failed_child = failure.name;
-    incident.failed_child_output = std::move(lines);
+    drop_oldest_crashes();
+}
+
+void History::record_crash(Crash crash) {
+    const std::string name = crash.end.name;
+    if (const auto found = incidents.find(crash.end.cause); found != incidents.end()) {
+        Incident& current = found->second;
+        if (current.failed_child.empty()) current.failed_child = name;
+        if (current.failed_child == name) current.failed_child_output = excerpt_of(crash.output);
+    }
+    forget_crash(name);
+    crash_bytes_ += memory_used(crashes[name] = {std::move(crash), ++last_crash_order_});
+    crashes_in_order_.emplace(last_crash_order_, name);
+    drop_oldest_crashes();
+}
+
+void History::drop_oldest_crashes() {
+    while (crash_bytes_ > most_crash_bytes) forget_crash(crashes_in_order_.begin()->second);
+}
+
+void History::forget_crash(const std::string& worker) {
+    const auto forgotten = crashes.extract(worker);
+    if (!forgotten) return;
+    crash_bytes_ -= memory_used(forgotten.mapped());
+    crashes_in_order_.erase(forgotten.mapped().order);
+}
+
+void History::recount() {
+    entries_ = crash_bytes_ = last_crash_order_ = 0;
+    for (const auto& [cause, each] : incidents) entries_ += each.kept.size();
+    crashes_in_order_.clear();
+    for (const auto& [name, last] : crashes) {
+        crashes_in_order_.emplace(last.order, name);
+        last_crash_order_ = std::max(last_crash_order_, last.order);
+    }
+    // Only a damaged snapshot gives two of them the same place.
+    std::erase_if(crashes,
+                  [&](const auto& each) { return crashes_in_order_.at(each.second.order) != each.first; });
+    for (const auto& [name, last] : crashes) crash_bytes_ += memory_used(last);
+}
+
+const Crash* History::last_crash(const std::string& worker) const {
+    const auto found = crashes.find(worker);
+    return found == crashes.end() ? nullptr : &found->second.crash;
+}
+
+const Incident* History::incident(engine::Cause cause) const {
+    if (const auto found = incidents.find(cause); found != incidents.end()) return &found->second;
+    for (const auto& [name, last] : crashes) {
+        if (last.crash.end.cause == cause && last.incident.total > 0) return &last.incident;
+    }
+    return nullptr;
 }
 
 std::vector<HistoryEntry> History::last(size_t count) const {
     if (count == 0) return {};
     std::vector<HistoryEntry> all;
-    for (const auto& [cause, incident] : incidents)
-        all.insert(all.end(), incident.kept.begin(), incident.kept.end());
+    for (const auto& [cause, each] : incidents) all.insert(all.end(), each.kept.begin(), each.kept.end());
     std::ranges::sort(all, {}, &HistoryEntry::order);
     all.erase(all.begin(), all.end() - static_cast<ptrdiff_t>(std::min(count, all.size())));
     return all;

@@ -15,6 +15,11 @@ bool has_exited_before(const Node& node) {
     return node.exit.reason != engine::ExitReason::none && !is_stopping(node);
 }
 
+std::string reason_of(const Node& node) {
+    if (!has_exited_before(node)) return {};
+    return is_up(node) ? describe_briefly(node.exit) : describe(node.exit);
+}
+
 class StatusWriter {
 public:
     StatusWriter(const engine::State& state, NodeId top, Time now, const ProcessStatusOf& process_status_of)
@@ -56,7 +61,7 @@ private:
 
     void write_past(const Node& node) {
         if (is_running(node)) json.field("uptime", now_ - node.since);
-        if (has_exited_before(node)) json.field("reason", describe(node.exit));
+        if (has_exited_before(node)) json.field("reason", reason_of(node));
         if (is_down(node) && now_ < node.pending_start.not_before)
             json.field("next_try", node.pending_start.not_before - now_);
         flag("crash_loop", engine::is_crash_looping(node, now_));
@@ -91,6 +96,7 @@ private:
         json.field("strategy", rules.strategy);
         json.field("intensity", budget.limit != spec::unlimited ? std::optional{budget.limit} : std::nullopt);
         json.field("period", rules.period).field("recent_restarts", budget.used);
+        if (rules.is_pool()) json.field("instances", engine::wanted_instances(state_, id));
     }
 
     const engine::State& state_;
@@ -112,12 +118,23 @@ bool is_down_on_purpose(const engine::State& state, NodeId id) {
     return false;
 }
 
-void find_problems(const engine::State& state, NodeId id, std::vector<NodeId>& problems) {
+// One job of many may fail without the service being unwell.
+bool is_ending_job(const engine::State& state, NodeId id) {
+    const Node& node = state.nodes[id];
+    const Status status = engine::status_of(node);
+    return engine::is_instance(state, id) && node.spec->restart == spec::Restart::temporary &&
+           (status == Status::failed || status == Status::stopping);
+}
+
+void find_problems(const engine::State& state, NodeId top, NodeId id, std::vector<NodeId>& problems) {
     const Node& node = state.nodes[id];
     if (node.spec->optional || (is_down(node) && is_down_on_purpose(state, id))) return;
     if (engine::status_of(node) != Status::running) problems.push_back(id);
     if (is_down(node)) return;
-    for (const NodeId child : engine::children_of(state, id)) find_problems(state, child, problems);
+    const bool is_named = id == top && id != engine::root_node;
+    for (const NodeId child : engine::children_of(state, id)) {
+        if (is_named || !is_ending_job(state, child)) find_problems(state, top, child, problems);
+    }
 }
 
 }  // namespace
@@ -131,13 +148,13 @@ std::string status_json(const engine::State& state, NodeId top, Time now,
 
 std::string health_json(const engine::State& state, std::span<const NodeId> tops) {
     std::vector<NodeId> problems;
-    for (const NodeId top : tops) find_problems(state, top, problems);
+    for (const NodeId top : tops) find_problems(state, top, top, problems);
     JsonWriter json;
     json.begin_object().field("healthy", problems.empty()).key("problems").begin_array();
     for (const NodeId id : problems) {
         const Node& node = state.nodes[id];
         json.begin_object().field("name", node.name).field("state", engine::status_of(node));
-        json.field("reason", has_exited_before(node) ? describe(node.exit) : "").end_object();
+        json.field("reason", reason_of(node)).end_object();
     }
     return json.end_array().end_object().take();
 }

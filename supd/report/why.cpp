@@ -1,5 +1,8 @@
 #include "supd/report/why.hpp"
 
+#include <algorithm>
+#include <optional>
+
 #include "supd/base/text.hpp"
 #include "supd/engine/query.hpp"
 
@@ -9,61 +12,145 @@ namespace {
 using engine::no_node;
 using TextLines = std::vector<std::string>;
 
-// For a supervisor that is up, this is the latest incident of any child below it.
-const Incident& incident_of(const engine::State& state, const History& history, engine::NodeId id) {
-    engine::Cause cause = state.nodes[id].cause;
-    if (engine::is_up(state.nodes[id])) {
-        engine::walk(state, id,
-                     [&](engine::NodeId below) { cause = std::max(cause, state.nodes[below].cause); });
-    }
-    static const Incident forgotten;
-    const auto found = history.incidents.find(cause);
-    return found == history.incidents.end() ? forgotten : found->second;
+// The events of one cause, and the evidence of the crash among them.
+struct Account {
+    std::vector<HistoryEntry> events;
+    uint64_t left_out = 0;  // after the first History::incident_half of them
+    Crash crash;            // it has no name if there was none
+};
+
+struct Explanation {
+    Account latest;
+    std::optional<Account> last_crash;
+};
+
+Account account_of(const History& history, engine::Cause cause) {
+    const Incident* incident = history.incident(cause);
+    if (incident == nullptr) return {};
+    Account account{incident->in_order(), incident->total - incident->kept.size()};
+    const Crash* crash = history.last_crash(incident->failed_child);
+    account.crash =
+        crash != nullptr && crash->end.cause == cause
+            ? *crash
+            : Crash{.end = {.name = incident->failed_child}, .output = incident->failed_child_output};
+    return account;
 }
 
-std::string describe_state(const engine::Node& node, Time now) {
-    const engine::Status status = engine::status_of(node);
-    std::string text =
-        fmt::format("{} {} {}", node.name, status == engine::Status::failed ? "has" : "is", name_of(status));
+Account account_of(const History& history, const Crash& crash) {
+    Account account = account_of(history, crash.end.cause);
+    if (account.events.empty()) account.events.push_back({0, crash.time, crash.steady_time, crash.end});
+    account.crash = crash;
+    return account;
+}
+
+// When the boot or a command has gone well, what it did to other children explains nothing about this one.
+void leave_out_others(const engine::State& state, engine::NodeId id, Account& account) {
+    const auto involves_others = [](const HistoryEntry& entry) {
+        return entry.event.failure || entry.event.kind == EventKind::restarting ||
+               entry.event.kind == EventKind::auto_shutdown;
+    };
+    const engine::Node& node = state.nodes[id];
+    const bool awaits_its_turn = is_down(node) && node.pending_start;
+    if (awaits_its_turn || std::ranges::any_of(account.events, involves_others)) return;
+    const auto is_of_another = [&](const HistoryEntry& entry) {
+        return entry.event.kind != EventKind::commanded && id != engine::root_node &&
+               !is_within(state, find(state, entry.event.name), id);
+    };
+    if (std::erase_if(account.events, is_of_another) > 0) account.left_out = 0;
+}
+
+// For a supervisor, these are the latest of any child below it.
+Explanation explain(const engine::State& state, const History& history, engine::NodeId id) {
+    engine::Cause cause = state.nodes[id].cause;
+    const LastCrash* last = nullptr;
+    engine::walk(state, id, [&](engine::NodeId below) {
+        if (is_up(state.nodes[id])) cause = std::max(cause, state.nodes[below].cause);
+        const auto found = history.crashes.find(state.nodes[below].name);
+        if (found != history.crashes.end() && (last == nullptr || found->second.order > last->order))
+            last = &found->second;
+    });
+    Explanation explanation{account_of(history, cause)};
+    leave_out_others(state, id, explanation.latest);
+    if (last == nullptr) return explanation;
+    explanation.last_crash = account_of(history, last->crash);
+    if (last->crash.end.cause == cause && explanation.latest.events.empty())
+        explanation.latest = *explanation.last_crash;
+    return explanation;
+}
+
+// A restart counts against the limit from the moment that it is decided on, and in `restarts` once it is
+// made.
+bool awaits_restart(const engine::Node& node) {
+    const engine::PendingStart& start = node.pending_start;
+    return is_down(node) && start.counts_as_restart && start.tries == 0 && node.serial != 0;
+}
+
+bool stays_down(const engine::State& state, const engine::Node& node) {
+    const bool has_running_supervisor = node.parent != no_node && is_up(state.nodes[node.parent]);
+    return !is_supervised(node) || (status_of(node) == engine::Status::failed && has_running_supervisor);
+}
+
+std::string describe_state(const engine::State& state, const engine::Node& node, Time now) {
+    std::string text = fmt::format("{} {}", node.name, status_in_words(node));
     if (node.pid != 0) text += fmt::format(" as pid {}", node.pid);
     if (is_running(node)) text += ", up for " + format_duration(now - node.since);
-    if (node.restarts > 0) text += ", after " + count_of(node.restarts, "automatic restart");
+    if (awaits_restart(node)) {
+        text += fmt::format(", and waits for automatic restart number {}", node.restarts + 1);
+    } else if (node.restarts > 0) {
+        text += ", after " + count_of(node.restarts, "automatic restart");
+    }
     text += '.';
     if (is_down(node) && now < node.pending_start.not_before) {
         text += fmt::format(" Its next try is in {}.", format_duration(node.pending_start.not_before - now));
     }
-    if (is_down(node) || (engine::is_up(node) && node.exit.reason != engine::ExitReason::none)) {
-        text += fmt::format(" {} {}.", is_down(node) ? "It" : "Last time, it", describe(node.exit));
-    }
+    if (is_down(node)) text += fmt::format(" It {}.", describe(node.exit));
+    if (is_up(node) && node.exit.reason != engine::ExitReason::none)
+        text += fmt::format(" Last time, it {}.", describe_briefly(node.exit));
     if (node.exit.unkillable) text += " It cannot start again until it has exited.";
-    if (!is_supervised(node)) text += fmt::format(" It stays down until `supctl start {}`.", node.name);
+    if (stays_down(state, node))
+        text += fmt::format(" It stays down until `supctl start {}`.", shell_quote(node.name));
     return text;
 }
 
-void describe_incident(const Incident& incident, TextLines& lines) {
-    const std::vector<HistoryEntry> events = incident.in_order();
-    if (events.empty()) return;
-    const WallTime began = events.front().time;
-    lines.push_back(fmt::format("What happened, from {} on:", format_wall_time(began)));
-    for (size_t index = 0; index < events.size(); ++index) {
-        if (index == History::incident_half && incident.total > events.size()) {
-            lines.push_back(fmt::format("  ({} left out)", count_of(incident.total - events.size(), "step")));
-        }
-        const HistoryEntry& each = events[index];
-        lines.push_back(fmt::format("  {:+.3f}s  {}", seconds(each.time - began), each.event.message));
+Duration time_between(const HistoryEntry& first, const HistoryEntry& second) {
+    if (first.steady_time == Time{}) return second.time - first.time;
+    return second.steady_time - first.steady_time;
+}
+
+void describe_events(const Account& account, TextLines& lines) {
+    if (account.events.empty()) return;
+    const HistoryEntry& first = account.events.front();
+    lines.push_back(fmt::format("What happened, from {} on:", format_wall_time(first.time)));
+    for (size_t index = 0; index < account.events.size(); ++index) {
+        if (index == History::incident_half && account.left_out > 0)
+            lines.push_back(fmt::format("  ({} left out)", count_of(account.left_out, "step")));
+        const HistoryEntry& each = account.events[index];
+        lines.push_back(
+            fmt::format("  {:+.3f}s  {}", seconds(time_between(first, each)), each.event.message));
     }
-    if (incident.failed_child_output.empty()) return;
-    lines.push_back(fmt::format("The last output of {}:", incident.failed_child));
-    for (const std::string& line : incident.failed_child_output) lines.push_back("  " + line);
+}
+
+void describe_accounts(const Explanation& explanation, Time now, TextLines& lines) {
+    const auto& [latest, last_crash] = explanation;
+    describe_events(latest, lines);
+    std::ranges::move(evidence_of(latest.crash), std::back_inserter(lines));
+    if (!last_crash) return;
+    const Crash& crash = last_crash->crash;
+    const bool is_of_latest = !latest.events.empty() && latest.events.front().event.cause == crash.end.cause;
+    if (is_of_latest && crash.end.name == latest.crash.end.name) return;
+    if (!is_of_latest) {
+        const auto age = std::chrono::floor<std::chrono::seconds>(now - crash.steady_time);
+        lines.push_back(
+            fmt::format("The last crash of {} was {} ago.", crash.end.name, format_duration(age)));
+        describe_events(*last_crash, lines);
+    }
+    std::ranges::move(evidence_of(crash), std::back_inserter(lines));
 }
 
 void describe_crash_loops(const engine::State& state, engine::NodeId id, Time now, TextLines& lines) {
     std::vector<std::string> looping;
     engine::walk(state, id, [&](engine::NodeId below) {
-        const engine::Node& node = state.nodes[below];
-        if (!engine::is_crash_looping(node, now)) return;
-        looping.push_back(
-            fmt::format("{} (restarted {} times in a row)", node.name, node.crash_loop_restarts));
+        if (is_crash_looping(state.nodes[below], now)) looping.push_back(state.nodes[below].name);
     });
     if (looping.empty()) return;
     lines.push_back(
@@ -91,27 +178,43 @@ void describe_budgets(const engine::State& state, engine::NodeId id, Time now, T
     for (id = state.nodes[id].parent; id != no_node; id = state.nodes[id].parent) add(id);
 }
 
-}  // namespace
-
-std::vector<std::string> why_text(const engine::State& state, const History& history, engine::NodeId id,
-                                  Time now) {
-    TextLines lines{describe_state(state.nodes[id], now)};
-    describe_incident(incident_of(state, history, id), lines);
+TextLines text_of(const engine::State& state, engine::NodeId id, const Explanation& explanation, Time now) {
+    const engine::Node& node = state.nodes[id];
+    TextLines lines{describe_state(state, node, now)};
+    describe_accounts(explanation, now, lines);
     describe_crash_loops(state, id, now, lines);
-    describe_budgets(state, id, now, lines);
+    // What its supervisor would still put up with says nothing of a child that is not going to be restarted.
+    if (!is_down(node) || status_of(node) == engine::Status::restarting)
+        describe_budgets(state, id, now, lines);
     for (std::string& line : lines) line = printable(line);
     return lines;
 }
 
+void write_events(JsonWriter& json, const Account& account) {
+    json.key("events").begin_array();
+    for (const HistoryEntry& each : account.events) write_event(json, each.time, each.event);
+    json.end_array();
+}
+
+}  // namespace
+
 std::string why_json(const engine::State& state, const History& history, engine::NodeId id, Time now) {
     const engine::Node& node = state.nodes[id];
-    const Incident& incident = incident_of(state, history, id);
+    const Explanation explanation = explain(state, history, id);
+    const auto& [latest, last_crash] = explanation;
     JsonWriter json;
     json.begin_object().field("name", node.name).field("state", engine::status_of(node));
-    json.field("crash_loop", engine::is_crash_looping(node, now)).key("events").begin_array();
-    for (const HistoryEntry& each : incident.in_order()) write_event(json, each.time, each.event);
-    json.end_array().field("output", incident.failed_child_output);
-    return json.field("text", why_text(state, history, id, now)).end_object().take();
+    json.field("crash_loop", engine::is_crash_looping(node, now));
+    write_events(json, latest);
+    json.field("output", (latest.crash.end.name.empty() && last_crash ? *last_crash : latest).crash.output);
+    if (last_crash) {
+        const Crash& crash = last_crash->crash;
+        json.key("last_crash").begin_object().field("name", crash.end.name);
+        json.field("time", format_wall_time(crash.time)).field("reason", crash.end.reason);
+        write_events(json, *last_crash);
+        json.field("output", crash.output).end_object();
+    }
+    return json.field("text", text_of(state, id, explanation, now)).end_object().take();
 }
 
 }  // namespace supd::report

@@ -85,6 +85,45 @@ class StoppedByHandStaysStopped : public Invariant {
     std::set<std::string> stopped_;
 };
 
+// A start that has to wait can be undone before it is answered, so only one that is answered at once is
+// checked.
+class StartLeavesNothingDown : public Invariant {
+    void after(const Transition& m) override {
+        const auto* start = m.command<request::Start>();
+        if (start == nullptr) return;
+        m.each<Reply>([&](const Reply& reply) {
+            if (reply.request != m.event_as<Command>()->request || reply.outcome != Reply::Outcome::done)
+                return;
+            for (const std::string& name : start->names)
+                walk(m.state, find(m.state, name), [&](NodeId id) { check(m, id); });
+        });
+    }
+
+    static void check(const Transition& m, NodeId id) {
+        const Node& node = m.node(id);
+        if (!is_running(node) || is_being_stopped(m.state, id)) return;
+        require(!node.spec->is_pool() || missing_instances(m.state, id) == 0, "start does not fill {}",
+                node.name);
+        for (const NodeId child : children_of(m.state, id)) {
+            const Node& c = m.node(child);
+            require(status_of(c) != Status::failed || c.spec->restart == spec::Restart::temporary,
+                    "start succeeds, and leaves {} failed", c.name);
+        }
+    }
+};
+
+class RollsTakeTurns : public Invariant {
+    void after(const Transition& m) override {
+        std::map<NodeId, RequestId> rolls;
+        for (const auto& [id, waiter] : m.state.waiters) {
+            if (!m.state.commands.at(waiter.request).is_rolling()) continue;
+            const NodeId pool = m.node(id).parent;
+            require(rolls.try_emplace(pool, waiter.request).first->second == waiter.request,
+                    "two rolling restarts work on {} at once", m.node(pool).name);
+        }
+    }
+};
+
 class NewestFileCounts : public Invariant {
     void after(const Transition& m) override {
         if (accepted_command(m) != nullptr && m.command<ReloadTree>() != nullptr)
@@ -129,6 +168,8 @@ class TreeEndsOnce : public Invariant {
 void add_command_invariants(Invariants& all) {
     all.push_back(std::make_unique<EachCommandIsAnsweredOnce>());
     all.push_back(std::make_unique<StoppedByHandStaysStopped>());
+    all.push_back(std::make_unique<StartLeavesNothingDown>());
+    all.push_back(std::make_unique<RollsTakeTurns>());
     all.push_back(std::make_unique<NewestFileCounts>());
     all.push_back(std::make_unique<TreeEndsOnce>());
 }

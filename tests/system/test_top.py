@@ -118,6 +118,12 @@ def test_a_narrow_terminal_drops_columns_and_a_resize_brings_them_back(top):
     tmux.shows(r"^└─ w29 +running")
 
 
+def test_at_80_columns_a_crash_loop_is_spelled_out(top):
+    root = supervisor("root", intensity="infinity", backoff={"min": "10ms", "max": "1m"})
+    _, tmux = top(root, worker("backend", "exit 1"), width=80)
+    tmux.shows(r"^└─ backend +restarting .* crash loop.*\.\.\.$")
+
+
 def test_top_ends_when_supd_does(top):
     tree, tmux = top(actor("db"))
     tree.terminate()

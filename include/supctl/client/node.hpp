@@ -29,6 +29,8 @@ struct Node {
     std::optional<uint32_t> intensity;
     std::optional<uint32_t> recoveries;  // of the root and of supervisor processes; see `tree_for_metrics`
     uint32_t recent_restarts = 0;
+    uint32_t instances = 0;  // that a pool is to have
+    uint32_t running_children = 0;
     uint32_t pid = 0;
     uint32_t parent = 0;  // an index; the first node is its own parent
     uint16_t depth = 0;
@@ -46,5 +48,8 @@ struct Node {
 using Tree = std::vector<Node>;
 
 Result<Tree> parse_tree(std::string_view status);
+
+// What follows a child's name in a sentence: "is stopped", "has failed".
+std::string state_in_words(const std::string& state);
 
 }  // namespace supctl

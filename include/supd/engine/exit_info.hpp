@@ -28,11 +28,12 @@ SUPD_ENUM(ExitReason,
 // How a child exited or, while it is stopping, as much of that as is known.
 struct ExitInfo {
     ExitReason reason = ExitReason::none;
-    bool main_exited = false;  // so `code` and `signal` are known
-    bool killed = false;       // supd sent KILL
-    bool unkillable = false;   // KILL has not ended it yet, though it counts as down
-    bool daemonized = false;   // it exited 0 at once and left processes behind
-    uint8_t code = 0;          // a supervisor's is that of the first significant child that failed
+    bool main_exited = false;    // so `code` and `signal` are known
+    bool killed = false;         // supd sent KILL
+    bool unkillable = false;     // KILL has not ended it yet, though it counts as down
+    bool daemonized = false;     // it exited 0 at once and left processes behind
+    bool was_immediate = false;  // it exited by itself within seconds of its start
+    uint8_t code = 0;            // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;
     // A probe's answer, a linked worker's name, or the exit that made a supervisor give up.
     std::string detail;
@@ -52,7 +53,7 @@ int exit_status(const ExitInfo& exit);
 // The `reason` of the protocol, which follows the child's name in a sentence: "exited with status 3".
 std::string describe(const ExitInfo& exit);
 
-// The same without a diagnosis or a cure, for a child that has since come up again.
+// The same without the cure, for a child that has since come up again.
 std::string describe_briefly(ExitInfo exit);
 
 }  // namespace supd::engine

@@ -91,23 +91,17 @@ struct LeftDown {
 
 struct CrashLoop {
     uint32_t exits = 0;
-    ExitInfo exit;
 };
 
 // These three are about a supervisor, and name the child that led to it.
 struct GivingUp {
     std::string child;
-    spec::ChildPtr child_spec;
-    ExitInfo child_exit;
-    std::string failed_worker;  // that child, or one below it
     uint32_t limit = 0;
 };
 
 struct Unwinding {
     std::string child;
-    spec::ChildPtr child_spec;
-    ExitInfo child_exit;
-    std::string failed_worker;
+    bool lacks_retries = false;  // it is a worker whose program was run, and it has no `start_retries`
 };
 
 struct AutoShutdown {

@@ -28,7 +28,8 @@ struct Event {
 
 Event event_of(const engine::Note& note);
 
-// Whether another note gives the same fact. The log and the history leave such a note out; `events` has it.
+// Whether the note adds nothing to the others. The log and the history leave such a note out; `events` has
+// it.
 bool is_routine(const engine::Note& note);
 
 // An item of `events`.

@@ -5,13 +5,16 @@
 #include <string>
 #include <vector>
 
-#include "supd/report/event.hpp"
+#include "supd/base/bounds.hpp"
+#include "supd/report/crash.hpp"
 
 namespace supd::report {
 
+// The wall clock may jump, so it gives neither the order of entries nor the time between them.
 struct HistoryEntry {
-    uint64_t order = 0;  // the wall clock may jump
+    uint64_t order = 0;
     WallTime time;
+    Time steady_time{};  // release 1.0.0 did not save it
     Event event;
 };
 
@@ -20,27 +23,51 @@ struct Incident {
     std::vector<HistoryEntry> kept;  // the second half is a ring, so use `in_order`
     uint64_t total = 0;              // of events, kept or not
     std::string failed_child;        // the first worker that failed in it
+    // A few lines, for when that worker has crashed again or has left the tree.
     std::vector<std::string> failed_child_output;
 
     std::vector<HistoryEntry> in_order() const;
 };
 
-// The latest incidents, in bounded memory.
+struct LastCrash {
+    Crash crash;
+    uint64_t order = 0;
+    Incident incident;  // empty for as long as History::incidents has it
+    SUPD_FIELDS(crash, order, incident);
+};
+
+// The latest incidents and each worker's last crash, in bounded memory.
 struct History {
     static constexpr size_t incident_half = 24;
     static constexpr size_t most_entries = 1024;
     static constexpr size_t output_lines = 10;
     static constexpr size_t output_line_bytes = 300;
+    static constexpr size_t most_crash_bytes = 8 * bounds::mib;
 
     std::map<engine::Cause, Incident> incidents;
+    std::map<std::string, LastCrash> crashes;  // by the worker's name
     uint64_t last_order = 0;
-    size_t entries = 0;
 
-    void record(WallTime time, const Event& event);
-    // After `record` of a worker's failure: what it last wrote, before its successor writes more.
-    void record_output(const Event& failure, std::vector<std::string> lines);
+    void record(WallTime time, Time steady_time, const Event& event);
+    // After `record` of its event.
+    void record_crash(Crash crash);
+    void forget_crash(const std::string& worker);
+    // After the public members have been loaded.
+    void recount();
 
+    const Crash* last_crash(const std::string& worker) const;
+    // Null once it is forgotten.
+    const Incident* incident(engine::Cause cause) const;
     std::vector<HistoryEntry> last(size_t count) const;
+
+private:
+    void drop_incident(engine::Cause cause);
+    void drop_oldest_crashes();
+
+    size_t entries_ = 0;
+    size_t crash_bytes_ = 0;
+    uint64_t last_crash_order_ = 0;
+    std::map<uint64_t, std::string> crashes_in_order_;
 };
 
 }  // namespace supd::report

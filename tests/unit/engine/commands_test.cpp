@@ -12,13 +12,6 @@ spec::ChildPtr worker_to_add(const std::string& name, const std::string& keys = 
     return *child;
 }
 
-std::string pool_file(int instances) {
-    return fmt::format(
-        "supervisor.pool = {{ strategy = 'simple_one_for_one', children = ['w'], instances = {} }}\n"
-        "worker.w = {{ ready = 'notify', restart = 'transient' }}",
-        instances);
-}
-
 }  // namespace
 
 TEST_CASE("stopped by hand stays stopped, until a command names it or a supervisor above") {

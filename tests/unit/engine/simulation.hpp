@@ -163,7 +163,7 @@ private:
         if (const auto* down = std::get_if<Finished>(&action)) add(fmt::format("exit {}", down->status));
         if (const auto* reply = std::get_if<Reply>(&action)) {
             add(reply->outcome == Reply::Outcome::done ? "ok" : "error");
-            own_lines_ += reply->message + "\n";
+            own_lines_ += reply->message + "\n" + join(reply->notices, "\n") + "\n";
         }
         if (const auto* note = std::get_if<Note>(&action))
             own_lines_ += report::event_of(*note).message + "\n";
@@ -193,6 +193,13 @@ inline std::string abc(std::string_view root_keys) {
         "supervisor.root = {{ {} }}\nworker.a = {{ ready = 'notify' }}\nworker.b = {{ ready = 'notify' }}\n"
         "worker.c = {{ ready = 'notify' }}\n",
         root_keys);
+}
+
+inline std::string pool_file(int instances) {
+    return fmt::format(
+        "supervisor.pool = {{ strategy = 'simple_one_for_one', children = ['w'], instances = {} }}\n"
+        "worker.w = {{ ready = 'notify', restart = 'transient' }}",
+        instances);
 }
 
 }  // namespace supd::test

@@ -1,0 +1,1 @@
+supd_unit_tests(report supd_report)

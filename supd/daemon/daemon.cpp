@@ -8,6 +8,7 @@
 #include "supd/engine/policy.hpp"
 #include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
+#include "supd/report/why.hpp"
 #include "terminal.hpp"
 
 namespace supd::daemon {
@@ -319,11 +320,7 @@ void Daemon::log_failure() {
     std::vector<std::string> reasons;
     if (is_failure(root)) {
         sd_notifier_.notify("STATUS=" + printable(root.detail));
-        const report::Crash* crash = history_.last_crash(failed_worker_of(state(), engine::root_node));
-        if (root.reason != engine::ExitReason::auto_shutdown && crash != nullptr &&
-            crash->end.cause == state().nodes[engine::root_node].cause) {
-            for (const std::string& line : report::evidence_of(*crash)) logs_.log(line);
-        }
+        for (const std::string& line : report::evidence_of_root_failure(state(), history_)) logs_.log(line);
         reasons.push_back("root " + describe(root));
     } else if (root.killed) {
         reasons.emplace_back("root had to be killed");

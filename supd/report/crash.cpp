@@ -67,7 +67,9 @@ Crash crash_of(const engine::Note& note, WallTime time, Time steady_time, std::v
         if (line.size() > longest_line) line = line.substr(0, longest_line) + "...";
     }
     std::string advice = advice_on(note, output);
-    return {event_of(note), time, steady_time, std::move(output), std::move(advice)};
+    const engine::ExitInfo& exit = note.as<engine::note::Ended>()->exit;
+    const uint8_t code = exit.reason == ExitReason::crashed ? exit.code : 0;
+    return {event_of(note), time, steady_time, code, std::move(output), std::move(advice)};
 }
 
 std::vector<std::string> evidence_of(const Crash& crash) {

@@ -217,4 +217,18 @@ std::string why_json(const engine::State& state, const History& history, engine:
     return json.field("text", text_of(state, id, explanation, now)).end_object().take();
 }
 
+std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history) {
+    const engine::ExitReason reason = state.root_exit.reason;
+    const Crash* crash = history.last_crash(failed_worker_of(state, engine::root_node));
+    if (reason == engine::ExitReason::auto_shutdown || crash == nullptr ||
+        crash->end.cause != state.nodes[engine::root_node].cause)
+        return {};
+    if (!crash->output.empty() || crash->exit_code == 0 || reason != engine::ExitReason::gave_up)
+        return evidence_of(*crash);
+    return {fmt::format(
+        "supd has no output of {} that would say why. To have it retried for ever, put it under a "
+        R"(supervisor with intensity = "infinity".)",
+        crash->end.name)};
+}
+
 }  // namespace supd::report

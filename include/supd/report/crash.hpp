@@ -14,9 +14,10 @@ struct Crash {
     Event end;
     WallTime time;
     Time steady_time{};
+    uint8_t exit_code = 0;            // 0 unless it exited by itself
     std::vector<std::string> output;  // the last lines of that run
     std::string advice;               // empty unless the exit or the output points to a cure
-    SUPD_FIELDS(end, time, steady_time, output, advice);
+    SUPD_FIELDS(end, time, steady_time, exit_code, output, advice);
 };
 
 // Whether the note is of a worker that has failed, or that should keep running and has exited at once.

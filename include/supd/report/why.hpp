@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "supd/engine/state.hpp"
 #include "supd/report/history.hpp"
@@ -9,5 +10,9 @@ namespace supd::report {
 
 // The `result` of a `why` request: how a child came to be as it is, from the root cause on.
 std::string why_json(const engine::State& state, const History& history, engine::NodeId id, Time now);
+
+// For when root has failed: the evidence of the crash that brought it down. The events are in the log
+// already.
+std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history);
 
 }  // namespace supd::report

@@ -17,7 +17,7 @@ Event end_of(const std::string& name, engine::Cause cause) {
 
 void crash(History& history, const std::string& name, engine::Cause cause, std::vector<std::string> output) {
     history.record({}, Time{1s}, end_of(name, cause));
-    history.record_crash({end_of(name, cause), {}, Time{1s}, std::move(output)});
+    history.record_crash({.end = end_of(name, cause), .steady_time = Time{1s}, .output = std::move(output)});
 }
 
 std::string why_of_a(const History& history) {

@@ -1,5 +1,8 @@
 #include "timeouts.hpp"
 
+#include <algorithm>
+#include <vector>
+
 #include "supd/engine/policy.hpp"
 #include "supd/engine/query.hpp"
 
@@ -21,6 +24,12 @@ Timeouts::Timeouts(loop::Loop& loop, Dependencies uses)
       timer_(
           loop, [this] { tick(); }, [this](Duration delay) { uses_.post(engine::Delayed{delay}); }) {}
 
+// A tree that only waits for a backoff to end is at rest, and needs no early wake-up.
+void Timeouts::update() {
+    if (is_tick_due_) tick();
+    timer_.move_to(uses_.engine.next_deadline(), uses_.engine.is_next_deadline_a_timeout());
+}
+
 void Timeouts::stop_began(engine::Run run) {
     const engine::Node* node = node_of(uses_.engine.state(), run);
     if (node == nullptr || node->exit.killed || loop::now() - node->since <= loop::negligible_delay) return;
@@ -34,7 +43,9 @@ void Timeouts::resume() {
 }
 
 void Timeouts::tick() {
-    if (!uses_.actions.has_only_spawns()) return;  // signals are still to be sent, and `update` follows those
+    // A worker whose stop signal is still in the queue must not be killed for ignoring it.
+    is_tick_due_ = !uses_.actions.has_only_spawns();
+    if (is_tick_due_) return;
     const engine::State& state = uses_.engine.state();
     const Time now = loop::now();
     std::vector<engine::Run> due;
@@ -52,7 +63,6 @@ void Timeouts::tick() {
         }
     }
     uses_.post(engine::Tick{now});
-    if (state.deadlines.empty()) waits_for_answers_.clear();
 }
 
 Duration Timeouts::time_owed_to(engine::Run run, const engine::Node& node) {
@@ -63,8 +73,9 @@ Duration Timeouts::time_owed_to(engine::Run run, const engine::Node& node) {
     if (awaits_spawn || uses_.helpers.stop_command_waits_for_supd(run))
         return std::max(loop::now() - node.since, first_wait_for_answer);
     if (!uses_.workers.has_unread_answer(run)) return 0s;
-    uint8_t& waits = waits_for_answers_[run];
-    return waits < most_waits_for_answer ? first_wait_for_answer * (1 << waits++) : 0s;
+    WaitsForAnswer& waits = waits_for_answers_[run.node];
+    if (waits.state_began != node.since) waits = {node.since};
+    return waits.count < most_waits_for_answer ? first_wait_for_answer * (1 << waits.count++) : 0s;
 }
 
 }  // namespace supd::daemon

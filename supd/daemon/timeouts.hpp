@@ -23,19 +23,25 @@ public:
     Timeouts(loop::Loop& loop, Dependencies uses);
 
     // After each batch of actions.
-    void update() { timer_.move_to(uses_.engine.next_deadline()); }
+    void update();
     // The worker has only now got its stop signal or its stop command.
     void stop_began(engine::Run run);
     // After an upgrade or a crash.
     void resume();
 
 private:
+    struct WaitsForAnswer {
+        Time state_began{};  // tells one start or stop of a node from the next
+        uint8_t count = 0;
+    };
+
     void tick();
     Duration time_owed_to(engine::Run run, const engine::Node& node);
 
     Dependencies uses_;
     loop::Timeout timer_;
-    std::map<engine::Run, uint8_t> waits_for_answers_;
+    bool is_tick_due_ = false;
+    std::map<engine::NodeId, WaitsForAnswer> waits_for_answers_;
 };
 
 }  // namespace supd::daemon

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "link_edges.hpp"
 #include "links.hpp"
 #include "pools.hpp"
 #include "queues.hpp"
@@ -290,7 +291,7 @@ Result<> prepare(Context& ctx, const AddChild& add, Draft& draft) {
     if (Result<> known = check_links_and_monitors(ctx, *child.worker, supervisor); !known) return known;
     const NodeId id = tree::create(ctx, add.child, supervisor, std::string{suffix_of(parent)});
     ctx.node(id).added_by_user = true;
-    ctx.link_edges_changed |= tree::has_own_link_edges(ctx.state, id);
+    link_edges::add(ctx.state, id);
     if (child.autostart) start_or_discard(draft.pending, {ctx.node(id).name});
     return {};
 }

@@ -19,7 +19,6 @@ struct Context {
     std::vector<NodeId> supervisors_to_advance;
     std::vector<RequestId> commands_to_advance;
     std::list<Event> follow_ups;  // events that the engine had been holding back
-    bool link_edges_changed = false;
 
     Node& node(NodeId id) { return state.nodes[id]; }
     Supervision& supervision(NodeId id) { return state.supervisions.at(id); }

@@ -1,6 +1,7 @@
 #include "delays.hpp"
 
 #include <algorithm>
+#include <vector>
 
 namespace supd::engine::delays {
 namespace {
@@ -27,6 +28,13 @@ void handle(Context& ctx, const RunDelayed& event) {
     const Node* node = node_of(ctx.state, event.run);
     if (node != nullptr && has_timeout(*node))
         ctx.set_deadline(event.run.node, std::max(node->deadline, after(ctx.now, event.time)));
+}
+
+bool is_timeout(const State& state, Time deadline) {
+    if (deadline == state.foreground.kill_at) return true;
+    const auto first = state.deadlines.begin();
+    return first != state.deadlines.end() && first->first == deadline &&
+           has_timeout(state.nodes[first->second]);
 }
 
 }  // namespace supd::engine::delays

@@ -14,6 +14,7 @@
 //   postponed   spawns that wait for a shortage to pass
 //   pools       the IDs of a pool's instances, and the order of a rolling restart
 //   tree        adds and removes nodes
+//   link_edges  the index of the links and monitors in the specs
 //   queues      the pending starts, stops and exits of a supervisor's children
 //   waiters     the commands that wait for a child
 #include "supd/engine/engine.hpp"
@@ -21,7 +22,7 @@
 #include "commands.hpp"
 #include "delays.hpp"
 #include "lifecycle.hpp"
-#include "links.hpp"
+#include "link_edges.hpp"
 #include "postponed.hpp"
 #include "queues.hpp"
 #include "shutdown.hpp"
@@ -93,7 +94,6 @@ void finish_work(Context& ctx) {
             break;
         }
     }
-    if (ctx.link_edges_changed) links::index_edges(ctx);
 }
 
 }  // namespace
@@ -101,7 +101,7 @@ void finish_work(Context& ctx) {
 Engine::Engine(const spec::ChildPtr& root) {
     Context ctx{state_, Time{}};
     tree::create(ctx, root, no_node, "");
-    links::index_edges(ctx);
+    link_edges::rebuild(state_);
 }
 
 std::vector<Action> Engine::handle(Time now, const Event& event) {
@@ -115,5 +115,7 @@ Time Engine::next_deadline() const {
     const Time of_nodes = state_.deadlines.empty() ? never : state_.deadlines.begin()->first;
     return std::min({of_nodes, state_.postponed.retry_at, state_.foreground.kill_at});
 }
+
+bool Engine::is_next_deadline_a_timeout() const { return delays::is_timeout(state_, next_deadline()); }
 
 }  // namespace supd::engine

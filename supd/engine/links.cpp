@@ -27,14 +27,15 @@ void stop_linked_workers(Context& ctx, NodeId origin) {
     if (state.link_edges.empty() && state.user_links.empty()) return;
     std::vector<NodeId> failed{origin};
     std::set<NodeId> visited{origin};
-    std::set<const NodeId*> visited_ranges;
+    std::set<std::pair<const NodeId*, size_t>> visited_ranges;
     for (size_t next = 0; next < failed.size(); ++next) {
         const NodeId source = failed[next];
         const auto was_visited = [&](NodeRange range) {
             if (range.size() <= 1) return false;
+            const std::pair key{range.data(), range.size()};
             // `supctl unlink` may keep this source from a part of the range, which another can still reach.
-            if (has_unlinked_any(state, source)) return visited_ranges.contains(range.data());
-            return !visited_ranges.insert(range.data()).second;
+            if (has_unlinked_any(state, source)) return visited_ranges.contains(key);
+            return !visited_ranges.insert(key).second;
         };
         for (const NodeId partner : links_of(state, source, was_visited)) {
             Node& p = ctx.node(partner);
@@ -60,26 +61,6 @@ void drop_user_links(State& state, NodeId id) {
 }
 
 }  // namespace
-
-void index_edges(Context& ctx) {
-    std::set<std::tuple<std::string, std::string, bool>> edges;
-    const auto gather = [&](const spec::Child& child) {
-        if (!child.worker) return;
-        for (const std::string& partner : child.worker->links) {
-            edges.emplace(child.name, partner, true);
-            edges.emplace(partner, child.name, true);
-        }
-        for (const std::string& watched : child.worker->monitors) edges.emplace(watched, child.name, false);
-    };
-    spec::walk(*ctx.node(root_node).spec, gather);
-    for (const Node& n : ctx.state.nodes) {
-        if (n.spec && n.added_by_user) gather(*n.spec);
-    }
-    ctx.state.link_edges.clear();
-    for (const auto& [source, recipient, is_link] : edges) {
-        ctx.state.link_edges.emplace(source, LinkEdge{recipient, is_link});
-    }
-}
 
 void propagate_exit(Context& ctx, NodeId id) {
     State& state = ctx.state;

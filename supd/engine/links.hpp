@@ -5,9 +5,6 @@
 // Links and monitors.
 namespace supd::engine::links {
 
-// Builds State::link_edges anew, from the specs.
-void index_edges(Context& ctx);
-
 // A child has just come down: tells its monitors and, after an abnormal exit, stops its linked workers.
 void propagate_exit(Context& ctx, NodeId id);
 

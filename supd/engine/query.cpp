@@ -1,6 +1,7 @@
 #include "supd/engine/query.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "supd/base/text.hpp"
 #include "supd/engine/policy.hpp"
@@ -24,8 +25,9 @@ std::vector<NodeId> recipients(const State& state, NodeId id, bool of_links,
     std::vector<NodeId> found;
     const auto gather = [&](const std::string& subject) {
         const auto [first, last] = state.link_edges.equal_range(subject);
+        std::set<std::string_view> seen;
         for (auto edge = first; edge != last; ++edge) {
-            if (edge->second.is_link != of_links) continue;
+            if (edge->second.is_link != of_links || !seen.insert(edge->second.recipient).second) continue;
             const NodeRange named = resolve_name(state, id, edge->second.recipient);
             if (skips && skips(named)) continue;
             for (const NodeId recipient : named) {

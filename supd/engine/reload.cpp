@@ -4,7 +4,7 @@
 #include <set>
 
 #include "lifecycle.hpp"
-#include "links.hpp"
+#include "link_edges.hpp"
 #include "supd/base/text.hpp"
 #include "supd/spec/diff.hpp"
 #include "supervisor.hpp"
@@ -255,7 +255,7 @@ std::vector<NodeId> apply(Context& ctx) {
     }
     const std::vector<NodeId> starts = release_children(ctx, changes.to_start);
 
-    links::index_edges(ctx);
+    link_edges::rebuild(state);
     ctx.emit(SpecsChanged{});
     walk(state, root_node, [&](NodeId id) {
         const Node& n = ctx.node(id);

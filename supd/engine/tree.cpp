@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "link_edges.hpp"
 #include "queues.hpp"
 #include "supd/base/bounds.hpp"
 #include "waiters.hpp"
@@ -111,7 +112,7 @@ size_t index_among_siblings(Context& ctx, NodeId id) {
 }
 
 void remove(Context& ctx, NodeId id, SavedState saved_state) {
-    if (has_own_link_edges(ctx.state, id)) ctx.link_edges_changed = true;
+    walk(ctx.state, id, [&](NodeId each) { link_edges::remove(ctx.state, each); });
     detach(ctx, id);
     free_subtree(ctx, id, saved_state);
 }
@@ -141,12 +142,6 @@ void mark_finished(Context& ctx, NodeId id) {
     if (is_wanted_instance(ctx.state, finished.front()) && !needs_reviving(ctx.node(finished.front())))
         ++ctx.supervision(n.parent).unlisted_jobs;
     remove(ctx, finished.front());
-}
-
-bool has_own_link_edges(const State& state, NodeId id) {
-    const Node& n = state.nodes[id];
-    if (!n.added_by_user || !n.spec->worker || is_instance(state, id)) return false;
-    return !n.spec->worker->links.empty() || !n.spec->worker->monitors.empty();
 }
 
 }  // namespace supd::engine::tree

@@ -29,7 +29,4 @@ void remove_dynamic_children(Context& ctx, NodeId supervisor);
 // Lists an instance that nothing is going to start as finished. Does nothing for any other child.
 void mark_finished(Context& ctx, NodeId id);
 
-// Whether it has links or monitors that the tree file knows nothing of.
-bool has_own_link_edges(const State& state, NodeId id);
-
 }  // namespace supd::engine::tree

@@ -1,6 +1,7 @@
 #include "supd/loop/timeout.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace supd::loop {
 
@@ -22,14 +23,16 @@ void Timeout::start(Duration time) {
     move_to(after(now(), time));
 }
 
-void Timeout::move_to(Time deadline) {
+void Timeout::move_to(Time deadline, bool wakes_early) {
     deadline_ = deadline;
     if (deadline == never) {
         wake_at_ = never;
     } else {
         const Time start = now();
         const Duration left = std::max(deadline, start) - start;
-        wake_at_ = std::min(wake_at_, start + std::min(left, std::max(left / 4, negligible_delay)));
+        const Duration sleep = wakes_early ? std::min(left, std::max(left / 2, negligible_delay)) : left;
+        const bool keeps_earlier_wakeup = wakes_early || wake_at_ < start;
+        wake_at_ = std::min(keeps_earlier_wakeup ? wake_at_ : never, start + sleep);
     }
     timer_.start_at(wake_at_);
 }

@@ -22,7 +22,7 @@ NodeId pool_of(const engine::State& state, NodeRange instances) {
 LinkLists::LinkLists(const engine::State& state, NodeId top) : state_(state) {
     if (!has_any()) return;
     const auto count = [this](NodeRange range) {
-        if (range.size() > many) ++times_listed_[range.data()];
+        if (range.size() > many) ++times_listed_[{range.data(), range.size()}];
         return true;
     };
     engine::walk(state, top, [&](NodeId id) {
@@ -34,7 +34,7 @@ LinkLists::LinkLists(const engine::State& state, NodeId top) : state_(state) {
 }
 
 bool LinkLists::is_abridged(NodeRange range) const {
-    return range.size() > many && times_listed_.at(range.data()) > many;
+    return range.size() > many && times_listed_.at({range.data(), range.size()}) > many;
 }
 
 LinkLists::Lists LinkLists::of(NodeId worker) const {

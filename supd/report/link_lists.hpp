@@ -26,7 +26,7 @@ private:
     bool is_abridged(engine::NodeRange range) const;
 
     const engine::State& state_;
-    std::map<const engine::NodeId*, size_t> times_listed_;  // of each long range, by its beginning
+    std::map<std::pair<const engine::NodeId*, size_t>, size_t> times_listed_;  // of each long range
 };
 
 }  // namespace supd::report

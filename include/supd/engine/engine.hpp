@@ -16,6 +16,8 @@ public:
 
     std::vector<Action> handle(Time now, const Event& event);
     Time next_deadline() const;
+    // Whether that is the end of the time that a child has to start or to stop, which `Delayed` puts off.
+    bool is_next_deadline_a_timeout() const;
 
     const State& state() const { return state_; }
     State take_state() && { return std::move(state_); }

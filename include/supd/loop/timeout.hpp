@@ -11,7 +11,7 @@ inline constexpr Duration negligible_delay = 20ms;
 // not count, since the other may be waiting for it, or may have been suspended too.
 //
 // It wakes a few times on the way to its deadline, and puts that off by however late each wake-up is. So a
-// delay goes unnoticed for at most a quarter of the time that is left, and no load keeps it from expiring.
+// delay goes unnoticed for at most half of the time that is left, and no load keeps it from expiring.
 class Timeout {
 public:
     using Postponed = std::function<void(Duration delay)>;
@@ -22,8 +22,9 @@ public:
     Timeout& operator=(const Timeout&) = delete;
 
     void start(Duration time);
-    // Unlike `start`, it still notices a delay that has begun already.
-    void move_to(Time deadline);
+    // Unlike `start`, it still notices a delay that has begun already. Without `wakes_early` it notices only
+    // one that lasts past the deadline.
+    void move_to(Time deadline, bool wakes_early = true);
     void stop() { move_to(never); }
     Time deadline() const { return deadline_; }
     bool is_running() const { return deadline_ != never; }

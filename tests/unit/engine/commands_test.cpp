@@ -130,6 +130,22 @@ TEST_CASE("an added child's links leave with it") {
     CHECK(sim.crash("app") == "start app");
 }
 
+TEST_CASE("a link that two added workers declare is one, and outlasts the removal of either") {
+    Simulation sim{"supervisor.root = { intensity = 'infinity', backoff = false }\nworker.app = {}"};
+    sim.boot();
+    sim.command(engine::AddChild{"root", worker_to_add("x")});
+    sim.command(engine::AddChild{"root", worker_to_add("y", "links = ['x']")});
+    sim.command(request::Remove{"x"});
+    sim.command(engine::AddChild{"root", worker_to_add("x", "links = ['y']")});
+    CHECK(links_of(sim.state(), sim.run("x").node).size() == 1);
+
+    sim.command(request::Remove{"x"});
+    sim.command(engine::AddChild{"root", worker_to_add("x")});
+    CHECK(sim.crash("x") == "stop y, start x, start y");
+    sim.command(request::Remove{"y"});
+    CHECK(sim.state().link_edges.empty());
+}
+
 TEST_CASE("a pool's instances keep their arguments, and a restarted pool has just its own") {
     Simulation sim{pool_file(2)};
     CHECK(sim.boot() == "start w@1, start w@2");

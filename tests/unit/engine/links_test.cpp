@@ -81,3 +81,29 @@ TEST_CASE("a monitor in another pool watches every instance, whatever their IDs"
     sim.boot();
     CHECK(sim.crash("shard@1") == "DOWN shard@1 to router@1, DOWN shard@1 to router@2, start shard@1");
 }
+
+TEST_CASE("a crash that has reached one instance's pool goes on to the others through a worker outside") {
+    Simulation sim{R"(
+        supervisor.root = { children = ["cache", "tenants"] }
+        supervisor.tenants = { strategy = "simple_one_for_one", children = ["tenant"], instances = 2 }
+        supervisor.tenant = { children = ["db", "jobs"] }
+        supervisor.jobs = { strategy = "simple_one_for_one", children = ["job"], instances = 2 }
+        worker.cache = { links = ["job"] }
+        worker.db = { links = ["job"] }
+        worker.job = {})"};
+    sim.boot();
+    CHECK(sim.crash("db@1").starts_with(
+        "stop job@1@1, stop job@1@2, stop cache, stop job@2@1, stop job@2@2, stop db@2, start"));
+}
+
+TEST_CASE("an instance that is unlinked from the one that crashed is still reached through the others") {
+    Simulation sim{R"(
+        supervisor.root = { children = ["left", "right"] }
+        supervisor.left = { strategy = "simple_one_for_one", children = ["a"], instances = 2 }
+        supervisor.right = { strategy = "simple_one_for_one", children = ["b"], instances = 2 }
+        worker.a = { links = ["b"] }
+        worker.b = {})"};
+    sim.boot();
+    sim.command(request::Unlink{.names = {"a@1", "b@2"}});
+    CHECK(sim.crash("a@1").starts_with("stop b@1, stop a@2, stop b@2, start"));
+}

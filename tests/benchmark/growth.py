@@ -2,8 +2,11 @@
 """Gives supd a large input of each kind, and one ten times as large, and prints what the two cost."""
 import argparse
 import contextlib
+import ctypes
 import json
+import os
 import resource
+import signal
 import socket
 import statistics
 import subprocess
@@ -12,9 +15,9 @@ from pathlib import Path
 
 from chart import number
 from report import table
-from sandbox import field_sums
 
 REPEATS = 9
+PR_SET_CHILD_SUBREAPER = 36
 PING = json.dumps({"version": 1, "command": "ping"}).encode()
 
 
@@ -23,7 +26,7 @@ def idle_worker(name):
 
 
 class Trial:
-    """One run of supd in a folder of its own. Each method that takes a size is a kind of input."""
+    """One run of supd in a folder of its own. Each public method is a kind of input."""
 
     def __init__(self, program, stack):
         self.program, self.stack = program, stack
@@ -69,8 +72,10 @@ class Trial:
         notices = self.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         notices.bind(str(self.folder / "notify"))
         notices.settimeout(60)
-        self.supd = subprocess.Popen(
-            [self.program, "supd.toml"],
+        # A direct child's peak memory would start at Python's. This one becomes a child as an orphan.
+        subprocess.run(
+            ["setsid", "--fork", self.program, "supd.toml"],
+            check=True,
             cwd=self.folder,
             env={
                 "PATH": "/usr/bin:/bin",
@@ -80,10 +85,13 @@ class Trial:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-        self.stack.enter_context(self.supd)
-        self.stack.callback(self.supd.terminate)
+        self.stack.callback(self._stop, int(Path(f"/proc/self/task/{os.getpid()}/children").read_text()))
         while b"READY=1" not in notices.recv(4096):
             pass
+
+    def _stop(self, keeper):
+        os.kill(keeper, signal.SIGTERM)
+        self.usage = os.wait4(keeper, 0)[2]
 
     def _connect(self):
         client = self.stack.enter_context(socket.socket(socket.AF_UNIX))
@@ -93,11 +101,7 @@ class Trial:
     def _ask(self, client, request):
         client.sendall(request + b"\n")
         with client.makefile() as replies:
-            return json.loads(replies.readline())["result"]
-
-    def processes(self):
-        daemon = self._ask(self._connect(), PING)["daemon_pid"]
-        return [Path(f"/proc/{pid}") for pid in (self.supd.pid, daemon)]
+            assert json.loads(replies.readline())["ok"]
 
 
 KINDS = [
@@ -112,14 +116,11 @@ KINDS = [
 
 
 def cost(program, kind, size):
-    """CPU time in ms, and peak resident memory in KiB, of the keeper and the daemon together."""
+    """The CPU time in ms of all of supd's processes, and the peak resident memory in KiB of the largest."""
     with contextlib.ExitStack() as stack:
         trial = Trial(program, stack)
         kind(trial, size)
-        processes = trial.processes()
-        stats = [stat for process in processes for stat in process.glob("task/*/schedstat")]
-        (peak_kib,) = field_sums([process / "status" for process in processes], "VmHWM")
-        return sum(int(stat.read_text().split()[0]) for stat in stats) / 1e6, peak_kib
+    return (trial.usage.ru_utime + trial.usage.ru_stime) * 1e3, trial.usage.ru_maxrss
 
 
 def median_cost(program, kind, size):
@@ -130,6 +131,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--supd-bin", type=Path, default="build/bin", help="the folder that holds supd")
     program = parser.parse_args().supd_bin.resolve() / "supd"
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     rows = [["input", "sizes", "CPU, ms", "peak memory, KiB"]]

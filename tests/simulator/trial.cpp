@@ -59,6 +59,7 @@ public:
         dice_.percent(60) ? send(request::Shutdown{})
                           : signal(dice_.pick({SIGTERM, SIGINT, SIGINT, SIGQUIT}));
         for (uint32_t left = dice_.below(4); left > 0; --left) {
+            if (dice_.percent(30)) delay_supd();
             pass_time();
             if (dice_.percent(5)) plan_shutdown();
             if (dice_.percent(25)) signal(dice_.pick({SIGINT, SIGINT, SIGTERM, SIGHUP}));
@@ -121,8 +122,10 @@ private:
 
     static bool is_running_worker(const Node& node) { return node.spec->worker && !is_down(node); }
 
+    void delay_supd() { world_.delay(dice_.pick<Duration>({20ms, 1s, 30s})); }
+
     void inject_fault() {
-        if (dice_.percent(8)) return world_.delay(dice_.pick<Duration>({20ms, 1s, 30s}));
+        if (dice_.percent(8)) return delay_supd();
         const NodeId id = any_node(is_running_worker);
         if (!state().nodes[id].spec->worker) return;
         const Run run = run_of(state(), id);

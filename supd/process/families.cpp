@@ -34,6 +34,8 @@ namespace {
 // Without /proc, a family is its process group.
 bool has_members(pid_t group) { return ::kill(-group, 0) == 0 || errno == EPERM; }
 
+bool is_reaped(pid_t pid) { return ::kill(pid, 0) < 0 && errno == ESRCH; }
+
 bool is_daemon_process(pid_t pid) {
     const std::optional<FamilyTag> tag = tag_in_limits(pid);
     return tag && tag->slot == daemon_slot;
@@ -155,11 +157,14 @@ struct Families::State {
             sweep->second.signalled.erase(pid);
     }
 
+    void update_orphans() {
+        if (!orphans_are_current && search_method()) read_orphans();
+    }
+
     // Finds the owner of each new orphan. One that is dead already does not count as left behind. It may have
     // forked since the list was read, so the list is then read again. The last pass counts the dead too.
-    void update_orphans() {
-        if (orphans_are_current || !search_method()) return;
-        constexpr int max_passes = 3;
+    void read_orphans() {
+        constexpr int max_passes = 10;
         const pid_t self = ::getpid();
         std::set<pid_t> dead;
         for (int pass = 1; pass <= max_passes; ++pass) {
@@ -170,8 +175,9 @@ struct Families::State {
                     continue;
                 if (pass != max_passes && has_exited(child)) {
                     dead.insert(child);
-                } else {
-                    owner_of(child);
+                } else if (owner_of(child) == no_owner && has_exited(child)) {
+                    owners.erase(child);  // the keeper may have reaped it before its owner could be found
+                    dead.insert(child);
                 }
             }
             if (dead.size() == dead_before) return;
@@ -191,12 +197,16 @@ struct Families::State {
 
     bool has_orphans(Slot slot) {
         if (!search_method()) return has_members(families[slot].main);
+        const std::vector<pid_t> orphans = known_orphans(slot);
+        if (orphans.empty()) return false;
         // One whose exit was handled before it was first seen would be waited for for ever.
-        for (const pid_t orphan : known_orphans(slot)) {
-            if (::kill(orphan, 0) == 0 || errno != ESRCH) return true;
+        for (const pid_t orphan : orphans) {
+            if (!is_reaped(orphan)) return true;
             forget_orphan(orphan);
         }
-        return false;
+        // The keeper has reaped them since the list was read, so the list lacks the children that they left.
+        read_orphans();
+        return !known_orphans(slot).empty();
     }
 
     // Returns whether the orphan still needs the signal. It may have had it as a descendant, before supd

@@ -201,6 +201,23 @@ TEST_SUITE("families") {
         CHECK(::waitpid(-1, nullptr, WNOHANG) == -1);
     }
 
+    TEST_CASE("the children of an orphan that the keeper has only just reaped remain in the family") {
+        Driver driver;
+        const auto kill_and_reap = [](pid_t pid) {
+            ::kill(pid, SIGKILL);
+            REQUIRE(::waitpid(pid, nullptr, 0) == pid);
+        };
+        const pid_t helper = driver.start(0, "sh -c 'sleep 60 & echo $$; wait' & exec sleep 60");
+        const pid_t main = driver.families.main_of(0);
+        kill_and_reap(main);
+        driver.families.batch_began();
+        kill_and_reap(helper);
+        REQUIRE(driver.families.reaped(main).value_or(Families::MainExit{}).family_remains);
+        driver.families.batch_ended();
+        driver.families.sweep(0);
+        CHECK(driver.empties(0));
+    }
+
     TEST_CASE("a member is known by descent, and a stranger is not") {
         Driver driver;
         const pid_t orphan = driver.start(0, with_helper("setsid"));

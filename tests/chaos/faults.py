@@ -47,6 +47,7 @@ class Faults:
             self.hang: 400,
             self.flood_output: 400,
             self.orphan_storm: 600,
+            self.kill_in_orphan_storm: 200,
             self.signal_flood: 300,
             self.command: 3000,
             self.query: 1200,
@@ -101,12 +102,13 @@ class Faults:
     # Workers
 
     def signal_worker(self, number):
+        """Returns the name of the worker that got it."""
         while self.harness.pidfds:
             name = self.rng.choice(list(self.harness.pidfds))
             if self.harness.signal_worker(name, number):
                 if number == signal.SIGKILL:
                     self.harness.forget(name)
-                return True
+                return name
         self.resume()
         self.send("start", names=[self.rng.choice(NAMES)])
         return False
@@ -127,6 +129,13 @@ class Faults:
 
     def orphan_storm(self):
         return self.signal_worker(signal.SIGPWR)
+
+    def kill_in_orphan_storm(self):
+        if not (name := self.orphan_storm()):
+            return False
+        time.sleep(self.rng.random() * 0.001)
+        self.harness.signal_worker(name, signal.SIGKILL)
+        self.harness.forget(name)
 
     def kill_supervisor_process(self):
         self.send("signal", signal="KILL", names=["branch"])

@@ -25,6 +25,7 @@ struct Family {
 struct Sweep {
     bool begun = false;
     bool was_restored = false;
+    std::optional<uint64_t> orphans_found;  // State's count, when all of them last had their signal
     // Pid to start time; 0 for an unreaped orphan, whose pid cannot be reused.
     std::map<pid_t, uint64_t> signalled;
 };
@@ -65,6 +66,7 @@ struct Families::State {
     std::set<std::pair<Slot, pid_t>> orphans_by_owner;
     std::map<pid_t, Slot> signalled_by;  // descendants that a sweep has reached, which may become orphans
     std::set<Slot> changed;              // families that have gained or lost an orphan in this batch
+    uint64_t orphans_found = 0;
     bool orphans_are_current = false;
     std::unique_ptr<Cgroups> cgroups;
 
@@ -137,9 +139,11 @@ struct Families::State {
             return no_owner;
         }
         owners.emplace(orphan, slot.value_or(no_owner));
-        if (slot) orphans_by_owner.emplace(*slot, orphan);
-        if (slot) note_change(*slot);
-        return slot.value_or(no_owner);
+        if (!slot) return no_owner;
+        orphans_by_owner.emplace(*slot, orphan);
+        ++orphans_found;
+        note_change(*slot);
+        return *slot;
     }
 
     void note_change(Slot owner) {
@@ -232,6 +236,7 @@ struct Families::State {
             if ((first || killing) && has_members(group)) send(-group);
             return;
         }
+        sweep.orphans_found = orphans_found;
         std::vector<pid_t> to_signal;
         for (const pid_t root : roots) {
             if (record_orphan(sweep, root) || first) to_signal.push_back(root);
@@ -347,7 +352,8 @@ void Families::batch_ended() {
         if (!state.has_orphans(slot)) {
             state.free_slot(slot);
             state.family_exited(slot);
-        } else if (state.families[slot].stage != FamilyStage::main_exited) {
+        } else if (state.families[slot].stage != FamilyStage::main_exited &&
+                   state.sweeps[slot].orphans_found != state.orphans_found) {
             state.signal_family(slot, state.known_orphans(slot));
         }
     }

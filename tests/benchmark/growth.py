@@ -11,6 +11,7 @@ import socket
 import statistics
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from chart import number
@@ -18,11 +19,28 @@ from report import table
 
 REPEATS = 9
 PR_SET_CHILD_SUBREAPER = 36
-PING = json.dumps({"version": 1, "command": "ping"}).encode()
+
+
+def request(command, **fields):
+    return json.dumps({"version": 1, "command": command, **fields}).encode()
+
+
+PING = request("ping")
 
 
 def idle_worker(name):
     return f'[worker.{name}]\ncommand = ["true"]\nautostart = false\n'
+
+
+def sleeper(name, keys=""):
+    return f'[worker.{name}]\ncommand = ["sleep", "inf"]\n{keys}\n'
+
+
+def pool_of(name, size):
+    """The pool is called NAMEs."""
+    return (
+        f'[supervisor.{name}s]\nstrategy = "simple_one_for_one"\nchildren = ["{name}"]\ninstances = {size}\n'
+    )
 
 
 class Trial:
@@ -67,6 +85,60 @@ class Trial:
         (self.folder / "lines").write_text(("x" * size + "\n") * 100)
         self._start('[worker.w]\ncommand = ["cat", "lines"]\nready = "exit"\n' + idle_worker("after"))
 
+    def stops_after_upgrade(self, size):
+        self._start(pool_of("w", size) + sleeper("w"))
+        self._call("upgrade")
+        self._call("scale", pool="ws", count=0)
+
+    def leftovers_of_one(self, size):
+        script = f"for n in $(seq {size}); do (sleep inf &); done; echo forked; exec sleep inf"
+        self._start(f'[worker.w]\ncommand = "{script}"\nready = {{ log = "forked" }}\n')
+        self._call("stop", names=["w"])
+
+    def leftover_of_each(self, size):
+        script = "(sleep inf &); echo forked; exec sleep inf"
+        self._start(pool_of("w", size) + f'[worker.w]\ncommand = "{script}"\nready = {{ log = "forked" }}\n')
+        self._call("scale", pool="ws", count=0)
+
+    def linked_pools(self, size):
+        self._start(pool_of("a", size) + pool_of("b", size) + sleeper("a", 'links = ["b"]') + sleeper("b"))
+        self._call("status")
+        self._call("signal", signal="KILL", names=["a@1"])
+        while self._call("status", name=f"b@{size}")["restarts"] == 0:
+            time.sleep(0.5)
+        self._call("stop", names=["as", "bs"])
+
+    def added_links(self, size):
+        self._start(idle_worker("w"))
+        client = self._connect()
+        keys = 'command = ["true"]\nautostart = false\nlinks = ["w"]'
+        for n in range(size):
+            self._ask(client, request("add", supervisor="root", name=f"a{n}", keys=keys, folder="/"))
+        for n in range(size):
+            self._ask(client, request("remove", name=f"a{n}"))
+
+    def messages(self, size):
+        self._start(sleeper("deaf", 'monitors = ["w"]') + pool_of("w", size) + sleeper("w"))
+        self._call("scale", pool="ws", count=0)
+
+    def probes(self, size):
+        self._start(pool_of("w", size) + sleeper("w", 'ready = { command = ["true"] }'))
+
+    def restarts(self, size):
+        self._start(sleeper("w"))
+        client = self._connect()
+        for _ in range(size):
+            self._ask(client, request("restart", names=["w"]))
+        self._call("why", name="w")
+
+    def past_lines(self, size):
+        script = "seq 1000; echo done; exec sleep inf"
+        self._start(pool_of("w", size) + f'[worker.w]\ncommand = "{script}"\nready = {{ log = "done" }}\n')
+        self._call("logs", lines=1000 * size)
+
+    def _call(self, command, **fields):
+        return self._ask(self._connect(), request(command, **fields))
+
     def _start(self, tree):
         (self.folder / "supd.toml").write_text(tree)
         notices = self.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
@@ -98,10 +170,12 @@ class Trial:
         client.connect(str(self.folder / "control"))
         return client
 
-    def _ask(self, client, request):
-        client.sendall(request + b"\n")
+    def _ask(self, client, line):
+        client.sendall(line + b"\n")
         with client.makefile() as replies:
-            assert json.loads(replies.readline())["ok"]
+            reply = next(each for each in map(json.loads, replies) if "ok" in each)
+        assert reply["ok"], reply
+        return reply["result"]
 
 
 KINDS = [
@@ -112,6 +186,15 @@ KINDS = [
     ("bytes in each of 100 requests", Trial.request_bytes, 100_000),
     ("clients", Trial.clients, 100),
     ("bytes in each of 100 lines", Trial.line_bytes, 25_000),
+    ("instances stopped after an upgrade", Trial.stops_after_upgrade, 400),
+    ("processes that one worker leaves", Trial.leftovers_of_one, 300),
+    ("workers that each leave a process", Trial.leftover_of_each, 200),
+    ("instances in each of two linked pools", Trial.linked_pools, 150),
+    ("linked workers added and removed", Trial.added_links, 200),
+    ("unread DOWN messages", Trial.messages, 400),
+    ("instances with a probe", Trial.probes, 200),
+    ("restarts of one worker", Trial.restarts, 300),
+    ("instances with 1,000 lines for `logs`", Trial.past_lines, 10),
 ]
 
 

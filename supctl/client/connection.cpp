@@ -28,7 +28,9 @@ Error explain_connect_error(const Error& error, const std::string& socket) {
     case ECONNREFUSED:
         return with_exit_status(ExitStatus::no_daemon,
                                 failure("no supd is listening on {}", printable(socket)));
-    case EACCES: return failure("{}; only supd's own user and root get in", error.message);
+    case EACCES:
+        return failure("this user is not allowed to use the supd on {}; run supctl as its user, or as root",
+                       printable(socket));
     case EAGAIN: return no_answer_in_time();
     case 0:
     case ENAMETOOLONG: return with_exit_status(ExitStatus::usage_error, error);

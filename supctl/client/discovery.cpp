@@ -1,6 +1,10 @@
 #include "supctl/client/discovery.hpp"
 
+#include <sys/stat.h>
+
+#include <algorithm>
 #include <cstdlib>
+#include <optional>
 
 #include "supctl/client/daemon.hpp"
 #include "supctl/client/json.hpp"
@@ -13,35 +17,127 @@ namespace {
 
 constexpr const char* local_tree_file = "supd.toml";
 
-Json identify(const std::string& socket) {
-    const auto answer = Daemon{socket, from_now(1s)}.ask({request::Ping{}});
+struct RunningSupd {
+    std::string socket;
+    bool is_own = false;
+    bool is_allowed = false;
+    bool is_init = false;
+};
+
+using Supds = std::vector<RunningSupd>;
+
+std::optional<RunningSupd> supd_on(const std::string& socket) {
+    const Result<UniqueFd> connection = protocol::connect_to(socket);
+    if (!connection) {
+        if (connection.error().code == EACCES) return RunningSupd{socket};
+        if (connection.error().code == EAGAIN) return RunningSupd{socket, true, true};  // its queue is full
+        return std::nullopt;
+    }
+    const Result<ucred> peer = protocol::peer_of(connection->get());
+    if (!peer) return std::nullopt;
+    const bool is_own = peer->uid == ::geteuid();
+    return RunningSupd{socket, is_own, is_own || ::geteuid() == 0, peer->pid == 1};
+}
+
+Supds own_supds() {
+    Supds found;
+    for (const std::string& socket : protocol::own_sockets()) {
+        if (const auto supd = supd_on(socket); supd && supd->is_own) found.push_back(*supd);
+    }
+    return found;
+}
+
+Supds other_users_supds() {
+    Supds found;
+    for (const std::string& socket : protocol::all_sockets()) {
+        if (const auto supd = supd_on(socket); supd && !supd->is_own) found.push_back(*supd);
+    }
+    return found;
+}
+
+Json identify(const RunningSupd& supd) {
+    if (!supd.is_allowed) return Json{""};
+    const auto answer = Daemon{supd.socket, from_now(1s)}.ask({request::Ping{}});
     return Json{answer ? *answer : ""};
 }
 
-std::string list_daemons(const std::vector<std::string>& sockets) {
+std::string list_daemons(const Supds& supds) {
     std::string list;
-    for (const std::string& socket : sockets) {
-        list += fmt::format("\n  supctl --socket {}", shell_quote(socket));
-        const Json identity = identify(socket);
+    for (const RunningSupd& supd : supds) {
+        list += fmt::format("\n  supctl --socket {}", shell_quote(printable(supd.socket)));
+        const Json identity = identify(supd);
         if (const std::string pid = identity["pid"].text(); !pid.empty()) {
-            list += fmt::format("   # pid {} {}", pid, printable(identity["file"].text()));
+            list += fmt::format("   # pid {} {}", printable(pid), printable(identity["file"].text()));
         }
     }
     return list;
 }
 
-Result<std::string> socket_of_local_tree() {
-    const protocol::SocketLocations locations = protocol::default_locations();
-    for (const std::string& socket : protocol::sockets_of(local_tree_file, locations)) {
+// Anyone can leave a file in a directory such as /tmp, so one above counts only if it is this user's or
+// root's.
+std::optional<std::string> nearest_tree_file() {
+    if (::access(local_tree_file, F_OK) == 0) return protocol::real_path(local_tree_file);
+    for (std::string directory = protocol::real_path("."); directory.starts_with('/');) {
+        directory.resize(directory.rfind('/'));
+        const std::string file = fmt::format("{}/{}", directory, local_tree_file);
+        struct stat status {};
+        if (::lstat(file.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == ::geteuid()))
+            return protocol::real_path(file);
+    }
+    return std::nullopt;
+}
+
+// A socket is named after the file that was there when its supd started. A link may have moved since.
+const RunningSupd* supd_of_file(const Supds& supds, const std::string& file) {
+    auto found = std::ranges::find_if(supds, [&](const RunningSupd& supd) {
+        return protocol::socket_name(supd.socket) == protocol::default_socket_name(file);
+    });
+    if (found == supds.end()) {
+        found = std::ranges::find_if(supds, [&](const RunningSupd& supd) {
+            const std::string running = identify(supd)["file"].text();
+            return !running.empty() && protocol::real_path(running) == file;
+        });
+    }
+    return found != supds.end() ? &*found : nullptr;
+}
+
+const RunningSupd* init_among(const Supds& supds) {
+    const auto found = std::ranges::find_if(supds, &RunningSupd::is_init);
+    return found != supds.end() ? &*found : nullptr;
+}
+
+Result<std::string> socket_of_tree(const std::string& file) {
+    for (const std::string& socket : protocol::sockets_of(file)) {
         if (protocol::is_listening(socket)) return socket;
     }
-    const std::string file = protocol::real_path(local_tree_file);
-    if (protocol::real_path(identify(locations.fallback)["file"].text()) == file) return locations.fallback;
-    const std::vector<std::string> others = protocol::running_sockets(locations);
-    const std::string cure = others.empty() ? "start it with supd, or give the --socket that it was given"
-                                            : "these others run:" + list_daemons(others);
+    Supds supds = own_supds();
+    if (const RunningSupd* supd = supd_of_file(supds, file)) return supd->socket;
+    const Supds others = other_users_supds();
+    if (const RunningSupd* supd = supd_of_file(others, file)) return supd->socket;
+    supds.insert(supds.end(), others.begin(), others.end());
+    if (const RunningSupd* supd = init_among(supds)) return supd->socket;
+
+    std::erase_if(supds, [](const RunningSupd& supd) { return !supd.is_allowed; });
+    std::string cure = "start it with supd, or give the --socket that it was given";
+    if (!supds.empty()) cure += ". These others run:" + list_daemons(supds);
     return with_exit_status(ExitStatus::no_daemon,
                             failure("no supd is running {}; {}", printable(file), cure));
+}
+
+Result<std::string> socket_of_only_supd() {
+    Supds supds = own_supds();
+    if (supds.empty()) supds = other_users_supds();
+    if (supds.empty()) {
+        return with_exit_status(
+            ExitStatus::no_daemon,
+            failure("no supd is running; start one with supd FILE, or give the --socket that it was given"));
+    }
+    // Where none lets this user in, the connection says so.
+    if (supds.size() == 1 || std::ranges::none_of(supds, &RunningSupd::is_allowed))
+        return supds.front().socket;
+    if (const RunningSupd* supd = init_among(supds)) return supd->socket;
+    return with_exit_status(ExitStatus::no_daemon,
+                            failure("several supds are running; choose one:{}", list_daemons(supds)));
 }
 
 }  // namespace
@@ -50,17 +146,8 @@ Result<std::string> find_socket() {
     if (const char* socket = std::getenv("SUPD_SOCKET"); socket != nullptr && *socket != '\0') {
         return std::string{socket};
     }
-    if (::access(local_tree_file, F_OK) == 0) return socket_of_local_tree();
-    const std::vector<std::string> running = protocol::running_sockets();
-    if (running.size() == 1) return running.front();
-    if (running.empty()) {
-        return with_exit_status(
-            ExitStatus::no_daemon,
-            failure("no supd is running for this user; start one with supd FILE, or give the "
-                    "--socket that it was given"));
-    }
-    return with_exit_status(ExitStatus::no_daemon,
-                            failure("several supds are running; choose one:{}", list_daemons(running)));
+    const std::optional<std::string> file = nearest_tree_file();
+    return file ? socket_of_tree(*file) : socket_of_only_supd();
 }
 
 }  // namespace supctl

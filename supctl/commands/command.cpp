@@ -1,6 +1,7 @@
 #include "command.hpp"
 
 #include <algorithm>
+#include <thread>
 
 #include "supctl/client/discovery.hpp"
 #include "supd/base/text.hpp"
@@ -83,6 +84,18 @@ Result<Daemon> Invocation::daemon() const {
     const auto socket = find_socket();
     if (!socket) return socket.error();
     return Daemon{*socket, deadline};
+}
+
+void Invocation::await_daemon() const {
+    const auto is_missing = [this] {
+        const Result<Daemon> found = daemon();
+        const Result<std::string> answer = found ? found->ask({request::Ping{}}) : found.error();
+        return !answer && exit_status_of(answer.error()) == ExitStatus::no_daemon;
+    };
+    for (Duration pause = 1ms; has("--timeout") && from_now(pause) < deadline && is_missing();
+         pause = std::min<Duration>(2 * pause, 50ms)) {
+        std::this_thread::sleep_for(pause);
+    }
 }
 
 Result<ResolvedName> Invocation::resolve(std::string_view address) const {

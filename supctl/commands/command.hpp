@@ -87,6 +87,7 @@ struct Invocation {
     }
 
     Result<Daemon> daemon() const;
+    void await_daemon() const;  // until it listens, or --timeout has passed
     Result<ResolvedName> resolve(std::string_view address) const;
 };
 

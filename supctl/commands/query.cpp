@@ -86,6 +86,7 @@ Result<> await_processes_above(const Invocation& invocation, const std::string& 
 Result<ExitStatus> run_wait(const Invocation& invocation) {
     request::Wait wait;
     wait.state = invocation.choice("--state", wait.state);
+    invocation.await_daemon();
     if (const auto reachable = await_processes_above(invocation, invocation.text("NAME")); !reachable)
         return reachable.error();
     return run_for_child(invocation, wait);

@@ -1,6 +1,6 @@
 #include "output.hpp"
+#include "supd/base/current_directory.hpp"
 #include "supd/base/text.hpp"
-#include "supd/protocol/socket_paths.hpp"
 #include "worker_keys.hpp"
 
 namespace supctl {
@@ -36,7 +36,7 @@ Result<ResolvedName> resolve_supervisor(const Invocation& invocation) {
 }
 
 Result<ExitStatus> run_add(const Invocation& invocation) {
-    const std::string directory = protocol::real_path(".");
+    const std::string directory = current_directory();
     const auto keys = worker_keys(invocation, directory);
     if (!keys) return keys.error();
     const auto supervisor = resolve_supervisor(invocation);

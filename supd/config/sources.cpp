@@ -11,6 +11,7 @@
 #include "child_tables.hpp"
 #include "intern.hpp"
 #include "supd/base/bounds.hpp"
+#include "supd/base/current_directory.hpp"
 #include "supd/base/files.hpp"
 
 namespace supd::config {
@@ -44,11 +45,6 @@ constexpr Key<Sections> section_keys[] = {
 std::string directory_of(const std::string& path) {
     const size_t slash = path.rfind('/');
     return slash == std::string::npos ? "" : path.substr(0, std::max<size_t>(slash, 1));
-}
-
-std::string current_directory() {
-    std::array<char, PATH_MAX> path{};
-    return ::getcwd(path.data(), path.size()) ? path.data() : "";
 }
 
 // Roughly the memory that a copy of the node's values takes.

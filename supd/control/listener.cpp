@@ -97,14 +97,16 @@ Result<Listener> Listener::open(const std::string& address) {
 
 Listener::Listener(SavedListener state) : fd_(state.fd), state_(std::move(state)) {}
 
+bool has_its_file(const SavedListener& listener) {
+    struct stat file {};
+    return ::lstat(listener.address.c_str(), &file) == 0 && file.st_dev == listener.device &&
+           file.st_ino == listener.inode;
+}
+
 // The descriptor is still open here, so no other supd can be taking the path over.
 Listener::~Listener() {
-    if (!fd_ || protocol::is_abstract(state_.address)) return;
-    struct stat file {};
-    if (::lstat(state_.address.c_str(), &file) == 0 && file.st_dev == state_.device &&
-        file.st_ino == state_.inode) {
+    if (fd_ && !protocol::is_abstract(state_.address) && has_its_file(state_))
         ::unlink(state_.address.c_str());
-    }
 }
 
 }  // namespace supd::control

@@ -32,7 +32,8 @@ UniqueFd spare_copy_of(const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F
 }  // namespace
 
 Server::Server(loop::Loop& loop, Listener listener, Handlers handlers)
-    : listener_(std::move(listener)),
+    : loop_(loop),
+      listener_(std::move(listener)),
       handlers_(std::move(handlers)),
       accept_retry_(loop, [this] { accept_watch_.set_interest(loop::readable); }),
       next_batch_(loop, [this] { serve_batch(); }) {}
@@ -51,11 +52,32 @@ Result<std::unique_ptr<Server>> Server::create(loop::Loop& loop, Listener listen
                                       [self](unsigned) { self->collect_events(); });
     if (!events) return events.error();
     self->epoll_watch_ = std::move(*events);
-    auto accept_watch = loop::Watch::create(loop, self->listener_.state().fd, loop::readable,
-                                            [self](unsigned) { self->accept_client(); });
-    if (!accept_watch) return accept_watch.error();
-    self->accept_watch_ = std::move(*accept_watch);
+    if (const Result<> watched = self->watch_listener(); !watched) return watched.error();
     return server;
+}
+
+Result<> Server::watch_listener() {
+    auto watch = loop::Watch::create(loop_, listener_.state().fd, loop::readable,
+                                     [this](unsigned) { accept_client(); });
+    if (!watch) return watch.error();
+    accept_watch_ = std::move(*watch);
+    return {};
+}
+
+Result<> Server::replace_listener(Listener listener) {
+    accept_retry_.stop();
+    accept_watch_ = {};
+    listener_ = std::move(listener);
+    return watch_listener();
+}
+
+std::vector<pid_t> Server::client_pids() const {
+    std::vector<pid_t> pids;
+    for (const auto& [id, client] : clients_) {
+        if (const Result<ucred> peer = protocol::peer_of(client->fd()); peer && peer->pid > 0)
+            pids.push_back(peer->pid);
+    }
+    return pids;
 }
 
 Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, SavedServer saved, Handlers handlers) {

@@ -117,12 +117,17 @@ void Daemon::restore_parts(Snapshot& snapshot) {
     messages_.restore(std::move(snapshot.messages));
     for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run, state()));
     for (const SavedHelper& helper : snapshot.helpers) helpers_.restore(helper);
-    if (snapshot.foreground.pid != 0) foreground_.restore(snapshot.foreground);
+    if (snapshot.foreground.pid != 0)
+        foreground_.restore(snapshot.foreground,
+                            state().foreground.state != engine::ForegroundState::sweeping);
     processes_.restore(snapshot.families);
     if (snapshot.requests.server.listener.fd < 0) return;
     auto requests = RequestHandler::restore(request_dependencies(), std::move(snapshot.requests));
     log_error(requests);
-    if (requests) requests_ = std::move(*requests);
+    if (!requests) return;
+    requests_ = std::move(*requests);
+    Result<control::SocketLock> lock = control::SocketLock::take(settings_.socket, settings_.file);
+    guard_socket(lock ? std::move(*lock) : control::SocketLock{});
 }
 
 void Daemon::resume_work(const Snapshot& snapshot) {

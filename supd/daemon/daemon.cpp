@@ -3,11 +3,14 @@
 #include <malloc.h>
 
 #include "supd/base/overloaded.hpp"
+#include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/daemon/run.hpp"
 #include "supd/engine/policy.hpp"
 #include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
+#include "supd/process/strays.hpp"
+#include "supd/protocol/socket.hpp"
 #include "supd/report/why.hpp"
 #include "terminal.hpp"
 
@@ -60,7 +63,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                [this] { requests_ && requests_->server().free_descriptor(); }),
       timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
-      foreground_(post_, logs_, processes_),
+      foreground_(post_, logs_, processes_, shared),
       reloader_({loop, post_, journal_, state(), settings_.file, tree_,
                  [this] { return workers_.env_file_digests(); }, [this] { configure_logs(); },
                  [this] {
@@ -74,13 +77,37 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
 
 Result<> Daemon::open_parts() {
     processes_.spawner.reserve_descriptors();
+    processes_.spawner.set_default_directory(settings_.linked_directory);
     configure_logs();
-    return processes_.start_reaping(
-        [this](const process::ReceivedSignal& received) {
-            post(engine::Signalled{
-                received.signal, received.signal == SIGHUP && is_hang_up(received, settings_.had_terminal)});
-        },
-        [this] { stop_without_keeper(); });
+    return processes_.start_reaping(std::bind_front(&Daemon::signalled, this),
+                                    [this] { stop_without_keeper(); });
+}
+
+void Daemon::signalled(const process::ReceivedSignal& received) {
+    const int signal = received.signal;
+    post(engine::Signalled{signal, signal == SIGHUP && is_hang_up(received, settings_)});
+    // An image inherits the STOPSIGNAL of its base, and the container would then be killed with no word of
+    // why.
+    const bool is_ignored = settings_.command.empty() && signal != SIGHUP && signal != SIGCONT &&
+                            !engine::is_shutdown_signal(signal);
+    if (settings_.keeper_pid != 1 || !is_ignored || received.from_kernel || ignored_signals_[signal]) return;
+    ignored_signals_.set(signal);
+    logs_.log(fmt::format(
+        "got {}, which supd ignores; if that was to stop the container, put STOPSIGNAL SIGTERM in "
+        "its Dockerfile",
+        signal_name(signal)));
+}
+
+void Daemon::guard_socket(control::SocketLock lock) {
+    socket_lock_ = std::move(lock);
+    if (protocol::is_abstract(settings_.socket)) return;
+    socket_repair_.emplace(
+        loop_, logs_, requests_->server().listener().state(), [this](control::Listener listener) {
+            journal_.record(record::ListenerChanged{listener.state()});
+            keeper::listen_as_keeper(shared_, listener.state().fd);
+            const Result<> replaced = requests_->server().replace_listener(std::move(listener));
+            if (!replaced) logs_.log("warning: supctl cannot reach this supd: " + replaced.error().message);
+        });
 }
 
 RequestHandler::Dependencies Daemon::request_dependencies() {
@@ -102,13 +129,15 @@ void Daemon::configure_logs() {
     logs_.configure(settings_.log_format.value_or(tree_.daemon.log_format), tree_.daemon.log_overflow);
 }
 
-Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vector<std::string>& messages) {
+Result<> Daemon::boot(std::optional<control::Listener> listener, control::SocketLock lock,
+                      const std::vector<std::string>& messages) {
     if (Result<> opened = open_parts(); !opened) return opened;
     if (Result<> made = processes_.families.use_cgroups(tree_.daemon.cgroup); !made) return made;
     if (listener) {
         auto requests = RequestHandler::create(request_dependencies(), std::move(*listener));
         if (!requests) return requests.error();
         requests_ = std::move(*requests);
+        guard_socket(std::move(lock));
     }
     for (const std::string& message : messages) logs_.log(message);
     resources_.open_sockets(state());
@@ -121,6 +150,7 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, const std::vect
 void Daemon::post_boot() { post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()}); }
 
 void Daemon::announce_shutdown() {
+    shutdown_began_ = std::min(shutdown_began_, loop::now());
     sd_notifier_.notify("STOPPING=1");
     const bool is_supervisor_process = !settings_.name_prefix.empty();
     if (is_supervisor_process) sd_notifier_.keep_extending_timeout(engine::supervisor_process_sweep_time);
@@ -133,6 +163,7 @@ int Daemon::run() {
     log_failure();
     if (has_lost_keeper_) process::kill_leftovers(settings_.daemon_id(), process::SearchDepth::quick);
     resources_.finish();
+    if (settings_.keeper_pid == 1) terminate_strays();
     logs_.finish();
     if (requests_) requests_->close();
     return shared_.is_past_crash_limit ? exit_failure : finished_->status;
@@ -292,14 +323,33 @@ void Daemon::reload_unasked(bool by_signal) {
 // Whoever started supd believes that it has ended, and may start the next one on the same socket.
 void Daemon::stop_without_keeper() {
     if (upgrade_) upgrade_->fail("it is shutting down");
-    upgrade_.reset();
-    if (requests_) {
-        requests_->close();
-        requests_->server().listener().leave_file_behind();
-        requests_.reset();
-    }
+    if (requests_) requests_->server().listener().leave_file_behind();
+    stop_serving();
     has_lost_keeper_ = true;
     post(engine::Command{engine::no_request, engine::OwnShutdown{engine::ShutdownTrigger::keeper_died}});
+}
+
+void Daemon::stop_serving() {
+    upgrade_.reset();
+    if (requests_) requests_->close();
+    socket_repair_.reset();
+    socket_lock_ = {};
+    requests_.reset();
+}
+
+void Daemon::terminate_strays() {
+    const std::vector<pid_t> clients = requests_ ? requests_->server().client_pids() : std::vector<pid_t>{};
+    logs_.flush();
+    stop_serving();
+    process::let_clients_exit(clients);
+    const Time now = loop::now();
+    const Time deadline = after(std::min(shutdown_began_, now), tree_.daemon.shutdown_timeout);
+    const Duration grace = std::min(process::time_for_strays, std::max(deadline, now) - now);
+    process::terminate_strays(grace, [this](const std::string& message) {
+        logs_.log(message);
+        logs_.flush();
+    });
+    shared_.has_terminated_strays = true;
 }
 
 void Daemon::close_unused_sockets() {

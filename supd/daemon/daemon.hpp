@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <optional>
 #include <vector>
 
@@ -8,6 +9,8 @@
 #include "recovery.hpp"
 #include "request_handler.hpp"
 #include "sd_notifier.hpp"
+#include "socket_repair.hpp"
+#include "supd/control/socket_lock.hpp"
 #include "supd/engine/engine.hpp"
 #include "upgrade.hpp"
 
@@ -21,7 +24,8 @@ public:
            engine::Engine engine);
 
     // One of these, and then `run`.
-    Result<> boot(std::optional<control::Listener> listener, const std::vector<std::string>& messages);
+    Result<> boot(std::optional<control::Listener> listener, control::SocketLock lock,
+                  const std::vector<std::string>& messages);
     Result<> resume_after_upgrade(Snapshot snapshot);
     Result<> resume_after_crash(Snapshot snapshot, Interrupted interrupted);
 
@@ -31,6 +35,10 @@ public:
 private:
     Result<> open_parts();
     RequestHandler::Dependencies request_dependencies();
+    void guard_socket(control::SocketLock lock);
+    void stop_serving();
+    void signalled(const process::ReceivedSignal& received);
+    void terminate_strays();
     void configure_logs();
     void post_boot();
     void announce_shutdown();
@@ -84,6 +92,8 @@ private:
     ForegroundProcess foreground_;
     Reloader reloader_;
     std::unique_ptr<RequestHandler> requests_;  // null with no socket
+    control::SocketLock socket_lock_;           // released before a client sees its connection close
+    std::optional<SocketRepair> socket_repair_;
     std::optional<Upgrade> upgrade_;
     SdNotifier sd_notifier_;
 
@@ -93,6 +103,8 @@ private:
     bool sockets_may_be_unused_ = false;
     bool wants_trim_ = false;
     bool has_lost_keeper_ = false;
+    std::bitset<NSIG> ignored_signals_;  // those that have been logged
+    Time shutdown_began_ = never;
     std::optional<engine::Finished> finished_;
     loop::Timer exit_deadline_;
 };

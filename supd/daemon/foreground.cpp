@@ -11,10 +11,12 @@ void ForegroundProcess::start(const std::vector<std::string>& argv, const std::s
     const Result<Started> started = processes_.spawn(*this, 0, std::move(launch), {record::Foreground{}});
     if (!started) return exec_failed(0, started.error());
     started_ = *started;
+    shared_.command_pid = started->pid;
 }
 
 void ForegroundProcess::exec_failed(uint32_t, const Error& error) {
     started_.reset();
+    shared_.command_pid = 0;
     logs_.log(error.message);
     post_(engine::ForegroundExited{process::shell_status(error)});
 }
@@ -32,12 +34,14 @@ void ForegroundProcess::kill() {
     if (started_) processes_.families.kill(started_->slot);
 }
 
-void ForegroundProcess::restore(Started started) {
+void ForegroundProcess::restore(Started started, bool is_running) {
+    shared_.command_pid = is_running ? started.pid : 0;
     started_ = started;
     processes_.claim(started.slot, *this, 0);
 }
 
 void ForegroundProcess::main_exited(uint32_t, const process::Exit& exit, bool family_remains) {
+    shared_.command_pid = 0;
     process::reclaim_terminal(exit.pid);
     if (!family_remains) started_.reset();
     post_(engine::ForegroundExited{process::shell_status(exit), family_remains});

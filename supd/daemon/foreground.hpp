@@ -12,8 +12,8 @@ namespace supd::daemon {
 // The process of `supd -- COMMAND`, which has supd's standard streams and its terminal.
 class ForegroundProcess final : public ProcessOwner {
 public:
-    ForegroundProcess(PostEvent post, logs::Logs& logs, Processes& processes)
-        : post_(std::move(post)), logs_(logs), processes_(processes) {}
+    ForegroundProcess(PostEvent post, logs::Logs& logs, Processes& processes, process::SharedState& shared)
+        : post_(std::move(post)), logs_(logs), processes_(processes), shared_(shared) {}
 
     void start(const std::vector<std::string>& argv, const std::string& socket);
     void signal(int signal);
@@ -21,7 +21,7 @@ public:
     void kill();
 
     std::optional<Started> save() const { return started_; }
-    void restore(Started started);
+    void restore(Started started, bool is_running);
 
 private:
     void exec_failed(uint32_t key, const Error& error) override;
@@ -31,6 +31,7 @@ private:
     PostEvent post_;
     logs::Logs& logs_;
     Processes& processes_;
+    process::SharedState& shared_;
     std::optional<Started> started_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "saved_messages.hpp"
 #include "saved_processes.hpp"
+#include "supd/control/listener.hpp"
 #include "supd/engine/events.hpp"
 #include "supd/process/saved_resources.hpp"
 #include "supd/report/crash.hpp"
@@ -67,8 +68,13 @@ struct ReloadPending {
     SUPD_FIELDS(is_pending, by_signal);
 };
 
+struct ListenerChanged {
+    control::SavedListener listener;
+    SUPD_FIELDS(listener);
+};
+
 using Any =
     std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, report::Crash, CrashForgotten,
-                 TreeKeysChanged, ReloadPending, QueueChange, process::ResourceChange>;
+                 TreeKeysChanged, ReloadPending, ListenerChanged, QueueChange, process::ResourceChange>;
 
 }  // namespace supd::daemon::record

@@ -81,6 +81,9 @@ public:
     }
 
     void apply(const record::ReloadPending& record) { reload_ = record; }
+    void apply(const record::ListenerChanged& record) {
+        snapshot_.requests.server.listener = record.listener;
+    }
     void apply(QueueChange change) { apply_change(snapshot_.messages, std::move(change)); }
     void apply(const process::ResourceChange& change) { process::apply(snapshot_.resources, change); }
 

@@ -22,6 +22,8 @@ struct Settings {
     std::vector<std::string> command;
     process::DescriptorLimit original_limit;
     bool had_terminal = false;
+    std::vector<pid_t> shells;     // its ancestors on that terminal
+    std::string linked_directory;  // its current directory, if the user entered that through a symbolic link
 
     // Of a supervisor process: "NAME/" for each one that it is within, and the format of the outermost's
     // logs.

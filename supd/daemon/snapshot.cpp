@@ -17,6 +17,8 @@ void fields(Archive& a, daemon::Settings& settings) {
     a("soft_descriptor_limit", settings.original_limit.soft);
     a("hard_descriptor_limit", settings.original_limit.hard);
     a("had_terminal", settings.had_terminal);
+    a("shells", settings.shells);
+    a("linked_directory", settings.linked_directory);
     a("branch", settings.name_prefix);
     a("log_format", settings.log_format);
 }

@@ -5,11 +5,13 @@
 #include "daemon.hpp"
 #include "forked_parse.hpp"
 #include "print_error.hpp"
+#include "supd/base/current_directory.hpp"
 #include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
 #include "supd/engine/policy.hpp"
 #include "supd/keeper/keeper.hpp"
+#include "supd/process/job_control.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/process/own_descriptors.hpp"
 #include "supd/process/standard_streams.hpp"
@@ -24,7 +26,21 @@ namespace {
 // Symbolic links stay, so that a reload or an upgrade follows one that has been pointed elsewhere.
 std::string absolute(const std::string& path) {
     if (path.empty() || path.starts_with('/')) return path;
-    return protocol::real_path(".") + "/" + (path.starts_with("./") ? path.substr(2) : path);
+    const std::string directory = current_directory();
+    return (directory == "/" ? "" : directory) + "/" + (path.starts_with("./") ? path.substr(2) : path);
+}
+
+std::string linked_directory() {
+    const std::string directory = current_directory();
+    return directory != protocol::real_path(".") ? directory : "";
+}
+
+// `supd -- pytest` reads no tree file, which someone who stands beside one may not expect.
+void mention_unused_tree_file(const Invocation& invocation) {
+    if (::isatty(STDERR_FILENO) == 0 || ::access("supd.toml", F_OK) != 0) return;
+    print_error(failure("./supd.toml is not started; for that, run: supd supd.toml -- {}{}",
+                        shell_quote(printable(invocation.command.front())),
+                        invocation.command.size() > 1 ? " ..." : ""));
 }
 
 Result<std::string> tree_file(const std::string& given) {
@@ -68,8 +84,10 @@ Settings settings_of(const Invocation& invocation, process::DescriptorLimit orig
                       .command = invocation.command,
                       .original_limit = original_limit,
                       .had_terminal = has_terminal(),
+                      .linked_directory = linked_directory(),
                       .name_prefix = std::string{own_variable(name_prefix_variable)},
                       .keeper_pid = keeper_pid};
+    if (settings.had_terminal) settings.shells = process::ancestors_in_session(keeper_pid);
     for (const auto format : {spec::LogFormat::text, spec::LogFormat::json, spec::LogFormat::raw}) {
         if (own_variable(log_format_variable) == name_of(format)) settings.log_format = format;
     }
@@ -81,7 +99,9 @@ std::string socket_asked_for(const Invocation& invocation) {
     const std::string socket = !invocation.socket.empty() || is_worker
                                    ? invocation.socket
                                    : std::string{own_variable("SUPD_SOCKET")};
-    return protocol::is_abstract(socket) ? socket : absolute(socket);
+    if (socket.empty() || socket.starts_with('/') || protocol::is_abstract(socket)) return socket;
+    // Unlike the tree file, the socket stays where it is when a link moves.
+    return protocol::real_path(".") + "/" + (socket.starts_with("./") ? socket.substr(2) : socket);
 }
 
 // A supervisor process shares the outermost's, whose successor can then find what any of them has left.
@@ -225,7 +245,10 @@ private:
 
     int afresh() {
         Settings settings = settings_of(invocation_, original_limit_, shared_.keeper_pid);
-        if (!invocation_.has_tree()) return start_tree(std::move(settings), spec::empty_tree());
+        if (!invocation_.has_tree()) {
+            mention_unused_tree_file(invocation_);
+            return start_tree(std::move(settings), spec::empty_tree());
+        }
         const Result<std::string> file = tree_file(invocation_.file);
         if (!file) return print_error(file.error(), exit_usage);
         Result<spec::Tree> tree = load_tree(*file, shared_);
@@ -245,6 +268,8 @@ private:
         settings.socket_hash = socket_hash_of(settings);
         if (wait_for_earlier_daemon(settings, shared_) && is_asked_to_stop(shared_)) return 0;
 
+        Result<control::SocketLock> lock = control::SocketLock::take(settings.socket, settings.file);
+        if (!lock) return print_error(lock.error());
         Result<control::Listener> opened = control::Listener::open(settings.socket);
         std::optional<control::Listener> listener;
         if (opened) {
@@ -269,8 +294,9 @@ private:
         process::grow_descriptor_table(needs.descriptors);
 
         engine::Engine engine{tree.root};
-        return run_daemon(std::move(settings), std::move(tree), std::move(engine),
-                          [&](Daemon& daemon) { return daemon.boot(std::move(listener), messages); });
+        return run_daemon(std::move(settings), std::move(tree), std::move(engine), [&](Daemon& daemon) {
+            return daemon.boot(std::move(listener), std::move(*lock), messages);
+        });
     }
 
     const Invocation& invocation_;
@@ -283,7 +309,10 @@ private:
 
 int run(const Invocation& invocation) {
     process::block_signals_and_adopt_orphans();
-    if (!invocation.has_tree() && invocation.socket.empty()) return keeper::run_command(invocation.command);
+    if (!invocation.has_tree() && invocation.socket.empty()) {
+        mention_unused_tree_file(invocation);
+        return keeper::run_command(invocation.command);
+    }
 
     process::open_standard_streams();
     if (executed_path() == running_program) ::prctl(PR_SET_NAME, "supd");

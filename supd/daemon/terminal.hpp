@@ -1,5 +1,6 @@
 #pragma once
 
+#include "settings.hpp"
 #include "supd/process/reaper.hpp"
 
 namespace supd::daemon {
@@ -7,6 +8,6 @@ namespace supd::daemon {
 bool has_terminal();
 
 // Whether this HUP means that supd's terminal has gone, and is no call for a reload.
-bool is_hang_up(const process::ReceivedSignal& hup, bool had_terminal);
+bool is_hang_up(const process::ReceivedSignal& hup, const Settings& settings);
 
 }  // namespace supd::daemon

@@ -1,6 +1,7 @@
 #include "supd/engine/policy.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 namespace supd::engine {
 
@@ -17,6 +18,8 @@ std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId
     }
     return {};
 }
+
+bool is_shutdown_signal(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGQUIT; }
 
 bool needs_restart(const spec::Child& child, const ExitInfo& exit) {
     switch (child.restart) {

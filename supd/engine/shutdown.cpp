@@ -4,6 +4,7 @@
 
 #include "lifecycle.hpp"
 #include "queues.hpp"
+#include "supd/engine/policy.hpp"
 
 namespace supd::engine::shutdown {
 namespace {
@@ -15,15 +16,26 @@ void kill_foreground_within(Context& ctx, Duration timeout) {
     if (!ctx.state.foreground.killed) kill_at = std::min(kill_at, after(ctx.now, timeout));
 }
 
+void limit_stop_of_foreground(Context& ctx, Duration timeout) {
+    ctx.note(root_node, note::StoppingForeground{ctx.state.foreground.program, timeout}).cause =
+        ctx.new_cause();
+    kill_foreground_within(ctx, timeout);
+}
+
 void stop_foreground(Context& ctx, bool force) {
-    Foreground& foreground = ctx.state.foreground;
-    if (foreground.state == ForegroundState::running) {
-        foreground.state = ForegroundState::stopping;
-        ctx.note(root_node, note::StoppingForeground{foreground.program}).cause = ctx.new_cause();
-        ctx.emit(StopForeground{});
-    }
-    const Duration timeout = ctx.node(root_node).spec->shutdown.timeout;
-    kill_foreground_within(ctx, force ? 0s : timeout == forever ? default_foreground_timeout : timeout);
+    const Duration of_tree = ctx.node(root_node).spec->shutdown.timeout;
+    const Duration timeout = force ? 0s : of_tree == forever ? default_foreground_timeout : of_tree;
+    if (ctx.state.foreground.state != ForegroundState::running) return kill_foreground_within(ctx, timeout);
+    ctx.state.foreground.state = ForegroundState::stopping;
+    limit_stop_of_foreground(ctx, timeout);
+    ctx.emit(StopForeground{});
+}
+
+// Only TERM is a request to stop. To a shell or a debugger, INT and QUIT mean something else.
+void forward_to_foreground(Context& ctx, int signal) {
+    if (signal == SIGTERM && ctx.state.foreground.kill_at == never)
+        limit_stop_of_foreground(ctx, ctx.node(root_node).spec->shutdown.timeout);
+    ctx.emit(SignalForeground{signal});
 }
 
 void foreground_is_over(Context& ctx) {
@@ -69,10 +81,14 @@ void handle(Context& ctx, const Signalled& event) {
     const int signal = event.signal;
     if (state.foreground.state == ForegroundState::running ||
         state.foreground.state == ForegroundState::stopping) {
-        return ctx.emit(SignalForeground{signal});
+        return forward_to_foreground(ctx, signal);
     }
     if (signal == SIGHUP && !event.is_hang_up) return reload_on_hup(ctx);
-    if (signal != SIGHUP && signal != SIGTERM && signal != SIGINT && signal != SIGQUIT) return;
+    if (signal != SIGHUP && !is_shutdown_signal(signal)) return;
+    if (signal == SIGINT) {
+        if (state.was_interrupted && ctx.now < state.interrupted_at + time_of_one_interrupt) return;
+        state.interrupted_at = ctx.now;
+    }
 
     const bool force = signal == SIGINT && std::exchange(state.was_interrupted, true);
     // During a shutdown only INT still matters: the first is logged, and the second kills the tree.
@@ -143,6 +159,8 @@ void tick(Context& ctx) {
     if (foreground.kill_at > ctx.now) return;
     if (!std::exchange(foreground.killed, true)) {
         foreground.kill_at = ctx.now + time_for_kill_to_work;
+        const bool has_exited = foreground.state == ForegroundState::sweeping;
+        ctx.note(root_node, note::KillingForeground{foreground.program, has_exited}).cause = ctx.new_cause();
         return ctx.emit(KillForeground{});
     }
     ctx.note(root_node, note::ForegroundUnkillable{foreground.program}).cause = ctx.new_cause();

@@ -11,11 +11,14 @@
 #include <algorithm>
 
 #include "handover.hpp"
+#include "print.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
 #include "supd/probes/notify.hpp"
+#include "supd/process/job_control.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/process/limits.hpp"
+#include "supd/process/strays.hpp"
 #include "wait_for_signal.hpp"
 
 namespace supd::keeper {
@@ -33,8 +36,6 @@ constexpr Duration long_retry_time = 50ms;
 
 // A daemon that has said its last word can still have a thread that is stuck on a hung file system.
 constexpr Duration time_for_daemon_to_exit = 2s;
-
-void print(const std::string& message) { std::ignore = write_all(STDERR_FILENO, "supd: " + message + "\n"); }
 
 bool has_keeper(const SharedState& shared) { return ::getppid() == shared.keeper_pid; }
 
@@ -101,7 +102,8 @@ public:
             daemon_pid_ = pid;
             if (const std::optional<int> status = after_daemon(watch_daemon())) {
                 send_notifications(shared_);
-                process::terminate_pid_namespace();
+                if (shared_.keeper_pid == 1 && !shared_.has_terminated_strays)
+                    process::terminate_strays(process::time_for_strays, print);
                 return *status;
             }
         }
@@ -140,9 +142,7 @@ private:
                   "warning: supd will not survive a crash of its own, as it cannot make a second process")
                   .message);
         oom_score_.restore();
-        const int status = daemon_main_(shared_);
-        process::terminate_pid_namespace();
-        return status;
+        return daemon_main_(shared_);
     }
 
     // Serves the daemon until it has exited, and returns how.
@@ -153,6 +153,7 @@ private:
                 signal->si_signo == SIGCHLD ? child_changed(*signal) : forward(*signal);
             }
             if (const int socket = shared_.new_control_socket.exchange(0)) ::listen(socket, SOMAXCONN);
+            follow_stop_of_command();
             const Time now = loop::now();
             if (wants_scan_ && now >= throttle_.next_scan()) scan();
             if (daemon_exit_) return *std::exchange(daemon_exit_, std::nullopt);
@@ -166,11 +167,23 @@ private:
         }
     }
 
+    // COMMAND is the daemon's child, or after a recovery the keeper's own.
+    void follow_stop_of_command() {
+        const pid_t command = shared_.command_pid;
+        const int reported = shared_.command_stop_signal.exchange(0);
+        if (command == 0) return;
+        if (const int signal = reported != 0 ? reported : process::take_stop_signal(command))
+            process::stop_with_command(command, signal);
+    }
+
     void forward(const siginfo_t& signal) {
         if (signal.si_signo == SIGCHLD || (signal.si_signo == SIGPIPE && signal.si_pid == shared_.keeper_pid))
             return;
+        if (const pid_t command = shared_.command_pid; command != 0 && signal.si_signo == SIGCONT)
+            process::continue_command(command);
         process::ForwardedSignal& forwarded = shared_.signals[signal.si_signo];
         forwarded.from_kernel = signal.si_code == SI_KERNEL;
+        forwarded.sender = signal.si_pid;
         ++forwarded.received;
         has_news_ = true;
     }

@@ -139,6 +139,8 @@ bool prepare_child(ChildPlan& plan) {
         return false;
     if (!leave_parents_group(plan) || !dup_descriptors(plan)) return false;
     close_other_descriptors(plan);
+    // Before the change of user, who may have no right to that path. If it has gone, supd's own will do.
+    if (!plan.default_directory.empty()) raw_syscall(SYS_chdir, plan.default_directory.c_str());
     if (!set_limits(plan) || (launch.identity && !change_identity(plan, *launch.identity))) return false;
     for (std::string& entry : plan.pid_entries) {
         std::to_chars(&entry[entry.find('=') + 1], &entry.back(), raw_syscall(SYS_getpid));

@@ -41,6 +41,7 @@ struct ChildPlan {
     bool shares_descriptors = false;
     std::span<const int> inherited;  // to close, unless `shares_descriptors`
     const DescriptorLimit* descriptor_limit = nullptr;
+    std::string default_directory;
     uint64_t ignored_signals = 0;
     SpawnProgress* progress = nullptr;
     bool restores_dumpable = false;

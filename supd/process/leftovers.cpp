@@ -1,31 +1,19 @@
 #include "supd/process/leftovers.hpp"
 
 #include <sys/resource.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <set>
-#include <thread>
 
+#include "poll_until.hpp"
 #include "proc.hpp"
 #include "supd/base/result.hpp"
 #include "supd/loop/loop.hpp"
 
 namespace supd::process {
 namespace {
-
-// Polls, because the exit of a process that is not our child raises no signal. Returns whether `done` became
-// true in time.
-template <typename Done>
-bool poll_until(Time deadline, const Done& done) {
-    for (Duration pause = 100us; !done(); pause = std::min<Duration>(2 * pause, 10ms)) {
-        if (loop::now() >= deadline) return false;
-        std::this_thread::sleep_for(pause);
-    }
-    return true;
-}
 
 // Returns true if the chain of parents cannot be read, so that a doubtful process is left alone.
 bool descends_from(Process process, pid_t ancestor) {
@@ -153,16 +141,6 @@ bool has_exited(pid_t pid) {
 bool is_before_exec(pid_t pid) {
     const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
     return process && !process->has_executed;
-}
-
-bool terminate_pid_namespace(Duration grace) {
-    if (::getpid() != 1 || ::kill(-1, SIGTERM) < 0) return true;
-    ::kill(-1, SIGCONT);
-    return poll_until(after(loop::now(), grace), [] {
-        while (::waitpid(-1, nullptr, WNOHANG | __WALL) > 0) {
-        }
-        return ::kill(-1, 0) < 0;  // this also sees processes that entered the namespace from outside
-    });
 }
 
 }  // namespace supd::process

@@ -9,6 +9,8 @@
 #include <ctime>
 #include <span>
 
+#include "supd/process/job_control.hpp"
+
 namespace supd::process {
 namespace {
 
@@ -86,11 +88,15 @@ void Reaper::read_signals() {
         if (signal == SIGCHLD) {
             child_changed = true;
             is_explained |= info.ssi_code > 0 && sender > 0 && reap_one(sender);
-        } else if ((signal != SIGPIPE && signal != SIGXFSZ) || sender != ::getpid()) {
-            deliver({signal, info.ssi_code == SI_KERNEL}, false);
+            continue;
         }
+        const bool is_from_own_write = (signal == SIGPIPE || signal == SIGXFSZ) && sender == ::getpid();
+        const bool stops_keepers_job = has_keeper_ && sender == shared_.keeper_pid;
+        if (!is_from_own_write && !stops_keepers_job)
+            deliver({signal, info.ssi_code == SI_KERNEL, sender}, false);
     }
     if (!child_changed) return;
+    report_stop_of_command();
     take_forwarded_signals();
     is_explained |= take_forwarded_exits();
     if (!is_explained || throttle_.is_scan_cheap()) return reap();
@@ -118,10 +124,19 @@ void Reaper::take_forwarded_signals() {
         for (uint32_t left = forwarded.received - forwarded.handled; left > 0; --left) {
             // A crash just here repeats a signal rather than losing it, but a second INT would kill the tree.
             if (signal == SIGINT) ++forwarded.handled;
-            deliver({signal, forwarded.from_kernel}, true);
+            deliver({signal, forwarded.from_kernel, forwarded.sender}, true);
             if (signal != SIGINT) ++forwarded.handled;
         }
     }
+}
+
+// Only the keeper stops with COMMAND, so the tree is still supervised after Ctrl-Z.
+void Reaper::report_stop_of_command() {
+    const pid_t command = shared_.command_pid;
+    const int signal = has_keeper_ && command != 0 ? take_stop_signal(command) : 0;
+    if (signal == 0) return;
+    shared_.command_stop_signal = signal;
+    ::kill(shared_.keeper_pid, SIGCHLD);
 }
 
 bool Reaper::take_forwarded_exits() {

@@ -224,7 +224,9 @@ Result<Child> Spawner::start(Launch launch) {
     plan_environment(plan);
     plan_descriptors(plan, null_.get());
     if (original_ && original_->soft != original_->hard) plan.descriptor_limit = &*original_;
-    plan.ignored_signals = *ignored_signals_;
+    constexpr uint64_t ignored_by_nohup = uint64_t{1} << (SIGHUP - 1);
+    plan.ignored_signals = *ignored_signals_ & ~(plan.launch.foreground ? ignored_by_nohup : 0);
+    if (plan.launch.directory.empty()) plan.default_directory = default_directory_;
     plan.progress = progress_;
     // A child's change of user marks the memory that it shares with us as not dumpable.
     plan.restores_dumpable = plan.launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;

@@ -68,10 +68,10 @@ Result<> check_server(int connection, std::string_view address) {
     const auto server = peer_of(connection);
     if (!server) return server.error();
     if (server->uid == self || server->uid == 0) return {};
-    return Error{
-        fmt::format("{} belongs to another user (uid {}), so nothing was sent to it; run supctl as that user",
-                    printable(address), server->uid),
-        EPERM};
+    return Error{fmt::format("this user is not allowed to use the supd on {}, which belongs to uid {}; run "
+                             "supctl as that user, or as root",
+                             printable(address), server->uid),
+                 EPERM};
 }
 
 }  // namespace supd::protocol

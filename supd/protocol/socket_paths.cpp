@@ -8,10 +8,12 @@
 #include <climits>
 #include <cstdlib>
 #include <memory>
+#include <set>
 
+#include "supd/base/bounds.hpp"
+#include "supd/base/files.hpp"
 #include "supd/base/hash.hpp"
 #include "supd/base/text.hpp"
-#include "supd/protocol/socket.hpp"
 
 namespace supd::protocol {
 namespace {
@@ -26,8 +28,7 @@ uint64_t pid_namespace() {
 }
 
 std::string socket_in(const std::string& directory, const std::string& real_tree_file) {
-    return fmt::format("{}/{}{:016x}{}", directory, socket_prefix, stable_hash(real_tree_file),
-                       socket_suffix);
+    return fmt::format("{}/{}", directory, default_socket_name(real_tree_file));
 }
 
 Result<> check_private(const std::string& directory) {
@@ -52,6 +53,14 @@ Result<> prepare(const std::string& directory) {
     if (auto checked = check_private(directory); !checked) return checked;
     if (::access(directory.c_str(), W_OK) < 0) return errno_error("cannot write to {}", printable(directory));
     return {};
+}
+
+// Under cron or `su` there is no XDG_RUNTIME_DIR, though the supd may have had one.
+std::vector<std::string> own_directories() {
+    std::vector<std::string> directories = default_locations().directories;
+    if (directories.size() == 1) directories.push_back(fmt::format("/run/user/{}/supd", ::geteuid()));
+    std::erase_if(directories, [](const std::string& directory) { return !check_private(directory); });
+    return directories;
 }
 
 struct CloseDirectory {
@@ -91,31 +100,48 @@ std::string child_socket(pid_t supd, std::string_view name) {
     return fmt::format("@supd-child-{}-{}-{:016x}", pid_namespace(), supd, stable_hash(name));
 }
 
-std::vector<std::string> sockets_of(const std::string& tree_file, const SocketLocations& locations) {
+std::vector<std::string> sockets_of(const std::string& tree_file) {
     const std::string real = real_path(tree_file);
     std::vector<std::string> sockets;
-    for (const std::string& directory : locations.directories) {
-        if (check_private(directory)) sockets.push_back(socket_in(directory, real));
-    }
+    for (const std::string& directory : own_directories()) sockets.push_back(socket_in(directory, real));
     return sockets;
 }
 
-std::vector<std::string> running_sockets(const SocketLocations& locations) {
+std::vector<std::string> own_sockets() {
     std::vector<std::string> sockets;
-    for (const std::string& directory : locations.directories) {
-        if (!check_private(directory)) continue;
+    for (const std::string& directory : own_directories()) {
         const std::unique_ptr<DIR, CloseDirectory> listing{::opendir(directory.c_str())};
         while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
-            const std::string_view name = entry->d_name;
-            if (name.starts_with(socket_prefix) && name.ends_with(socket_suffix)) {
-                sockets.push_back(fmt::format("{}/{}", directory, name));
-            }
+            if (is_default_socket(entry->d_name))
+                sockets.push_back(fmt::format("{}/{}", directory, entry->d_name));
         }
     }
     std::ranges::sort(sockets);
-    sockets.push_back(locations.fallback);
-    std::erase_if(sockets, [](const std::string& socket) { return !is_listening(socket); });
+    sockets.push_back(default_locations().fallback);
     return sockets;
+}
+
+// Other users' runtime directories cannot be listed, and can be anywhere.
+std::vector<std::string> all_sockets() {
+    const Result<std::string> table = read_file("/proc/net/unix", 64 * bounds::mib);
+    std::set<std::string> sockets{default_locations().fallback};
+    for (const std::string_view line : split(table ? *table : std::string_view{}, '\n')) {
+        const size_t path = line.find(" /");
+        if (path != std::string_view::npos && is_default_socket(line)) sockets.emplace(line.substr(path + 1));
+    }
+    return {sockets.begin(), sockets.end()};
+}
+
+std::string default_socket_name(const std::string& real_tree_file) {
+    return fmt::format("{}{:016x}{}", socket_prefix, stable_hash(real_tree_file), socket_suffix);
+}
+
+std::string_view socket_name(std::string_view socket) { return socket.substr(socket.rfind('/') + 1); }
+
+bool is_default_socket(std::string_view socket) {
+    const std::string_view name = socket_name(socket);
+    return name.starts_with(socket_prefix) && name.ends_with(socket_suffix) &&
+           name.size() == default_socket_name("").size();
 }
 
 std::string real_path(const std::string& path) {

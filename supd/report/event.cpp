@@ -210,7 +210,17 @@ Words word(const Note&, const note::Commanded& what) {
 Words word(const Note&, const note::Reloaded&) { return {reloaded, "the tree now follows the new file"}; }
 
 Words word(const Note&, const note::StoppingForeground& what) {
-    return words(stopping, "stopping {} with TERM", what.program);
+    if (what.timeout == forever)
+        return words(stopping,
+                     "stopping {} with TERM, and waiting until it exits; shutdown_timeout would limit that",
+                     what.program);
+    return words(stopping, "stopping {} with TERM, and waiting up to {}", what.program,
+                 format_duration(what.timeout));
+}
+
+Words word(const Note&, const note::KillingForeground& what) {
+    if (what.has_exited) return words(killing, "killing the processes that {} left behind", what.program);
+    return words(killing, "{} has not exited; killing it", what.program);
 }
 
 }  // namespace

@@ -148,8 +148,8 @@ void fields(Archive& a, engine::LinkEdge& edge) {
 void fields(Archive& a, engine::State& state) {
     auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
            stop_announcements, postponed, unkillable, link_edges, user_links, pending_exit_messages, commands,
-           waiters, next_root, reloading, foreground, tree, root_exit, was_interrupted, last_request,
-           last_serial, last_cause] = state;
+           waiters, next_root, reloading, foreground, tree, root_exit, was_interrupted, interrupted_at,
+           last_request, last_serial, last_cause] = state;
     a("nodes", nodes);
     a("free_nodes", free_nodes);
     a("by_name", by_name);
@@ -171,6 +171,7 @@ void fields(Archive& a, engine::State& state) {
     tree_state_fields(a, tree);
     a("root_exit", root_exit);
     a("was_interrupted", was_interrupted);
+    a("interrupted_at", interrupted_at);
     a("last_request", last_request);
     a("last_serial", last_serial);
     a("last_cause", last_cause);

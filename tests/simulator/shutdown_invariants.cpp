@@ -55,6 +55,10 @@ class CommandRunsWithinTheTree : public Invariant {
         require(m.state.tree != TreeState::shutting_down, "the tree is shut down before COMMAND is gone");
         const bool must_stop = m.has<ShutdownRequested>() || has_ended(m.state);
         require(!must_stop || was_stopped_ || status_, "COMMAND is not asked to stop");
+        m.each<SignalForeground>([&](SignalForeground passed) {
+            if (passed.signal == SIGTERM && kill_due_ == never && killed_at_ == never)
+                kill_due_ = supd::after(m.now, m.node(root_node).spec->shutdown.timeout);
+        });
         if (m.has<ShutdownRequested>() || m.has<StopForeground>()) {
             const Duration timeout = m.node(root_node).spec->shutdown.timeout;
             kill_due_ = std::min(kill_due_, m.now + (is_forced(m) ? 0s : timeout == forever ? 10s : timeout));
@@ -93,7 +97,7 @@ class CommandRunsWithinTheTree : public Invariant {
 };
 
 // While COMMAND runs, every signal is its own. Otherwise HUP reloads, TERM, INT, QUIT and a hang-up stop the
-// tree, and a second INT kills it.
+// tree, and a second INT, 250 ms or more after the first, kills it.
 class SignalsHaveTheirEffect : public Invariant {
     void after(const Transition& m) override {
         if (m.has<StartForeground>()) command_runs_ = true;
@@ -102,8 +106,10 @@ class SignalsHaveTheirEffect : public Invariant {
         if (received == nullptr) return;
         const int signal = received->signal;
         if (command_runs_) {
-            const auto* passed =
-                m.actions.size() == 1 ? std::get_if<SignalForeground>(m.actions.data()) : nullptr;
+            const auto is_note = [](const Action& action) { return std::holds_alternative<Note>(action); };
+            const bool has_one_action =
+                std::ssize(m.actions) == std::ranges::count_if(m.actions, is_note) + 1;
+            const auto* passed = has_one_action ? std::get_if<SignalForeground>(&m.actions.back()) : nullptr;
             return require(passed != nullptr && passed->signal == signal,
                            "a signal is not just passed to COMMAND");
         }
@@ -114,7 +120,8 @@ class SignalsHaveTheirEffect : public Invariant {
 
         const bool waits_for_command = !m.state.foreground.shutdowns.empty();
         require(is_shutting_down(m.state) || waits_for_command, "a signal does not stop the tree");
-        const bool kills = signal == SIGINT && std::exchange(was_interrupted_, true);
+        const bool interrupts = signal == SIGINT && (!interrupted_at_ || m.now >= *interrupted_at_ + 250ms);
+        const bool kills = interrupts && std::exchange(interrupted_at_, m.now);
         require(!kills || waits_for_command || has_ended(m.state) || m.node(root_node).exit.killed,
                 "a second INT does not kill the tree");
         m.each<Note>([&](const Note& note) {
@@ -125,7 +132,7 @@ class SignalsHaveTheirEffect : public Invariant {
     }
 
     bool command_runs_ = false;
-    bool was_interrupted_ = false;
+    std::optional<Time> interrupted_at_;
 };
 
 }  // namespace

@@ -165,6 +165,7 @@ def test_a_second_int_still_kills_the_tree(supd):
     tree.send(signal.SIGINT)
     tree.expect("stop a")
     tree.crash_daemon()
+    stays(tree.running)  # INTs within 250 ms are one
     tree.send(signal.SIGINT)
     assert tree.wait_exit() == 1
 

@@ -124,6 +124,7 @@ def test_a_second_int_kills_the_tree(supd):
     pid = tree.pid("a")
     tree.send(signal.SIGINT)
     tree.expect("stop a")
+    stays(lambda: alive(pid))  # INTs within 250 ms are one
     tree.send(signal.SIGINT)
     assert tree.wait_exit() == 1 and not alive(pid)
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 
+#include "supd/base/fields.hpp"
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
 
@@ -14,7 +15,11 @@ struct SavedListener {
     std::string address;
     uint64_t device = 0;  // with `inode`, tells its file from one that has taken the path since
     uint64_t inode = 0;
+    SUPD_FIELDS(fd, address, device, inode);
 };
+
+// Whether its path still leads to it. It blocks.
+bool has_its_file(const SavedListener& listener);
 
 // The listening socket. Its file is removed with it, unless that is no longer its own.
 class Listener {
@@ -24,6 +29,7 @@ public:
 
     explicit Listener(SavedListener state);
     Listener(Listener&&) = default;
+    Listener& operator=(Listener&&) = default;  // leaves the file alone
     ~Listener();
 
     const SavedListener& state() const { return state_; }

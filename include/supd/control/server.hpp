@@ -87,10 +87,15 @@ public:
 
     const std::string& address() const { return listener_.state().address; }
     Listener& listener() { return listener_; }
+    Result<> replace_listener(Listener listener);  // the clients stay connected
+
+    // Of those in supd's PID namespace.
+    std::vector<pid_t> client_pids() const;
 
 private:
     Server(loop::Loop& loop, Listener listener, Handlers handlers);
 
+    Result<> watch_listener();
     void accept_client();
     void admit(UniqueFd fd);
     Result<> add(UniqueFd fd, SavedClient state);
@@ -106,6 +111,7 @@ private:
     Connection* find_busy_client(ClientId id);
     void finish(ClientId id, std::string line);
 
+    loop::Loop& loop_;
     // Destroyed after the listener, so a client that sees its connection close finds the socket free.
     std::map<ClientId, std::unique_ptr<Connection>> clients_;
     Listener listener_;

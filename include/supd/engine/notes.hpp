@@ -116,6 +116,12 @@ struct Reloaded {};
 
 struct StoppingForeground {
     std::string program;
+    Duration timeout = forever;
+};
+
+struct KillingForeground {
+    std::string program;
+    bool has_exited = false;  // so only what it left behind is killed
 };
 
 struct ForegroundUnkillable {
@@ -125,7 +131,7 @@ struct ForegroundUnkillable {
 using Any = std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
                          Killing, Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown,
                          CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded,
-                         StoppingForeground, UnkillableExited, ForegroundUnkillable>;
+                         StoppingForeground, KillingForeground, UnkillableExited, ForegroundUnkillable>;
 
 }  // namespace note
 

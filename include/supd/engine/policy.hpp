@@ -28,6 +28,11 @@ bool restarts_groups(spec::Strategy strategy);
 // The children that restart when the one at `crashed` dies, in start order.
 std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId> all, size_t crashed);
 
+// Under `npm run` or `timeout`, one Ctrl-C arrives twice: from the terminal, and from the parent.
+inline constexpr Duration time_of_one_interrupt = 250ms;
+
+bool is_shutdown_signal(int signal);
+
 bool needs_restart(const spec::Child& child, const ExitInfo& exit);
 
 // Whether it is restarted however it exits.

@@ -236,6 +236,7 @@ struct State {
     TreeState tree = TreeState::supervising;
     ExitInfo root_exit;            // once the tree has ended
     bool was_interrupted = false;  // so the next INT kills the tree
+    Time interrupted_at{};
 
     RequestId last_request = no_request;
     uint32_t last_serial = 0;

@@ -6,7 +6,7 @@
 #include "supd/base/time.hpp"
 #include "supd/process/family_tag.hpp"
 
-// Both functions block, and return as soon as no process is left.
+// The functions that end processes block, and return as soon as no process is left.
 namespace supd::process {
 
 // `thorough` also reads every process's environment. That is slow, so use it only when there is a sign that
@@ -17,10 +17,6 @@ enum class SearchDepth : uint8_t { quick, thorough };
 // Returns how many there were. Call it after binding the socket and before any spawn, and never after an
 // upgrade. Does nothing as PID 1, or with no socket.
 size_t kill_leftovers(const DaemonId& self, SearchDepth depth, Duration grace = 3s);
-
-// Sends TERM and CONT to every other process in the PID namespace, and reaps for up to `grace`. Returns
-// whether all have exited. Call it before exiting. Does nothing unless supd is PID 1.
-bool terminate_pid_namespace(Duration grace = 5s);
 
 // Gives this process the tag of a daemon, by which `wait_for_earlier_daemon` knows it.
 void tag_as_daemon(const DaemonId& self);

@@ -37,6 +37,7 @@ private:
 struct ReceivedSignal {
     int signal = 0;
     bool from_kernel = false;  // true for signals from a terminal
+    pid_t sender = 0;
 };
 
 // The daemon's one source of signals and of exits: those of its own children, and those that the keeper
@@ -69,6 +70,7 @@ private:
     void read_signals();
     void deliver(const ReceivedSignal& received, bool was_forwarded);
     void take_forwarded_signals();
+    void report_stop_of_command();
     bool take_forwarded_exits();
     bool reap_one(pid_t pid);
     void hand_over_reaped();

@@ -60,6 +60,7 @@ struct ForwardedSignal {
     std::atomic<uint32_t> received;
     std::atomic<uint32_t> handled;
     std::atomic<bool> from_kernel;
+    std::atomic<pid_t> sender;
 };
 
 // The latest spawn. The kernel itself stores the pid, before the child runs, so no child goes unrecorded.
@@ -103,7 +104,10 @@ struct SharedState {
     // From the daemon
     std::atomic<DaemonWish> wish;
     int exit_status;
-    std::atomic<int> new_control_socket;  // 0 once the keeper has listened on it
+    std::atomic<int> new_control_socket;   // 0 once the keeper has listened on it
+    std::atomic<pid_t> command_pid;        // of COMMAND; 0 if there is none
+    std::atomic<int> command_stop_signal;  // 0 once the keeper has stopped with it
+    bool has_terminated_strays;
 
     SharedQueue<Exit, 1024> exits;  // of the keeper's children: orphans, and the workers of earlier daemons
     SharedQueue<SharedText<500>, 4> notifications;  // systemd takes them only from the pid that it started

@@ -100,6 +100,9 @@ public:
     // before anything else is opened.
     void reserve_descriptors();
 
+    // A path to supd's own directory. A child that is given none enters it anew, and so follows a link on it.
+    void set_default_directory(std::string path) { default_directory_ = std::move(path); }
+
     // Waits a moment for the outcome, which is nearly always enough. The descriptors in `launch` can then be
     // closed, whether it is known or not.
     Result<Child> start(Launch launch);
@@ -110,6 +113,7 @@ private:
     Result<Child> start_without_sharing(Launch launch);
 
     std::optional<DescriptorLimit> original_;
+    std::string default_directory_;
     std::optional<uint64_t> ignored_signals_;
     // Set once the system has refused to share the descriptor table.
     std::optional<std::vector<int>> inherited_;

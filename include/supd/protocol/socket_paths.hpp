@@ -31,11 +31,17 @@ std::string default_socket(const std::string& tree_file,
 std::string child_socket(pid_t supd, std::string_view name);
 
 // For a client: where in the runtime directories a supd of this tree file would be.
-std::vector<std::string> sockets_of(const std::string& tree_file,
-                                    const SocketLocations& locations = default_locations());
+std::vector<std::string> sockets_of(const std::string& tree_file);
 
-// The default sockets that have a listener, the fallback included.
-std::vector<std::string> running_sockets(const SocketLocations& locations = default_locations());
+// The default sockets in this user's runtime directories, and the fallback. Some may be stale.
+std::vector<std::string> own_sockets();
+
+// The default sockets of all users, as far as the kernel lists them, and the fallback.
+std::vector<std::string> all_sockets();
+
+std::string default_socket_name(const std::string& real_tree_file);
+std::string_view socket_name(std::string_view socket);  // without its directory
+bool is_default_socket(std::string_view socket);
 
 // Absolute, and free of symbolic links if the file exists.
 std::string real_path(const std::string& path);

@@ -38,6 +38,24 @@ TEST_CASE("only a second INT kills the tree") {
     CHECK(sim.signal(SIGINT) == "kill a, exit 1");
 }
 
+TEST_CASE("INTs within 250 ms are one, and a key that is held down still kills the tree") {
+    Simulation sim{one_worker};
+    sim.always("a", ignores_stop);
+    sim.boot();
+    CHECK(sim.signal(SIGINT, 1ms) == "stop a");
+    CHECK(sim.signal(SIGINT, 248ms).empty());
+    CHECK(sim.signal(SIGINT, 1ms).empty());
+    CHECK(sim.signal(SIGINT) == "kill a, exit 1");
+}
+
+TEST_CASE("shutdown_timeout holds for a COMMAND that ignores TERM, but an INT sets no deadline") {
+    Simulation sim{std::string{"daemon.shutdown_timeout = '2s'\n"} + one_worker};
+    sim.boot_with_command(ignores_stop);
+    CHECK(sim.signal(SIGINT) == "INT to COMMAND");
+    CHECK(sim.signal(SIGTERM, 1s) == "TERM to COMMAND");
+    CHECK(sim.signal(SIGTERM) == "TERM to COMMAND, [1s] kill COMMAND, stop a, exit 137");
+}
+
 TEST_CASE("COMMAND starts once the tree is up, and its exit stops the tree and gives supd's status") {
     Simulation sim{one_worker};
     sim.always("a", slow);

@@ -233,7 +233,7 @@ Result<> check_scenario(const Scenario& scenario) {
         return failure("{} is a supervisor, which ends only when its children do; name a worker below it",
                        node.name);
     }
-    if (!is_up(node)) return failure("{} is {}, so it cannot crash", node.name, name_of(status_of(node)));
+    if (!is_up(node)) return failure("{} {}, so it cannot crash", node.name, status_in_words(node));
     return {};
 }
 

@@ -39,8 +39,7 @@ void Daemon::take_checkpoint() {
     Snapshot checkpoint = supervision_state();
     checkpoint.logs = logs_.describe_all();
     if (requests_) checkpoint.requests.server.listener = requests_->server().listener().state();
-    journal_.checkpoint(checkpoint);
-    if (!reloader_.is_idle()) reloader_.record_pending();
+    journal_.checkpoint(checkpoint, reloader_.pending());
     wants_trim_ = true;
 }
 

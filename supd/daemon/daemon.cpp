@@ -51,7 +51,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                            const engine::NodeId id = engine::find(state(), name);
                            return id != engine::no_node && is_short_of_time(state(), id, loop::now());
                        }}),
-      journal_(shared, logs_),
+      journal_(shared, logs_, [this] { next_batch_.schedule(); }),
       processes_(loop, shared, journal_, settings_.daemon_id(), settings_.original_limit),
       resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_,
                  [this](const ResourceChange& change) { journal_.record(change); }),

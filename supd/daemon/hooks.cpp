@@ -62,7 +62,7 @@ void Hooks::run_next_on_down(engine::Run run) {
             if (!retry_timer_.is_running()) retry_timer_.start(retry_time);
             return;
         }
-        messages_.pop(key);
+        spawned ? messages_.pop_spawned(key) : messages_.pop(key);
         run_next_on_down(key.first);
     };
     const engine::Subject& to = queue->to;

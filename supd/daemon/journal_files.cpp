@@ -37,7 +37,7 @@ Result<std::string> JournalFiles::read(const process::SharedState& shared) {
     return bytes;
 }
 
-void JournalFiles::checkpoint(const Snapshot& snapshot) {
+void JournalFiles::checkpoint(const Snapshot& snapshot, const record::ReloadPending& reload) {
     // With no keeper there is nobody to start a daemon that would read it.
     if (shared_.keeper_pid == ::getpid() || shared_.journal == JournalState::lost) return;
     for (int& file : shared_.journal_files) {
@@ -47,6 +47,7 @@ void JournalFiles::checkpoint(const Snapshot& snapshot) {
     std::string bytes;
     journal::append_record(bytes, shared_.actions_taken.load());
     journal::append_record(bytes, snapshot);
+    journal::append_record(bytes, record::Any{reload});
     const size_t next = 1 - index_in_use(shared_);
     file_ = shared_.journal_files[next];
     truncate_at(file_, 0);
@@ -69,6 +70,7 @@ void JournalFiles::record(const record::Any& record) {
     journal::append_record(bytes, record);
     if (const Result<> written = write_all(file_, bytes); !written) return give_up(written.error());
     size_ += bytes.size();
+    if (wants_checkpoint()) has_grown_();
 }
 
 bool JournalFiles::wants_checkpoint() const {

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "records.hpp"
+#include "supd/loop/loop.hpp"
 #include "supd/process/shared_state.hpp"
 
 namespace supd::daemon {
@@ -13,10 +14,12 @@ struct Snapshot;
 // is not in use, so a crash always leaves one whole journal.
 class JournalFiles {
 public:
-    JournalFiles(process::SharedState& shared, logs::Logs& logs) : shared_(shared), logs_(logs) {}
+    // `has_grown` is called after each record for as long as the journal `wants_checkpoint`.
+    JournalFiles(process::SharedState& shared, logs::Logs& logs, loop::Callback has_grown)
+        : shared_(shared), logs_(logs), has_grown_(std::move(has_grown)) {}
 
     // Starts the journal afresh. Nothing is recorded before this, or `continue_at`.
-    void checkpoint(const Snapshot& snapshot);
+    void checkpoint(const Snapshot& snapshot, const record::ReloadPending& reload);
     // After a replay: appends to the journal that was read, whose whole records end at `size`.
     void continue_at(size_t checkpoint_size, size_t size);
 
@@ -32,6 +35,7 @@ private:
 
     process::SharedState& shared_;
     logs::Logs& logs_;
+    loop::Callback has_grown_;
     int file_ = -1;
     size_t checkpoint_size_ = 0;
     size_t size_ = 0;

@@ -59,6 +59,11 @@ void MessageQueues::pop(const QueueKey& key) {
     change({key, QueueOperation::pop});
 }
 
+void MessageQueues::pop_spawned(const QueueKey& key) {
+    --total_;
+    apply_change(queues_, {key, QueueOperation::pop});
+}
+
 void MessageQueues::clear(const QueueKey& key) {
     const MessageQueue* queue = find(key);
     if (queue == nullptr) return;

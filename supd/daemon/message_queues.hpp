@@ -14,6 +14,9 @@ public:
     const MessageQueue* find(const QueueKey& key) const;
     void push(MessageChannel channel, const engine::Deliver& delivery);
     void pop(const QueueKey& key);
+    // For a message whose `on_down` command now has a process. The journal's record of that spawn stands for
+    // this too, so no crash can come between the two.
+    void pop_spawned(const QueueKey& key);
     void clear(const QueueKey& key);
 
     const SavedMessages& save() const { return queues_; }

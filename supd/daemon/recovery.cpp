@@ -7,6 +7,7 @@
 #include "supd/base/overloaded.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
+#include "supd/engine/query.hpp"
 #include "supd/process/leftovers.hpp"
 
 namespace supd::daemon {
@@ -32,6 +33,8 @@ public:
         for (const engine::Note& note : replay_.apply(record.now, record.event)) {
             if (!report::is_routine(note))
                 snapshot_.history.record(record.wall_time, record.now, report::event_of(note));
+            // The record that adds its output follows, unless the daemon did not live to write it.
+            if (report::is_crash(note)) apply(report::crash_of(note, record.wall_time, record.now, {}));
         }
         const Overloaded follow{
             [&](const engine::Exited& each) { run_exited(each.run, each.family_remains); },
@@ -59,6 +62,9 @@ public:
                                  snapshot_.foreground = {slot, record.pid};
                              }};
         std::visit(add, spawning->owner);
+        const auto* helper = std::get_if<SavedHelper>(&spawning->owner);
+        if (helper != nullptr && helper->role == HelperRole::on_down)
+            apply(QueueChange{{helper->run, MessageChannel::on_down}, QueueOperation::pop});
     }
 
     void apply(const record::MonitorChanged& record) {
@@ -90,7 +96,12 @@ public:
     Recovered finish() && {
         snapshot_.state = std::move(replay_.engine).take_state();
         snapshot_.tree.root = snapshot_.state.nodes[engine::root_node].spec;
-        for (auto& [run, saved] : runs_) snapshot_.runs.push_back(std::move(saved));
+        for (auto& [run, saved] : runs_) {
+            // A run that KILL has not ended loses its monitor in a recovery, so those descriptors may be
+            // reused.
+            if (node_of(snapshot_.state, run) == nullptr) saved.monitor.reset();
+            snapshot_.runs.push_back(std::move(saved));
+        }
         for (auto& [slot, saved] : helpers_) snapshot_.helpers.push_back(std::move(saved));
         for (const auto& [slot, family] : families_) snapshot_.families.families.push_back(family);
         // The end of a stream is not recorded, and its descriptor's number may have been used again.

@@ -102,14 +102,13 @@ void Reloader::request(Request request) {
     // One read that has yet to begin serves any number of signals.
     if (request.by_signal && requests_.size() > 1 && requests_.back().by_signal) return;
     requests_.push_back(std::move(request));
-    record_pending();
+    uses_.journal.record(pending());
     if (!call_ && !env_files_call_) read_env_files();
 }
 
-void Reloader::record_pending() {
+record::ReloadPending Reloader::pending() const {
     const auto first = std::ranges::find(requests_, false, &Request::dry_run);
-    uses_.journal.record(first == requests_.end() ? record::ReloadPending{}
-                                                  : record::ReloadPending{true, first->by_signal});
+    return first == requests_.end() ? record::ReloadPending{} : record::ReloadPending{true, first->by_signal};
 }
 
 void Reloader::read_env_files() {
@@ -151,7 +150,7 @@ void Reloader::file_read(const Result<std::string>& answer) {
         uses_.post(
             engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal}});
     }
-    record_pending();
+    uses_.journal.record(pending());
     requests_.empty() ? uses_.became_idle() : read_env_files();
 }
 

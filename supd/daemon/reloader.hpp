@@ -41,8 +41,7 @@ public:
     void request(Request request);
     void fail_all(const Error& error);
     bool is_idle() const { return requests_.empty(); }
-    // A checkpoint leaves that out, so call this after each one.
-    void record_pending();
+    record::ReloadPending pending() const;
 
 private:
     void read_env_files();

@@ -210,6 +210,13 @@ def send_status_lines(tree, count):
     tree.wait_until("busy", lambda node: node.get("status_text") == "done", "done")
 
 
+def test_the_journal_stays_small_in_a_tree_with_no_events(supd):
+    tree = supd(BUSY)
+    send_status_lines(tree, 2000)
+    files = [fd for fd, name in descriptors(tree.own_pid).items() if "supd-journal" in name]
+    assert 0 < sum(os.stat(f"/proc/{tree.own_pid}/fd/{fd}").st_size for fd in files) < 200_000
+
+
 def test_last_crashes_and_events_are_kept_through_checkpoints(supd):
     tree = supd(ENDLESS, worker("a", "echo last words; exec actor", ready={"fd": 3}), BUSY)
     tree.wait_replaced("a", tree.crash("a"))

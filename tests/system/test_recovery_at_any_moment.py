@@ -5,6 +5,7 @@ A run tries one call in STRIDE. With SUPD_CRASH_STRIDE=1 it tries them all, whic
 
 import contextlib
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -28,6 +29,16 @@ def daemon_killed_after(tree, count):
             killer.wait(PATIENCE)
         finally:
             killer.kill()
+
+
+def ask(tree, command, **fields):
+    """Asks again if the crash cuts the client off."""
+
+    def result():
+        with contextlib.suppress(ConnectionError):
+            return tree.call(command, **fields)
+
+    return eventually(result)
 
 
 def at_each_moment(start, story, stride=STRIDE):
@@ -84,9 +95,9 @@ def test_a_group_restart_and_a_shutdown(supd):
         send(tree.find("actor")[1], signal.SIGUSR2)
         tree.expect("stop c", "asked a", "start a", "start b", "start c")
         tree.wait_state("c")
+        assert "status 3" in json.dumps(ask(tree, "why", name="b")["last_crash"])
         assert tree.terminate() == 0
         tree.expect("stop c", "stop b", "asked a")
-        assert tree.stderr().count("exited with status 3") <= 1
 
     at_each_moment(start, story)
 
@@ -101,6 +112,29 @@ def test_a_reload(supd):
         tree.expect("stop new", "stop renamed", "stop same")
 
     at_each_moment(lambda: supd(actor("same"), actor("changed"), actor("old")), story)
+
+
+def test_a_message_and_an_on_down_command(supd):
+    def start():
+        on_down = {"command": 'echo told m >>"$JOURNAL"'}
+        return supd(
+            actor("m", monitors=["a"], on_down=on_down), worker("a", "sleep 7331", restart="temporary")
+        )
+
+    lost_commands = []
+
+    def story(tree):
+        send(*tree.find("sleep", "7331"), signal.SIGKILL)
+        eventually(lambda: any(note.startswith("message m") for note in tree.notes()[tree.notes_seen :]))
+        eventually(tree.node)
+        eventually(lambda: len(descendants(tree.own_pid)) == 2, "the command to end")
+        assert tree.terminate() == 0
+        verbs = sorted(note.split()[0] for note in tree.take_notes())
+        assert verbs in (["message", "stop", "told"], ["message", "stop"])
+        lost_commands.append("told" not in verbs)
+
+    at_each_moment(start, story, stride=max(STRIDE // 4, 1))
+    assert not all(lost_commands)
 
 
 def test_an_upgrade(supd):

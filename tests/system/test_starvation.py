@@ -256,6 +256,10 @@ def test_a_group_restarts_without_a_worker_that_kill_does_not_end(supd):
         tree.expect("stop c", "start a", "start c")
         assert (tree.state("held"), tree.pid("held")) == ("stopping", pid)
         tree.ctl("health", status=1)
+        for _ in range(2):
+            tree.crash_daemon()
+            tree.ctl("restart", "a")
+            tree.expect("stop a", "start a")
     tree.expect("start held")
 
 

@@ -47,7 +47,13 @@ CALLS = {
         Call("plan stop web", "db"),
         Call("plan shutdown", "db"),
     ],
-    "logs": [Call("logs talker", "hello"), Call("logs -n 1", "hello")],
+    "logs": [
+        Call("logs talker", "hello"),
+        # The branch's own log lines may come after the talker's first run.
+        Call("stop branch", notes="stop leaf"),
+        Call("restart talker"),
+        Call("logs -n 1", "hello"),
+    ],
     "health": [Call("health"), Call("health absent", status=1)],
     "wait": [Call("wait db"), Call("wait idle --state stopped"), Call("wait idle --timeout 50ms", status=4)],
     "start": [Call("start idle", notes="start idle")],

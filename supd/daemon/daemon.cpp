@@ -161,7 +161,10 @@ int Daemon::run() {
     while (!actions_.empty()) perform_actions();
     if (upgrade_) upgrade_->fail("it is shutting down");
     log_failure();
-    if (has_lost_keeper_) process::kill_leftovers(settings_.daemon_id(), process::SearchDepth::quick);
+    // The supd above sweeps for a supervisor process, which would also find the others that are still
+    // stopping.
+    if (has_lost_keeper_ && settings_.name_prefix.empty())
+        process::kill_leftovers(settings_.daemon_id(), process::SearchDepth::quick);
     resources_.finish();
     if (settings_.keeper_pid == 1) terminate_strays();
     logs_.finish();

@@ -16,7 +16,9 @@ from harness import (
     flatten,
     proc_status,
     run,
+    send,
     supervisor,
+    suspend,
     worker,
 )
 
@@ -115,3 +117,21 @@ def test_a_file_that_names_itself_is_refused(supd, folder, named):
     tree = supd(actor("a"), supervisor("sub", file=named), wait=False)
     assert tree.wait_exit() == 2 and tree.notes() == []
     assert "supd.toml" in run("supd", "--check", status=2).stderr
+
+
+@pytest.mark.parametrize("order", [("sub", "sub/deep"), ("sub/deep", "sub")])
+def test_when_two_nested_ones_are_killed_together_no_worker_runs_twice(nested, folder, order):
+    (folder / "linger").touch()
+    (folder / "deep.toml").write_text(actor("x", "--name x --linger linger", shutdown="1m"))
+    tree = nested(supervisor("deep", file="deep.toml"))
+    pids, x = [tree.pid(name) for name in order], tree.pid("sub/deep/x")
+    outer_daemon = int(proc_status(tree.pid("sub/deep"))["PPid"][0])
+    for pid in pids:
+        suspend(pid)
+    for pid in pids:
+        send(pid, signal.SIGKILL)
+    tree.expect("stop x")
+    eventually(lambda: not alive(outer_daemon))
+    assert alive(x) and tree.state("sub") == "stopping"
+    (folder / "linger").unlink()
+    tree.expect("gone x", "start x")

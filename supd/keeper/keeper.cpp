@@ -324,8 +324,11 @@ bool notify(SharedState& shared, std::string_view assignment) {
     std::remove_cvref_t<decltype(shared.notifications.front())> message{};
     message.assign(assignment);
     shared.notifications.push(message);
-    if (shared.keeper_pid == ::getpid()) send_notifications(shared);
-    if (has_keeper(shared)) ::kill(shared.keeper_pid, SIGCHLD);
+    if (has_keeper(shared)) {
+        ::kill(shared.keeper_pid, SIGCHLD);
+    } else {
+        send_notifications(shared);
+    }
     return true;
 }
 

@@ -82,13 +82,14 @@ def test_when_it_is_killed_it_comes_back_though_a_worker_ignores_term(nested):
     assert not alive(deaf) and tree.terminate() == 0
 
 
-def test_while_it_stops_it_asks_its_parent_for_time(supd, folder):
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_while_it_stops_it_asks_its_parent_for_time(supd, folder, number):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as parent:
         parent.bind("parent")
         parent.settimeout(PATIENCE)
         deaf = worker("x", "trap '' TERM; echo >&3; exec sleep 7010", ready={"fd": 3}, shutdown="1m")
         tree = supd(deaf, env={"NOTIFY_SOCKET": str(folder / "parent"), "SUPD_BRANCH": "sub/"})
-        tree.send(signal.SIGTERM)
+        tree.send(number)
         for _ in range(2):
             while b"EXTEND_TIMEOUT_USEC=10000000" not in parent.recv(4096).splitlines():
                 pass
@@ -126,10 +127,14 @@ def test_when_two_nested_ones_are_killed_together_no_worker_runs_twice(nested, f
     tree = nested(supervisor("deep", file="deep.toml"))
     pids, x = [tree.pid(name) for name in order], tree.pid("sub/deep/x")
     outer_daemon = int(proc_status(tree.pid("sub/deep"))["PPid"][0])
-    for pid in pids:
+    daemons = tree.daemon_pid, outer_daemon  # neither may act on the first exit before the second
+    for pid in daemons:
         suspend(pid)
     for pid in pids:
         send(pid, signal.SIGKILL)
+    eventually(lambda: not any(map(alive, pids)))
+    for pid in reversed(daemons):
+        send(pid, signal.SIGCONT)
     tree.expect("stop x")
     eventually(lambda: not alive(outer_daemon))
     assert alive(x) and tree.state("sub") == "stopping"

@@ -1,6 +1,7 @@
 #include "supctl/client/daemon.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "supctl/client/json.hpp"
 #include "supd/base/text.hpp"
@@ -28,6 +29,13 @@ void call_handler(const protocol::Line& line, const StreamHandlers& handlers, st
     if (line.kind == Kind::missed && handlers.missed) {
         handlers.missed(parse_number<uint64_t>(line.json).value_or(0));
     }
+}
+
+// Release 1.0.0 refuses a field that it does not know, and may still be running under a newer supctl.
+bool drop_newer_fields(Request& request, const Error& error) {
+    auto* logs = std::get_if<request::Logs>(&request.body);
+    return logs != nullptr && exit_status_of(error) == ExitStatus::usage_error &&
+           std::exchange(logs->unfinished, false);
 }
 
 Error cut_off(const std::string& socket) {
@@ -62,7 +70,10 @@ Result<std::string> Daemon::ask(Request request, const StreamHandlers& handlers)
         if (!is_open) return is_open.error();
         if (!*is_open) return cut_off(socket);
         while (const auto line = connection->take_line()) {
-            if (line->kind == Kind::failure) return read_failure(line->json, process_name());
+            if (line->kind == Kind::failure) {
+                const Error error = read_failure(line->json, process_name());
+                return drop_newer_fields(request, error) ? ask(std::move(request), handlers) : error;
+            }
             if (line->kind != Kind::reply) {
                 call_handler(*line, handlers, prefix);
                 continue;

@@ -5,6 +5,7 @@
 #include "supctl/top/top.hpp"
 #include "supctl/views/log_line.hpp"
 #include "supctl/views/status.hpp"
+#include "supd/base/line_printer.hpp"
 #include "supd/base/text.hpp"
 #include "supd/report/plan.hpp"
 
@@ -96,16 +97,21 @@ Result<ExitStatus> run_monitor(const Invocation& invocation) {
     return run_for_child(invocation, request::Monitor{}, [](const Json& down) { return down.dump() + "\n"; });
 }
 
+using AppendItem = void (*)(std::string& out, LinePrinter& printer, const Json& item);
+
 // Prints a stream's items, with one write for all that arrive together.
 Result<ExitStatus> print_items(const Invocation& invocation, const Daemon& daemon, const request::Any& body,
-                               ResultFormatter formatter) {
+                               AppendItem append_item) {
     const bool as_json = invocation.has("--json");
+    LinePrinter printer{STDOUT_FILENO, Style::of_stdout().colour ? Colour::kept : Colour::dropped};
     std::string pending;
     StreamHandlers handlers;
     handlers.item = [&](const std::string& item) {
-        pending += (as_json ? item : formatter(Json{item})) + "\n";
+        if (!as_json) return append_item(pending, printer, Json{item});
+        pending += item + "\n";
     };
     handlers.missed = [&](uint64_t count) {
+        printer.end_line(pending);
         pending += as_json ? protocol::missed_line(count)
                            : fmt::format("[{} left out here, because this was read too slowly]\n", count);
     };
@@ -114,13 +120,14 @@ Result<ExitStatus> print_items(const Invocation& invocation, const Daemon& daemo
         return {};
     };
     const auto ended = daemon.ask({body}, handlers);
+    printer.end_line(pending);
     auto printed = print(pending);
     if (ended) return printed;
     return exit_status_of(ended.error()) == ExitStatus::timed_out ? timeout_error(invocation) : ended.error();
 }
 
 Result<ExitStatus> run_logs(const Invocation& invocation) {
-    request::Logs logs{.follow = invocation.has("--follow")};
+    request::Logs logs{.follow = invocation.has("--follow"), .unfinished = !invocation.has("--json")};
     const auto lines = invocation.number("--lines", logs.lines);
     if (!lines) return lines.error();
     const auto child = invocation.resolve(invocation.text("NAME"));
@@ -128,7 +135,9 @@ Result<ExitStatus> run_logs(const Invocation& invocation) {
     logs.name = child->name;
     logs.lines = *lines;
     return print_items(invocation, child->daemon, logs,
-                       [](const Json& item) { return LogLine::of(item).text(); });
+                       [](std::string& out, LinePrinter& printer, const Json& item) {
+                           LogLine::of(item).print(out, printer);
+                       });
 }
 
 Result<ExitStatus> run_events(const Invocation& invocation) {
@@ -136,9 +145,10 @@ Result<ExitStatus> run_events(const Invocation& invocation) {
     if (!recent) return recent.error();
     const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
-    return print_items(invocation, *daemon, request::Events{*recent}, [](const Json& event) {
-        return printable(fmt::format("{} {}", event["time"].text(), event["message"].text()));
-    });
+    return print_items(
+        invocation, *daemon, request::Events{*recent}, [](std::string& out, LinePrinter&, const Json& event) {
+            out += printable(fmt::format("{} {}", event["time"].text(), event["message"].text())) + "\n";
+        });
 }
 
 // The help lists the default first.
@@ -199,7 +209,11 @@ Example:
 Examples:
   supctl plan crash db
   supctl plan shutdown --file supd.toml)"},
-    {"logs", "Print the workers' recent output", run_logs, CommonOptions::query, logs_parameters, R"(Examples:
+    {"logs", "Print the workers' recent output", run_logs, CommonOptions::query, logs_parameters,
+     R"(It also shows a prompt or a progress bar that has no newline yet. Colours are shown on a terminal, and
+other escape sequences are left out. With --json, it prints only whole lines, with all their bytes.
+
+Examples:
   supctl logs web -n 20
   supctl logs -f)"},
     {"events", "Print what happens, as it happens", run_events, CommonOptions::query, events_parameters,

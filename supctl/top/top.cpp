@@ -48,7 +48,7 @@ request::Any request_for(Action action, const std::string& name) {
     case Action::start: return request::Start{.names = {name}};
     case Action::stop: return request::Stop{.names = {name}};
     case Action::restart: return request::Restart{.names = {name}};
-    case Action::logs: return request::Logs{.name = name, .lines = shown_log_lines};
+    case Action::logs: return request::Logs{.name = name, .lines = shown_log_lines, .unfinished = true};
     case Action::why: break;
     }
     return request::Why{name};

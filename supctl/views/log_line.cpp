@@ -3,9 +3,15 @@
 #include "supd/base/text.hpp"
 
 namespace supctl {
+namespace {
+
+std::string head_of(const LogLine& line) { return printable(fmt::format("{} {} ", line.time, line.name)); }
+
+}  // namespace
 
 LogLine LogLine::of(const Json& item) {
-    LogLine line{item["time"].text(), item["name"].text(), item["message"].text()};
+    LogLine line{item["time"].text(), item["name"].text(), item["message"].text(),
+                 item["unfinished"].is_true()};
     const size_t stamp_end = line.time.size();
     const std::string stamp_to_name = fmt::format("Z {}/", line.name);
     if (stamp_end == 0 || line.message.find(stamp_to_name) != stamp_end - 1) return line;
@@ -15,6 +21,10 @@ LogLine LogLine::of(const Json& item) {
             line.message.substr(name_end + 1)};
 }
 
-std::string LogLine::text() const { return printable(fmt::format("{} {} {}", time, name, message)); }
+std::string LogLine::text() const { return head_of(*this) + supd::displayed(message); }
+
+void LogLine::print(std::string& out, supd::LinePrinter& printer) const {
+    printer.append(out, {name, head_of(*this), message, is_unfinished});
+}
 
 }  // namespace supctl

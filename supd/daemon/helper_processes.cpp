@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "supd/base/escapes.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/engine/query.hpp"
@@ -53,7 +54,9 @@ struct HelperProcesses::Helper {
         const std::string how = has_timed_out      ? "no end within " + format_duration(saved.timeout)
                                 : exit.signal != 0 ? "killed by signal " + signal_name(exit.signal)
                                                    : fmt::format("exit status {}", exit.code);
-        return Error{text.empty() ? how : fmt::format("{}: {}", how, printable(text))};
+        std::string plain;
+        move_plain_text(text, plain);
+        return Error{plain.empty() ? how : fmt::format("{}: {}", how, printable(plain))};
     }
 };
 

@@ -193,7 +193,7 @@ void RequestHandler::handle(Caller caller, const request::Logs& request) {
     const auto id = look_up(caller, request.name);
     if (!id) return;
     const Result<> sent = catch_out_of_memory("answer", [&] {
-        subscriptions_->logs(caller.client, *id, request.lines, request.follow);
+        subscriptions_->logs(caller.client, *id, request);
         return Result<>{};
     });
     if (!sent) server_->fail(caller.client, ErrorCode::failed, sent.error().message);

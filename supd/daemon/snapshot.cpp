@@ -51,6 +51,7 @@ void fields(Archive& a, logs::SavedStream& stream) {
     a("max_size", stream.max_size);
     a("keep", stream.keep);
     a("inode", stream.inode);
+    a("real_path", stream.real_path);
 }
 
 void fields(Archive& a, logs::SavedFile& file) {
@@ -59,6 +60,7 @@ void fields(Archive& a, logs::SavedFile& file) {
     a("max_size", file.max_size);
     a("keep", file.keep);
     a("unsent", file.unsent);
+    a("real_path", file.real_path);
 }
 
 void fields(Archive& a, logs::SavedOutput& output) {

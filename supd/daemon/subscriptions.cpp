@@ -5,25 +5,42 @@
 namespace supd::daemon {
 namespace {
 
-std::string line_json(logs::WallTime time, std::string_view name, std::string_view message) {
+std::string line_json(logs::WallTime time, std::string_view name, std::string_view message,
+                      bool is_unfinished) {
     JsonWriter json;
     json.begin_object().field("time", format_wall_time(time)).field("name", name).field("message", message);
+    if (is_unfinished) json.field("unfinished", true);
     return json.end_object().take();
 }
 
+// The last `count` of the whole lines and the unfinished ones, merged by time.
 class PastLines : public control::PastItems {
 public:
-    explicit PastLines(logs::Replay replay) : replay_(std::move(replay)) {}
+    PastLines(logs::Replay replay, std::vector<logs::Line> unfinished, size_t count)
+        : replay_(std::move(replay)), unfinished_(std::move(unfinished)) {
+        for (const logs::Line& line : unfinished_) unfinished_bytes_ += sizeof line + line.message.size();
+        while (PastLines::left() > count) take();
+    }
 
-    size_t left() const override { return replay_.left(); }
-    size_t memory_used() const override { return replay_.memory_used(); }
+    size_t left() const override { return replay_.left() + unfinished_.size() - unfinished_taken_; }
+    size_t memory_used() const override { return replay_.memory_used() + unfinished_bytes_; }
     std::string take_json() override {
-        const logs::Line line = replay_.take();
-        return line_json(line.time, line.name, line.message);
+        const logs::Line line = take();
+        return line_json(line.time, line.name, line.message, line.is_unfinished);
     }
 
 private:
+    logs::Line take() {
+        const bool unfinished_is_next =
+            unfinished_taken_ < unfinished_.size() &&
+            (replay_.left() == 0 || unfinished_[unfinished_taken_].time < replay_.next_time());
+        return unfinished_is_next ? std::move(unfinished_[unfinished_taken_++]) : replay_.take();
+    }
+
     logs::Replay replay_;
+    std::vector<logs::Line> unfinished_;
+    size_t unfinished_taken_ = 0;
+    size_t unfinished_bytes_ = 0;
 };
 
 class PastEvents : public control::PastItems {
@@ -102,27 +119,31 @@ bool Subscriptions::is_output_of(std::string_view top, std::string_view name) co
     return above != engine::no_node && engine::is_within(state_, engine::find(state_, name), above);
 }
 
-void Subscriptions::logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow) {
+void Subscriptions::logs(control::ClientId client, engine::NodeId id, const request::Logs& request) {
     const std::string& top = state_.nodes[id].name;
     const auto accepts = [&](std::string_view name) { return is_output_of(top, name); };
     const bool is_worker = static_cast<bool>(state_.nodes[id].spec->worker);
+    logs::Replay whole =
+        is_worker ? logs_.replay(top, request.lines) : logs_.replay_matching(accepts, request.lines);
+    auto unfinished = request.unfinished ? logs_.unfinished(accepts) : std::vector<logs::Line>{};
     server_.past_items(client,
-                       std::make_unique<PastLines>(is_worker ? logs_.replay(top, lines)
-                                                             : logs_.replay_matching(accepts, lines)));
-    if (!follow) return server_.reply(client);
-    subscribers_.output.push_back({client, top});
+                       std::make_unique<PastLines>(std::move(whole), std::move(unfinished), request.lines));
+    if (!request.follow) return server_.reply(client);
+    subscribers_.output.push_back({client, top, request.unfinished});
     follow_output();
 }
 
 void Subscriptions::follow_output() {
     if (subscribers_.output.empty()) return logs_.follow(nullptr);
     logs_.follow([this](logs::WallTime time, std::string_view name, std::string_view lines) {
+        const bool is_unfinished = !lines.ends_with('\n');
         std::vector<control::ClientId> followers;
-        for (const Subscriber& subscriber : subscribers_.output) {
+        for (const OutputSubscriber& subscriber : subscribers_.output) {
+            if (is_unfinished && !subscriber.wants_unfinished) continue;
             if (is_output_of(subscriber.name, name)) followers.push_back(subscriber.client);
         }
         while (!followers.empty() && !lines.empty()) {
-            const std::string json = line_json(time, name, logs::take_line(lines));
+            const std::string json = line_json(time, name, logs::take_line(lines), is_unfinished);
             for (const control::ClientId client : followers) server_.item(client, json);
         }
     });
@@ -137,7 +158,7 @@ void Subscriptions::remove(control::ClientId client) {
 }
 
 void Subscriptions::end_all() {
-    for (const Subscriber& subscriber : subscribers_.output) server_.reply(subscriber.client);
+    for (const OutputSubscriber& subscriber : subscribers_.output) server_.reply(subscriber.client);
     for (const Subscriber& subscriber : subscribers_.events) server_.reply(subscriber.client);
     for (const Subscriber& subscriber : subscribers_.ends) {
         server_.fail(subscriber.client, protocol::ErrorCode::failed,

@@ -7,6 +7,7 @@
 #include "supd/engine/query.hpp"
 #include "supd/logs/logs.hpp"
 #include "supd/report/history.hpp"
+#include "supd/request/request.hpp"
 
 namespace supd::daemon {
 
@@ -23,10 +24,17 @@ struct StateSubscriber {
     SUPD_FIELDS(client, name, state);
 };
 
+struct OutputSubscriber {
+    control::ClientId client = 0;
+    std::string name;
+    bool wants_unfinished = false;
+    SUPD_FIELDS(client, name, wants_unfinished);
+};
+
 struct Subscribers {
-    std::vector<StateSubscriber> states;  // `wait`
-    std::vector<Subscriber> ends;         // `monitor`
-    std::vector<Subscriber> output;       // `logs --follow`
+    std::vector<StateSubscriber> states;   // `wait`
+    std::vector<Subscriber> ends;          // `monitor`
+    std::vector<OutputSubscriber> output;  // `logs --follow`
     std::vector<Subscriber> events;
     SUPD_FIELDS(states, ends, output, events);
 };
@@ -42,7 +50,7 @@ public:
 
     void wait(control::ClientId client, engine::NodeId id, engine::Status status);
     void monitor(control::ClientId client, engine::NodeId id);
-    void logs(control::ClientId client, engine::NodeId id, size_t lines, bool follow);
+    void logs(control::ClientId client, engine::NodeId id, const request::Logs& request);
     void events(control::ClientId client, std::vector<report::HistoryEntry> past);
 
     void state_changed();

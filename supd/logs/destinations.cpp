@@ -91,12 +91,12 @@ LogFile::Events Destinations::events_of(Destination& destination) {
             .backlog_shrank = [this, &destination] { check_later(destination); }};
 }
 
-Destination& Destinations::open_file(const std::string& path, Rotation rotation, UniqueFd inherited) {
+Destination& Destinations::open_file(const std::string& path, Rotation rotation, EarlierFile earlier) {
     Destination* destination = find(path);
     if (destination == nullptr) {
         destination = &files_[path];
         destination->path = path;
-        destination->file.emplace(loop_, path, std::move(inherited), events_of(*destination));
+        destination->file.emplace(loop_, path, std::move(earlier), events_of(*destination));
     }
     if (destination->file) {
         destination->file->rotation = rotation;
@@ -143,6 +143,15 @@ void Destinations::close_if_unused(Destination& destination) {
     if (is_unused(destination)) files_.erase(files_.find(destination.path));
 }
 
+LinePrinter* Destinations::terminal_of(Destination& destination) {
+    Sink* sink = destination.sink();
+    if (sink == nullptr || sink->terminal() == nullptr) return nullptr;
+    flush_own_lines();
+    if (formatter.format != spec::LogFormat::json) return sink->terminal();
+    sink->end_unfinished_line();  // a reload may have changed the format
+    return nullptr;
+}
+
 void Destinations::write(Destination& destination, std::string_view lines, size_t queue_limit) {
     if (lines.empty()) return;
     flush_own_lines();  // "started web" comes before web's first line
@@ -174,6 +183,7 @@ void Destinations::flush_own_lines() {
     if (own_lines_.empty()) return;
     std::string lines;
     lines.swap(own_lines_);
+    error().sink()->end_unfinished_line();
     error().sink()->write(lines, own_lines_queue_bytes);
 }
 
@@ -229,6 +239,7 @@ void Destinations::save(Saved& saved) {
     for (auto& entry : files_) saved.files.push_back(entry.second.file->save(file_stall_timeout));
     flush_own_lines();
     losses.report();
+    out_.sink()->end_unfinished_line();
     saved.unsent_stdout = out_.sink()->unsent();
     if (separate_error_) saved.unsent_stderr = separate_error_->sink()->unsent();
     saved.lines_lost = losses.total;
@@ -246,8 +257,9 @@ Result<> Destinations::restore(const Saved& saved) {
         }
         Result<UniqueFd> fd = file.fd < 0 ? UniqueFd{} : adopt_inherited_fd(file.fd, file.path);
         if (!fd && outcome) outcome = fd.error();
-        write(open_file(file.path, {file.max_size, file.keep}, fd ? std::move(*fd) : UniqueFd{}), file.unsent,
-              SIZE_MAX);
+        write(open_file(file.path, {file.max_size, file.keep},
+                        {fd ? std::move(*fd) : UniqueFd{}, file.real_path}),
+              file.unsent, SIZE_MAX);
     }
     return outcome;
 }

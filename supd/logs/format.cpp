@@ -17,11 +17,33 @@ std::string_view first_line(std::string_view lines) {
 
 size_t count_lines(std::string_view lines) { return static_cast<size_t>(std::ranges::count(lines, '\n')); }
 
+std::string Formatter::text_head(WallTime time, std::string_view name) const {
+    return fmt::format("{} {}{} ", format_wall_time(time), name_prefix, name);
+}
+
+void Formatter::append_displayed(std::string& out, LinePrinter& terminal, WallTime time,
+                                 std::string_view name, std::string_view lines,
+                                 bool is_from_child_supd) const {
+    const bool has_heads = format == spec::LogFormat::text;
+    std::string head = has_heads ? text_head(time, name) : "";
+    while (!lines.empty()) {
+        const bool is_unfinished = lines.find('\n') == std::string_view::npos;
+        std::string_view message = take_line(lines);
+        if (has_heads && is_from_child_supd) {
+            // A carriage return in the message must not erase the child's time and name.
+            const size_t head_size = message.find(' ', message.find(' ') + 1) + 1;
+            head = displayed(message.substr(0, head_size));
+            message.remove_prefix(head_size);
+        }
+        terminal.append(out, {name, head, message, is_unfinished});
+    }
+}
+
 void Formatter::append(std::string& out, WallTime time, std::string_view name, std::string_view lines) const {
     if (format == spec::LogFormat::raw) {
         out += lines;
     } else if (format == spec::LogFormat::text) {
-        const std::string head = fmt::format("{} {}{} ", format_wall_time(time), name_prefix, name);
+        const std::string head = text_head(time, name);
         while (!lines.empty()) out.append(head).append(take_line(lines)).push_back('\n');
     } else {
         // The lines share all but their message, so that part is written once.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "supd/base/escapes.hpp"
+
 namespace supd::logs {
 namespace {
 
@@ -43,11 +45,16 @@ void LineBuffer::flush_partial(const Emit& emit) {
 }
 
 bool TextSearch::feed(std::string_view chunk) {
+    const auto search = [&](std::string& tail) {
+        const bool found = tail.find(text_) != std::string::npos;
+        tail.erase(0, tail.size() - std::min(tail.size(), text_.size()));
+        tail.shrink_to_fit();
+        return found;
+    };
     tail_ += chunk;
-    const bool found = tail_.find(text_) != std::string::npos;
-    tail_.erase(0, tail_.size() - std::min(tail_.size(), text_.size()));
-    tail_.shrink_to_fit();
-    return found;
+    move_plain_text(incomplete_sequence_ += chunk, plain_tail_);
+    incomplete_sequence_.shrink_to_fit();
+    return search(tail_) || search(plain_tail_);
 }
 
 }  // namespace supd::logs

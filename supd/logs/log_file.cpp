@@ -12,11 +12,12 @@ constexpr Duration retry_interval = 100ms;
 
 }  // namespace
 
-LogFile::LogFile(loop::Loop& loop, std::string path, UniqueFd inherited, Events events)
+LogFile::LogFile(loop::Loop& loop, std::string path, EarlierFile earlier, Events events)
     : loop_(loop),
       path_(std::move(path)),
+      real_path_(earlier.real_path),
       events_(std::move(events)),
-      file_(std::make_shared<RotatingFile>(path_, std::move(inherited))),
+      file_(std::make_shared<RotatingFile>(path_, std::move(earlier))),
       fd_(file_->fd()),
       retry_(loop, [this] {
           if (backlog_ > 0) start_call();
@@ -63,8 +64,9 @@ void LogFile::start_call() {
     auto work = [file = file_, batch = batch_, limits = rotation]() -> Result<Outcome> {
         const Result<RotatingFile::Kind> kind = file->open();
         if (!kind) return kind.error();
-        if (*kind != RotatingFile::Kind::on_disk) return Outcome{file->fd(), *kind};
-        return Outcome{file->fd(), *kind, file->append(batch->lines, batch->done, limits)};
+        RotatingFile::Problems problems;
+        if (*kind == RotatingFile::Kind::on_disk) problems = file->append(batch->lines, batch->done, limits);
+        return Outcome{file->fd(), *kind, std::move(problems), file->real_path()};
     };
     call_ = loop::BlockingCall::start(loop_, std::move(work),
                                       [this](const Result<Outcome>& outcome) { finish_call(outcome); });
@@ -76,11 +78,11 @@ void LogFile::finish_call(const Result<Outcome>& outcome) {
     if (outcome) {
         is_open_ = true;
         fd_ = outcome->fd;
+        real_path_ = outcome->real_path;
         if (outcome->kind != RotatingFile::Kind::on_disk) return hand_to_sink(outcome->kind);
         const RotatingFile::Problems& problems = outcome->problems;
-        if (problems.lost_lines > 0) events_.lost(problems.lost_lines, std::strerror(problems.write_errno));
-        if (problems.rotation_error)
-            events_.warning(problems.rotation_error->message + "; it grows past max_size");
+        if (!problems.warning.empty()) events_.warning(problems.warning);
+        if (problems.lost_lines > 0) events_.lost(problems.lost_lines, problems.cause_of_loss);
     } else if (!batch_->lines.empty()) {
         if (outcome.error().is_shortage()) return retry_.start(retry_interval);
         events_.lost(count_lines(batch_->rest()), outcome.error().message);
@@ -118,7 +120,7 @@ void LogFile::count_backlog_as_lost(std::string_view cause) {
 SavedFile LogFile::save(Duration limit) {
     if (!is_idle()) retry_.start(0ms);
     wait_for_call(limit);
-    return {fd_, path_, rotation.max_size, rotation.keep, sink_ ? sink_->unsent() : unwritten()};
+    return {fd_, path_, rotation.max_size, rotation.keep, sink_ ? sink_->unsent() : unwritten(), real_path_};
 }
 
 }  // namespace supd::logs

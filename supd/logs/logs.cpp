@@ -22,7 +22,7 @@ struct Logs::State {
     }
 
     void record_and_follow(std::string_view name, WallTime time, std::string_view lines) {
-        recent.add(name, time, lines);
+        if (lines.ends_with('\n')) recent.add(name, time, lines);
         // A copy, since the callback may replace the follower.
         if (const auto current_follower = follower) (*current_follower)(time, name, lines);
     }
@@ -103,6 +103,10 @@ Replay Logs::replay_run(std::string_view name, size_t count) const {
 void Logs::begin_run(std::string_view name) { state_->recent.begin_run(name); }
 
 void Logs::forget(std::string_view name) { state_->recent.forget(name); }
+
+std::vector<Line> Logs::unfinished(const NameFilter& accepts) const {
+    return state_->streams().unfinished(accepts);
+}
 
 void Logs::follow(Follower follower) {
     state_->follower = follower ? std::make_shared<Follower>(std::move(follower)) : nullptr;

@@ -6,6 +6,7 @@
 #include <queue>
 #include <utility>
 
+#include "supd/base/escapes.hpp"
 #include "supd/logs/format.hpp"
 
 namespace supd::logs {
@@ -92,6 +93,10 @@ constexpr auto is_newer = [](const auto& one, const auto& other) { return one.se
 
 }  // namespace
 
+WallTime Replay::next_time() const {
+    return wall_time_of(record_at(*heap_.front().records, heap_.front().record_offset).time);
+}
+
 Line Replay::take() {
     Cursor& oldest = heap_.front();
     const Record record = record_at(*oldest.records, oldest.record_offset);
@@ -130,9 +135,9 @@ void RecentOutput::add(std::string_view name, WallTime time, std::string_view li
     if (!lines.ends_with('\n')) return;  // a damaged snapshot's, which a Replay could not count
     std::string shortened;
     std::string_view kept = last_lines_within(lines, max_record_bytes);
-    if (kept.empty()) {  // the last line alone is too long, so keep only its start
+    if (kept.empty()) {  // the last line alone is too long
         lines.remove_suffix(1);
-        shortened = lines.substr(lines.rfind('\n') + 1, RecentOutput::bytes_per_name / 4);
+        shortened = shortened_line(lines.substr(lines.rfind('\n') + 1), long_line_bytes);
         kept = shortened += '\n';
     }
     if (const auto found = by_name_.find(name); found == by_name_.end()) {

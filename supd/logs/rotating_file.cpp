@@ -2,22 +2,43 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 
 #include <algorithm>
+#include <array>
+#include <chrono>
 #include <cstdio>
+#include <thread>
+#include <tuple>
 #include <utility>
 
 #include "supd/base/text.hpp"
+#include "supd/base/time.hpp"
 #include "supd/logs/format.hpp"
 
 namespace supd::logs {
 namespace {
 
 constexpr int first_high_descriptor = 512;
+constexpr int append_flags = O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+constexpr mode_t default_mode = 0640;
+constexpr Duration wait_for_replacement = 200ms;
 
-mode_t file_type_at(const std::string& path) {
+mode_t file_type_at(const std::string& path, int directory = AT_FDCWD) {
     struct stat status {};
-    return ::lstat(path.c_str(), &status) == 0 ? status.st_mode & S_IFMT : 0;
+    return ::fstatat(directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_mode & S_IFMT
+                                                                                 : 0;
+}
+
+struct stat status_of(int fd) {
+    struct stat status {};
+    ::fstat(fd, &status);
+    return status;
+}
+
+bool is_file_at(const std::string& path, const struct stat& file) {
+    struct stat found {};
+    return ::stat(path.c_str(), &found) == 0 && found.st_dev == file.st_dev && found.st_ino == file.st_ino;
 }
 
 Result<> make_directories_for(const std::string& path) {
@@ -33,7 +54,7 @@ Result<> make_directories_for(const std::string& path) {
 
 Result<UniqueFd> open_or_create(const std::string& path) {
     const auto open_for = [&](int access) {
-        return ::open(path.c_str(), access | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY, 0640);
+        return ::open(path.c_str(), access | O_CREAT | append_flags, default_mode);
     };
     UniqueFd fd{open_for(O_WRONLY)};
     if (!fd && errno == ENOENT) {
@@ -46,10 +67,66 @@ Result<UniqueFd> open_or_create(const std::string& path) {
     return fd;
 }
 
+// Without CAP_CHOWN only the group can be kept, and only one that supd is a member of.
+void copy_permissions(int from, int to) {
+    const struct stat old = status_of(from);
+    std::ignore = ::fchown(to, static_cast<uid_t>(-1), old.st_gid);
+    ::fchmod(to, old.st_mode & 0777);
+    constexpr const char* acl_name = "system.posix_acl_access";
+    std::array<char, 4096> acl{};
+    if (const ssize_t size = ::fgetxattr(from, acl_name, acl.data(), acl.size()); size > 0)
+        ::fsetxattr(to, acl_name, acl.data(), static_cast<size_t>(size), 0);
+    std::ignore = ::fchown(to, old.st_uid, static_cast<gid_t>(-1));  // last, since the others need ownership
+}
+
+// A file that has to be created gets the permissions of `old_fd`, unless that is -1.
+Result<UniqueFd> open_at(const Location& location, int old_fd) {
+    const auto open_with = [&](int flags) {
+        return ::openat(location.directory.get(), location.name.c_str(),
+                        flags | append_flags | (location.name_is_link ? 0 : O_NOFOLLOW),
+                        old_fd < 0 ? default_mode : 0600);
+    };
+    UniqueFd fd{open_with(O_WRONLY | O_CREAT | O_EXCL)};
+    if (fd && old_fd >= 0) copy_permissions(old_fd, fd.get());
+    if (!fd && errno == EEXIST) fd.reset(open_with(O_WRONLY));
+    if (!fd && errno == ENXIO) fd.reset(open_with(O_RDWR));  // a FIFO that has no reader yet
+    if (!fd) return Error{std::strerror(errno), errno};
+    if (location.others_can_write && status_of(fd.get()).st_nlink > 1)
+        return failure("it is a hard link that another user could have planted; remove it");
+    return fd;
+}
+
+// logrotate creates the new file just after it has renamed the old one, and reports an error if it is there
+// already. `rm -r` fails if a file appears in its directory. Renaming or deleting a file sets its ctime.
+void await_replacement(const std::string& path, const struct stat& old) {
+    const std::chrono::nanoseconds changed =
+        std::chrono::seconds{old.st_ctim.tv_sec} + std::chrono::nanoseconds{old.st_ctim.tv_nsec};
+    const Duration age = std::max<Duration>(WallTime::clock::now().time_since_epoch() - changed, 0s);
+    const Time deadline = Time::clock::now() + wait_for_replacement - age;
+    while (file_type_at(path) == 0 && Time::clock::now() < deadline) std::this_thread::sleep_for(5ms);
+}
+
+// Renames only the files before the first missing number, so that retrying after a failure deletes no more.
+Result<> shift_old_files(const Location& location, uint32_t keep) {
+    const int directory = location.directory.get();
+    const auto numbered = [&](uint32_t age) {
+        return age == 0 ? location.name : fmt::format("{}.{}", location.name, age);
+    };
+    if (keep == 0 && ::unlinkat(directory, location.name.c_str(), 0) < 0 && errno != ENOENT)
+        return Error{std::strerror(errno), errno};
+    uint32_t gap = 0;
+    while (gap < keep && file_type_at(numbered(gap), directory) != 0) ++gap;
+    for (uint32_t age = gap; age > 0; --age) {
+        if (::renameat(directory, numbered(age - 1).c_str(), directory, numbered(age).c_str()) < 0)
+            return Error{std::strerror(errno), errno};
+    }
+    return {};
+}
+
 }  // namespace
 
-RotatingFile::RotatingFile(std::string path, UniqueFd inherited)
-    : path_(std::move(path)), fd_(std::move(inherited)) {
+RotatingFile::RotatingFile(std::string path, EarlierFile earlier)
+    : path_(std::move(path)), real_path_(std::move(earlier.real_path)), fd_(std::move(earlier.fd)) {
     move_to_high_number();
 }
 
@@ -61,17 +138,32 @@ void RotatingFile::move_to_high_number() {
     if (high) low_copy_ = std::exchange(fd_, std::move(high));
 }
 
+Result<> RotatingFile::open_path() {
+    Result<UniqueFd> opened;
+    if (real_path_.empty()) {
+        opened = open_or_create(path_);
+        if (!opened) return opened.error();
+    } else {
+        const Result<Location> location = locate_again(path_, real_path_);
+        opened = location ? open_at(*location, -1) : location.error();
+        if (!opened)
+            return {Error{fmt::format("cannot reopen it: {}", opened.error().message), opened.error().code}};
+    }
+    fd_ = std::move(*opened);
+    move_to_high_number();
+    return {};
+}
+
 Result<RotatingFile::Kind> RotatingFile::open() {
     if (kind_) return *kind_;
     if (!fd_) {
-        Result<UniqueFd> opened = open_or_create(path_);
-        if (!opened) return opened.error();
-        fd_ = std::move(*opened);
-        move_to_high_number();
+        if (auto opened = open_path(); !opened) return opened.error();
     }
     low_copy_.reset();
-    struct stat status {};
-    ::fstat(fd(), &status);
+    const struct stat status = status_of(fd());
+    const Result<Location> location = locate(path_);
+    if (location && is_file_at(location->real_path, status)) real_path_ = location->real_path;
+    if (real_path_.empty()) real_path_ = path_;
     size_ = static_cast<uint64_t>(status.st_size);
     // A symbolic link, such as /dev/fd/3, leads to a file that supd must not rename.
     rotates_ = S_ISREG(file_type_at(path_));
@@ -86,10 +178,23 @@ Result<RotatingFile::Kind> RotatingFile::open() {
 RotatingFile::Problems RotatingFile::append(std::string_view lines, std::atomic<size_t>& done,
                                             Rotation rotation) {
     Problems problems;
+    if (done == lines.size()) return problems;
+    const Result<> followed = follow_path();
+    if (!followed && !reopening_failed_)
+        problems.warning =
+            fmt::format("cannot reopen log file {}: {}", printable(path_), followed.error().message);
+    reopening_failed_ = !followed;
+    if (!followed && status_of(fd()).st_nlink == 0) {
+        problems.lost_lines = count_lines(lines.substr(done));
+        problems.cause_of_loss = "it was deleted, and cannot be reopened";
+        done = lines.size();
+    }
     while (done < lines.size()) {
         const std::string_view rest = lines.substr(done);
         const Result<std::string_view> fitting = rotate_and_fit(rest, rotation);
-        if (!fitting && !rotation_failed_) problems.rotation_error = fitting.error();
+        if (!fitting && !rotation_failed_)
+            problems.warning = fmt::format("cannot rotate log file {}: {}; it grows past max_size",
+                                           printable(path_), fitting.error().message);
         rotation_failed_ = !fitting;
         write(fitting ? *fitting : rest, done, problems);
     }
@@ -112,7 +217,7 @@ void RotatingFile::write(std::string_view lines, std::atomic<size_t>& done, Prob
         done += static_cast<size_t>(count);
     }
     if (!failed) return;
-    problems.write_errno = errno;
+    problems.cause_of_loss = std::strerror(errno);
     problems.lost_lines += count_lines(lines);
     done += lines.size();
 }
@@ -126,9 +231,8 @@ void RotatingFile::refresh_size() {
 // error the caller can still write all the lines to the old file.
 Result<std::string_view> RotatingFile::rotate_and_fit(std::string_view lines, Rotation rotation) {
     const uint64_t max_size = rotation.max_size;
-    if (!rotates_ || max_size == 0) return lines;
-    // `size_` is too high after a failed write, or if another process has truncated the file.
-    if (size_ + lines.size() > max_size) refresh_size();
+    if (!rotates_ || reopening_failed_ || max_size == 0) return lines;
+    if (size_ + lines.size() > max_size) refresh_size();  // it is too high after a failed write
     if (size_ > 0 && size_ + first_line(lines).size() > max_size) {
         if (auto rotated = rotate(rotation.keep); !rotated) return rotated.error();
     }
@@ -138,25 +242,37 @@ Result<std::string_view> RotatingFile::rotate_and_fit(std::string_view lines, Ro
     return fitting;
 }
 
-// Renames only the files before the first missing number, so that retrying after a failure deletes no more.
-Result<> RotatingFile::shift_old_files(uint32_t keep) const {
-    const auto numbered = [&](uint32_t age) { return age == 0 ? path_ : fmt::format("{}.{}", path_, age); };
-    const auto rotation_error = [&] { return errno_error("cannot rotate log file {}", printable(path_)); };
-    if (keep == 0 && ::unlink(path_.c_str()) < 0 && errno != ENOENT) return rotation_error();
-    uint32_t gap = 0;
-    while (gap < keep && file_type_at(numbered(gap)) != 0) ++gap;
-    for (uint32_t age = gap; age > 0; --age) {
-        if (::rename(numbered(age - 1).c_str(), numbered(age).c_str()) < 0) return rotation_error();
-    }
-    return {};
+Result<> RotatingFile::rotate(uint32_t keep) {
+    const Result<Location> location = locate_again(path_, real_path_);
+    if (!location) return location.error();
+    if (location->path_is_link) return failure("it has become a symbolic link");
+    if (auto shifted = shift_old_files(*location, keep); !shifted) return shifted;
+    return reopen(*location);
 }
 
-Result<> RotatingFile::rotate(uint32_t keep) {
-    if (auto shifted = shift_old_files(keep); !shifted) return shifted;
-    const auto fresh = open_or_create(path_);
+// Checking before each write costs a file that is at rest nothing, and no line goes to a file that logrotate
+// may be compressing already.
+Result<> RotatingFile::follow_path() {
+    const struct stat current = status_of(fd());
+    size_ = static_cast<uint64_t>(current.st_size);
+    if (is_file_at(path_, current)) return {};
+    if (!reopening_failed_) await_replacement(path_, current);
+    const Result<Location> location = locate_again(path_, real_path_);
+    if (!location) return location.error();
+    return reopen(*location);
+}
+
+Result<> RotatingFile::reopen(const Location& location) {
+    const Result<UniqueFd> fresh = open_at(location, fd());
     if (!fresh) return fresh.error();
-    if (::dup3(fresh->get(), fd(), O_CLOEXEC) < 0) return errno_error("cannot reopen {}", printable(path_));
-    refresh_size();
+    const struct stat status = status_of(fresh->get());
+    if (!S_ISREG(status.st_mode))
+        return failure("it is no longer a regular file; remove it, or stop and start its workers");
+    if (::dup3(fresh->get(), fd(), O_CLOEXEC) < 0) return Error{std::strerror(errno), errno};
+    real_path_ = location.real_path;
+    size_ = static_cast<uint64_t>(status.st_size);
+    rotates_ = !location.path_is_link;
+    ends_mid_line_ = false;
     return {};
 }
 

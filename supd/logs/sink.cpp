@@ -51,6 +51,18 @@ void Sink::choose_write_mode() {
     }
 }
 
+LinePrinter* Sink::terminal() {
+    if (!is_terminal_) is_terminal_ = ::isatty(fd_) == 1;
+    if (*is_terminal_ && !terminal_) terminal_ = std::make_unique<LinePrinter>(fd_, Colour::kept);
+    return terminal_.get();
+}
+
+void Sink::end_unfinished_line() {
+    std::string newline;
+    if (terminal_) terminal_->end_line(newline);
+    if (!newline.empty()) write(newline, SIZE_MAX);
+}
+
 ssize_t Sink::write_chunk(std::string_view lines) const {
     if (write_mode_ == WriteMode::direct) return ::write(fd_, lines.data(), lines.size());
     // A write of up to PIPE_BUF bytes is atomic, so another writer's output cannot split a line.

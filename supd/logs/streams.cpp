@@ -8,8 +8,8 @@
 #include <algorithm>
 
 #include "supd/base/bounds.hpp"
+#include "supd/base/escapes.hpp"
 #include "supd/base/peek_pipe.hpp"
-#include "supd/base/text.hpp"
 
 namespace supd::logs {
 namespace {
@@ -37,19 +37,7 @@ constexpr Duration review_interval_per_stream = std::chrono::microseconds{20};
 // A child supd has split its lines already, but JSON escaping may have turned each byte into six.
 constexpr size_t pass_through_line_bytes = 7 * bounds::line_bytes;
 
-int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
-
-uint64_t inode_of(int fd) {
-    struct stat status {};
-    return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
-}
-
 }  // namespace
-
-// fstat would hang if the number now belongs to a file on a hung mount, so it comes last.
-bool is_still_open(const SavedStream& stream) {
-    return ::fcntl(stream.fd, F_GETPIPE_SZ) > 0 && inode_of(stream.fd) == stream.inode;
-}
 
 Streams::ReadState& Streams::Stream::ensure_read_state() {
     if (!read_state) read_state = std::make_unique<ReadState>();
@@ -63,7 +51,8 @@ Streams::Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOv
       overflow_(overflow),
       is_urgent_(std::move(is_urgent)),
       observer_(std::move(observer)),
-      review_timer_(loop, [this] { review_paused_pipes(); }) {
+      review_timer_(loop, [this] { review_paused_pipes(); }),
+      unfinished_(loop, [this](const UnfinishedLines::Overdue& line) { return show_unfinished(line); }) {
     static_assert(sizeof(Stream) <= 64, "the cost of a silent worker");
 }
 
@@ -228,7 +217,7 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     const ssize_t count = ::read(fd, buffer.data(), searched.empty() ? buffer.size() : searched.size());
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
     if (count <= 0) {
-        if (stream.read_state) forward(stream, WallTime::clock::now(), {}, phase);
+        if (stream.read_state) forward(fd, WallTime::clock::now(), {}, phase);
         close(fd);
         return 0;
     }
@@ -245,15 +234,21 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     } else {
         throttle_->note_final_read(chunk.size());
     }
-    forward(stream, time, chunk, phase);
+    forward(fd, time, chunk, phase);
     if (searched.empty()) search(read_state, chunk);
     return chunk.size();
 }
 
 // Formats the whole lines in `chunk` and writes them. An empty `chunk` flushes the unfinished line.
-void Streams::forward(Stream& stream, WallTime time, std::string_view chunk, ReadPhase phase) {
+void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase) {
+    Stream& stream = by_fd_[fd];
+    LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
     const auto append_lines = [&](std::string_view lines) {
-        if (stream.pass_through) {
+        unfinished_.note_finished(fd);
+        if (terminal != nullptr) {
+            destinations_.formatter.append_displayed(output_, *terminal, time, stream.name, lines,
+                                                     stream.pass_through);
+        } else if (stream.pass_through) {
             output_ += lines;
         } else {
             destinations_.formatter.append(output_, time, stream.name, lines);
@@ -267,10 +262,44 @@ void Streams::forward(Stream& stream, WallTime time, std::string_view chunk, Rea
         buffer.add(chunk, stream.pass_through ? pass_through_line_bytes : bounds::line_bytes,
                    std::cref(append_lines));
     }
+    if (!buffer.partial.empty() && !stream.pass_through) unfinished_.note_read(fd, time);
     Sink* sink = stream.destination->sink();
     if (phase == ReadPhase::supd_exit && sink != nullptr) sink->wait_until_sent(finish_began_);
     destinations_.write(*stream.destination, output_, queue_limit(stream, phase));
     output_.clear();
+}
+
+// Empty if there is nothing to see, or if the rest of the line may be waiting in a paused pipe.
+std::string_view Streams::unfinished_line_of(int fd) const {
+    const Stream& stream = by_fd_[fd];
+    const std::string_view line = stream.is_paused() ? "" : complete_part(stream.read_state->buffer.partial);
+    return displayed(shortened_line(line, RecentOutput::long_line_bytes)).empty() ? "" : line;
+}
+
+size_t Streams::show_unfinished(const UnfinishedLines::Overdue& line) {
+    const Stream& stream = by_fd_[line.fd];
+    const std::string_view text = unfinished_line_of(line.fd);
+    if (text.empty()) return 0;
+    observer_(stream.name, line.last_read, text);
+    if (LinePrinter* terminal = destinations_.terminal_of(*stream.destination)) {
+        std::string shown;
+        destinations_.formatter.append_displayed(shown, *terminal, line.last_read, stream.name, text, false);
+        destinations_.write(*stream.destination, shown, running_queue_bytes);
+    }
+    return text.size();
+}
+
+std::vector<Line> Streams::unfinished(const NameFilter& accepts) const {
+    std::vector<Line> lines;
+    for (const auto& [fd, last_read] : unfinished_.overdue()) {
+        const std::string& name = by_fd_[fd].name;
+        const std::string_view text = accepts(name) ? unfinished_line_of(fd) : "";
+        if (text.empty()) continue;
+        lines.push_back(
+            {last_read, name, std::string{shortened_line(text, RecentOutput::long_line_bytes)}, true});
+    }
+    std::ranges::sort(lines, {}, &Line::time);
+    return lines;
 }
 
 size_t Streams::queue_limit(const Stream& stream, ReadPhase phase) const {
@@ -301,7 +330,7 @@ void Streams::read_remaining(int fd, ReadPhase phase) {
             taken += count;
         }
     }
-    if (by_fd_[fd].read_state) forward(by_fd_[fd], WallTime::clock::now(), {}, phase);
+    if (by_fd_[fd].read_state) forward(fd, WallTime::clock::now(), {}, phase);
 }
 
 void Streams::search_now(StreamId id) {
@@ -330,68 +359,6 @@ void Streams::finish(Time finish_began) {
         if (by_fd_[fd].read_state) by_fd_[fd].read_state->search.reset();
         read_remaining(static_cast<int>(fd), ReadPhase::supd_exit);
     }
-}
-
-SavedStream Streams::description_of(int fd) const {
-    const Stream& stream = by_fd_[fd];
-    const Destination& destination = *stream.destination;
-    const Rotation rotation = destination.file ? destination.file->rotation : Rotation{};
-    return {fd, stream.serial,     stream.name,   destination.path, stream.pass_through,
-            "", rotation.max_size, rotation.keep, inode_of(fd)};
-}
-
-std::optional<SavedStream> Streams::describe(StreamId id) {
-    return find(id) != nullptr ? std::optional{description_of(fd_of(id))} : std::nullopt;
-}
-
-Saved Streams::describe_all() const {
-    Saved described{.last_serial = last_serial_};
-    for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
-        if (by_fd_[fd].destination != nullptr)
-            described.streams.push_back(description_of(static_cast<int>(fd)));
-    }
-    return described;
-}
-
-void Streams::recover(const Saved& described) {
-    last_serial_ = described.last_serial;
-    for (const SavedStream& old : described.streams) {
-        if (!is_still_open(old)) continue;
-        Destination& destination = destinations_.open_file(old.path, {old.max_size, old.keep});
-        const Result<> adopted =
-            adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial, old.pass_through});
-        if (!adopted)
-            destinations_.log(
-                fmt::format("cannot read the output of {}: {}", old.name, adopted.error().message));
-    }
-}
-
-void Streams::save(Saved& saved) const {
-    Saved described = describe_all();
-    saved.last_serial = described.last_serial;
-    saved.streams = std::move(described.streams);
-    for (SavedStream& each : saved.streams) {
-        if (const auto& read_state = by_fd_[each.fd].read_state) each.partial = read_state->buffer.partial;
-    }
-}
-
-Result<> Streams::restore(const Saved& saved) {
-    last_serial_ = saved.last_serial;
-    const auto restore_stream = [&](const SavedStream& old) -> Result<> {
-        auto fd = adopt_inherited_fd(old.fd, old.name);
-        if (!fd) return fd.error();
-        Stream stream{old.name, destinations_.find(old.path), nullptr, old.serial, old.pass_through};
-        if (stream.destination == nullptr) {
-            return failure("the log file {} of {} is not open", printable(old.path), printable(old.name));
-        }
-        if (!old.partial.empty()) stream.ensure_read_state().buffer.partial = old.partial;
-        return adopt(std::move(*fd), std::move(stream));
-    };
-    Result<> outcome;
-    for (const SavedStream& old : saved.streams) {
-        if (auto taken = restore_stream(old); outcome) outcome = std::move(taken);
-    }
-    return outcome;
 }
 
 }  // namespace supd::logs

@@ -5,6 +5,7 @@
 #include <cctype>
 #include <span>
 
+#include "supd/base/escapes.hpp"
 #include "supd/base/text.hpp"
 #include "supd/engine/policy.hpp"
 
@@ -63,9 +64,7 @@ bool is_crash(const engine::Note& note) {
 }
 
 Crash crash_of(const engine::Note& note, WallTime time, Time steady_time, std::vector<std::string> output) {
-    for (std::string& line : output) {
-        if (line.size() > longest_line) line = line.substr(0, longest_line) + "...";
-    }
+    for (std::string& line : output) line = abridged_line(line, longest_line);
     std::string advice = advice_on(note, output);
     const engine::ExitInfo& exit = note.as<engine::note::Ended>()->exit;
     const uint8_t code = exit.reason == ExitReason::crashed ? exit.code : 0;
@@ -75,7 +74,7 @@ Crash crash_of(const engine::Note& note, WallTime time, Time steady_time, std::v
 std::vector<std::string> evidence_of(const Crash& crash) {
     std::vector<std::string> lines;
     if (!crash.output.empty()) lines.push_back(fmt::format("The last output of {}:", crash.end.name));
-    for (const std::string& line : crash.output) lines.push_back("  " + printable(line));
+    for (const std::string& line : crash.output) lines.push_back("  " + displayed(line));
     if (!crash.advice.empty()) lines.push_back(crash.advice);
     return lines;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "supd/base/escapes.hpp"
+
 namespace supd::report {
 namespace {
 
@@ -20,10 +22,8 @@ size_t memory_used(const LastCrash& last) {
 
 std::vector<std::string> excerpt_of(std::span<const std::string> output) {
     std::vector<std::string> lines;
-    for (const std::string& line : output.last(std::min(output.size(), History::output_lines))) {
-        const bool is_long = line.size() > History::output_line_bytes;
-        lines.push_back(is_long ? line.substr(0, History::output_line_bytes) + "..." : line);
-    }
+    for (const std::string& line : output.last(std::min(output.size(), History::output_lines)))
+        lines.push_back(abridged_line(line, History::output_line_bytes));
     return lines;
 }
 

@@ -93,10 +93,11 @@ def test_a_supervisor_is_restarted_only_after_a_yes(top):
 
 
 def test_logs_are_shown_as_they_come_and_cannot_drive_the_terminal(top, folder):
-    talker = r"printf 'first \033[2J\n'; until [ -e go ]; do sleep 0.05; done; echo second; exec sleep 1000"
+    talker = r"printf 'first \033[2J\033[32mline\n'; until [ -e go ]; do sleep 0.05; done; "
+    talker += "printf second; exec sleep 1000"
     _, tmux = top(worker("talker", ["sh", "-c", talker]))
     tmux.press("j", "l")
-    tmux.shows(r"talker first \\x1b\[2J")
+    tmux.shows(r"talker first line")
     (folder / "go").touch()
     tmux.shows("talker second")
     tmux.press("q", "w")

@@ -40,11 +40,14 @@ public:
     Destination* find(std::string_view path);
 
     // Begins to open the file, unless it is open. It stays open while it has a user, or queued lines.
-    Destination& open_file(const std::string& path, Rotation rotation, UniqueFd inherited = {});
+    Destination& open_file(const std::string& path, Rotation rotation, EarlierFile earlier = {});
     FileHandle prepare_file(const spec::Output& output, FilePrepared done);
     void release(Destination& destination);      // undoes `++users`
     void check_later(Destination& destination);  // resumes its pipes, or closes it if it is unused
 
+    // Null unless the destination is a terminal, and the format is one for people. It first writes supd's own
+    // lines, so pass the printer's text to `write` before anything else is logged.
+    LinePrinter* terminal_of(Destination& destination);
     void write(Destination& destination, std::string_view lines, size_t queue_limit);
     // Blocks for a moment, so that whoever learns of a worker's exit finds its last lines in the file.
     void wait_for_last_lines(Destination& destination);

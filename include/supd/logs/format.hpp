@@ -1,5 +1,6 @@
 #pragma once
 
+#include "supd/base/line_printer.hpp"
 #include "supd/logs/line.hpp"
 #include "supd/spec/tree.hpp"
 
@@ -26,6 +27,13 @@ struct Formatter {
     std::string name_prefix;
 
     void append(std::string& out, WallTime time, std::string_view name, std::string_view lines) const;
+    // For a terminal, in any format but JSON. `lines` may end with an unfinished line. A child supd's lines
+    // are formatted already.
+    void append_displayed(std::string& out, LinePrinter& terminal, WallTime time, std::string_view name,
+                          std::string_view lines, bool is_from_child_supd) const;
+
+private:
+    std::string text_head(WallTime time, std::string_view name) const;
 };
 
 }  // namespace supd::logs

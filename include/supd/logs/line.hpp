@@ -14,6 +14,7 @@ struct Line {
     WallTime time;
     std::string name;
     std::string message;
+    bool is_unfinished = false;  // the worker has not written its newline yet
 };
 
 using NameFilter = std::function<bool(std::string_view name)>;

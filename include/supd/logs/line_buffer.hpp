@@ -17,7 +17,8 @@ struct LineBuffer {
     std::string partial;
 };
 
-// Searches for a text that may be spread over several chunks. `feed` returns true on a match.
+// Searches for a text that may be spread over several chunks, both in the bytes as they are and in those that
+// are left without the escape sequences. `feed` returns true on a match.
 class TextSearch {
 public:
     explicit TextSearch(std::string text) : text_(std::move(text)) {}
@@ -27,6 +28,8 @@ public:
 private:
     std::string text_;
     std::string tail_;
+    std::string plain_tail_;
+    std::string incomplete_sequence_;
 };
 
 }  // namespace supd::logs

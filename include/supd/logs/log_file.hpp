@@ -22,7 +22,7 @@ public:
         loop::Callback backlog_shrank;
     };
 
-    LogFile(loop::Loop& loop, std::string path, UniqueFd inherited, Events events);
+    LogFile(loop::Loop& loop, std::string path, EarlierFile earlier, Events events);
     LogFile(const LogFile&) = delete;
     LogFile& operator=(const LogFile&) = delete;
     ~LogFile();
@@ -30,6 +30,7 @@ public:
     // Does nothing if the file is open, or is being opened. After a failure, each write tries again.
     void open();
     bool is_open() const { return is_open_; }
+    const std::string& real_path() const { return real_path_; }
     Sink* sink() { return sink_ ? &*sink_ : nullptr; }
 
     // Lines that would take the backlog past `queue_limit` bytes are lost.
@@ -61,6 +62,7 @@ private:
         int fd = -1;
         RotatingFile::Kind kind = RotatingFile::Kind::on_disk;
         RotatingFile::Problems problems;
+        std::string real_path;
     };
 
     void start_call();
@@ -70,6 +72,7 @@ private:
 
     loop::Loop& loop_;
     std::string path_;
+    std::string real_path_;
     Events events_;
     std::shared_ptr<RotatingFile> file_;  // used only by the blocking calls
     int fd_;

@@ -107,7 +107,11 @@ public:
     Replay replay_run(std::string_view name, size_t count) const;
     void begin_run(std::string_view name);
     void forget(std::string_view name);
-    void follow(Follower follower);  // nullptr removes the follower
+    // Lines that have waited a while for their newline, such as prompts, oldest first. Long ones are cut.
+    std::vector<Line> unfinished(const NameFilter& accepts) const;
+    // The follower gets whole lines. It also gets each new state of an unfinished line, alone and without a
+    // newline. nullptr removes the follower.
+    void follow(Follower follower);
 
     uint64_t lines_lost() const;
 

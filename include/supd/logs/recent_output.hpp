@@ -16,6 +16,7 @@ namespace supd::logs {
 class Replay {
 public:
     size_t left() const { return left_; }
+    WallTime next_time() const;
     Line take();
     size_t memory_used() const;  // a shared buffer is divided among its owners
 
@@ -39,6 +40,7 @@ private:
 class RecentOutput {
 public:
     static constexpr size_t bytes_per_name = 32 * bounds::kib;
+    static constexpr size_t long_line_bytes = bytes_per_name / 4;  // what is kept of one that does not fit
     static constexpr size_t total_bytes = 16 * bounds::mib;
 
     void add(std::string_view name, WallTime time, std::string_view lines);

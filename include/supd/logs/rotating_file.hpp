@@ -8,6 +8,7 @@
 
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
+#include "supd/logs/location.hpp"
 
 namespace supd::logs {
 
@@ -16,25 +17,33 @@ struct Rotation {
     uint32_t keep = 0;
 };
 
+// What an earlier daemon knew of a log file.
+struct EarlierFile {
+    UniqueFd fd;            // after an upgrade
+    std::string real_path;  // see Location; empty if it had not opened the file
+};
+
 // The system calls on a log file. Any of them can hang, and so can the destructor, so LogFile makes them off
-// the loop. The descriptor keeps its number when the file is rotated.
+// the loop. The descriptor keeps its number when the file is rotated or reopened.
 class RotatingFile {
 public:
     enum class Kind : uint8_t { on_disk, pipe_or_terminal, other_device };
 
     struct Problems {
         size_t lost_lines = 0;
-        int write_errno = 0;
-        std::optional<Error> rotation_error;  // only for the first of several failures in a row
+        std::string cause_of_loss;
+        std::string warning;  // only for the first of several failures in a row
     };
 
-    RotatingFile(std::string path, UniqueFd inherited);  // it does not touch the file system
+    RotatingFile(std::string path, EarlierFile earlier);  // it does not touch the file system
 
     // Creates the file and its directories as needed. Does nothing after it has succeeded once.
     Result<Kind> open();
     int fd() const { return fd_.get(); }
+    const std::string& real_path() const { return real_path_; }
 
-    // Writes `lines` from the offset `done`, which it advances as it goes.
+    // Writes `lines` from the offset `done`, which it advances as it goes. If the file has been renamed or
+    // deleted, it first opens the path again.
     Problems append(std::string_view lines, std::atomic<size_t>& done, Rotation rotation);
 
 private:
@@ -42,16 +51,20 @@ private:
     void write(std::string_view lines, std::atomic<size_t>& done, Problems& problems);
     void move_to_high_number();
     void refresh_size();
-    Result<> shift_old_files(uint32_t keep) const;
+    Result<> open_path();
+    Result<> follow_path();
+    Result<> reopen(const Location& location);
     Result<> rotate(uint32_t keep);
 
     std::string path_;
+    std::string real_path_;
     UniqueFd fd_;
     UniqueFd low_copy_;  // until `open` closes it
     std::optional<Kind> kind_;
     uint64_t size_ = 0;
     bool rotates_ = false;
     bool rotation_failed_ = false;
+    bool reopening_failed_ = false;
     bool ends_mid_line_ = false;
 };
 

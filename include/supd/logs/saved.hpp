@@ -17,7 +17,8 @@ struct SavedStream {
     std::string partial;
     uint64_t max_size = 0;  // of its file, so that `Logs::recover` needs no SavedFile
     uint32_t keep = 0;
-    uint64_t inode = 0;  // of its pipe
+    uint64_t inode = 0;     // of its pipe
+    std::string real_path;  // of its file; see Location
 };
 
 // False once the stream has ended, even if its descriptor's number has been used again.
@@ -29,6 +30,7 @@ struct SavedFile {
     uint64_t max_size = 0;
     uint32_t keep = 0;
     std::string unsent;
+    std::string real_path;
 };
 
 struct SavedOutput {

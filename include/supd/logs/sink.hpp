@@ -3,6 +3,7 @@
 #include <list>
 #include <optional>
 
+#include "supd/base/line_printer.hpp"
 #include "supd/loop/poll_set.hpp"
 
 namespace supd::logs {
@@ -33,6 +34,8 @@ public:
     void write(std::string_view lines, size_t queue_limit);
     size_t backlog() const { return backlog_; }
     std::string unsent() const;
+    LinePrinter* terminal();  // null unless the descriptor is a terminal
+    void end_unfinished_line();
 
     // Blocks until the queue is empty. Drops the queue 2 s after `finish_began` or after the last successful
     // write, whichever is later.
@@ -51,6 +54,8 @@ private:
     Events events_;
     WriteMode write_mode_;
     UniqueFd reopened_;
+    std::optional<bool> is_terminal_;
+    std::unique_ptr<LinePrinter> terminal_;
     bool mid_line_ = false;
     bool needs_newline_ = false;  // a line was cut short, and the next must not be joined to it
     std::list<std::string> queue_;

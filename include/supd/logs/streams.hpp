@@ -5,6 +5,7 @@
 #include "supd/logs/destinations.hpp"
 #include "supd/logs/line_buffer.hpp"
 #include "supd/logs/read_throttle.hpp"
+#include "supd/logs/unfinished_lines.hpp"
 
 namespace supd::logs {
 
@@ -12,6 +13,7 @@ namespace supd::logs {
 // is full is paused: it leaves the poll set, and waits in that destination's queue of pipes.
 class Streams {
 public:
+    // It gets what a `Logs::Follower` does.
     using Observer = std::function<void(std::string_view name, WallTime time, std::string_view lines)>;
 
     Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
@@ -25,6 +27,7 @@ public:
     void cancel_text_watch(StreamId id);
     void search_now(StreamId id);
     void drain(StreamId id);
+    std::vector<Line> unfinished(const NameFilter& accepts) const;
 
     void resume_pipes(Destination& destination);
 
@@ -59,6 +62,7 @@ private:
 
     enum class ReadPhase : uint8_t { running, urgent, worker_exit, supd_exit };
 
+    static int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
     Stream* find(StreamId id);
     SavedStream description_of(int fd) const;
     Result<> adopt(UniqueFd read_end, Stream stream);
@@ -66,7 +70,9 @@ private:
     void on_readable(int fd);
     size_t read_once(int fd, ReadPhase phase);
     void read_remaining(int fd, ReadPhase phase);
-    void forward(Stream& stream, WallTime time, std::string_view chunk, ReadPhase phase);
+    void forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase);
+    std::string_view unfinished_line_of(int fd) const;
+    size_t show_unfinished(const UnfinishedLines::Overdue& line);
     size_t queue_limit(const Stream& stream, ReadPhase phase) const;
     bool is_full(Destination& destination) const;
     bool is_urgent(const Stream& stream) const;
@@ -85,6 +91,7 @@ private:
     Time finish_began_{};
     std::unique_ptr<loop::PollSet> poll_set_;
     loop::Timer review_timer_;  // runs while a pipe is paused
+    UnfinishedLines unfinished_;
     std::optional<ReadThrottle> throttle_;
     std::unique_ptr<char[]> input_;
     std::string output_;

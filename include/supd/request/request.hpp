@@ -125,7 +125,8 @@ struct Logs {
     std::string name;
     uint32_t lines = 100;
     bool follow = false;
-    SUPD_FIELDS(name, lines, follow);
+    bool unfinished = false;
+    SUPD_FIELDS(name, lines, follow, unfinished);
 };
 
 struct Events {

@@ -163,8 +163,8 @@ TEST_CASE_FIXTURE(Rig, "a prepared file is open before its stream is, and the an
 
     std::filesystem::rename(directory + "/new", directory + "/moved");
     write(open("web", file("new/log")), "line\n");
-    await_content("moved/log", "line\n");
-    CHECK(content("new/log") == "absent");
+    await_content("new/log", "line\n");
+    CHECK(content("moved/log").empty());
 }
 
 TEST_CASE_FIXTURE(Rig, "preparing a file reports a failure, except to a handle that is gone") {

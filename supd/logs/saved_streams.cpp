@@ -1,0 +1,98 @@
+// The part of Streams that carries the pipes over an upgrade or a recovery.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "supd/base/text.hpp"
+#include "supd/logs/streams.hpp"
+
+namespace supd::logs {
+namespace {
+
+uint64_t inode_of(int fd) {
+    struct stat status {};
+    return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
+}
+
+}  // namespace
+
+// fstat would hang if the number now belongs to a file on a hung mount, so it comes last.
+bool is_still_open(const SavedStream& stream) {
+    return ::fcntl(stream.fd, F_GETPIPE_SZ) > 0 && inode_of(stream.fd) == stream.inode;
+}
+
+SavedStream Streams::description_of(int fd) const {
+    const Stream& stream = by_fd_[fd];
+    const Destination& destination = *stream.destination;
+    const Rotation rotation = destination.file ? destination.file->rotation : Rotation{};
+    return {fd,
+            stream.serial,
+            stream.name,
+            destination.path,
+            stream.pass_through,
+            "",
+            rotation.max_size,
+            rotation.keep,
+            inode_of(fd),
+            destination.file ? destination.file->real_path() : ""};
+}
+
+std::optional<SavedStream> Streams::describe(StreamId id) {
+    return find(id) != nullptr ? std::optional{description_of(fd_of(id))} : std::nullopt;
+}
+
+Saved Streams::describe_all() const {
+    Saved described{.last_serial = last_serial_};
+    for (size_t fd = 0; fd < by_fd_.size(); ++fd) {
+        if (by_fd_[fd].destination != nullptr)
+            described.streams.push_back(description_of(static_cast<int>(fd)));
+    }
+    return described;
+}
+
+void Streams::recover(const Saved& described) {
+    last_serial_ = described.last_serial;
+    for (const SavedStream& old : described.streams) {
+        if (!is_still_open(old)) continue;
+        Destination& destination =
+            destinations_.open_file(old.path, {old.max_size, old.keep}, {.real_path = old.real_path});
+        const Result<> adopted =
+            adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial, old.pass_through});
+        if (!adopted)
+            destinations_.log(
+                fmt::format("cannot read the output of {}: {}", old.name, adopted.error().message));
+    }
+}
+
+void Streams::save(Saved& saved) const {
+    Saved described = describe_all();
+    saved.last_serial = described.last_serial;
+    saved.streams = std::move(described.streams);
+    for (SavedStream& each : saved.streams) {
+        if (const auto& read_state = by_fd_[each.fd].read_state) each.partial = read_state->buffer.partial;
+    }
+}
+
+Result<> Streams::restore(const Saved& saved) {
+    last_serial_ = saved.last_serial;
+    const auto restore_stream = [&](const SavedStream& old) -> Result<> {
+        auto fd = adopt_inherited_fd(old.fd, old.name);
+        if (!fd) return fd.error();
+        Stream stream{old.name, destinations_.find(old.path), nullptr, old.serial, old.pass_through};
+        if (stream.destination == nullptr) {
+            return failure("the log file {} of {} is not open", printable(old.path), printable(old.name));
+        }
+        if (!old.partial.empty()) stream.ensure_read_state().buffer.partial = old.partial;
+        Result<> adopted = adopt(std::move(*fd), std::move(stream));
+        if (adopted && !old.partial.empty() && !old.pass_through)
+            unfinished_.note_read(old.fd, WallTime::clock::now());
+        return adopted;
+    };
+    Result<> outcome;
+    for (const SavedStream& old : saved.streams) {
+        if (auto taken = restore_stream(old); outcome) outcome = std::move(taken);
+    }
+    return outcome;
+}
+
+}  // namespace supd::logs

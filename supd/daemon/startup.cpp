@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
+#include <sys/statfs.h>
 
 #include "daemon.hpp"
 #include "forked_parse.hpp"
@@ -165,6 +166,14 @@ void count_needs(const spec::Child& child, size_t copies, Needs& needs) {
     needs.descriptors += copies * (static_cast<size_t>(each) + exec.fd_store) + exec.listen.size();
 }
 
+// Not even KILL ends a close() that waits for a FUSE server, and the next recovery would wait for it too. So
+// this first asks the server something else, in a wait that KILL does end.
+Result<> close_stale_file(int file) {
+    struct statfs ignored {};
+    ::fstatfs(file, &ignored);
+    return ::close(file) == 0 ? Result<>{} : errno_error("close");
+}
+
 // One life of the daemon, from its start to supd's exit status.
 class DaemonStart {
 public:
@@ -202,10 +211,10 @@ private:
         Daemon daemon{**loop,          shared_,          invocation_.argv, std::move(settings),
                       std::move(tree), std::move(engine)};
         if (const Result<> begun = begin(daemon); !begun) return fail(begun.error());
-        for (const int file : stale_files_) {
-            const auto close_file = [file] { return ::close(file) == 0 ? Result<>{} : errno_error("close"); };
-            loop::BlockingCall::start(**loop, close_file, [](const Result<>&) {}).detach();
-        }
+        for (const int file : stale_files_)
+            loop::BlockingCall::start(
+                **loop, [file] { return close_stale_file(file); }, [](const Result<>&) {})
+                .detach();
         const int status = daemon.run();
         // A crash in the destructors is no reason for another daemon.
         keeper::announce_exit(shared_, status);

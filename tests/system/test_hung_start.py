@@ -109,6 +109,13 @@ def test_a_log_file_holds_up_no_recovery(supd, mount):
     for _ in range(2):
         tree.crash_daemon()
         check_the_rest_is_supervised(tree)
+
+
+def test_a_log_file_that_can_be_closed_holds_up_no_upgrade(supd, mount):
+    mount.flushes = False
+    mount.answer()
+    tree = supd(actor("other"), actor("a", output={"file": "nas/a.log"}), under=mount.enter)
+    mount.hang()
     upgrade = tree.ctl_later("upgrade")
     check_the_rest_is_supervised(tree)
     mount.answer()

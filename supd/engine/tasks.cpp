@@ -208,6 +208,17 @@ void append(Context& ctx, PendingCommand& command, TaskKind kind, const std::vec
     std::ranges::move(tasks, std::back_inserter(command.tasks));
 }
 
+// The goal changes at once, so that nothing restarts a child while it waits for its turn to stop.
+void stop_all(Context& ctx, PendingCommand& pending, const std::vector<NodeId>& targets, Goal goal) {
+    append(ctx, pending, TaskKind::stop, targets);
+    for (const NodeId id : targets) {
+        Node& n = ctx.node(id);
+        n.goal = is_instance(ctx.state, id) ? Goal::remove_when_down : std::max(n.goal, goal);
+        queues::cancel_start(ctx, id, "was stopped by hand before it was ready");
+        queues::clear_exit(ctx, id);
+    }
+}
+
 void advance(Context& ctx, RequestId request) {
     const auto found = ctx.state.commands.find(request);
     if (found == ctx.state.commands.end() || found->second.awaited > 0) return;

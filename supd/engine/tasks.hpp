@@ -9,6 +9,9 @@ namespace supd::engine::tasks {
 // supervisor share a task, and stops go last to first.
 void append(Context& ctx, PendingCommand& command, TaskKind kind, const std::vector<NodeId>& in_start_order);
 
+// Gives the targets that goal, which for an instance is always its removal, and appends their stops.
+void stop_all(Context& ctx, PendingCommand& pending, const std::vector<NodeId>& targets, Goal goal);
+
 // Takes the command's next step, unless it is still waiting for a child.
 void advance(Context& ctx, RequestId request);
 

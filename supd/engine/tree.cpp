@@ -34,6 +34,15 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
 
 }  // namespace
 
+Result<> check_room(Context& ctx, NodeId supervisor, size_t more) {
+    const Node& n = ctx.node(supervisor);
+    if (!is_up(n)) return failure("{0} {1}; start {0} first", n.name, status_in_words(n));
+    if (ctx.state.by_name.size() + more > bounds::children) {
+        return failure("that would take the tree past its limit of {} children", bounds::children);
+    }
+    return {};
+}
+
 NodeId create_detached(Context& ctx, const spec::ChildPtr& spec, const std::string& suffix) {
     State& state = ctx.state;
     auto id = static_cast<NodeId>(state.nodes.size());

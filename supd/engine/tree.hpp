@@ -5,6 +5,9 @@
 // The shape of the tree: its nodes, their names and their order.
 namespace supd::engine::tree {
 
+// Whether this supervisor can be given that many more nodes now.
+Result<> check_room(Context& ctx, NodeId supervisor, size_t more);
+
 // A node alone, with no supervisor and no children yet.
 NodeId create_detached(Context& ctx, const spec::ChildPtr& spec, const std::string& suffix);
 // A node and all that its spec has below it. A pool's instances come only when the pool starts.

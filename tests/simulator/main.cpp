@@ -19,6 +19,7 @@ constexpr uint64_t seeds_for_each_with_snapshots = 50;
 constexpr uint64_t seeds_for_each_with_crashes = 5;
 constexpr uint64_t seeds_for_each_with_every_crash = 100;
 constexpr uint64_t most_failures = 10;
+constexpr unsigned most_seconds_for_seed = 60;  // ends a loop within one event
 
 std::string crash_message;
 
@@ -62,13 +63,14 @@ int main(int argc, char** argv) {
         return 2;
     }
     std::setvbuf(stdout, nullptr, _IOLBF, 0);
-    for (const int signal : {SIGSEGV, SIGABRT, SIGTERM}) std::signal(signal, print_seed);
+    for (const int signal : {SIGSEGV, SIGABRT, SIGTERM, SIGALRM}) std::signal(signal, print_seed);
     uint64_t seed = *first;
     uint64_t failures = 0;
     size_t events = 0;
     size_t crashes = 0;
     for (; seed <= *last && failures < most_failures; ++seed) {
         crash_message = fmt::format("seed {0}: cut short; replay with `{1} {0}`\n", seed, argv[0]);
+        ::alarm(most_seconds_for_seed);
         try {
             events += try_seed(seed, argc == 2);
             if (seed % seeds_for_each_with_crashes == 0) crashes += try_crashes(seed, argc == 2);

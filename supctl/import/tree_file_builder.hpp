@@ -4,7 +4,7 @@
 #include <set>
 
 #include "supd/base/result.hpp"
-#include "toml_text.hpp"
+#include "value_syntax.hpp"
 
 namespace supd::importer {
 

@@ -3,11 +3,13 @@
 #include <functional>
 
 #include "supd/base/result.hpp"
-#include "toml_text.hpp"
+#include "supd/base/toml_text.hpp"
 
 // Parsers for the three syntaxes in supervisord's values, each following the Python code that reads it. A
 // reference (see toml_text.hpp) is treated as part of a word.
 namespace supd::importer {
+
+using Variables = std::vector<std::pair<std::string, std::string>>;
 
 using Expansions = std::function<Result<std::string>(const std::string& name)>;
 

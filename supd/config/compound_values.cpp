@@ -105,6 +105,16 @@ constexpr Key<spec::Output> output_keys[] = {
      {"2", "file = 'app.log'"},
      schema::integer,
      [](const Value& v, spec::Output& to) { to.keep = v.count(0, 1000); }},
+    {"mode",
+     R"(The file's mode, such as "644".)",
+     {"'644'", "file = 'app.log'"},
+     schema::text,
+     [](const Value& v, spec::Output& to) { to.mode = v.mode(); }},
+    {"owner",
+     R"(The file's owner, with ":group" or not.)",
+     {"'www:adm'", "file = 'app.log'"},
+     schema::text_or_integer,
+     [](const Value& v, spec::Output& to) { to.owner = v.account(); }},
 };
 
 constexpr Key<spec::OnDown> on_down_keys[] = {
@@ -271,7 +281,7 @@ spec::OnDown read_on_down(const Value& value) {
 schema::Type on_down_schema() { return table_schema(on_down_keys); }
 
 spec::Backoff read_backoff(const Value& value) {
-    if (value.is(TomlNode::Type::boolean) && !value.boolean()) return {Duration::zero(), Duration::zero()};
+    if (value.as_boolean() == false) return {Duration::zero(), Duration::zero()};
     if (!value.is(TomlNode::Type::table))
         value.expected(R"(false, or a table such as { min = "100ms", max = "30s" })");
     spec::Backoff backoff;
@@ -314,18 +324,6 @@ std::vector<spec::Listen> read_listen(const Value& value) {
         sockets.push_back(std::move(socket));
     });
     return sockets;
-}
-
-void read_variables(const Value& value, std::map<std::string, std::string>& variables) {
-    if (!value.is(TomlNode::Type::table)) value.expected(R"(a table such as { PORT = "8080" })");
-    value.each_member([&](const Value& variable) {
-        const std::string name{variable.name()};
-        if (name.empty() || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
-            variable.refuse_key(
-                fmt::format(R"("{}" cannot name a variable; use a name without "=" or NUL)", name));
-        }
-        variables[name] = variable.scalar();
-    });
 }
 
 }  // namespace supd::config

@@ -30,7 +30,4 @@ schema::Type limits_schema();
 
 std::vector<spec::Listen> read_listen(const Value& value);
 
-// Adds to `variables`, which may hold those of [defaults].
-void read_variables(const Value& value, std::map<std::string, std::string>& variables);
-
 }  // namespace supd::config

@@ -18,6 +18,8 @@ Environment nested_environment(const Environment& above, const spec::Child& chil
     below.own["SUPD_NAME"] = child.name;
     below.own["SUPD_INSTANCE"] = "1";
     for (const auto& [name, value] : exec.env) below.own[name] = spec::for_instance(value, "1");
+    // A message about that file could show the value of a secret, so this stands in for it.
+    for (const auto& [name, path] : exec.secrets) below.own[name] = "1";
     return below;
 }
 
@@ -140,6 +142,7 @@ Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view ke
     ReadContext context{diagnostics, nullptr, directory};
     ParsedChild parsed = read_worker({*table, context}, as_parsed(defaults, default_keys));
     if (diagnostics.errors() > 0) return Error{join(diagnostics.messages(), "\n")};
+    if (!parsed.enabled) return failure("{} has enabled = false, so there is nothing to add", name);
     if (!defaults.worker || *defaults.worker != parsed.worker) {
         parsed.child.worker = std::make_shared<spec::Worker>(std::move(parsed.worker));
     }

@@ -18,6 +18,7 @@ constexpr ForeignKeys renamed_keys[] = {
     {" environment envs envvars vars ", "env"},
     {" dotenv environmentfile envfiles ", "env_file"},
     {" chdir cwd dir workdir workingdir workingdirectory ", "directory"},
+    {" cachedirectory logsdirectory runtimedirectory statedirectory ", "directories"},
     {" autorestart respawn restartpolicy ", "restart"},
     {" count numprocesses numprocs replicas scale ", "instances"},
     {" maxrestarts startlimitburst ", "intensity"},
@@ -76,7 +77,8 @@ constexpr ForeignKeys advice_for_keys[] = {
      "set that limit on supd's container or service, or a ulimit in limits"},
     {" cron cronrestart oncalendar schedule ", "supd has no timers, so run cron as a worker"},
     {" watch ", "have a file watcher run supctl restart"},
-    {" disabled enabled ", "write autostart = false to keep it from starting"},
+    {" disable disabled ", "write enabled = false to leave it out, or autostart = false to start it by hand"},
+    {" loadcredential secret secrets ", R"(write env = { NAME = { file = "path" } })"},
     {" execreload reload reloadsignal ", "send the signal with supctl signal"},
     {" description name ", "the name is in the header, as in [worker.NAME], and a comment can describe it"},
     {" include ", "move it to the top of the file, above the first table"},
@@ -99,9 +101,13 @@ std::string advice_for(std::string_view name, const std::vector<std::string>& kn
 
 }  // namespace
 
+std::string describe_unknown_key(std::string_view name, std::string_view table,
+                                 const std::vector<std::string>& known) {
+    return fmt::format(R"(unknown key "{}" in {}{})", name, table, advice_for(name, known));
+}
+
 void refuse_unknown_key(const Value& member, std::string_view table, const std::vector<std::string>& known) {
-    member.refuse_key(
-        fmt::format(R"(unknown key "{}" in {}{})", member.name(), table, advice_for(member.name(), known)));
+    member.refuse_key(describe_unknown_key(member.name(), table, known));
 }
 
 }  // namespace supd::config

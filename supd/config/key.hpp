@@ -51,6 +51,10 @@ schema::Type table_schema(const Lists&... lists) {
     return schema::table(std::move(properties));
 }
 
+// The message for a key that is not among the `known` ones, with advice.
+std::string describe_unknown_key(std::string_view name, std::string_view table,
+                                 const std::vector<std::string>& known);
+
 [[noreturn]] void refuse_unknown_key(const Value& member, std::string_view table,
                                      const std::vector<std::string>& known);
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "compound_values.hpp"
+#include "file_values.hpp"
 #include "supd/base/bounds.hpp"
 
 namespace supd::config {
@@ -36,6 +37,8 @@ std::vector<int> read_exit_codes(const Value& value) {
 spec::ExecContext& exec(ParsedChild& parsed) { return parsed.worker.exec_context; }
 
 constexpr Key<ParsedChild> child_key_table[] = {
+    {"enabled", "With false, it is left out of the tree, as if it were not written.", "false",
+     schema::boolean, [](const Value& v, ParsedChild& c) { c.enabled = v.boolean(); }},
     {"restart", R"(After which exits it is restarted. Default: "permanent".)", "'temporary'",
      schema::one_of<spec::Restart>,
      [](const Value& v, ParsedChild& c) { c.child.restart = v.choice<spec::Restart>(); }},
@@ -55,8 +58,8 @@ constexpr Key<ParsedChild> child_key_table[] = {
 constexpr Key<ParsedChild> process_key_table[] = {
     {"user", R"(A name or uid to run as, with ":group" or not.)", "'www:www'", schema::text_or_integer,
      [](const Value& v, ParsedChild& c) { exec(c).user = v.account(); }},
-    {"env", "Environment variables.", "{ PORT = '80' }", schema::variables,
-     [](const Value& v, ParsedChild& c) { read_variables(v, exec(c).env); }},
+    {"env", "Environment variables.", "{ PORT = '80' }", variables_schema,
+     [](const Value& v, ParsedChild& c) { read_variables(v, exec(c)); }},
     {"limits", "Resource limits.", "{ core = 0 }", limits_schema,
      [](const Value& v, ParsedChild& c) { exec(c).limits = read_limits(v); }},
 };
@@ -87,10 +90,12 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      [](const Value& v, ParsedChild& c) {
          exec(c).watchdog = v.is_word("infinity") ? forever : v.positive_duration();
      }},
-    {"env_file", "A dotenv file, read at each start.", "'app.env'", schema::text,
-     [](const Value& v, ParsedChild& c) { exec(c).env_file = v.path(); }},
+    {"env_file", "A dotenv file, or a list of them, read at each start.", "'app.env'", env_files_schema,
+     [](const Value& v, ParsedChild& c) { exec(c).env_file = read_env_files(v); }},
     {"directory", "Its working directory. Default: supd's own.", "'/srv'", schema::text,
      [](const Value& v, ParsedChild& c) { exec(c).directory = v.path(); }},
+    {"directories", "Directories to make for its user before each start.", "['data']", directories_schema,
+     [](const Value& v, ParsedChild& c) { exec(c).directories = read_directories(v); }},
     {"inherit_env", "Whether it starts from supd's environment. Default: true.", "false", schema::boolean,
      [](const Value& v, ParsedChild& c) { exec(c).inherit_env = v.boolean(); }},
     {"stdin", R"("null", or "open" for an input that never ends.)", "'open'", schema::one_of<Stdin>,

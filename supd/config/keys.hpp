@@ -19,6 +19,7 @@ struct ParsedChild {
     spec::Worker worker;
     spec::Supervisor supervisor;
     std::vector<NameAtPosition> children;
+    bool enabled = true;
 
     std::vector<NameAtPosition> instance_uses;  // the keys that have ${instance:id}
     std::vector<std::string_view> keys_read;    // here or in [defaults]

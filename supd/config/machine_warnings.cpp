@@ -169,10 +169,16 @@ std::vector<Problem> missing_on_this_machine(const spec::Child& worker, std::str
     };
     report("user", check_account(spec::for_instance(exec.user, instance)));
     report("listen_owner", check_account(spec::for_instance(exec.listen_owner, instance)));
+    report("output", check_account(spec::for_instance(exec.output.owner, instance)));
+    if (exec.error_output)
+        report("stderr", check_account(spec::for_instance(exec.error_output->owner, instance)));
     const std::string directory = spec::for_instance(exec.directory, instance);
-    if (!directory.empty() && !S_ISDIR(mode_of(directory))) {
-        report("directory", failure("the directory {} does not exist; create it before {} starts", directory,
-                                    worker.name));
+    if (!directory.empty() && !S_ISDIR(mode_of(directory)) &&
+        !spec::is_in_directories(exec, exec.directory)) {
+        report(
+            "directory",
+            failure("the directory {} does not exist; create it before {} starts, or list it in directories",
+                    directory, worker.name));
         return problems;
     }
     const Programs programs{directory, search_path};

@@ -27,10 +27,6 @@ Type reference(std::string_view definition) {
     return with("$ref", fmt::format("#/definitions/{}", definition));
 }
 
-Type table_of(Type value) {
-    return with("type", "object", {.values = std::make_shared<Type>(std::move(value))});
-}
-
 // JSON Schema's patterns have no flag for letter case.
 std::string in_any_case(std::string_view word) {
     std::string pattern;
@@ -87,7 +83,7 @@ void write_definitions(JsonWriter& json) {
 Type text() { return with("type", "string"); }
 Type texts() { return array_of(text()); }
 Type boolean() { return reference("boolean"); }
-Type only_false() { return with("const", false); }
+Type only_false() { return either(with("const", false), with("pattern", substitution_pattern, text())); }
 Type integer() { return reference("integer"); }
 Type integers() { return array_of(integer()); }
 Type count_or_infinity() { return either(integer(), reference("infinity")); }
@@ -95,7 +91,7 @@ Type text_or_integer() { return with("type", std::array{"string", "integer"}); }
 Type duration() { return reference("duration"); }
 Type duration_or_infinity() { return either(duration(), reference("infinity")); }
 Type command() { return reference("command"); }
-Type variables() { return table_of(with("type", std::array{"string", "integer", "boolean"})); }
+Type scalar() { return with("type", std::array{"string", "integer", "boolean"}); }
 
 Type keywords(std::span<const std::string_view> words) {
     std::vector<std::string> patterns;
@@ -106,6 +102,10 @@ Type keywords(std::span<const std::string_view> words) {
 Type either(Type first, Type second) { return {.any_of = {std::move(first), std::move(second)}}; }
 
 Type array_of(Type item) { return with("type", "array", {.items = std::make_shared<Type>(std::move(item))}); }
+
+Type table_of(Type value) {
+    return with("type", "object", {.values = std::make_shared<Type>(std::move(value))});
+}
 
 Type table(std::vector<Property> properties) {
     return with("type", "object", {.properties = std::move(properties)});

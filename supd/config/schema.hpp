@@ -49,11 +49,12 @@ Type text_or_integer();
 Type duration();
 Type duration_or_infinity();
 Type command();
-Type variables();
+Type scalar();
 
 Type keywords(std::span<const std::string_view> words);
 Type either(Type first, Type second);
 Type array_of(Type item);
+Type table_of(Type value);
 Type table(std::vector<Property> properties);
 Type tables_by_name(Type table);
 

@@ -83,6 +83,13 @@ public:
     Sources read(std::string text, const std::string& path) {
         if (const auto identity = identity_of(path)) seen_.insert(*identity);
         read_file_text(std::move(text), path, {});
+        sources_.disabled = find_disabled(child_tables(), environment_);
+        if (!files_.empty()) save_defaults(files_.front().defaults.parsed);
+        for (File& file : files_) {
+            file.context.expanded_bytes = expanded_bytes_;
+            read_children(file.sections, file.defaults);
+            expanded_bytes_ = file.context.expanded_bytes;
+        }
         return std::move(sources_);
     }
 
@@ -92,7 +99,14 @@ private:
         size_t bytes = 0;
     };
 
-    void read_file_text(std::string text, const std::string& path, Defaults defaults) {
+    struct File {
+        ReadContext context;
+        Defaults defaults;
+        Sections sections;
+    };
+
+    // Reads all but the children, as which of them are disabled may depend on a later file.
+    void read_file_text(std::string text, const std::string& path, const Defaults& inherited) {
         bytes_ += text.size();
         std::optional<TomlNode> document =
             parse_document(diagnostics_.add_file(path, std::move(text)), diagnostics_);
@@ -100,18 +114,20 @@ private:
             sources_.is_complete = false;
             return;
         }
-        ReadContext context{diagnostics_, &environment_, path_from(current_directory_, directory_of(path)),
-                            expanded_bytes_};
-        const Sections sections =
-            sections_of({sources_.documents.emplace_back(std::move(*document)), context});
+        files_.push_back({{diagnostics_, &environment_, path_from(current_directory_, directory_of(path)),
+                           expanded_bytes_},
+                          inherited});
+        File& file = files_.back();
+        ReadContext& context = file.context;
+        Defaults& defaults = file.defaults;
+        Sections& sections = file.sections;
+        read_sections({sources_.documents.emplace_back(std::move(*document)), context}, sections);
         if (const auto& table = sections.defaults) {
             const size_t before = context.expanded_bytes;
             table->try_read([&] { defaults.parsed = read_defaults(*table, defaults.parsed); });
             defaults.bytes += bytes_of(table->node()) + context.expanded_bytes - before;
         }
-        if (open_files_.empty()) save_defaults(defaults.parsed);
         if (sections.daemon) read_daemon(*sections.daemon);
-        read_children(sections, defaults);
         expanded_bytes_ = context.expanded_bytes + defaults.bytes;
         if (!sections.include) return;
         open_files_.push_back(identity_of(path));
@@ -119,8 +135,7 @@ private:
         open_files_.pop_back();
     }
 
-    Sections sections_of(const Value& document) {
-        Sections sections;
+    void read_sections(const Value& document, Sections& sections) {
         document.each_member([&](const Value& member) {
             if (read_key(section_keys, member, sections)) return;
             if (member.is(TomlNode::Type::table)) sources_.is_complete = false;
@@ -131,10 +146,33 @@ private:
             if (home.empty()) refuse_unknown_key(member, "a tree file", names_of(section_keys));
             member.refuse_key(fmt::format("{} is outside any table; put it below {}", member.name(), home));
         });
-        return sections;
     }
 
-    void save_defaults(const ParsedChild& parsed) {
+    std::vector<ChildTable> child_tables() const {
+        std::vector<ChildTable> tables;
+        const auto add = [&](const std::optional<Value>& section, bool is_supervisor, bool is_enabled) {
+            if (!section) return;
+            for (const TomlNode& table : section->node().children)
+                tables.push_back({&table, is_supervisor, is_enabled});
+        };
+        for (const File& file : files_) {
+            add(file.sections.supervisors, true, true);
+            add(file.sections.workers, false, file.defaults.parsed.enabled);
+        }
+        return tables;
+    }
+
+    void drop_disabled_names(ParsedChild& parsed) const {
+        const auto is_disabled = [this](std::string_view name) {
+            return sources_.disabled.names.contains(name);
+        };
+        std::erase_if(parsed.worker.links, is_disabled);
+        std::erase_if(parsed.worker.monitors, is_disabled);
+        std::erase_if(parsed.children, [&](const NameAtPosition& each) { return is_disabled(each.name); });
+    }
+
+    void save_defaults(ParsedChild parsed) {
+        drop_disabled_names(parsed);
         auto child = std::make_shared<spec::Child>(parsed.child);
         child->worker = workers_.intern(parsed.worker);
         sources_.defaults = std::move(child);
@@ -180,6 +218,7 @@ private:
             return;
         }
         section->each_member([&](const Value& table) {
+            if (sources_.disabled.tables.contains(&table.node())) return;
             const bool was_complete = std::exchange(sources_.is_complete, false);
             if (is_over_limit_) return;
             if (!table.is(TomlNode::Type::table)) {
@@ -200,6 +239,7 @@ private:
     }
 
     void add_entry(const TomlNode& table, ParsedChild parsed, bool is_worker) {
+        drop_disabled_names(parsed);
         ChildEntry entry{&table, std::make_shared<spec::Child>(std::move(parsed.child))};
         if (is_worker || !parsed.worker.exec_context.tree_file.empty()) {
             entry.child->worker = workers_.intern(std::move(parsed.worker));
@@ -261,6 +301,7 @@ private:
     Diagnostics& diagnostics_;
     const std::string current_directory_ = current_directory();
     Sources sources_;
+    std::deque<File> files_;
     WorkerInterner workers_;
     std::set<FileIdentity> seen_;
     std::vector<std::optional<FileIdentity>> open_files_;  // those that include the one being read

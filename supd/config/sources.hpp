@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include "disabled.hpp"
 #include "keys.hpp"
 
 namespace supd::config {
@@ -27,6 +28,7 @@ struct ChildEntry {
 struct Sources {
     std::deque<TomlNode> documents;
     std::vector<ChildEntry> entries;  // in file order
+    Disabled disabled;                // these have no entry
     spec::Daemon daemon;
     spec::ChildPtr defaults;
     std::vector<std::string> default_keys;

@@ -28,15 +28,17 @@ public:
         : environment_(environment), diagnostics_(diagnostics) {}
 
     // `key` is the key of a worker, a supervisor or the daemon in which the node stands.
-    void check_value(const TomlNode& node, std::string_view key) {
+    void check_value(const TomlNode& node, std::string_view key, size_t depth = 0) {
         const bool is_command = key != "env" && (node.key == "command" || node.key == "stop_command");
         if (is_command && node.type == TomlNode::Type::array) return check_words(node);
         if (node.type == TomlNode::Type::string) {
             check_text(node, is_command || node.key == "log");
-            if ((node.key == "file" || key == "state_dir") && key != "env" && node.text.starts_with("~/"))
+            const bool is_path = (node.key == "file" && (key != "env" || depth > 1)) ||
+                                 is_listed(key, " directories env_file state_dir ");
+            if (is_path && node.text.starts_with("~/"))
                 warn(node, "~ is not expanded here; write ${env:HOME}");
         }
-        for (const TomlNode& child : node.children) check_value(child, key);
+        for (const TomlNode& child : node.children) check_value(child, key, depth + 1);
     }
 
 private:
@@ -82,8 +84,9 @@ private:
             rest.find_first_of("-=?+ 0123456789$(", 1) != 1) {
             return fmt::format(
                 "${{{}:...}} is not replaced, as supd knows only ${{env:NAME}} and ${{instance:id}}{}", name,
-                name == "file" ? R"sh(; use env_file, or "$(cat PATH)" in a string command)sh"
-                               : "; use one of those");
+                name == "file"
+                    ? R"(; write env = { NAME = { file = "PATH" } }, and use $NAME in a string command)"
+                    : "; use one of those");
         }
         const bool is_upper_case = name.find_first_of("abcdefghijklmnopqrstuvwxyz") == std::string::npos &&
                                    name.find_first_not_of("0123456789") == 0;
@@ -103,13 +106,14 @@ private:
 
 }  // namespace
 
-void warn_of_literal_text(const TomlNode& document, const Environment& environment,
+void warn_of_literal_text(const TomlNode& document, const Disabled& disabled, const Environment& environment,
                           Diagnostics& diagnostics) {
     TextLinter linter{environment, diagnostics};
     for (const TomlNode& section : document.children) {
         const bool has_named_tables = section.key == "worker" || section.key == "supervisor";
         for (const TomlNode& table :
              has_named_tables ? std::span{section.children} : std::span{&section, 1}) {
+            if (disabled.tables.contains(&table)) continue;
             for (const TomlNode& member : table.children) linter.check_value(member, member.key);
         }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "shell_lexer.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -144,11 +145,20 @@ size_t Value::choice(Keywords words, std::string_view otherwise) const {
                        did_you_mean(word, {words.begin(), words.end()})));
 }
 
-bool Value::boolean() const {
+std::optional<bool> Value::as_boolean() const {
     if (is(Type::boolean)) return node_.text == "true";
-    const bool is_supplied = is(Type::string) && scalar() != node_.text;
-    if (!is_supplied || (!is_word("true") && !is_word("false"))) expected("true or false, without quotes");
-    return is_word("true");
+    if (!is(Type::string) || scalar() == node_.text) return std::nullopt;
+    const std::string word = keyword_form(scalar());
+    if (word.empty() || is_listed(word, " false 0 no off ")) return false;
+    if (is_listed(word, " true 1 yes on ")) return true;
+    return std::nullopt;
+}
+
+bool Value::boolean() const {
+    if (const std::optional<bool> truth = as_boolean()) return *truth;
+    expected(is(Type::string) && scalar() != node_.text
+                 ? "true, 1, yes or on from a variable, or else false, 0, no, off or nothing"
+                 : "true or false, without quotes");
 }
 
 int64_t Value::integer(int64_t least, int64_t most, std::string_view otherwise) const {
@@ -195,10 +205,10 @@ uint64_t Value::size() const {
     expected(what);
 }
 
-uint32_t Value::mode() const {
+uint32_t Value::mode(uint32_t most) const {
     constexpr std::string_view what = R"(octal digits in quotes, such as "022" or "660")";
     const std::optional<uint32_t> bits = parse_number<uint32_t>(trim(text(what)), 8);
-    if (!bits || *bits > 0777) expected(what);
+    if (!bits || *bits > most) expected(what);
     return *bits;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -64,12 +65,13 @@ public:
     Enum choice() const {
         return static_cast<Enum>(choice(enum_names<Enum>));
     }
+    std::optional<bool> as_boolean() const;  // nothing if it is not one
     bool boolean() const;
     int64_t integer(int64_t least, int64_t most, std::string_view otherwise = {}) const;
     uint32_t count(size_t least, size_t most) const;
     uint32_t count_or_infinity() const;
     uint64_t size() const;
-    uint32_t mode() const;
+    uint32_t mode(uint32_t most = 0777) const;
     int signal() const;
     Duration duration(Keywords other_keywords = {}) const;
     Duration positive_duration() const;

@@ -51,6 +51,18 @@ Duration time_to_give_up(const spec::Backoff& backoff, uint32_t intensity) {
     return total;
 }
 
+// The values of a disabled child are not read, but a misspelt key would stop the tree once it is enabled.
+void warn_of_unknown_keys(const Disabled& disabled, Diagnostics& diagnostics) {
+    const auto known = names_of(worker_keys(), child_keys(), process_keys(), supervisor_keys(), file_keys());
+    for (const TomlNode* table : disabled.tables) {
+        for (const TomlNode& member : table->children) {
+            if (std::ranges::count(known, member.key) > 0) continue;
+            diagnostics.warning(member.key_position,
+                                describe_unknown_key(member.key, table->key + ", which is disabled", known));
+        }
+    }
+}
+
 class Linter {
 public:
     Linter(const Sources& sources, const Environment& environment, const Options& options,
@@ -65,6 +77,7 @@ public:
         check_policy(entry);
         if (child.worker) {
             check_keys(entry, instances);
+            check_directories(entry);
             return check_start(entry, instances.value_or(1));
         }
         check_backoff(entry);
@@ -103,7 +116,8 @@ private:
     }
 
     void check_root(const ChildEntry& root) {
-        if (root.supervisor->children.empty() && !root.table->find("children")) {
+        if (root.supervisor->children.empty() && !root.table->find("children") &&
+            sources_.disabled.tables.empty()) {
             warn(root, "children", "the tree is empty; add a table such as [worker.app], with a command");
         }
         if (table_with_shutdown_timeout()) return;
@@ -188,6 +202,20 @@ private:
             warn(entry, shared->key, "{}", shared->warning);
     }
 
+    void check_directories(const ChildEntry& entry) {
+        const spec::ExecContext& exec = entry.child->worker->exec_context;
+        for (const spec::Directory& directory : exec.directories) {
+            if (exec.user.empty()) return;
+            const spec::Child& first =
+                *directory_owners_.try_emplace(directory.path, entry.child.get()).first->second;
+            if (first.worker->exec_context.user == exec.user) continue;
+            warn(entry, "directories",
+                 "{} and {} have different users, so each start of one takes {} from the other; list it for "
+                 "one of them, with a mode that lets the other in",
+                 first.name, entry.name(), spec::for_instance(directory.path, "ID"));
+        }
+    }
+
     // Only the first instance that cannot start is reported.
     void check_start(const ChildEntry& entry, uint32_t instances) {
         const spec::ExecContext& exec = entry.child->worker->exec_context;
@@ -198,8 +226,7 @@ private:
                                                   .value_or(std::string{default_path});
         const auto problems_of = [&](const std::string& id) {
             const std::string path = spec::for_instance(search_path, id);
-            const bool is_known =
-                own_path != exec.env.end() || !may_set_path(spec::for_instance(exec.env_file, id));
+            const bool is_known = own_path != exec.env.end() || !may_set_path(exec, id);
             std::vector<Problem> problems =
                 missing_on_this_machine(*entry.child, id, is_known ? std::optional{path} : std::nullopt);
             if (!options_.try_start) return problems;
@@ -221,10 +248,13 @@ private:
         for (const auto& [key, message] : problems) warn(entry, key, "{}", message);
     }
 
-    static bool may_set_path(const std::string& env_file) {
-        if (env_file.empty()) return false;
-        const Result<std::string> text = read_file(env_file, bounds::env_file_bytes);
-        return !text || text->find("PATH") != std::string::npos;
+    static bool may_set_path(const spec::ExecContext& exec, std::string_view instance) {
+        return exec.secrets.contains("PATH") ||
+               std::ranges::any_of(exec.env_file, [&](const spec::EnvFile& file) {
+                   const Result<std::string> text =
+                       read_file(spec::for_instance(file.path, instance), bounds::env_file_bytes);
+                   return text ? text->find("PATH") != std::string::npos : !file.optional;
+               });
     }
 
     const Sources& sources_;
@@ -232,6 +262,7 @@ private:
     const Options& options_;
     Diagnostics& diagnostics_;
     std::unordered_map<const spec::Child*, const ChildEntry*> entries_;
+    std::unordered_map<std::string, const spec::Child*> directory_owners_;
 };
 
 }  // namespace
@@ -240,7 +271,8 @@ void add_warnings(const Sources& sources, const spec::Child& root, const Environ
                   const Options& options, Diagnostics& diagnostics) {
     Linter{sources, environment, options, diagnostics}.check(root, std::nullopt);
     for (const TomlNode& document : sources.documents)
-        warn_of_literal_text(document, environment, diagnostics);
+        warn_of_literal_text(document, sources.disabled, environment, diagnostics);
+    warn_of_unknown_keys(sources.disabled, diagnostics);
 }
 
 }  // namespace supd::config

@@ -12,7 +12,8 @@ void add_warnings(const Sources& sources, const spec::Child& root, const Environ
                   const Options& options, Diagnostics& diagnostics);
 
 // Text that is written as if it were expanded, and is not.
-void warn_of_literal_text(const TomlNode& document, const Environment& environment, Diagnostics& diagnostics);
+void warn_of_literal_text(const TomlNode& document, const Disabled& disabled, const Environment& environment,
+                          Diagnostics& diagnostics);
 
 // The users, directories and programs that one instance of a worker needs, and that this machine lacks.
 // `search_path` is its PATH, if that is known.

@@ -6,7 +6,8 @@
 #include "supd/engine/state.hpp"
 #include "supd/spec/diff.hpp"
 
-// A worker reads its env_file only when it starts, so a reload tells which workers have outdated variables.
+// A worker reads its env files and secrets only when it starts, so a reload tells which workers have outdated
+// variables.
 namespace supd::daemon {
 
 struct EnvFileUse {
@@ -15,7 +16,8 @@ struct EnvFileUse {
     std::string instance;
     uint64_t digest = 0;  // 0 if release 1.0.0 started it, and then only the times can be compared
     std::chrono::system_clock::time_point started;
-    std::string error;  // why the file cannot be loaded any more
+    std::string files;  // in words: those that seem to have changed
+    std::string error;  // why one cannot be loaded any more
 };
 
 // `digests` has those of the running workers that know theirs.
@@ -28,7 +30,7 @@ std::vector<EnvFileUse> outdated_among(std::vector<EnvFileUse> uses);
 // Leaves out the workers that these changes stop anyway.
 void drop_stopped_by(const std::vector<spec::Change>& changes, std::vector<EnvFileUse>& outdated);
 
-// One line for each file. None shows a value.
+// One line for each change. None shows a value.
 std::vector<std::string> describe(const std::vector<EnvFileUse>& outdated);
 
 }  // namespace supd::daemon

@@ -2,12 +2,13 @@
 
 #include "supd/base/text.hpp"
 #include "supd/engine/policy.hpp"
+#include "supd/process/worker_files.hpp"
 
 namespace supd::daemon {
 namespace {
 
 bool reads_files(const spec::ExecContext& context) {
-    return !context.user.empty() || !context.env_file.empty();
+    return !context.user.empty() || context.has_variables_in_files();
 }
 
 // A supervisor process can use an abstract name, which nobody can delete.
@@ -27,8 +28,10 @@ std::string lookups_in_words(const spec::ExecContext& context, std::string_view 
     std::vector<std::string> lookups;
     if (!context.user.empty())
         lookups.push_back("the lookup of user " + printable(spec::for_instance(context.user, instance)));
-    if (!context.env_file.empty())
-        lookups.push_back("its env_file " + printable(spec::for_instance(context.env_file, instance)));
+    for (const spec::EnvFile& file : context.env_file)
+        lookups.push_back("its env_file " + printable(spec::for_instance(file.path, instance)));
+    for (const auto& [name, path] : context.secrets)
+        lookups.push_back("its secret in " + printable(spec::for_instance(path, instance)));
     return join(lookups, " or ");
 }
 
@@ -38,6 +41,7 @@ bool Preparation::is_needed(const spec::Child& child, Scope scope) {
     const spec::Worker& worker = *child.worker;
     return reads_files(worker.exec_context) ||
            (scope >= Scope::output && !log_files_of(worker.exec_context).empty()) ||
+           (scope >= Scope::directories && !worker.exec_context.directories.empty()) ||
            (scope >= Scope::resources &&
             (WorkerResources::needs_preparation(worker) || needs_notify_path(child)));
 }
@@ -47,10 +51,16 @@ Preparation::Preparation(Dependencies uses, engine::Subject subject, Scope scope
     : uses_(uses),
       subject_(std::move(subject)),
       done_(std::move(done)),
+      needs_directories_(scope >= Scope::directories && !subject_.worker().exec_context.directories.empty()),
       needs_resources_(scope >= Scope::resources && WorkerResources::needs_preparation(subject_.worker())),
       needs_notify_socket_(scope >= Scope::resources && needs_notify_path(*subject_.spec)) {
     const spec::ExecContext& context = subject_.worker().exec_context;
     if (scope >= Scope::output) files_to_open_ = log_files_of(context);
+    for (spec::Output& file : files_to_open_) {
+        file.path = spec::for_instance(file.path, subject_.instance());
+        file.owner = spec::for_instance(file.owner, subject_.instance());
+        if (file.has_permissions()) files_to_permit_.push_back(file);
+    }
     auto make = [worker = subject_.spec->worker, instance = std::string{subject_.instance()},
                  variables = std::move(variables)] {
         return process::make_launch(worker->exec_context, instance, variables);
@@ -74,10 +84,22 @@ void Preparation::context_made(Result<process::Launch> launch) {
 void Preparation::take_next_step(const Result<>& last_step) {
     const auto step_done = [this](const Result<>& outcome) { take_next_step(outcome); };
     if (!last_step) return std::exchange(done_, nullptr)(last_step.error());
-    if (!files_to_open_.empty()) {
-        spec::Output file = std::move(files_to_open_.back());
+    if (std::exchange(needs_directories_, false)) {
+        waiting_for_ = "the file system of its directories";
+        auto make = [worker = subject_.spec->worker, instance = std::string{subject_.instance()},
+                     identity = launch_.identity] {
+            return process::make_directories(worker->exec_context, instance, identity);
+        };
+        call_ = loop::BlockingCall::start(uses_.loop, std::move(make), step_done);
+    } else if (!files_to_permit_.empty()) {
+        const spec::Output file = std::move(files_to_permit_.back());
+        files_to_permit_.pop_back();
+        waiting_for_ = "its log file " + printable(file.path);
+        call_ = loop::BlockingCall::start(
+            uses_.loop, [file] { return process::set_log_permissions(file); }, step_done);
+    } else if (!files_to_open_.empty()) {
+        const spec::Output file = std::move(files_to_open_.back());
         files_to_open_.pop_back();
-        file.path = spec::for_instance(file.path, subject_.instance());
         waiting_for_ = "its log file " + printable(file.path);
         open_files_.push_back(uses_.logs.prepare_file(file, step_done));
     } else if (std::exchange(needs_resources_, false)) {

@@ -10,12 +10,13 @@
 namespace supd::daemon {
 
 // The steps before a spawn that can wait for ever, each done off the loop: looking up the user and reading
-// the env_file, opening the log files, and making the unix sockets, the scratch directory and the notify
-// socket.
+// the env files and secrets, making the `directories`, opening the log files, and making the unix sockets,
+// the scratch directory and the notify socket.
 class Preparation final : public probes::PendingOperation {
 public:
-    // How much of a worker's setting the process needs. Each includes the one before.
-    enum class Scope : uint8_t { environment, output, resources };
+    // How much of a worker's setting the process needs. Each includes the one before. A hook that runs
+    // before a start needs `directories`.
+    enum class Scope : uint8_t { environment, output, directories, resources };
 
     struct Dependencies {
         loop::Loop& loop;
@@ -54,6 +55,8 @@ private:
     std::string waiting_for_;
     loop::BlockingCall call_;
     std::optional<loop::Task> without_call_;
+    bool needs_directories_;
+    std::vector<spec::Output> files_to_permit_;  // those with a `mode` or an `owner`
     std::vector<spec::Output> files_to_open_;
     std::vector<logs::FileHandle> open_files_;
     bool needs_resources_;

@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 
+#include "supd/base/location.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/command.hpp"
 #include "supd/process/exec_context.hpp"
@@ -31,9 +32,32 @@ Result<> check_writable(std::string path, bool is_directory) {
     return {};
 }
 
+// A path that does not exist yet passes.
+Result<> check_links(const std::string& path) {
+    const Result<Location> location = locate_safely(path);
+    return location || location.error().code != 0 ? Result<>{} : location.error();
+}
+
+// Only root can give a file away.
+Result<> check_owner(const std::string& owner) {
+    const Result<process::Account> account = process::find_account(owner);
+    if (::geteuid() == 0 || !account || account->identity.uid == ::geteuid()) return {};
+    return failure("only a supd that runs as root can give a file to {}", owner);
+}
+
+Result<> check_directory(const std::string& path) {
+    if (Result<> links = check_links(path); !links) return links;
+    struct stat status {};
+    return ::stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) ? Result<>{}
+                                                                         : check_writable(path, true);
+}
+
 Result<> check_log_file(const std::optional<spec::Output>& output, std::string_view instance) {
     if (!output || output->kind != spec::Output::Kind::file) return {};
-    return check_writable(spec::for_instance(output->path, instance), false);
+    const std::string path = spec::for_instance(output->path, instance);
+    Result<> outcome = output->has_permissions() ? check_links(path) : Result<>{};
+    if (outcome && !output->owner.empty()) outcome = check_owner(spec::for_instance(output->owner, instance));
+    return outcome ? check_writable(path, false) : outcome;
 }
 
 // MAX_ARG_STRLEN of execve(2).
@@ -48,15 +72,21 @@ Result<> check_lengths(const process::Launch& launch) {
 }
 
 // A line such as "-Dname=value" is a variable too, so the file may load with its line left unjoined.
-Result<> check_env_file(const std::string& path) {
-    const auto variables = process::read_env_file(path);
+Result<> check_env_file(const spec::EnvFile& file, std::string_view instance) {
+    const auto variables = process::read_env_file(file, instance);
     if (!variables) return variables.error();
     for (const auto& [name, value] : *variables) {
         if (!value.ends_with(" \\")) continue;
-        return failure("in {}, the backslash at the end of {} is part of its value; join the lines", path,
-                       name);
+        return failure("in {}, the backslash at the end of {} is part of its value; join the lines",
+                       spec::for_instance(file.path, instance), name);
     }
     return {};
+}
+
+// Until the first start, a working directory may be missing, or may not belong to the worker's user.
+bool is_yet_to_be_made(const spec::ExecContext& exec, const std::string& directory) {
+    return std::ranges::count(exec.directories, exec.directory, &spec::Directory::path) > 0 ||
+           (spec::is_in_directories(exec, exec.directory) && ::access(directory.c_str(), F_OK) < 0);
 }
 
 class Trial {
@@ -79,15 +109,21 @@ public:
             passes("scratch_state", check_writable(worker.daemon.state_dir, true));
         for (const spec::Listen& socket : exec.listen)
             passes("listen", process::ListenSockets::check(process::ListenSockets::key_of(socket, instance)));
-        if (!exec.env_file.empty() &&
-            !passes("env_file", check_env_file(spec::for_instance(exec.env_file, instance))))
-            return problems;
+        for (const spec::Directory& directory : exec.directories)
+            passes("directories", check_directory(spec::for_instance(directory.path, instance)));
+        for (const spec::EnvFile& file : exec.env_file) passes("env_file", check_env_file(file, instance));
+        for (const auto& [name, path] : exec.secrets) {
+            const Result<std::string> value = process::read_secret(name, spec::for_instance(path, instance));
+            if (!value) passes("env", value.error());
+        }
 
         Result<process::Launch> launch = process::make_launch(exec, instance, {});
         if (!worker.has_its_programs || !launch || !passes("env", check_lengths(*launch))) return problems;
+        const bool awaits_directory = is_yet_to_be_made(exec, launch->directory);
         for (const auto& [key, command] : spec::commands_of(worker.child)) {
             if (command->through_shell && !passes(key, check_syntax(command->argv.at(2)))) continue;
             const std::string program = spec::for_instance(config::program_of(*command), instance);
+            if (awaits_directory) continue;
             if (!passes(key, try_program(program, *launch, worker.search_path))) break;
         }
         return problems;

@@ -106,9 +106,13 @@ Destination& Destinations::open_file(const std::string& path, Rotation rotation,
 }
 
 FileHandle Destinations::prepare_file(const spec::Output& output, FilePrepared done) {
-    Destination& destination = output.kind == spec::Output::Kind::file
-                                   ? open_file(output.path, {output.max_size, output.keep})
-                                   : out_;
+    // A file with a `mode` or an `owner` has just been made, and is reopened, so that no planted link is
+    // followed.
+    EarlierFile earlier{.real_path = output.has_permissions() ? output.path : ""};
+    Destination& destination =
+        output.kind == spec::Output::Kind::file
+            ? open_file(output.path, {output.max_size, output.keep}, std::move(earlier))
+            : out_;
     const uint64_t handle = ++last_handle_;
     if (destination.file && !destination.file->is_open()) {
         destination.awaiting_open.emplace(handle, std::move(done));

@@ -82,17 +82,12 @@ void copy_permissions(int from, int to) {
 // A file that has to be created gets the permissions of `old_fd`, unless that is -1.
 Result<UniqueFd> open_at(const Location& location, int old_fd) {
     const auto open_with = [&](int flags) {
-        return ::openat(location.directory.get(), location.name.c_str(),
-                        flags | append_flags | (location.name_is_link ? 0 : O_NOFOLLOW),
-                        old_fd < 0 ? default_mode : 0600);
+        return open_safely(location, flags | append_flags, old_fd < 0 ? default_mode : 0600);
     };
-    UniqueFd fd{open_with(O_WRONLY | O_CREAT | O_EXCL)};
-    if (fd && old_fd >= 0) copy_permissions(old_fd, fd.get());
-    if (!fd && errno == EEXIST) fd.reset(open_with(O_WRONLY));
-    if (!fd && errno == ENXIO) fd.reset(open_with(O_RDWR));  // a FIFO that has no reader yet
-    if (!fd) return Error{std::strerror(errno), errno};
-    if (location.others_can_write && status_of(fd.get()).st_nlink > 1)
-        return failure("it is a hard link that another user could have planted; remove it");
+    Result<UniqueFd> fd = open_with(O_WRONLY | O_CREAT | O_EXCL);
+    if (fd && old_fd >= 0) copy_permissions(old_fd, fd->get());
+    if (!fd && fd.error().code == EEXIST) fd = open_with(O_WRONLY);
+    if (!fd && fd.error().code == ENXIO) fd = open_with(O_RDWR);  // a FIFO that has no reader yet
     return fd;
 }
 

@@ -42,6 +42,16 @@ void fields(Archive& a, spec::Worker& worker) {
     });
 }
 
+void fields(Archive& a, spec::ExecContext& exec_context) {
+    for_each_field(exec_context, [&](std::string_view name, auto& value) {
+        a(name == "env_file" ? "env_files" : name, value);
+    });
+    std::vector<spec::EnvFile>& files = exec_context.env_file;
+    std::string only_path = files.size() == 1 ? files.front().path : "";
+    a("env_file", only_path);
+    if (files.empty() && !only_path.empty()) files.push_back({.path = only_path, .follows_any_link = true});
+}
+
 void fields(Archive& a, spec::Command& command) {
     all_fields(a, command);
     if (command.through_shell && command.argv.size() < 3) a.refuse("a shell command has no script");

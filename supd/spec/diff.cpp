@@ -35,19 +35,12 @@ std::vector<std::string_view> children_also_under(const Child& supervisor, const
     return names;
 }
 
-// A field has the name of its key in the tree file, except for these.
-std::string_view key_of_field(std::string_view field) {
-    if (field == "stdin_open") return "stdin";
-    if (field == "error_output") return "stderr";
-    if (field == "tree_file") return "file";
-    return field;
-}
-
 template <HasFields T>
 std::vector<std::string> changed_keys(const T& before, const T& after) {
     std::vector<std::string> keys;
     for_each_field_pair(before, after, [&](std::string_view field, const auto& was, const auto& now) {
-        if (was != now) keys.emplace_back(key_of_field(field));
+        if (was != now && std::ranges::count(keys, key_of_field(field)) == 0)
+            keys.emplace_back(key_of_field(field));
     });
     return keys;
 }
@@ -79,6 +72,14 @@ std::string pools_within(const std::string& pools, const Child& parent, const Ch
 
 bool same_kind(const Child& a, const Child& b) {
     return !a.worker == !b.worker && a.is_pool() == b.is_pool();
+}
+
+std::string_view key_of_field(std::string_view field) {
+    if (field == "secrets") return "env";
+    if (field == "stdin_open") return "stdin";
+    if (field == "error_output") return "stderr";
+    if (field == "tree_file") return "file";
+    return field;
 }
 
 std::vector<Change> diff(const Child& before, const Child& after) {

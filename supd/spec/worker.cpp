@@ -1,5 +1,7 @@
 #include "supd/spec/worker.hpp"
 
+#include <algorithm>
+
 namespace supd::spec {
 
 std::string for_instance(std::string_view text, std::string_view id) {
@@ -19,6 +21,13 @@ std::vector<std::string> arguments_of(const Command& command, std::string_view i
     if (command.through_shell && !appended.empty()) argv.at(2) += R"( "$@")";
     argv.insert(argv.end(), appended.begin(), appended.end());
     return argv;
+}
+
+bool is_in_directories(const ExecContext& exec_context, std::string_view path) {
+    path = path.substr(0, path.find_last_not_of('/') + 1);
+    return !path.empty() && std::ranges::any_of(exec_context.directories, [&](const Directory& each) {
+        return each.path == path || (each.path.starts_with(path) && each.path[path.size()] == '/');
+    });
 }
 
 }  // namespace supd::spec

@@ -6,9 +6,9 @@
 #include <string>
 #include <string_view>
 
+#include "supd/base/location.hpp"
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
-#include "supd/logs/location.hpp"
 
 namespace supd::logs {
 

@@ -17,11 +17,15 @@ namespace supd::process {
 Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
                            const std::vector<EnvVariable>& from_supd);
 
-Result<std::vector<EnvVariable>> read_env_file(const std::string& path);
+// An optional file that does not exist has no variables.
+Result<std::vector<EnvVariable>> read_env_file(const spec::EnvFile& file, std::string_view instance);
 
-// Tells whether the variables that a worker gets from its env_file have changed, without keeping them. It is
-// never 0.
-uint64_t digest_of(const std::vector<EnvVariable>& in_file, const spec::ExecContext& exec_context);
+// The value of the variable `name`. No error shows any of it.
+Result<std::string> read_secret(const std::string& name, const std::string& path);
+
+// Tells whether the variables that a worker gets from files have changed, without keeping them. It is 0 only
+// if the worker names no such file.
+Result<uint64_t> digest_of_files(const spec::ExecContext& exec_context, std::string_view instance);
 
 struct NamedDescriptor {
     std::string name;

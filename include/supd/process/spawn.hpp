@@ -37,8 +37,8 @@ struct Launch {
     InheritEnv inherit = InheritEnv::ordinary;
     std::vector<std::string> env;                // "NAME=value", one for each name: see `set_env`
     std::vector<std::string> own_pid_variables;  // names, such as LISTEN_PID, to set to the child's pid
-    uint64_t env_file_digest = 0;                // see `digest_of`; 0 with no env_file
-    bool has_secret_path = false;                // PATH is from an env_file, so no message may show it
+    uint64_t env_file_digest = 0;                // see `digest_of_files`
+    bool has_secret_path = false;                // PATH is from a file, so no message may show it
 
     std::string directory;
     std::optional<Identity> identity;

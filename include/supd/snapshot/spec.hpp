@@ -11,6 +11,8 @@ namespace supd::snapshot {
 void fields(Archive& a, spec::Worker& worker);
 void fields(Archive& a, spec::Probe::Kind& kind);
 void fields(Archive& a, spec::Listen::Kind& kind);
+// It also has one path for `env_file`.
+void fields(Archive& a, spec::ExecContext& exec_context);
 
 // Loading refuses what could not have come from a tree file.
 void fields(Archive& a, spec::Command& command);

@@ -24,6 +24,9 @@ std::string pools_within(const std::string& pools, const Child& parent, const Ch
 // Whether both are workers, both are pools, or both are ordinary supervisors.
 bool same_kind(const Child& a, const Child& b);
 
+// The key in the tree file for a field of the spec. Most have the same name.
+std::string_view key_of_field(std::string_view field);
+
 SUPD_ENUM(ChangeKind, remove, add, restart, move, scale, update, reorder);
 
 struct Change {

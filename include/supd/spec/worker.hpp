@@ -84,8 +84,11 @@ struct Output {
     std::string path;
     uint64_t max_size = 10'000'000;
     uint32_t keep = 5;
+    std::optional<uint32_t> mode;
+    std::string owner;  // as ExecContext::user
 
-    SUPD_FIELDS(kind, path, max_size, keep);
+    SUPD_FIELDS(kind, path, max_size, keep, mode, owner);
+    bool has_permissions() const { return mode || !owner.empty(); }
     bool operator==(const Output&) const = default;
 };
 
@@ -118,12 +121,31 @@ struct OnDown {
     bool operator==(const OnDown&) const = default;
 };
 
+struct EnvFile {
+    std::string path;
+    bool optional = false;
+    bool follows_any_link = false;  // only a path that is not in a list does, as it did in release 1.0.0
+
+    SUPD_FIELDS(path, optional, follows_any_link);
+    bool operator==(const EnvFile&) const = default;
+};
+
+struct Directory {
+    std::string path;
+    std::optional<uint32_t> mode;
+
+    SUPD_FIELDS(path, mode);
+    bool operator==(const Directory&) const = default;
+};
+
 // What a process is given when it starts. A reload restarts the worker if any of it has changed, and reports
 // the field by name, so name a field after its key.
 struct ExecContext {
     std::map<std::string, std::string> env;
-    std::string env_file;
+    std::map<std::string, std::string> secrets;  // the rest of the key `env`: the path of each value's file
+    std::vector<EnvFile> env_file;
     std::string directory;
+    std::vector<Directory> directories;
     bool inherit_env = true;
     bool stdin_open = false;
     std::string user;  // "name", "uid", or either with ":group"
@@ -141,11 +163,15 @@ struct ExecContext {
     // Set for a supervisor that is a supd process. It is run as a worker that has no command.
     std::string tree_file;
 
-    SUPD_FIELDS(env, env_file, directory, inherit_env, stdin_open, user, umask, nice, limits, output,
-                error_output, watchdog, listen, listen_mode, listen_owner, fd_store, scratch_state,
-                tree_file);
+    SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, user, umask, nice,
+                limits, output, error_output, watchdog, listen, listen_mode, listen_owner, fd_store,
+                scratch_state, tree_file);
+    bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
     bool operator==(const ExecContext&) const = default;
 };
+
+// Whether supd makes this path before a start, as one of the `directories` or as a parent of one.
+bool is_in_directories(const ExecContext& exec_context, std::string_view path);
 
 struct Worker {
     ExecContext exec_context;

@@ -61,7 +61,7 @@ TEST_CASE("every worker key reaches the spec") {
     using Socket = spec::Listen::Kind;
     const spec::ExecContext exec_context{
         .env = {{"A", "%s $B"}, {"N", "1"}, {"YES", "true"}},
-        .env_file = "/etc/app/app.env",
+        .env_file = {{.path = "/etc/app/app.env", .follows_any_link = true}},
         .directory = "/etc/app/../srv",
         .inherit_env = false,
         .stdin_open = true,

@@ -244,7 +244,7 @@ TEST_CASE_FIXTURE(Rig, "a Procfile's release step comes first, and its servers g
 TEST_CASE_FIXTURE(Rig, "the .env beside a Procfile is used, and its PORT wins") {
     write(".env", "export PORT=80\n");
     convert("web: serve");
-    CHECK(given("web").env_file == directory + "/.env");
+    CHECK(given("web").env_file.at(0).path == directory + "/.env");
     CHECK(given("web").env.empty());
 }
 

@@ -144,7 +144,7 @@ TEST_CASE("env overrides env_file, which overrides the user's variables") {
     const TemporaryDirectory directory;
     spec::ExecContext exec_context;
     exec_context.user = "54321";
-    exec_context.env_file = directory.write("env", "HOME=/file\nA=file\nB=file\n");
+    exec_context.env_file = {{directory.write("env", "HOME=/file\nA=file\nB=file\n")}};
     exec_context.env = {{"A", std::string{"env"} + spec::instance_placeholder}, {"B", "env"}};
     const Result<Launch> launch = make_launch(exec_context, "7", {{"B", "supd"}});
     REQUIRE(launch);

@@ -1,18 +1,20 @@
-#include "supd/logs/location.hpp"
+#include "supd/base/location.hpp"
 
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 
 #include <array>
 #include <climits>
 #include <utility>
 #include <vector>
 
+#include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 
-namespace supd::logs {
+namespace supd {
 namespace {
 
 constexpr int most_links = 40;  // as Linux allows
@@ -23,10 +25,16 @@ bool others_can_write(const struct stat& directory) {
     return !is_trusted(directory.st_uid) || (directory.st_mode & (S_IWGRP | S_IWOTH)) != 0;
 }
 
-// Whoever can rename entries in a directory can put any link of that directory in another's place.
-bool could_be_planted(const struct stat& link, const struct stat& directory) {
-    const bool is_sticky = (directory.st_mode & S_ISVTX) != 0 && is_trusted(directory.st_uid);
-    return !is_trusted(link.st_uid) || (others_can_write(directory) && !is_sticky);
+bool is_read_only(int fd) {
+    struct statvfs status {};
+    return ::fstatvfs(fd, &status) == 0 && (status.f_flag & ST_RDONLY) != 0;
+}
+
+// Whoever can rename entries in a directory can put any link of that directory in another's place. Nobody can
+// in a volume of Kubernetes, which has mode 777 and is mounted read-only.
+bool could_be_planted(const struct stat& link, const struct stat& directory, int directory_fd) {
+    if (!is_trusted(link.st_uid) || !is_trusted(directory.st_uid)) return true;
+    return others_can_write(directory) && (directory.st_mode & S_ISVTX) == 0 && !is_read_only(directory_fd);
 }
 
 bool is_in_proc(int fd) {
@@ -37,7 +45,10 @@ bool is_in_proc(int fd) {
 // Resolves a path one component at a time, so that each link can be examined before it is followed.
 class Walk {
 public:
-    explicit Walk(const std::string* last_real_path) : last_real_path_(last_real_path) {}
+    enum class Missing : uint8_t { fail, create };
+
+    Walk(const std::string* last_real_path, Missing missing)
+        : last_real_path_(last_real_path), missing_(missing) {}
 
     Result<Location> follow(const std::string& path) {
         at_.real_path = ".";
@@ -71,6 +82,7 @@ private:
         for (auto name = names.rbegin(); name != names.rend(); ++name) {
             if (!name->empty() && *name != ".") rest_.emplace_back(*name);
         }
+        if (rest_.empty()) rest_.emplace_back(".");
         if (!path.starts_with('/')) return {};
         at_.real_path.clear();
         at_.directory.reset(::open("/", O_PATH | O_CLOEXEC));
@@ -92,7 +104,8 @@ private:
         if (!entry || ::fstat(entry.get(), &status) < 0) return cannot("open");
         if (S_ISLNK(status.st_mode)) {
             at_.path_is_link = at_.path_is_link || rest_.empty();
-            if (!is_in_proc(entry.get())) return expand_link(entry, could_be_planted(status, directory));
+            if (!is_in_proc(entry.get()))
+                return expand_link(entry, could_be_planted(status, directory, at_.directory.get()));
             at_.name_is_link = rest_.empty();
             entry = open_entry(0);
         }
@@ -107,8 +120,8 @@ private:
     }
 
     Result<> make_directory() {
-        if (last_real_path_ == nullptr) return cannot("open");
         if (!suspect_link_.empty() && !last_real_path_->starts_with(entry_path() + "/")) return refusal();
+        if (missing_ == Missing::fail) return cannot("open");
         if (::mkdirat(at_.directory.get(), at_.name.c_str(), 0755) < 0 && errno != EEXIST)
             return cannot("create directory");
         return enter(open_entry(O_NOFOLLOW | O_DIRECTORY));
@@ -124,6 +137,7 @@ private:
     }
 
     const std::string* last_real_path_;  // null if every link is followed
+    Missing missing_;                    // what to do about a directory that is not there
     Location at_;                        // until the end, its `real_path` is that of the directory
     std::vector<std::string> rest_;      // the next component is last
     std::string suspect_link_;
@@ -132,10 +146,35 @@ private:
 
 }  // namespace
 
-Result<Location> locate(const std::string& path) { return Walk{nullptr}.follow(path); }
+Result<Location> locate(const std::string& path) { return Walk{nullptr, Walk::Missing::fail}.follow(path); }
 
-Result<Location> locate_again(const std::string& path, const std::string& real_path) {
-    return Walk{&real_path}.follow(path);
+Result<Location> locate_safely(const std::string& path) {
+    const std::string nowhere;
+    return Walk{&nowhere, Walk::Missing::fail}.follow(path);
 }
 
-}  // namespace supd::logs
+Result<Location> locate_again(const std::string& path, const std::string& real_path) {
+    return Walk{&real_path, Walk::Missing::create}.follow(path);
+}
+
+Result<UniqueFd> open_safely(const Location& location, int flags, mode_t mode) {
+    flags |= O_CLOEXEC | O_NOCTTY | O_NONBLOCK | (location.name_is_link ? 0 : O_NOFOLLOW);
+    UniqueFd fd{::openat(location.directory.get(), location.name.c_str(), flags, mode)};
+    struct stat status {};
+    if (!fd || ::fstat(fd.get(), &status) < 0) return Error{std::strerror(errno), errno};
+    if (location.others_can_write && status.st_nlink > 1 && !S_ISDIR(status.st_mode))
+        return failure("it is a hard link that another user could have planted; remove it");
+    return fd;
+}
+
+Result<std::string> read_file_safely(const std::string& path, size_t limit) {
+    const Result<Location> location = locate_safely(path);
+    const Result<UniqueFd> fd = location ? open_safely(*location, O_RDONLY) : location.error();
+    if (fd) return read_open_file(fd->get(), path, limit);
+    const Error& error = fd.error();
+    return Error{fmt::format("cannot read {}: {}", printable(path),
+                             error.code == 0 ? error.message : std::strerror(error.code)),
+                 error.code};
+}
+
+}  // namespace supd

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <string>
 
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
 
-namespace supd::logs {
+namespace supd {
 
-// Where the path of a log file leads. Calls that use `directory` and `name` cannot be diverted by a later
+// Where a path leads. Calls that use `directory` and `name` cannot be diverted by a later
 // change to the path. The file itself need not exist.
 struct Location {
     UniqueFd directory;
@@ -21,8 +23,17 @@ struct Location {
 // Follows every link, and creates nothing.
 Result<Location> locate(const std::string& path);
 
+// Refuses a link that another user could have planted, and creates nothing.
+Result<Location> locate_safely(const std::string& path);
+
 // For reopening a file that was last at `real_path`, which may be empty. Creates missing directories. A link
 // that another user could have planted is refused, unless the path still leads to `real_path`.
 Result<Location> locate_again(const std::string& path, const std::string& real_path);
 
-}  // namespace supd::logs
+// Opens the file that is there, but no hard link that another user could have planted. The error has no path.
+Result<UniqueFd> open_safely(const Location& location, int flags, mode_t mode = 0);
+
+// As `read_file`, but through no link that another user could have planted.
+Result<std::string> read_file_safely(const std::string& path, size_t limit);
+
+}  // namespace supd

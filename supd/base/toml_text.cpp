@@ -1,4 +1,4 @@
-#include "toml_text.hpp"
+#include "supd/base/toml_text.hpp"
 
 #include <fmt/format.h>
 
@@ -7,7 +7,7 @@
 #include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
-namespace supd::importer {
+namespace supd {
 namespace {
 
 constexpr size_t one_line_array_bytes = 96;
@@ -67,4 +67,4 @@ std::string toml_array(const std::vector<std::string>& texts) {
     return "[\n    " + join(items, ",\n    ") + ",\n]";
 }
 
-}  // namespace supd::importer
+}  // namespace supd

@@ -2,15 +2,13 @@
 
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
-namespace supd::importer {
+// Writes the keys and values of a tree file.
+namespace supd {
 
-using Variables = std::vector<std::pair<std::string, std::string>>;
-
-// The importers' strings are literal text, apart from references, which become ${env:NAME} or ${instance:id}.
-// A reference is its name between two NULs, since no source file can hold a NUL.
+// These strings are literal text, apart from references, which become ${env:NAME} or ${instance:id}.
+// A reference is its name between two NULs, since no value can hold a NUL.
 inline constexpr char reference_mark = '\0';
 std::string reference(std::string_view name);
 inline bool has_reference(std::string_view text) {
@@ -23,4 +21,4 @@ std::string toml_key(std::string_view name);
 std::string toml_string(std::string_view text);
 std::string toml_array(const std::vector<std::string>& texts);
 
-}  // namespace supd::importer
+}  // namespace supd

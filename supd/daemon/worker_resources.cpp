@@ -137,7 +137,7 @@ loop::BlockingCall WorkerResources::bind_notify_socket(loop::Loop& loop, engine:
     return loop::BlockingCall::start(
         loop,
         [id = daemon_id_, run, identity] { return process::bind_notify_socket(id, run.serial, identity); },
-        [done = std::move(done)](Result<UniqueFd> socket) {
+        [done = std::move(done)](Result<UniqueFd>&& socket) {
             done(socket ? std::move(*socket) : UniqueFd{});
         });
 }

@@ -151,6 +151,7 @@ void Daemon::post_boot() { post(engine::Boot{settings_.command.empty() ? "" : se
 
 void Daemon::announce_shutdown() {
     shutdown_began_ = std::min(shutdown_began_, loop::now());
+    socket_repair_.reset();  // now, so that the exit need not wait for that
     sd_notifier_.notify("STOPPING=1");
     const bool is_supervisor_process = !settings_.name_prefix.empty();
     if (is_supervisor_process) sd_notifier_.keep_extending_timeout(engine::supervisor_process_sweep_time);

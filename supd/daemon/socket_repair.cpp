@@ -36,8 +36,18 @@ SocketRepair::SocketRepair(loop::Loop& loop, logs::Logs& logs, control::SavedLis
       replaced_(std::move(replaced)),
       inotify_(std::make_shared<UniqueFd>()),
       next_check_(loop, [this] { check(); }) {
-    // Closing an inotify descriptor takes milliseconds, which a supd that is over at once need not spend.
-    next_check_.start(time_to_settle);
+    next_check_.start(time_to_settle);  // so a supd that is over at once never has an inotify descriptor
+}
+
+// Closing an inotify descriptor waits some milliseconds for the kernel.
+SocketRepair::~SocketRepair() {
+    watch_ = {};
+    if (!*inotify_) return;
+    auto close = [inotify = std::move(inotify_)]() mutable {
+        inotify.reset();
+        return Result<>{};
+    };
+    loop::BlockingCall::start(loop_, std::move(close), [](const Result<>&) {}).detach();
 }
 
 void SocketRepair::file_changed() {

@@ -18,6 +18,7 @@ public:
     SocketRepair(loop::Loop& loop, logs::Logs& logs, control::SavedListener listener, Replaced replaced);
     SocketRepair(const SocketRepair&) = delete;
     SocketRepair& operator=(const SocketRepair&) = delete;
+    ~SocketRepair();
 
 private:
     void file_changed();

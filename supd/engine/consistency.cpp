@@ -16,7 +16,7 @@ public:
     Result<> run() {
         const bool sound = slots_add_up() && is_sound(root_node, 0) && totals_add_up() &&
                            added_names_are_free() && workers_are_sound() && unkillable_runs_are_sound() &&
-                           links_are_sound() && commands_are_sound();
+                           jobs_are_sound() && links_are_sound() && commands_are_sound();
         if (sound) return {};
         return failure("{} breaks the rule that {}", subject_, broken_rule_);
     }
@@ -218,6 +218,19 @@ private:
         return rule(
             runs.by_run.size() == runs.by_name.size() && std::ranges::all_of(runs.by_run, is_sound_run),
             "an unkillable run keeps its name and its slot");
+    }
+
+    bool jobs_are_sound() {
+        std::set<std::pair<Time, NodeId>> deadlines;
+        for (const auto& [id, job] : state_.jobs.by_node) {
+            if (!rule(exists(id) && node(id).spec->worker, "a job is a worker")) return false;
+            const std::optional<spec::Schedule>& schedule = node(id).spec->worker->schedule;
+            const bool fits = (!job.next_cron_time || (schedule && schedule->is_cron())) &&
+                              (job.next_interval == never || (schedule && !schedule->is_cron()));
+            if (!rule(fits, "a job's next time is of its schedule")) return false;
+            if (job.deadline != never) deadlines.emplace(job.deadline, id);
+        }
+        return rule(deadlines == state_.jobs.deadlines, "the deadlines of jobs are on their list");
     }
 
     bool links_are_sound() {

@@ -4,6 +4,7 @@
 //   tasks       performs a command's tasks, one after another
 //   reload      fits the running tree to a new spec
 //   worker      what a worker's processes report, and its timeouts
+//   jobs        scheduled starts, and the end of a `max_runtime`
 //   delays      puts timeouts off when supd itself is late
 //   shutdown    signals to supd, the foreground command, and supd's exit status
 //   supervisor  takes a supervisor's next step, and routes each child's exit
@@ -14,6 +15,7 @@
 //   postponed   spawns that wait for a shortage to pass
 //   pools       the IDs of a pool's instances, and the order of a rolling restart
 //   tree        adds and removes nodes
+//   job_times   when a scheduled run is due, and when a `max_runtime` is over
 //   link_edges  the index of the links and monitors in the specs
 //   queues      the pending starts, stops and exits of a supervisor's children
 //   waiters     the commands that wait for a child
@@ -21,6 +23,7 @@
 
 #include "commands.hpp"
 #include "delays.hpp"
+#include "jobs.hpp"
 #include "lifecycle.hpp"
 #include "link_edges.hpp"
 #include "postponed.hpp"
@@ -64,6 +67,8 @@ void tick(Context& ctx, const Tick& event) {
 void dispatch(Context& ctx, const Event& event) {
     std::visit(
         Overloaded{[&](const Boot& each) { boot(ctx, each); }, [&](const Tick& each) { tick(ctx, each); },
+                   [&](const JobTick& each) { jobs::handle(ctx, each); },
+                   [&](const ClockSet& each) { jobs::handle(ctx, each); },
                    [&](const Delayed& each) { delays::handle(ctx, each); },
                    [&](const RunDelayed& each) { delays::handle(ctx, each); },
                    [&](const Command& each) { commands::handle(ctx, each); },

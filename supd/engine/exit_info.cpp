@@ -33,6 +33,7 @@ std::string what_happened(const ExitInfo& exit) {
     case ExitReason::start_timeout: return with_detail("was not ready within its start_timeout");
     case ExitReason::unhealthy: return with_detail("failed its health check");
     case ExitReason::watchdog: return with_detail("missed its watchdog");
+    case ExitReason::max_runtime: return with_detail("ran past its max_runtime");
     case ExitReason::link: return stopped(fmt::format("through its link to {}", exit.detail));
     case ExitReason::gave_up: return caused("gave up");
     case ExitReason::start_failed: return caused("failed to start");

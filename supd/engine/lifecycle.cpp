@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "job_times.hpp"
 #include "postponed.hpp"
 #include "queues.hpp"
 #include "tree.hpp"
@@ -44,6 +45,7 @@ void start(Context& ctx, NodeId id) {
     n.serial = ++ctx.state.last_serial;
     n.was_ready = false;
     if (n.spec->supervisor) return start_children(ctx, id);
+    job_times::run_began(ctx, id);
     ctx.set_deadline(id, after(ctx.now, n.spec->worker->start_timeout));
     ctx.emit(Spawn{subject_of(ctx.state, id), instance_args(ctx.state, id)});
 }
@@ -138,6 +140,7 @@ void become_ready(Context& ctx, NodeId id) {
     ctx.note(id, note::Ready{took});
     if (n.spec->worker && has_checks(*n.spec->worker)) ctx.emit(StartChecks{subject_of(ctx.state, id)});
     complete_start(ctx, id);
+    for (const NodeId child : children_of(ctx.state, id)) job_times::update(ctx, child);
     if (id == root_node && !is_shutting_down(ctx.state)) ctx.emit(TreeUp{});
 }
 

@@ -50,7 +50,9 @@ Result<> prepare_rolling_restart(Context& ctx, Draft& draft) {
 void note_dormant_children(Context& ctx, NodeId top, Draft& draft) {
     walk(ctx.state, top, [&](NodeId id) {
         const Node& n = ctx.node(id);
-        if (n.spec->autostart || !is_up(n) || n.added_by_user || !suffix_of(n).empty()) return;
+        if (n.spec->autostart || n.spec->is_scheduled() || !is_up(n) || n.added_by_user ||
+            !suffix_of(n).empty())
+            return;
         if (std::ranges::count(draft.targets, id) == 0)
             draft.pending.notices.push_back(stays_down_notice(n) + ", as it has autostart = false");
     });
@@ -98,7 +100,7 @@ Result<> prepare(Context& ctx, const request::Start&, Draft& draft) {
         // A supervisor that is up starts nothing by itself, so what is down below it is named here.
         walk(ctx.state, target, [&](NodeId id) {
             const Node& n = ctx.node(id);
-            if (id == target || !is_up(ctx.node(n.parent))) return;
+            if (id == target || !is_up(ctx.node(n.parent)) || n.spec->is_scheduled()) return;
             if (created->contains(id) || (n.goal == Goal::stopped_by_user && n.spec->autostart)) {
                 add(TaskKind::start, id);
             } else if (needs_reviving(n)) {
@@ -129,7 +131,7 @@ Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft) {
         const Node& n = ctx.node(id);
         // A supervisor above it is named too, and restarts it. An instance would not even outlive that.
         if (!alone.empty() && is_within(ctx.state, id, alone.back()) && n.spec->autostart) continue;
-        if (restart.cascade && n.parent != no_node && is_up(ctx.node(n.parent)) &&
+        if (restart.cascade && !n.spec->is_scheduled() && n.parent != no_node && is_up(ctx.node(n.parent)) &&
             restarts_groups(ctx.rules(n.parent).strategy)) {
             cascade.names.push_back(n.name);
         } else {

@@ -34,7 +34,8 @@ void stop_linked_workers(Context& ctx, NodeId origin) {
             if (range.size() <= 1) return false;
             const std::pair key{range.data(), range.size()};
             // `supctl unlink` may keep this source from a part of the range, which another can still reach.
-            if (has_unlinked_any(state, source)) return visited_ranges.contains(key);
+            if (has_unlinked_any(state, source) || ctx.node(source).spec->is_scheduled())
+                return visited_ranges.contains(key);
             return !visited_ranges.insert(key).second;
         };
         for (const NodeId partner : links_of(state, source, was_visited)) {
@@ -42,6 +43,8 @@ void stop_linked_workers(Context& ctx, NodeId origin) {
             if (!is_up(p) || !visited.insert(partner).second) continue;
             if (p.spec->worker->trap_exit) {
                 state.pending_exit_messages.emplace(source, run_of(state, partner));
+            } else if (ctx.node(source).spec->is_scheduled()) {
+                visited.erase(partner);  // a failed run restarts nothing, but another link may reach it
             } else if (!is_being_stopped(state, partner)) {  // such a one stops in its supervisor's order
                 p.cause = ctx.node(origin).cause;
                 ctx.note(partner, note::LinkBroken{ctx.node(source).name});

@@ -21,7 +21,12 @@ std::span<const NodeId> affected(spec::Strategy strategy, std::span<const NodeId
 
 bool is_shutdown_signal(int signal) { return signal == SIGTERM || signal == SIGINT || signal == SIGQUIT; }
 
+bool is_recycled(const spec::Child& child, const ExitInfo& exit) {
+    return child.worker && child.worker->recycle && exit.reason == ExitReason::finished;
+}
+
 bool needs_restart(const spec::Child& child, const ExitInfo& exit) {
+    if (is_recycled(child, exit)) return true;
     switch (child.restart) {
     case spec::Restart::permanent: return child.autostart || is_failure(exit);
     case spec::Restart::transient: return is_abnormal(exit);

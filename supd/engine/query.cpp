@@ -73,6 +73,7 @@ std::string status_in_words(const Node& node) {
 }
 
 std::string stays_down_notice(const Node& node) {
+    if (node.spec->is_scheduled()) return node.name + " stays down until its next scheduled time";
     return fmt::format("{} stays down until `supctl start {}`", node.name, shell_quote(node.name));
 }
 
@@ -206,6 +207,12 @@ bool is_being_stopped(const State& state, NodeId id) {
         if (is_stopping(state.nodes[id]) || has_pending_stop(state.nodes[id])) return true;
     }
     return false;
+}
+
+bool follows_schedule(const State& state, NodeId id) {
+    const Node& node = state.nodes[id];
+    return node.spec->is_scheduled() && is_supervised(node) && is_running(state.nodes[node.parent]) &&
+           !is_being_stopped(state, node.parent);
 }
 
 Budget budget_of(const State& state, NodeId supervisor, Time now) {

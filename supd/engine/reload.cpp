@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "link_edges.hpp"
+#include "queues.hpp"
 #include "supd/base/text.hpp"
 #include "supd/spec/diff.hpp"
 #include "supervisor.hpp"
@@ -57,8 +59,10 @@ public:
         const spec::TreePosition* position = new_position(id);
         const Node& n = node(id);
         if (position == nullptr || !n.spec->worker) return false;
+        if (position->child->is_scheduled() && !n.spec->is_scheduled()) return true;
         // A process cannot be waited for in another way than it was started for.
-        return !spec::same_process(*n.spec, *position->child) ||
+        return (!spec::same_process(*n.spec, *position->child) &&
+                !spec::finishes_its_run(*n.spec, *position->child)) ||
                (n.state == ChildState::starting && n.spec->worker->ready != position->child->worker->ready);
     }
 
@@ -172,11 +176,20 @@ void grow_pool(Context& ctx, NodeId pool, const spec::Child& before, std::set<No
     }
 }
 
+// A schedule that has not changed keeps its next time.
+void change_schedule(Context& ctx, NodeId id, const spec::Child& before) {
+    const spec::Child& now = *ctx.node(id).spec;
+    if (before.worker->schedule != now.worker->schedule) job_times::drop_next_time(ctx, id);
+    if (before.is_scheduled() || !now.is_scheduled()) return;
+    queues::cancel_start(ctx, id, "was not started, as it now has a schedule");
+    queues::clear_exit(ctx, id);
+}
+
 // Gives a node its new spec, and builds what is below it from the surviving nodes and from new ones.
 void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, std::set<NodeId>& to_start) {
     Node& n = ctx.node(id);
     const spec::ChildPtr before = std::exchange(n.spec, spec);
-    if (!spec->supervisor) return;
+    if (spec->worker) return change_schedule(ctx, id, *before);
     const Supervision& s = ctx.supervision(id);
     if (spec->is_pool()) {
         for (const NodeId instance : s.children)
@@ -219,7 +232,9 @@ std::vector<NodeId> release_children(Context& ctx, const std::set<NodeId>& to_st
         const bool was_stopped = std::exchange(n.awaits_reload, false);
         // A child of a supervisor that is down starts with that supervisor.
         const bool can_start = n.parent != no_node && is_up(ctx.node(n.parent)) && is_supervised(n);
-        if (can_start && (was_stopped || to_start.contains(id))) starts.push_back(id);
+        job_times::update(ctx, id);
+        if (can_start && !n.spec->is_scheduled() && (was_stopped || to_start.contains(id)))
+            starts.push_back(id);
         if (was_stopped) released.push_back(id);
     });
     for (const NodeId id : released) lifecycle::start_if_due(ctx, id);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "queues.hpp"
+#include "supd/base/text.hpp"
 #include "tree.hpp"
 #include "waiters.hpp"
 
@@ -14,6 +16,12 @@ namespace {
 constexpr Duration least_delay_when_not_run = 100ms;
 
 void increment(uint16_t& count) { count += count == UINT16_MAX ? 0 : 1; }
+
+void count_towards_crash_loop(Context& ctx, NodeId child) {
+    uint16_t& exits = ctx.node(child).crash_loop_restarts;
+    increment(exits);
+    if (exits == crash_loop_length) ctx.note(child, note::CrashLoop{exits});
+}
 
 // Names the worker at the bottom of an escalation, however many supervisors lie between.
 std::string root_cause(const Node& child) {
@@ -69,8 +77,7 @@ void restart(Context& ctx, NodeId child) {
 
     const Duration delay = delay_before_retry(ctx, child, c.backoff_restarts, limit == spec::unlimited);
     increment(c.backoff_restarts);
-    increment(c.crash_loop_restarts);
-    if (c.crash_loop_restarts == crash_loop_length) ctx.note(child, note::CrashLoop{c.crash_loop_restarts});
+    count_towards_crash_loop(ctx, child);
 
     std::vector<std::string> names;
     if (restarts_groups(rules.strategy)) {
@@ -84,6 +91,44 @@ void restart(Context& ctx, NodeId child) {
     }
     ctx.note(child, note::Restarting{ctx.node(c.parent).name, rules.strategy, std::move(names), delay,
                                      static_cast<uint32_t>(restarts.size()), limit, rules.period});
+    lifecycle::start_if_due(ctx, child);
+}
+
+// A worker that has run to its normal end is in no crash loop, however short its runs are.
+void recycle(Context& ctx, NodeId child) {
+    Node& c = ctx.node(child);
+    c.backoff_restarts = c.crash_loop_restarts = 0;
+    queues::queue_start(ctx, child, StartReason::restart, restarts_groups(ctx.rules(c.parent).strategy));
+    c.pending_start.counts_as_restart = false;
+    c.pending_start.not_before = job_times::earliest_recycle(ctx, child);
+    lifecycle::start_if_due(ctx, child);
+}
+
+// A supervisor that has failed to start goes by the worker that was the cause.
+bool keeps_trying(Context& ctx, NodeId child) {
+    const std::string_view worker = failed_worker_of(ctx.state, child);
+    bool found = false;
+    spec::walk(*ctx.node(child).spec, [&](const spec::Child& each) {
+        found |= each.worker && each.worker->keep_trying && each.name == worker.substr(0, worker.find('@'));
+    });
+    return found;
+}
+
+// The command gets its error. The next try is outside the supervisor's queue, so that it holds up no sibling.
+void keep_trying(Context& ctx, NodeId child) {
+    Node& c = ctx.node(child);
+    const uint32_t tries = c.pending_start.tries + 1;
+    waiters::report_failed_start(ctx, child);
+    queues::cancel_start(
+        ctx, child,
+        fmt::format("{}; supd keeps trying until `supctl stop {}`", describe(c.exit), shell_quote(c.name)));
+    const Duration backoff = spec::backoff_delay(ctx.rules(c.parent).backoff, tries);
+    const Duration delay = backoff == Duration::zero() ? least_delay_when_not_run : backoff;
+    queues::queue_start(ctx, child, StartReason::command, false);
+    c.pending_start.tries = tries;
+    c.pending_start.not_before = after(ctx.now, delay);
+    count_towards_crash_loop(ctx, child);
+    ctx.note(child, note::Retrying{delay, tries});
     lifecycle::start_if_due(ctx, child);
 }
 
@@ -128,6 +173,7 @@ void on_failed_start(Context& ctx, NodeId child) {
         return lifecycle::start_if_due(ctx, child);
     }
     const StartReason reason = start.reason;
+    if (reason == StartReason::command && keeps_trying(ctx, child)) return keep_trying(ctx, child);
     const bool stays_down = reason == StartReason::command && !waiters::will_discard(ctx.state, child);
     waiters::report_failed_start(ctx, child);
     queues::cancel_start(ctx, child, describe(c.exit) + (stays_down ? "; " + stays_down_notice(c) : ""));
@@ -149,6 +195,7 @@ void on_failed_start(Context& ctx, NodeId child) {
 
 void on_exit(Context& ctx, NodeId child) {
     const Node& c = ctx.node(child);
+    if (is_recycled(*c.spec, c.exit)) return recycle(ctx, child);
     if (needs_restart(*c.spec, c.exit)) {
         if (restarts_groups(ctx.rules(c.parent).strategy)) return queues::queue_exit(ctx, child, true);
         return restart(ctx, child);
@@ -184,6 +231,9 @@ std::vector<NodeId> restart_group(Context& ctx, NodeId child, StartReason reason
     for (const NodeId member : affected(ctx.rules(parent).strategy, ctx.supervision(parent).children,
                                         tree::index_among_siblings(ctx, child))) {
         Node& m = ctx.node(member);
+        // In the queue of starts, a scheduled run would hold up its siblings.
+        if (m.spec->is_scheduled())
+            queues::cancel_start(ctx, member, "was stopped for a restart of its group");
         const bool comes_back = member == child || restarts_with_group(m);
         if (is_down(m) && !comes_back) continue;
         m.cause = ctx.node(child).cause;

@@ -1,5 +1,6 @@
 #include "supervisor.hpp"
 
+#include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "links.hpp"
 #include "queues.hpp"
@@ -107,6 +108,7 @@ void record_exit(Context& ctx, NodeId id) {
     }
     links::propagate_exit(ctx, id);
     n.pid = 0;
+    job_times::run_ended(ctx, id);
 }
 
 void child_is_down(Context& ctx, NodeId id) {

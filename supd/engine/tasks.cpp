@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "pools.hpp"
 #include "queues.hpp"
@@ -29,6 +30,7 @@ void stop(Context& ctx, RequestId request, NodeId id, ExitReason reason) {
     if (!is_supervised(n) || !start_is_awaited)
         queues::cancel_start(ctx, id, "was stopped before it was ready");
     queues::clear_exit(ctx, id);
+    job_times::update(ctx, id);
     if (!is_stopping(n)) n.cause = command.cause;
     unkillable::note_existing(ctx, request, id);
     if (is_down(n)) {
@@ -61,7 +63,8 @@ void start(Context& ctx, RequestId request, NodeId id) {
 
     waiters::add(ctx, request, id, WaitFor::ready);
     if (!n.pending_start) {
-        const bool in_order = n.parent != no_node && restarts_groups(ctx.rules(n.parent).strategy);
+        const bool in_order =
+            n.parent != no_node && restarts_groups(ctx.rules(n.parent).strategy) && !n.spec->is_scheduled();
         queues::queue_start(ctx, id, StartReason::command, in_order);
         begin_afresh(n, command.cause);
     }
@@ -77,6 +80,7 @@ void start(Context& ctx, RequestId request, NodeId id) {
 void cascade(Context& ctx, RequestId request, NodeId id) {
     Node& n = ctx.node(id);
     if (obstacle_to_start(ctx, n)) return start(ctx, request, id);  // which reports it
+    if (n.spec->is_scheduled()) return start(ctx, request, id);     // a reload has taken it out of its group
     begin_afresh(n, ctx.state.commands.at(request).cause);
     for (const NodeId member : strategies::restart_group(ctx, id, StartReason::command, ctx.now)) {
         waiters::add(ctx, request, member, WaitFor::ready);
@@ -247,8 +251,10 @@ void resume_supervision(Context& ctx, NodeId top) {
     walk(ctx.state, top, [&](NodeId id) {
         Node& n = ctx.node(id);
         // Nothing is about to start this one, and it would turn from `stopped` back into `failed`.
-        const bool stays_stopped = id != top && !n.spec->autostart && is_failure(n.exit);
+        const bool stays_stopped =
+            id != top && !n.spec->autostart && !n.spec->is_scheduled() && is_failure(n.exit);
         if (n.goal == Goal::stopped_by_user && !stays_stopped) n.goal = Goal::supervised;
+        job_times::update(ctx, id);
     });
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "draft.hpp"
+#include "job_times.hpp"
 #include "link_edges.hpp"
 #include "links.hpp"
 #include "pools.hpp"
@@ -129,6 +130,7 @@ Result<> prepare(Context& ctx, const AddChild& add, Draft& draft) {
     const NodeId id = tree::create(ctx, add.child, supervisor, std::string{suffix_of(parent)});
     ctx.node(id).added_by_user = true;
     link_edges::add(ctx.state, id);
+    job_times::update(ctx, id);
     if (child.autostart) start_or_discard(draft.pending, {ctx.node(id).name});
     return {};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "job_times.hpp"
 #include "link_edges.hpp"
 #include "queues.hpp"
 #include "supd/base/bounds.hpp"
@@ -28,6 +29,7 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     state.by_name.erase(position_by_name(state, n.name));
     state.supervisions.erase(id);
     state.instance_args.erase(id);
+    job_times::forget(ctx, id);
     if (!state.unkillable.by_run.contains(run_of(state, id))) state.free_nodes.push_back(id);
     n = Node{};
 }

@@ -56,7 +56,7 @@ NodeId remove(Context& ctx, Run run) {
     if (id == no_node || !std::exchange(ctx.node(id).exit.unkillable, false)) return no_node;
     // Its group may be restarting again by now, and it must not start in the middle of the stops.
     const Node& n = ctx.node(id);
-    if (n.pending_start && restarts_groups(ctx.rules(n.parent).strategy)) {
+    if (n.pending_start && !n.spec->is_scheduled() && restarts_groups(ctx.rules(n.parent).strategy)) {
         requeue_start(ctx, id, n.pending_start.reason, true);
     }
     return id;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "postponed.hpp"
 #include "supervisor.hpp"
@@ -108,6 +109,7 @@ void handle(Context& ctx, const Spawned& event) {
     Node* n = node_with(ctx, event.run);
     if (n == nullptr) return;
     n->pid = event.pid;
+    job_times::spawned(ctx, event.run.node);
     postponed::remove(ctx, event.run);
     if (n->state != ChildState::starting) return;
     ctx.note(event.run.node, note::Starting{});

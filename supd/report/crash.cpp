@@ -60,6 +60,7 @@ std::string advice_on(const engine::Note& note, std::span<const std::string> out
 bool is_crash(const engine::Note& note) {
     const auto* end = note.as<engine::note::Ended>();
     if (end == nullptr || !note.spec->worker) return false;
+    if (engine::is_recycled(*note.spec, end->exit)) return false;
     return is_failure(end->exit) || (end->exit.was_immediate && engine::always_runs(*note.spec));
 }
 

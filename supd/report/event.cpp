@@ -115,9 +115,9 @@ Words word(const Note& n, const note::Postponed& what) {
 }
 
 Words word(const Note& n, const note::Retrying& what) {
-    const uint32_t most = n.spec->worker->start_retries;
+    const uint32_t most = n.spec->worker ? n.spec->worker->start_retries : 0;
     return words(retrying, "trying {} again{} (retry {}{})", n.name, delay_suffix(what.delay), what.retry,
-                 most == spec::unlimited ? "" : fmt::format(" of {}", most));
+                 most == spec::unlimited || what.retry > most ? "" : fmt::format(" of {}", most));
 }
 
 Words word(const Note&, const note::Restarting& what) {
@@ -130,6 +130,9 @@ Words word(const Note&, const note::Restarting& what) {
 }
 
 Words word(const Note& n, const note::LeftDown& what) {
+    if (n.spec->is_scheduled())
+        return words(left_down, "the run of {} has failed, and it stays down until its next scheduled time",
+                     n.name);
     if (what.after_command) {
         return words(
             left_down,
@@ -138,6 +141,17 @@ Words word(const Note& n, const note::LeftDown& what) {
     }
     return words(left_down, "{} does not restart {}, which is {}", what.supervisor, n.name,
                  name_of(n.spec->restart));
+}
+
+Words word(const Note& n, const note::RunSkipped& what) {
+    return words(skipped, "a scheduled run of {} is skipped, as {}", n.name,
+                 what.supervisor.empty() ? "its last run is not over"
+                                         : fmt::format("its supervisor {} is not running", what.supervisor));
+}
+
+Words word(const Note&, const note::ClockJumped& what) {
+    return words(clock_jumped, "the clock has jumped {} by {}; schedules follow it",
+                 what.step > 0s ? "forward" : "back", format_duration(std::chrono::abs(what.step)));
 }
 
 Words word(const Note& n, const note::CrashLoop& what) {

@@ -202,13 +202,16 @@ void World::deliver(Event event) {
 
 bool World::step(Time limit) {
     const Time next_event = future_.empty() ? never : future_.begin()->first;
-    const Time next = std::min(next_event, engine_.next_deadline());
+    const Time next_job = limit == never ? never : state().jobs.next_deadline();
+    const Time next = std::min({next_event, engine_.next_deadline(), next_job});
     if (next == never || next > limit) return false;
     now_ = std::max(now_, next);
     if (next == next_event) {
         deliver(std::move(future_.extract(future_.begin()).mapped()));
-    } else {
+    } else if (next == engine_.next_deadline()) {
         send(Tick{});
+    } else {
+        send(JobTick{});
     }
     return true;
 }

@@ -40,6 +40,7 @@ void fields(Archive& a, spec::Worker& worker) {
     for_each_field(worker, [&](std::string_view name, auto& value) {
         a(name == "exec_context" ? "surroundings" : name, value);
     });
+    if (worker.schedule && worker.schedule->every == Duration::zero()) a.refuse("a schedule has no interval");
 }
 
 void fields(Archive& a, spec::ExecContext& exec_context) {

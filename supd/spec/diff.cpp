@@ -103,6 +103,13 @@ std::vector<Change> diff(const Child& before, const Child& after) {
             record(Change::Kind::move, child,
                    fmt::format(" from {} to {}", was->parent->name, now.parent->name));
         }
+        if (child.is_scheduled() && !old.is_scheduled())
+            return record(Change::Kind::update, child, ", which now runs only on its schedule");
+        if (finishes_its_run(old, child) && !same_process(old, child)) {
+            return record(Change::Kind::update, child,
+                          fmt::format(" from its next run on: its {} changed",
+                                      list_in_words(keys_needing_restart(old, child))));
+        }
         if (child.worker && !same_process(old, child)) {
             return record(Change::Kind::restart, child,
                           fmt::format(": its {} changed", list_in_words(keys_needing_restart(old, child))));

@@ -91,6 +91,13 @@ bool same_process(const Child& before, const Child& after) {
            before.worker->receives_messages() == after.worker->receives_messages();
 }
 
+// supd must not expect of the run what it was not set up for.
+bool finishes_its_run(const Child& before, const Child& after) {
+    return before.is_scheduled() && after.is_scheduled() &&
+           before.worker->exec_context.watchdog == after.worker->exec_context.watchdog &&
+           before.worker->receives_messages() == after.worker->receives_messages();
+}
+
 bool same_policy(const Child& before, const Child& after) {
     if (!equal_except(before, after, before.name, before.command, before.worker, before.supervisor))
         return false;

@@ -29,6 +29,15 @@ struct Delayed {
     SUPD_FIELDS(time);
 };
 
+// `Jobs::next_deadline` has come; harmless if it has not. A tree can be at rest while it waits for this.
+struct JobTick {};
+
+// The wall clock shows this time, and not the one that the engine would expect.
+struct ClockSet {
+    spec::WallTime time;
+    SUPD_FIELDS(time);
+};
+
 // Events about one run of a worker
 
 struct Spawned {
@@ -157,8 +166,9 @@ struct Command {
     SUPD_FIELDS(request, body);
 };
 
-using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
-                           ExtendTimeout, StopAnnounced, StopWithdrawn, StopCommandExited, Signalled,
-                           ForegroundExited, ForegroundSwept, Delayed, RunDelayed, Command>;
+using Event =
+    std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
+                 StopAnnounced, StopWithdrawn, StopCommandExited, Signalled, ForegroundExited,
+                 ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet>;
 
 }  // namespace supd::engine

@@ -17,7 +17,7 @@ SUPD_ENUM(ExitReason,
           not_run,       // its program could not be executed
 
           // supd stopped a worker that had failed.
-          start_timeout, unhealthy, watchdog, link,
+          start_timeout, unhealthy, watchdog, max_runtime, link,
 
           // A supervisor exited by itself.
           gave_up, start_failed, auto_shutdown,

@@ -68,7 +68,7 @@ struct Postponed {
     std::string error;
 };
 
-// Its start has failed, and `start_retries` allows another try.
+// Its start has failed, and `start_retries` or `keep_trying` allows another try.
 struct Retrying {
     Duration delay{};
     uint32_t retry = 0;
@@ -84,9 +84,19 @@ struct Restarting {
     Duration period{};
 };
 
+// Each failed run of a scheduled worker gets this note too, and `spec->is_scheduled()` tells it apart.
 struct LeftDown {
     std::string supervisor;
     bool after_command = false;  // a start that a command or a reload asked for has failed
+};
+
+// A scheduled time has come, and the worker does not start.
+struct RunSkipped {
+    std::string supervisor;  // if that is not running; else the worker's last run is not over
+};
+
+struct ClockJumped {
+    Duration step{};  // negative if it has gone back
 };
 
 struct CrashLoop {
@@ -128,10 +138,11 @@ struct ForegroundUnkillable {
     std::string program;
 };
 
-using Any = std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
-                         Killing, Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown,
-                         CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded,
-                         StoppingForeground, KillingForeground, UnkillableExited, ForegroundUnkillable>;
+using Any =
+    std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed, Killing,
+                 Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown, CrashLoop, GivingUp,
+                 Unwinding, AutoShutdown, Commanded, Reloaded, StoppingForeground, KillingForeground,
+                 UnkillableExited, ForegroundUnkillable, RunSkipped, ClockJumped>;
 
 }  // namespace note
 

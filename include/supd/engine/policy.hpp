@@ -33,6 +33,9 @@ inline constexpr Duration time_of_one_interrupt = 250ms;
 
 bool is_shutdown_signal(int signal);
 
+// Whether the exit is a routine one of a worker with `recycle`.
+bool is_recycled(const spec::Child& child, const ExitInfo& exit);
+
 bool needs_restart(const spec::Child& child, const ExitInfo& exit);
 
 // Whether it is restarted however it exits.

@@ -96,6 +96,9 @@ bool starts_before(const State& state, NodeId a, NodeId b);
 // Whether it, or a supervisor above it, is stopping or is queued to stop.
 bool is_being_stopped(const State& state, NodeId id);
 
+// Whether it has a schedule, and is to run at those times as things are now.
+bool follows_schedule(const State& state, NodeId id);
+
 struct Budget {
     uint32_t used = 0;
     uint32_t limit = 0;  // or spec::unlimited

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "supd/engine/events.hpp"
+#include "supd/engine/job_state.hpp"
 
 // The engine's whole state, as plain data that can be copied, saved and shown.
 //
@@ -43,7 +44,7 @@ SUPD_ENUM(StartReason, none,
 // It lasts from the decision to start a child until the child is ready.
 struct PendingStart {
     Time not_before{};   // the end of its backoff
-    uint32_t tries = 0;  // that have failed, and were allowed by `start_retries`
+    uint32_t tries = 0;  // that have failed, and were allowed by `start_retries` or `keep_trying`
     StartReason reason = StartReason::none;
     bool in_order = false;           // it waits in its supervisor's `to_start`
     bool counts_as_restart = false;  // also true of a first start below a restarted supervisor
@@ -222,6 +223,7 @@ struct State {
     std::map<NodeId, Time> stop_announcements;  // when each STOPPING=1 came
     PostponedSpawns postponed;
     UnkillableRuns unkillable;
+    Jobs jobs;
 
     std::multimap<std::string, LinkEdge> link_edges;
     std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`

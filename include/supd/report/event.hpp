@@ -12,7 +12,8 @@ namespace supd::report {
 using WallTime = std::chrono::system_clock::time_point;
 
 SUPD_ENUM(EventKind, starting, ready, stopping, killing, sweeping, unkillable, ended, retrying, restarting,
-          left_down, crash_loop, giving_up, unwinding, auto_shutdown, commanded, reloaded);
+          left_down, crash_loop, giving_up, unwinding, auto_shutdown, commanded, reloaded, skipped,
+          clock_jumped);
 
 struct Event {
     EventKind kind = EventKind::starting;

@@ -52,7 +52,8 @@ public:
     // supd does nothing for this long, and then tells the engine so.
     void delay(Duration time);
 
-    // Handles the next event. False if none is due by `limit`.
+    // Handles the next event. False if none is due by `limit`. With no limit, schedules and `max_runtime` are
+    // left out, since a tree that has them would never come to rest.
     bool step(Time limit = never);
 
     void run_for(Duration time);

@@ -72,6 +72,7 @@ struct Child {
 
     SUPD_FIELDS(name, restart, significant, optional, autostart, shutdown, command, worker, supervisor);
     bool is_pool() const { return supervisor && supervisor->is_pool(); }
+    bool is_scheduled() const { return worker && worker->schedule; }
     bool is_supervisor_process() const { return worker && !worker->exec_context.tree_file.empty(); }
 };
 
@@ -120,6 +121,9 @@ std::vector<std::pair<std::string_view, const Command*>> commands_of(const Child
 
 // Whether a process that was started from `before` can keep running under `after`.
 bool same_process(const Child& before, const Child& after);
+
+// Whether a run of a scheduled worker is left to finish, though the next one may be another process.
+bool finishes_its_run(const Child& before, const Child& after);
 
 // Whether every setting is equal, apart from the name, the command, and a supervisor's children and
 // instances.

@@ -12,6 +12,7 @@
 #include "supd/base/enums.hpp"
 #include "supd/base/fields.hpp"
 #include "supd/base/time.hpp"
+#include "supd/spec/schedule.hpp"
 
 // How a worker is run. Paths are absolute, and `${env:...}` has been replaced.
 namespace supd::spec {
@@ -188,9 +189,13 @@ struct Worker {
     bool trap_exit = false;
     std::vector<std::string> monitors;
     OnDown on_down;
+    std::optional<Schedule> schedule;  // its Child is then temporary, and has no `autostart`
+    Duration max_runtime = forever;
+    bool recycle = false;
+    bool keep_trying = false;
 
     SUPD_FIELDS(exec_context, success, stop_signal, stop_command, ready, start_timeout, start_retries, health,
-                links, trap_exit, monitors, on_down);
+                links, trap_exit, monitors, on_down, schedule, max_runtime, recycle, keep_trying);
     bool receives_messages() const { return trap_exit || !monitors.empty(); }
     bool operator==(const Worker&) const = default;
 };

@@ -1,7 +1,10 @@
 #include "supctl/client/node.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <nlohmann/json.hpp>
+
+#include "supd/base/text.hpp"
 
 namespace supctl {
 namespace {
@@ -9,6 +12,16 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr size_t shortest_node_bytes = 64;
+
+// The reverse of `format_wall_time`.
+std::optional<Duration> time_since_epoch(const std::string& text) {
+    std::tm time{};
+    const char* rest = ::strptime(text.c_str(), "%Y-%m-%dT%H:%M:%S.", &time);
+    if (rest == nullptr) return std::nullopt;
+    const std::chrono::milliseconds fraction{
+        parse_number<uint16_t>(std::string_view{rest}.substr(0, 3)).value_or(0)};
+    return std::chrono::seconds{std::clamp<time_t>(::timegm(&time), 0, UINT32_MAX)} + fraction;
+}
 
 // Implements nlohmann's SAX interface. For a large tree, building a document would take longer than the rest
 // of `status`.
@@ -41,6 +54,9 @@ public:
         if (key_ == "strategy"sv) node().strategy = text;
         if (key_ == "reason"sv) node().reason = text;
         if (key_ == "status_text"sv) node().status_text = text;
+        if (key_ == "next_run"sv) node().next_run = time_since_epoch(text);
+        if (key_ == "last_run"sv) node().last_run = time_since_epoch(text);
+        if (key_ == "last_success"sv) node().last_success = time_since_epoch(text);
         if (key_ == "file"sv) node().file = text;
         if (key_ == "socket"sv) node().socket = text;
         if (key_ == "unreachable"sv) node().unreachable = text;

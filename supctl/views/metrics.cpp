@@ -16,15 +16,26 @@ struct NodeMetric {
     SampleValue (*read)(const Node&);
 };
 
+SampleValue in_seconds(std::optional<Duration> time) {
+    return time ? SampleValue{seconds(*time)} : std::nullopt;
+}
+
 constexpr NodeMetric node_metrics[] = {
     {"supd_child_restarts_total", "counter", "Automatic restarts of the child.",
      [](const Node& node) -> SampleValue { return static_cast<double>(node.restarts); }},
     {"supd_child_uptime_seconds", "gauge", "How long the child has been running.",
-     [](const Node& node) { return node.uptime ? SampleValue{seconds(*node.uptime)} : std::nullopt; }},
+     [](const Node& node) { return in_seconds(node.uptime); }},
     {"supd_child_crash_loop", "gauge", "Whether the child is in a crash loop.",
      [](const Node& node) -> SampleValue { return node.crash_loop ? 1 : 0; }},
     {"supd_child_stopped_by_hand", "gauge", "Whether the child was stopped by a command.",
      [](const Node& node) -> SampleValue { return node.stopped_by_hand ? 1 : 0; }},
+    {"supd_child_next_run_timestamp_seconds", "gauge", "When the scheduled worker is next to run.",
+     [](const Node& node) { return in_seconds(node.next_run); }},
+    {"supd_child_last_run_timestamp_seconds", "gauge", "When the last run of the scheduled worker began.",
+     [](const Node& node) { return in_seconds(node.last_run); }},
+    {"supd_child_last_success_timestamp_seconds", "gauge",
+     "When a run of the scheduled worker last succeeded.",
+     [](const Node& node) { return in_seconds(node.last_success); }},
     {"supd_supervisor_recent_restarts", "gauge", "Restarts that count against the supervisor's limit now.",
      [](const Node& node) { return node.is_supervisor ? SampleValue{node.recent_restarts} : std::nullopt; }},
     {"supd_supervisor_restart_limit", "gauge", "The supervisor gives up past this many recent restarts.",

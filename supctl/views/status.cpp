@@ -14,6 +14,11 @@ std::string budget_note(const Node& node) {
                        format_duration(node.period));
 }
 
+std::string distance_to(Duration since_epoch) {
+    const Duration now = std::chrono::system_clock::now().time_since_epoch();
+    return format_duration(std::chrono::round<std::chrono::seconds>(std::chrono::abs(since_epoch - now)));
+}
+
 }  // namespace
 
 std::vector<std::string> branch_labels(const Tree& tree, bool unicode) {
@@ -55,6 +60,9 @@ std::string notes_on(const Node& node, bool with_budget) {
         note(runs_again ? "last run " + node.reason : node.reason);
     }
     if (node.next_try) note("next try in " + format_duration(*node.next_try));
+    if (node.next_run) note("next run in " + distance_to(*node.next_run));
+    if (node.last_run && node.pid == 0) note(fmt::format("last run {} ago", distance_to(*node.last_run)));
+    if (node.last_success) note(fmt::format("last success {} ago", distance_to(*node.last_success)));
     if (node.added_by_hand) note("added by hand");
     if (!node.status_text.empty()) note(fmt::format(R"(says "{}")", node.status_text));
     return printable(notes);

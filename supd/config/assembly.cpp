@@ -23,6 +23,7 @@ public:
             if (!node.is_reached) check_for_cycle(node);
             check_pool(node);
             check_significance(node);
+            check_schedule(node);
             check_peers(*node.entry);
         }
         return diagnostics_.errors() == 0 ? build_tree() : nullptr;
@@ -203,6 +204,17 @@ private:
             fmt::format(
                 R"({} is significant, but its supervisor never shuts down by itself; set auto_shutdown = "any_significant" or "all_significant" in [supervisor.{}])",
                 node.entry->name(), parent.name()));
+    }
+
+    void check_schedule(const TreeNode& node) {
+        if (!node.entry->child->is_scheduled() || !node.parent || !node.parent->entry->child->is_pool())
+            return;
+        diagnostics_.error(
+            node.entry->table->position_of("schedule"),
+            fmt::format(
+                "{0} has a schedule, but the pool {1} runs its instances at once; move {0} out of the pool, "
+                "or put it below a supervisor that is the pool's template",
+                node.entry->name(), node.parent->entry->name()));
     }
 
     void check_peers(const ChildEntry& entry) {

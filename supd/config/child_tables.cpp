@@ -1,5 +1,6 @@
 #include "child_tables.hpp"
 
+#include "job_keys.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/spec/shared_probes.hpp"
 
@@ -186,6 +187,7 @@ ParsedChild read_worker(const Value& table, ParsedChild defaults) {
     Diagnostics& diagnostics = table.context().diagnostics;
     const auto failed_keys = read_worker_keys(table, fmt::format("[worker.{}]", table.name()), parsed);
     apply_dependent_defaults(parsed);
+    settle_job_keys(node, parsed, diagnostics);
     drop_inherited_self(node, parsed);
     if (parsed.child.command.argv.empty() && !may_have_failed(failed_keys, "command")) {
         diagnostics.error(

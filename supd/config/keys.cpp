@@ -4,6 +4,7 @@
 
 #include "compound_values.hpp"
 #include "file_values.hpp"
+#include "job_keys.hpp"
 #include "supd/base/bounds.hpp"
 
 namespace supd::config {
@@ -84,6 +85,17 @@ constexpr Key<ParsedChild> worker_key_table[] = {
     {"start_retries", "Further tries before a start counts as failed. Default: 0.", "2",
      schema::count_or_infinity,
      [](const Value& v, ParsedChild& c) { c.worker.start_retries = v.count_or_infinity(); }},
+    {"keep_trying", "A failed start that a command or a reload asked for is tried again until it works.",
+     "true", schema::boolean, [](const Value& v, ParsedChild& c) { c.worker.keep_trying = v.boolean(); }},
+    {"schedule", R"(When it runs: a cron line, or a table such as { every = "5m" }.)", "'@daily'",
+     schedule_schema, [](const Value& v, ParsedChild& c) { c.worker.schedule = read_schedule(v); }},
+    {"max_runtime", "A run that takes longer is stopped, and has failed.", "'1h'",
+     schema::duration_or_infinity,
+     [](const Value& v, ParsedChild& c) {
+         c.worker.max_runtime = v.is_word("infinity") ? forever : v.positive_duration();
+     }},
+    {"recycle", "A normal exit is routine: it alone starts again, outside the restart limit.", "true",
+     schema::boolean, [](const Value& v, ParsedChild& c) { c.worker.recycle = v.boolean(); }},
     {"health", "A check that is repeated while it runs.", "{ command = 'app ping' }", health_schema,
      [](const Value& v, ParsedChild& c) { c.worker.health = read_health(v); }},
     {"watchdog", "How often it must send WATCHDOG=1.", "'30s'", schema::duration_or_infinity,

@@ -1,7 +1,9 @@
 #include "supd/report/status.hpp"
 
+#include "job_report.hpp"
 #include "link_lists.hpp"
 #include "supd/base/json_writer.hpp"
+#include "supd/engine/policy.hpp"
 #include "supd/engine/query.hpp"
 
 namespace supd::report {
@@ -35,6 +37,7 @@ public:
         const int pid = node.exit.unkillable ? engine::unkillable_run(state_, node.name)->pid : node.pid;
         json.field("pid", pid != 0 ? std::optional{pid} : std::nullopt).field("restarts", node.restarts);
         write_past(node);
+        write_job_fields(json, state_, id);
         write_policy(node);
         if (!process.status_text.empty()) json.field("status_text", process.status_text);
         if (child.worker) write_links(id);
@@ -126,8 +129,21 @@ bool is_ending_job(const engine::State& state, NodeId id) {
            (status == Status::failed || status == Status::stopping);
 }
 
+// The moment between two runs is routine, but a wait for the new one to become ready is still a wait.
+bool is_between_recycled_runs(const Node& node) {
+    return engine::is_recycled(*node.spec, node.exit) && !node.exit.unkillable &&
+           (node.state != engine::ChildState::starting ||
+            node.spec->worker->ready.kind == spec::Ready::Kind::exec);
+}
+
 void find_problems(const engine::State& state, NodeId top, NodeId id, std::vector<NodeId>& problems) {
     const Node& node = state.nodes[id];
+    if (node.spec->is_scheduled()) {
+        if (id == top && (engine::status_of(node) == Status::failed || node.exit.unkillable))
+            problems.push_back(id);
+        return;
+    }
+    if (is_between_recycled_runs(node)) return;
     if (node.spec->optional || (is_down(node) && is_down_on_purpose(state, id))) return;
     if (engine::status_of(node) != Status::running) problems.push_back(id);
     if (is_down(node)) return;

@@ -24,6 +24,10 @@ struct Node {
     std::vector<std::string> monitors;
     std::optional<Duration> uptime;
     std::optional<Duration> next_try;
+    // Of a scheduled worker, since the Unix epoch.
+    std::optional<Duration> next_run;
+    std::optional<Duration> last_run;
+    std::optional<Duration> last_success;
     Duration period{};
     uint64_t restarts = 0;
     std::optional<uint32_t> intensity;

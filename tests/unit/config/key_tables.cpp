@@ -6,6 +6,7 @@
 
 #include "helpers.hpp"
 #include "sources.hpp"
+#include "supd/config/show.hpp"
 #include "supd/snapshot/spec.hpp"
 #include "supd/spec/diff.hpp"
 
@@ -218,6 +219,19 @@ TEST_CASE("every key changes the spec, survives a snapshot, and shows in a reloa
             CHECK_MESSAGE(has_word(change.text, key.path.at(1)), change.text,
                           ": give the field its key's name, or add it to key_of_field in supd/spec/diff.cpp");
         }
+    }
+}
+
+TEST_CASE("every key survives show") {
+    for (const KeyCase& key : all_key_cases()) {
+        if (key.path.front() == "daemon") continue;
+        const spec::Tree tree = tree_of(key.with);
+        std::string shown;
+        spec::walk(*tree.root, [&](const spec::Child& child) { shown += to_toml(child); });
+        INFO(key.name(), ", in this file:\n", key.with, "which is shown as:\n", shown);
+        const Loaded loaded = parse(shown, "/elsewhere/supd.toml");
+        CHECK_MESSAGE(loaded.tree, loaded.report, "teach supd/config/show.cpp to write the key");
+        if (loaded.tree) CHECK_MESSAGE(deeply_equal(loaded.tree->root, tree.root), "show loses the key");
     }
 }
 

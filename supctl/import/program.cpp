@@ -74,10 +74,7 @@ void import_stop(SectionReader& reader, Table& worker) {
     if (const std::optional<int64_t> seconds = reader.number("stopwaitsecs", 0, INT32_MAX)) {
         worker.set("shutdown", fmt::format(R"("{}s")", *seconds));
     }
-    if (reader.flag("stopasgroup") == true) {
-        reader.warn_left_out("stopasgroup",
-                             "the main process gets the stop signal, and the others TERM once it is gone");
-    }
+    if (reader.flag("stopasgroup") == true) worker.set("stop_scope", R"("family")");
     if (reader.flag("killasgroup") == false) {
         reader.warn_left_out("killasgroup", "supd always ends all that a worker started");
     }

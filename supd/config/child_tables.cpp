@@ -81,6 +81,11 @@ void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnosti
                         exec.listen.empty() ? "fd_store passes its descriptors" : "listen passes its sockets",
                         first_free_fd));
     }
+    if (ready.kind == spec::Ready::Kind::exit && !exec.pid_file.empty()) {
+        diagnostics.error(
+            table.position_of(table.find("pid_file") ? "pid_file" : "ready"),
+            R"(pid_file is for a program that runs on, and ready = "exit" for one that finishes; remove one of them)");
+    }
     const auto is_probed = [&](const spec::Listen& socket) { return spec::connects_to(ready.probe, socket); };
     if (ready.kind == spec::Ready::Kind::probe && ready.probe.kind != spec::Probe::Kind::http &&
         std::any_of(exec.listen.begin(), exec.listen.end(), is_probed)) {

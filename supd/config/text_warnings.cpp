@@ -29,7 +29,8 @@ public:
 
     // `key` is the key of a worker, a supervisor or the daemon in which the node stands.
     void check_value(const TomlNode& node, std::string_view key, size_t depth = 0) {
-        const bool is_command = key != "env" && (node.key == "command" || node.key == "stop_command");
+        const bool is_command = key != "env" && (node.key.ends_with("command") ||
+                                                 node.key == "before_start" || node.key == "after_exit");
         if (is_command && node.type == TomlNode::Type::array) return check_words(node);
         if (node.type == TomlNode::Type::string) {
             check_text(node, is_command || node.key == "log");

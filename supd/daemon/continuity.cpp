@@ -114,7 +114,7 @@ void Daemon::restore_parts(Snapshot& snapshot) {
     resources_.restore(snapshot.resources);
     history_ = std::move(snapshot.history);
     messages_.restore(std::move(snapshot.messages));
-    for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run, state()));
+    for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run));
     for (const SavedHelper& helper : snapshot.helpers) helpers_.restore(helper);
     if (snapshot.foreground.pid != 0)
         foreground_.restore(snapshot.foreground,
@@ -135,7 +135,7 @@ void Daemon::resume_work(const Snapshot& snapshot) {
     redo_lost_starts();
     if (state().last_serial == 0) post_boot();  // the crash came between the first checkpoint and the boot
     resources_.close_unused_sockets(state());
-    for (const SavedRun& run : snapshot.runs) workers_.resume(run, state());
+    for (const SavedRun& run : snapshot.runs) workers_.resume(run);
     processes_.reap();
 
     // Only now, so that no KILL goes to a pid that has been reaped.
@@ -146,6 +146,7 @@ void Daemon::resume_work(const Snapshot& snapshot) {
     }
     if (state().foreground.killed) foreground_.kill();
     hooks_.resume();
+    lifecycle_hooks_.resume(actions_);
     timeouts_.resume();
 
     if (shared_.is_past_crash_limit)
@@ -166,7 +167,9 @@ void Daemon::redo_lost_starts() {
     }
     for (const auto& [id, command] : state().stop_commands) {
         const engine::Run run = run_of(state(), id);
-        if (command.exit || helpers_.has_stop_command(run) || queued_stop_commands.contains(run)) continue;
+        if (command.exit || helpers_.has_hook(run, HelperRole::stop_command) ||
+            queued_stop_commands.contains(run))
+            continue;
         hooks_.perform(engine::RunStopCommand{subject_of(state(), id)});
     }
     if (has_processes(state().foreground) && !foreground_.save() && !foreground_is_queued)

@@ -57,12 +57,13 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                  [this](const ResourceChange& change) { journal_.record(change); }),
       launcher_(settings_, tree_.daemon, {loop, logs_, resources_}),
       helpers_(loop, journal_, launcher_, processes_,
-               {std::bind_front(&Hooks::finished, &hooks_), [this] { next_batch_.schedule(); }}),
+               {std::bind_front(&Daemon::hook_finished, this), [this] { next_batch_.schedule(); }}),
       messages_(journal_, logs_),
-      workers_(loop, post_, logs_, journal_, launcher_, processes_, helpers_, resources_, messages_,
+      workers_(loop, post_, state(), logs_, journal_, launcher_, processes_, helpers_, resources_, messages_,
                [this] { requests_ && requests_->server().free_descriptor(); }),
       timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
+      lifecycle_hooks_(loop, {post_, state(), logs_, journal_, history_, helpers_}),
       foreground_(post_, logs_, processes_, shared),
       reloader_({loop, post_, journal_, state(), settings_.file, tree_,
                  [this] { return workers_.env_file_digests(); }, [this] { configure_logs(); },
@@ -208,8 +209,9 @@ void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& 
 }
 
 void Daemon::record_crash(report::WallTime wall_time, Time now, const engine::Note& note) {
+    const bool has_output = note.pid != 0 || !note.spec->worker->before_start.argv.empty();
     std::vector<std::string> output;
-    for (logs::Replay rest = logs_.replay_run(note.name, note.pid != 0 ? report::Crash::output_lines : 0);
+    for (logs::Replay rest = logs_.replay_run(note.name, has_output ? report::Crash::output_lines : 0);
          rest.left() > 0;)
         output.push_back(rest.take().message);
     report::Crash crash = report::crash_of(note, wall_time, now, std::move(output));
@@ -249,6 +251,9 @@ void Daemon::perform(const engine::Action& action) {
         },
         [&](const RunStopCommand& each) { hooks_.perform(each); },
         [&](const KillStopCommand& each) { hooks_.perform(each); },
+        [&](const RunHook& each) { lifecycle_hooks_.perform(each); },
+        [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
+        [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
         [&](const Deliver& each) {
             const Node* recipient = node_of(state(), each.to.run);
             if (recipient == nullptr || !is_up(*recipient)) return;
@@ -300,6 +305,12 @@ void Daemon::spawn(const engine::Spawn& action) {
     }
     if (journal::is_cancelled(state(), action)) return post(engine::SpawnFailed{run});
     workers_.perform(action);
+}
+
+void Daemon::hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run) {
+    const bool is_of_lifecycle = hook.role == HelperRole::before_start || hook.role == HelperRole::after_exit;
+    is_of_lifecycle ? lifecycle_hooks_.finished(hook, outcome, was_run)
+                    : hooks_.finished(hook, outcome, was_run);
 }
 
 // Whoever has removed a worker expects its socket file to be gone by the reply.

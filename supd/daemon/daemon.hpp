@@ -6,6 +6,7 @@
 
 #include "foreground.hpp"
 #include "hooks.hpp"
+#include "lifecycle_hooks.hpp"
 #include "recovery.hpp"
 #include "request_handler.hpp"
 #include "sd_notifier.hpp"
@@ -50,6 +51,7 @@ private:
     void perform_next_action();
     void perform(const engine::Action& action);
     void spawn(const engine::Spawn& action);
+    void hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run);
     void reply(const engine::Reply& reply);
     void reload_unasked(bool by_signal);
     void stop_without_keeper();
@@ -89,6 +91,7 @@ private:
     Workers workers_;
     Timeouts timeouts_;
     Hooks hooks_;
+    LifecycleHooks lifecycle_hooks_;
     ForegroundProcess foreground_;
     Reloader reloader_;
     std::unique_ptr<RequestHandler> requests_;  // null with no socket

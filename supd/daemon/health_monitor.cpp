@@ -69,15 +69,21 @@ void HealthMonitor::start_probing() {
         [this] { report_ready(); });
 }
 
+void HealthMonitor::resume_readiness(OutputStreams output) {
+    why_not_ready_.clear();
+    watch_output(output);
+    start_probing();
+}
+
 // A sign of life can come before the next poll for the exec, and the engine must hear of the exec first.
 void HealthMonitor::post(const engine::Event& event) {
     uses_.processes.check_execution(slot_);
     uses_.post(event);
 }
 
-void HealthMonitor::report_ready() {
+void HealthMonitor::report_ready(std::optional<int> sender) {
     if (!is_checking_) watchdog_extended_until_ = {};  // that time was asked for the start
-    post(engine::BecameReady{subject_.run});
+    post(engine::BecameReady{subject_.run, sender});
     poller_.reset();
 }
 
@@ -158,7 +164,8 @@ void HealthMonitor::on_notification(const probes::NotifyMessage& message,
     const SavedMonitor before = save();
     if (message.status) status_text_ = *message.status;
     store_descriptors(message, descriptors);
-    if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready();
+    if (message.main_pid) post(engine::MainNamed{run, *message.main_pid});
+    if (message.ready && subject_.worker().ready.kind == ReadyKind::notify) report_ready(message.sender_pid);
     update_watchdog(message);
     if (status_text_ != before.status_text || watchdog_interval_ != before.watchdog ||
         watchdog_extended_until_ != before.watchdog_extended_until) {

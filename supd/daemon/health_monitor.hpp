@@ -40,6 +40,8 @@ public:
     void watch_output(OutputStreams output);
     // Once its program has been executed.
     void start_probing();
+    // After `stop_checks`, if the start goes on after all.
+    void resume_readiness(OutputStreams output);
     // It is ready, or has a new spec.
     void start_checks(const spec::ChildPtr& spec);
     void stop_checks();
@@ -63,7 +65,7 @@ private:
     Result<> use_notify_socket(UniqueFd bound);
     void store_descriptors(const probes::NotifyMessage& message, std::vector<UniqueFd>& descriptors);
     void post(const engine::Event& event);
-    void report_ready();
+    void report_ready(std::optional<int> sender = {});
     std::string describe_missing_text() const;
     void reset_watchdog();
     void update_watchdog(const probes::NotifyMessage& message);

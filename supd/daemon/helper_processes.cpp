@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 
 #include "supd/base/escapes.hpp"
 #include "supd/base/signals.hpp"
@@ -11,6 +12,31 @@
 #include "supd/engine/query.hpp"
 
 namespace supd::daemon {
+namespace {
+
+bool is_still_wanted(const SavedHelper& helper, const engine::State& state) {
+    switch (helper.role) {
+    case HelperRole::stop_command:
+        return node_of(state, helper.run) != nullptr && state.stop_commands.contains(helper.run.node);
+    case HelperRole::before_start:
+        return runs_before_start(state, helper.run) || state.unkillable.by_run.contains(helper.run);
+    case HelperRole::after_exit: {
+        const auto found = state.hooks.after_exits.find(helper.worker);
+        return found != state.hooks.after_exits.end() && found->second.run == helper.run;
+    }
+    case HelperRole::none:
+    case HelperRole::query:
+    case HelperRole::on_down: break;
+    }
+    return true;
+}
+
+Preparation::Scope scope_of(HelperRole role) {
+    if (role == HelperRole::query) return Preparation::Scope::environment;
+    return role == HelperRole::before_start ? Preparation::Scope::directories : Preparation::Scope::output;
+}
+
+}  // namespace
 
 struct HelperProcesses::Helper {
     static constexpr size_t answer_bytes = 400;
@@ -111,7 +137,8 @@ void HelperProcesses::run_hook(HelperRole role, const engine::Subject& worker, c
 
 uint32_t HelperProcesses::add(SavedHelper saved, Answered answered) {
     const uint32_t key = ++last_key_;
-    if (saved.role == HelperRole::stop_command) stop_commands_[saved.run] = key;
+    if (saved.role > HelperRole::query && saved.role != HelperRole::on_down)
+        awaited_[{saved.run, saved.role}] = key;
     std::unique_ptr<Helper> helper{
         new Helper{std::move(saved), std::move(answered), {loop_, [this, key] { timed_out(key); }}}};
     helper->timer.move_to(helper->saved.deadline);
@@ -122,10 +149,9 @@ uint32_t HelperProcesses::add(SavedHelper saved, Answered answered) {
 void HelperProcesses::prepare(uint32_t key, const engine::Subject& worker, const spec::Command& command,
                               std::vector<process::EnvVariable> variables) {
     Helper& helper = *helpers_.at(key);
-    const auto scope =
-        helper.saved.role == HelperRole::query ? Preparation::Scope::environment : Preparation::Scope::output;
     helper.preparation = launcher_.prepare_helper(
-        worker, command, scope, std::move(variables), [this, key, worker](Result<process::Launch> launch) {
+        worker, command, scope_of(helper.saved.role), std::move(variables),
+        [this, key, worker](Result<process::Launch> launch) {
             const std::unique_ptr<Preparation> holds_files = std::move(helpers_.at(key)->preparation);
             spawn_tried(key, launch ? spawn(key, std::move(*launch), &worker) : launch.error());
         });
@@ -135,8 +161,8 @@ void HelperProcesses::spawn_tried(uint32_t key, const Result<>& spawned) {
     Helper& helper = *helpers_.at(key);
     const Tried tried = std::exchange(helper.tried, nullptr);
     if (!spawned) {
-        if (helper.saved.role == HelperRole::on_down && spawned.error().is_shortage())
-            helper.saved.role = HelperRole::none;
+        if (tried && helper.saved.role != HelperRole::stop_command && spawned.error().is_shortage())
+            drop_role(helper);
         exec_failed(key, spawned.error());
     }
     if (tried) tried(spawned);
@@ -148,7 +174,7 @@ Result<> HelperProcesses::spawn(uint32_t key, process::Launch launch, const engi
     helper.spawned_at = loop::now();
     helper.saved.deadline = after(helper.spawned_at, helper.saved.timeout);
     helper.timer.move_to(helper.saved.deadline);
-    record::Spawning record{helper.saved};
+    record::Spawning record;
     ChildEnds ends;
     if (helper.saved.role == HelperRole::query || worker == nullptr) {
         if (Result<> captured = helper.capture_output(loop_, launch, ends); !captured) return captured;
@@ -156,7 +182,10 @@ Result<> HelperProcesses::spawn(uint32_t key, process::Launch launch, const engi
         const Result<OutputStreams> streams = launcher_.connect_output(*worker, launch, ends);
         if (!streams) return streams.error();
         record.streams = launcher_.describe(*streams);
+        helper.saved.output = streams->out;
+        helper.saved.error_output = streams->error;
     }
+    record.owner = helper.saved;
     const Result<Started> started = processes_.spawn(*this, key, std::move(launch), std::move(record));
     if (!started) return started.error();
     helper.saved.slot = started->slot;
@@ -171,9 +200,9 @@ Time HelperProcesses::waiting_since(uint32_t key) const {
     return waits_for_supd ? loop::now() : helper.spawned_at;
 }
 
-bool HelperProcesses::stop_command_waits_for_supd(engine::Run run) const {
-    const auto found = stop_commands_.find(run);
-    if (found == stop_commands_.end()) return false;
+bool HelperProcesses::hook_waits_for_supd(engine::Run run, HelperRole role) const {
+    const auto found = awaited_.find({run, role});
+    if (found == awaited_.end()) return false;
     const Helper& helper = *helpers_.at(found->second);
     return helper.preparation && helper.preparation->waits_for_supd();
 }
@@ -187,25 +216,39 @@ void HelperProcesses::timed_out(uint32_t key) {
     if (!processes_.cancel_execution(helper.saved.slot)) processes_.families.kill(helper.saved.slot);
 }
 
-void HelperProcesses::cancel_stop_command(engine::Run run) {
-    if (const auto entry = stop_commands_.extract(run)) cancel(entry.mapped());
+void HelperProcesses::cancel_hook(engine::Run run, HelperRole role) {
+    if (has_hook(run, role)) cancel(awaited_.at({run, role}));
+}
+
+void HelperProcesses::end_hook(engine::Run run, HelperRole role, int signal) {
+    if (!has_hook(run, role)) return;
+    const uint32_t key = awaited_.at({run, role});
+    const Helper& helper = *helpers_.at(key);
+    if (helper.preparation) return spawn_tried(key, helper.preparation->hang_error());
+    const Slot slot = helper.saved.slot;
+    if (processes_.cancel_execution(slot)) return;
+    signal == SIGKILL ? processes_.families.kill(slot) : processes_.families.signal_all(slot, signal);
+}
+
+HelperRole HelperProcesses::drop_role(Helper& helper) {
+    awaited_.erase({helper.saved.run, helper.saved.role});
+    return std::exchange(helper.saved.role, HelperRole::none);
 }
 
 void HelperProcesses::cancel(uint32_t key) {
     const auto found = helpers_.find(key);
     if (found == helpers_.end()) return;
     Helper& helper = *found->second;
-    if (std::exchange(helper.saved.role, HelperRole::none) == HelperRole::none) return;
+    if (drop_role(helper) == HelperRole::none) return;
     helper.has_process ? processes_.families.kill(helper.saved.slot) : remove(key);
 }
 
 void HelperProcesses::report(Helper& helper, Result<std::string> outcome, bool was_run) {
     const SavedHelper saved = helper.saved;
-    helper.saved.role = HelperRole::none;
+    drop_role(helper);
     helper.timer.stop();
     if (saved.role == HelperRole::none) return;
     if (saved.role == HelperRole::query) return std::exchange(helper.answered, nullptr)(std::move(outcome));
-    if (saved.role == HelperRole::stop_command) stop_commands_.erase(saved.run);
     handlers_.hook_finished(saved, outcome ? Result<>{} : outcome.error(), was_run);
 }
 
@@ -248,13 +291,8 @@ void HelperProcesses::restore(const SavedHelper& saved) {
 
 void HelperProcesses::cancel_unwanted(const engine::State& state) {
     for (const auto& [key, helper] : helpers_) {
-        SavedHelper& saved = helper->saved;
-        const bool is_awaited =
-            node_of(state, saved.run) != nullptr && state.stop_commands.contains(saved.run.node);
-        if (saved.role == HelperRole::stop_command && !is_awaited) {
-            stop_commands_.erase(saved.run);
-            saved.role = HelperRole::none;
-        }
+        const SavedHelper& saved = helper->saved;
+        if (!is_still_wanted(saved, state)) drop_role(*helper);
         if (saved.role == HelperRole::none && helper->has_process) processes_.families.kill(saved.slot);
     }
 }

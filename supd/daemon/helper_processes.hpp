@@ -9,7 +9,7 @@
 
 namespace supd::daemon {
 
-// Short-lived commands: probes, stop and on_down commands, and a new binary's check of a snapshot.
+// Short-lived commands: probes, a worker's hooks, and a new binary's check of a snapshot.
 // Nothing that a helper starts outlives it.
 class HelperProcesses final : public ProcessOwner {
 public:
@@ -32,14 +32,20 @@ public:
     Handle query(const engine::Subject& worker, const spec::Command& command, Answered answered);
     Result<Handle> query(process::Launch launch, Duration timeout, Answered answered);
 
-    // A stop or on_down command. Its output goes where its worker's does. `tried` is called from the loop,
-    // once the command has a process or cannot get one. An on_down command that meets a shortage is left to
-    // that callback to try again, and is not reported as finished.
+    // Its output goes where its worker's does. `tried` is called from the loop, once the command has a
+    // process or cannot get one. Unless it is a stop command, one that meets a shortage is left to that
+    // callback to try again, and is not reported as finished.
     void run_hook(HelperRole role, const engine::Subject& worker, const spec::Command& command,
                   Duration timeout, Tried tried, std::vector<process::EnvVariable> variables = {});
-    bool has_stop_command(engine::Run run) const { return stop_commands_.contains(run); }
-    bool stop_command_waits_for_supd(engine::Run run) const;
-    void cancel_stop_command(engine::Run run);
+
+    // These are for the hooks that the engine waits for, of which a run has at most one in each role.
+    bool has_hook(engine::Run run, HelperRole role) const { return awaited_.contains({run, role}); }
+    bool hook_waits_for_supd(engine::Run run, HelperRole role) const;
+    // Kills it, and it is not reported as finished.
+    void cancel_hook(engine::Run run, HelperRole role);
+    // Sends TERM or KILL to its family, and it is reported as finished. If it has no process yet, that is at
+    // once.
+    void end_hook(engine::Run run, HelperRole role, int signal);
 
     bool is_idle() const { return helpers_.empty(); }
 
@@ -60,6 +66,7 @@ private:
     Time waiting_since(uint32_t key) const;
     void timed_out(uint32_t key);
     void cancel(uint32_t key);
+    HelperRole drop_role(Helper& helper);
     void report(Helper& helper, Result<std::string> outcome, bool was_run);
     void remove(uint32_t key);
     void exec_failed(uint32_t key, const Error& error) override;
@@ -72,7 +79,7 @@ private:
     Processes& processes_;
     Handlers handlers_;
     std::map<uint32_t, std::unique_ptr<Helper>> helpers_;
-    std::map<engine::Run, uint32_t> stop_commands_;
+    std::map<std::pair<engine::Run, HelperRole>, uint32_t> awaited_;
     uint32_t last_key_ = 0;
 };
 

@@ -11,7 +11,9 @@ public:
           MessageQueues& messages, Timeouts& timeouts);
 
     void perform(const engine::RunStopCommand& action);
-    void perform(const engine::KillStopCommand& action) { helpers_.cancel_stop_command(action.run); }
+    void perform(const engine::KillStopCommand& action) {
+        helpers_.cancel_hook(action.run, HelperRole::stop_command);
+    }
     void perform(const engine::Deliver& action);
 
     void finished(const SavedHelper& hook, const Result<>& outcome, bool was_run);

@@ -52,6 +52,8 @@ Preparation::Preparation(Dependencies uses, engine::Subject subject, Scope scope
       subject_(std::move(subject)),
       done_(std::move(done)),
       needs_directories_(scope >= Scope::directories && !subject_.worker().exec_context.directories.empty()),
+      needs_only_scratch_directory_(scope == Scope::directories &&
+                                    subject_.worker().exec_context.scratch_state),
       needs_resources_(scope >= Scope::resources && WorkerResources::needs_preparation(subject_.worker())),
       needs_notify_socket_(scope >= Scope::resources && needs_notify_path(*subject_.spec)) {
     const spec::ExecContext& context = subject_.worker().exec_context;
@@ -102,6 +104,9 @@ void Preparation::take_next_step(const Result<>& last_step) {
         files_to_open_.pop_back();
         waiting_for_ = "its log file " + printable(file.path);
         open_files_.push_back(uses_.logs.prepare_file(file, step_done));
+    } else if (std::exchange(needs_only_scratch_directory_, false)) {
+        waiting_for_ = "the file system of its scratch directory";
+        resources_ = uses_.resources.prepare_scratch_directory(subject_.name, launch_.identity, step_done);
     } else if (std::exchange(needs_resources_, false)) {
         waiting_for_ = "the file system of its socket or its scratch directory";
         resources_ = uses_.resources.prepare(subject_, launch_.identity, step_done);

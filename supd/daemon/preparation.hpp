@@ -59,6 +59,7 @@ private:
     std::vector<spec::Output> files_to_permit_;  // those with a `mode` or an `owner`
     std::vector<spec::Output> files_to_open_;
     std::vector<logs::FileHandle> open_files_;
+    bool needs_only_scratch_directory_;
     bool needs_resources_;
     std::unique_ptr<probes::PendingOperation> resources_;
     bool needs_notify_socket_;

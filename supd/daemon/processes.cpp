@@ -11,6 +11,7 @@ namespace {
 
 constexpr Duration shortest_poll_interval = 1ms;
 constexpr Duration longest_poll_interval = 50ms;
+constexpr Duration successor_poll_interval = 100ms;
 
 // Nothing if it is not a child of this process.
 std::optional<bool> own_child_has_exited(pid_t pid) {
@@ -31,7 +32,8 @@ Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFile
       shared_(shared),
       journal_(journal),
       execution_timer_(loop, [this] { poll_executions(); }),
-      lost_children_timer_(loop, [this] { poll_lost_children(); }) {}
+      lost_children_timer_(loop, [this] { poll_lost_children(); }),
+      successors_timer_(loop, [this] { poll_successors(); }) {}
 
 Result<> Processes::start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
                                   loop::Callback keeper_died) {
@@ -142,6 +144,9 @@ void Processes::release(Slot slot) {
 
 void Processes::restore(const process::SavedFamilies& saved) {
     families.restore(saved);
+    for (const process::SavedFamily& family : saved.families) {
+        if (family.start_time) watch_successor(family.slot);
+    }
     for (Slot slot = 0; slot < claims_.size(); ++slot) {
         if (claims_[slot].owner == nullptr) free_slots_.push_back(slot);
     }
@@ -166,6 +171,31 @@ void Processes::reaped(const process::Exit& exit) {
 void Processes::family_exited(Slot slot) {
     claims_[slot].owner->family_exited(claims_[slot].key);
     release(slot);
+}
+
+void Processes::replace_main(Slot slot, pid_t pid, uint64_t start_time) {
+    families.replace_main(slot, pid, start_time);
+    watch_successor(slot);
+}
+
+void Processes::watch_successor(Slot slot) {
+    successors_.insert(slot);
+    if (!successors_timer_.is_running()) successors_timer_.start(successor_poll_interval);
+}
+
+// Only its parent learns the status of such a process, so its exit counts as a clean one.
+void Processes::poll_successors() {
+    using Status = process::Families::MainStatus;
+    std::vector<pid_t> gone;
+    for (const Slot slot : std::exchange(successors_, {})) {
+        const Status status = families.status_of_main(slot);
+        if (status == Status::child_of_member) watch_successor(slot);
+        if (status == Status::gone) gone.push_back(families.main_of(slot));
+    }
+    if (gone.empty()) return;
+    reap();  // one may have become an orphan after all, and the keeper then has its status
+    for (const pid_t pid : gone) reaped({pid});
+    families.batch_ended();
 }
 
 void Processes::carry_on_without_keeper() {

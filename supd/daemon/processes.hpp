@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "journal_files.hpp"
@@ -45,6 +46,9 @@ public:
     // Kills a process that `is_executing`, and returns whether it was. Its owner gets `exec_failed`.
     bool cancel_execution(Slot slot);
 
+    // The family's main process has exited, and this member takes its place.
+    void replace_main(Slot slot, pid_t pid, uint64_t start_time);
+
     // After an upgrade or a crash: each owner claims its families, and then they are restored.
     void claim(Slot slot, ProcessOwner& owner, uint32_t key);
     void restore(const process::SavedFamilies& saved);
@@ -76,6 +80,8 @@ private:
     void family_exited(Slot slot);
     void carry_on_without_keeper();
     void poll_lost_children();
+    void watch_successor(Slot slot);
+    void poll_successors();
 
     loop::Loop& loop_;
     process::SharedState& shared_;
@@ -91,6 +97,10 @@ private:
     std::vector<pid_t> lost_children_;
     loop::Timer lost_children_timer_;
     Time next_zombie_check_{};
+
+    // Families whose main process has taken over, and may be another member's child.
+    std::set<Slot> successors_;
+    loop::Timer successors_timer_;
 };
 
 }  // namespace supd::daemon

@@ -39,6 +39,7 @@ public:
         const Overloaded follow{
             [&](const engine::Exited& each) { run_exited(each.run, each.family_remains); },
             [&](const engine::Swept& each) { run_exited(each.run, false); },
+            [&](const engine::MainFound& each) { main_found(each); },
             [&](const engine::SpawnFailed& each) { run_exited(each.run, false); },
             [&](const engine::ForegroundExited& each) { foreground_exited(each.family_remains); },
             [&](const engine::ForegroundSwept&) { foreground_exited(false); },
@@ -100,6 +101,8 @@ public:
             // A run that KILL has not ended loses its monitor in a recovery, so those descriptors may be
             // reused.
             if (node_of(snapshot_.state, run) == nullptr) saved.monitor.reset();
+            if (awaits_successor(snapshot_.state, run))
+                families_[saved.slot].stage = FamilyStage::main_exited;
             snapshot_.runs.push_back(std::move(saved));
         }
         for (auto& [slot, saved] : helpers_) snapshot_.helpers.push_back(std::move(saved));
@@ -125,6 +128,13 @@ private:
         if (family_remains) return;
         runs_.erase(found);
         snapshot_.messages.erase({run, MessageChannel::pipe});
+    }
+
+    void main_found(const engine::MainFound& found) {
+        const auto run = runs_.find(found.run);
+        if (run == runs_.end()) return;
+        const Slot slot = run->second.slot;
+        families_[slot] = {slot, found.pid, FamilyStage::running, found.start_time};
     }
 
     void foreground_exited(bool family_remains) {

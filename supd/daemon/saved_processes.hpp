@@ -44,7 +44,7 @@ SUPD_ENUM(
     HelperRole,
     none,   // nobody waits for it any more
     query,  // it is run for its answer alone, so its output is captured, and it can be killed at any time
-    stop_command, on_down);
+    stop_command, on_down, before_start, after_exit);
 
 struct SavedHelper {
     HelperRole role = HelperRole::none;
@@ -53,7 +53,9 @@ struct SavedHelper {
     Duration timeout = forever;
     Time deadline = never;
     Slot slot = 0;
-    SUPD_FIELDS(role, run, worker, timeout, deadline, slot);
+    logs::StreamId output = 0;
+    logs::StreamId error_output = 0;
+    SUPD_FIELDS(role, run, worker, timeout, deadline, slot, output, error_output);
 };
 
 }  // namespace supd::daemon

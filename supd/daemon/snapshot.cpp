@@ -39,6 +39,7 @@ void fields(Archive& a, process::SavedFamily& family) {
     a("slot", family.slot);
     a("main", family.main);
     a("stage", family.stage);
+    a("start_time", family.start_time);
 }
 
 void fields(Archive& a, logs::SavedStream& stream) {

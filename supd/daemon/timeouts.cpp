@@ -67,10 +67,12 @@ void Timeouts::tick() {
 
 Duration Timeouts::time_owed_to(engine::Run run, const engine::Node& node) {
     const engine::State& state = uses_.engine.state();
-    const bool awaits_spawn =
-        node.pid == 0 && !state.postponed.errors.contains(run) && uses_.workers.spawn_waits_for_supd(run);
+    const bool awaits_spawn = runs_before_start(state, run)
+                                  ? uses_.helpers.hook_waits_for_supd(run, HelperRole::before_start)
+                                  : node.pid == 0 && !state.postponed.errors.contains(run) &&
+                                        uses_.workers.spawn_waits_for_supd(run);
     // As long again as it has waited, so that a long queue is not gone through over and over.
-    if (awaits_spawn || uses_.helpers.stop_command_waits_for_supd(run))
+    if (awaits_spawn || uses_.helpers.hook_waits_for_supd(run, HelperRole::stop_command))
         return std::max(loop::now() - node.since, first_wait_for_answer);
     if (!uses_.workers.has_unread_answer(run)) return 0s;
     WaitsForAnswer& waits = waits_for_answers_[run.node];

@@ -114,6 +114,14 @@ std::unique_ptr<probes::PendingOperation> WorkerResources::prepare(
     return preparation;
 }
 
+std::unique_ptr<probes::PendingOperation> WorkerResources::prepare_scratch_directory(
+    const std::string& worker, const std::optional<process::Identity>& identity,
+    std::function<void(Result<>)> done) {
+    auto preparation = std::make_unique<Preparation>(*this, std::move(done));
+    preparation->tickets.push_back(directories_.acquire(worker, identity, preparation->step_done()));
+    return preparation;
+}
+
 Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launch& launch) {
     const spec::ExecContext& exec_context = subject.worker().exec_context;
     socket_users_.add(subject.name, *subject.spec, subject.instance());
@@ -123,7 +131,12 @@ Result<> WorkerResources::pass_to(const engine::Subject& subject, process::Launc
     store.drop_hung_up(subject.name);
     std::ranges::copy(store.of(subject.name), std::back_inserter(*passed));
     process::pass_descriptors(launch, *passed);
-    if (!exec_context.scratch_state) return {};
+    return pass_scratch_directory(subject, launch);
+}
+
+Result<> WorkerResources::pass_scratch_directory(const engine::Subject& subject,
+                                                 process::Launch& launch) const {
+    if (!subject.worker().exec_context.scratch_state) return {};
     const Result<std::string> directory = directories_.path_of(subject.name);
     if (!directory) return directory.error();
     launch.set_env("SUPD_STATE_DIR", *directory);

@@ -37,6 +37,11 @@ public:
     std::unique_ptr<probes::PendingOperation> prepare(const engine::Subject& subject,
                                                       const std::optional<process::Identity>& identity,
                                                       std::function<void(Result<>)> done);
+    // The same for the scratch directory alone. A `before_start` may yet make the directory of a socket.
+    std::unique_ptr<probes::PendingOperation> prepare_scratch_directory(
+        const std::string& worker, const std::optional<process::Identity>& identity,
+        std::function<void(Result<>)> done);
+    Result<> pass_scratch_directory(const engine::Subject& subject, process::Launch& launch) const;
     // Makes no file-system call. If the worker `needs_preparation`, call it from `done`.
     Result<> pass_to(const engine::Subject& subject, process::Launch& launch);
 

@@ -16,17 +16,19 @@ int first_free_descriptor(const process::Launch& launch) {
 
 }  // namespace
 
-Workers::Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, JournalFiles& journal,
-                 Launcher& launcher, Processes& processes, HelperProcesses& helpers,
+Workers::Workers(loop::Loop& loop, PostEvent post, const engine::State& state, logs::Logs& logs,
+                 JournalFiles& journal, Launcher& launcher, Processes& processes, HelperProcesses& helpers,
                  WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors)
     : monitor_uses_{loop, post, logs, journal, helpers, processes, resources.store},
       post_(std::move(post)),
+      state_(state),
       logs_(logs),
       launcher_(launcher),
       processes_(processes),
       resources_(resources),
       messages_(messages),
-      out_of_descriptors_(std::move(out_of_descriptors)) {}
+      out_of_descriptors_(std::move(out_of_descriptors)),
+      main_finder_(loop, post_, state, processes, [this](engine::Run run) { main_replaced(run); }) {}
 
 Workers::~Workers() = default;
 
@@ -82,7 +84,7 @@ Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch, 
         if (Result<> done = connected.monitor()->open_notify_socket(launch, std::move(notify_socket)); !done)
             return done;
     }
-    logs_.begin_run(subject.name);
+    if (subject.worker().before_start.argv.empty()) logs_.begin_run(subject.name);  // else the hook began it
     ChildEnds ends;
     if (Result<> done = connect(subject, connected, launch, ends); !done) return done;
     const Result<Started> started = processes_.spawn(
@@ -172,11 +174,26 @@ void Workers::perform(const engine::StopChecks& action) {
 void Workers::perform(const engine::Stop& action) {
     const engine::Subject& subject = action.subject;
     if (cancel_spawn(subject.run)) return;
+    const LiveRun* live = find(subject.run);
+    if (live != nullptr && subject.worker().stop_scope == spec::StopScope::family) {
+        processes_.families.signal_all(live->slot, subject.worker().stop_signal);
+        return perform(engine::StopChecks{subject.run});
+    }
     // Before any other system call: the action counts as taken, so a crash until then would lose the signal.
     Result<> sent = signal(subject.run, subject.worker().stop_signal);
     if (sent) sent = signal(subject.run, SIGCONT);
     perform(engine::StopChecks{subject.run});
     if (!sent) logs_.log(fmt::format("cannot stop {}: {}", subject.name, sent.error().message));
+}
+
+void Workers::perform(const engine::FindMain& action) {
+    if (const LiveRun* live = find(action.subject.run)) main_finder_.find(action, live->slot);
+}
+
+void Workers::main_replaced(engine::Run run) {
+    const LiveRun& live = runs_[run.node];
+    if (live.monitor() != nullptr)
+        live.monitor()->spawned({live.slot, processes_.families.main_of(live.slot)});
 }
 
 void Workers::perform(const engine::Sweep& action) {
@@ -253,11 +270,17 @@ void Workers::main_exited(uint32_t node, const process::Exit& exit, bool family_
         event.last_status = monitor->last_status();
     }
     post_(event);
+    // Its successor may be the one that gets ready, even before supd knows which process that is.
+    const bool start_goes_on =
+        awaits_successor(state_, event.run) && state_.nodes[node].state == engine::ChildState::starting;
+    if (start_goes_on && live.monitor() != nullptr) live.monitor()->resume_readiness(live.streams());
+    if (!family_remains) main_finder_.cancel(event.run);
     if (!family_remains) live = {};  // only now, as the journal lists its descriptors until that event
 }
 
 void Workers::family_exited(uint32_t node) {
     drain_output(runs_[node]);
+    main_finder_.cancel({node, runs_[node].serial});
     post_(engine::Swept{{node, runs_[node].serial}});
     runs_[node] = {};
 }
@@ -281,7 +304,7 @@ std::vector<SavedRun> Workers::save() const {
     return saved;
 }
 
-Result<> Workers::restore(const SavedRun& saved, const engine::State& state) {
+Result<> Workers::restore(const SavedRun& saved) {
     const engine::NodeId id = saved.run.node;
     LiveRun& live = entry_of(id) = {saved.run.serial, saved.slot, saved.output};
     processes_.claim(saved.slot, *this, id);
@@ -290,30 +313,36 @@ Result<> Workers::restore(const SavedRun& saved, const engine::State& state) {
     if (saved.stdin_fd >= 0) live.ensure_extras().stdin_pipe.reset(saved.stdin_fd);
     if (saved.messages_fd >= 0) add_message_pipe(live, saved.run, UniqueFd{saved.messages_fd});
     if (!saved.monitor) return {};
-    if (node_of(state, saved.run) != nullptr)
-        return add_monitor(live, subject_of(state, id)).restore(*saved.monitor);
+    if (node_of(state_, saved.run) != nullptr)
+        return add_monitor(live, subject_of(state_, id)).restore(*saved.monitor);
     // KILL has not ended it, and the tree has gone on without it.
     const UniqueFd notify{saved.monitor->notify_fd};
     const UniqueFd ready{saved.monitor->ready_fd};
     return {};
 }
 
-void Workers::resume(const SavedRun& saved, const engine::State& state) {
-    const engine::Node* node = node_of(state, saved.run);
+void Workers::resume(const SavedRun& saved) {
+    const engine::Node* node = node_of(state_, saved.run);
     const LiveRun* live = find(saved.run);
     if (node == nullptr || live == nullptr) return;
     const Started started{live->slot, processes_.families.main_of(live->slot)};
     const bool is_executing = node->pid == 0 && processes_.resume_execution(live->slot);
     if (node->pid == 0 && !is_executing) post_(engine::Spawned{saved.run, started.pid});
     if (saved.monitor && saved.monitor->says_it_stops) post_(engine::StopAnnounced{saved.run});
+    const spec::Worker& worker = *node->spec->worker;
+    // So that the sweep does not send TERM to those that have had the stop signal.
+    if (is_stopping(*node) && worker.stop_scope == spec::StopScope::family &&
+        worker.stop_command.argv.empty())
+        processes_.families.signal_all(live->slot, 0);
     HealthMonitor* monitor = live->monitor();
     if (monitor != nullptr) monitor->spawned(started);
     if (monitor != nullptr && node->state == engine::ChildState::starting) {
         monitor->watch_output(live->streams());
         if (!is_executing) monitor->start_probing();
     } else if (node->state == engine::ChildState::running && engine::has_checks(*node->spec->worker)) {
-        perform(engine::StartChecks{subject_of(state, saved.run.node)});
+        perform(engine::StartChecks{subject_of(state_, saved.run.node)});
     }
+    if (is_looking_for_main(state_, saved.run)) perform(search_for_main(state_, saved.run.node));
 }
 
 }  // namespace supd::daemon

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "health_monitor.hpp"
+#include "main_finder.hpp"
 #include "message_pipe.hpp"
 #include "supd/engine/state.hpp"
 #include "worker_resources.hpp"
@@ -15,15 +16,16 @@ namespace supd::daemon {
 // The processes behind the engine's runs. It performs the actions on them, and posts what comes of those.
 class Workers final : public ProcessOwner {
 public:
-    Workers(loop::Loop& loop, PostEvent post, logs::Logs& logs, JournalFiles& journal, Launcher& launcher,
-            Processes& processes, HelperProcesses& helpers, WorkerResources& resources,
-            MessageQueues& messages, loop::Callback out_of_descriptors);
+    Workers(loop::Loop& loop, PostEvent post, const engine::State& state, logs::Logs& logs,
+            JournalFiles& journal, Launcher& launcher, Processes& processes, HelperProcesses& helpers,
+            WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors);
     ~Workers();
 
     void perform(const engine::Spawn& action);
     void perform(const engine::StartChecks& action);
     void perform(const engine::StopChecks& action);
     void perform(const engine::Stop& action);
+    void perform(const engine::FindMain& action);
     void perform(const engine::Sweep& action);
     void perform(const engine::Kill& action);
     void perform(const engine::SendSignal& action);
@@ -45,8 +47,8 @@ public:
     std::vector<SavedRun> save() const;
     // After an upgrade or a crash, for each run in turn: `restore` takes its descriptors and posts no event,
     // and `resume` takes up what its state calls for.
-    Result<> restore(const SavedRun& saved, const engine::State& state);
-    void resume(const SavedRun& saved, const engine::State& state);
+    Result<> restore(const SavedRun& saved);
+    void resume(const SavedRun& saved);
 
 private:
     // What only some runs have.
@@ -80,6 +82,7 @@ private:
     static SavedRun saved_form(engine::NodeId id, const LiveRun& live);
     Result<> connect(const engine::Subject& subject, LiveRun& live, process::Launch& launch, ChildEnds& ends);
     void drain_output(const LiveRun& live);
+    void main_replaced(engine::Run run);
     void executed(uint32_t node, pid_t pid) override;
     void exec_failed(uint32_t node, const Error& error) override;
     void main_exited(uint32_t node, const process::Exit& exit, bool family_remains) override;
@@ -87,12 +90,14 @@ private:
 
     HealthMonitor::Dependencies monitor_uses_;
     PostEvent post_;
+    const engine::State& state_;
     logs::Logs& logs_;
     Launcher& launcher_;
     Processes& processes_;
     WorkerResources& resources_;
     MessageQueues& messages_;
     loop::Callback out_of_descriptors_;
+    MainFinder main_finder_;
     std::deque<LiveRun> runs_;  // by NodeId
     std::map<engine::Run, std::unique_ptr<Preparation>> preparations_;
 };

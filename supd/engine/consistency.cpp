@@ -15,8 +15,9 @@ public:
 
     Result<> run() {
         const bool sound = slots_add_up() && is_sound(root_node, 0) && totals_add_up() &&
-                           added_names_are_free() && workers_are_sound() && unkillable_runs_are_sound() &&
-                           jobs_are_sound() && links_are_sound() && commands_are_sound();
+                           added_names_are_free() && workers_are_sound() && hooks_are_sound() &&
+                           unkillable_runs_are_sound() && jobs_are_sound() && links_are_sound() &&
+                           commands_are_sound();
         if (sound) return {};
         return failure("{} breaks the rule that {}", subject_, broken_rule_);
     }
@@ -203,6 +204,31 @@ private:
                     "a stop command has a stopping worker") &&
                rule(std::ranges::all_of(state_.postponed.errors, is_unspawned),
                     "a postponed spawn has a run with no process");
+    }
+
+    bool hooks_are_sound() {
+        const auto is_live_worker = [&](NodeId id) {
+            return exists(id) && node(id).spec->worker && !is_down(node(id));
+        };
+        const auto awaits_process = [&](NodeId id) {
+            return is_live_worker(id) && node(id).pid == 0 && !is_running(node(id));
+        };
+        const auto follows_run = [&](const auto& entry) {
+            const auto& [name, hook] = entry;
+            const NodeId id = find(state_, name);
+            return hook.spec && hook.spec->worker && !hook.spec->worker->after_exit.argv.empty() &&
+                   name.starts_with(hook.spec->name) && (id == no_node || is_down(node(id)));
+        };
+        const auto is_of_live_run = [&](const auto& entry) {
+            const auto& [id, handover] = entry;
+            return is_live_worker(id) && (handover.deadline == never || is_up(node(id))) &&
+                   (!handover.exit || (is_up(node(id)) && handover.exit->run == run_of(state_, id)));
+        };
+        return rule(std::ranges::all_of(state_.hooks.before_starts, awaits_process),
+                    "a before_start has a worker with no process") &&
+               rule(std::ranges::all_of(state_.hooks.after_exits, follows_run),
+                    "the worker of an after_exit is down") &&
+               rule(std::ranges::all_of(state_.handovers, is_of_live_run), "a handover has a live worker");
     }
 
     bool unkillable_runs_are_sound() {

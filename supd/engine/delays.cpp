@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "after_exit.hpp"
+#include "main_process.hpp"
+
 namespace supd::engine::delays {
 namespace {
 
@@ -21,6 +24,8 @@ void handle(Context& ctx, const Delayed& event) {
     }
     for (auto& [id, command] : state.stop_commands)
         command.kill_at = after(command.kill_at, time_lost_by(id));
+    after_exit::delay(ctx, event.time);
+    main_process::delay(ctx, event.time);
     state.foreground.kill_at = after(state.foreground.kill_at, event.time);
 }
 
@@ -31,7 +36,10 @@ void handle(Context& ctx, const RunDelayed& event) {
 }
 
 bool is_timeout(const State& state, Time deadline) {
-    if (deadline == state.foreground.kill_at) return true;
+    if (deadline == state.foreground.kill_at || deadline == after_exit::next_deadline(state) ||
+        deadline == main_process::next_deadline(state)) {
+        return true;
+    }
     const auto first = state.deadlines.begin();
     return first != state.deadlines.end() && first->first == deadline &&
            has_timeout(state.nodes[first->second]);

@@ -10,7 +10,9 @@
 //   supervisor  takes a supervisor's next step, and routes each child's exit
 //   strategies  restarts, the restart limit, and escalation
 //   links       links and monitors
+//   after_exit  the hook that follows a run, and what waits for it
 //   lifecycle   starts, stops and kills one child; the only part that brings a child up or down
+//   main_process  which process of a run is its main one
 //   unkillable  runs that KILL has not ended, and that the tree no longer waits for
 //   postponed   spawns that wait for a shortage to pass
 //   pools       the IDs of a pool's instances, and the order of a rolling restart
@@ -21,11 +23,13 @@
 //   waiters     the commands that wait for a child
 #include "supd/engine/engine.hpp"
 
+#include "after_exit.hpp"
 #include "commands.hpp"
 #include "delays.hpp"
 #include "jobs.hpp"
 #include "lifecycle.hpp"
 #include "link_edges.hpp"
+#include "main_process.hpp"
 #include "postponed.hpp"
 #include "queues.hpp"
 #include "shutdown.hpp"
@@ -61,6 +65,8 @@ void tick(Context& ctx, const Tick& event) {
         deadline_passed(ctx, id);
     }
     postponed::tick(ctx);
+    after_exit::tick(ctx);
+    main_process::tick(ctx);
     shutdown::tick(ctx);
 }
 
@@ -75,6 +81,9 @@ void dispatch(Context& ctx, const Event& event) {
                    [&](const Signalled& each) { shutdown::handle(ctx, each); },
                    [&](const ForegroundExited& each) { shutdown::handle(ctx, each); },
                    [&](const ForegroundSwept& each) { shutdown::handle(ctx, each); },
+                   [&](const MainNamed& each) { main_process::handle(ctx, each); },
+                   [&](const MainFound& each) { main_process::handle(ctx, each); },
+                   [&](const MainNotFound& each) { main_process::handle(ctx, each); },
                    [&](const auto& each) { worker::handle(ctx, each); }},
         event);
 }
@@ -118,7 +127,8 @@ std::vector<Action> Engine::handle(Time now, const Event& event) {
 
 Time Engine::next_deadline() const {
     const Time of_nodes = state_.deadlines.empty() ? never : state_.deadlines.begin()->first;
-    return std::min({of_nodes, state_.postponed.retry_at, state_.foreground.kill_at});
+    return std::min({of_nodes, state_.postponed.retry_at, after_exit::next_deadline(state_),
+                     main_process::next_deadline(state_), state_.foreground.kill_at});
 }
 
 bool Engine::is_next_deadline_a_timeout() const { return delays::is_timeout(state_, next_deadline()); }

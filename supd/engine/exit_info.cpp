@@ -30,6 +30,7 @@ std::string what_happened(const ExitInfo& exit) {
     case ExitReason::crashed: return how_it_exited(exit);
     case ExitReason::before_ready: return with_detail(how_it_exited(exit) + " before it was ready");
     case ExitReason::not_run: return caused("could not be run");
+    case ExitReason::hook_failed: return with_detail("was not started, as its before_start failed");
     case ExitReason::start_timeout: return with_detail("was not ready within its start_timeout");
     case ExitReason::unhealthy: return with_detail("failed its health check");
     case ExitReason::watchdog: return with_detail("missed its watchdog");
@@ -73,7 +74,8 @@ std::string describe(const ExitInfo& exit) {
     if (exit.daemonized) {
         text +=
             " and left processes behind, so it seems to have daemonized (put itself in the background); "
-            "give it the option that keeps it in the foreground, such as --foreground or \"daemon off\"";
+            "give it the option that keeps it in the foreground, such as --foreground or \"daemon off\", "
+            "or set pid_file";
     }
     return text;
 }

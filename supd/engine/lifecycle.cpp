@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "job_times.hpp"
+#include "main_process.hpp"
 #include "postponed.hpp"
 #include "queues.hpp"
 #include "tree.hpp"
@@ -47,7 +48,11 @@ void start(Context& ctx, NodeId id) {
     if (n.spec->supervisor) return start_children(ctx, id);
     job_times::run_began(ctx, id);
     ctx.set_deadline(id, after(ctx.now, n.spec->worker->start_timeout));
-    ctx.emit(Spawn{subject_of(ctx.state, id), instance_args(ctx.state, id)});
+    if (n.spec->worker->before_start.argv.empty())
+        return ctx.emit(Spawn{subject_of(ctx.state, id), instance_args(ctx.state, id)});
+    ctx.state.hooks.before_starts.insert(id);
+    ctx.note(id, note::RunningBeforeStart{});
+    ctx.emit(RunHook{subject_of(ctx.state, id), HookKind::before_start});
 }
 
 void begin_requested_stop(Context& ctx, NodeId id, ExitReason reason) {
@@ -59,11 +64,15 @@ void stop_worker(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
     if (n.spec->shutdown.brutal_kill) return kill(ctx, id, KillReason::brutal_kill);
     ctx.set_deadline(id, after(ctx.now, n.spec->shutdown.timeout));
+    if (ctx.state.hooks.before_starts.contains(id)) {
+        ctx.note(id, note::StoppingBeforeStart{});
+        return ctx.emit(StopHook{run_of(ctx.state, id)});
+    }
     if (was_requested(n.exit.reason)) {
         ctx.note(id, note::Stopping{n.exit.reason == ExitReason::with_supervisor &&
                                     ctx.rules(n.parent).is_parallel()});
     }
-    if (postponed::cancel(ctx, run_of(ctx.state, id))) return;
+    if (postponed::cancel(ctx, run_of(ctx.state, id)) || main_process::cancel(ctx, id)) return;
     // A stop command needs a process to talk to.
     if (n.pid == 0 || n.spec->worker->stop_command.argv.empty())
         return ctx.emit(Stop{subject_of(ctx.state, id)});
@@ -81,6 +90,8 @@ void kill_worker(Context& ctx, NodeId id) {
         release_stop_command(ctx, id);
     }
     ctx.set_deadline(id, ctx.now + time_for_kill_to_work);
+    if (ctx.state.hooks.before_starts.contains(id)) return ctx.emit(KillHook{run, HookKind::before_start});
+    main_process::cancel(ctx, id);
     if (has_processes) ctx.emit(Kill{run});
 }
 
@@ -114,6 +125,10 @@ void enter(Context& ctx, NodeId id, ChildState next) {
         }
     }
     if (n.state == ChildState::stop_announced) ctx.state.stop_announcements.erase(id);
+    if (next == ChildState::down) {
+        ctx.state.hooks.before_starts.erase(id);
+        ctx.state.handovers.erase(id);
+    }
     n.state = next;
     n.since = ctx.now;
     ctx.set_deadline(id, never);
@@ -130,6 +145,7 @@ void start_unless_held_back(Context& ctx, NodeId id) {
     if (n.state != ChildState::down || n.awaits_reload) return;
     if (ctx.now < n.pending_start.not_before) return ctx.set_deadline(id, n.pending_start.not_before);
     if (n.exit.unkillable) return unkillable::hold_start(ctx, id);
+    if (ctx.state.hooks.after_exits.contains(n.name)) return;
     start(ctx, id);
 }
 

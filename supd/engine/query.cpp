@@ -129,6 +129,31 @@ const Node* node_of(const State& state, Run run) {
     return n.serial == run.serial && !is_down(n) ? &n : nullptr;
 }
 
+bool runs_before_start(const State& state, Run run) {
+    return state.hooks.before_starts.contains(run.node) && node_of(state, run) != nullptr;
+}
+
+RunHook action_of(const std::string& name, const AfterExit& hook) {
+    return {{hook.run, name, hook.spec, hook.pid}, HookKind::after_exit, hook.exit};
+}
+
+bool awaits_successor(const State& state, Run run) {
+    const auto found = state.handovers.find(run.node);
+    return found != state.handovers.end() && found->second.exit && node_of(state, run) != nullptr;
+}
+
+bool is_looking_for_main(const State& state, Run run) {
+    const auto found = state.handovers.find(run.node);
+    return found != state.handovers.end() && found->second.stage == HandoverStage::looking &&
+           node_of(state, run) != nullptr;
+}
+
+FindMain search_for_main(const State& state, NodeId id) {
+    const Handover& handover = state.handovers.at(id);
+    const bool has_exited_0 = handover.exit && handover.exit->code == 0 && handover.exit->signal == 0;
+    return {subject_of(state, id), has_exited_0 ? handover.named : 0, handover.awaits_pid_file};
+}
+
 const UnkillableRun* unkillable_run(const State& state, const std::string& name) {
     const auto found = state.unkillable.by_name.find(name);
     return found == state.unkillable.by_name.end() ? nullptr : &state.unkillable.by_run.at(found->second);

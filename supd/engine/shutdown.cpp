@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "after_exit.hpp"
 #include "lifecycle.hpp"
 #include "queues.hpp"
 #include "supd/engine/policy.hpp"
@@ -126,6 +127,7 @@ bool wait_for_foreground(Context& ctx, const Command& command, bool force) {
 void stop_tree(Context& ctx, Cause cause, bool force) {
     State& state = ctx.state;
     Node& root = ctx.node(root_node);
+    after_exit::hurry(ctx, force ? ctx.now : after(ctx.now, root.spec->shutdown.timeout));
     if (has_ended(state)) return;
     state.tree = TreeState::shutting_down;
     queues::cancel_start(ctx, root_node, "was not started, as supd is shutting down");
@@ -149,7 +151,7 @@ void advance(Context& ctx) {
     }
     if (state.tree != TreeState::ended) return;
     if (foreground.state == ForegroundState::running) stop_foreground(ctx, false);
-    if (has_processes(foreground)) return;
+    if (has_processes(foreground) || !state.hooks.after_exits.empty()) return;
     state.tree = TreeState::finished;
     ctx.emit(Finished{status_of_supd(state), unkillable_names(state)});
 }

@@ -34,7 +34,8 @@ Duration delay_before_retry(Context& ctx, NodeId child, uint32_t earlier_tries, 
     const Duration delay = spec::backoff_delay(ctx.rules(c.parent).backoff, earlier_tries);
     const bool would_spin =
         is_unlimited && earlier_tries > 0 &&
-        (c.exit.reason == ExitReason::not_run || c.exit.reason == ExitReason::start_failed);
+        (c.exit.reason == ExitReason::not_run || c.exit.reason == ExitReason::hook_failed ||
+         c.exit.reason == ExitReason::start_failed);
     return would_spin && delay == Duration::zero() ? least_delay_when_not_run : delay;
 }
 

@@ -1,5 +1,6 @@
 #include "supervisor.hpp"
 
+#include "after_exit.hpp"
 #include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "links.hpp"
@@ -106,6 +107,7 @@ void record_exit(Context& ctx, NodeId id) {
             if (ctx.node(below).spec->worker) ctx.emit(SetAside{ctx.node(below).name});
         });
     }
+    after_exit::start(ctx, id);
     links::propagate_exit(ctx, id);
     n.pid = 0;
     job_times::run_ended(ctx, id);

@@ -25,7 +25,10 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
         waiters::wake(ctx, id, WaitFor::down);
     }
     ctx.set_deadline(id, never);
-    if (n.spec->worker && (saved_state == SavedState::drop || n.added_by_user)) ctx.emit(Forget{n.name});
+    if (n.spec->worker && (saved_state == SavedState::drop || n.added_by_user)) {
+        ctx.emit(Forget{n.name});
+        if (state.hooks.after_exits.contains(n.name)) state.hooks.after_exits.at(n.name).is_forgotten = true;
+    }
     state.by_name.erase(position_by_name(state, n.name));
     state.supervisions.erase(id);
     state.instance_args.erase(id);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "after_exit.hpp"
 #include "job_times.hpp"
 #include "lifecycle.hpp"
+#include "main_process.hpp"
 #include "postponed.hpp"
 #include "supervisor.hpp"
 #include "unkillable.hpp"
@@ -36,13 +38,18 @@ void exited_by_itself(Context& ctx, const Exited& event) {
     const ExitReason reason = classify_exit(*n.spec, n.was_ready, event.code, event.signal);
     const bool is_meant_to_exit = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
     const bool was_immediate = !is_meant_to_exit && ctx.now - n.since < longest_immediate_run;
-    const bool daemonized = was_immediate && event.family_remains && event.code == 0 && event.signal == 0;
+    const bool daemonized = was_immediate && event.family_remains && event.code == 0 && event.signal == 0 &&
+                            n.spec->worker->exec_context.pid_file.empty();
+    main_process::cancel(ctx, event.run.node);
     if (!has_pending_stop(n)) {
         if (n.was_ready) n.cause = ctx.new_cause();
         if (reason != ExitReason::finished) give_failed_start_a_cause(ctx, n);
     }
     lifecycle::begin_exit(ctx, event.run.node,
-                          {.reason = reason, .daemonized = daemonized, .was_immediate = was_immediate});
+                          {.reason = reason,
+                           .daemonized = daemonized,
+                           .was_immediate = was_immediate,
+                           .detail = main_process::why_nobody_took_over(ctx.state, event)});
 }
 
 // For the other conditions, the daemon gives the last answer.
@@ -112,10 +119,11 @@ void handle(Context& ctx, const Spawned& event) {
     job_times::spawned(ctx, event.run.node);
     postponed::remove(ctx, event.run);
     if (n->state != ChildState::starting) return;
+    main_process::spawned(ctx, event.run.node);
     ctx.note(event.run.node, note::Starting{});
     // The program has all of its time, however long the spawn has waited.
     ctx.set_deadline(event.run.node, std::max(n->deadline, after(ctx.now, n->spec->worker->start_timeout)));
-    if (n->spec->worker->ready.kind == spec::Ready::Kind::exec) lifecycle::become_ready(ctx, event.run.node);
+    if (n->spec->worker->ready.kind == spec::Ready::Kind::exec) handle(ctx, BecameReady{event.run});
 }
 
 void handle(Context& ctx, const SpawnFailed& event) {
@@ -137,7 +145,8 @@ void handle(Context& ctx, const SpawnFailed& event) {
 
 void handle(Context& ctx, const BecameReady& event) {
     const Node* n = node_with(ctx, event.run);
-    if (n != nullptr && n->state == ChildState::starting) lifecycle::become_ready(ctx, event.run.node);
+    if (n != nullptr && n->state == ChildState::starting && !main_process::holds_back(ctx, event))
+        lifecycle::become_ready(ctx, event.run.node);
 }
 
 void handle(Context& ctx, const Exited& event) {
@@ -145,7 +154,7 @@ void handle(Context& ctx, const Exited& event) {
         return event.family_remains ? ctx.emit(Kill{event.run}) : unkillable_run_is_over(ctx, event.run);
     }
     Node* n = node_with(ctx, event.run);
-    if (n == nullptr) return;
+    if (n == nullptr || main_process::holds_back(ctx, event)) return;
     if (StopCommand* command = stop_command_of(ctx, event.run.node)) {
         *command = {event, n->deadline};
         return ctx.set_deadline(event.run.node,
@@ -169,7 +178,7 @@ void handle(Context& ctx, const Exited& event) {
 void handle(Context& ctx, const Swept& event) {
     if (is_unkillable(ctx, event.run)) return unkillable_run_is_over(ctx, event.run);
     const Node* n = node_with(ctx, event.run);
-    if (n == nullptr || !is_stopping(*n)) return;
+    if (n == nullptr || main_process::holds_back(ctx, event) || !is_stopping(*n)) return;
     if (StopCommand* command = stop_command_of(ctx, event.run.node); command != nullptr && command->exit) {
         command->exit->family_remains = false;
     }
@@ -229,6 +238,26 @@ void handle(Context& ctx, const StopCommandExited& event) {
     lifecycle::release_stop_command(ctx, id);
 }
 
+void handle(Context& ctx, const HookExited& event) {
+    if (event.kind == HookKind::after_exit) return after_exit::handle(ctx, event);
+    if (is_unkillable(ctx, event.run)) return unkillable_run_is_over(ctx, event.run);
+    if (!runs_before_start(ctx.state, event.run)) return;
+    const NodeId id = event.run.node;
+    Node& n = ctx.node(id);
+    ctx.state.hooks.before_starts.erase(id);
+    if (n.state == ChildState::starting && event.error.empty()) {
+        ctx.set_deadline(id, after(ctx.now, n.spec->worker->start_timeout));
+        return ctx.emit(Spawn{subject_of(ctx.state, id), instance_args(ctx.state, id)});
+    }
+    if (n.state == ChildState::starting) {
+        give_failed_start_a_cause(ctx, n);
+        lifecycle::begin_exit(ctx, id, {.reason = ExitReason::hook_failed, .detail = event.error});
+    } else if (n.exit.reason == ExitReason::hook_failed && !event.was_run) {
+        n.exit.detail = event.error;
+    }
+    supervisor::child_is_down(ctx, id);
+}
+
 void timed_out(Context& ctx, NodeId id) {
     Node& n = ctx.node(id);
     if (is_stopping(n)) return stop_timed_out(ctx, id);
@@ -239,8 +268,14 @@ void timed_out(Context& ctx, NodeId id) {
                                    "it sent STOPPING=1, but did not end within " + format_duration(waited)});
     }
     give_failed_start_a_cause(ctx, n);
+    if (ctx.state.hooks.before_starts.contains(id)) {
+        return lifecycle::stop_failed_worker(
+            ctx, id, ExitReason::hook_failed,
+            "no end within the start_timeout of " + format_duration(n.spec->worker->start_timeout));
+    }
     ctx.note(id, note::StartTimedOut{ctx.now - n.since});
-    lifecycle::stop_failed_worker(ctx, id, ExitReason::start_timeout, "");
+    lifecycle::stop_failed_worker(ctx, id, ExitReason::start_timeout,
+                                  main_process::why_timed_out(ctx.state, id));
 }
 
 }  // namespace supd::engine::worker

@@ -15,6 +15,7 @@ void handle(Context& ctx, const ExtendTimeout& event);
 void handle(Context& ctx, const StopAnnounced& event);
 void handle(Context& ctx, const StopWithdrawn& event);
 void handle(Context& ctx, const StopCommandExited& event);
+void handle(Context& ctx, const HookExited& event);
 
 // The deadline of a worker that is not down has passed.
 void timed_out(Context& ctx, NodeId id);

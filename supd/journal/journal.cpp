@@ -48,6 +48,7 @@ void ActionQueue::queue_missing_spawns(const State& state, const std::function<b
         const Node& node = state.nodes[id];
         const Run run = run_of(state, id);
         if (is_down(node) || !node.spec->worker || node.pid != 0 || has_process(run)) continue;
+        if (runs_before_start(state, run)) continue;
         const bool is_being_tried = postponed.is_trying && postponed.last_tried == run;
         if (postponed.errors.contains(run) && !is_being_tried) continue;  // the engine will ask again
         spawns_.push_back({subject_of(state, id), instance_args(state, id)});

@@ -48,9 +48,11 @@ NotifyMessage parse_notify_message(std::string_view datagram) {
         .fd_store = has("FDSTORE=1"),
         .fd_store_remove = has("FDSTOREREMOVE=1") && is_descriptor_name(name),
         .fd_poll = !has("FDPOLL=0"),
+        .main_pid = parse_number<int>(value_of("MAINPID=").value_or("")),
     };
     if (const auto status = value_of("STATUS=")) message.status = *status;
     if (message.watchdog_interval == 0s) message.watchdog_interval = forever;
+    if (message.main_pid <= 0) message.main_pid.reset();
     if (is_descriptor_name(name)) message.fd_name = name;
     return message;
 }

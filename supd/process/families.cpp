@@ -1,262 +1,12 @@
 #include "supd/process/families.hpp"
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
-#include <algorithm>
-#include <map>
-#include <set>
-
-#include "cgroups.hpp"
-#include "orphan_list.hpp"
-#include "proc.hpp"
+#include "families_state.hpp"
 #include "supd/base/signals.hpp"
-#include "supd/process/leftovers.hpp"
 
 namespace supd::process {
-
-struct Family {
-    pid_t main = 0;
-    FamilyStage stage = FamilyStage::unused;
-
-    bool has_main() const { return stage == FamilyStage::running || stage == FamilyStage::killing_main; }
-};
-
-// What a family needs only while it is being ended.
-struct Sweep {
-    bool begun = false;
-    bool was_restored = false;
-    std::optional<uint64_t> orphans_found;  // State's count, when all of them last had their signal
-    // Pid to start time; 0 for an unreaped orphan, whose pid cannot be reused.
-    std::map<pid_t, uint64_t> signalled;
-};
-
-namespace {
-
-// Without /proc, a family is its process group.
-bool has_members(pid_t group) { return ::kill(-group, 0) == 0 || errno == EPERM; }
-
-bool is_reaped(pid_t pid) { return ::kill(pid, 0) < 0 && errno == ESRCH; }
-
-bool is_daemon_process(pid_t pid) {
-    const std::optional<FamilyTag> tag = tag_in_limits(pid);
-    return tag && tag->slot == daemon_slot;
-}
-
-struct Main {
-    pid_t pid = 0;
-    Slot slot = 0;
-};
-
-// Owners that are no slot: none, and "whichever families are being ended".
-constexpr Slot no_owner = slot_count;
-constexpr Slot ending_families = slot_count + 1;
-
-}  // namespace
-
-struct Families::State {
-    Spawner& spawner;
-    DaemonId daemon_id;
-    OrphanList orphan_list;
-    std::function<void(Slot)> family_exited;
-    std::vector<Family> families;
-    std::vector<Main> mains;  // sorted by pid: a fifth of a hash table's memory, and new pids go at the end
-    std::map<Slot, Sweep> sweeps;
-    std::map<pid_t, Slot> exited_mains;  // of the families that are being swept
-    std::map<pid_t, Slot> owners;        // of unreaped orphans
-    std::set<std::pair<Slot, pid_t>> orphans_by_owner;
-    std::map<pid_t, Slot> signalled_by;  // descendants that a sweep has reached, which may become orphans
-    std::set<Slot> changed;              // families that have gained or lost an orphan in this batch
-    uint64_t orphans_found = 0;
-    bool orphans_are_current = false;
-    std::unique_ptr<Cgroups> cgroups;
-
-    std::optional<DescendantSearch> search_method() { return orphan_list.search_method(); }
-    Family at(Slot slot) const { return slot < families.size() ? families[slot] : Family{}; }
-    auto find_main(pid_t pid) { return std::ranges::lower_bound(mains, pid, {}, &Main::pid); }
-
-    void assign_slot(Slot slot, Family family) {
-        if (slot >= families.size()) families.resize(slot + 1);
-        families[slot] = family;
-        if (family.has_main()) {
-            mains.insert(find_main(family.main), {family.main, slot});
-        } else {
-            exited_mains[family.main] = slot;
-        }
-    }
-
-    void free_slot(Slot slot) {
-        exited_mains.erase(std::exchange(families[slot], {}).main);
-        const auto sweep = sweeps.extract(slot);
-        if (!sweep) return;
-        for (const auto& [pid, started] : sweep.mapped().signalled) signalled_by.erase(pid);
-    }
-
-    std::optional<Slot> slot_of_unreaped_main(pid_t pid) {
-        const auto found = find_main(pid);
-        return found != mains.end() && found->pid == pid ? std::optional{found->slot} : std::nullopt;
-    }
-
-    std::optional<Slot> slot_of_main(pid_t pid) {
-        const auto exited = exited_mains.find(pid);
-        // If the pid of a reaped main process is in use, an unrelated process has it by now.
-        if (exited != exited_mains.end() && has_exited(pid)) return exited->second;
-        return slot_of_unreaped_main(pid);
-    }
-
-    std::optional<Slot> if_in_use(std::optional<Slot> slot) const {
-        return slot && at(*slot).stage != FamilyStage::unused ? slot : std::nullopt;
-    }
-
-    std::optional<Slot> slot_of_tag(const std::optional<FamilyTag>& tag) {
-        if (!tag) return std::nullopt;
-        if (tag->daemon_id == daemon_id) return if_in_use(tag->slot);
-        // Another DaemonId is that of a supd that ran as one of our workers, or further down. The latter
-        // cannot be traced any more, but its orphans reach us only when the supd in between has exited too.
-        if (const std::optional<Slot> slot = slot_of_main(tag->daemon_id.pid)) return slot;
-        const bool is_nested =
-            tag->daemon_id.socket_hash == daemon_id.socket_hash && daemon_id.socket_hash != 0;
-        return is_nested ? std::optional{ending_families} : std::nullopt;
-    }
-
-    std::optional<Slot> slot_that_signalled(pid_t pid) const {
-        const auto found = signalled_by.find(pid);
-        if (found == signalled_by.end()) return std::nullopt;
-        return is_alive({pid, sweeps.at(found->second).signalled.at(pid)}) ? std::optional{found->second}
-                                                                           : std::nullopt;
-    }
-
-    // Tries each kind of evidence in turn, and keeps the answer until the orphan is reaped.
-    Slot owner_of(pid_t orphan) {
-        if (const auto known = owners.find(orphan); known != owners.end()) return known->second;
-        errno = 0;
-        std::optional<Slot> slot = cgroups ? if_in_use(cgroups->slot_of(orphan)) : std::nullopt;
-        if (!slot) slot = slot_of_main(::getsid(orphan));
-        if (!slot) slot = slot_of_tag(tag_in_limits(orphan));
-        if (!slot) slot = slot_that_signalled(orphan);
-        if (!slot) slot = slot_of_tag(tag_in_environment(orphan));
-        if (!slot && Error{{}, errno}.is_shortage()) {
-            orphan_list.read_whole_next_time();  // /proc could not be read, for lack of a descriptor
-            return no_owner;
-        }
-        owners.emplace(orphan, slot.value_or(no_owner));
-        if (!slot) return no_owner;
-        orphans_by_owner.emplace(*slot, orphan);
-        ++orphans_found;
-        note_change(*slot);
-        return *slot;
-    }
-
-    void note_change(Slot owner) {
-        if (owner != ending_families) changed.insert(owner);
-        if (owner != ending_families) return;
-        for (const auto& [slot, sweep] : sweeps) changed.insert(slot);
-    }
-
-    void forget_orphan(pid_t pid) {
-        const auto known = owners.extract(pid);
-        if (!known || orphans_by_owner.erase({known.mapped(), pid}) == 0) return;
-        note_change(known.mapped());
-        signalled_by.erase(pid);
-        if (const auto sweep = sweeps.find(known.mapped()); sweep != sweeps.end())
-            sweep->second.signalled.erase(pid);
-    }
-
-    void update_orphans() {
-        if (!orphans_are_current && search_method()) read_orphans();
-    }
-
-    // Finds the owner of each new orphan. One that is dead already does not count as left behind. It may have
-    // forked since the list was read, so the list is then read again. The last pass counts the dead too.
-    void read_orphans() {
-        constexpr int max_passes = 10;
-        const pid_t self = ::getpid();
-        std::set<pid_t> dead;
-        for (int pass = 1; pass <= max_passes; ++pass) {
-            const size_t dead_before = dead.size();
-            for (const pid_t child : orphan_list.read()) {
-                if (child == self || owners.contains(child) || dead.contains(child) ||
-                    slot_of_unreaped_main(child))
-                    continue;
-                if (pass != max_passes && has_exited(child)) {
-                    dead.insert(child);
-                } else if (owner_of(child) == no_owner && has_exited(child)) {
-                    owners.erase(child);  // the keeper may have reaped it before its owner could be found
-                    dead.insert(child);
-                }
-            }
-            if (dead.size() == dead_before) return;
-        }
-    }
-
-    // The family's unreaped orphans, as last seen by `update_orphans`.
-    std::vector<pid_t> known_orphans(Slot slot) const {
-        std::vector<pid_t> orphans;
-        for (const Slot owner : {slot, ending_families}) {
-            auto each = orphans_by_owner.lower_bound({owner, 0});
-            for (; each != orphans_by_owner.end() && each->first == owner; ++each)
-                orphans.push_back(each->second);
-        }
-        return orphans;
-    }
-
-    bool has_orphans(Slot slot) {
-        if (!search_method()) return has_members(families[slot].main);
-        const std::vector<pid_t> orphans = known_orphans(slot);
-        if (orphans.empty()) return false;
-        // One whose exit was handled before it was first seen would be waited for for ever.
-        for (const pid_t orphan : orphans) {
-            if (!is_reaped(orphan)) return true;
-            forget_orphan(orphan);
-        }
-        // The keeper has reaped them since the list was read, so the list lacks the children that they left.
-        read_orphans();
-        return !known_orphans(slot).empty();
-    }
-
-    // Returns whether the orphan still needs the signal. It may have had it as a descendant, before supd
-    // adopted it.
-    static bool record_orphan(Sweep& sweep, pid_t orphan) {
-        const auto [entry, is_new] = sweep.signalled.emplace(orphan, 0);
-        const uint64_t started = std::exchange(entry->second, 0);
-        return is_new || (started != 0 && !is_alive({orphan, started}));
-    }
-
-    // The exits of `roots` have not been reported yet, so their pids cannot have been reused.
-    void signal_family(Slot slot, const std::vector<pid_t>& roots) {
-        Sweep& sweep = sweeps[slot];
-        const bool killing = families[slot].stage != FamilyStage::sweeping;
-        const int signal = killing ? SIGKILL : SIGTERM;
-        const auto send = [&](pid_t target) {
-            if (::kill(target, signal) == 0 && !killing) ::kill(target, SIGCONT);
-        };
-        const bool first = !std::exchange(sweep.begun, true);
-        const std::optional<DescendantSearch> method = search_method();
-        if (!method) {
-            const pid_t group = families[slot].main;
-            if ((first || killing) && has_members(group)) send(-group);
-            return;
-        }
-        sweep.orphans_found = orphans_found;
-        std::vector<pid_t> to_signal;
-        for (const pid_t root : roots) {
-            if (record_orphan(sweep, root) || first) to_signal.push_back(root);
-        }
-        // List the descendants before sending any signal, so that a process started to clean up is not
-        // signalled.
-        // A daemon whose keeper has died stops its own tree, in order.
-        std::vector<pid_t> parents = to_signal;
-        if (!killing) std::erase_if(parents, is_daemon_process);
-        const auto descendants =
-            first || killing ? with_descendants(parents, *method) : std::vector<Process>{};
-        for (const pid_t root : killing ? roots : to_signal) send(root);
-        for (const Process& process : descendants) {
-            if (owners.contains(process.pid) || slot_of_unreaped_main(process.pid)) continue;
-            sweep.signalled[process.pid] = process.started;
-            signalled_by[process.pid] = slot;
-            send_signals(process, {signal, SIGCONT});
-        }
-    }
-};
 
 Families::Families(Spawner& spawner, DaemonId daemon_id, const std::atomic<uint32_t>* reap_sequence,
                    std::function<void(Slot)> family_exited)
@@ -307,11 +57,64 @@ std::vector<pid_t> Families::unreaped_mains() const {
 
 Result<> Families::signal_main(Slot slot, int signal) {
     const Family family = state_->at(slot);
-    if (!family.has_main() || ::kill(family.main, signal) == 0) return {};
+    if (!state_->can_signal_main(slot) || ::kill(family.main, signal) == 0) return {};
     const int cause = errno;
     const std::string name = signal_name(signal);
     errno = cause;
     return errno_error("cannot send {} to pid {}", name, family.main);
+}
+
+void Families::signal_all(Slot slot, int signal) {
+    State& state = *state_;
+    if (state.at(slot).stage != FamilyStage::running) return;
+    const std::optional<DescendantSearch> method = state.search_method();
+    const pid_t main = state.at(slot).main;
+    std::vector<pid_t> roots;
+    if (state.can_signal_main(slot)) roots.push_back(main);
+    const pid_t group = roots.empty() ? -1 : ::getpgid(main);
+    state.update_orphans();
+    for (const pid_t orphan : state.known_orphans(slot)) {
+        if (state.owners.at(orphan) == slot) roots.push_back(orphan);
+    }
+    const std::vector<Process> members = method ? with_descendants(roots, *method) : std::vector<Process>{};
+    // A signal to the group also reaches a process that has been forked since the list was made.
+    const bool has_own_group = group > 1 && group != ::getpgrp();
+    if (has_own_group && signal != 0 && ::kill(-group, signal) == 0) ::kill(-group, SIGCONT);
+    Sweep& sweep = state.sweeps[slot];
+    sweep.begun = true;
+    for (const Process& member : members) {
+        sweep.signalled[member.pid] = member.started;
+        if (member.pid != main) state.signalled_by[member.pid] = slot;
+        if (signal != 0 && !(has_own_group && ::getpgid(member.pid) == group))
+            send_signals(member, {signal, SIGCONT});
+    }
+}
+
+std::optional<uint64_t> Families::start_time_of_member(Slot slot, pid_t pid) {
+    const std::optional<Process> process = state_->search_method() ? find_process(pid) : std::nullopt;
+    if (!process || !contains(slot, pid) || !is_alive(*process)) return std::nullopt;
+    // /proc answers for the ID of a thread too, whose exit nobody would be told of.
+    if (::syscall(SYS_tgkill, pid, pid, 0) < 0 && errno == ESRCH) return std::nullopt;
+    return process->started;
+}
+
+void Families::replace_main(Slot slot, pid_t pid, uint64_t start_time) {
+    State& state = *state_;
+    state.free_slot(slot);
+    state.forget_orphan(pid);
+    state.assign_slot(slot, {pid, FamilyStage::running});
+    state.start_times[slot] = start_time;
+}
+
+Families::MainStatus Families::status_of_main(Slot slot) const {
+    const auto start_time = state_->start_times.find(slot);
+    if (!has_main(slot) || start_time == state_->start_times.end()) return MainStatus::will_be_reaped;
+    const std::optional<Process> process = find_process(main_of(slot));
+    // /proc cannot be read while descriptors are short.
+    if (!process) return is_reaped(main_of(slot)) ? MainStatus::gone : MainStatus::child_of_member;
+    if (process->started != start_time->second) return MainStatus::gone;
+    if (process->parent == state_->orphan_list.parent()) return MainStatus::will_be_reaped;
+    return process->dead ? MainStatus::gone : MainStatus::child_of_member;
 }
 
 std::optional<Families::MainExit> Families::reaped(pid_t pid) {
@@ -389,7 +192,7 @@ void Families::kill(Slot slot) {
     state.sweeps[slot].begun = false;
     state.update_orphans();
     std::vector<pid_t> roots = state.known_orphans(slot);
-    if (family.has_main()) roots.push_back(family.main);
+    if (state.can_signal_main(slot)) roots.push_back(family.main);
     if (state.cgroups) state.cgroups->kill(slot);
     state.signal_family(slot, roots);
     if (family.has_main() && !state.search_method())
@@ -421,7 +224,10 @@ SavedFamilies Families::save() const {
     for (Slot slot = 0; slot < state_->families.size(); ++slot) {
         const Family family = state_->families[slot];
         if (family.stage == FamilyStage::unused) continue;
-        saved.families.push_back({slot, family.main, family.stage});
+        const auto start_time = state_->start_times.find(slot);
+        saved.families.push_back(
+            {slot, family.main, family.stage,
+             start_time != state_->start_times.end() ? std::optional{start_time->second} : std::nullopt});
     }
     if (state_->cgroups) saved.cgroup = state_->cgroups->directory();
     return saved;
@@ -433,6 +239,7 @@ void Families::restore(const SavedFamilies& saved) {
         const auto stage = each.stage;
         if (each.slot >= slot_count || each.main <= 1 || stage == FamilyStage::unused) continue;
         state.assign_slot(each.slot, {each.main, stage});
+        if (each.start_time) state.start_times[each.slot] = *each.start_time;
         if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);
     }
     if (!saved.cgroup.empty()) state.cgroups = std::make_unique<Cgroups>(saved.cgroup);

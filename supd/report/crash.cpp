@@ -45,14 +45,19 @@ std::string advice_on_early_exit(const engine::Note& note, const engine::ExitInf
 std::string advice_on(const engine::Note& note, std::span<const std::string> output) {
     const engine::ExitInfo& exit = note.as<engine::note::Ended>()->exit;
     const bool exited = exit.reason >= ExitReason::finished && exit.reason <= ExitReason::before_ready;
-    if (!exited || exit.signal != 0 || exit.daemonized || note.spec->is_supervisor_process()) return {};
+    const bool is_failed_start =
+        exit.reason == ExitReason::before_ready || exit.reason == ExitReason::hook_failed;
+    if ((!exited && !is_failed_start) || exit.signal != 0 || exit.daemonized ||
+        note.spec->is_supervisor_process())
+        return {};
     if (std::ranges::any_of(output.last(std::min(output.size(), lines_searched)), reports_connection_error)) {
         return fmt::format(
             "{0} seems unable to reach a service. If that is in this tree, list it before {0} and give it a "
             R"(ready condition. If it is remote, put {0} under a supervisor with intensity = "infinity"{1}.)",
-            note.name, exit.reason == ExitReason::before_ready ? ", and give it start_retries" : "");
+            note.name, is_failed_start ? ", and give it start_retries" : "");
     }
-    return exit.code == 0 && exit.was_immediate ? advice_on_early_exit(note, exit) : "";
+    const bool is_meant_to_exit = !note.spec->worker->exec_context.pid_file.empty();
+    return exit.code == 0 && exit.was_immediate && !is_meant_to_exit ? advice_on_early_exit(note, exit) : "";
 }
 
 }  // namespace

@@ -28,7 +28,10 @@ std::string delay_suffix(Duration delay) {
     return delay == Duration::zero() ? "" : " in " + format_duration(delay);
 }
 
-bool is_ready_at_exec(const Note& n) { return n.spec->worker->ready.kind == spec::Ready::Kind::exec; }
+bool is_ready_at_exec(const Note& n) {
+    const spec::Worker& worker = *n.spec->worker;
+    return worker.ready.kind == spec::Ready::Kind::exec && worker.exec_context.pid_file.empty();
+}
 
 Words word(const Note& n, const note::Starting&) {
     if (n.spec->supervisor) return words(starting, "{} is starting", n.name);
@@ -65,6 +68,26 @@ Words word(const Note& n, const note::StopCommandFailed& what) {
                  what.was_run ? "failed" : "could not be run", what.error);
 }
 
+Words word(const Note& n, const note::RunningBeforeStart&) {
+    return words(hook, "running the before_start of {}", n.name);
+}
+
+Words word(const Note& n, const note::StoppingBeforeStart&) {
+    return words(stopping, "stopping the before_start of {} with TERM", n.name);
+}
+
+Words word(const Note& n, const note::AfterExitEnded& what) {
+    if (what.error.empty()) return words(hook, "the after_exit of {} has finished", n.name);
+    return words(hook, "the after_exit of {} failed: {}", n.name, what.error);
+}
+
+Words word(const Note& n, const note::MainChanged& what) {
+    const engine::ExitInfo exit{
+        .reason = engine::ExitReason::crashed, .code = what.code, .signal = what.signal};
+    return words(handover, "{} goes on as pid {}, which {} names; pid {} {}", n.name, n.pid,
+                 what.by_message ? "MAINPID=" : "its pid_file", what.earlier_pid, describe(exit));
+}
+
 Words word(const Note& n, const note::Killing& what) {
     const auto because = [&](std::string_view reason) {
         const std::string_view whom = n.spec->supervisor ? "all that is left of it"
@@ -86,6 +109,8 @@ Words word(const Note& n, const note::Killing& what) {
 Words word(const Note& n, const note::Sweeping& what) {
     const engine::ExitInfo exit{
         .reason = engine::ExitReason::crashed, .code = what.code, .signal = what.signal};
+    if (!what.by_itself && n.spec->worker->stop_scope == spec::StopScope::family)
+        return words(sweeping, "the main process of {} has exited; waiting for the others", n.name);
     return words(sweeping, "{} {}left processes behind; sending them TERM", n.name,
                  what.by_itself ? describe(exit) + " and " : "");
 }

@@ -100,6 +100,8 @@ std::optional<std::string> decision_in(const engine::Action& action, const DryRu
                            message.name);
     }
     if (std::holds_alternative<engine::Finished>(action)) return "supd exits";
+    if (const auto* hook = std::get_if<engine::RunHook>(&action))
+        return fmt::format("run the {} of {}", name_of(hook->kind), hook->subject.name);
     const auto* n = std::get_if<engine::Note>(&action);
     if (n == nullptr || !dry_run.is_consequence(n->cause)) return std::nullopt;
     if (n->as<note::GivingUp>() != nullptr) return n->name + " gives up";
@@ -126,6 +128,7 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
         if (const auto* stop = std::get_if<engine::Stop>(&action)) record("stop", stop->subject.run);
         if (const auto* stop = std::get_if<engine::RunStopCommand>(&action))
             record("stop", stop->subject.run);
+        if (const auto* stop = std::get_if<engine::StopHook>(&action)) record("stop", stop->run);
         if (const auto* kill = std::get_if<engine::Kill>(&action)) record("kill", kill->run);
         if (const auto decision = decision_in(action, dry_run)) forecast.text.push_back("  " + *decision);
         const auto* reply = std::get_if<engine::Reply>(&action);
@@ -141,7 +144,7 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
 // Until the last of the stops is over, if every worker ignores its stop signal.
 Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string>& text,
                                std::vector<std::string>& killed_unasked) {
-    DryRun dry_run{scenario, {.time_to_stop = forever}};
+    DryRun dry_run{scenario, {.time_to_stop = forever, .after_exit_time = forever}};
     Duration longest{};
     std::set<std::string> asked;
     for (const engine::Node& node : scenario.state.nodes) {
@@ -153,7 +156,9 @@ Duration forecast_longest_stop(const Scenario& scenario, std::vector<std::string
         const auto* n = std::get_if<engine::Note>(&action);
         if (n == nullptr) return;
         if (n->as<note::Ended>() && dry_run.is_consequence(n->cause)) longest = dry_run.elapsed();
-        if (n->as<note::Stopping>()) asked.insert(n->name);
+        if (n->as<note::AfterExitEnded>() && scenario.action == PlanAction::shutdown)
+            longest = dry_run.elapsed();
+        if (n->as<note::Stopping>() || n->as<note::StoppingBeforeStart>()) asked.insert(n->name);
         const auto* killing = n->as<note::Killing>();
         if (killing == nullptr) return;
         if (killing->reason != note::KillReason::supervisor_killed) {

@@ -17,11 +17,15 @@ std::string obstacle(const State& state, NodeId id, Time now) {
                            format_duration(n.pending_start.not_before - now));
     }
     if (n.exit.unkillable) return fmt::format("{} to exit; KILL has not ended it", n.name);
+    if (state.hooks.after_exits.contains(n.name)) return "the after_exit of " + n.name;
+    if (n.state == ChildState::starting && state.hooks.before_starts.contains(id))
+        return "the before_start of " + n.name;
     const bool is_queued = is_down(n) ? n.pending_start.in_order : is_up(n) && has_pending_stop(n);
     for (const NodeId other : children_of(state, is_queued ? n.parent : id)) {
         const Node& o = state.nodes[other];
-        const bool is_starting =
-            o.state == ChildState::starting || (o.pending_start && now < o.pending_start.not_before);
+        const bool is_starting = o.state == ChildState::starting ||
+                                 (o.pending_start && (now < o.pending_start.not_before ||
+                                                      state.hooks.after_exits.contains(o.name)));
         if (is_stopping(o) || (is_starting && !has_pending_stop(o))) return obstacle(state, other, now);
     }
     if (!is_stopping(n)) return fmt::format("{} to be ready", n.name);

@@ -28,6 +28,10 @@ World::World(State state, Time now, BehaviourOf behaviour_of, Observer observer)
         const Node& node = adopted.nodes[id];
         if (node.spec->worker && !is_down(node)) adopt(run_of(adopted, id));
     });
+    for (const auto& [name, hook] : adopted.hooks.after_exits) {
+        after_exit_times_[hook.run.node] = behaviour_of_(adopted.nodes[root_node]).after_exit_time;
+        run_hook(hook.run, HookKind::after_exit);
+    }
     if (has_processes(adopted.foreground)) adopt_foreground();
 }
 
@@ -36,12 +40,20 @@ Duration World::Process::time_to_exit(bool killed) const {
     return main_exited ? behaviour.family_time_to_stop.value_or(0s) : behaviour.time_to_stop;
 }
 
-World::Process World::new_process(NodeId id) const {
-    return {.behaviour = behaviour_of_(state().nodes[id]), .spawned_at = now_};
+World::Process World::new_process(NodeId id) {
+    const auto known = after_before_start_.extract(run_of(state(), id));
+    const Behaviour behaviour = known ? known.mapped() : behaviour_of_(state().nodes[id]);
+    after_exit_times_[id] = behaviour.after_exit_time;
+    return {.behaviour = behaviour, .spawned_at = now_};
 }
 
 void World::adopt(Run run) {
     const Node& node = state().nodes[run.node];
+    if (runs_before_start(state(), run)) {
+        run_hook(run, HookKind::before_start);
+        if (is_stopping(node)) end_hook(run, HookKind::before_start, node.exit.killed);
+        return;
+    }
     if (node.pid == 0) {
         // The engine itself repeats a spawn that it has postponed.
         const PostponedSpawns& postponed = state().postponed;
@@ -52,6 +64,13 @@ void World::adopt(Run run) {
     }
     Process& process = processes_[run] = new_process(run.node);
     if (node.state == ChildState::starting) schedule_life(run, process);
+    if (const auto handover = state().handovers.find(run.node);
+        handover != state().handovers.end() && is_up(node)) {
+        process.main_exited = awaits_successor(state(), run);
+        if (process.main_exited) process.successor_at = now_;
+        if (!process.main_exited && handover->second.awaits_pid_file) daemonize(run, process);
+        if (is_looking_for_main(state(), run)) find_main(search_for_main(state(), run.node));
+    }
     if (!is_stopping(node)) return;
     process.main_exited = node.exit.main_exited;
     if (process.main_exited) process.behaviour.family_time_to_stop = process.behaviour.time_to_stop;
@@ -73,6 +92,7 @@ void World::launch(Run run) {
     if (!process.behaviour.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
     schedule(process, {}, Spawned{run, ++last_pid_});
     schedule_life(run, process);
+    if (!state().nodes[run.node].spec->worker->exec_context.pid_file.empty()) daemonize(run, process);
     processes_[run] = process;
 }
 
@@ -112,6 +132,10 @@ void World::perform(const Action& action) {
     std::visit(Overloaded{[&](const Spawn& spawn) { launch(spawn.subject.run); },
                           [&](const Stop& stop) { signal(stop.subject.run, false); },
                           [&](const RunStopCommand& command) { run_stop_command(command.subject.run); },
+                          [&](const RunHook& hook) { run_hook(hook.subject.run, hook.kind); },
+                          [&](const StopHook& stop) { end_hook(stop.run, HookKind::before_start, false); },
+                          [&](const KillHook& kill) { end_hook(kill.run, kill.kind, true); },
+                          [&](const FindMain& search) { find_main(search); },
                           [&](const Sweep& sweep) { signal(sweep.run, false); },
                           [&](const Kill& kill) { signal(kill.run, true); },
                           [&](const StartForeground&) { start_foreground(); },
@@ -129,6 +153,54 @@ void World::run_stop_command(Run run) {
     schedule(found->second, behaviour.stop_command_time,
              StopCommandExited{run, behaviour.stop_command_works ? "" : "exit status 1"});
     if (behaviour.stop_command_works) signal(run, false);
+}
+
+void World::run_hook(Run run, HookKind kind) {
+    const bool is_before_start = kind == HookKind::before_start;
+    const Behaviour& behaviour = hooks_[{run, kind}] =
+        is_before_start ? after_before_start_[run] = behaviour_of_(state().nodes[run.node]) : Behaviour{};
+    schedule({}, is_before_start ? behaviour.before_start_time : after_exit_times_[run.node],
+             HookExited{run, kind, behaviour.before_start_works ? "" : "exit status 1"});
+}
+
+void World::end_hook(Run run, HookKind kind, bool kills) {
+    const auto found = hooks_.find({run, kind});
+    if (found == hooks_.end()) return;
+    schedule({}, kills ? found->second.time_to_die : found->second.time_to_stop,
+             HookExited{run, kind, "killed"});
+}
+
+void World::daemonize(Run run, Process& process) {
+    process.successor_at = after(process.spawned_at, process.behaviour.pid_file_time);
+    if (process.behaviour.daemonizes) schedule(process, {}, Exited{run, 0, 0, true});
+}
+
+void World::hand_over(Run run, uint8_t code, Duration wait, bool by_message) {
+    const auto found = processes_.find(run);
+    if (found == processes_.end() || found->second.main_exited) return;
+    Process& process = found->second;
+    process.successor_at = after(now_, wait);
+    if (by_message) schedule(process, {}, MainNamed{run, process.named = ++last_pid_});
+    schedule(process, {}, Exited{run, code, 0, true});
+}
+
+void World::find_main(const FindMain& search) {
+    const Run run = search.subject.run;
+    const auto found = processes_.find(run);
+    if (found == processes_.end()) return;
+    const Process& process = found->second;
+    const bool is_in_file =
+        !search.subject.worker().exec_context.pid_file.empty() && process.successor_at <= now_;
+    int pid = 0;
+    if (!process.main_exited) {
+        if (is_in_file && !process.behaviour.daemonizes) pid = search.subject.pid;
+    } else if (search.named != 0 && search.named == process.named) {
+        pid = search.named;
+    } else if (is_in_file) {
+        pid = ++last_pid_;
+    }
+    schedule(process, {},
+             pid != 0 ? Event{MainFound{run, pid}} : MainNotFound{run, "its pid_file does not exist"});
 }
 
 void World::adopt_foreground() {
@@ -186,10 +258,18 @@ void World::deliver(Event event) {
         const auto found = processes_.find(exited->run);
         if (found == processes_.end() || found->second.main_exited) return;
         found->second.main_exited = true;
-        exited->family_remains = found->second.behaviour.family_time_to_stop.has_value();
+        exited->family_remains |= found->second.behaviour.family_time_to_stop.has_value();
         if (!exited->family_remains) processes_.erase(found);
     } else if (const auto* swept = std::get_if<Swept>(&event)) {
         if (processes_.erase(swept->run) == 0) return;
+    } else if (const auto* hook = std::get_if<HookExited>(&event)) {
+        if (hooks_.erase({hook->run, hook->kind}) == 0) return;
+    } else if (const auto* main = std::get_if<MainFound>(&event)) {
+        const auto found = processes_.find(main->run);
+        if (found == processes_.end() || !is_looking_for_main(state(), main->run)) return;
+        // The first process was found to be the main one, but has exited since.
+        if (found->second.main_exited && main->pid == state().nodes[main->run.node].pid) return;
+        found->second = {found->second.behaviour, found->second.spawned_at};
     } else if (auto* ended = std::get_if<ForegroundExited>(&event)) {
         if (!foreground_ || std::exchange(foreground_->main_exited, true)) return;
         ended->family_remains = foreground_->behaviour.family_time_to_stop.has_value();

@@ -77,6 +77,8 @@ std::vector<std::pair<std::string_view, const Command*>> commands_of(const Child
     const Worker& keys = *worker.worker;
     std::vector<std::pair<std::string_view, const Command*>> commands{{"command", &worker.command},
                                                                       {"stop_command", &keys.stop_command},
+                                                                      {"before_start", &keys.before_start},
+                                                                      {"after_exit", &keys.after_exit},
                                                                       {"on_down", &keys.on_down.command}};
     if (keys.health) commands.emplace_back("health", &keys.health->probe.command);
     if (!keys.health || keys.health->probe != keys.ready.probe)

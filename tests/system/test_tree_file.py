@@ -62,7 +62,10 @@ def test_every_error_is_reported_at_once_with_its_place_and_nothing_starts(supd)
     [
         (["[worker.a"], ["supd.toml:1"]),
         (["[worker.a]"], ["command"]),
-        ([worker("a", "true", pre_start="true")], ["pre_start", 'ready = "exit"']),
+        ([worker("a", "true", pre_start="true")], ["pre_start", "before_start"]),
+        ([worker("a", "true", ExecStopPost="true")], ["ExecStopPost", "after_exit"]),
+        ([worker("a", "true", pidfile="a.pid")], ["pidfile", "pid_file"]),
+        ([worker("a", "true", stopasgroup=True)], ["stopasgroup", 'stop_scope = "family"']),
         ([worker("a", "true", WorkingDirectory="/")], ['did you mean "directory"']),
         ([worker("a", "true", numprocs=2)], ["numprocs", "simple_one_for_one"]),
         ([worker("a", "true", shutdown=5000)], ["5000ms", "5000s"]),

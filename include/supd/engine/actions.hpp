@@ -36,7 +36,7 @@ struct StopChecks {
     Run run;
 };
 
-// Its stop signal, for the main process. Like the next one and Kill, it also ends the worker's checks.
+// Its stop signal, for its `stop_scope`. Like the next one and Kill, it also ends the worker's checks.
 struct Stop {
     Subject subject;
 };
@@ -48,6 +48,32 @@ struct RunStopCommand {
 
 struct KillStopCommand {
     Run run;
+};
+
+// Answered by `HookExited`, also after StopHook or KillHook.
+struct RunHook {
+    Subject subject;
+    HookKind kind = HookKind::before_start;
+    ExitInfo exit;  // for `after_exit`
+};
+
+// TERM for the family of a `before_start`.
+struct StopHook {
+    Run run;
+};
+
+struct KillHook {
+    Run run;
+    HookKind kind = HookKind::before_start;
+};
+
+// Looks once for a living member of the family that is `named`, or else that the pid file names. While the
+// main process is alive, only it will do. Answered by `MainFound` or `MainNotFound`, if `is_looking_for_main`
+// by then.
+struct FindMain {
+    Subject subject;
+    int named = 0;
+    bool may_be_stale = false;  // the file may be left from an earlier run
 };
 
 // TERM for what the main process left behind.
@@ -131,9 +157,10 @@ struct Finished {
     std::vector<std::string> unkillable;  // the workers, or the foreground, that KILL has not ended
 };
 
-using Action = std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, Sweep,
-                            Kill, SendSignal, Deliver, Forget, SetAside, Accepted, Reply, StartForeground,
-                            StopForeground, SweepForeground, KillForeground, SignalForeground, ReadTreeFile,
-                            SpecsChanged, TreeUp, ShutdownRequested, Finished, Note>;
+using Action =
+    std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, Sweep, Kill,
+                 SendSignal, Deliver, Forget, SetAside, Accepted, Reply, StartForeground, StopForeground,
+                 SweepForeground, KillForeground, SignalForeground, ReadTreeFile, SpecsChanged, TreeUp,
+                 ShutdownRequested, Finished, RunHook, StopHook, KillHook, FindMain, Note>;
 
 }  // namespace supd::engine

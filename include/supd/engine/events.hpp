@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -55,7 +56,8 @@ struct SpawnFailed {
 
 struct BecameReady {
     Run run;
-    SUPD_FIELDS(run);
+    std::optional<int> sender;  // of READY=1
+    SUPD_FIELDS(run, sender);
 };
 
 // The main process has exited. If its family remains, the run lasts until `Swept`.
@@ -113,6 +115,37 @@ struct StopCommandExited {
     SUPD_FIELDS(run, error, was_run);
 };
 
+SUPD_ENUM(HookKind, before_start, after_exit);
+
+struct HookExited {
+    Run run;
+    HookKind kind = HookKind::before_start;
+    std::string error;  // empty if it exited 0
+    bool was_run = true;
+    SUPD_FIELDS(run, kind, error, was_run);
+};
+
+// MAINPID=. Nobody has checked that pid yet.
+struct MainNamed {
+    Run run;
+    int pid = 0;
+    SUPD_FIELDS(run, pid);
+};
+
+// This member of the family is its main process from now on.
+struct MainFound {
+    Run run;
+    int pid = 0;
+    uint64_t start_time = 0;  // for a recovery, to tell it from a later process with that pid
+    SUPD_FIELDS(run, pid, start_time);
+};
+
+struct MainNotFound {
+    Run run;
+    std::string problem;
+    SUPD_FIELDS(run, problem);
+};
+
 // Events about supd itself, and about the COMMAND of `supd -- COMMAND`, which is called the foreground
 
 struct Signalled {
@@ -166,9 +199,9 @@ struct Command {
     SUPD_FIELDS(request, body);
 };
 
-using Event =
-    std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
-                 StopAnnounced, StopWithdrawn, StopCommandExited, Signalled, ForegroundExited,
-                 ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet>;
+using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
+                           ExtendTimeout, StopAnnounced, StopWithdrawn, StopCommandExited, Signalled,
+                           ForegroundExited, ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet,
+                           HookExited, MainNamed, MainFound, MainNotFound>;
 
 }  // namespace supd::engine

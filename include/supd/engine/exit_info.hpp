@@ -15,6 +15,7 @@ SUPD_ENUM(ExitReason,
           crashed,       // in any other way
           before_ready,  // in any way, before it was ready
           not_run,       // its program could not be executed
+          hook_failed,   // its `before_start` did not succeed, so its program was not run
 
           // supd stopped a worker that had failed.
           start_timeout, unhealthy, watchdog, max_runtime, link,

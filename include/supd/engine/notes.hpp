@@ -39,6 +39,22 @@ struct StopCommandFailed {
     bool was_run = true;
 };
 
+struct RunningBeforeStart {};
+
+struct StoppingBeforeStart {};
+
+struct AfterExitEnded {
+    std::string error;  // empty if it exited 0
+};
+
+// The main process has exited, and the one that the note is about has taken over.
+struct MainChanged {
+    int earlier_pid = 0;
+    uint8_t code = 0;
+    uint8_t signal = 0;
+    bool by_message = false;  // MAINPID= has named it, and not the pid file
+};
+
 enum class KillReason : uint8_t { timeout, brutal_kill, main_exited, force, supervisor_killed };
 
 struct Killing {
@@ -142,7 +158,8 @@ using Any =
     std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed, Killing,
                  Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown, CrashLoop, GivingUp,
                  Unwinding, AutoShutdown, Commanded, Reloaded, StoppingForeground, KillingForeground,
-                 UnkillableExited, ForegroundUnkillable, RunSkipped, ClockJumped>;
+                 UnkillableExited, ForegroundUnkillable, RunSkipped, ClockJumped, RunningBeforeStart,
+                 StoppingBeforeStart, AfterExitEnded, MainChanged>;
 
 }  // namespace note
 

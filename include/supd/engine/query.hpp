@@ -67,6 +67,14 @@ const Node* node_of(const State& state, Run run);
 inline Run run_of(const State& state, NodeId id) { return {id, state.nodes[id].serial}; }
 Subject subject_of(const State& state, NodeId id);
 
+bool runs_before_start(const State& state, Run run);
+RunHook action_of(const std::string& name, const AfterExit& hook);
+
+// Whether its main process has exited, and another member of its family may yet take over.
+bool awaits_successor(const State& state, Run run);
+bool is_looking_for_main(const State& state, Run run);
+FindMain search_for_main(const State& state, NodeId id);
+
 // The run of that name that KILL has not ended, if there is one. `node_of` no longer knows it.
 const UnkillableRun* unkillable_run(const State& state, const std::string& name);
 

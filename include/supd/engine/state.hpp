@@ -162,6 +162,44 @@ struct StopCommand {
     SUPD_FIELDS(exit, kill_at);
 };
 
+// An `after_exit` that is running. Its worker is down, and may have left the tree.
+struct AfterExit {
+    Run run;
+    spec::ChildPtr spec;
+    int pid = 0;
+    Cause cause = 0;
+    ExitInfo exit;
+    Time since{};
+    bool is_forgotten = false;
+    SUPD_FIELDS(run, spec, pid, cause, exit, since, is_forgotten);
+};
+
+struct RunningHooks {
+    std::set<NodeId> before_starts;                // these workers are not down, but have no process yet
+    std::map<std::string, AfterExit> after_exits;  // by worker
+    Time end_by = never;                           // of a shutdown that is forced, or has a timeout
+    SUPD_FIELDS(before_starts, after_exits, end_by);
+};
+
+SUPD_ENUM(HandoverStage, idle,
+          looking,  // FindMain has not been answered
+          pausing,  // until the next look
+          given_up);
+
+// What is known of the process that may become a run's main one.
+struct Handover {
+    int named = 0;                   // by MAINPID=
+    bool awaits_pid_file = false;    // the start is not complete until the file has named a process
+    bool is_ready = false;           // but for having a main process
+    std::vector<int> ready_senders;  // whose READY=1 counts only if they become the main process
+    std::optional<Exited> exit;      // of the main process; it waits here until it is known who takes over
+    HandoverStage stage = HandoverStage::idle;
+    Time since{};  // of the first look
+    Time deadline = never;
+    std::string problem;  // at the last look
+    SUPD_FIELDS(named, awaits_pid_file, is_ready, ready_senders, exit, stage, since, deadline, problem);
+};
+
 // Spawns that have failed for a shortage on the machine. They are tried again one at a time.
 struct PostponedSpawns {
     std::map<Run, std::string> errors;
@@ -221,6 +259,8 @@ struct State {
 
     std::map<NodeId, StopCommand> stop_commands;
     std::map<NodeId, Time> stop_announcements;  // when each STOPPING=1 came
+    RunningHooks hooks;
+    std::map<NodeId, Handover> handovers;
     PostponedSpawns postponed;
     UnkillableRuns unkillable;
     Jobs jobs;

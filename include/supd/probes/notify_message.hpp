@@ -24,6 +24,7 @@ struct NotifyMessage {
     std::string fd_name = "stored";  // 1 to 255 printable ASCII characters, and no ':'
     bool fd_poll = true;             // whether a stored descriptor is dropped when it hangs up
     bool barrier = false;
+    std::optional<int> main_pid;
     int sender_pid = 0;  // from the kernel, not from the text
 
     bool operator==(const NotifyMessage&) const = default;

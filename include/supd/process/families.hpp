@@ -21,6 +21,7 @@ struct SavedFamily {
     Slot slot = 0;
     pid_t main = 0;
     FamilyStage stage = FamilyStage::unused;
+    std::optional<uint64_t> start_time;  // of a main process that has taken over from another
 };
 
 struct SavedFamilies {
@@ -33,6 +34,7 @@ struct SavedFamilies {
 //
 //   start -> reaped -> no members remain: the run is over, and the slot is free
 //                   -> some do: sweep, perhaps kill -> `family_exited`, and the slot is free
+//                               or replace_main, and the run goes on
 //
 // Pass every exit to `reaped`, and call `batch_ended` after each batch of them.
 class Families {
@@ -60,6 +62,19 @@ public:
 
     // Does nothing once the main process has been reaped.
     Result<> signal_main(Slot slot, int signal);
+
+    // Sends the signal, then CONT, to every process, and a later sweep passes over those. With 0 it only
+    // notes that they have had one. Does nothing once the main process has been reaped, or after `kill`.
+    void signal_all(Slot slot, int signal);
+
+    // In clock ticks since the boot. Nothing unless it is a living member, and nothing without /proc.
+    std::optional<uint64_t> start_time_of_member(Slot slot, pid_t pid);
+    // After `reaped`, in place of a sweep.
+    void replace_main(Slot slot, pid_t pid, uint64_t start_time);
+    // No exit is reported for a main process whose parent is another member. Pass it to `reaped` once it is
+    // gone.
+    enum class MainStatus : uint8_t { will_be_reaped, child_of_member, gone };
+    MainStatus status_of_main(Slot slot) const;
 
     // Nothing if `pid` was not a main process.
     std::optional<MainExit> reaped(pid_t pid);

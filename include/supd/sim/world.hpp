@@ -23,11 +23,17 @@ struct Behaviour {
     Duration stop_command_time{};
     bool stop_command_works = true;               // else it fails, and leaves the worker running
     std::optional<Duration> family_time_to_stop;  // if it leaves processes behind
+    Duration before_start_time{};
+    bool before_start_works = true;
+    Duration after_exit_time{};
+    bool daemonizes = true;    // if it has a `pid_file`; else that names its first process
+    Duration pid_file_time{};  // from its spawn until the file is there
 };
 
 class World {
 public:
-    // Asked once for each spawn. For the foreground command it is given root.
+    // Asked once for each spawn, or for the `before_start` that leads to it. For the foreground command it is
+    // given root.
     using BehaviourOf = std::function<Behaviour(const engine::Node&)>;
     // Told of each event, once the engine has handled it.
     using Observer = std::function<void(const engine::Event&, const std::vector<engine::Action>&)>;
@@ -49,6 +55,10 @@ public:
     // The worker sends STOPPING=1, and exits after its `time_to_stop`.
     void announce_stop(engine::Run run);
 
+    // The main process exits with `code`, and leaves a member that its pid file names after `wait`. With
+    // `by_message`, it sends MAINPID= first.
+    void hand_over(engine::Run run, uint8_t code, Duration wait, bool by_message);
+
     // supd does nothing for this long, and then tells the engine so.
     void delay(Duration time);
 
@@ -66,25 +76,31 @@ public:
 
     const engine::State& state() const { return engine_.state(); }
     Time now() const { return now_; }
-    size_t processes() const { return processes_.size() + (foreground_ ? 1 : 0); }
+    size_t processes() const { return processes_.size() + hooks_.size() + (foreground_ ? 1 : 0); }
 
 private:
     struct Process {
         Behaviour behaviour;
         Time spawned_at{};
         bool main_exited = false;
+        Time successor_at = never;  // when the pid file names a living member
+        int named = 0;              // a living member that MAINPID= has named
 
         // How long the main process, or else what it left behind, takes to exit after KILL or a stop signal.
         Duration time_to_exit(bool killed) const;
     };
 
-    Process new_process(engine::NodeId id) const;
+    Process new_process(engine::NodeId id);
     void adopt(engine::Run run);
     void launch(engine::Run run);
     void schedule_life(engine::Run run, const Process& process);
     void signal(engine::Run run, bool kills);
     void schedule(const Process& process, Duration wait, engine::Event event);
     void run_stop_command(engine::Run run);
+    void run_hook(engine::Run run, engine::HookKind kind);
+    void end_hook(engine::Run run, engine::HookKind kind, bool kills);
+    void daemonize(engine::Run run, Process& process);
+    void find_main(const engine::FindMain& search);
     void adopt_foreground();
     void start_foreground();
     void signal_foreground(int signal);
@@ -96,6 +112,9 @@ private:
     Observer observer_;
     Observer receiver_;
     std::map<engine::Run, Process> processes_;
+    std::map<std::pair<engine::Run, engine::HookKind>, Behaviour> hooks_;
+    std::map<engine::Run, Behaviour> after_before_start_;  // until their spawns
+    std::map<engine::NodeId, Duration> after_exit_times_;
     std::optional<Process> foreground_;
     std::multimap<Time, engine::Event> future_;
     int last_pid_ = 100;

@@ -161,12 +161,13 @@ struct ExecContext {
     std::string listen_owner;
     uint32_t fd_store = 0;
     bool scratch_state = false;
+    std::string pid_file;
     // Set for a supervisor that is a supd process. It is run as a worker that has no command.
     std::string tree_file;
 
     SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, user, umask, nice,
                 limits, output, error_output, watchdog, listen, listen_mode, listen_owner, fd_store,
-                scratch_state, tree_file);
+                scratch_state, pid_file, tree_file);
     bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
     bool operator==(const ExecContext&) const = default;
 };
@@ -174,14 +175,21 @@ struct ExecContext {
 // Whether supd makes this path before a start, as one of the `directories` or as a parent of one.
 bool is_in_directories(const ExecContext& exec_context, std::string_view path);
 
+SUPD_ENUM(StopScope, main, family);
+SUPD_ENUM(NotifyFrom, any, main);
+
 struct Worker {
     ExecContext exec_context;
 
     // How supd treats the process. A reload changes these without a restart.
     std::vector<int> success{0};
     int stop_signal = SIGTERM;
+    StopScope stop_scope = StopScope::main;
     Command stop_command;
+    Command before_start;
+    Command after_exit;
     Ready ready;
+    NotifyFrom notify_from = NotifyFrom::any;
     Duration start_timeout = 60s;
     uint32_t start_retries = 0;
     std::optional<Health> health;
@@ -194,8 +202,9 @@ struct Worker {
     bool recycle = false;
     bool keep_trying = false;
 
-    SUPD_FIELDS(exec_context, success, stop_signal, stop_command, ready, start_timeout, start_retries, health,
-                links, trap_exit, monitors, on_down, schedule, max_runtime, recycle, keep_trying);
+    SUPD_FIELDS(exec_context, success, stop_signal, stop_scope, stop_command, before_start, after_exit, ready,
+                notify_from, start_timeout, start_retries, health, links, trap_exit, monitors, on_down,
+                schedule, max_runtime, recycle, keep_trying);
     bool receives_messages() const { return trap_exit || !monitors.empty(); }
     bool operator==(const Worker&) const = default;
 };

@@ -56,7 +56,8 @@ bool has_hung_up(const UniqueFd& read_end) {
 TEST_CASE("a notify message is read as sd_notify(3) gives it") {
     using Message = NotifyMessage;
     const std::pair<std::string, Message> cases[] = {
-        {"READY=1\nSTATUS=up=yes\nMAINPID=7\n", {.ready = true, .status = "up=yes"}},
+        {"READY=1\nSTATUS=up=yes\nMAINPID=7\n", {.ready = true, .status = "up=yes", .main_pid = 7}},
+        {"MAINPID=-1\nRELOADING=1", {}},
         {std::string{"READY=1"} + '\0', {.ready = true}},
         {"STOPPING=1\nSTATUS=", {.stopping = true, .status = ""}},
         {"WATCHDOG=1\nWATCHDOG_USEC=5000", {.watchdog = true, .watchdog_interval = 5ms}},

@@ -25,6 +25,7 @@ class OneRunEach : public Invariant {
         bool has_process = true;
         bool has_stop_command = false;
         bool is_postponed = false;
+        bool may_finish = false;  // it is a scheduled run, which a reload leaves alone
     };
 
     void note_event(const Transition& m) {
@@ -92,11 +93,13 @@ class OneRunEach : public Invariant {
         m.each<Spawn>([&](const Spawn& spawn) { spawned_.push_back(spawn.subject.run); });
         note_event(m);
         for (const Action& action : m.actions) note_action(m, action);
-        for (const auto& [run, live_run] : runs_) {
+        for (auto& [run, live_run] : runs_) {
             if (m.state.unkillable.by_run.contains(run)) continue;
             const Node* node = node_of(m.state, run);
             require(node != nullptr, "the engine has lost {}", live_run.name);
-            require(node->spec == live_run.spec || same_process(*node->spec, *live_run.spec),
+            live_run.may_finish |= finishes_its_run(*live_run.spec, *node->spec);
+            require(live_run.may_finish || node->spec == live_run.spec ||
+                        same_process(*node->spec, *live_run.spec),
                     "{} runs on with an old command", live_run.name);
         }
         const auto believed = std::ranges::count_if(
@@ -172,6 +175,7 @@ class LinksFire : public Invariant {
     static void check_partners(const Transition& m, NodeId id) {
         if (id == no_node || !is_abnormal(m.node(id).exit) || m.node(id).exit.reason == ExitReason::link)
             return;
+        if (m.node(id).spec->is_scheduled()) return;
         for (const NodeId partner : links_of(m.state, id)) {
             const Node& node = m.node(partner);
             const bool is_spared = node.spec->worker->trap_exit || is_being_stopped(m.state, partner) ||

@@ -65,7 +65,7 @@ class OrderIsKept : public Invariant {
 
     void check_start(const Transition& m, const Node& node) const {
         const spec::Supervisor& rules = *m.node(node.parent).spec->supervisor;
-        if (rules.is_parallel()) return;
+        if (rules.is_parallel() || node.spec->is_scheduled()) return;
         const bool is_group = rules.strategy != spec::Strategy::one_for_one;
         for (const NodeId id : children_of(m.state, node.parent)) {
             const Node& sibling = m.node(id);

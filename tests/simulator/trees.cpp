@@ -8,6 +8,18 @@ namespace supd::simulator {
 
 using spec::Strategy;
 
+namespace {
+
+// As reading a tree file does.
+void settle_job_keys(spec::Child& child, spec::Worker& worker) {
+    if (worker.ready.kind == spec::Ready::Kind::exit) worker.recycle = false;
+    if (!worker.schedule) return;
+    child.restart = spec::Restart::temporary;
+    child.autostart = child.significant = worker.recycle = worker.keep_trying = false;
+}
+
+}  // namespace
+
 RandomTree::RandomTree(Dice& dice) : dice_(dice) {
     root_.child = {.name = "root", .shutdown = {dice_.percent(15) ? 3s : forever}};
     roll_rules(root_.rules);
@@ -51,6 +63,24 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
     worker.start_retries = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
     worker.stop_command = dice_.percent(25) ? spec::Command{{"stop"}} : spec::Command{};
+    roll_job(worker);
+}
+
+void RandomTree::roll_job(spec::Worker& worker) {
+    worker.max_runtime = dice_.percent(12) ? dice_.pick<Duration>({1s, 15s}) : forever;
+    worker.recycle = dice_.percent(15);
+    worker.keep_trying = dice_.percent(20);
+    worker.schedule.reset();
+    if (!dice_.percent(15)) return;
+    spec::Schedule& schedule = worker.schedule.emplace();
+    schedule.jitter = dice_.pick<Duration>({0s, 0s, 200ms});
+    if (dice_.percent(60)) {
+        schedule.every = dice_.pick<Duration>({1s, 7s});
+        return;
+    }
+    constexpr uint64_t all = ~uint64_t{0};
+    schedule.times = {all, all, all, all, all, false, dice_.percent(50)};
+    schedule.cron = schedule.times.is_fixed ? "0-59 0-23 * * *" : "* * * * *";
 }
 
 void RandomTree::roll_rules(spec::Supervisor& rules) {
@@ -89,6 +119,7 @@ spec::ChildPtr RandomTree::extra_worker(const std::string& partner) {
     if (dice_.percent(30)) (dice_.percent(50) ? made.worker.links : made.worker.monitors).push_back(partner);
     if (made.worker.ready.kind == spec::Ready::Kind::exit) made.child.restart = spec::Restart::transient;
     made.child.significant = made.child.restart == spec::Restart::temporary && dice_.percent(30);
+    settle_job_keys(made.child, made.worker);
     made.child.worker = std::make_shared<spec::Worker>(made.worker);
     return std::make_shared<spec::Child>(made.child);
 }
@@ -166,6 +197,8 @@ spec::ChildPtr RandomTree::build(const Draft& draft, const Draft* parent,
         };
         std::erase_if(worker.links, [&](const std::string& name) { return lacks(name, true); });
         std::erase_if(worker.monitors, [&](const std::string& name) { return lacks(name, false); });
+        if (parent->rules.is_pool()) worker.schedule.reset();
+        settle_job_keys(child, worker);
         child.worker = std::make_shared<spec::Worker>(std::move(worker));
     } else {
         spec::Supervisor rules = draft.rules;
@@ -196,6 +229,10 @@ std::string outline(const spec::Child& child, size_t depth) {
         log(!child.command.argv.empty(), fmt::format("edits={}", child.command.argv.size()));
         log(!worker->links.empty(), "links=" + join(worker->links, ","));
         log(!worker->monitors.empty(), "monitors=" + join(worker->monitors, ","));
+        if (worker->schedule) log(true, "schedule=" + describe(*worker->schedule));
+        log(worker->max_runtime != forever, "max_runtime=" + format_duration(worker->max_runtime));
+        log(worker->recycle, "recycle");
+        log(worker->keep_trying, "keep_trying");
         log(worker->trap_exit, "trap_exit");
         return join(words, " ") + "\n";
     }

@@ -31,6 +31,7 @@ private:
     Draft draft(int depth);
     void roll_policy(Draft& draft);
     void roll_worker(spec::Worker& worker);
+    void roll_job(spec::Worker& worker);
     void roll_rules(spec::Supervisor& rules);
     void roll_links(spec::Worker& worker);
     void edit_children(Draft& supervisor);

@@ -33,6 +33,7 @@ public:
         if (trial.has_daemon) daemon_.emplace(world_, trial.seed, trial.crash_percent, trial.verbose);
         add_process_invariants(invariants_);
         add_worker_invariants(invariants_);
+        add_job_invariants(invariants_);
         add_shutdown_invariants(invariants_);
         add_strategy_invariants(invariants_);
         add_command_invariants(invariants_);
@@ -42,6 +43,7 @@ public:
         if (trial_.verbose) fmt::print("{}", outline(*state().nodes[root_node].spec));
         // Most trees that meet trouble at boot end there, which would leave little else to see.
         faults_are_off_ = dice_.percent(80);
+        set_clock();
         world_.send(Boot{dice_.percent(30) ? "COMMAND" : ""});
         pass_time();
         if (faults_are_off_ && dice_.percent(80)) settle();
@@ -49,6 +51,7 @@ public:
         for (uint32_t left = 10 + dice_.below(40); left > 0 && !has_ended(state()); --left) {
             if (dice_.percent(2)) signal(dice_.pick({SIGHUP, SIGHUP, SIGUSR1, SIGTERM, SIGINT}));
             if (dice_.percent(2)) world_.end_foreground(dice_.pick({0, 7}));
+            if (dice_.percent(5)) set_clock();
             if (dice_.percent(4)) shortage_ends_ = after(world_.now(), dice_.pick<Duration>({50ms, 1s, 5s}));
             dice_.percent(45) ? inject_fault() : command();
             pass_time();
@@ -123,6 +126,11 @@ private:
     static bool is_running_worker(const Node& node) { return node.spec->worker && !is_down(node); }
 
     void delay_supd() { world_.delay(dice_.pick<Duration>({20ms, 1s, 30s})); }
+
+    void set_clock() {
+        wall_offset_ += dice_.pick<Duration>({-48h, -1h, -20s, -5ms, 5ms, 50s, 1h, 48h});
+        world_.send(ClockSet{spec::WallTime{world_.now().time_since_epoch() + wall_offset_}});
+    }
 
     void inject_fault() {
         if (dice_.percent(8)) return delay_supd();
@@ -263,6 +271,7 @@ private:
             line("STOPPING=1 from " + m.node(each->run.node).name);
         if (const auto* each = m.event_as<StopWithdrawn>())
             line("READY=1 from " + m.node(each->run.node).name);
+        if (m.event_as<JobTick>() != nullptr) line("a job is due");
         if (const auto* each = m.event_as<Delayed>())
             line(fmt::format("supd was held up for {}s", seconds(each->time)));
         if (const auto* each = m.event_as<RunDelayed>())
@@ -291,6 +300,7 @@ private:
     uint32_t fault_percent_;  // the chance, in percent, of each thing that can go wrong with a run
     bool faults_are_off_ = true;
     Time shortage_ends_{};
+    Duration wall_offset_ = 500'000h;
     bool wants_tree_file_ = false;
     RequestId last_request_ = 0;
     sim::World world_;

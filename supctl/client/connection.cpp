@@ -9,6 +9,7 @@
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
 #include "supd/protocol/socket.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 namespace supctl {
 namespace {
@@ -28,9 +29,7 @@ Error explain_connect_error(const Error& error, const std::string& socket) {
     case ECONNREFUSED:
         return with_exit_status(ExitStatus::no_daemon,
                                 failure("no supd is listening on {}", printable(socket)));
-    case EACCES:
-        return failure("this user is not allowed to use the supd on {}; run supctl as its user, or as root",
-                       printable(socket));
+    case EACCES: return not_allowed(socket);
     case EAGAIN: return no_answer_in_time();
     case 0:
     case ENAMETOOLONG: return with_exit_status(ExitStatus::usage_error, error);
@@ -45,11 +44,21 @@ bool is_subscription(const request::Any& body) {
 
 }  // namespace
 
+Error not_allowed(const std::string& socket) {
+    return failure("this user is not allowed to use the supd on {}; run supctl as its user, or as root",
+                   printable(socket));
+}
+
 Result<Connection> Connection::open(const std::string& socket, const protocol::Request& request,
                                     Time deadline) {
     auto fd = protocol::connect_to(socket, time_left(deadline));
     if (!fd) return explain_connect_error(fd.error(), socket);
-    if (const auto trusted = protocol::check_server(fd->get(), socket); !trusted) return trusted.error();
+    // A member of a read_group asks another user's supd. It does not trust a name that anyone could have
+    // bound, unless the supd above has given it.
+    const bool may_be_anothers = protocol::only_reads(request.body) &&
+                                 (!protocol::is_abstract(socket) || protocol::is_child_socket(socket));
+    const Result<> trusted = may_be_anothers ? Result<>{} : protocol::check_server(fd->get(), socket);
+    if (!trusted) return trusted.error();
     Connection connection{std::move(*fd), is_subscription(request.body)};
     if (const auto sent = connection.send(protocol::encode(request), deadline); !sent) return sent.error();
     return connection;

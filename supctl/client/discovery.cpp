@@ -1,6 +1,7 @@
 #include "supctl/client/discovery.hpp"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -26,6 +27,15 @@ struct RunningSupd {
 
 using Supds = std::vector<RunningSupd>;
 
+// Anyone can leave a socket that is open to all in /tmp, so it must be this user's group that opens it.
+bool is_of_own_group(const std::string& socket) {
+    struct stat file {};
+    if (::lstat(socket.c_str(), &file) < 0 || (file.st_mode & S_IWGRP) == 0) return false;
+    std::vector<gid_t> groups(static_cast<size_t>(::getgroups(0, nullptr)));
+    if (::getgroups(static_cast<int>(groups.size()), groups.data()) < 0) return false;
+    return file.st_gid == ::getegid() || std::ranges::count(groups, file.st_gid) > 0;
+}
+
 std::optional<RunningSupd> supd_on(const std::string& socket) {
     const Result<UniqueFd> connection = protocol::connect_to(socket);
     if (!connection) {
@@ -36,7 +46,14 @@ std::optional<RunningSupd> supd_on(const std::string& socket) {
     const Result<ucred> peer = protocol::peer_of(connection->get());
     if (!peer) return std::nullopt;
     const bool is_own = peer->uid == ::geteuid();
-    return RunningSupd{socket, is_own, is_own || ::geteuid() == 0, peer->pid == 1};
+    const bool may_read = !protocol::is_abstract(socket) && (peer->uid == 0 || is_of_own_group(socket));
+    return RunningSupd{socket, is_own, is_own || ::geteuid() == 0 || may_read, peer->pid == 1};
+}
+
+// On an abstract socket, only the supd itself can say whom it lets in.
+Result<std::string> socket_of(const RunningSupd& supd) {
+    if (supd.is_allowed || protocol::is_abstract(supd.socket)) return supd.socket;
+    return not_allowed(supd.socket);
 }
 
 Supds own_supds() {
@@ -111,11 +128,11 @@ Result<std::string> socket_of_tree(const std::string& file) {
         if (protocol::is_listening(socket)) return socket;
     }
     Supds supds = own_supds();
-    if (const RunningSupd* supd = supd_of_file(supds, file)) return supd->socket;
+    if (const RunningSupd* supd = supd_of_file(supds, file)) return socket_of(*supd);
     const Supds others = other_users_supds();
-    if (const RunningSupd* supd = supd_of_file(others, file)) return supd->socket;
+    if (const RunningSupd* supd = supd_of_file(others, file)) return socket_of(*supd);
     supds.insert(supds.end(), others.begin(), others.end());
-    if (const RunningSupd* supd = init_among(supds)) return supd->socket;
+    if (const RunningSupd* supd = init_among(supds)) return socket_of(*supd);
 
     std::erase_if(supds, [](const RunningSupd& supd) { return !supd.is_allowed; });
     std::string cure = "start it with supd, or give the --socket that it was given";
@@ -132,10 +149,10 @@ Result<std::string> socket_of_only_supd() {
             ExitStatus::no_daemon,
             failure("no supd is running; start one with supd FILE, or give the --socket that it was given"));
     }
-    // Where none lets this user in, the connection says so.
-    if (supds.size() == 1 || std::ranges::none_of(supds, &RunningSupd::is_allowed))
-        return supds.front().socket;
-    if (const RunningSupd* supd = init_among(supds)) return supd->socket;
+    if (std::ranges::none_of(supds, &RunningSupd::is_allowed)) return socket_of(supds.front());
+    std::erase_if(supds, [](const RunningSupd& supd) { return !supd.is_allowed; });
+    if (supds.size() == 1) return supds.front().socket;
+    if (const RunningSupd* supd = init_among(supds)) return socket_of(*supd);
     return with_exit_status(ExitStatus::no_daemon,
                             failure("several supds are running; choose one:{}", list_daemons(supds)));
 }

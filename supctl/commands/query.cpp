@@ -98,10 +98,10 @@ Result<ExitStatus> run_monitor(const Invocation& invocation) {
 }
 
 using AppendItem = void (*)(std::string& out, LinePrinter& printer, const Json& item);
+using AskForItems = std::function<Result<std::string>(const StreamHandlers&)>;
 
 // Prints a stream's items, with one write for all that arrive together.
-Result<ExitStatus> print_items(const Invocation& invocation, const Daemon& daemon, const request::Any& body,
-                               AppendItem append_item) {
+Result<ExitStatus> print_items(const Invocation& invocation, const AskForItems& ask, AppendItem append_item) {
     const bool as_json = invocation.has("--json");
     LinePrinter printer{STDOUT_FILENO, Style::of_stdout().colour ? Colour::kept : Colour::dropped};
     std::string pending;
@@ -119,22 +119,46 @@ Result<ExitStatus> print_items(const Invocation& invocation, const Daemon& daemo
         if (const auto printed = print(std::exchange(pending, {})); !printed) return printed.error();
         return {};
     };
-    const auto ended = daemon.ask({body}, handlers);
+    const auto ended = ask(handlers);
     printer.end_line(pending);
     auto printed = print(pending);
     if (ended) return printed;
     return exit_status_of(ended.error()) == ExitStatus::timed_out ? timeout_error(invocation) : ended.error();
 }
 
-Result<ExitStatus> run_logs(const Invocation& invocation) {
-    request::Logs logs{.follow = invocation.has("--follow"), .unfinished = !invocation.has("--json")};
-    const auto lines = invocation.number("--lines", logs.lines);
+// One request for each daemon that has a named child.
+Result<LogRequests> log_requests(const Invocation& invocation) {
+    request::Logs logs{.follow = invocation.has("--follow"),
+                       .unfinished = !invocation.has("--json"),
+                       .since = invocation.text("--since"),
+                       .events = invocation.has("--events")};
+    const Result<Duration> since = invocation.has("--since") ? parse_duration(logs.since) : forever;
+    if (!since) return usage_error("--since: {}", since.error().message);
+    const auto lines = invocation.number("--lines", logs.since.empty() ? logs.lines : UINT32_MAX);
     if (!lines) return lines.error();
-    const auto child = invocation.resolve(invocation.text("NAME"));
-    if (!child) return child.error();
-    logs.name = child->name;
     logs.lines = *lines;
-    return print_items(invocation, child->daemon, logs,
+    const auto top = invocation.daemon();
+    if (!top) return top.error();
+    if (!invocation.has("NAME")) return LogRequests{{*top, logs}};
+    LogRequests requests;
+    for (const std::string& address : invocation.texts("NAME")) {
+        const auto child = top->resolve(address);
+        if (!child) return child.error();
+        const auto same = std::ranges::find_if(
+            requests, [&](const auto& each) { return each.first.socket == child->daemon.socket; });
+        if (same == requests.end()) {
+            requests.emplace_back(child->daemon, logs).second.name = child->name;
+        } else {
+            same->second.names.push_back(child->name);
+        }
+    }
+    return requests;
+}
+
+Result<ExitStatus> run_logs(const Invocation& invocation) {
+    const Result<LogRequests> requests = log_requests(invocation);
+    if (!requests) return requests.error();
+    return print_items(invocation, std::bind_front(ask_for_logs, *requests),
                        [](std::string& out, LinePrinter& printer, const Json& item) {
                            LogLine::of(item).print(out, printer);
                        });
@@ -145,10 +169,12 @@ Result<ExitStatus> run_events(const Invocation& invocation) {
     if (!recent) return recent.error();
     const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
-    return print_items(
-        invocation, *daemon, request::Events{*recent}, [](std::string& out, LinePrinter&, const Json& event) {
-            out += printable(fmt::format("{} {}", event["time"].text(), event["message"].text())) + "\n";
-        });
+    const auto ask = [&](const StreamHandlers& handlers) {
+        return daemon->ask({request::Events{*recent}}, handlers);
+    };
+    return print_items(invocation, ask, [](std::string& out, LinePrinter&, const Json& event) {
+        out += printable(fmt::format("{} {}", event["time"].text(), event["message"].text())) + "\n";
+    });
 }
 
 // The help lists the default first.
@@ -175,9 +201,16 @@ constexpr Parameter wait_parameters[] = {
     one_child[0],
     {"--state", "STATE", "The state to wait for", Arity::at_most_one, Completion::choices, wait_states}};
 constexpr Parameter logs_parameters[] = {
-    {"NAME", "", "A worker, or a supervisor for all below it", Arity::at_most_one, Completion::children},
+    {"NAME", "", "A worker, or a supervisor for all below it", Arity::any, Completion::children},
     {.name = "--follow", .help = "Go on printing lines as they come", .short_name = "-f"},
-    {.name = "--lines", .value_name = "N", .help = "How many past lines to print (100)", .short_name = "-n"}};
+    {.name = "--lines",
+     .value_name = "N",
+     .help = "How many past lines to print (100, or all with --since)",
+     .short_name = "-n"},
+    {.name = "--since",
+     .value_name = "DURATION",
+     .help = "Print only the lines of this last stretch of time (90s, 8h)"},
+    {.name = "--events", .help = "Also print supd's own lines about these children"}};
 constexpr Parameter events_parameters[] = {{.name = "--recent",
                                             .value_name = "N",
                                             .help = "Begin with this many past events (0)",
@@ -215,6 +248,7 @@ other escape sequences are left out. With --json, it prints only whole lines, wi
 
 Examples:
   supctl logs web -n 20
+  supctl logs db web --since 10m --events
   supctl logs -f)"},
     {"events", "Print what happens, as it happens", run_events, CommonOptions::query, events_parameters,
      R"(Examples:

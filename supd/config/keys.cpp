@@ -1,5 +1,6 @@
 #include "keys.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "compound_values.hpp"
@@ -209,6 +210,30 @@ constexpr Key<spec::Daemon> daemon_key_table[] = {
     {"cgroup", R"(Whether each worker gets a cgroup. Default: "auto".)", "'off'",
      schema::one_of<spec::CgroupUse>,
      [](const Value& v, spec::Daemon& d) { d.cgroup = v.choice<spec::CgroupUse>(); }},
+    {"on_failure", "A command that is told of each failure that supd could not mend.", "'./alert'",
+     schema::command,
+     [](const Value& v, spec::Daemon& d) {
+         d.on_failure = v.command();
+         if (std::ranges::any_of(d.on_failure.argv, spec::varies_by_instance))
+             v.refuse(
+                 "on_failure is for the whole tree, so it cannot use ${instance:id}; the child's name is on "
+                 "its stdin");
+     }},
+    {"history_file", "A file that keeps events and last crashes for the next supd.", "'history.jsonl'",
+     schema::text,
+     [](const Value& v, spec::Daemon& d) {
+         d.history_file = path_from(v.context().directory, v.text_without_instance("a path"));
+         if (d.history_file.ends_with('/')) v.expected("the path of a file");
+     }},
+    {"read_group", "A group whose members may look at the tree, and change nothing.", "'adm'",
+     schema::text_or_integer,
+     [](const Value& v, spec::Daemon& d) {
+         constexpr std::string_view what = "the name or number of one group";
+         d.read_group = trim(v.text_without_instance(what));
+         if (d.read_group.empty() || d.read_group.starts_with('-') ||
+             d.read_group.find_first_of(":,") != std::string::npos)
+             v.expected(what);
+     }},
 };
 
 }  // namespace

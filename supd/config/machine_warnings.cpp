@@ -187,4 +187,14 @@ std::vector<Problem> missing_on_this_machine(const spec::Child& worker, std::str
     return problems;
 }
 
+std::vector<Problem> missing_on_this_machine(const spec::Daemon& daemon, const std::string& search_path) {
+    std::vector<Problem> problems;
+    if (const Result<> group = check_account(":" + daemon.read_group); !group)
+        problems.push_back({"read_group", group.error().message});
+    if (daemon.on_failure.argv.empty()) return problems;
+    if (const Result<> program = Programs{"", search_path}.check(daemon.on_failure, ""); !program)
+        problems.push_back({"on_failure", program.error().message});
+    return problems;
+}
+
 }  // namespace supd::config

@@ -270,6 +270,11 @@ private:
 void add_warnings(const Sources& sources, const spec::Child& root, const Environment& environment,
                   const Options& options, Diagnostics& diagnostics) {
     Linter{sources, environment, options, diagnostics}.check(root, std::nullopt);
+    if (const TomlNode* table = sources.documents.front().find("daemon")) {
+        const std::string search_path = environment.find("PATH").value_or(std::string{default_path});
+        for (const auto& [key, message] : missing_on_this_machine(sources.daemon, search_path))
+            diagnostics.warning(table->position_of(key), message);
+    }
     for (const TomlNode& document : sources.documents)
         warn_of_literal_text(document, sources.disabled, environment, diagnostics);
     warn_of_unknown_keys(sources.disabled, diagnostics);

@@ -20,4 +20,7 @@ void warn_of_literal_text(const TomlNode& document, const Disabled& disabled, co
 std::vector<Problem> missing_on_this_machine(const spec::Child& worker, std::string_view instance,
                                              const std::optional<std::string>& search_path);
 
+// The same for the keys of [daemon].
+std::vector<Problem> missing_on_this_machine(const spec::Daemon& daemon, const std::string& search_path);
+
 }  // namespace supd::config

@@ -10,25 +10,41 @@ namespace supd::control {
 namespace {
 
 constexpr size_t past_items_batch_bytes = 32 * bounds::kib;
+constexpr size_t reader_request_bytes = 64 * bounds::kib;
+constexpr size_t reader_backlog_bytes = 256 * bounds::kib;
 
 }  // namespace
 
-Connection::Connection(UniqueFd fd, SavedClient state)
+Connection::Connection(UniqueFd fd, SavedClient state, bool may_only_read)
     : id(state.id),
+      is_reader(may_only_read),
       busy(state.busy),
       fd_(std::move(fd)),
       input_(std::move(state.input)),
       output_(std::move(state.output)),
       missed_(state.missed) {}
 
+size_t Connection::most_request_bytes() const {
+    return is_reader ? reader_request_bytes : bounds::request_bytes;
+}
+
+size_t Connection::most_backlog_bytes() const {
+    return is_reader ? reader_backlog_bytes : bounds::client_backlog_bytes;
+}
+
+size_t Connection::memory_used() const {
+    return input_.capacity() + output_.capacity() + behind_past_items_.capacity() +
+           (past_items_ ? past_items_memory() : 0);
+}
+
 SavedClient Connection::save() {
-    take_past_items(bounds::client_backlog_bytes);
+    take_past_items(most_backlog_bytes());
     return {id, fd(), input_.substr(taken_), output_.substr(sent_) + lines_after_past_items(), busy, missed_};
 }
 
 Connection::Input Connection::take_line(std::string& line) {
     scanned_ = std::min(input_.find('\n', scanned_), input_.size());
-    if (scanned_ - taken_ > bounds::request_bytes) return Input::too_large;
+    if (scanned_ - taken_ > most_request_bytes()) return Input::too_large;
     if (scanned_ == input_.size()) return Input::partial;
     line = input_.substr(taken_, scanned_ - taken_);
     taken_ = ++scanned_;
@@ -66,10 +82,10 @@ void Connection::queue(std::string line) {
 void Connection::queue_item(std::string_view json) {
     // Try to send first: a burst within one loop iteration must not count against a reader that is keeping
     // up.
-    if (backlog() >= bounds::client_backlog_bytes && missed_ == 0) send();
+    if (backlog() >= most_backlog_bytes() && missed_ == 0) send();
     // A client that has missed items must drain half of its backlog first, or every other line would be
     // `missed`.
-    if (backlog() >= bounds::client_backlog_bytes / (missed_ == 0 ? 1 : 2)) {
+    if (backlog() >= most_backlog_bytes() / (missed_ == 0 ? 1 : 2)) {
         ++missed_;
         return;
     }

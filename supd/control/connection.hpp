@@ -9,7 +9,7 @@ class Connection {
 public:
     enum class Input : uint8_t { line, partial, none, too_large, ended };
 
-    Connection(UniqueFd fd, SavedClient state);
+    Connection(UniqueFd fd, SavedClient state, bool may_only_read);
 
     int fd() const { return fd_.get(); }
     SavedClient save();
@@ -28,7 +28,11 @@ public:
     void send();  // as much as the socket takes, but at most one batch of past items
     size_t unsent() const { return output_.size() - sent_; }
 
+    size_t memory_used() const;
+    size_t most_request_bytes() const;
+
     const ClientId id;
+    const bool is_reader;  // it is let in only as a member of the read group
     bool busy;
     bool is_scheduled = false;
     bool hung_up = false;  // it has closed the connection, and not only shut down its writing side
@@ -38,6 +42,7 @@ private:
     Input take_line(std::string& line);
     void take_past_items(size_t up_to_unsent);
     std::string lines_after_past_items() const;
+    size_t most_backlog_bytes() const;
     size_t backlog() const { return past_items_ ? behind_past_items_.size() : unsent(); }
 
     UniqueFd fd_;

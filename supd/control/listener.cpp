@@ -4,6 +4,8 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include <tuple>
+
 #include "supd/base/text.hpp"
 #include "supd/protocol/socket.hpp"
 
@@ -66,7 +68,7 @@ Result<bool> remove_stale_socket(const std::string& path) {
 
 }  // namespace
 
-Result<Listener> Listener::open(const std::string& address) {
+Result<Listener> Listener::open(const std::string& address, std::optional<uint32_t> read_group) {
     const auto target = protocol::socket_address(address);
     if (!target) return target.error();
     const bool has_file = !protocol::is_abstract(address);
@@ -88,7 +90,8 @@ Result<Listener> Listener::open(const std::string& address) {
     if (has_file && (::chmod(address.c_str(), 0600) < 0 || ::lstat(address.c_str(), &file) < 0)) {
         return errno_error("cannot close the socket {} to other users", printable(address));
     }
-    Listener listener{{fd.release(), address, file.st_dev, file.st_ino}};
+    Listener listener{{fd.release(), address, file.st_dev, file.st_ino, read_group}};
+    if (has_file && read_group) std::ignore = set_file_access(listener.state_);
     listener.replaced_stale_socket_ = *was_stale;
     if (::listen(listener.fd_.get(), SOMAXCONN) < 0)
         return errno_error("cannot listen on {}", printable(address));
@@ -101,6 +104,24 @@ bool has_its_file(const SavedListener& listener) {
     struct stat file {};
     return ::lstat(listener.address.c_str(), &file) == 0 && file.st_dev == listener.device &&
            file.st_ino == listener.inode;
+}
+
+Result<> set_file_access(const SavedListener& listener) {
+    // Through a descriptor, so that nothing that takes the socket's place meanwhile is changed.
+    const UniqueFd file{::open(listener.address.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
+    struct stat status {};
+    if (!file && errno != ENOENT)
+        return errno_error("cannot open the socket {}", printable(listener.address));
+    if (!file || ::fstat(file.get(), &status) < 0 || status.st_dev != listener.device ||
+        status.st_ino != listener.inode)
+        return {};
+    // Only root can give a file to a group that it is not in. The server checks each client in any case.
+    const bool has_group = ::fchownat(file.get(), "", static_cast<uid_t>(-1),
+                                      listener.read_group.value_or(::getegid()), AT_EMPTY_PATH) == 0;
+    const mode_t mode = !listener.read_group ? 0600 : has_group ? 0660 : 0666;
+    if (::chmod(fmt::format("/proc/self/fd/{}", file.get()).c_str(), mode) < 0)
+        return errno_error("cannot set the mode of the socket {}", printable(listener.address));
+    return {};
 }
 
 // The descriptor is still open here, so no other supd can be taking the path over.

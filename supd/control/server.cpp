@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
 
+#include "access.hpp"
 #include "connection.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/memory.hpp"
@@ -21,10 +23,23 @@ using protocol::ErrorCode;
 // At most this many clients are served in one loop iteration, so that they cannot delay the tree's events.
 constexpr size_t clients_per_batch = 16;
 
+constexpr size_t all_readers_bytes = 32 * bounds::mib;
+
+// Under a low limit on descriptors, readers must leave nearly all of them to the tree.
+size_t most_readers() {
+    rlimit descriptors{};
+    ::getrlimit(RLIMIT_NOFILE, &descriptors);
+    return std::min<rlim_t>(64, descriptors.rlim_cur / 16);
+}
+
 // For a connection that is about to be closed, and has nothing else waiting to be sent.
 void refuse(int fd, ErrorCode code, std::string_view message) {
     const std::string line = protocol::failure_line(code, message);
     ::send(fd, line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+std::string privileged_users() {
+    return ::geteuid() == 0 ? "root" : fmt::format("root, or supd's own user (uid {})", ::geteuid());
 }
 
 UniqueFd spare_copy_of(const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)}; }
@@ -67,8 +82,18 @@ Result<> Server::watch_listener() {
 Result<> Server::replace_listener(Listener listener) {
     accept_retry_.stop();
     accept_watch_ = {};
+    listener.set_read_group(listener_.state().read_group);
     listener_ = std::move(listener);
     return watch_listener();
+}
+
+void Server::set_read_group(std::optional<uint32_t> group) {
+    listener_.set_read_group(group);
+    for (const Connection* reader : readers_by_last_activity()) {
+        if (access_of(reader->fd(), group) != Access::none) continue;
+        if (reader->unsent() == 0) refuse(reader->fd(), ErrorCode::denied, "supd's read_group has changed");
+        drop(reader->id);
+    }
 }
 
 std::vector<pid_t> Server::client_pids() const {
@@ -88,7 +113,9 @@ Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, SavedServer save
     for (SavedClient& client : saved.clients) {
         UniqueFd fd{client.fd};
         ::fcntl(fd.get(), F_SETFD, FD_CLOEXEC);
-        if (const auto added = (*server)->add(std::move(fd), std::move(client)); !added) return added.error();
+        const bool is_reader = access_of(fd.get(), std::nullopt) != Access::full;
+        const Result<> added = (*server)->add(std::move(fd), std::move(client), is_reader);
+        if (!added) return added.error();
     }
     return server;
 }
@@ -115,33 +142,70 @@ void Server::accept_client() {
 }
 
 void Server::admit(UniqueFd fd) {
-    const auto peer = protocol::peer_of(fd.get());
-    if (!peer || (peer->uid != 0 && peer->uid != ::geteuid())) {
-        refuse(fd.get(), ErrorCode::denied,
-               fmt::format("only root and supd's own user (uid {}) may use this socket", ::geteuid()));
-    } else if (clients_.size() >= bounds::clients && !drop_longest_idle(0s)) {
-        refuse(fd.get(), ErrorCode::too_many_clients,
-               fmt::format("{} clients are waiting for replies already; try again later", bounds::clients));
-    } else if (add(std::move(fd), {.id = ++last_id_})) {
-        serve_batch();  // its request has usually arrived by now
+    const std::optional<uint32_t> group = listener_.state().read_group;
+    const Access access = access_of(fd.get(), group);
+    if (access == Access::none) {
+        return refuse(fd.get(), ErrorCode::denied,
+                      fmt::format("only root and supd's own user (uid {}) may use this socket{}", ::geteuid(),
+                                  group ? fmt::format(", and its read_group (gid {})", *group) : ""));
     }
+    const bool is_reader = access == Access::read;
+    const size_t count = is_reader ? readers_.size() : clients_.size() - readers_.size();
+    const size_t most = is_reader ? most_readers() : bounds::clients;
+    if (count >= most && !drop_longest_idle(0s, is_reader)) {
+        return refuse(fd.get(), ErrorCode::too_many_clients,
+                      fmt::format("{} clients{} are waiting for replies already; try again later", most,
+                                  is_reader ? " of read_group" : ""));
+    }
+    if (add(std::move(fd), {.id = ++last_id_}, is_reader))
+        serve_batch();  // its request has usually arrived by now
 }
 
-Result<> Server::add(UniqueFd fd, SavedClient state) {
+Result<> Server::add(UniqueFd fd, SavedClient state, bool is_reader) {
     const ClientId id = state.id;
     epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.u64 = id}};
     if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &event) < 0)
         return errno_error("cannot watch a client");
-    clients_[id] = std::make_unique<Connection>(std::move(fd), std::move(state));
+    clients_[id] = std::make_unique<Connection>(std::move(fd), std::move(state), is_reader);
+    if (is_reader) readers_.insert(id);
     schedule(*clients_[id]);
     return {};
 }
 
-bool Server::drop_longest_idle(Duration at_least) {
+bool Server::free_descriptor() {
+    if (readers_.empty()) return drop_longest_idle(1s);
+    drop(readers_by_last_activity().back()->id);
+    return true;
+}
+
+// The one that was active last is first.
+std::vector<Connection*> Server::readers_by_last_activity() const {
+    std::vector<Connection*> readers;
+    readers.reserve(readers_.size());
+    for (const ClientId id : readers_) readers.push_back(clients_.at(id).get());
+    std::ranges::sort(readers, std::greater{}, &Connection::last_active);
+    return readers;
+}
+
+// The first is spared, so that one reply of any size gets through.
+void Server::limit_memory_of_readers() {
+    size_t bytes = 0;
+    for (const Connection* reader : readers_by_last_activity()) {
+        const size_t used = reader->memory_used();
+        const bool is_large = used > all_readers_bytes / 256;
+        if (is_large && bytes > 0 && bytes + used > all_readers_bytes) {
+            drop(reader->id);
+        } else if (is_large) {
+            bytes += used;
+        }
+    }
+}
+
+bool Server::drop_longest_idle(Duration at_least, bool among_readers) {
     const Connection* idlest = nullptr;
     for (const auto& [id, client] : clients_) {
-        if (!client->busy && (idlest == nullptr || client->last_active < idlest->last_active))
-            idlest = client.get();
+        if (client->busy || client->is_reader != among_readers) continue;
+        if (idlest == nullptr || client->last_active < idlest->last_active) idlest = client.get();
     }
     if (idlest == nullptr || loop::now() - idlest->last_active < at_least) return false;
     if (idlest->unsent() == 0) {
@@ -158,6 +222,7 @@ void Server::drop(ClientId id) {
     // Closing is not enough while a child that is being spawned holds a copy.
     ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, client.fd(), nullptr);
     clients_.erase(id);
+    readers_.erase(id);
     if (!spare_fd_) spare_fd_ = spare_copy_of(epoll_);
     if (unanswered && handlers_.gone) handlers_.gone(id);
 }
@@ -174,19 +239,27 @@ void Server::collect_events() {
 
 void Server::schedule(Connection& client) {
     if (std::exchange(client.is_scheduled, true)) return;
-    scheduled_.push_back(client.id);
+    (client.is_reader ? scheduled_readers_ : scheduled_).push_back(client.id);
     next_batch_.schedule();
 }
 
 void Server::serve_batch() {
-    for (size_t left = std::min(scheduled_.size(), clients_per_batch); left > 0; --left) {
-        const auto found = clients_.find(scheduled_.front());
-        scheduled_.pop_front();
-        if (found == clients_.end()) continue;
-        found->second->is_scheduled = false;
-        serve(*found->second);
+    for (size_t left = std::min(scheduled_.size(), clients_per_batch); left > 0; --left)
+        serve_next(scheduled_);
+    // Only one, since a `plan` of a large tree takes a while.
+    if (!scheduled_readers_.empty()) {
+        serve_next(scheduled_readers_);
+        limit_memory_of_readers();
     }
-    if (!scheduled_.empty()) next_batch_.schedule();
+    if (!scheduled_.empty() || !scheduled_readers_.empty()) next_batch_.schedule();
+}
+
+void Server::serve_next(std::deque<ClientId>& queue) {
+    const auto found = clients_.find(queue.front());
+    queue.pop_front();
+    if (found == clients_.end()) return;
+    found->second->is_scheduled = false;
+    serve(*found->second);
 }
 
 // epoll is edge-triggered, so each path here must leave the client waiting for an event or a reply, or
@@ -206,7 +279,7 @@ void Server::serve(Connection& client) {
     case Connection::Input::line: schedule(client); return handle(client, line);
     case Connection::Input::too_large:
         refuse(client.fd(), ErrorCode::too_large,
-               fmt::format("a request may have {} bytes at most", bounds::request_bytes));
+               fmt::format("a request may have {} bytes at most", client.most_request_bytes()));
         return drop(client.id);
     case Connection::Input::ended: return drop(client.id);
     }
@@ -216,6 +289,11 @@ void Server::handle(Connection& client, std::string_view line) {
     if (trim(line).empty()) return;
     client.busy = true;
     auto request = catch_out_of_memory("read the request", [&] { return protocol::parse_request(line); });
+    if (request && client.is_reader && !protocol::only_reads(request->body)) {
+        return fail(client.id, ErrorCode::denied,
+                    fmt::format("a member of read_group is not allowed to use {}; that takes {}",
+                                protocol::command_of(request->body), privileged_users()));
+    }
     if (request) return handlers_.request(client.id, std::move(*request));
     const bool other_version = request.error().code == EPROTONOSUPPORT;
     fail(client.id, other_version ? ErrorCode::unsupported_version : ErrorCode::bad_request,
@@ -267,17 +345,17 @@ void Server::past_items(ClientId id, std::unique_ptr<PastItems> items) {
 }
 
 void Server::limit_past_items() {
-    std::vector<Connection*> readers;
+    std::vector<Connection*> holders;
     for (const auto& [id, client] : clients_) {
-        if (client->has_past_items()) readers.push_back(client.get());
+        if (client->has_past_items() && !client->is_reader) holders.push_back(client.get());
     }
-    std::ranges::sort(readers, std::greater{}, &Connection::last_active);
+    std::ranges::sort(holders, std::greater{}, &Connection::last_active);
     size_t bytes = 0;
-    for (Connection* reader : readers) {
-        bytes += reader->past_items_memory();
+    for (Connection* holder : holders) {
+        bytes += holder->past_items_memory();
         if (bytes <= bounds::past_items_bytes) continue;
-        reader->end_past_items();
-        schedule(*reader);
+        holder->end_past_items();
+        schedule(*holder);
     }
 }
 

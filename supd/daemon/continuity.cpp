@@ -32,7 +32,8 @@ Snapshot Daemon::supervision_state() const {
             .foreground = foreground_.save().value_or(Started{}),
             .helpers = helpers_.save(),
             .messages = messages_.save(),
-            .needs_keeper = true};
+            .needs_keeper = true,
+            .alerts = alerts_.save()};
 }
 
 void Daemon::take_checkpoint() {
@@ -63,12 +64,15 @@ Result<> Daemon::resume_after_upgrade(Snapshot snapshot) {
     shared_.is_new_binary = false;
 
     if (!is_old_binary && shared_.last_crash.pid != 0) log_recovery();
+    const bool has_crashed = shared_.upgrade_errno == 0;
     errno = std::exchange(shared_.upgrade_errno, 0);
     const std::string cause =
         errno != 0 ? errno_error("cannot run {}", settings_.program).message : describe_crash(shared_);
     logs_.log(is_old_binary ? upgrade_failure(cause)
                             : fmt::format("upgraded from {} to {}, with every worker still running",
-                                          snapshot.release, SUPD_VERSION));
+                                          snapshot.release, SUPD_VERSION),
+              {is_old_binary ? logs::Level::error : logs::Level::info});
+    if (is_old_binary && has_crashed) alerts_.raise_own_crash(upgrade_failure(cause));
     const std::string result = JsonWriter{}.begin_object().field("release", SUPD_VERSION).end_object().take();
     for (const control::ClientId client :
          requests_ ? snapshot.upgrade_clients : std::vector<control::ClientId>{}) {
@@ -89,6 +93,8 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
     logs_.recover(snapshot.logs);
     restore_parts(snapshot);
 
+    for (const report::HistoryEntry& each : interrupted.unrecorded_alerts)
+        alerts_.raise(report::alert_of(state(), history_, each.time, each.event, loop::now()));
     log_recovery();
     if (is_shutting_down(state())) {
         announce_shutdown();
@@ -101,9 +107,17 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
 }
 
 void Daemon::log_recovery() {
-    logs_.log(
-        fmt::format("recovered from a crash, with every worker as it was: {}", describe_crash(shared_)));
+    const std::string message =
+        "recovered from a crash, with every worker as it was: " + describe_crash(shared_);
+    alerts_.raise_own_crash(
+        shared_.is_past_crash_limit ? message + "; that is too many, so supd stops the tree" : message);
+    logs_.log(message, {logs::Level::error, "supd_crashed"});
     shared_.crash_message.assign("");
+}
+
+void Daemon::add_earlier_history(report::History earlier) {
+    journal_.record(record::EarlierHistory{earlier});
+    history_.add_earlier(std::move(earlier));
 }
 
 // It posts no event, so a crash in here leaves the snapshot or the journal as good as it was.
@@ -113,6 +127,7 @@ void Daemon::restore_parts(Snapshot& snapshot) {
     };
     resources_.restore(snapshot.resources);
     history_ = std::move(snapshot.history);
+    alerts_.restore(std::move(snapshot.alerts), snapshot.helpers);
     messages_.restore(std::move(snapshot.messages));
     for (const SavedRun& run : snapshot.runs) log_error(workers_.restore(run));
     for (const SavedHelper& helper : snapshot.helpers) helpers_.restore(helper);
@@ -132,6 +147,7 @@ void Daemon::restore_parts(Snapshot& snapshot) {
 void Daemon::resume_work(const Snapshot& snapshot) {
     // First, or the spawns that the events below ask for would be queued twice.
     actions_.queue_missing_spawns(state(), [this](engine::Run run) { return workers_.has_process(run); });
+    follow_daemon_keys();
     redo_lost_starts();
     if (state().last_serial == 0) post_boot();  // the crash came between the first checkpoint and the boot
     resources_.close_unused_sockets(state());

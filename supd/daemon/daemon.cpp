@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "log_items.hpp"
 #include "supd/base/overloaded.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -19,6 +20,7 @@ namespace {
 
 // For helpers, once supd has nothing else to wait for.
 constexpr Duration longest_wait_at_exit = 5s;
+constexpr Duration longest_wait_for_alerts = 10s;
 
 // A crash in the middle of such an action repeats it. It loses any other, which is better than two signals.
 bool is_repeatable(const engine::Action& action) {
@@ -63,10 +65,14 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                [this] { requests_ && requests_->server().free_descriptor(); }),
       timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
-      lifecycle_hooks_(loop, {post_, state(), logs_, journal_, history_, helpers_}),
+      lifecycle_hooks_(
+          loop, {post_, state(), logs_, history_, std::bind_front(&Daemon::keep_crash, this), helpers_}),
       foreground_(post_, logs_, processes_, shared),
+      alerts_({loop, logs_, journal_, helpers_, settings_, tree_.daemon.on_failure,
+               [this] { next_batch_.schedule(); }}),
+      history_file_(loop, logs_, history_, std::bind_front(&Daemon::add_earlier_history, this)),
       reloader_({loop, post_, journal_, state(), settings_.file, tree_,
-                 [this] { return workers_.env_file_digests(); }, [this] { configure_logs(); },
+                 [this] { return workers_.env_file_digests(); }, [this] { follow_daemon_keys(); },
                  [this] {
                      wants_trim_ = true;
                      next_batch_.schedule();
@@ -108,6 +114,7 @@ void Daemon::guard_socket(control::SocketLock lock) {
             keeper::listen_as_keeper(shared_, listener.state().fd);
             const Result<> replaced = requests_->server().replace_listener(std::move(listener));
             if (!replaced) logs_.log("warning: supctl cannot reach this supd: " + replaced.error().message);
+            requests_->read_group().update();
         });
 }
 
@@ -119,6 +126,7 @@ RequestHandler::Dependencies Daemon::request_dependencies() {
             settings_,
             tree_,
             logs_,
+            journal_,
             workers_,
             reloader_,
             shared_.recoveries,
@@ -128,6 +136,12 @@ RequestHandler::Dependencies Daemon::request_dependencies() {
 
 void Daemon::configure_logs() {
     logs_.configure(settings_.log_format.value_or(tree_.daemon.log_format), tree_.daemon.log_overflow);
+}
+
+void Daemon::follow_daemon_keys() {
+    configure_logs();
+    history_file_.use(tree_.daemon.history_file);
+    if (requests_) requests_->read_group().update();
 }
 
 Result<> Daemon::boot(std::optional<control::Listener> listener, control::SocketLock lock,
@@ -143,6 +157,11 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
     for (const std::string& message : messages) logs_.log(message);
     resources_.open_sockets(state());
     take_checkpoint();  // first, since the boot of an empty tree starts COMMAND at once
+    follow_daemon_keys();
+    history_file_.wait_until_read();
+    if (requests_) requests_->read_group().wait_for_update();
+    if (shared_.recoveries > 0)
+        alerts_.raise_own_crash(describe_crash(shared_) + " before it had started anything");
     post_boot();
     processes_.reap();
     return {};
@@ -162,6 +181,8 @@ int Daemon::run() {
     loop_.run();
     while (!actions_.empty()) perform_actions();
     if (upgrade_) upgrade_->fail("it is shutting down");
+    alerts_.log_unsent();
+    history_file_.finish();
     log_failure();
     // The supd above sweeps for a supervisor process, which would also find the others that are still
     // stopping.
@@ -189,6 +210,12 @@ void Daemon::post(const engine::Event& event) {
         if (auto* answer = std::get_if<engine::Reply>(&action)) add_evidence(*answer, history_);
         actions_.push(std::move(action));
     }
+    // After all the notes, so that each alert tells what has followed from its event too.
+    for (const engine::Action& action : actions) {
+        const auto* note = std::get_if<engine::Note>(&action);
+        if (note != nullptr && alerts_.is_wanted() && report::needs_alert(*note))
+            alerts_.raise(report::alert_of(state(), history_, wall_time, report::event_of(*note), now));
+    }
     if (requests_) requests_->subscriptions().state_changed();
     next_batch_.schedule();
 }
@@ -198,13 +225,14 @@ void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& 
     const report::Event event = report::event_of(note);
     const bool is_in_last_line =
         event.failure && event.name == state().nodes[engine::root_node].name && has_ended(state());
-    if (!event.routine && !is_in_last_line) logs_.log(event.message);
+    if (!event.routine && !is_in_last_line) logs_.log(event.message, topic_of(event));
     history_.record(wall_time, now, event);
+    history_file_.record(wall_time, event);
     if (report::is_crash(note)) record_crash(wall_time, now, note);
     const report::Crash* crash =
         event.kind == report::EventKind::crash_loop ? history_.last_crash(note.name) : nullptr;
     if (crash != nullptr && crash->end.cause == note.cause && !crash->advice.empty())
-        logs_.log(crash->advice);
+        logs_.log(crash->advice, {.child = event.name});
     if (requests_) requests_->subscriptions().publish(wall_time, event);
 }
 
@@ -214,8 +242,12 @@ void Daemon::record_crash(report::WallTime wall_time, Time now, const engine::No
     for (logs::Replay rest = logs_.replay_run(note.name, has_output ? report::Crash::output_lines : 0);
          rest.left() > 0;)
         output.push_back(rest.take().message);
-    report::Crash crash = report::crash_of(note, wall_time, now, std::move(output));
+    keep_crash(report::crash_of(note, wall_time, now, std::move(output)));
+}
+
+void Daemon::keep_crash(report::Crash crash) {
     journal_.record(crash);
+    history_file_.record_crash(crash);
     history_.record_crash(std::move(crash));
 }
 
@@ -263,7 +295,10 @@ void Daemon::perform(const engine::Action& action) {
         [&](const Forget& each) {
             resources_.drop(each.name);
             logs_.forget(each.name);
-            if (history_.last_crash(each.name) != nullptr) journal_.record(record::CrashForgotten{each.name});
+            if (history_.last_crash(each.name) != nullptr) {
+                journal_.record(record::CrashForgotten{each.name});
+                history_file_.forget_crash(each.name);
+            }
             history_.forget_crash(each.name);
             sockets_may_be_unused_ = true;
         },
@@ -308,20 +343,24 @@ void Daemon::spawn(const engine::Spawn& action) {
 }
 
 void Daemon::hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run) {
+    if (hook.role == HelperRole::on_failure) return alerts_.finished(hook, outcome);
     const bool is_of_lifecycle = hook.role == HelperRole::before_start || hook.role == HelperRole::after_exit;
     is_of_lifecycle ? lifecycle_hooks_.finished(hook, outcome, was_run)
                     : hooks_.finished(hook, outcome, was_run);
 }
 
-// Whoever has removed a worker expects its socket file to be gone by the reply.
+// Whoever has removed a worker expects its socket file to be gone by the reply, and whoever has
+// reloaded expects the new read_group to hold.
 void Daemon::reply(const engine::Reply& reply) {
     close_unused_sockets();
     ++held_replies_;
-    resources_.after_pending_work([this, reply] {
+    const auto send = [this, reply] {
         --held_replies_;
         if (requests_) requests_->perform(reply);
         if (upgrade_) upgrade_->proceed_soon();
-    });
+    };
+    resources_.after_pending_work(
+        [this, send] { requests_ ? requests_->read_group().after_update(send) : send(); });
 }
 
 // For a HUP, or for a client that a crash has cut off.
@@ -341,6 +380,7 @@ void Daemon::stop_without_keeper() {
     if (requests_) requests_->server().listener().leave_file_behind();
     stop_serving();
     has_lost_keeper_ = true;
+    alerts_.raise_own_crash("the keeper was killed, so supd stops the tree");
     post(engine::Command{engine::no_request, engine::OwnShutdown{engine::ShutdownTrigger::keeper_died}});
 }
 
@@ -376,8 +416,9 @@ void Daemon::when_idle() {
     // A parsed file and a queue of starts take several times the memory of the tree that they leave.
     if (std::exchange(wants_trim_, false)) ::malloc_trim(0);
     if (!finished_) return;
-    if (helpers_.is_idle()) return loop_.stop();
-    if (!exit_deadline_.is_running()) exit_deadline_.start(longest_wait_at_exit);
+    if (helpers_.is_idle() && alerts_.is_idle()) return loop_.stop();
+    if (!exit_deadline_.is_running())
+        exit_deadline_.start(alerts_.is_idle() ? longest_wait_at_exit : longest_wait_for_alerts);
 }
 
 void Daemon::log_failure() {
@@ -385,7 +426,8 @@ void Daemon::log_failure() {
     std::vector<std::string> reasons;
     if (is_failure(root)) {
         sd_notifier_.notify("STATUS=" + printable(root.detail));
-        for (const std::string& line : report::evidence_of_root_failure(state(), history_)) logs_.log(line);
+        for (const std::string& line : report::evidence_of_root_failure(state(), history_))
+            logs_.log(line, {logs::Level::error});
         reasons.push_back("root " + describe(root));
     } else if (root.killed) {
         reasons.emplace_back("root had to be killed");
@@ -393,7 +435,8 @@ void Daemon::log_failure() {
     if (!finished_->unkillable.empty())
         reasons.push_back("KILL has not ended " + list_in_words(finished_->unkillable));
     if (!reasons.empty())
-        logs_.log(fmt::format("exiting with status {}: {}", finished_->status, join(reasons, "; ")));
+        logs_.log(fmt::format("exiting with status {}: {}", finished_->status, join(reasons, "; ")),
+                  {logs::Level::error});
 }
 
 }  // namespace supd::daemon

@@ -4,7 +4,9 @@
 #include <optional>
 #include <vector>
 
+#include "alerts.hpp"
 #include "foreground.hpp"
+#include "history_file.hpp"
 #include "hooks.hpp"
 #include "lifecycle_hooks.hpp"
 #include "recovery.hpp"
@@ -41,12 +43,14 @@ private:
     void signalled(const process::ReceivedSignal& received);
     void terminate_strays();
     void configure_logs();
+    void follow_daemon_keys();
     void post_boot();
     void announce_shutdown();
 
     void post(const engine::Event& event);
     void log_note(report::WallTime wall_time, Time now, const engine::Note& note);
     void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
+    void keep_crash(report::Crash crash);
     void perform_actions();
     void perform_next_action();
     void perform(const engine::Action& action);
@@ -66,6 +70,7 @@ private:
     void take_checkpoint();
     Snapshot upgrade_snapshot();
     void log_recovery();
+    void add_earlier_history(report::History earlier);
     void restore_parts(Snapshot& snapshot);
     void resume_work(const Snapshot& snapshot);
     void redo_lost_starts();
@@ -93,6 +98,8 @@ private:
     Hooks hooks_;
     LifecycleHooks lifecycle_hooks_;
     ForegroundProcess foreground_;
+    Alerts alerts_;
+    HistoryFile history_file_;
     Reloader reloader_;
     std::unique_ptr<RequestHandler> requests_;  // null with no socket
     control::SocketLock socket_lock_;           // released before a client sees its connection close

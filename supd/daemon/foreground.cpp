@@ -17,7 +17,7 @@ void ForegroundProcess::start(const std::vector<std::string>& argv, const std::s
 void ForegroundProcess::exec_failed(uint32_t, const Error& error) {
     started_.reset();
     shared_.command_pid = 0;
-    logs_.log(error.message);
+    logs_.log(error.message, {logs::Level::error});
     post_(engine::ForegroundExited{process::shell_status(error)});
 }
 

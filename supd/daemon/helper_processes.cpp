@@ -26,6 +26,7 @@ bool is_still_wanted(const SavedHelper& helper, const engine::State& state) {
     }
     case HelperRole::none:
     case HelperRole::query:
+    case HelperRole::on_failure:
     case HelperRole::on_down: break;
     }
     return true;
@@ -133,6 +134,13 @@ void HelperProcesses::run_hook(HelperRole role, const engine::Subject& worker, c
     const uint32_t key = add({role, worker.run, worker.name, timeout, after(loop::now(), timeout)}, nullptr);
     helpers_.at(key)->tried = std::move(tried);
     prepare(key, worker, command, std::move(variables));
+}
+
+Result<> HelperProcesses::run(SavedHelper saved, process::Launch launch, const engine::Subject& worker) {
+    const uint32_t key = add(std::move(saved), nullptr);
+    Result<> spawned = spawn(key, std::move(launch), &worker);
+    if (!spawned) cancel(key);
+    return spawned;
 }
 
 uint32_t HelperProcesses::add(SavedHelper saved, Answered answered) {

@@ -38,6 +38,9 @@ public:
     void run_hook(HelperRole role, const engine::Subject& worker, const spec::Command& command,
                   Duration timeout, Tried tried, std::vector<process::EnvVariable> variables = {});
 
+    // Starts one at once, with the output of `worker`. If that fails, it is not reported as finished.
+    Result<> run(SavedHelper saved, process::Launch launch, const engine::Subject& worker);
+
     // These are for the hooks that the engine waits for, of which a run has at most one in each role.
     bool has_hook(engine::Run run, HelperRole role) const { return awaited_.contains({run, role}); }
     bool hook_waits_for_supd(engine::Run run, HelperRole role) const;

@@ -82,7 +82,7 @@ Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject
     const auto same_as_ours =
         standard_fd == STDOUT_FILENO ? logs::StandardStream::out : logs::StandardStream::error;
     auto opened = subject.spec->is_supervisor_process() ? logs_.open_pass_through(subject.name, same_as_ours)
-                                                        : logs_.open(subject.name, output);
+                                                        : logs_.open(subject.name, output, same_as_ours);
     if (!opened) return opened.error();
     return OutputEnd{ends.emplace_back(std::move(opened->write_end)).get(), opened->id};
 }

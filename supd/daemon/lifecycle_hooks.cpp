@@ -90,8 +90,7 @@ std::string LifecycleHooks::keep_output_of_after_exit(const SavedHelper& hook) {
     if (last != nullptr && last->end.cause == running->second.cause && last->end.pid == running->second.pid) {
         report::Crash crash = *last;
         crash.output.insert(crash.output.end(), lines.begin(), lines.end());
-        uses_.journal.record(crash);
-        uses_.history.record_crash(std::move(crash));
+        uses_.record_crash(std::move(crash));
     }
     return lines.back();
 }

@@ -14,8 +14,8 @@ public:
         PostEvent post;
         const engine::State& state;
         logs::Logs& logs;
-        JournalFiles& journal;
-        report::History& history;
+        const report::History& history;
+        std::function<void(report::Crash)> record_crash;
         HelperProcesses& helpers;
     };
 

@@ -8,7 +8,14 @@
 #include "supd/control/listener.hpp"
 #include "supd/engine/events.hpp"
 #include "supd/process/saved_resources.hpp"
-#include "supd/report/crash.hpp"
+#include "supd/report/alert.hpp"
+
+namespace supd::snapshot {
+
+class Archive;
+void fields(Archive& a, report::History& history);
+
+}  // namespace supd::snapshot
 
 // What the journal holds after its checkpoint. Only the binary that wrote a record ever reads it.
 namespace supd::daemon::record {
@@ -73,8 +80,17 @@ struct ListenerChanged {
     SUPD_FIELDS(listener);
 };
 
-using Any =
-    std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, report::Crash, CrashForgotten,
-                 TreeKeysChanged, ReloadPending, ListenerChanged, QueueChange, process::ResourceChange>;
+// What a `history_file` held.
+struct EarlierHistory {
+    report::History history;
+    SUPD_FIELDS(history);
+};
+
+// The first in the queue, whose command was not run. A report::Alert joins the queue.
+struct AlertDropped {};
+
+using Any = std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, report::Crash,
+                         CrashForgotten, TreeKeysChanged, ReloadPending, ListenerChanged, QueueChange,
+                         process::ResourceChange, EarlierHistory, report::Alert, AlertDropped>;
 
 }  // namespace supd::daemon::record

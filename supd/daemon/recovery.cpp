@@ -1,5 +1,6 @@
 #include "recovery.hpp"
 
+#include <deque>
 #include <map>
 #include <thread>
 
@@ -35,6 +36,8 @@ public:
                 snapshot_.history.record(record.wall_time, record.now, report::event_of(note));
             // The record that adds its output follows, unless the daemon did not live to write it.
             if (report::is_crash(note)) apply(report::crash_of(note, record.wall_time, record.now, {}));
+            if (!snapshot_.tree.daemon.on_failure.argv.empty() && report::needs_alert(note))
+                unrecorded_alerts_.push_back({.time = record.wall_time, .event = report::event_of(note)});
         }
         const Overloaded follow{
             [&](const engine::Exited& each) { run_exited(each.run, each.family_remains); },
@@ -66,6 +69,7 @@ public:
         const auto* helper = std::get_if<SavedHelper>(&spawning->owner);
         if (helper != nullptr && helper->role == HelperRole::on_down)
             apply(QueueChange{{helper->run, MessageChannel::on_down}, QueueOperation::pop});
+        if (helper != nullptr && helper->role == HelperRole::on_failure) snapshot_.alerts.pop();
     }
 
     void apply(const record::MonitorChanged& record) {
@@ -80,6 +84,14 @@ public:
 
     void apply(report::Crash crash) { snapshot_.history.record_crash(std::move(crash)); }
     void apply(const record::CrashForgotten& record) { snapshot_.history.forget_crash(record.worker); }
+
+    void apply(record::EarlierHistory record) { snapshot_.history.add_earlier(std::move(record.history)); }
+
+    void apply(report::Alert alert) {
+        snapshot_.alerts.push(std::move(alert));
+        if (!unrecorded_alerts_.empty()) unrecorded_alerts_.pop_front();
+    }
+    void apply(record::AlertDropped) { snapshot_.alerts.pop(); }
 
     void apply(const record::TreeKeysChanged& record) {
         snapshot_.tree.daemon = record.daemon;
@@ -112,7 +124,9 @@ public:
         for (const logs::SavedStream& stream : logs.streams)
             logs.last_serial = std::max(logs.last_serial, stream.serial);
         std::erase_if(logs.streams, std::not_fn(logs::is_still_open));
-        return {std::move(snapshot_), {std::move(replay_.actions), std::move(replay_.finished), reload_}};
+        Interrupted interrupted{std::move(replay_.actions), std::move(replay_.finished), reload_};
+        interrupted.unrecorded_alerts.assign(unrecorded_alerts_.begin(), unrecorded_alerts_.end());
+        return {std::move(snapshot_), std::move(interrupted)};
     }
 
 private:
@@ -150,6 +164,7 @@ private:
     std::map<Slot, process::SavedFamily> families_;
     std::optional<record::Spawning> spawning_;
     record::ReloadPending reload_;
+    std::deque<report::HistoryEntry> unrecorded_alerts_;
 };
 
 // The child of a spawn that was under way still shares the descriptors, which must not be closed under it.

@@ -13,7 +13,8 @@ struct Interrupted {
     journal::ActionQueue actions;
     std::optional<engine::Finished> finished;
     record::ReloadPending reload;
-    std::optional<record::Cloned> unrecorded_clone;  // the record that it did not live to write
+    std::optional<record::Cloned> unrecorded_clone;       // the record that it did not live to write
+    std::vector<report::HistoryEntry> unrecorded_alerts;  // the events whose alerts it did not live to queue
     size_t checkpoint_size = 0;
     size_t journal_size = 0;
 };

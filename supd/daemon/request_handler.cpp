@@ -88,6 +88,8 @@ Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> ser
     if (!server) return server.error();
     server_ = std::move(*server);
     subscriptions_.emplace(uses_.state, uses_.logs, *server_);
+    read_group_.emplace(ReadGroup::Dependencies{uses_.loop, uses_.logs, uses_.journal, uses_.state,
+                                                uses_.settings, uses_.tree.daemon.read_group, *server_});
     return {};
 }
 
@@ -137,12 +139,12 @@ void RequestHandler::handle(Caller caller, const request::Ping&) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Status& request) {
-    const auto process_status_of = [this](engine::NodeId id) {
+    const auto process_status_of = [&](engine::NodeId id) {
         const engine::Node& node = uses_.state.nodes[id];
         const bool has_socket = node.spec->is_supervisor_process() && node.pid != 0;
-        return report::ProcessStatus{
-            uses_.workers.status_text(run_of(uses_.state, id)),
-            has_socket ? protocol::child_socket(uses_.settings.keeper_pid, node.name) : ""};
+        std::string socket = has_socket ? protocol::child_socket(uses_.settings.keeper_pid, node.name) : "";
+        if (has_socket && server_->is_reader(caller.client)) read_group_->pass_on(socket);
+        return report::ProcessStatus{uses_.workers.status_text(run_of(uses_.state, id)), std::move(socket)};
     };
     if (const auto id = look_up(caller, request.name)) {
         answer(caller, [&] { return report::status_json(uses_.state, *id, loop::now(), process_status_of); });
@@ -190,10 +192,12 @@ void RequestHandler::handle(Caller caller, const request::Monitor& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Logs& request) {
-    const auto id = look_up(caller, request.name);
-    if (!id) return;
+    request::Names names = request.names;
+    if (!request.name.empty()) names.push_back(request.name);
+    const auto ids = look_up(caller, names);
+    if (!ids) return;
     const Result<> sent = catch_out_of_memory("answer", [&] {
-        subscriptions_->logs(caller.client, *id, request);
+        subscriptions_->logs(caller.client, *ids, request, uses_.history);
         return Result<>{};
     });
     if (!sent) server_->fail(caller.client, ErrorCode::failed, sent.error().message);
@@ -240,6 +244,12 @@ void RequestHandler::handle(Caller caller, const request::Upgrade&) {
 void RequestHandler::handle(Caller caller, const request::Shutdown& request) {
     if (!caller.waits_for_effect) server_->reply(caller.client);
     uses_.post(engine::Command{caller.waits_for_effect ? expect_reply(caller) : engine::no_request, request});
+}
+
+void RequestHandler::handle(Caller caller, const request::InheritGroup& request) {
+    const Result<> inherited = read_group_->inherit(request);
+    inherited ? server_->reply(caller.client)
+              : server_->fail(caller.client, ErrorCode::failed, inherited.error().message);
 }
 
 void RequestHandler::handle(Caller caller, engine::CommandBody command) {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "post_event.hpp"
+#include "read_group.hpp"
 #include "reloader.hpp"
 #include "settings.hpp"
 #include "subscriptions.hpp"
@@ -44,6 +45,7 @@ public:
         const Settings& settings;
         const spec::Tree& tree;
         logs::Logs& logs;
+        JournalFiles& journal;
         Workers& workers;
         Reloader& reloader;
         const uint32_t& recoveries;
@@ -63,6 +65,7 @@ public:
 
     control::Server& server() { return *server_; }
     Subscriptions& subscriptions() { return *subscriptions_; }
+    ReadGroup& read_group() { return *read_group_; }
 
 private:
     explicit RequestHandler(Dependencies uses);
@@ -84,6 +87,7 @@ private:
     void handle(Caller caller, const request::Reload& request);
     void handle(Caller caller, const request::Upgrade& request);
     void handle(Caller caller, const request::Shutdown& request);
+    void handle(Caller caller, const request::InheritGroup& request);
     void handle(Caller caller,
                 engine::CommandBody command);  // the requests that the engine takes as they are
 
@@ -96,6 +100,7 @@ private:
     Dependencies uses_;
     std::unique_ptr<control::Server> server_;
     std::optional<Subscriptions> subscriptions_;
+    std::optional<ReadGroup> read_group_;
     std::map<engine::RequestId, Unanswered> unanswered_;
     std::map<control::ClientId, process::ForkedCall> parses_;  // of `add`
     loop::Timer progress_timer_;

@@ -44,7 +44,9 @@ SUPD_ENUM(
     HelperRole,
     none,   // nobody waits for it any more
     query,  // it is run for its answer alone, so its output is captured, and it can be killed at any time
-    stop_command, on_down, before_start, after_exit);
+    stop_command, on_down, before_start, after_exit,
+    on_failure  // its `worker` is the child that the alert is about
+);
 
 struct SavedHelper {
     HelperRole role = HelperRole::none;

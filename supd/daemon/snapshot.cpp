@@ -52,6 +52,7 @@ void fields(Archive& a, logs::SavedStream& stream) {
     a("max_size", stream.max_size);
     a("keep", stream.keep);
     a("inode", stream.inode);
+    a("is_stderr", stream.is_stderr);
     a("real_path", stream.real_path);
 }
 
@@ -69,6 +70,7 @@ void fields(Archive& a, logs::SavedOutput& output) {
     a("time", output.time);
     a("lines", output.lines);
     a("is_of_earlier_run", output.is_of_earlier_run);
+    a("is_stderr", output.is_stderr);
 }
 
 void fields(Archive& a, logs::Saved& logs) {
@@ -99,6 +101,7 @@ void fields(Archive& a, report::History& history) {
     a("stories", history.incidents);
     a("last_order", history.last_order);
     a("crashes", history.crashes);
+    a("has_earlier", history.has_earlier);
     if (a.loading()) history.recount();
 }
 
@@ -116,6 +119,7 @@ void fields(Archive& a, control::SavedServer& server) {
     a("address", server.listener.address);
     a("device", server.listener.device);
     a("inode", server.listener.inode);
+    a("read_group", server.listener.read_group);
     a("clients", server.clients);
     a("last_id", server.last_id);
 }
@@ -150,6 +154,7 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     a("helpers", whole.helpers);
     a("messages", whole.messages);
     a("needs_keeper", whole.needs_keeper);
+    a("alerts", whole.alerts);
 
     // The engine of release 1.0.0 knew nothing of COMMAND.
     engine::Foreground& foreground = whole.state.foreground;

@@ -27,6 +27,7 @@ struct Snapshot {
     std::vector<SavedHelper> helpers;
     SavedMessages messages;
     bool needs_keeper = false;  // release 1.0.0 has none, and ignores the fields that it does not know
+    report::AlertQueue alerts;
 };
 
 std::string write_snapshot(Snapshot snapshot);

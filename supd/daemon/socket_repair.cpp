@@ -20,19 +20,20 @@ Result<std::optional<control::Listener>> watch_or_replace(int inotify,
     // The socket keeps its inode alive, so a deletion shows only as a change of the count of links.
     ::inotify_add_watch(inotify, current.address.c_str(), IN_ATTRIB | IN_MOVE_SELF | IN_DONT_FOLLOW);
     if (control::has_its_file(current)) return std::optional<control::Listener>{};
-    if (protocol::is_default_socket(current.address)) std::ignore = protocol::runtime_directory();
-    Result<control::Listener> opened = control::Listener::open(current.address);
+    if (protocol::is_default_socket(current.address))
+        std::ignore = protocol::runtime_directory({{current.address.substr(0, current.address.rfind('/'))}});
+    Result<control::Listener> opened = control::Listener::open(current.address, current.read_group);
     if (!opened) return opened.error();
     return std::optional{std::move(*opened)};
 }
 
 }  // namespace
 
-SocketRepair::SocketRepair(loop::Loop& loop, logs::Logs& logs, control::SavedListener listener,
+SocketRepair::SocketRepair(loop::Loop& loop, logs::Logs& logs, const control::SavedListener& listener,
                            Replaced replaced)
     : loop_(loop),
       logs_(logs),
-      listener_(std::move(listener)),
+      listener_(listener),
       replaced_(std::move(replaced)),
       inotify_(std::make_shared<UniqueFd>()),
       next_check_(loop, [this] { check(); }) {
@@ -84,9 +85,9 @@ void SocketRepair::checked(Result<std::optional<control::Listener>> replacement)
     has_warned_ = false;
     std::optional<control::Listener>& listener = *replacement;
     if (!listener) return;
-    listener_ = listener->state();
     replaced_(std::move(*listener));
-    logs_.log(fmt::format("the control socket {} was deleted; made it again", printable(listener_.address)));
+    logs_.log(fmt::format("the control socket {} was deleted; made it again", printable(listener_.address)),
+              {logs::Level::info});
     check();  // which watches the new file
 }
 

@@ -15,7 +15,9 @@ class SocketRepair {
 public:
     using Replaced = std::function<void(control::Listener)>;
 
-    SocketRepair(loop::Loop& loop, logs::Logs& logs, control::SavedListener listener, Replaced replaced);
+    // `listener` is the state of the current one, which `replaced` changes.
+    SocketRepair(loop::Loop& loop, logs::Logs& logs, const control::SavedListener& listener,
+                 Replaced replaced);
     SocketRepair(const SocketRepair&) = delete;
     SocketRepair& operator=(const SocketRepair&) = delete;
     ~SocketRepair();
@@ -27,7 +29,7 @@ private:
 
     loop::Loop& loop_;
     logs::Logs& logs_;
-    control::SavedListener listener_;
+    const control::SavedListener& listener_;
     Replaced replaced_;
     std::shared_ptr<UniqueFd> inotify_;
     loop::Watch watch_;

@@ -273,7 +273,9 @@ private:
     int start_tree(Settings settings, spec::Tree tree) {
         std::vector<std::string> messages;
         const std::string asked_for = socket_asked_for(invocation_);
-        settings.socket = asked_for.empty() ? protocol::default_socket(settings.file) : asked_for;
+        const auto locations = tree.daemon.read_group.empty() ? protocol::default_locations()
+                                                              : protocol::locations_that_others_can_reach();
+        settings.socket = asked_for.empty() ? protocol::default_socket(settings.file, locations) : asked_for;
         settings.socket_hash = socket_hash_of(settings);
         if (wait_for_earlier_daemon(settings, shared_) && is_asked_to_stop(shared_)) return 0;
 

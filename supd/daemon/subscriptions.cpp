@@ -1,47 +1,12 @@
 #include "subscriptions.hpp"
 
+#include <algorithm>
+
+#include "log_items.hpp"
 #include "supd/logs/format.hpp"
 
 namespace supd::daemon {
 namespace {
-
-std::string line_json(logs::WallTime time, std::string_view name, std::string_view message,
-                      bool is_unfinished) {
-    JsonWriter json;
-    json.begin_object().field("time", format_wall_time(time)).field("name", name).field("message", message);
-    if (is_unfinished) json.field("unfinished", true);
-    return json.end_object().take();
-}
-
-// The last `count` of the whole lines and the unfinished ones, merged by time.
-class PastLines : public control::PastItems {
-public:
-    PastLines(logs::Replay replay, std::vector<logs::Line> unfinished, size_t count)
-        : replay_(std::move(replay)), unfinished_(std::move(unfinished)) {
-        for (const logs::Line& line : unfinished_) unfinished_bytes_ += sizeof line + line.message.size();
-        while (PastLines::left() > count) take();
-    }
-
-    size_t left() const override { return replay_.left() + unfinished_.size() - unfinished_taken_; }
-    size_t memory_used() const override { return replay_.memory_used() + unfinished_bytes_; }
-    std::string take_json() override {
-        const logs::Line line = take();
-        return line_json(line.time, line.name, line.message, line.is_unfinished);
-    }
-
-private:
-    logs::Line take() {
-        const bool unfinished_is_next =
-            unfinished_taken_ < unfinished_.size() &&
-            (replay_.left() == 0 || unfinished_[unfinished_taken_].time < replay_.next_time());
-        return unfinished_is_next ? std::move(unfinished_[unfinished_taken_++]) : replay_.take();
-    }
-
-    logs::Replay replay_;
-    std::vector<logs::Line> unfinished_;
-    size_t unfinished_taken_ = 0;
-    size_t unfinished_bytes_ = 0;
-};
 
 class PastEvents : public control::PastItems {
 public:
@@ -104,6 +69,10 @@ void Subscriptions::publish(report::WallTime time, const report::Event& event) {
         const std::string json = report::event_json(time, event);
         for (const Subscriber& subscriber : subscribers_.events) server_.item(subscriber.client, json);
     }
+    for (const OutputSubscriber& subscriber : subscribers_.output) {
+        if (subscriber.wants_events && !event.routine && is_within(subscriber.names, event.name))
+            server_.item(subscriber.client, log_item(time, event));
+    }
     if (event.kind != report::EventKind::ended) return;
     std::erase_if(subscribers_.ends, [&](const Subscriber& subscriber) {
         if (subscriber.name != event.name) return false;
@@ -113,37 +82,58 @@ void Subscriptions::publish(report::WallTime time, const report::Event& event) {
     });
 }
 
-bool Subscriptions::is_output_of(std::string_view top, std::string_view name) const {
-    if (top == name || top == state_.nodes[engine::root_node].name) return true;
-    const engine::NodeId above = engine::find(state_, top);
-    return above != engine::no_node && engine::is_within(state_, engine::find(state_, name), above);
+// Root also has what is no longer in the tree.
+bool Subscriptions::is_within(const NameSet& tops, std::string_view name) const {
+    if (tops.contains(name) || tops.contains(state_.nodes[engine::root_node].name)) return true;
+    for (engine::NodeId id = engine::find(state_, name); id != engine::no_node;
+         id = state_.nodes[id].parent) {
+        if (tops.contains(state_.nodes[id].name)) return true;
+    }
+    return false;
 }
 
-void Subscriptions::logs(control::ClientId client, engine::NodeId id, const request::Logs& request) {
-    const std::string& top = state_.nodes[id].name;
-    const auto accepts = [&](std::string_view name) { return is_output_of(top, name); };
-    const bool is_worker = static_cast<bool>(state_.nodes[id].spec->worker);
-    logs::Replay whole =
-        is_worker ? logs_.replay(top, request.lines) : logs_.replay_matching(accepts, request.lines);
-    auto unfinished = request.unfinished ? logs_.unfinished(accepts) : std::vector<logs::Line>{};
-    server_.past_items(client,
-                       std::make_unique<PastLines>(std::move(whole), std::move(unfinished), request.lines));
+void Subscriptions::logs(control::ClientId client, const std::vector<engine::NodeId>& ids,
+                         const request::Logs& request, const report::History& history) {
+    NameSet tops;
+    for (const engine::NodeId id : ids) tops.insert(state_.nodes[id].name);
+    const auto accepts = [&](std::string_view name) { return is_within(tops, name); };
+    const logs::WallTime since = request.since.empty()
+                                     ? logs::WallTime{}
+                                     : logs::WallTime::clock::now() - *parse_duration(request.since);
+
+    const bool is_one_worker = ids.size() == 1 && state_.nodes[ids.front()].spec->worker;
+    logs::Replay whole = is_one_worker ? logs_.replay(*tops.begin(), request.lines, since)
+                                       : logs_.replay_matching(accepts, request.lines, since);
+    std::vector<LogItem> others;
+    for (const logs::Line& line :
+         request.unfinished ? logs_.unfinished(accepts) : std::vector<logs::Line>{}) {
+        if (line.time >= since) others.push_back({line.time, log_item(line)});
+    }
+    const auto unfinished_count = std::ssize(others);
+    for (const report::HistoryEntry& entry : history.last(request.events ? SIZE_MAX : 0)) {
+        if (entry.time >= since && accepts(entry.event.name))
+            others.push_back({entry.time, log_item(entry.time, entry.event)});
+    }
+    if (unfinished_count > 0) std::ranges::stable_sort(others, {}, &LogItem::time);
+    server_.past_items(client, past_log_items(std::move(whole), std::move(others), request.lines));
     if (!request.follow) return server_.reply(client);
-    subscribers_.output.push_back({client, top, request.unfinished});
+    subscribers_.output.push_back({client, *tops.begin(), request.unfinished, tops, request.events});
     follow_output();
 }
 
 void Subscriptions::follow_output() {
     if (subscribers_.output.empty()) return logs_.follow(nullptr);
-    logs_.follow([this](logs::WallTime time, std::string_view name, std::string_view lines) {
+    logs_.follow([this](logs::WallTime time, std::string_view name, std::string_view lines,
+                        logs::StandardStream stream) {
         const bool is_unfinished = !lines.ends_with('\n');
         std::vector<control::ClientId> followers;
         for (const OutputSubscriber& subscriber : subscribers_.output) {
             if (is_unfinished && !subscriber.wants_unfinished) continue;
-            if (is_output_of(subscriber.name, name)) followers.push_back(subscriber.client);
+            if (is_within(subscriber.names, name)) followers.push_back(subscriber.client);
         }
         while (!followers.empty() && !lines.empty()) {
-            const std::string json = line_json(time, name, logs::take_line(lines), is_unfinished);
+            const std::string json = log_item(
+                {time, std::string{name}, std::string{logs::take_line(lines)}, is_unfinished, stream});
             for (const control::ClientId client : followers) server_.item(client, json);
         }
     });
@@ -173,6 +163,7 @@ void Subscriptions::end_all() {
 
 void Subscriptions::restore(Subscribers subscribers) {
     subscribers_ = std::move(subscribers);
+    for (OutputSubscriber& subscriber : subscribers_.output) subscriber.names.insert(subscriber.name);
     follow_output();
 }
 

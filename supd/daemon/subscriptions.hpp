@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "supd/request/request.hpp"
 
 namespace supd::daemon {
+
+using NameSet = std::set<std::string, std::less<>>;
 
 struct Subscriber {
     control::ClientId client = 0;
@@ -26,9 +29,11 @@ struct StateSubscriber {
 
 struct OutputSubscriber {
     control::ClientId client = 0;
-    std::string name;
+    std::string name;  // release 1.0.0 has only this; it is one of the `names`
     bool wants_unfinished = false;
-    SUPD_FIELDS(client, name, wants_unfinished);
+    NameSet names;
+    bool wants_events = false;
+    SUPD_FIELDS(client, name, wants_unfinished, names, wants_events);
 };
 
 struct Subscribers {
@@ -50,7 +55,8 @@ public:
 
     void wait(control::ClientId client, engine::NodeId id, engine::Status status);
     void monitor(control::ClientId client, engine::NodeId id);
-    void logs(control::ClientId client, engine::NodeId id, const request::Logs& request);
+    void logs(control::ClientId client, const std::vector<engine::NodeId>& ids, const request::Logs& request,
+              const report::History& history);
     void events(control::ClientId client, std::vector<report::HistoryEntry> past);
 
     void state_changed();
@@ -64,7 +70,7 @@ public:
     void restore(Subscribers subscribers);
 
 private:
-    bool is_output_of(std::string_view top, std::string_view name) const;
+    bool is_within(const NameSet& tops, std::string_view name) const;
     void follow_output();
 
     const engine::State& state_;

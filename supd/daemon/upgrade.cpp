@@ -117,7 +117,7 @@ void Upgrade::check_finished(const Result<std::string>& answer) {
 
 // Returns only if it has failed.
 Error Upgrade::execute() {
-    uses_.logs.log(fmt::format("upgrading to {}", uses_.program));
+    uses_.logs.log(fmt::format("upgrading to {}", uses_.program), {logs::Level::info});
     uses_.logs.flush();
     Snapshot snapshot = uses_.snapshot();
     snapshot.upgrade_clients = clients_;

@@ -176,9 +176,9 @@ void Destinations::wait_for_last_lines(Destination& destination) {
     if (waited > 2ms) waits_paid_off_ = std::max(waits_paid_off_, began) + 10 * waited;
 }
 
-void Destinations::log(std::string_view text) {
+void Destinations::log(std::string_view text, const Topic& topic) {
     const WallTime time = WallTime::clock::now();
-    while (!text.empty()) formatter.append(own_lines_, time, "supd", printable(take_line(text)) + '\n');
+    while (!text.empty()) formatter.append_own(own_lines_, time, printable(take_line(text)), topic);
     if (own_lines_.size() >= own_lines_batch_bytes) return flush_own_lines();
     schedule_deferred_work();
 }

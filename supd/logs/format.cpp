@@ -39,7 +39,24 @@ void Formatter::append_displayed(std::string& out, LinePrinter& terminal, WallTi
     }
 }
 
-void Formatter::append(std::string& out, WallTime time, std::string_view name, std::string_view lines) const {
+void write_topic(JsonWriter& json, const Topic& topic) {
+    json.field("stream", stream_name(StandardStream::error)).field("event", topic.event);
+    json.field("child", topic.child.empty() ? std::nullopt : std::optional{topic.child});
+    json.field("level", topic.level);
+}
+
+void Formatter::append_own(std::string& out, WallTime time, const std::string& message,
+                           const Topic& topic) const {
+    if (format != spec::LogFormat::json) return append(out, time, "supd", message + '\n');
+    const std::string child = topic.child.empty() ? "" : name_prefix + std::string{topic.child};
+    JsonWriter json;
+    json.begin_object().field("time", format_wall_time(time)).field("name", name_prefix + "supd");
+    write_topic(json.field("message", message), {topic.level, topic.event, child});
+    out.append(json.end_object().text()).push_back('\n');
+}
+
+void Formatter::append(std::string& out, WallTime time, std::string_view name, std::string_view lines,
+                       StandardStream stream) const {
     if (format == spec::LogFormat::raw) {
         out += lines;
     } else if (format == spec::LogFormat::text) {
@@ -52,10 +69,12 @@ void Formatter::append(std::string& out, WallTime time, std::string_view name, s
             .field("time", format_wall_time(time))
             .field("name", name_prefix + std::string{name});
         const std::string head = json.key("message").take();
+        const std::string_view tail =
+            stream == StandardStream::out ? ",\"stream\":\"stdout\"}\n" : ",\"stream\":\"stderr\"}\n";
         while (!lines.empty()) {
             out += head;
             append_json_string(out, take_line(lines));
-            out += "}\n";
+            out += tail;
         }
     }
 }

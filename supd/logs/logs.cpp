@@ -21,10 +21,11 @@ struct Logs::State {
         return *lazy_streams;
     }
 
-    void record_and_follow(std::string_view name, WallTime time, std::string_view lines) {
-        if (lines.ends_with('\n')) recent.add(name, time, lines);
+    void record_and_follow(std::string_view name, WallTime time, std::string_view lines,
+                           StandardStream stream) {
+        if (lines.ends_with('\n')) recent.add(name, time, lines, stream);
         // A copy, since the callback may replace the follower.
-        if (const auto current_follower = follower) (*current_follower)(time, name, lines);
+        if (const auto current_follower = follower) (*current_follower)(time, name, lines, stream);
     }
 
     loop::Loop& loop;
@@ -49,19 +50,20 @@ FileHandle Logs::prepare_file(const spec::Output& output, FilePrepared done) {
     return state_->destinations.prepare_file(output, std::move(done));
 }
 
-Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output) {
+Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output, StandardStream stream) {
     Destinations& destinations = state_->destinations;
     if (output.kind != spec::Output::Kind::file)
-        return state_->streams().open(name, destinations.out(), false);
+        return state_->streams().open(name, destinations.out(), stream, false);
 
     return state_->streams().open(name, destinations.open_file(output.path, {output.max_size, output.keep}),
-                                  false);
+                                  stream, false);
 }
 
 Result<OpenStream> Logs::open_pass_through(std::string_view name, StandardStream destination) {
     Destinations& destinations = state_->destinations;
     return state_->streams().open(
-        name, destination == StandardStream::out ? destinations.out() : destinations.error(), true);
+        name, destination == StandardStream::out ? destinations.out() : destinations.error(), destination,
+        true);
 }
 
 void Logs::watch_for_text(StreamId id, std::string text, loop::Callback seen) {
@@ -74,7 +76,7 @@ void Logs::search_now(StreamId id) { state_->streams().search_now(id); }
 
 void Logs::drain(StreamId id) { state_->streams().drain(id); }
 
-void Logs::log(std::string_view text) { state_->destinations.log(text); }
+void Logs::log(std::string_view text, const Topic& topic) { state_->destinations.log(text, topic); }
 
 void Logs::flush() { state_->destinations.flush_own_lines(); }
 
@@ -90,10 +92,12 @@ std::vector<Line> Logs::recent(std::string_view name, size_t count) const {
     return lines;
 }
 
-Replay Logs::replay(std::string_view name, size_t count) const { return state_->recent.last(name, count); }
+Replay Logs::replay(std::string_view name, size_t count, WallTime since) const {
+    return state_->recent.last(name, count, since);
+}
 
-Replay Logs::replay_matching(const NameFilter& accepts, size_t count) const {
-    return state_->recent.last_matching(accepts, count);
+Replay Logs::replay_matching(const NameFilter& accepts, size_t count, WallTime since) const {
+    return state_->recent.last_matching(accepts, count, since);
 }
 
 Replay Logs::replay_run(std::string_view name, size_t count) const {

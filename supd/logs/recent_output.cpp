@@ -17,6 +17,7 @@ struct [[gnu::packed]] RecordHeader {
     uint64_t sequence;  // orders the records, since the wall clock may jump
     int64_t time;
     uint32_t size;
+    StandardStream stream;
 };
 
 constexpr size_t header_bytes = sizeof(RecordHeader);
@@ -26,6 +27,7 @@ struct Record {
     uint64_t sequence;
     int64_t time;
     std::string_view lines;
+    StandardStream stream;
 };
 
 WallTime wall_time_of(int64_t nanoseconds) {
@@ -35,11 +37,12 @@ WallTime wall_time_of(int64_t nanoseconds) {
 Record record_at(const std::vector<char>& records, size_t offset) {
     RecordHeader header{};
     std::memcpy(&header, records.data() + offset, header_bytes);
-    return {header.sequence, header.time, {records.data() + offset + header_bytes, header.size}};
+    return {
+        header.sequence, header.time, {records.data() + offset + header_bytes, header.size}, header.stream};
 }
 
 void put_header(char* destination, const Record& record, size_t size) {
-    const RecordHeader header{record.sequence, record.time, static_cast<uint32_t>(size)};
+    const RecordHeader header{record.sequence, record.time, static_cast<uint32_t>(size), record.stream};
     std::memcpy(destination, &header, header_bytes);
 }
 
@@ -101,7 +104,7 @@ Line Replay::take() {
     Cursor& oldest = heap_.front();
     const Record record = record_at(*oldest.records, oldest.record_offset);
     std::string_view rest = record.lines.substr(oldest.line_offset);
-    Line line{wall_time_of(record.time), oldest.name, std::string{take_line(rest)}};
+    Line line{wall_time_of(record.time), oldest.name, std::string{take_line(rest)}, false, record.stream};
     --left_;
     oldest.line_offset = record.lines.size() - rest.size();
     if (!rest.empty()) return line;
@@ -131,7 +134,7 @@ size_t RecentOutput::History::memory_used() const {
     return bookkeeping + name.size() + records->capacity();
 }
 
-void RecentOutput::add(std::string_view name, WallTime time, std::string_view lines) {
+void RecentOutput::add(std::string_view name, WallTime time, std::string_view lines, StandardStream stream) {
     if (!lines.ends_with('\n')) return;  // a damaged snapshot's, which a Replay could not count
     std::string shortened;
     std::string_view kept = last_lines_within(lines, max_record_bytes);
@@ -150,8 +153,9 @@ void RecentOutput::add(std::string_view name, WallTime time, std::string_view li
     History& history = histories_.back();
     if (history.records.use_count() > 1)
         history.records = std::make_shared<std::vector<char>>(*history.records);
-    append_record(*history.records,
-                  {++last_sequence_, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept});
+    append_record(
+        *history.records,
+        {++last_sequence_, std::chrono::nanoseconds{time.time_since_epoch()}.count(), kept, stream});
     bytes_ += history.memory_used();
     while (bytes_ > total_bytes) forget(histories_.front().name);
 }
@@ -171,7 +175,7 @@ void RecentOutput::forget(std::string_view name) {
 }
 
 // Walks backwards through all the histories at once, a record at a time, to find where each one starts.
-Replay RecentOutput::replay_of(const std::vector<const History*>& histories, size_t count) {
+Replay RecentOutput::replay_of(const std::vector<const History*>& histories, size_t count, WallTime since) {
     struct Walk {
         const History* history;
         std::vector<uint16_t> earlier_offsets;
@@ -198,6 +202,7 @@ Replay RecentOutput::replay_of(const std::vector<const History*>& histories, siz
         newest.pop();
         auto& [history, earlier_offsets, start] = walks[index];
         const Record record = record_at(*history->records, earlier_offsets.back());
+        if (wall_time_of(record.time) < since) continue;
         std::string_view wanted = record.lines;
         for (replay.left_ += count_lines(wanted); replay.left_ > count; --replay.left_) take_line(wanted);
         if (!start) start = {history->name, history->records};
@@ -215,9 +220,9 @@ Replay RecentOutput::replay_of(const std::vector<const History*>& histories, siz
     return replay;
 }
 
-Replay RecentOutput::last(std::string_view name, size_t count) const {
+Replay RecentOutput::last(std::string_view name, size_t count, WallTime since) const {
     const auto found = by_name_.find(name);
-    return found == by_name_.end() ? Replay{} : replay_of({&*found->second}, count);
+    return found == by_name_.end() ? Replay{} : replay_of({&*found->second}, count, since);
 }
 
 Replay RecentOutput::last_of_run(std::string_view name, size_t count) const {
@@ -231,12 +236,12 @@ Replay RecentOutput::last_of_run(std::string_view name, size_t count) const {
     return replay_of({&history}, std::min(count, of_run));
 }
 
-Replay RecentOutput::last_matching(const NameFilter& accepts, size_t count) const {
+Replay RecentOutput::last_matching(const NameFilter& accepts, size_t count, WallTime since) const {
     std::vector<const History*> accepted;
     for (const History& history : histories_) {
         if (accepts(history.name)) accepted.push_back(&history);
     }
-    return replay_of(accepted, count);
+    return replay_of(accepted, count, since);
 }
 
 std::vector<SavedOutput> RecentOutput::save() const {
@@ -244,7 +249,8 @@ std::vector<SavedOutput> RecentOutput::save() const {
     for (const History& history : histories_) {
         for_each_record(*history.records, [&](const Record& record) {
             in_order[record.sequence] = {history.name, record.time, std::string{record.lines},
-                                         record.sequence <= history.end_of_earlier_runs};
+                                         record.sequence <= history.end_of_earlier_runs,
+                                         record.stream == StandardStream::error};
         });
     }
     std::vector<SavedOutput> saved;
@@ -255,7 +261,7 @@ std::vector<SavedOutput> RecentOutput::save() const {
 
 void RecentOutput::restore(const std::vector<SavedOutput>& saved) {
     for (const SavedOutput& output : saved) {
-        add(output.name, wall_time_of(output.time), output.lines);
+        add(output.name, wall_time_of(output.time), output.lines, standard_stream(output.is_stderr));
         if (output.is_of_earlier_run) begin_run(output.name);
     }
 }

@@ -34,7 +34,8 @@ SavedStream Streams::description_of(int fd) const {
             rotation.max_size,
             rotation.keep,
             inode_of(fd),
-            destination.file ? destination.file->real_path() : ""};
+            destination.file ? destination.file->real_path() : "",
+            stream.origin == StandardStream::error};
 }
 
 std::optional<SavedStream> Streams::describe(StreamId id) {
@@ -56,8 +57,8 @@ void Streams::recover(const Saved& described) {
         if (!is_still_open(old)) continue;
         Destination& destination =
             destinations_.open_file(old.path, {old.max_size, old.keep}, {.real_path = old.real_path});
-        const Result<> adopted =
-            adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial, old.pass_through});
+        const Result<> adopted = adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial,
+                                                          old.pass_through, standard_stream(old.is_stderr)});
         if (!adopted)
             destinations_.log(
                 fmt::format("cannot read the output of {}: {}", old.name, adopted.error().message));
@@ -78,7 +79,8 @@ Result<> Streams::restore(const Saved& saved) {
     const auto restore_stream = [&](const SavedStream& old) -> Result<> {
         auto fd = adopt_inherited_fd(old.fd, old.name);
         if (!fd) return fd.error();
-        Stream stream{old.name, destinations_.find(old.path), nullptr, old.serial, old.pass_through};
+        Stream stream{old.name,         destinations_.find(old.path),  nullptr, old.serial,
+                      old.pass_through, standard_stream(old.is_stderr)};
         if (stream.destination == nullptr) {
             return failure("the log file {} of {} is not open", printable(old.path), printable(old.name));
         }

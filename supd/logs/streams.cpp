@@ -62,14 +62,15 @@ Streams::~Streams() {
     }
 }
 
-Result<OpenStream> Streams::open(std::string_view name, Destination& destination, bool pass_through) {
+Result<OpenStream> Streams::open(std::string_view name, Destination& destination, StandardStream origin,
+                                 bool pass_through) {
     int ends[2];
     if (::pipe2(ends, O_CLOEXEC) < 0) return errno_error("cannot make a pipe for its output");
     UniqueFd write_end{ends[1]};
     ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
     // Opening /dev/stdout checks the pipe's mode, and must still work after a worker changes its own user.
     ::fchmod(ends[0], 0666);
-    Stream stream{std::string{name}, &destination, nullptr, ++last_serial_, pass_through};
+    Stream stream{std::string{name}, &destination, nullptr, ++last_serial_, pass_through, origin};
     if (auto adopted = adopt(UniqueFd{ends[0]}, std::move(stream)); !adopted) return adopted.error();
     return OpenStream{StreamId{last_serial_} << 32 | static_cast<StreamId>(ends[0]), std::move(write_end)};
 }
@@ -208,7 +209,7 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     if (!input_) input_.reset(new char[read_bytes]);  // uninitialised, so unused pages take no memory
     // Bound the formatted size: each byte may be an empty line, which gains a time and a name.
     const size_t max_read =
-        exit_queue_bytes / (64 + destinations_.formatter.name_prefix.size() + stream.name.size());
+        exit_queue_bytes / (96 + destinations_.formatter.name_prefix.size() + stream.name.size());
     const std::span buffer{input_.get(), std::min(read_bytes, max_read)};
     // The text is reported while it is still in the pipe, so that a crash of the daemon cannot lose it.
     const std::string_view searched =
@@ -251,9 +252,9 @@ void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase p
         } else if (stream.pass_through) {
             output_ += lines;
         } else {
-            destinations_.formatter.append(output_, time, stream.name, lines);
+            destinations_.formatter.append(output_, time, stream.name, lines, stream.origin);
         }
-        observer_(stream.name, time, lines);
+        observer_(stream.name, time, lines, stream.origin);
     };
     LineBuffer& buffer = stream.read_state->buffer;
     if (chunk.empty()) {
@@ -280,7 +281,7 @@ size_t Streams::show_unfinished(const UnfinishedLines::Overdue& line) {
     const Stream& stream = by_fd_[line.fd];
     const std::string_view text = unfinished_line_of(line.fd);
     if (text.empty()) return 0;
-    observer_(stream.name, line.last_read, text);
+    observer_(stream.name, line.last_read, text, stream.origin);
     if (LinePrinter* terminal = destinations_.terminal_of(*stream.destination)) {
         std::string shown;
         destinations_.formatter.append_displayed(shown, *terminal, line.last_read, stream.name, text, false);
@@ -295,8 +296,8 @@ std::vector<Line> Streams::unfinished(const NameFilter& accepts) const {
         const std::string& name = by_fd_[fd].name;
         const std::string_view text = accepts(name) ? unfinished_line_of(fd) : "";
         if (text.empty()) continue;
-        lines.push_back(
-            {last_read, name, std::string{shortened_line(text, RecentOutput::long_line_bytes)}, true});
+        lines.push_back({last_read, name, std::string{shortened_line(text, RecentOutput::long_line_bytes)},
+                         true, by_fd_[fd].origin});
     }
     std::ranges::sort(lines, {}, &Line::time);
     return lines;

@@ -37,14 +37,6 @@ std::optional<Entry> find_entry(int (*look_up)(Key, Entry*, char*, size_t, Entry
     }
 }
 
-Result<gid_t> find_group(const std::string& name) {
-    if (const auto gid = parse_id(name)) return *gid;
-    std::vector<char> buffer;
-    if (const auto entry = find_entry(::getgrnam_r, name.c_str(), buffer)) return entry->gr_gid;
-    if (lookup_hit_shortage()) return errno_error(R"(cannot look up the group "{}")", printable(name));
-    return failure(R"(there is no group "{}"; use one from /etc/group, or a number)", printable(name));
-}
-
 std::vector<gid_t> groups_of(const std::string& name, gid_t gid) {
     int count = 32;
     std::vector<gid_t> groups(static_cast<size_t>(count));
@@ -67,6 +59,14 @@ bool can_set_groups() {
 }
 
 }  // namespace
+
+Result<gid_t> find_group(const std::string& name) {
+    if (const auto gid = parse_id(name)) return *gid;
+    std::vector<char> buffer;
+    if (const auto entry = find_entry(::getgrnam_r, name.c_str(), buffer)) return entry->gr_gid;
+    if (lookup_hit_shortage()) return errno_error(R"(cannot look up the group "{}")", printable(name));
+    return failure(R"(there is no group "{}"; use one from /etc/group, or a number)", printable(name));
+}
 
 Result<Account> find_account(std::string_view user) {
     const size_t colon = user.find(':');

@@ -1,11 +1,13 @@
 #include "supd/protocol/request.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "members.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
+#include "supd/base/time.hpp"
 
 namespace supd::protocol {
 namespace {
@@ -180,6 +182,12 @@ Result<> check_values(const request::Signal& signal) {
     return {};
 }
 
+Result<> check_values(const request::Logs& logs) {
+    if (logs.since.empty()) return {};
+    const Result<Duration> since = parse_duration(logs.since);
+    return since ? Result<>{} : failure("since: {}", since.error().message);
+}
+
 Result<> check_values(const request::Plan& plan) {
     if (plan.name.empty() == (plan.action == request::PlanAction::shutdown)) return {};
     return failure("plan {} takes {} name", name_of(plan.action), plan.name.empty() ? "a" : "no");
@@ -189,6 +197,12 @@ Result<> check_values(const request::Plan& plan) {
 
 std::string_view command_of(const request::Any& body) {
     return std::visit([]<typename Body>(const Body&) { return Body::command; }, body);
+}
+
+bool only_reads(const request::Any& body) {
+    constexpr auto commands = std::to_array<std::string_view>(
+        {"ping", "status", "health", "wait", "monitor", "why", "plan", "logs", "events"});
+    return std::ranges::count(commands, command_of(body)) > 0;
 }
 
 Result<Request> parse_request(std::string_view line) {

@@ -20,6 +20,7 @@ namespace {
 
 constexpr std::string_view socket_prefix = "tree-";
 constexpr std::string_view socket_suffix = ".sock";
+constexpr std::string_view child_prefix = "@supd-child-";
 
 // The containers of a pod share abstract socket names, but each has its own PID namespace.
 uint64_t pid_namespace() {
@@ -81,6 +82,12 @@ SocketLocations default_locations() {
     return locations;
 }
 
+SocketLocations locations_that_others_can_reach() {
+    SocketLocations locations = default_locations();
+    if (::geteuid() != 0) locations.directories = {locations.directories.back()};
+    return locations;
+}
+
 Result<std::string> runtime_directory(const SocketLocations& locations) {
     std::vector<std::string> causes;
     for (const std::string& directory : locations.directories) {
@@ -97,8 +104,10 @@ std::string default_socket(const std::string& tree_file, const SocketLocations& 
 }
 
 std::string child_socket(pid_t supd, std::string_view name) {
-    return fmt::format("@supd-child-{}-{}-{:016x}", pid_namespace(), supd, stable_hash(name));
+    return fmt::format("{}{}-{}-{:016x}", child_prefix, pid_namespace(), supd, stable_hash(name));
 }
+
+bool is_child_socket(std::string_view socket) { return socket.starts_with(child_prefix); }
 
 std::vector<std::string> sockets_of(const std::string& tree_file) {
     const std::string real = real_path(tree_file);

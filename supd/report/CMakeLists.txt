@@ -1,1 +1,1 @@
-supd_module(report supd_engine supd_sim supd_config)
+supd_module(report supd_engine supd_sim supd_config PRIVATE lib_json)

@@ -46,8 +46,16 @@ void History::record(WallTime time, Time steady_time, const Event& event) {
         current.kept[incident_half + current.total % incident_half] = std::move(entry);
     }
     ++current.total;
-    while (entries_ > most_entries && incidents.size() > 1)
-        drop_incident(std::next(incidents.begin(), incidents.begin()->first == event.cause ? 1 : 0)->first);
+    drop_oldest_incidents(event.cause);
+}
+
+void History::drop_oldest_incidents(engine::Cause spared) {
+    while (entries_ > most_entries && incidents.size() > 1) {
+        auto oldest = incidents.lower_bound(first_earlier_cause);
+        if (oldest == incidents.end()) oldest = incidents.begin();
+        if (oldest->first == spared && ++oldest == incidents.end()) oldest = incidents.begin();
+        drop_incident(oldest->first);
+    }
 }
 
 void History::drop_incident(engine::Cause cause) {
@@ -87,6 +95,35 @@ void History::forget_crash(const std::string& worker) {
     if (!forgotten) return;
     crash_bytes_ -= memory_used(forgotten.mapped());
     crashes_in_order_.erase(forgotten.mapped().order);
+}
+
+void History::add_left_out(engine::Cause cause, uint32_t count) {
+    const auto found = incidents.find(cause);
+    if (found == incidents.end() || found->second.kept.size() != 2 * incident_half) return;
+    Incident& incident = found->second;
+    incident.kept = incident.in_order();
+    incident.total += count;
+    // The oldest entry of the ring must be where the next one goes.
+    const auto next = static_cast<ptrdiff_t>(incident.total % incident_half);
+    std::rotate(incident.kept.begin() + incident_half, incident.kept.end() - next, incident.kept.end());
+}
+
+void History::add_earlier(History earlier) {
+    const auto put_after_earlier = [&](Incident& incident) {
+        for (HistoryEntry& entry : incident.kept) entry.order += earlier.last_order;
+    };
+    for (auto& [cause, incident] : incidents) put_after_earlier(incident);
+    for (auto& [name, last] : crashes) {
+        put_after_earlier(last.incident);
+        last.order += earlier.last_crash_order_;
+    }
+    last_order += earlier.last_order;
+    incidents.merge(earlier.incidents);
+    crashes.merge(earlier.crashes);
+    has_earlier = true;
+    recount();
+    drop_oldest_incidents(0);
+    drop_oldest_crashes();
 }
 
 void History::recount() {

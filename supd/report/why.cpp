@@ -140,8 +140,9 @@ void describe_accounts(const Explanation& explanation, Time now, TextLines& line
     if (is_of_latest && crash.end.name == latest.crash.end.name) return;
     if (!is_of_latest) {
         const auto age = std::chrono::floor<std::chrono::seconds>(now - crash.steady_time);
-        lines.push_back(
-            fmt::format("The last crash of {} was {} ago.", crash.end.name, format_duration(age)));
+        const bool is_earlier = crash.end.cause >= History::first_earlier_cause;
+        lines.push_back(fmt::format("The last crash of {} was {}.", crash.end.name,
+                                    is_earlier ? "before supd last started" : format_duration(age) + " ago"));
         describe_events(*last_crash, lines);
     }
     std::ranges::move(evidence_of(crash), std::back_inserter(lines));
@@ -215,6 +216,16 @@ std::string why_json(const engine::State& state, const History& history, engine:
         json.field("output", crash.output).end_object();
     }
     return json.field("text", text_of(state, id, explanation, now)).end_object().take();
+}
+
+std::vector<std::string> why_text(const engine::State& state, const History& history, const Event& event,
+                                  Time now) {
+    const engine::NodeId id = engine::find(state, event.name);
+    if (id != no_node) return text_of(state, id, explain(state, history, id), now);
+    TextLines lines{event.name + " has left the tree."};
+    describe_accounts({account_of(history, event.cause)}, now, lines);
+    for (std::string& line : lines) line = printable(line);
+    return lines;
 }
 
 std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history) {

@@ -13,6 +13,8 @@ namespace supctl {
 
 inline Time from_now(Duration wait) { return after(std::chrono::steady_clock::now(), wait); }
 
+Error not_allowed(const std::string& socket);
+
 // One request to one supd, and the lines that come back.
 class Connection {
 public:
@@ -24,6 +26,7 @@ public:
 
     // Waits for more to arrive. False when supd has closed the connection.
     Result<bool> receive(Time deadline);
+    int fd() const { return fd_.get(); }
 
 private:
     Connection(UniqueFd fd, bool subscribes) : fd_(std::move(fd)), is_subscription_(subscribes) {}

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "supctl/client/connection.hpp"
@@ -55,5 +56,10 @@ struct ResolvedName {
     Daemon daemon;
     std::string name;
 };
+
+// Asks several daemons for `logs` at once, and merges their items by time. Without `follow`, only the last
+// `lines` of them all are passed on.
+using LogRequests = std::vector<std::pair<Daemon, request::Logs>>;
+Result<std::string> ask_for_logs(const LogRequests& requests, const StreamHandlers& handlers);
 
 }  // namespace supctl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "supd/base/fields.hpp"
@@ -15,17 +16,21 @@ struct SavedListener {
     std::string address;
     uint64_t device = 0;  // with `inode`, tells its file from one that has taken the path since
     uint64_t inode = 0;
-    SUPD_FIELDS(fd, address, device, inode);
+    std::optional<uint32_t> read_group;
+    SUPD_FIELDS(fd, address, device, inode, read_group);
 };
 
 // Whether its path still leads to it. It blocks.
 bool has_its_file(const SavedListener& listener);
 
+// Opens its file to its `read_group`, or closes that to other users. It blocks.
+Result<> set_file_access(const SavedListener& listener);
+
 // The listening socket. Its file is removed with it, unless that is no longer its own.
 class Listener {
 public:
     // The error's code is EADDRINUSE if another process listens there, or is about to.
-    static Result<Listener> open(const std::string& address);
+    static Result<Listener> open(const std::string& address, std::optional<uint32_t> read_group = {});
 
     explicit Listener(SavedListener state);
     Listener(Listener&&) = default;
@@ -33,6 +38,7 @@ public:
     ~Listener();
 
     const SavedListener& state() const { return state_; }
+    void set_read_group(std::optional<uint32_t> group) { state_.read_group = group; }
     // The file then tells the next supd that this one did not end in order.
     void leave_file_behind() { state_.inode = 0; }
 

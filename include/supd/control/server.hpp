@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,11 +37,11 @@ struct SavedServer {
     ClientId last_id = 0;
 };
 
-// Called from the loop, never from inside a call to the server. They may call it, but not destroy it.
+// Called from the loop. They may call the server, but not destroy it.
 struct Handlers {
     // To be answered, now or later, by one `reply` or `fail`. The client's next request waits until then.
     std::function<void(ClientId, protocol::Request)> request;
-    // The client has left before its reply.
+    // The client has left before its reply. `free_descriptor` and `set_read_group` may call this too.
     std::function<void(ClientId)> gone;
 };
 
@@ -57,6 +59,9 @@ class Connection;
 
 // Serves docs/protocol.md. Only `flush` blocks. Sending to a client that has no unanswered request does
 // nothing.
+//
+// A *reader* is a client that is let in only as a member of the read group. Readers have limits of their own
+// on connections, memory and turns, so that they cannot use up those of other clients.
 class Server {
 public:
     static Result<std::unique_ptr<Server>> create(loop::Loop& loop, Listener listener, Handlers handlers);
@@ -75,8 +80,13 @@ public:
     // histories of all clients hold too much memory, the longest idle clients miss the rest of theirs.
     void past_items(ClientId id, std::unique_ptr<PastItems> items);
 
-    // Closes the connection that has been idle longest, if that is a second or more.
-    bool free_descriptor() { return drop_longest_idle(1s); }
+    // Closes the connection of a reader, or else the one that has been idle longest, if that is a second or
+    // more.
+    bool free_descriptor();
+
+    // Closes the connections of readers who are not in the new group.
+    void set_read_group(std::optional<uint32_t> group);
+    bool is_reader(ClientId id) const { return readers_.contains(id); }
 
     // Before exit: sends what is waiting, for `limit` at most.
     void flush(Duration limit = 500ms);
@@ -98,14 +108,17 @@ private:
     Result<> watch_listener();
     void accept_client();
     void admit(UniqueFd fd);
-    Result<> add(UniqueFd fd, SavedClient state);
-    bool drop_longest_idle(Duration at_least);
+    Result<> add(UniqueFd fd, SavedClient state, bool is_reader);
+    bool drop_longest_idle(Duration at_least, bool among_readers = false);
+    std::vector<Connection*> readers_by_last_activity() const;
+    void limit_memory_of_readers();
     void drop(ClientId id);
     void limit_past_items();
 
     void collect_events();
     void schedule(Connection& client);
     void serve_batch();
+    void serve_next(std::deque<ClientId>& queue);
     void serve(Connection& client);
     void handle(Connection& client, std::string_view line);
     Connection* find_busy_client(ClientId id);
@@ -116,7 +129,9 @@ private:
     std::map<ClientId, std::unique_ptr<Connection>> clients_;
     Listener listener_;
     Handlers handlers_;
+    std::set<ClientId> readers_;
     std::deque<ClientId> scheduled_;
+    std::deque<ClientId> scheduled_readers_;
     ClientId last_id_ = 0;
     UniqueFd epoll_;
     UniqueFd spare_fd_;  // given up for a client when the process has no other descriptor left

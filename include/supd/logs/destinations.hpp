@@ -51,7 +51,7 @@ public:
     void write(Destination& destination, std::string_view lines, size_t queue_limit);
     // Blocks for a moment, so that whoever learns of a worker's exit finds its last lines in the file.
     void wait_for_last_lines(Destination& destination);
-    void log(std::string_view text);
+    void log(std::string_view text, const Topic& topic = {});
     void flush_own_lines();
 
     void finish(Time finish_began);

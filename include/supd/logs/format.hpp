@@ -1,5 +1,6 @@
 #pragma once
 
+#include "supd/base/json_writer.hpp"
 #include "supd/base/line_printer.hpp"
 #include "supd/logs/line.hpp"
 #include "supd/spec/tree.hpp"
@@ -22,11 +23,16 @@ std::string_view first_line(std::string_view lines);
 
 size_t count_lines(std::string_view lines);
 
+// The members that follow `message` in the JSON of a line of supd's own.
+void write_topic(JsonWriter& json, const Topic& topic);
+
 struct Formatter {
     spec::LogFormat format = spec::LogFormat::text;
     std::string name_prefix;
 
-    void append(std::string& out, WallTime time, std::string_view name, std::string_view lines) const;
+    void append(std::string& out, WallTime time, std::string_view name, std::string_view lines,
+                StandardStream stream = StandardStream::out) const;
+    void append_own(std::string& out, WallTime time, const std::string& message, const Topic& topic) const;
     // For a terminal, in any format but JSON. `lines` may end with an unfinished line. A child supd's lines
     // are formatted already.
     void append_displayed(std::string& out, LinePrinter& terminal, WallTime time, std::string_view name,

@@ -1,20 +1,42 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
 
+#include "supd/base/enums.hpp"
+
 namespace supd::logs {
 
 using WallTime = std::chrono::system_clock::time_point;
+
+enum class StandardStream : uint8_t { out, error };
+
+inline StandardStream standard_stream(bool is_stderr) {
+    return is_stderr ? StandardStream::error : StandardStream::out;
+}
+inline std::string_view stream_name(StandardStream stream) {
+    return stream == StandardStream::out ? "stdout" : "stderr";
+}
+
+SUPD_ENUM(Level, info, warning, error);
+
+// What the JSON format adds to a line of supd's own.
+struct Topic {
+    Level level = Level::warning;
+    std::string_view event = "notice";
+    std::string_view child;  // empty if it is about supd itself
+};
 
 // A line of output, without its newline. The message is the worker's bytes, which need not be text.
 struct Line {
     WallTime time;
     std::string name;
     std::string message;
-    bool is_unfinished = false;  // the worker has not written its newline yet
+    bool is_unfinished = false;                   // the worker has not written its newline yet
+    StandardStream stream = StandardStream::out;  // `error` only where that is captured apart
 };
 
 using NameFilter = std::function<bool(std::string_view name)>;

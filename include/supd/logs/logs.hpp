@@ -44,8 +44,6 @@ private:
     loop::Callback release_;
 };
 
-enum class StandardStream : uint8_t { out, error };
-
 struct Options {
     std::string name_prefix;  // "SUP/" in a child supd. Printed, but not part of the names passed to Logs.
     int out = STDOUT_FILENO;
@@ -61,7 +59,8 @@ struct Options {
 // `cancel_text_watch`, `follow` and the const members.
 class Logs {
 public:
-    using Follower = std::function<void(WallTime time, std::string_view name, std::string_view lines)>;
+    using Follower = std::function<void(WallTime time, std::string_view name, std::string_view lines,
+                                        StandardStream stream)>;
 
     explicit Logs(loop::Loop& loop, Options options = {});  // makes no system call
     ~Logs();
@@ -75,7 +74,8 @@ public:
 
     // `output` is a capture or a file. The caller has already put the instance ID in the file's path. A file
     // that has not been prepared opens in the background, and a failure then shows as lost lines.
-    Result<OpenStream> open(std::string_view name, const spec::Output& output);
+    Result<OpenStream> open(std::string_view name, const spec::Output& output,
+                            StandardStream stream = StandardStream::out);
     // Opens a stream that is not formatted, for a child supd, which formats its own lines.
     Result<OpenStream> open_pass_through(std::string_view name, StandardStream destination);
 
@@ -92,7 +92,7 @@ public:
 
     // Logs one or more lines of supd's own, with control characters escaped. They are written by `flush`, or
     // in the next loop iteration.
-    void log(std::string_view text);
+    void log(std::string_view text, const Topic& topic = {});
     void flush();
 
     // Call when supd exits. Drains every stream, reports lost lines, and waits for each destination until its
@@ -101,8 +101,8 @@ public:
 
     // The last `count` lines, oldest first. supd's own lines are neither kept nor passed to the follower.
     std::vector<Line> recent(std::string_view name, size_t count) const;
-    Replay replay(std::string_view name, size_t count) const;
-    Replay replay_matching(const NameFilter& accepts, size_t count) const;
+    Replay replay(std::string_view name, size_t count, WallTime since = {}) const;
+    Replay replay_matching(const NameFilter& accepts, size_t count, WallTime since = {}) const;
     // Only those since the last `begin_run` of that name.
     Replay replay_run(std::string_view name, size_t count) const;
     void begin_run(std::string_view name);

@@ -43,13 +43,14 @@ public:
     static constexpr size_t long_line_bytes = bytes_per_name / 4;  // what is kept of one that does not fit
     static constexpr size_t total_bytes = 16 * bounds::mib;
 
-    void add(std::string_view name, WallTime time, std::string_view lines);
+    void add(std::string_view name, WallTime time, std::string_view lines,
+             StandardStream stream = StandardStream::out);
     void begin_run(std::string_view name);
     void forget(std::string_view name);
 
-    Replay last(std::string_view name, size_t count) const;
+    Replay last(std::string_view name, size_t count, WallTime since = {}) const;
     Replay last_of_run(std::string_view name, size_t count) const;
-    Replay last_matching(const NameFilter& accepts, size_t count) const;
+    Replay last_matching(const NameFilter& accepts, size_t count, WallTime since = {}) const;
 
     std::vector<SavedOutput> save() const;
     void restore(const std::vector<SavedOutput>& saved);
@@ -64,7 +65,7 @@ private:
         size_t memory_used() const;
     };
 
-    static Replay replay_of(const std::vector<const History*>& histories, size_t count);
+    static Replay replay_of(const std::vector<const History*>& histories, size_t count, WallTime since = {});
 
     std::list<History> histories_;  // ordered by last write, oldest first
     std::map<std::string_view, std::list<History>::iterator> by_name_;

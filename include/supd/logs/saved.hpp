@@ -19,6 +19,7 @@ struct SavedStream {
     uint32_t keep = 0;
     uint64_t inode = 0;     // of its pipe
     std::string real_path;  // of its file; see Location
+    bool is_stderr = false;
 };
 
 // False once the stream has ended, even if its descriptor's number has been used again.
@@ -38,6 +39,7 @@ struct SavedOutput {
     int64_t time = 0;   // nanoseconds since 1970
     std::string lines;  // each ends in a newline
     bool is_of_earlier_run = false;
+    bool is_stderr = false;
 };
 
 struct Saved {

@@ -14,7 +14,8 @@ namespace supd::logs {
 class Streams {
 public:
     // It gets what a `Logs::Follower` does.
-    using Observer = std::function<void(std::string_view name, WallTime time, std::string_view lines)>;
+    using Observer = std::function<void(std::string_view name, WallTime time, std::string_view lines,
+                                        StandardStream origin)>;
 
     Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
             NameFilter is_urgent, Observer observer);
@@ -22,7 +23,8 @@ public:
     Streams& operator=(const Streams&) = delete;
     ~Streams();
 
-    Result<OpenStream> open(std::string_view name, Destination& destination, bool pass_through);
+    Result<OpenStream> open(std::string_view name, Destination& destination, StandardStream origin,
+                            bool pass_through);
     void watch_for_text(StreamId id, std::string text, loop::Callback on_match);
     void cancel_text_watch(StreamId id);
     void search_now(StreamId id);
@@ -55,6 +57,7 @@ private:
         std::unique_ptr<ReadState> read_state;
         uint32_t serial = 0;
         bool pass_through = false;
+        StandardStream origin = StandardStream::out;
 
         ReadState& ensure_read_state();
         bool is_paused() const { return read_state && read_state->paused_at; }

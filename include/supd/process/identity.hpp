@@ -27,6 +27,9 @@ struct Account {
 // may call it at once.
 Result<Account> find_account(std::string_view user);
 
+// Accepts a name or a number. It may block.
+Result<gid_t> find_group(const std::string& name);
+
 // Whether supd has this uid and gid already, and the other groups need not or cannot be changed.
 bool is_own_identity(const Identity& identity);
 

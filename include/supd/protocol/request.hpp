@@ -21,6 +21,9 @@ struct Request {
 // The value of "command" on the wire.
 std::string_view command_of(const request::Any& body);
 
+// Whether a member of `read_group` may send it.
+bool only_reads(const request::Any& body);
+
 // The error's code is EPROTONOSUPPORT for another version of the protocol.
 Result<Request> parse_request(std::string_view line);
 

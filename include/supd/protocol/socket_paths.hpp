@@ -27,8 +27,12 @@ Result<std::string> runtime_directory(const SocketLocations& locations = default
 std::string default_socket(const std::string& tree_file,
                            const SocketLocations& locations = default_locations());
 
+// Without $XDG_RUNTIME_DIR, which only its owner may enter.
+SocketLocations locations_that_others_can_reach();
+
 // For a supervisor process that this process runs. It is the same after an upgrade, and is never discovered.
 std::string child_socket(pid_t supd, std::string_view name);
+bool is_child_socket(std::string_view socket);
 
 // For a client: where in the runtime directories a supd of this tree file would be.
 std::vector<std::string> sockets_of(const std::string& tree_file);

@@ -43,15 +43,22 @@ struct History {
     static constexpr size_t output_lines = 10;
     static constexpr size_t output_line_bytes = 300;
     static constexpr size_t most_crash_bytes = 8 * bounds::mib;
+    // The causes from here on are those of earlier supds, which a `history_file` has kept.
+    static constexpr engine::Cause first_earlier_cause = 4'000'000'000;
 
     std::map<engine::Cause, Incident> incidents;
     std::map<std::string, LastCrash> crashes;  // by the worker's name
     uint64_t last_order = 0;
+    bool has_earlier = false;  // `add_earlier` has been called
 
     void record(WallTime time, Time steady_time, const Event& event);
     // After `record` of its event.
     void record_crash(Crash crash);
     void forget_crash(const std::string& worker);
+    // For an incident that is being read from a file, after `record` of the events that it had kept.
+    void add_left_out(engine::Cause cause, uint32_t count);
+    // Puts the history of earlier supds before this one.
+    void add_earlier(History earlier);
     // After the public members have been loaded.
     void recount();
 
@@ -61,6 +68,7 @@ struct History {
     std::vector<HistoryEntry> last(size_t count) const;
 
 private:
+    void drop_oldest_incidents(engine::Cause spared);
     void drop_incident(engine::Cause cause);
     void drop_oldest_crashes();
 

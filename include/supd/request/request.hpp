@@ -126,7 +126,10 @@ struct Logs {
     uint32_t lines = 100;
     bool follow = false;
     bool unfinished = false;
-    SUPD_FIELDS(name, lines, follow, unfinished);
+    Names names;        // more of them
+    std::string since;  // `parse_duration` accepts it
+    bool events = false;
+    SUPD_FIELDS(name, lines, follow, unfinished, names, since, events);
 };
 
 struct Events {
@@ -164,7 +167,15 @@ struct Shutdown {
     SUPD_FIELDS(force);
 };
 
-using Any = std::variant<Ping, Status, Start, Stop, Restart, Signal, Spawn, Scale, Add, Remove, Link, Unlink,
-                         Monitor, Wait, Health, Logs, Events, Why, Plan, Reload, Upgrade, Shutdown>;
+// From a supd to its supervisor processes.
+struct InheritGroup {
+    static constexpr std::string_view command = "inherit_group", required{};
+    std::string gid;  // of the read_group; empty for none
+    SUPD_FIELDS(gid);
+};
+
+using Any =
+    std::variant<Ping, Status, Start, Stop, Restart, Signal, Spawn, Scale, Add, Remove, Link, Unlink, Monitor,
+                 Wait, Health, Logs, Events, Why, Plan, Reload, Upgrade, Shutdown, InheritGroup>;
 
 }  // namespace supd::request

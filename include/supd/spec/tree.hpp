@@ -82,8 +82,12 @@ struct Daemon {
     LogFormat log_format = LogFormat::text;
     LogOverflow log_overflow = LogOverflow::block;
     CgroupUse cgroup = CgroupUse::auto_;
+    Command on_failure;
+    std::string history_file;
+    std::string read_group;  // a name or a number
 
-    SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, cgroup);
+    SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, cgroup, on_failure, history_file,
+                read_group);
     bool operator==(const Daemon&) const = default;
 };
 

@@ -30,7 +30,7 @@ TEST_CASE("each format gives one line for each line") {
           "1970-01-02T00:00:00.123Z shop/web a\n1970-01-02T00:00:00.123Z shop/web b\n");
     CHECK(formatted(spec::LogFormat::json, "\"\x1b\xff\n") ==
           R"({"time":"1970-01-02T00:00:00.123Z","name":"shop/web","message":"\"\u001b)"
-          "\uFFFD\"}\n");
+          "\uFFFD\",\"stream\":\"stdout\"}\n");
 }
 
 TEST_CASE("lines come out whole however the reads cut them") {
@@ -125,7 +125,8 @@ TEST_CASE_FIXTURE(Rig, "a child supd's lines pass through as they are") {
 
 TEST_CASE_FIXTURE(Rig, "recent lines and followers get the name and the message") {
     std::string followed;
-    logs->follow([&](WallTime, auto name, auto lines) { followed += fmt::format("{}:{}", name, lines); });
+    logs->follow(
+        [&](WallTime, auto name, auto lines, auto) { followed += fmt::format("{}:{}", name, lines); });
     for (const auto& [name, lines] : {std::pair{"a", "1\n2\n"}, {"b", "3\n"}, {"a", "4\n"}}) {
         const OpenStream stream = open(name);
         write(stream, lines);

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+
+#include "helper_processes.hpp"
+#include "supd/report/alert.hpp"
+
+namespace supd::daemon {
+
+// Runs `on_failure` for one alert at a time.
+class Alerts {
+public:
+    struct Dependencies {
+        loop::Loop& loop;
+        logs::Logs& logs;
+        JournalFiles& journal;
+        HelperProcesses& helpers;
+        const Settings& settings;
+        const spec::Command& command;  // a reload may change it
+        loop::Callback became_idle;
+    };
+
+    explicit Alerts(Dependencies uses);
+
+    bool is_wanted() const { return !uses_.command.argv.empty(); }
+    void raise(report::Alert alert);
+    void raise_own_crash(const std::string& message);
+    void finished(const SavedHelper& helper, const Result<>& outcome);
+
+    bool is_idle() const { return !is_running_ && queue_.waiting.empty(); }
+    // As supd exits.
+    void log_unsent();
+
+    const report::AlertQueue& save() const { return queue_; }
+    void restore(report::AlertQueue queue, const std::vector<SavedHelper>& helpers);
+
+private:
+    void run_next();
+    Result<> spawn();
+    void drop_next();
+
+    Dependencies uses_;
+    report::AlertQueue queue_;
+    bool is_running_ = false;
+    loop::Timer next_run_;
+};
+
+}  // namespace supd::daemon

@@ -64,6 +64,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       workers_(loop, post_, state(), logs_, journal_, launcher_, processes_, helpers_, resources_, messages_,
                [this] { requests_ && requests_->server().free_descriptor(); }),
       timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
+      job_clock_(loop, {post_, state().jobs, [this] { processes_.reap(); }}),
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
       lifecycle_hooks_(
           loop, {post_, state(), logs_, history_, std::bind_front(&Daemon::keep_crash, this), helpers_}),
@@ -196,6 +197,7 @@ int Daemon::run() {
 }
 
 void Daemon::post(const engine::Event& event) {
+    job_clock_.check();
     const Time now = loop::now();
     const report::WallTime wall_time = std::chrono::system_clock::now();
     std::vector<engine::Action> actions = engine_.handle(now, event);
@@ -261,6 +263,7 @@ void Daemon::perform_actions() {
     if (journal_.wants_checkpoint() && journal::can_take_checkpoint(state(), actions_)) take_checkpoint();
     if (upgrade_) upgrade_->proceed_soon();
     timeouts_.update();
+    job_clock_.update();
     if (!actions_.empty()) return next_batch_.schedule();
     when_idle();
 }

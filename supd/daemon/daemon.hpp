@@ -8,6 +8,7 @@
 #include "foreground.hpp"
 #include "history_file.hpp"
 #include "hooks.hpp"
+#include "job_clock.hpp"
 #include "lifecycle_hooks.hpp"
 #include "recovery.hpp"
 #include "request_handler.hpp"
@@ -95,6 +96,7 @@ private:
     MessageQueues messages_;
     Workers workers_;
     Timeouts timeouts_;
+    JobClock job_clock_;
     Hooks hooks_;
     LifecycleHooks lifecycle_hooks_;
     ForegroundProcess foreground_;

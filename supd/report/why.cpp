@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "job_report.hpp"
 #include "supd/base/text.hpp"
 #include "supd/engine/query.hpp"
 
@@ -87,6 +88,7 @@ bool awaits_restart(const engine::Node& node) {
 
 bool stays_down(const engine::State& state, const engine::Node& node) {
     const bool has_running_supervisor = node.parent != no_node && is_up(state.nodes[node.parent]);
+    if (node.spec->is_scheduled()) return !is_supervised(node);
     return !is_supervised(node) || (status_of(node) == engine::Status::failed && has_running_supervisor);
 }
 
@@ -182,10 +184,11 @@ void describe_budgets(const engine::State& state, engine::NodeId id, Time now, T
 TextLines text_of(const engine::State& state, engine::NodeId id, const Explanation& explanation, Time now) {
     const engine::Node& node = state.nodes[id];
     TextLines lines{describe_state(state, node, now)};
+    describe_job(state, id, now, lines);
     describe_accounts(explanation, now, lines);
     describe_crash_loops(state, id, now, lines);
     // What its supervisor would still put up with says nothing of a child that is not going to be restarted.
-    if (!is_down(node) || status_of(node) == engine::Status::restarting)
+    if (!node.spec->is_scheduled() && (!is_down(node) || status_of(node) == engine::Status::restarting))
         describe_budgets(state, id, now, lines);
     for (std::string& line : lines) line = printable(line);
     return lines;
@@ -206,6 +209,7 @@ std::string why_json(const engine::State& state, const History& history, engine:
     JsonWriter json;
     json.begin_object().field("name", node.name).field("state", engine::status_of(node));
     json.field("crash_loop", engine::is_crash_looping(node, now));
+    write_job_fields(json, state, id);
     write_events(json, latest);
     json.field("output", (latest.crash.end.name.empty() && last_crash ? *last_crash : latest).crash.output);
     if (last_crash) {

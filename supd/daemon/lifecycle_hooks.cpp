@@ -12,7 +12,7 @@ namespace {
 
 using engine::HookKind;
 
-constexpr Duration retry_time = 100ms;
+constexpr Duration pause_in_shortage = 100ms;
 constexpr size_t lines_kept_of_after_exit = 10;
 constexpr size_t longest_line = 400;
 
@@ -43,7 +43,7 @@ void LifecycleHooks::perform(const engine::RunHook& action) {
         const engine::Run run = action.subject.run;
         if (!spawned && spawned.error().is_shortage()) {
             postponed_[run] = {action, spawned.error().message};
-            if (!retry_timer_.is_running()) retry_timer_.start(retry_time);
+            if (!retry_timer_.is_running()) retry_timer_.start(pause_in_shortage);
         }
         // It has all of its time, however long it has waited for its process.
         if (spawned && is_before_start && loop::now() - asked_at > loop::negligible_delay)

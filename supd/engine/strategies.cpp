@@ -105,12 +105,14 @@ void recycle(Context& ctx, NodeId child) {
     lifecycle::start_if_due(ctx, child);
 }
 
-// A supervisor that has failed to start goes by the worker that was the cause.
+// A supervisor that has failed to start goes by the worker that was the cause of its first failure.
 bool keeps_trying(Context& ctx, NodeId child) {
     const std::string_view worker = failed_worker_of(ctx.state, child);
+    const bool is_trying = ctx.node(child).pending_start.tries > 0;
     bool found = false;
     spec::walk(*ctx.node(child).spec, [&](const spec::Child& each) {
-        found |= each.worker && each.worker->keep_trying && each.name == worker.substr(0, worker.find('@'));
+        found |= each.worker && each.worker->keep_trying &&
+                 (is_trying || each.name == worker.substr(0, worker.find('@')));
     });
     return found;
 }

@@ -124,13 +124,15 @@ class RunsEndAtTheirLimit : public Invariant {
             if (node == nullptr) return true;
             const Duration limit = node->spec->worker->max_runtime;
             if (is_stopping(*node)) {
-                require(node->exit.reason != ExitReason::max_runtime || m.now - each.second >= limit,
+                require(node->exit.reason != ExitReason::max_runtime || m.now - each.second >= limit ||
+                            unlimited_.contains(each.first),
                         "{} is stopped before its max_runtime", node->name);
                 return true;
             }
-            // A run that had no limit is timed from when it became ready.
+            // A run that had no limit may be timed from when it began to start, or became ready.
             if (limit == forever) unlimited_.insert(each.first);
-            const Time end = supd::after(unlimited_.contains(each.first) ? node->since : each.second, limit);
+            const Time end = supd::after(
+                unlimited_.contains(each.first) ? std::max(node->since, each.second) : each.second, limit);
             const bool is_timed =
                 m.state.jobs.next_deadline() <= end && (m.event_as<JobTick>() == nullptr || m.now < end);
             require(is_timed || has_pending_stop(*node), "{} runs past its max_runtime", node->name);

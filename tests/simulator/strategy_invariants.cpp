@@ -149,6 +149,11 @@ class TreeSettles : public Invariant {
                 if (node.spec && is_down(node)) left_down_.insert(node.name);
             }
         });
+        // So is a later try, if a reload has taken `keep_trying` away.
+        m.each<Note>([&](const Note& note) {
+            const auto* left = note.as<note::LeftDown>();
+            if (left != nullptr && left->after_command) left_down_.insert(note.name);
+        });
         // Nor does a reload that makes a child permanent reopen an end that has been dealt with.
         for (const Node& node : m.state.nodes) {
             const bool may_end =

@@ -11,8 +11,8 @@ namespace supd::daemon {
 namespace {
 
 // A command that hangs must not hold up the later alerts for ever.
-constexpr Duration longest_run = 60s;
-constexpr Duration retry_time = 100ms;
+constexpr Duration longest_alert_run = 60s;
+constexpr Duration time_between_alert_tries = 100ms;
 
 // Unlike a pipe, it takes a line of any length at once, and needs nothing more from this daemon.
 Result<UniqueFd> input_with(std::string_view line) {
@@ -58,7 +58,7 @@ void Alerts::run_next() {
         is_running_ = true;
         return queue_.pop();  // the journal takes the record of the spawn for this
     }
-    if (spawned.error().is_shortage()) return next_run_.start(retry_time);
+    if (spawned.error().is_shortage()) return next_run_.start(time_between_alert_tries);
     finished({.worker = queue_.waiting.front().name}, spawned);
     drop_next();
 }
@@ -70,7 +70,7 @@ Result<> Alerts::spawn() {
                            .descriptors = {{STDIN_FILENO, input->get()}}};
     if (!uses_.settings.socket.empty()) launch.set_env("SUPD_SOCKET", uses_.settings.socket);
     return uses_.helpers.run(
-        {.role = HelperRole::on_failure, .worker = queue_.waiting.front().name, .timeout = longest_run},
+        {.role = HelperRole::on_failure, .worker = queue_.waiting.front().name, .timeout = longest_alert_run},
         std::move(launch), as_worker());
 }
 

@@ -20,8 +20,8 @@ constexpr size_t least_growth_bytes = 256 * bounds::kib;
 constexpr size_t most_unwritten_bytes = bounds::mib;
 constexpr size_t most_read_bytes = 128 * bounds::mib;
 constexpr size_t header_bytes = 64;
-constexpr Duration longest_wait = 2s;
-constexpr Duration time_between_tries = 1s;
+constexpr Duration longest_wait_for_history = 2s;
+constexpr Duration time_between_history_tries = 1s;
 
 constexpr int open_flags = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 
@@ -120,7 +120,7 @@ void HistoryFile::forget_crash(const std::string& worker) {
 void HistoryFile::append(const std::string& line) {
     is_out_of_date_ = true;
     if (unwritten_.size() < most_unwritten_bytes) unwritten_ += line;
-    if (!next_step_.is_running()) next_step_.start(has_warned_ ? time_between_tries : 0s);
+    if (!next_step_.is_running()) next_step_.start(has_warned_ ? time_between_history_tries : 0s);
 }
 
 void HistoryFile::next_step() {
@@ -171,17 +171,17 @@ void HistoryFile::write() {
 // The next event brings the next try, so that an idle supd is not woken.
 void HistoryFile::failed(const Error& error) {
     is_out_of_date_ = true;
-    if (error.is_shortage()) return next_step_.start(time_between_tries);
+    if (error.is_shortage()) return next_step_.start(time_between_history_tries);
     if (std::exchange(has_warned_, true)) return;
     logs_.log(fmt::format("warning: cannot keep the history in {}: {}", path_, error.message));
 }
 
 void HistoryFile::wait_until_read() {
-    if (is_calling_) call_.wait_until(loop::now() + longest_wait);
+    if (is_calling_) call_.wait_until(loop::now() + longest_wait_for_history);
 }
 
 void HistoryFile::finish() {
-    const Time deadline = loop::now() + longest_wait;
+    const Time deadline = loop::now() + longest_wait_for_history;
     // The call that is under way may be a read, or a write that fails, so there can be two more.
     for (int tries = 0; tries < 3; ++tries) {
         next_step();

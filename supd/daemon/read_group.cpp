@@ -10,8 +10,8 @@
 namespace supd::daemon {
 namespace {
 
-constexpr Duration longest_wait = 2s;
-constexpr Duration retry_time = 100ms;
+constexpr Duration longest_wait_for_group = 2s;
+constexpr Duration time_between_group_tries = 100ms;
 
 struct Access {
     std::optional<gid_t> group;
@@ -66,10 +66,10 @@ void ReadGroup::update() {
     wants_update_ = is_updating_;
     if (is_updating_ || (uses_.name.empty() && !current())) return;
     is_updating_ = true;
-    waiters_deadline_.start(longest_wait);
+    waiters_deadline_.start(longest_wait_for_group);
     const auto done = [this](const Result<Access>& access) {
         is_updating_ = false;
-        access ? admit(access->group) : next_update_.start(retry_time);
+        access ? admit(access->group) : next_update_.start(time_between_group_tries);
         if (access && !access->outcome)
             uses_.logs.log("warning: read_group does not work: " + access->outcome.error().message);
         if (wants_update_) update();
@@ -93,7 +93,7 @@ void ReadGroup::release_waiters() {
 }
 
 void ReadGroup::wait_for_update() {
-    if (is_updating_) call_.wait_until(loop::now() + longest_wait);
+    if (is_updating_) call_.wait_until(loop::now() + longest_wait_for_group);
 }
 
 Result<> ReadGroup::inherit(const request::InheritGroup& request) {
@@ -115,7 +115,7 @@ void ReadGroup::pass_on_to_all() {
     for (const engine::Node& node : uses_.state.nodes) {
         if (!node.spec || !node.spec->is_supervisor_process() || node.pid == 0) continue;
         if (!pass_on(protocol::child_socket(uses_.settings.keeper_pid, node.name)))
-            next_pass_.start(retry_time);
+            next_pass_.start(time_between_group_tries);
     }
 }
 

@@ -12,7 +12,7 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr std::string_view header = R"({"supd_history":1})";
-constexpr size_t longest_line = bounds::mib;
+constexpr size_t longest_history_line = bounds::mib;
 
 std::string_view key_of(std::string_view field) { return field == "kind" ? "event" : field; }
 
@@ -146,7 +146,7 @@ Result<> check_history_start(std::string_view start) {
 History parse_history(std::string_view text) {
     Reader reader;
     for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos; text.remove_prefix(end + 1)) {
-        if (end > longest_line) continue;
+        if (end > longest_history_line) continue;
         const Json line = Json::parse(text.substr(0, end), nullptr, false);
         if (!line.contains("type")) continue;
         try {

@@ -19,7 +19,7 @@ TEST_CASE("cron lines that mean the same have the same times") {
              {" 05\t2  * JAN,december  fri-sun ", "5 2 * 1,12 0,5,6"},
              {"10/20 8-18/5 * * mon-wed", "10,30,50 8,13,18 * * 1,2,3"},
              {"0 0 * * 0-7", "0 0 * * 0-6"}}) {
-        CHECK_MESSAGE(times_of(line) == times_of(plain), line);
+        CHECK(times_of(line) == times_of(plain));
     }
 }
 

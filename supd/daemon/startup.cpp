@@ -97,9 +97,8 @@ Settings settings_of(const Invocation& invocation, process::DescriptorLimit orig
 
 std::string socket_asked_for(const Invocation& invocation) {
     const bool is_worker = !own_variable("SUPD_NAME").empty();
-    const std::string socket = !invocation.socket.empty() || is_worker
-                                   ? invocation.socket
-                                   : std::string{own_variable("SUPD_SOCKET")};
+    std::string socket = !invocation.socket.empty() || is_worker ? invocation.socket
+                                                                 : std::string{own_variable("SUPD_SOCKET")};
     if (socket.empty() || socket.starts_with('/') || protocol::is_abstract(socket)) return socket;
     // Unlike the tree file, the socket stays where it is when a link moves.
     return protocol::real_path(".") + "/" + (socket.starts_with("./") ? socket.substr(2) : socket);

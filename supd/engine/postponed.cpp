@@ -21,7 +21,9 @@ void try_next(Context& ctx) {
     }
 }
 
-bool is_being_tried(const PostponedSpawns& spawns, Run run) { return spawns.is_trying && spawns.last_tried == run; }
+bool is_being_tried(const PostponedSpawns& spawns, Run run) {
+    return spawns.is_trying && spawns.last_tried == run;
+}
 
 }  // namespace
 

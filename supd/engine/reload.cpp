@@ -268,7 +268,7 @@ std::vector<NodeId> apply(Context& ctx) {
         const NodeId id = find(state, name);
         if (id != no_node && is_down(ctx.node(id))) ctx.node(id).goal = Goal::stopped_by_user;
     }
-    const std::vector<NodeId> starts = release_children(ctx, changes.to_start);
+    std::vector<NodeId> starts = release_children(ctx, changes.to_start);
 
     link_edges::rebuild(state);
     ctx.emit(SpecsChanged{});

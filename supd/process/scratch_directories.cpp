@@ -62,7 +62,8 @@ void ScratchDirectories::delete_later(const std::string& path) {
         return remove_tree(path, *removed);
     };
     queues_.push(
-        deletion_queue, StepKind::background, [work] { return work; }, [](const Result<>&) {});
+        deletion_queue, StepKind::background, [work]() -> const auto& { return work; },
+        [](const Result<>&) {});
 }
 
 loop::BlockingQueues::Ticket ScratchDirectories::acquire(const std::string& worker,

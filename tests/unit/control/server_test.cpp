@@ -60,7 +60,8 @@ TEST_CASE("when histories hold too much memory, an earlier client is told how mu
         if (lines == LargeHistory::count + 1) continue;
         ++cut_short;
         CHECK(&client != &clients.back());
-        CHECK(text.ends_with(protocol::missed_line(LargeHistory::count - (lines - 2)) + protocol::reply_line("{}")));
+        CHECK(text.ends_with(protocol::missed_line(LargeHistory::count - (lines - 2)) +
+                             protocol::reply_line("{}")));
     }
     CHECK(cut_short == 1);
 }

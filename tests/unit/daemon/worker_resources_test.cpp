@@ -183,7 +183,8 @@ TEST_CASE_FIXTURE(probes::LoopRig,
             return Result<>{};
         };
         queues.push(
-            queue, Kind::awaited, [work] { return work; }, [&, name](const Result<>&) { order += name; });
+            queue, Kind::awaited, [work]() -> const auto& { return work; },
+            [&, name](const Result<>&) { order += name; });
     };
     push("hung", 'a', release.get_future());
     push("hung", 'b', {});

@@ -21,6 +21,8 @@ constexpr Duration nested_status_timeout = 1s;
 Error read_failure(std::string_view json, std::string_view process) {
     const Json error{json};
     std::string message = error["message"].text();
+    if (message.starts_with("there is no command "))
+        message = "this supd is older than supctl, and cannot do that; `supctl upgrade` replaces it";
     if (!process.empty()) message = fmt::format("in {}: {}", process, message);
     const bool is_usage_error = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
     return with_exit_status(is_usage_error ? ExitStatus::usage_error : ExitStatus::failed,

@@ -41,6 +41,8 @@ public:
         if (key_ == "added_by_hand"sv) node().added_by_hand = value;
         if (key_ == "optional"sv) node().optional = value;
         if (key_ == "crash_loop"sv) node().crash_loop = value;
+        if (key_ == "extra"sv) node().extra = value;
+        if (key_ == "outdated"sv) node().outdated = value;
         return true;
     }
 

@@ -1,3 +1,4 @@
+#include "lifecycle.hpp"
 #include "output.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
@@ -78,8 +79,11 @@ std::string format_upgrades(const std::vector<Answer>& answers, bool as_json) {
 }
 
 Result<ExitStatus> run_reload(const Invocation& invocation) {
-    return run_for_all_daemons(invocation, request::Reload{.dry_run = invocation.has("--dry-run")},
-                               format_reloads);
+    if (invocation.has("NAME")) return reload_workers(invocation);
+    const bool dry_run = invocation.has("--dry-run");
+    if (invocation.has("--rolling"))
+        return run_for_all_daemons(invocation, request::RollingReload{dry_run}, format_reloads);
+    return run_for_all_daemons(invocation, request::Reload{dry_run}, format_reloads);
 }
 
 Result<ExitStatus> run_upgrade(const Invocation& invocation) {
@@ -108,18 +112,26 @@ Result<ExitStatus> run_shutdown(const Invocation& invocation) {
         invocation, send_request(invocation, *daemon, request::Shutdown{.force = invocation.has("--force")}));
 }
 
-constexpr Parameter reload_parameters[] = {{"--dry-run", "", "Say what would change, and change nothing"}};
+constexpr Parameter reload_parameters[] = {
+    {"NAME", "", "A worker to reload in place of the tree file, or a supervisor with all below it",
+     Arity::any, Completion::children},
+    {"--dry-run", "", "Say what would change, and change nothing"},
+    {"--rolling", "", "Replace the instances of each changed pool one at a time, beside an extra one"}};
 constexpr Parameter shutdown_parameters[] = {{"--force", "", "Kill every worker at once"}};
 
 constexpr Command daemon_control_table[] = {
     {"ping", "Check that supd answers", run_ping, CommonOptions::query, {}, R"(Example:
   supctl ping --timeout 2s)"},
-    {"reload", "Apply the tree file's changes, and touch nothing else", run_reload, CommonOptions::change,
-     reload_parameters, R"(A broken file changes nothing. Supervisor processes reload their files too.
+    {"reload", "Apply the tree file's changes, or have a worker reload", run_reload, CommonOptions::change,
+     reload_parameters,
+     R"(A broken file changes nothing. Supervisor processes reload their files too. With NAME, the tree file is
+not read: the worker gets its reload_command and its reload_signal.
 
 Examples:
   supctl reload --dry-run
-  supctl reload)"},
+  supctl reload
+  supctl reload --rolling
+  supctl reload proxy)"},
     {"upgrade",
      "Replace supd with the binary now on disk; workers keep running",
      run_upgrade,

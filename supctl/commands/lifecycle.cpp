@@ -1,3 +1,5 @@
+#include "lifecycle.hpp"
+
 #include "output.hpp"
 #include "supd/base/signals.hpp"
 
@@ -63,6 +65,10 @@ Result<ExitStatus> run_stop(const Invocation& invocation) {
 }
 
 Result<ExitStatus> run_restart(const Invocation& invocation) {
+    if (invocation.has("--surge")) {
+        if (!invocation.has("--rolling")) return usage_error("--surge goes only with --rolling; add that");
+        return run_for_children(invocation, request::SurgeRestart{});
+    }
     return run_for_children(invocation, request::Restart{.cascade = invocation.has("--cascade"),
                                                          .rolling = invocation.has("--rolling")});
 }
@@ -81,7 +87,8 @@ constexpr Parameter stop_parameters[] = {some_children[0],
 constexpr Parameter restart_parameters[] = {
     some_children[0],
     {"--cascade", "", "Also restart the siblings that its crash would restart"},
-    {"--rolling", "", "For a pool: one instance at a time, each ready before the next"}};
+    {"--rolling", "", "For a pool: one instance at a time, each ready before the next"},
+    {"--surge", "", "With --rolling: first start one extra instance, so that the pool keeps its size"}};
 constexpr Parameter signal_parameters[] = {
     {"SIGNAL", "", "A name such as HUP or SIGUSR1, or a number", Arity::one, Completion::signals},
     {"NAME", "", "A worker", Arity::at_least_one, Completion::workers}};
@@ -107,7 +114,8 @@ children that add and spawn gave it, and a pool goes back to the instances of th
 Examples:
   supctl restart web
   supctl restart db --cascade
-  supctl restart jobs --rolling)"},
+  supctl restart jobs --rolling
+  supctl restart web --rolling --surge)"},
     {"signal", "Send a signal to a worker's main process", run_signal, CommonOptions::change,
      signal_parameters,
      R"(A worker that dies of it has crashed.
@@ -118,6 +126,15 @@ Examples:
 };
 
 }  // namespace
+
+Result<ExitStatus> reload_workers(const Invocation& invocation) {
+    for (const std::string_view option : {"--rolling", "--dry-run"}) {
+        if (invocation.has(option))
+            return usage_error("{} is for a reload of the tree file; leave out either it or the names",
+                               option);
+    }
+    return run_for_children(invocation, request::ReloadWorkers{});
+}
 
 CommandGroup lifecycle_commands() { return {"Start and stop", lifecycle_table}; }
 

@@ -67,6 +67,7 @@ void apply_dependent_defaults(ParsedChild& parsed) {
     if (worker.ready.kind != spec::Ready::Kind::exit) return;
     if (!parsed.has("restart")) parsed.child.restart = spec::Restart::transient;
     if (!parsed.has("start_timeout")) worker.start_timeout = forever;
+    worker.min_uptime = {};  // it may come from [defaults], and is an error only in the worker's own table
 }
 
 void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnostics& diagnostics) {
@@ -85,6 +86,11 @@ void check_readiness(const TomlNode& table, const ParsedChild& parsed, Diagnosti
         diagnostics.error(
             table.position_of(table.find("pid_file") ? "pid_file" : "ready"),
             R"(pid_file is for a program that runs on, and ready = "exit" for one that finishes; remove one of them)");
+    }
+    if (ready.kind == spec::Ready::Kind::exit && table.find("min_uptime")) {
+        diagnostics.error(
+            table.position_of("min_uptime"),
+            R"(min_uptime does not go with ready = "exit", which is ready only when it has exited; remove one of the two)");
     }
     const auto is_probed = [&](const spec::Listen& socket) { return spec::connects_to(ready.probe, socket); };
     if (ready.kind == spec::Ready::Kind::probe && ready.probe.kind != spec::Probe::Kind::http &&

@@ -101,7 +101,7 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
     } else if (is_running(state().nodes[engine::root_node])) {
         sd_notifier_.notify("READY=1");
     }
-    if (interrupted.reload.is_pending) reload_unasked(interrupted.reload.by_signal);
+    if (interrupted.reload.is_pending) reload_unasked(interrupted.reload);
     resume_work(snapshot);
     return {};
 }
@@ -163,6 +163,7 @@ void Daemon::resume_work(const Snapshot& snapshot) {
     if (state().foreground.killed) foreground_.kill();
     hooks_.resume();
     lifecycle_hooks_.resume(actions_);
+    reload_commands_.resume(state());
     timeouts_.resume();
 
     if (shared_.is_past_crash_limit)

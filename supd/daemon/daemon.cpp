@@ -68,6 +68,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),
       lifecycle_hooks_(
           loop, {post_, state(), logs_, history_, std::bind_front(&Daemon::keep_crash, this), helpers_}),
+      reload_commands_(loop, post_, helpers_),
       foreground_(post_, logs_, processes_, shared),
       alerts_({loop, logs_, journal_, helpers_, settings_, tree_.daemon.on_failure,
                [this] { next_batch_.schedule(); }}),
@@ -289,6 +290,8 @@ void Daemon::perform(const engine::Action& action) {
         [&](const RunHook& each) { lifecycle_hooks_.perform(each); },
         [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
         [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
+        [&](const RunReloadCommand& each) { reload_commands_.perform(each); },
+        [&](const KillReloadCommand& each) { reload_commands_.perform(each); },
         [&](const Deliver& each) {
             const Node* recipient = node_of(state(), each.to.run);
             if (recipient == nullptr || !is_up(*recipient)) return;
@@ -318,9 +321,9 @@ void Daemon::perform(const engine::Action& action) {
         [&](const SweepForeground&) { foreground_.sweep(); },
         [&](const KillForeground&) { foreground_.kill(); },
         [&](const SignalForeground& each) { foreground_.signal(each.signal); },
-        [&](const ReadTreeFile&) { reload_unasked(true); },
+        [&](const ReadTreeFile&) { reload_unasked({.by_signal = true}); },
         [&](const SpecsChanged&) {
-            resources_.close_unused_sockets(state());
+            resources_.specs_changed(state());
             wants_trim_ = true;
         },
         [&](const TreeUp&) {
@@ -367,14 +370,14 @@ void Daemon::reply(const engine::Reply& reply) {
 }
 
 // For a HUP, or for a client that a crash has cut off.
-void Daemon::reload_unasked(bool by_signal) {
-    const auto on_read = [this, by_signal](const Result<std::string>& result) {
+void Daemon::reload_unasked(const record::ReloadPending& reload) {
+    const auto on_read = [this, by_signal = reload.by_signal](const Result<std::string>& result) {
         if (!result)
             logs_.log((by_signal ? "got HUP, but cannot reload:\n" : "cannot reload:\n") +
                       result.error().message);
         return state().last_request + 1;
     };
-    reloader_.request({.by_signal = by_signal, .on_read = on_read});
+    reloader_.request({.by_signal = reload.by_signal, .rolling = reload.rolling, .on_read = on_read});
 }
 
 // Whoever started supd believes that it has ended, and may start the next one on the same socket.

@@ -11,6 +11,7 @@
 #include "job_clock.hpp"
 #include "lifecycle_hooks.hpp"
 #include "recovery.hpp"
+#include "reload_commands.hpp"
 #include "request_handler.hpp"
 #include "sd_notifier.hpp"
 #include "socket_repair.hpp"
@@ -58,7 +59,7 @@ private:
     void spawn(const engine::Spawn& action);
     void hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run);
     void reply(const engine::Reply& reply);
-    void reload_unasked(bool by_signal);
+    void reload_unasked(const record::ReloadPending& reload);
     void stop_without_keeper();
     void close_unused_sockets();
     void when_idle();
@@ -99,6 +100,7 @@ private:
     JobClock job_clock_;
     Hooks hooks_;
     LifecycleHooks lifecycle_hooks_;
+    ReloadCommands reload_commands_;
     ForegroundProcess foreground_;
     Alerts alerts_;
     HistoryFile history_file_;

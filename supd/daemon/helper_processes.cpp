@@ -41,6 +41,7 @@ Preparation::Scope scope_of(HelperRole role) {
 
 struct HelperProcesses::Helper {
     static constexpr size_t answer_bytes = 400;
+    static constexpr size_t end_bytes = 2000;
 
     SavedHelper saved;
     Answered answered;
@@ -50,6 +51,7 @@ struct HelperProcesses::Helper {
     std::unique_ptr<Preparation> preparation;
     bool has_process = false;
     bool has_timed_out = false;
+    Keep keep = Keep::start;
     std::string answer;
     UniqueFd output;
     loop::Watch watch;
@@ -67,12 +69,21 @@ struct HelperProcesses::Helper {
         return {};
     }
 
-    void read_answer() {
+    bool read_answer() {
         std::array<char, 4096> part;
         const ssize_t count = ::read(output.get(), part.data(), part.size());
         if (count == 0) watch = {};
-        if (count <= 0) return;
-        answer.append(part.data(), std::min(static_cast<size_t>(count), answer_bytes - answer.size()));
+        if (count <= 0) return false;
+        answer.append(part.data(), static_cast<size_t>(count));
+        if (keep == Keep::start) answer.resize(std::min(answer.size(), answer_bytes));
+        if (answer.size() > end_bytes) answer.erase(0, answer.size() - end_bytes);
+        return true;
+    }
+
+    // No more than a pipe holds, since a process that it has left behind may write for ever.
+    void read_rest() {
+        constexpr int reads_of_full_pipe = 16;
+        for (int left = reads_of_full_pipe; left > 0 && read_answer();) --left;
     }
 
     Result<std::string> outcome(const process::Exit& exit) const {
@@ -83,7 +94,11 @@ struct HelperProcesses::Helper {
                                                    : fmt::format("exit status {}", exit.code);
         std::string plain;
         move_plain_text(text, plain);
-        return Error{plain.empty() ? how : fmt::format("{}: {}", how, printable(plain))};
+        if (plain.empty()) return Error{how};
+        if (keep == Keep::start) return failure("{}: {}", how, printable(plain));
+        std::string message = how + ". Its last output:";
+        for (const std::string_view line : split(plain, '\n')) message += "\n  " + printable(line);
+        return Error{message};
     }
 };
 
@@ -113,8 +128,9 @@ HelperProcesses::~HelperProcesses() {
 }
 
 HelperProcesses::Handle HelperProcesses::query(const engine::Subject& worker, const spec::Command& command,
-                                               Answered answered) {
+                                               Answered answered, Keep keep) {
     const uint32_t key = add({.role = HelperRole::query}, std::move(answered));
+    helpers_.at(key)->keep = keep;
     prepare(key, worker, command, {});
     return std::make_unique<CancelOnDrop>(*this, key);
 }
@@ -273,7 +289,7 @@ void HelperProcesses::exec_failed(uint32_t key, const Error& error) {
 
 void HelperProcesses::main_exited(uint32_t key, const process::Exit& exit, bool family_remains) {
     Helper& helper = *helpers_.at(key);
-    if (helper.output) helper.read_answer();
+    if (helper.output) helper.read_rest();
     report(helper, helper.outcome(exit), true);
     if (!family_remains) return remove(key);
     journal_.record(record::HelperExited{helper.saved.slot, true});

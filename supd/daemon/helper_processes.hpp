@@ -13,7 +13,7 @@ namespace supd::daemon {
 // Nothing that a helper starts outlives it.
 class HelperProcesses final : public ProcessOwner {
 public:
-    // The start of its output, or how it failed.
+    // Part of its output, or how it failed.
     using Answered = std::function<void(Result<std::string> answer)>;
     // Destroying it kills the helper, and `answered` is then never called. `answered` may destroy it.
     using Handle = std::unique_ptr<probes::PendingOperation>;
@@ -29,7 +29,11 @@ public:
                     Handlers handlers);
     ~HelperProcesses();
 
-    Handle query(const engine::Subject& worker, const spec::Command& command, Answered answered);
+    // A probe's answer is the start of the output, on one line. A person needs its end, as it was written.
+    enum class Keep : uint8_t { start, end };
+
+    Handle query(const engine::Subject& worker, const spec::Command& command, Answered answered,
+                 Keep keep = Keep::start);
     Result<Handle> query(process::Launch launch, Duration timeout, Answered answered);
 
     // Its output goes where its worker's does. `tried` is called from the loop, once the command has a

@@ -72,7 +72,8 @@ struct TreeKeysChanged {
 struct ReloadPending {
     bool is_pending = false;
     bool by_signal = false;
-    SUPD_FIELDS(is_pending, by_signal);
+    bool rolling = false;
+    SUPD_FIELDS(is_pending, by_signal, rolling);
 };
 
 struct ListenerChanged {

@@ -39,10 +39,24 @@ std::string warnings_of(const std::string& file, bool in_container) {
     return report ? *report : "warning: " + report.error().message;
 }
 
-Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child& running_root,
+// The different specs that the instances have, in each pool that has an outdated one.
+std::vector<spec::ChildPtr> specs_in_outdated_pools(const engine::State& state) {
+    std::vector<spec::ChildPtr> specs;
+    engine::walk(state, engine::root_node, [&](engine::NodeId pool) {
+        const std::vector<engine::NodeId>& instances = children_of(state, pool);
+        if (std::ranges::none_of(instances, [&](engine::NodeId id) { return is_outdated(state, id); }))
+            return;
+        for (const engine::NodeId id : instances) {
+            if (std::ranges::count(specs, state.nodes[id].spec) == 0) specs.push_back(state.nodes[id].spec);
+        }
+    });
+    return specs;
+}
+
+Result<ReloadedTree> read_for_reload(const std::string& file, const engine::State& state,
                                      const spec::Daemon& running_daemon,
-                                     Result<std::vector<EnvFileUse>> outdated, bool warns,
-                                     bool in_container) {
+                                     Result<std::vector<EnvFileUse>> outdated,
+                                     const Reloader::Request& request, bool in_container) {
     if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
     // An editor that is saving, or a full disk, leaves one; as a tree it would stop every worker.
     if (struct stat status{};
@@ -54,8 +68,14 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child&
     config::Loaded loaded = config::load(file);
     if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
 
+    const spec::Child& running_root = *state.nodes[engine::root_node].spec;
+    if (request.rolling) {
+        if (const Result<> rollable = spec::check_rollable(running_root, *loaded.tree->root); !rollable)
+            return rollable.error();
+    }
     ReloadedTree reloaded{std::move(*loaded.tree)};
-    const std::vector<spec::Change> changes = spec::diff(running_root, *reloaded.tree.root);
+    const std::vector<spec::Change> changes =
+        spec::diff(running_root, *reloaded.tree.root, specs_in_outdated_pools(state));
     for (const spec::Change& change : changes) reloaded.text.push_back(change.text);
 
     spec::Daemon& daemon = reloaded.tree.daemon;
@@ -74,7 +94,7 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const spec::Child&
                                 outdated.error().message);
     }
     if (reloaded.text.empty()) reloaded.text.emplace_back("nothing has changed");
-    if (const std::string report = warns ? warnings_of(file, in_container) : ""; !report.empty()) {
+    if (const std::string report = request.dry_run ? warnings_of(file, in_container) : ""; !report.empty()) {
         for (const std::string_view line : split(trim(report), '\n')) reloaded.text.emplace_back(line);
     }
 
@@ -108,7 +128,9 @@ void Reloader::request(Request request) {
 
 record::ReloadPending Reloader::pending() const {
     const auto first = std::ranges::find(requests_, false, &Request::dry_run);
-    return first == requests_.end() ? record::ReloadPending{} : record::ReloadPending{true, first->by_signal};
+    if (first == requests_.end()) return {};
+    const auto is_rolling = [](const Request& request) { return request.rolling && !request.dry_run; };
+    return {true, first->by_signal, std::ranges::any_of(requests_, is_rolling)};
 }
 
 void Reloader::read_env_files() {
@@ -127,8 +149,8 @@ void Reloader::read_file(const Result<std::vector<EnvFileUse>>& outdated) {
     env_files_timer_.stop();
     const bool in_container = ::getpid() == 1 || ::getppid() == 1;
     const auto read = [&] {
-        return read_for_reload(uses_.file, *uses_.state.nodes[engine::root_node].spec, uses_.tree.daemon,
-                               outdated, requests_.front().dry_run, in_container);
+        return read_for_reload(uses_.file, uses_.state, uses_.tree.daemon, outdated, requests_.front(),
+                               in_container);
     };
     call_ = std::make_unique<process::ForkedCall>(uses_.loop, "read the tree file", encoding(read),
                                                   std::bind_front(&Reloader::file_read, this));
@@ -147,8 +169,8 @@ void Reloader::file_read(const Result<std::string>& answer) {
         uses_.journal.record(
             record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults, uses_.tree.default_keys});
         uses_.tree_changed();
-        uses_.post(
-            engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal}});
+        uses_.post(engine::Command{
+            id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal, request.rolling}});
     }
     uses_.journal.record(pending());
     requests_.empty() ? uses_.became_idle() : read_env_files();

@@ -31,6 +31,7 @@ public:
     struct Request {
         bool dry_run = false;
         bool by_signal = false;
+        bool rolling = false;
         // Gets the `result` of `reload`, or the error, which for a broken file is its whole report. Returns
         // the id for the engine's command.
         std::function<engine::RequestId(const Result<std::string>&)> on_read;

@@ -223,7 +223,15 @@ void RequestHandler::handle(Caller caller, const request::Add& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Reload& request) {
-    const auto on_read = [this, caller, dry_run = request.dry_run](const Result<std::string>& result) {
+    reload(caller, request.dry_run, false);
+}
+
+void RequestHandler::handle(Caller caller, const request::RollingReload& request) {
+    reload(caller, request.dry_run, true);
+}
+
+void RequestHandler::reload(Caller caller, bool dry_run, bool rolling) {
+    const auto on_read = [this, caller, dry_run](const Result<std::string>& result) {
         if (dry_run || !result) {
             answer(caller, [&] { return result; });
             return engine::no_request;
@@ -232,7 +240,7 @@ void RequestHandler::handle(Caller caller, const request::Reload& request) {
         unanswered_.at(id).result = *result;
         return id;
     };
-    uses_.reloader.request({.dry_run = request.dry_run, .on_read = on_read});
+    uses_.reloader.request({.dry_run = dry_run, .rolling = rolling, .on_read = on_read});
 }
 
 void RequestHandler::handle(Caller caller, const request::Upgrade&) {

@@ -30,6 +30,10 @@ public:
     void open_sockets(const engine::State& state);
     // Closes the sockets that no worker names any more. Call it after a reload, a `drop` or a `restore`.
     void close_unused_sockets(const engine::State& state);
+    void specs_changed(const engine::State& state) {
+        socket_users_ = {};
+        close_unused_sockets(state);
+    }
 
     static bool needs_preparation(const spec::Worker& worker);
     // Makes the worker's unix sockets and scratch directory. `done` is called later, from the loop, and may

@@ -336,10 +336,12 @@ void Workers::resume(const SavedRun& saved) {
         processes_.families.signal_all(live->slot, 0);
     HealthMonitor* monitor = live->monitor();
     if (monitor != nullptr) monitor->spawned(started);
-    if (monitor != nullptr && node->state == engine::ChildState::starting) {
+    const bool is_checked =
+        node->state == engine::ChildState::running || state_.min_uptimes.contains(saved.run.node);
+    if (monitor != nullptr && node->state == engine::ChildState::starting && !is_checked) {
         monitor->watch_output(live->streams());
         if (!is_executing) monitor->start_probing();
-    } else if (node->state == engine::ChildState::running && engine::has_checks(*node->spec->worker)) {
+    } else if (is_checked && engine::has_checks(*node->spec->worker)) {
         perform(engine::StartChecks{subject_of(state_, saved.run.node)});
     }
     if (is_looking_for_main(state_, saved.run)) perform(search_for_main(state_, saved.run.node));

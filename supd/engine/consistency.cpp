@@ -4,6 +4,7 @@
 
 #include "supd/base/bounds.hpp"
 #include "supd/engine/query.hpp"
+#include "supd/spec/diff.hpp"
 
 namespace supd::engine {
 namespace {
@@ -93,7 +94,7 @@ private:
             const Node& c = node(child);
             const bool in_file = !is_pool && index < listed.size();
             const bool fits =
-                is_pool   ? c.spec == listed.front()
+                is_pool   ? c.spec->name == listed.front()->name && spec::same_kind(*c.spec, *listed.front())
                 : in_file ? c.spec == listed[index] && !c.added_by_user && c.goal != Goal::remove_when_down
                           : c.added_by_user && c.spec->worker;
             if (!rule(c.rank >= least_rank && c.rank < s.next_rank, "its children's ranks rise") ||
@@ -164,9 +165,8 @@ private:
 
     bool totals_add_up() {
         subject_ = "the tree";
-        const auto is_instance_with_args = [&](const auto& entry) {
-            return exists(entry.first) && is_instance(state_, entry.first);
-        };
+        const auto is_an_instance = [&](NodeId id) { return exists(id) && is_instance(state_, id); };
+        const auto is_instance_with_args = [&](const auto& entry) { return is_an_instance(entry.first); };
         const auto in_use =
             std::ranges::count_if(state_.nodes, [](const Node& n) { return n.spec != nullptr; });
         return rule(nodes_ == state_.by_name.size() && nodes_ == static_cast<size_t>(in_use),
@@ -176,7 +176,9 @@ private:
                rule(supervisions_ == state_.supervisions.size(), "each supervision has its supervisor") &&
                rule(deadlines_ == state_.deadlines.size(), "each deadline has its node") &&
                rule(std::ranges::all_of(state_.instance_args, is_instance_with_args),
-                    "only instances have arguments");
+                    "only instances have arguments") &&
+               rule(std::ranges::all_of(state_.extra_instances, is_an_instance),
+                    "an extra instance is in a pool");
     }
 
     bool added_names_are_free() {
@@ -200,7 +202,22 @@ private:
             return is_worker(entry.first.node) && node_of(state_, entry.first) != nullptr &&
                    node(entry.first.node).pid == 0;
         };
-        return rule(std::ranges::all_of(state_.stop_commands, is_of_stopping_worker),
+        const auto is_of_starting_worker = [&](const auto& entry) {
+            return is_worker(entry.first) && node(entry.first).state == ChildState::starting;
+        };
+        const auto is_awaited = [&](const auto& entry) {
+            const auto [first, last] = state_.waiters.equal_range(entry.first);
+            return is_worker(entry.first) && !is_down(node(entry.first)) &&
+                   std::any_of(first, last, [&](const auto& waiter) {
+                       return waiter.second.request == entry.second &&
+                              waiter.second.condition == WaitFor::reloaded;
+                   });
+        };
+        return rule(std::ranges::all_of(state_.min_uptimes, is_of_starting_worker),
+                    "only a starting worker is within its min_uptime") &&
+               rule(std::ranges::all_of(state_.reload_commands, is_awaited),
+                    "a reload command has a live worker, and a caller") &&
+               rule(std::ranges::all_of(state_.stop_commands, is_of_stopping_worker),
                     "a stop command has a stopping worker") &&
                rule(std::ranges::all_of(state_.postponed.errors, is_unspawned),
                     "a postponed spawn has a run with no process");

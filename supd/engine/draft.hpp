@@ -20,6 +20,8 @@ struct Draft {
 Result<> prepare(Context& ctx, const request::Start& start, Draft& draft);
 Result<> prepare(Context& ctx, const request::Stop& stop, Draft& draft);
 Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft);
+Result<> prepare(Context& ctx, const request::SurgeRestart& restart, Draft& draft);
+Result<> prepare(Context& ctx, const request::ReloadWorkers& reload, Draft& draft);
 Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft);
 
 // In topology_commands.cpp

@@ -2,12 +2,15 @@
 //
 //   commands    checks a command, and turns it into tasks
 //   tasks       performs a command's tasks, one after another
+//   rolls       replaces the instances of a pool, one at a time
 //   reload      fits the running tree to a new spec
 //   worker      what a worker's processes report, and its timeouts
 //   jobs        scheduled starts, and the end of a `max_runtime`
 //   delays      puts timeouts off when supd itself is late
 //   shutdown    signals to supd, the foreground command, and supd's exit status
 //   supervisor  takes a supervisor's next step, and routes each child's exit
+//   extra_instances  keep a pool at full size during a roll
+//   worker_reloads   reload_command and reload_signal
 //   strategies  restarts, the restart limit, and escalation
 //   links       links and monitors
 //   after_exit  the hook that follows a run, and what waits for it
@@ -38,6 +41,7 @@
 #include "tasks.hpp"
 #include "tree.hpp"
 #include "worker.hpp"
+#include "worker_reloads.hpp"
 
 namespace supd::engine {
 namespace {
@@ -78,6 +82,7 @@ void dispatch(Context& ctx, const Event& event) {
                    [&](const Delayed& each) { delays::handle(ctx, each); },
                    [&](const RunDelayed& each) { delays::handle(ctx, each); },
                    [&](const Command& each) { commands::handle(ctx, each); },
+                   [&](const ReloadCommandExited& each) { worker_reloads::handle(ctx, each); },
                    [&](const Signalled& each) { shutdown::handle(ctx, each); },
                    [&](const ForegroundExited& each) { shutdown::handle(ctx, each); },
                    [&](const ForegroundSwept& each) { shutdown::handle(ctx, each); },

@@ -125,6 +125,7 @@ void enter(Context& ctx, NodeId id, ChildState next) {
         }
     }
     if (n.state == ChildState::stop_announced) ctx.state.stop_announcements.erase(id);
+    ctx.state.min_uptimes.erase(id);
     if (next == ChildState::down) {
         ctx.state.hooks.before_starts.erase(id);
         ctx.state.handovers.erase(id);
@@ -147,6 +148,15 @@ void start_unless_held_back(Context& ctx, NodeId id) {
     if (n.exit.unkillable) return unkillable::hold_start(ctx, id);
     if (ctx.state.hooks.after_exits.contains(n.name)) return;
     start(ctx, id);
+}
+
+void meet_ready_condition(Context& ctx, NodeId id) {
+    const spec::Worker& worker = *ctx.node(id).spec->worker;
+    if (worker.min_uptime == Duration::zero()) return become_ready(ctx, id);
+    if (!ctx.state.min_uptimes.emplace(id, ctx.now).second) return;
+    ctx.set_deadline(id, after(ctx.now, worker.min_uptime));
+    // A program that hangs has not stayed up either.
+    if (has_checks(worker)) ctx.emit(StartChecks{subject_of(ctx.state, id)});
 }
 
 void become_ready(Context& ctx, NodeId id) {

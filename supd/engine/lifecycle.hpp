@@ -13,6 +13,8 @@ void start_if_due(Context& ctx, NodeId id);
 // The same for the first child in its supervisor's `to_start`, once it is that child's turn.
 void start_unless_held_back(Context& ctx, NodeId id);
 
+// The worker becomes ready now, or when its `min_uptime` has passed.
+void meet_ready_condition(Context& ctx, NodeId id);
 void become_ready(Context& ctx, NodeId id);
 // The start has done its job, which for a `ready = "exit"` worker is only at its exit.
 void complete_start(Context& ctx, NodeId id);

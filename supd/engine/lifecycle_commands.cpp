@@ -5,7 +5,6 @@
 #include "draft.hpp"
 #include "pools.hpp"
 #include "supd/base/text.hpp"
-#include "supd/spec/shared_probes.hpp"
 #include "tasks.hpp"
 #include "tree.hpp"
 
@@ -30,20 +29,28 @@ Result<> check_startable(Context& ctx, const std::vector<NodeId>& targets) {
     return {};
 }
 
-Result<> prepare_rolling_restart(Context& ctx, Draft& draft) {
+Result<> prepare_rolling_restart(Context& ctx, RollKind kind, Draft& draft) {
     for (const NodeId pool : draft.targets) {
         const Node& p = ctx.node(pool);
-        if (!p.spec->is_pool()) return failure("{} is not a pool; leave out --rolling", p.name);
+        if (!p.spec->is_pool()) {
+            return failure(
+                "{} is not a pool; leave out --rolling{}", p.name,
+                kind == RollKind::surge ? " and --surge, or put it in a pool with instances = 1" : "");
+        }
         if (!is_up(p)) return failure("{} is not running; start it first", p.name);
-        draft.pending.rolled_pools.push_back(p.name);
         draft.pending.tasks.push_back({TaskKind::roll, {p.name}});
-        if (ctx.supervision(pool).active < 2) continue;
-        spec::walk(*p.spec, [&](const spec::Child& child) {
-            if (const auto shared = child.worker ? shared_probe_of(child) : std::nullopt)
-                draft.pending.notices.push_back("warning: " + shared->warning);
-        });
     }
+    draft.pending.roll = kind;
     return {};
+}
+
+Error cannot_reload(const Node& n) {
+    if (n.spec->is_supervisor_process())
+        return failure("{} is a supervisor process; `supctl reload` with no name reloads its tree file",
+                       n.name);
+    return failure(
+        "{} has no {}reload_signal or reload_command; add one to the tree file, or use `supctl restart {}`",
+        n.name, n.spec->supervisor ? "running worker with a " : "", shell_quote(n.name));
 }
 
 // A supervisor that restarts does not bring these back.
@@ -123,7 +130,7 @@ Result<> prepare(Context& ctx, const request::Stop& stop, Draft& draft) {
 
 Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft) {
     if (Result<> startable = check_startable(ctx, draft.targets); !startable) return startable;
-    if (restart.rolling) return prepare_rolling_restart(ctx, draft);
+    if (restart.rolling) return prepare_rolling_restart(ctx, RollKind::restart, draft);
     Task cascade{TaskKind::cascade};
     std::vector<NodeId> alone;
     for (const NodeId id : draft.targets) {
@@ -145,9 +152,36 @@ Result<> prepare(Context& ctx, const request::Restart& restart, Draft& draft) {
     return {};
 }
 
+Result<> prepare(Context& ctx, const request::SurgeRestart&, Draft& draft) {
+    if (Result<> startable = check_startable(ctx, draft.targets); !startable) return startable;
+    return prepare_rolling_restart(ctx, RollKind::surge, draft);
+}
+
+// A supervisor stands for the workers below it that are up and can reload. They go one at a time.
+Result<> prepare(Context& ctx, const request::ReloadWorkers&, Draft& draft) {
+    std::set<NodeId> listed;
+    for (const NodeId target : draft.targets) {
+        bool found = false;
+        walk(ctx.state, target, [&](NodeId id) {
+            const Node& n = ctx.node(id);
+            if (!n.spec->can_reload() || (id != target && !is_up(n))) return;
+            found = true;
+            if (listed.insert(id).second) draft.pending.tasks.push_back({TaskKind::reload_worker, {n.name}});
+        });
+        if (!found) return cannot_reload(ctx.node(target));
+    }
+    return {};
+}
+
 // A reload that is still stopping children is superseded: only the newest file counts.
 Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
     State& state = ctx.state;
+    // A HUP in the middle of a rolling reload must not stop all the instances that are still to be replaced.
+    const auto is_rolling_reload = [](const auto& command) {
+        return command.second.roll == RollKind::reload;
+    };
+    if (reload.rolling || std::ranges::any_of(state.commands, is_rolling_reload))
+        draft.pending.roll = RollKind::reload;
     if (state.next_root) {
         draft.pending.superseded = std::move(state.commands.extract(state.reloading).mapped().superseded);
         draft.pending.superseded.push_back(state.reloading);

@@ -11,6 +11,7 @@ namespace {
 void deliver(Context& ctx, Run to, NodeId about, bool from_link) {
     const Node* recipient = node_of(ctx.state, to);
     if (recipient == nullptr || !is_up(*recipient)) return;
+    if (!recipient->spec->worker->receives_messages()) return;  // it is outdated, and has no pipe for them
     const Node& n = ctx.node(about);
     ctx.emit(Deliver{subject_of(ctx.state, to.node), {from_link, n.pid, n.name, describe(n.exit)}});
 }
@@ -72,7 +73,8 @@ void propagate_exit(Context& ctx, NodeId id) {
     if (ran) {
         for (const NodeId watcher : monitors_on(state, id)) deliver(ctx, run_of(state, watcher), id, false);
         // If a link stopped this worker, the one that crashed has reached all the others already.
-        if (n.spec->worker && is_abnormal(n.exit) && n.exit.reason != ExitReason::link)
+        if (n.spec->worker && is_abnormal(n.exit) && n.exit.reason != ExitReason::link &&
+            !is_on_trial(state, id))
             stop_linked_workers(ctx, id);
     }
     const auto [first, last] = state.pending_exit_messages.equal_range(id);

@@ -30,20 +30,23 @@ std::vector<NodeId> create_instances(Context& ctx, NodeId pool, size_t count) {
 std::vector<NodeId> rolling_order(Context& ctx, NodeId pool) {
     std::vector<NodeId> order;
     std::ranges::copy_if(ctx.supervision(pool).children, std::back_inserter(order), [&](NodeId id) {
-        return ctx.node(id).goal != Goal::remove_when_down && !has_done_its_job(ctx.node(id));
+        return ctx.node(id).goal != Goal::remove_when_down && !has_done_its_job(ctx.node(id)) &&
+               !ctx.state.extra_instances.contains(id);
     });
-    // One that is down, as after a roll that has halted, comes back before a healthy one is put at risk.
-    std::stable_partition(order.begin(), order.end(), [&](NodeId id) { return is_down(ctx.node(id)); });
+    // One that is not running, as after a roll that has halted, comes back before a healthy one is put at
+    // risk.
+    std::stable_partition(order.begin(), order.end(), [&](NodeId id) { return !is_running(ctx.node(id)); });
     return order;
 }
 
-NodeId instance_to_wait_for(Context& ctx, NodeId instance) {
+NodeId instance_to_wait_for(Context& ctx, NodeId instance, KeepRunning others) {
     if (ctx.node(instance).state != ChildState::running) return no_node;
     NodeId coming_up = no_node;
     for (const NodeId id : ctx.supervision(ctx.node(instance).parent).children) {
         const Node& other = ctx.node(id);
         if (id == instance || !is_supervised(other)) continue;
-        if (other.state == ChildState::running) return no_node;
+        if (other.state == ChildState::running && others == KeepRunning::one) return no_node;
+        if (other.state == ChildState::running) continue;
         const bool comes_back =
             other.state == ChildState::stopping ||
             (other.state == ChildState::exiting && needs_restart(*other.spec, other.exit)) ||

@@ -13,10 +13,12 @@ std::string next_instance_id(Context& ctx, NodeId pool);
 // Makes that many instances, with the lowest numbers that are free. It does not start them.
 std::vector<NodeId> create_instances(Context& ctx, NodeId pool, size_t count);
 
-// The instances that a rolling restart replaces, in the order that it takes them.
+// The instances that a roll replaces, in the order that it takes them. The extra ones are not among them.
 std::vector<NodeId> rolling_order(Context& ctx, NodeId pool);
 
-// If only this instance is running, another that is on its way up. Otherwise `no_node`.
-NodeId instance_to_wait_for(Context& ctx, NodeId instance);
+enum class KeepRunning : uint8_t { one, all };
+
+// Another instance that is on its way up, if too few would be running without this one. Otherwise `no_node`.
+NodeId instance_to_wait_for(Context& ctx, NodeId instance, KeepRunning others);
 
 }  // namespace supd::engine::pools

@@ -177,6 +177,7 @@ bool is_wanted_instance(const State& state, NodeId instance) {
 uint32_t missing_instances(const State& state, NodeId pool) {
     const auto counts = [&](NodeId id) {
         const Node& node = state.nodes[id];
+        if (state.extra_instances.contains(id)) return false;
         return is_supervised(node) && (node.state != ChildState::finished_instance || needs_reviving(node) ||
                                        is_wanted_instance(state, id));
     };
@@ -189,6 +190,18 @@ uint32_t missing_instances(const State& state, NodeId pool) {
 bool is_instance(const State& state, NodeId id) {
     const NodeId parent = state.nodes[id].parent;
     return parent != no_node && state.nodes[parent].spec->is_pool();
+}
+
+bool is_outdated(const State& state, NodeId id) {
+    const Node& node = state.nodes[id];
+    return is_instance(state, id) && node.spec != state.nodes[node.parent].spec->supervisor->children.front();
+}
+
+bool is_on_trial(const State& state, NodeId id) {
+    return std::ranges::any_of(state.extra_instances, [&](NodeId extra) {
+        return !state.nodes[extra].was_ready && state.nodes[extra].restarts == 0 &&
+               is_within(state, id, extra);
+    });
 }
 
 bool is_within(const State& state, NodeId id, NodeId top) {
@@ -251,7 +264,7 @@ Budget budget_of(const State& state, NodeId supervisor, Time now) {
 
 bool is_short_of_time(const State& state, NodeId id, Time now) {
     const Node& node = state.nodes[id];
-    if (is_down(node) || node.state == ChildState::running) return false;
+    if (is_down(node) || node.state == ChildState::running || state.min_uptimes.contains(id)) return false;
     Time deadline = node.deadline;
     for (NodeId above = node.parent; above != no_node; above = state.nodes[above].parent) {
         if (is_stopping(state.nodes[above])) deadline = std::min(deadline, state.nodes[above].deadline);
@@ -264,13 +277,17 @@ bool is_crash_looping(const Node& node, Time now) {
     return node.crash_loop_restarts >= crash_loop_length && !has_recovered && is_supervised(node);
 }
 
+bool is_being_rolled(const State& state, NodeId pool) {
+    return std::ranges::any_of(state.commands, [&](const auto& command) {
+        return command.second.rolled_pool == state.nodes[pool].name;
+    });
+}
+
 bool waits_for_earlier_roll(const State& state, RequestId request) {
-    const auto own = state.commands.find(request);
-    const std::deque<Task>& tasks = own->second.tasks;
+    const std::deque<Task>& tasks = state.commands.at(request).tasks;
     if (tasks.empty() || tasks.front().kind != TaskKind::roll) return false;
-    return std::any_of(state.commands.begin(), own, [&](const auto& earlier) {
-        const std::vector<std::string>& pools = earlier.second.rolled_pools;
-        return std::ranges::find_first_of(pools, tasks.front().names) != pools.end();
+    return std::ranges::any_of(state.commands, [&](const auto& other) {
+        return std::ranges::count(tasks.front().names, other.second.rolled_pool) > 0;
     });
 }
 

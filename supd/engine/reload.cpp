@@ -18,7 +18,10 @@ namespace {
 // Says what the new spec means for each node of the running tree. It changes nothing.
 class Comparison {
 public:
-    explicit Comparison(const State& state) : state_(state), next_(spec::index_tree(*state.next_root)) {}
+    explicit Comparison(const State& state)
+        : state_(state),
+          next_(spec::index_tree(*state.next_root)),
+          is_rolling_(state.commands.at(state.reloading).roll == RollKind::reload) {}
 
     // Null if the new file has no child of that name.
     const spec::TreePosition* new_position(NodeId id) const {
@@ -66,9 +69,29 @@ public:
                (n.state == ChildState::starting && n.spec->worker->ready != position->child->worker->ready);
     }
 
+    // Whether it is an instance that stays as it is for now, and that a roll replaces afterwards.
+    bool is_left_to_roll(NodeId id) const {
+        if (!is_rolling_ || !is_instance(state_, id) || !is_up(node(id)) || is_being_stopped(state_, id) ||
+            !survives(id)) {
+            return false;
+        }
+        bool is_affected = false;
+        bool has_own_names = true;  // the new file gives none of them to a child elsewhere
+        spec::walk(*node(id).spec, [&](const spec::Child& child) {
+            const auto found = next_.find(child.name);
+            has_own_names &= found == next_.end() || found->second.pools.starts_with(new_position(id)->pools);
+        });
+        walk(state_, id, [&](NodeId below) {
+            is_affected |= !is_down(node(below)) && !keeps_running(below);
+            has_own_names &=
+                !node(below).added_by_user || is_instance(state_, below) || new_position(below) == nullptr;
+        });
+        return is_affected && has_own_names;
+    }
+
     // Adds the highest nodes at or below `id` that must stop. Stopping a supervisor stops all below it.
     void find_children_to_stop(NodeId id, std::vector<NodeId>& found) const {
-        if (is_down(node(id))) return;
+        if (is_down(node(id)) || is_left_to_roll(id)) return;
         bool stays_up = keeps_running(id);
         // A supervisor that is being removed stays up until `apply`, if a child of it moves out running.
         if (!survives(id)) {
@@ -110,6 +133,7 @@ private:
 
     const State& state_;
     spec::TreeIndex next_;
+    bool is_rolling_;
 };
 
 // What `apply` does to the existing nodes. It is all decided first, while the tree still has its old shape.
@@ -117,6 +141,7 @@ struct Changes {
     std::vector<NodeId> moved;
     std::vector<NodeId> removed;  // children before their supervisor, and the last sibling first
     std::set<NodeId> to_start;
+    std::set<NodeId> left_to_roll;
 };
 
 bool should_start(const Comparison& comparison, NodeId id, const Node& n, const spec::Child& next) {
@@ -138,6 +163,10 @@ void find_changes(const State& state, const Comparison& comparison, NodeId paren
     const std::vector<NodeId>& children = children_of(state, parent);
     for (auto child = children.rbegin(); child != children.rend(); ++child) {
         const NodeId id = *child;
+        if (comparison.is_left_to_roll(id)) {
+            changes.left_to_roll.insert(id);
+            continue;
+        }
         find_changes(state, comparison, id, changes);
         if (!comparison.survives(id)) {
             changes.removed.push_back(id);
@@ -172,6 +201,7 @@ void grow_pool(Context& ctx, NodeId pool, const spec::Child& before, std::set<No
         NodeId id = find(ctx.state, fmt::format("{}{}@{}", pattern.name, suffix_of(ctx.node(pool)), number));
         if (id == no_node) id = tree::create_instance(ctx, pool, std::to_string(number));
         ctx.node(id).added_by_user = false;
+        ctx.state.extra_instances.erase(id);
         to_start.insert(id);
     }
 }
@@ -186,15 +216,16 @@ void change_schedule(Context& ctx, NodeId id, const spec::Child& before) {
 }
 
 // Gives a node its new spec, and builds what is below it from the surviving nodes and from new ones.
-void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, std::set<NodeId>& to_start) {
+void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, Changes& changes) {
+    if (changes.left_to_roll.contains(id)) return;
     Node& n = ctx.node(id);
     const spec::ChildPtr before = std::exchange(n.spec, spec);
     if (spec->worker) return change_schedule(ctx, id, *before);
     const Supervision& s = ctx.supervision(id);
     if (spec->is_pool()) {
         for (const NodeId instance : s.children)
-            set_spec(ctx, instance, spec->supervisor->children.front(), to_start);
-        if (is_up(n)) grow_pool(ctx, id, *before, to_start);
+            set_spec(ctx, instance, spec->supervisor->children.front(), changes);
+        if (is_up(n)) grow_pool(ctx, id, *before, changes.to_start);
         return;
     }
     const std::string suffix{suffix_of(n)};
@@ -203,10 +234,10 @@ void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, std::set<Node
         NodeId child = find(ctx.state, child_spec->name + suffix);
         if (child == no_node) {
             child = tree::create_detached(ctx, child_spec, suffix);
-            if (child_spec->autostart) to_start.insert(child);
+            if (child_spec->autostart) changes.to_start.insert(child);
         }
         ctx.node(child).added_by_user = false;  // the file has it now
-        set_spec(ctx, child, child_spec, to_start);
+        set_spec(ctx, child, child_spec, changes);
         if (ctx.node(child).parent == no_node) tree::attach(ctx, child, id);
         order.push_back(child);
     }
@@ -262,7 +293,7 @@ std::vector<NodeId> apply(Context& ctx) {
         if (ctx.node(id).goal == Goal::stopped_by_user) stopped_names.push_back(ctx.node(id).name);
         remove_node(ctx, id);
     }
-    set_spec(ctx, root_node, std::exchange(state.next_root, nullptr), changes.to_start);
+    set_spec(ctx, root_node, std::exchange(state.next_root, nullptr), changes);
     // A stop by hand goes with the name, even if the file now has another kind of child by it.
     for (const std::string& name : stopped_names) {
         const NodeId id = find(state, name);
@@ -274,9 +305,26 @@ std::vector<NodeId> apply(Context& ctx) {
     ctx.emit(SpecsChanged{});
     walk(state, root_node, [&](NodeId id) {
         const Node& n = ctx.node(id);
-        if (n.spec->worker && n.state == ChildState::running) ctx.emit(StartChecks{subject_of(state, id)});
+        if (n.spec->worker && (n.state == ChildState::running || state.min_uptimes.contains(id)))
+            ctx.emit(StartChecks{subject_of(state, id)});
     });
     return starts;
+}
+
+void renew(Context& ctx, NodeId instance) {
+    const State& state = ctx.state;
+    std::vector<Node> before;
+    walk(state, instance, [&](NodeId id) { before.push_back(ctx.node(id)); });
+    while (!children_of(state, instance).empty())
+        tree::remove(ctx, children_of(state, instance).back(), tree::SavedState::keep);
+    Node& n = ctx.node(instance);
+    n.spec = ctx.rules(n.parent).children.front();
+    tree::create_children(ctx, instance);
+    for (const Node& old : before) {
+        const NodeId id = find(state, old.name);
+        if (id == no_node && old.spec->worker) ctx.emit(Forget{old.name});
+        if (id != no_node && old.goal == Goal::stopped_by_user) ctx.node(id).goal = old.goal;
+    }
 }
 
 void abandon(Context& ctx) {

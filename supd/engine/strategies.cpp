@@ -176,7 +176,8 @@ void on_failed_start(Context& ctx, NodeId child) {
         return lifecycle::start_if_due(ctx, child);
     }
     const StartReason reason = start.reason;
-    if (reason == StartReason::command && keeps_trying(ctx, child)) return keep_trying(ctx, child);
+    if (reason == StartReason::command && keeps_trying(ctx, child) && !is_on_trial(ctx.state, child))
+        return keep_trying(ctx, child);
     const bool stays_down = reason == StartReason::command && !waiters::will_discard(ctx.state, child);
     waiters::report_failed_start(ctx, child);
     queues::cancel_start(ctx, child, describe(c.exit) + (stays_down ? "; " + stays_down_notice(c) : ""));

@@ -1,6 +1,7 @@
 #include "supervisor.hpp"
 
 #include "after_exit.hpp"
+#include "extra_instances.hpp"
 #include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "links.hpp"
@@ -9,6 +10,7 @@
 #include "supd/base/text.hpp"
 #include "tree.hpp"
 #include "waiters.hpp"
+#include "worker_reloads.hpp"
 
 namespace supd::engine::supervisor {
 namespace {
@@ -83,6 +85,7 @@ void advance(Context& ctx, NodeId id) {
     if (n.state == ChildState::starting && s.first_starts == 0 && queues_are_empty)
         lifecycle::become_ready(ctx, id);
     handle_queued_exits(ctx, id);
+    extra_instances::remove_spare(ctx, id);
 
     // A child stays in its queue until it is down or ready, so the next one waits for that.
     if (!s.to_stop.empty()) {
@@ -109,6 +112,7 @@ void record_exit(Context& ctx, NodeId id) {
     }
     after_exit::start(ctx, id);
     links::propagate_exit(ctx, id);
+    worker_reloads::worker_is_down(ctx, id);
     n.pid = 0;
     job_times::run_ended(ctx, id);
 }

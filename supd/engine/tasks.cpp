@@ -4,14 +4,15 @@
 
 #include "job_times.hpp"
 #include "lifecycle.hpp"
-#include "pools.hpp"
 #include "queues.hpp"
 #include "reload.hpp"
+#include "rolls.hpp"
 #include "strategies.hpp"
 #include "supd/base/text.hpp"
 #include "tree.hpp"
 #include "unkillable.hpp"
 #include "waiters.hpp"
+#include "worker_reloads.hpp"
 
 namespace supd::engine::tasks {
 namespace {
@@ -87,46 +88,18 @@ void cascade(Context& ctx, RequestId request, NodeId id) {
     }
 }
 
-// The instances are listed only now, as an earlier roll may have left one down.
-void begin_roll(Context& ctx, PendingCommand& command, NodeId pool) {
-    const Node& p = ctx.node(pool);
-    if (!p.spec->is_pool() || !is_up(p))
-        return command.errors.push_back(fmt::format("{} is no longer a running pool", p.name));
-    const std::vector<NodeId> order = pools::rolling_order(ctx, pool);
-    for (auto id = order.rbegin(); id != order.rend(); ++id) {
-        command.tasks.push_front({TaskKind::start, {ctx.node(*id).name}});
-        command.tasks.push_front({TaskKind::stop_for_restart, {ctx.node(*id).name}});
-    }
-    if (const uint32_t missing = missing_instances(ctx.state, pool); missing > 0) {
-        command.notices.push_back(
-            fmt::format("{} lacks {} of its {}; `supctl start {}` fills it", p.name, missing,
-                        count_of(wanted_instances(ctx.state, pool), "instance"), shell_quote(p.name)));
-    } else if (order.empty()) {
-        command.notices.push_back(fmt::format("{} has no instance to restart", p.name));
-    }
-}
-
-// Whatever has taken the other instances down, a roll does not stop the last one that is running.
-void stop_in_roll(Context& ctx, RequestId request, NodeId id) {
-    const NodeId other = is_instance(ctx.state, id) ? pools::instance_to_wait_for(ctx, id) : no_node;
-    if (other != no_node) {
-        ctx.state.commands.at(request).tasks.push_front({TaskKind::stop_for_restart, {ctx.node(id).name}});
-        return start(ctx, request, other);
-    }
-    // Only now, since the roll may never get as far as this instance.
-    resume_supervision(ctx, id);
-    stop(ctx, request, id, ExitReason::by_user);
-}
-
 void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
     Node& n = ctx.node(id);
+    PendingCommand& command = ctx.state.commands.at(request);
+    const ExitReason reason = command.roll == RollKind::reload ? ExitReason::by_reload : ExitReason::by_user;
     switch (kind) {
     case TaskKind::stop:
-        if (!is_supervised(n)) stop(ctx, request, id, ExitReason::by_user);
+        if (!is_supervised(n)) stop(ctx, request, id, reason);
         return;
     case TaskKind::stop_for_restart:
-        if (ctx.state.commands.at(request).is_rolling()) return stop_in_roll(ctx, request, id);
-        return stop(ctx, request, id, ExitReason::by_user);
+        // Only now, since a roll may never get as far as this instance.
+        if (command.is_rolling()) resume_supervision(ctx, id);
+        return stop(ctx, request, id, reason);
     case TaskKind::stop_for_reload:
         n.awaits_reload = true;
         return stop(ctx, request, id, ExitReason::by_reload);
@@ -134,13 +107,23 @@ void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
     case TaskKind::revive:
         if (needs_reviving(n)) start(ctx, request, id);
         return;
-    case TaskKind::roll: return begin_roll(ctx, ctx.state.commands.at(request), id);
+    case TaskKind::roll: return rolls::begin(ctx, command, id);
+    case TaskKind::replace: return rolls::replace(ctx, command, id);
+    case TaskKind::renew: return rolls::renew(ctx, command, id);
+    case TaskKind::remove_extras:
+        for (const NodeId extra : rolls::finish(ctx, command, id)) {
+            ctx.node(extra).goal = Goal::remove_when_down;
+            stop(ctx, request, extra, reason);
+        }
+        return;
+    case TaskKind::reload_worker: return worker_reloads::begin(ctx, request, id);
     case TaskKind::cascade: return cascade(ctx, request, id);
     case TaskKind::discard:
         if (n.added_by_user && is_down(n) && !n.pending_start && !n.was_ready && is_supervised(n))
             tree::remove(ctx, id);
         return;
-    case TaskKind::apply_reload: return;  // it names no child
+    case TaskKind::end_roll:
+    case TaskKind::apply_reload: return;  // they are about no child
     }
 }
 
@@ -160,15 +143,24 @@ void apply_reload(Context& ctx, PendingCommand& command) {
     const std::vector<NodeId> starts = reload::apply(ctx);
     ctx.note(root_node, note::Reloaded{}).cause = command.cause;
     append(ctx, command, TaskKind::start, starts);
+    const std::vector<NodeId> pools =
+        command.roll == RollKind::reload ? rolls::pools_to_roll(ctx.state) : std::vector<NodeId>{};
+    for (const NodeId pool : pools) command.tasks.push_back({TaskKind::roll, {ctx.node(pool).name}});
 
     // Whoever reloads again after a failed start is likely to expect another try.
     const std::set<NodeId> starting{starts.begin(), starts.end()};
     walk(ctx.state, root_node, [&](NodeId id) {
         const Node& n = ctx.node(id);
         if (status_of(n) == Status::failed && needs_reviving(n) && n.parent != no_node &&
-            is_up(ctx.node(n.parent)) && !starting.contains(id))
+            is_up(ctx.node(n.parent)) && !starting.contains(id) && std::ranges::count(pools, n.parent) == 0)
             command.notices.push_back(stays_down_notice(n));
     });
+}
+
+// Whether it is an error that the child of such a task has left the tree.
+bool needs_its_child(TaskKind kind, const PendingCommand& command) {
+    if (kind == TaskKind::roll) return command.roll != RollKind::reload;
+    return kind == TaskKind::reload_worker || (kind == TaskKind::start && !command.is_rolling());
 }
 
 void shorten(std::vector<std::string>& lines) {
@@ -182,18 +174,14 @@ void shorten(std::vector<std::string>& lines) {
 
 void reply(Context& ctx, RequestId request, PendingCommand& command) {
     unkillable::add_errors(ctx.state, command);
+    rolls::add_notices(ctx.state, command);
     shorten(command.errors);
     shorten(command.notices);
     const auto outcome = command.errors.empty() ? Reply::Outcome::done : Reply::Outcome::failed;
     command.superseded.push_back(request);
     for (const RequestId each : command.superseded)
         ctx.emit(Reply{each, outcome, join(command.errors, "\n"), command.notices, command.failed_worker});
-    const bool was_rolling = command.is_rolling();
     ctx.state.commands.erase(request);
-    if (!was_rolling) return;
-    for (const auto& [other, pending] : ctx.state.commands) {
-        if (pending.is_rolling()) ctx.commands_to_advance.push_back(other);
-    }
 }
 
 }  // namespace
@@ -227,20 +215,18 @@ void advance(Context& ctx, RequestId request) {
     const auto found = ctx.state.commands.find(request);
     if (found == ctx.state.commands.end() || found->second.awaited > 0) return;
     PendingCommand& command = found->second;
-    if (command.is_rolling() && !command.errors.empty() && !command.tasks.empty()) {
-        command.errors.emplace_back("the rolling restart has halted, and the other instances are untouched");
-        command.tasks.clear();
-    }
+    rolls::halt_after_failure(command);
     if (command.tasks.empty()) return reply(ctx, request, command);
     if (waits_for_earlier_roll(ctx.state, request)) return;
 
     const Task task = std::move(command.tasks.front());
     command.tasks.pop_front();
     if (task.kind == TaskKind::apply_reload) apply_reload(ctx, command);
+    if (task.kind == TaskKind::end_roll) rolls::end(ctx, command);
     for (const std::string& name : task.names) {
         if (const NodeId id = find(ctx.state, name); id != no_node) {
             perform(ctx, request, task.kind, id);
-        } else if (task.kind == TaskKind::roll || (task.kind == TaskKind::start && !command.is_rolling())) {
+        } else if (needs_its_child(task.kind, command)) {
             command.errors.push_back(fmt::format("{} has left the tree", name));
         }
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "draft.hpp"
+#include "extra_instances.hpp"
 #include "job_times.hpp"
 #include "link_edges.hpp"
 #include "links.hpp"
@@ -87,13 +88,15 @@ Result<> prepare(Context& ctx, const request::Scale& scale, Draft& draft) {
     std::vector<NodeId> live;
     std::ranges::copy_if(s.children, std::back_inserter(live), [&](NodeId id) {
         return ctx.node(id).state != ChildState::finished_instance &&
-               ctx.node(id).goal != Goal::remove_when_down;
+               ctx.node(id).goal != Goal::remove_when_down &&
+               !extra_instances::outlasts_scale(ctx.state, id, scale.count);
     });
     const size_t missing = scale.count - std::min<size_t>(scale.count, live.size());
     if (Result<> room =
             tree::check_room(ctx, pool, missing * spec::size_of(*ctx.rules(pool).children.front()));
         !room)
         return room;
+    for (const NodeId id : live) ctx.state.extra_instances.erase(id);
     s.scaled_to = scale.count;
     s.unlisted_jobs = 0;
     while (!s.finished_instances.empty()) tree::remove(ctx, s.finished_instances.back());

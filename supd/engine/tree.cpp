@@ -32,6 +32,7 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     state.by_name.erase(position_by_name(state, n.name));
     state.supervisions.erase(id);
     state.instance_args.erase(id);
+    state.extra_instances.erase(id);
     job_times::forget(ctx, id);
     if (!state.unkillable.by_run.contains(run_of(state, id))) state.free_nodes.push_back(id);
     n = Node{};
@@ -71,10 +72,15 @@ NodeId create_detached(Context& ctx, const spec::ChildPtr& spec, const std::stri
 NodeId create(Context& ctx, const spec::ChildPtr& spec, NodeId parent, const std::string& suffix) {
     const NodeId id = create_detached(ctx, spec, suffix);
     if (parent != no_node) attach(ctx, id, parent);
-    if (spec->supervisor && !spec->is_pool()) {
-        for (const spec::ChildPtr& child : spec->supervisor->children) create(ctx, child, id, suffix);
-    }
+    create_children(ctx, id);
     return id;
+}
+
+void create_children(Context& ctx, NodeId id) {
+    const Node& n = ctx.node(id);
+    if (!n.spec->supervisor || n.spec->is_pool()) return;
+    for (const spec::ChildPtr& child : n.spec->supervisor->children)
+        create(ctx, child, id, std::string{suffix_of(n)});
 }
 
 NodeId create_instance(Context& ctx, NodeId pool, const std::string& id) {

@@ -12,6 +12,7 @@ Result<> check_room(Context& ctx, NodeId supervisor, size_t more);
 NodeId create_detached(Context& ctx, const spec::ChildPtr& spec, const std::string& suffix);
 // A node and all that its spec has below it. A pool's instances come only when the pool starts.
 NodeId create(Context& ctx, const spec::ChildPtr& spec, NodeId parent, const std::string& suffix);
+void create_children(Context& ctx, NodeId id);
 NodeId create_instance(Context& ctx, NodeId pool, const std::string& id);
 
 void attach(Context& ctx, NodeId id, NodeId parent);  // as the last child

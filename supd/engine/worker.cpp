@@ -33,6 +33,14 @@ void give_failed_start_a_cause(Context& ctx, Node& n) {
     if (n.cause == 0) n.cause = ctx.new_cause();
 }
 
+std::string describe_short_uptime(Context& ctx, NodeId id) {
+    const auto began = ctx.state.min_uptimes.find(id);
+    if (began == ctx.state.min_uptimes.end()) return {};
+    return fmt::format("it stayed up for {} of its min_uptime of {}",
+                       format_duration(ctx.now - began->second),
+                       format_duration(ctx.node(id).spec->worker->min_uptime));
+}
+
 void exited_by_itself(Context& ctx, const Exited& event) {
     Node& n = ctx.node(event.run.node);
     const ExitReason reason = classify_exit(*n.spec, n.was_ready, event.code, event.signal);
@@ -45,11 +53,12 @@ void exited_by_itself(Context& ctx, const Exited& event) {
         if (n.was_ready) n.cause = ctx.new_cause();
         if (reason != ExitReason::finished) give_failed_start_a_cause(ctx, n);
     }
+    const std::string detail = main_process::why_nobody_took_over(ctx.state, event);
     lifecycle::begin_exit(ctx, event.run.node,
                           {.reason = reason,
                            .daemonized = daemonized,
                            .was_immediate = was_immediate,
-                           .detail = main_process::why_nobody_took_over(ctx.state, event)});
+                           .detail = detail.empty() ? describe_short_uptime(ctx, event.run.node) : detail});
 }
 
 // For the other conditions, the daemon gives the last answer.
@@ -89,6 +98,15 @@ bool is_unkillable(Context& ctx, Run run) { return ctx.state.unkillable.by_run.c
 
 void unkillable_run_is_over(Context& ctx, Run run) {
     if (const NodeId id = unkillable::remove(ctx, run); id != no_node) lifecycle::start_if_due(ctx, id);
+}
+
+void min_uptime_passed(Context& ctx, NodeId id) {
+    constexpr Duration time_to_next_look = 100ms;
+    // Its main process has exited, and it is not known yet whether another takes over.
+    if (const auto found = ctx.state.handovers.find(id);
+        found != ctx.state.handovers.end() && found->second.exit)
+        return ctx.set_deadline(id, ctx.now + time_to_next_look);
+    lifecycle::become_ready(ctx, id);
 }
 
 void stop_timed_out(Context& ctx, NodeId id) {
@@ -146,7 +164,7 @@ void handle(Context& ctx, const SpawnFailed& event) {
 void handle(Context& ctx, const BecameReady& event) {
     const Node* n = node_with(ctx, event.run);
     if (n != nullptr && n->state == ChildState::starting && !main_process::holds_back(ctx, event))
-        lifecycle::become_ready(ctx, event.run.node);
+        lifecycle::meet_ready_condition(ctx, event.run.node);
 }
 
 void handle(Context& ctx, const Exited& event) {
@@ -196,6 +214,7 @@ void handle(Context& ctx, const HealthFailed& event) {
 void handle(Context& ctx, const ExtendTimeout& event) {
     const Node* n = node_with(ctx, event.run);
     if (n == nullptr || n->state == ChildState::running || (is_stopping(*n) && n->exit.killed)) return;
+    if (ctx.state.min_uptimes.contains(event.run.node)) return;  // its deadline is no timeout
     // A supervisor process asks for as long as it is stopping, which must not undo a `shutdown` that was set.
     if (n->spec->is_supervisor_process() && !has_bounded_sweep(*n)) return;
     StopCommand* command = stop_command_of(ctx, event.run.node);
@@ -210,6 +229,11 @@ void handle(Context& ctx, const ExtendTimeout& event) {
 // It will no longer answer its checks, but it may not take for ever either.
 void handle(Context& ctx, const StopAnnounced& event) {
     Node* n = node_with(ctx, event.run);
+    if (n != nullptr && ctx.state.min_uptimes.erase(event.run.node) > 0) {
+        // It will not stay up, unless it says anew that it is ready.
+        ctx.set_deadline(event.run.node, after(ctx.now, n->spec->worker->start_timeout));
+        return ctx.emit(StopChecks{event.run});
+    }
     if (n == nullptr || n->state != ChildState::running) return;
     n->state = ChildState::stop_announced;
     ctx.state.stop_announcements[event.run.node] = ctx.now;
@@ -261,6 +285,7 @@ void handle(Context& ctx, const HookExited& event) {
 void timed_out(Context& ctx, NodeId id) {
     Node& n = ctx.node(id);
     if (is_stopping(n)) return stop_timed_out(ctx, id);
+    if (ctx.state.min_uptimes.contains(id)) return min_uptime_passed(ctx, id);
     if (n.state == ChildState::stop_announced) {
         const Duration waited = ctx.now - ctx.state.stop_announcements.at(id);
         return handle(ctx,

@@ -30,7 +30,8 @@ std::string delay_suffix(Duration delay) {
 
 bool is_ready_at_exec(const Note& n) {
     const spec::Worker& worker = *n.spec->worker;
-    return worker.ready.kind == spec::Ready::Kind::exec && worker.exec_context.pid_file.empty();
+    return worker.ready.kind == spec::Ready::Kind::exec && worker.exec_context.pid_file.empty() &&
+           worker.min_uptime == Duration::zero();
 }
 
 Words word(const Note& n, const note::Starting&) {
@@ -86,6 +87,12 @@ Words word(const Note& n, const note::MainChanged& what) {
         .reason = engine::ExitReason::crashed, .code = what.code, .signal = what.signal};
     return words(handover, "{} goes on as pid {}, which {} names; pid {} {}", n.name, n.pid,
                  what.by_message ? "MAINPID=" : "its pid_file", what.earlier_pid, describe(exit));
+}
+
+Words word(const Note& n, const note::ReloadCommandFailed& what) {
+    std::string error;
+    for (const std::string_view line : split(what.error, '\n')) error += fmt::format(" {}", trim(line));
+    return words(commanded, "the reload_command of {} failed:{}", n.name, error);
 }
 
 Words word(const Note& n, const note::Killing& what) {
@@ -224,6 +231,11 @@ Words word(const Note&, const note::Commanded& what) {
         [&](const request::Stop& stop) {
             return told("stop " + list_in_words(stop.names) + forced(stop.force));
         },
+        [&](const request::SurgeRestart& restart) {
+            return told(fmt::format("restart {} one instance at a time, beside an extra one",
+                                    list_in_words(restart.names)));
+        },
+        [&](const request::ReloadWorkers& reload) { return told("reload " + list_in_words(reload.names)); },
         [&](const request::Spawn& spawn) { return told("spawn " + spawn.pool); },
         [&](const request::Scale& scale) {
             return told(fmt::format("scale {} to {}", scale.pool, scale.count));
@@ -236,7 +248,8 @@ Words word(const Note&, const note::Commanded& what) {
             return told(fmt::format("add {} to {}", add.child->name, add.supervisor));
         },
         [&](const engine::ReloadTree& reload) {
-            return fmt::format("told by {} to reload: {}", reload.by_signal ? "HUP" : "hand",
+            return fmt::format("told by {} to reload{}: {}", reload.by_signal ? "HUP" : "hand",
+                               reload.rolling ? ", one instance at a time" : "",
                                list_in_words(reload.changes));
         },
         [&](const engine::OwnShutdown& shutdown) { return describe_shutdown(shutdown); },

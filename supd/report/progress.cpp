@@ -28,6 +28,8 @@ std::string obstacle(const State& state, NodeId id, Time now) {
                                                       state.hooks.after_exits.contains(o.name)));
         if (is_stopping(o) || (is_starting && !has_pending_stop(o))) return obstacle(state, other, now);
     }
+    if (state.min_uptimes.contains(id))
+        return fmt::format("{} to stay up for another {}", n.name, format_duration(n.deadline - now));
     if (!is_stopping(n)) return fmt::format("{} to be ready", n.name);
     if (n.exit.killed || n.deadline == never) return fmt::format("{} to stop", n.name);
     return fmt::format("{} to stop (KILL in {})", n.name, format_duration(n.deadline - now));
@@ -40,7 +42,10 @@ std::string waiting_for(const State& state, RequestId request, Time now) {
         return "COMMAND to end";
     const auto waiter =
         std::ranges::find_if(state.waiters, [&](const auto& each) { return each.second.request == request; });
-    return waiter == state.waiters.end() ? "an earlier command" : obstacle(state, waiter->first, now);
+    if (waiter == state.waiters.end()) return "an earlier command";
+    if (waiter->second.condition == WaitFor::reloaded)
+        return "the reload_command of " + state.nodes[waiter->first].name;
+    return obstacle(state, waiter->first, now);
 }
 
 }  // namespace supd::report

@@ -39,6 +39,8 @@ public:
         write_past(node);
         write_job_fields(json, state_, id);
         write_policy(node);
+        flag("extra", state_.extra_instances.contains(id));
+        flag("outdated", engine::is_outdated(state_, id));
         if (!process.status_text.empty()) json.field("status_text", process.status_text);
         if (child.worker) write_links(id);
         if (child.is_supervisor_process()) {

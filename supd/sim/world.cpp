@@ -63,6 +63,7 @@ void World::adopt(Run run) {
         return;
     }
     Process& process = processes_[run] = new_process(run.node);
+    if (state().reload_commands.contains(run.node)) run_reload_command(run);
     if (node.state == ChildState::starting) schedule_life(run, process);
     if (const auto handover = state().handovers.find(run.node);
         handover != state().handovers.end() && is_up(node)) {
@@ -136,6 +137,7 @@ void World::perform(const Action& action) {
                           [&](const StopHook& stop) { end_hook(stop.run, HookKind::before_start, false); },
                           [&](const KillHook& kill) { end_hook(kill.run, kill.kind, true); },
                           [&](const FindMain& search) { find_main(search); },
+                          [&](const RunReloadCommand& command) { run_reload_command(command.subject.run); },
                           [&](const Sweep& sweep) { signal(sweep.run, false); },
                           [&](const Kill& kill) { signal(kill.run, true); },
                           [&](const StartForeground&) { start_foreground(); },
@@ -201,6 +203,14 @@ void World::find_main(const FindMain& search) {
     }
     schedule(process, {},
              pid != 0 ? Event{MainFound{run, pid}} : MainNotFound{run, "its pid_file does not exist"});
+}
+
+void World::run_reload_command(Run run) {
+    const auto found = processes_.find(run);
+    if (found == processes_.end()) return;
+    const Behaviour& behaviour = found->second.behaviour;
+    schedule(found->second, behaviour.reload_command_time,
+             ReloadCommandExited{run, behaviour.reload_command_works ? "" : "exit status 1"});
 }
 
 void World::adopt_foreground() {

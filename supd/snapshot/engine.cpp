@@ -147,9 +147,10 @@ void fields(Archive& a, engine::LinkEdge& edge) {
 
 void fields(Archive& a, engine::State& state) {
     auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
-           stop_announcements, hooks, handovers, postponed, unkillable, jobs, link_edges, user_links,
-           pending_exit_messages, commands, waiters, next_root, reloading, foreground, tree, root_exit,
-           was_interrupted, interrupted_at, last_request, last_serial, last_cause] = state;
+           stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances, postponed,
+           unkillable, jobs, link_edges, user_links, pending_exit_messages, commands, waiters, next_root,
+           reloading, foreground, tree, root_exit, was_interrupted, interrupted_at, last_request, last_serial,
+           last_cause] = state;
     a("nodes", nodes);
     a("free_nodes", free_nodes);
     a("by_name", by_name);
@@ -160,6 +161,9 @@ void fields(Archive& a, engine::State& state) {
     a("stop_announcements", stop_announcements);
     a("hooks", hooks);
     a("handovers", handovers);
+    a("min_uptimes", min_uptimes);
+    a("reload_commands", reload_commands);
+    a("extra_instances", extra_instances);
     a("postponed", postponed);
     a("unkillable", unkillable);
     a("jobs", jobs);

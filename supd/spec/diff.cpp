@@ -1,6 +1,7 @@
 #include "supd/spec/diff.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "supd/base/text.hpp"
 
@@ -125,6 +126,51 @@ std::vector<Change> diff(const Child& before, const Child& after) {
         }
     });
     return changes;
+}
+
+std::vector<Change> diff(const Child& before, const Child& after, const std::vector<ChildPtr>& instances) {
+    std::vector<Change> changes = diff(before, after);
+    const TreeIndex new_index = index_tree(after);
+    std::vector<Change> of_instances;
+    std::set<std::string_view> in_instances;
+    for (const ChildPtr& instance : instances) {
+        const auto now = new_index.find(instance->name);
+        if (now == new_index.end() || !same_kind(*instance, *now->second.child)) continue;
+        walk(*instance, [&](const Child& child) { in_instances.insert(child.name); });
+        std::ranges::move(diff(*instance, *now->second.child), std::back_inserter(of_instances));
+    }
+    const auto has = [](const std::vector<Change>& list, const Change& wanted) {
+        return std::ranges::any_of(
+            list, [&](const Change& each) { return each.kind == wanted.kind && each.name == wanted.name; });
+    };
+    // The file has gone back to what the instances still run.
+    for (Change& change : changes) {
+        if (change.kind == Change::Kind::restart && in_instances.contains(change.name) &&
+            !has(of_instances, change))
+            change = {Change::Kind::update, change.name,
+                      fmt::format("update {}, with no restart", change.name)};
+    }
+    for (const Change& change : of_instances) {
+        if (!has(changes, change)) changes.push_back(change);
+    }
+    return changes;
+}
+
+Result<> check_rollable(const Child& before, const Child& after) {
+    const TreeIndex new_index = index_tree(after);
+    Result<> outcome;
+    walk(before, [&](const Child& pool) {
+        const auto now = new_index.find(pool.name);
+        if (!pool.is_pool() || now == new_index.end() || !now->second.child->is_pool()) return;
+        const Child& was = *pool.supervisor->children.front();
+        const Child& is = *now->second.child->supervisor->children.front();
+        if (was.name == is.name && same_kind(was, is)) return;
+        outcome = failure(
+            "the pool {} cannot be rolled, as its child {} has become one of another name or kind; "
+            "undo that, or reload without --rolling",
+            pool.name, was.name);
+    });
+    return outcome;
 }
 
 std::vector<std::string> diff(const Daemon& before, const Daemon& after) {

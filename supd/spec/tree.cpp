@@ -75,11 +75,13 @@ Duration longest_stop(const Child& child, const std::function<bool(const Child&)
 
 std::vector<std::pair<std::string_view, const Command*>> commands_of(const Child& worker) {
     const Worker& keys = *worker.worker;
-    std::vector<std::pair<std::string_view, const Command*>> commands{{"command", &worker.command},
-                                                                      {"stop_command", &keys.stop_command},
-                                                                      {"before_start", &keys.before_start},
-                                                                      {"after_exit", &keys.after_exit},
-                                                                      {"on_down", &keys.on_down.command}};
+    std::vector<std::pair<std::string_view, const Command*>> commands{
+        {"command", &worker.command},
+        {"stop_command", &keys.stop_command},
+        {"reload_command", &keys.reload_command},
+        {"before_start", &keys.before_start},
+        {"after_exit", &keys.after_exit},
+        {"on_down", &keys.on_down.command}};
     if (keys.health) commands.emplace_back("health", &keys.health->probe.command);
     if (!keys.health || keys.health->probe != keys.ready.probe)
         commands.emplace_back("ready", &keys.ready.probe.command);

@@ -129,7 +129,9 @@ class NewestFileCounts : public Invariant {
         if (accepted_command(m) != nullptr && m.command<ReloadTree>() != nullptr)
             newest_ = m.command<ReloadTree>()->root;
         // A snapshot in between makes copies of the specs, but keeps the names.
-        require(!m.reloaded || names_in(*m.node(root_node).spec) == names_in(*newest_),
+        bool has_applied = false;
+        m.each<Note>([&](const Note& note) { has_applied |= note.as<note::Reloaded>() != nullptr; });
+        require(!has_applied || names_in(*m.node(root_node).spec) == names_in(*newest_),
                 "a reload has applied an older file");
     }
 

@@ -44,6 +44,8 @@ struct Node {
     bool added_by_hand = false;
     bool optional = false;
     bool crash_loop = false;
+    bool extra = false;
+    bool outdated = false;
 
     std::string_view type() const { return is_supervisor ? "supervisor" : "worker"; }
 };

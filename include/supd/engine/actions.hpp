@@ -76,6 +76,15 @@ struct FindMain {
     bool may_be_stale = false;  // the file may be left from an earlier run
 };
 
+// Answered by `ReloadCommandExited`, unless KillReloadCommand comes first.
+struct RunReloadCommand {
+    Subject subject;
+};
+
+struct KillReloadCommand {
+    Run run;
+};
+
 // TERM for what the main process left behind.
 struct Sweep {
     Run run;
@@ -157,10 +166,10 @@ struct Finished {
     std::vector<std::string> unkillable;  // the workers, or the foreground, that KILL has not ended
 };
 
-using Action =
-    std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, Sweep, Kill,
-                 SendSignal, Deliver, Forget, SetAside, Accepted, Reply, StartForeground, StopForeground,
-                 SweepForeground, KillForeground, SignalForeground, ReadTreeFile, SpecsChanged, TreeUp,
-                 ShutdownRequested, Finished, RunHook, StopHook, KillHook, FindMain, Note>;
+using Action = std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand,
+                            RunReloadCommand, KillReloadCommand, Sweep, Kill, SendSignal, Deliver, Forget,
+                            SetAside, Accepted, Reply, StartForeground, StopForeground, SweepForeground,
+                            KillForeground, SignalForeground, ReadTreeFile, SpecsChanged, TreeUp,
+                            ShutdownRequested, Finished, RunHook, StopHook, KillHook, FindMain, Note>;
 
 }  // namespace supd::engine

@@ -146,6 +146,12 @@ struct MainNotFound {
     SUPD_FIELDS(run, problem);
 };
 
+struct ReloadCommandExited {
+    Run run;
+    std::string error;  // empty if it exited 0
+    SUPD_FIELDS(run, error);
+};
+
 // Events about supd itself, and about the COMMAND of `supd -- COMMAND`, which is called the foreground
 
 struct Signalled {
@@ -175,7 +181,8 @@ struct ReloadTree {
     spec::ChildPtr root;
     std::vector<std::string> changes;  // for the log
     bool by_signal = false;
-    SUPD_FIELDS(root, changes, by_signal);
+    bool rolling = false;
+    SUPD_FIELDS(root, changes, by_signal, rolling);
 };
 
 // A shutdown that no client has asked for.
@@ -188,9 +195,10 @@ struct OwnShutdown {
     SUPD_FIELDS(trigger, number, foreground, force);
 };
 
-using CommandBody = std::variant<request::Start, request::Stop, request::Restart, request::Spawn,
-                                 request::Scale, request::Remove, request::Link, request::Unlink,
-                                 request::Shutdown, AddChild, ReloadTree, OwnShutdown>;
+using CommandBody =
+    std::variant<request::Start, request::Stop, request::Restart, request::Spawn, request::Scale,
+                 request::Remove, request::Link, request::Unlink, request::Shutdown, AddChild, ReloadTree,
+                 OwnShutdown, request::SurgeRestart, request::ReloadWorkers>;
 
 // It gets exactly one Reply, unless it is a shutdown with `no_request`.
 struct Command {
@@ -202,6 +210,6 @@ struct Command {
 using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
                            ExtendTimeout, StopAnnounced, StopWithdrawn, StopCommandExited, Signalled,
                            ForegroundExited, ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet,
-                           HookExited, MainNamed, MainFound, MainNotFound>;
+                           HookExited, MainNamed, MainFound, MainNotFound, ReloadCommandExited>;
 
 }  // namespace supd::engine

@@ -55,6 +55,10 @@ struct MainChanged {
     bool by_message = false;  // MAINPID= has named it, and not the pid file
 };
 
+struct ReloadCommandFailed {
+    std::string error;
+};
+
 enum class KillReason : uint8_t { timeout, brutal_kill, main_exited, force, supervisor_killed };
 
 struct Killing {
@@ -155,11 +159,11 @@ struct ForegroundUnkillable {
 };
 
 using Any =
-    std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed, Killing,
-                 Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting, LeftDown, CrashLoop, GivingUp,
-                 Unwinding, AutoShutdown, Commanded, Reloaded, StoppingForeground, KillingForeground,
-                 UnkillableExited, ForegroundUnkillable, RunSkipped, ClockJumped, RunningBeforeStart,
-                 StoppingBeforeStart, AfterExitEnded, MainChanged>;
+    std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
+                 ReloadCommandFailed, Killing, Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting,
+                 LeftDown, CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded,
+                 StoppingForeground, KillingForeground, UnkillableExited, ForegroundUnkillable, RunSkipped,
+                 ClockJumped, RunningBeforeStart, StoppingBeforeStart, AfterExitEnded, MainChanged>;
 
 }  // namespace note
 

@@ -89,6 +89,10 @@ bool is_wanted_instance(const State& state, NodeId instance);
 uint32_t missing_instances(const State& state, NodeId pool);
 
 bool is_instance(const State& state, NodeId id);
+// Whether it is an instance that still has the spec from before a rolling reload.
+bool is_outdated(const State& state, NodeId id);
+// Whether it is, or is part of, an extra instance that has not been ready. Its failure touches nothing else.
+bool is_on_trial(const State& state, NodeId id);
 bool is_within(const State& state, NodeId id, NodeId top);
 
 // "@ID" for each pool above it.
@@ -131,7 +135,8 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id);
 // The nodes that `name`, as written in the tree file, means to the node `from`.
 NodeRange resolve_name(const State& state, NodeId from, const std::string& name);
 
-// Whether the command has come to a pool that an earlier rolling restart has not finished with.
+bool is_being_rolled(const State& state, NodeId pool);
+// Whether the command has come to a pool that another command is rolling.
 bool waits_for_earlier_roll(const State& state, RequestId request);
 
 // Calls `visit(id)` for `top` and all below it, in start order.

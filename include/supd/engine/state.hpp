@@ -116,9 +116,13 @@ SUPD_ENUM(TaskKind,
           stop_for_restart,  // the first half of a restart
           start,             // unless a later `stop` has changed the goal
           revive,            // a start of a child that was not named, if it still needs one
-          roll,              // names a pool, and becomes a stop and a start for each of its instances
-          cascade,           // a restart with the siblings that its crash would take
-          discard,           // removes a new child whose start has failed
+          roll,              // names a pool, and becomes the next four
+          replace,           // becomes a stop and a start of an instance, once enough others are running
+          renew,             // between those two, it gives an outdated instance the spec of its pool
+          remove_extras, end_roll,
+          reload_worker,  // by its reload_command and reload_signal
+          cascade,        // a restart with the siblings that its crash would take
+          discard,        // removes a new child whose start has failed
           stop_for_reload,
           apply_reload);  // once nothing in its way is running
 
@@ -129,6 +133,11 @@ struct Task {
     SUPD_FIELDS(kind, names);
 };
 
+SUPD_ENUM(RollKind, none,
+          restart,  // of each instance
+          surge,    // the same, beside an extra instance
+          reload);  // the same, but only of those that are outdated or have failed
+
 // A command that has not been answered.
 struct PendingCommand {
     std::deque<Task> tasks;
@@ -137,17 +146,19 @@ struct PendingCommand {
     std::vector<std::string> notices;  // what it has done or left undone that the caller may not expect
     std::string failed_worker;         // behind the first start that has failed
     std::set<std::string> unkillable;  // the workers that it has met whose run KILL has not ended
-    std::vector<std::string> rolled_pools;
+    std::string rolled_pool;           // the one that it is rolling now
+    std::string extra_instance;        // that it has added to that pool
+    RollKind roll = RollKind::none;
     uint32_t awaited = 0;  // how many Waiters it has
     Cause cause = 0;
     bool force = false;
-    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, rolled_pools, awaited, cause,
-                force);
+    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, rolled_pool, extra_instance,
+                roll, awaited, cause, force);
 
-    bool is_rolling() const { return !rolled_pools.empty(); }
+    bool is_rolling() const { return !rolled_pool.empty(); }
 };
 
-SUPD_ENUM(WaitFor, down, ready);
+SUPD_ENUM(WaitFor, down, ready, reloaded);
 
 struct Waiter {
     RequestId request = no_request;
@@ -261,6 +272,9 @@ struct State {
     std::map<NodeId, Time> stop_announcements;  // when each STOPPING=1 came
     RunningHooks hooks;
     std::map<NodeId, Handover> handovers;
+    std::map<NodeId, Time> min_uptimes;  // when each worker that is within its min_uptime met its `ready`
+    std::map<NodeId, RequestId> reload_commands;  // those that are running, and who asked for each
+    std::set<NodeId> extra_instances;
     PostponedSpawns postponed;
     UnkillableRuns unkillable;
     Jobs jobs;

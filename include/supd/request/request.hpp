@@ -52,6 +52,14 @@ struct Restart {
     SUPD_FIELDS(names, cascade, rolling);
 };
 
+// This, RollingReload and ReloadWorkers are commands and not fields, so that no older supd can take one of
+// them for the plain command.
+struct SurgeRestart {
+    static constexpr std::string_view command = "surge_restart", required = "names";
+    Names names;
+    SUPD_FIELDS(names);
+};
+
 struct Signal {
     static constexpr std::string_view command = "signal", required = "signal names";
     std::string signal;  // `parse_signal` accepts it
@@ -157,6 +165,18 @@ struct Reload {
     SUPD_FIELDS(dry_run);
 };
 
+struct RollingReload {
+    static constexpr std::string_view command = "rolling_reload", required{};
+    bool dry_run = false;
+    SUPD_FIELDS(dry_run);
+};
+
+struct ReloadWorkers {
+    static constexpr std::string_view command = "reload_workers", required = "names";
+    Names names;
+    SUPD_FIELDS(names);
+};
+
 struct Upgrade {
     static constexpr std::string_view command = "upgrade", required{};
 };
@@ -174,8 +194,8 @@ struct InheritGroup {
     SUPD_FIELDS(gid);
 };
 
-using Any =
-    std::variant<Ping, Status, Start, Stop, Restart, Signal, Spawn, Scale, Add, Remove, Link, Unlink, Monitor,
-                 Wait, Health, Logs, Events, Why, Plan, Reload, Upgrade, Shutdown, InheritGroup>;
+using Any = std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove,
+                         Link, Unlink, Monitor, Wait, Health, Logs, Events, Why, Plan, Reload, RollingReload,
+                         ReloadWorkers, Upgrade, Shutdown, InheritGroup>;
 
 }  // namespace supd::request

@@ -23,6 +23,8 @@ struct Behaviour {
     Duration stop_command_time{};
     bool stop_command_works = true;               // else it fails, and leaves the worker running
     std::optional<Duration> family_time_to_stop;  // if it leaves processes behind
+    Duration reload_command_time{};
+    bool reload_command_works = true;
     Duration before_start_time{};
     bool before_start_works = true;
     Duration after_exit_time{};
@@ -101,6 +103,7 @@ private:
     void end_hook(engine::Run run, engine::HookKind kind, bool kills);
     void daemonize(engine::Run run, Process& process);
     void find_main(const engine::FindMain& search);
+    void run_reload_command(engine::Run run);
     void adopt_foreground();
     void start_foreground();
     void signal_foreground(int signal);

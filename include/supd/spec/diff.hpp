@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "supd/base/result.hpp"
 #include "supd/spec/tree.hpp"
 
 namespace supd::spec {
@@ -38,6 +39,13 @@ struct Change {
 
 // The removals in stop order, then the other changes in start order.
 std::vector<Change> diff(const Child& before, const Child& after);
+
+// The same, when a rolling reload has left some pools with instances that differ from `before`. `instances`
+// has the specs of all the instances of those pools.
+std::vector<Change> diff(const Child& before, const Child& after, const std::vector<ChildPtr>& instances);
+
+// Instances can be replaced one at a time only by others of the same name and kind.
+Result<> check_rollable(const Child& before, const Child& after);
 
 // The lines that a reload prints about [daemon]. shutdown_timeout has none, as it shows as an update of root.
 std::vector<std::string> diff(const Daemon& before, const Daemon& after);

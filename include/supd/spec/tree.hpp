@@ -73,6 +73,9 @@ struct Child {
     SUPD_FIELDS(name, restart, significant, optional, autostart, shutdown, command, worker, supervisor);
     bool is_pool() const { return supervisor && supervisor->is_pool(); }
     bool is_scheduled() const { return worker && worker->schedule; }
+    bool can_reload() const {
+        return worker && (worker->reload_signal != 0 || !worker->reload_command.argv.empty());
+    }
     bool is_supervisor_process() const { return worker && !worker->exec_context.tree_file.empty(); }
 };
 

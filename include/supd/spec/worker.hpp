@@ -192,6 +192,9 @@ struct Worker {
     NotifyFrom notify_from = NotifyFrom::any;
     Duration start_timeout = 60s;
     uint32_t start_retries = 0;
+    Duration min_uptime{};
+    int reload_signal = 0;
+    Command reload_command;
     std::optional<Health> health;
     std::vector<std::string> links;
     bool trap_exit = false;
@@ -203,8 +206,8 @@ struct Worker {
     bool keep_trying = false;
 
     SUPD_FIELDS(exec_context, success, stop_signal, stop_scope, stop_command, before_start, after_exit, ready,
-                notify_from, start_timeout, start_retries, health, links, trap_exit, monitors, on_down,
-                schedule, max_runtime, recycle, keep_trying);
+                notify_from, start_timeout, start_retries, min_uptime, reload_signal, reload_command, health,
+                links, trap_exit, monitors, on_down, schedule, max_runtime, recycle, keep_trying);
     bool receives_messages() const { return trap_exit || !monitors.empty(); }
     bool operator==(const Worker&) const = default;
 };

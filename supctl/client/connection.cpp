@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <cstring>
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
@@ -59,6 +60,10 @@ Result<Connection> Connection::open(const std::string& socket, const protocol::R
                                  (!protocol::is_abstract(socket) || protocol::is_child_socket(socket));
     const Result<> trusted = may_be_anothers ? Result<>{} : protocol::check_server(fd->get(), socket);
     if (!trusted) return trusted.error();
+    // The pid that listened may be that of a daemon which has since been replaced.
+    const int passes_credentials = 1;
+    if (std::holds_alternative<request::Exec>(request.body))
+        ::setsockopt(fd->get(), SOL_SOCKET, SO_PASSCRED, &passes_credentials, sizeof passes_credentials);
     Connection connection{std::move(*fd), is_subscription(request.body)};
     if (const auto sent = connection.send(protocol::encode(request), deadline); !sent) return sent.error();
     return connection;
@@ -111,10 +116,26 @@ Result<bool> Connection::receive(Time deadline) {
     searched_ -= std::exchange(taken_, 0);
     if (const auto ready = await(POLLIN, deadline); !ready) return ready.error();
     std::array<char, 64 * bounds::kib> chunk;
-    const ssize_t count = ::read(fd_.get(), chunk.data(), chunk.size());
+    iovec into{chunk.data(), chunk.size()};
+    alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(ucred))> control{};
+    msghdr message{
+        .msg_iov = &into, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+    const ssize_t count = ::recvmsg(fd_.get(), &message, MSG_CMSG_CLOEXEC);
+    if (const cmsghdr* header = CMSG_FIRSTHDR(&message);
+        count > 0 && header != nullptr && header->cmsg_type == SCM_CREDENTIALS) {
+        ucred writer{};
+        std::memcpy(&writer, CMSG_DATA(header), sizeof writer);
+        last_writer_ = writer.pid;
+    }
     if (count < 0 && errno != ECONNRESET) return errno_error("cannot read from supd");
     if (count > 0) received_.append(chunk.data(), static_cast<size_t>(count));
     return count > 0;
+}
+
+Result<Sender> Connection::sender() const {
+    const Result<ucred> listener = protocol::peer_of(fd_.get());
+    if (!listener) return listener.error();
+    return Sender{last_writer_, listener->uid};
 }
 
 }  // namespace supctl

@@ -166,6 +166,11 @@ Result<std::string> Daemon::ask(Request request, const StreamHandlers& handlers)
                 call_handler(*line, handlers, prefix);
                 continue;
             }
+            if (handlers.sender) {
+                const Result<Sender> sender = connection->sender();
+                if (!sender) return sender.error();
+                handlers.sender(*sender);
+            }
             std::string result = qualify_names(line->json, prefix);
             if (std::holds_alternative<request::Shutdown>(request.body) && request.wait) {
                 if (const auto closed = await_close(*connection, deadline); !closed) return closed.error();

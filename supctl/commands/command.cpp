@@ -27,8 +27,8 @@ constexpr CommonOption common_option_table[] = {
 }  // namespace
 
 std::vector<CommandGroup> command_groups() {
-    return {query_commands(), lifecycle_commands(), topology_commands(), daemon_control_commands(),
-            integration_commands()};
+    return {query_commands(),    lifecycle_commands(),      topology_commands(),
+            settings_commands(), daemon_control_commands(), integration_commands()};
 }
 
 const Command* find_command(std::string_view name) {

@@ -42,6 +42,7 @@ struct Command {
     std::span<const Parameter> parameters;
     std::string_view details;        // for its help: more about it, and examples
     std::string_view trailing_name;  // what the words after "--" are called, if it takes any
+    bool runs_trailing = false;  // they are a command, which gets supctl's stdin and gives its exit status
 };
 
 struct CommandGroup {
@@ -52,6 +53,7 @@ struct CommandGroup {
 CommandGroup query_commands();
 CommandGroup lifecycle_commands();
 CommandGroup topology_commands();
+CommandGroup settings_commands();
 CommandGroup daemon_control_commands();
 CommandGroup integration_commands();
 

@@ -46,7 +46,7 @@ Result<Invocation> parse_invocation(const Command& command, std::vector<std::str
     Invocation invocation{&command, std::move(*arguments)};
     if (!command.trailing_name.empty()) invocation.trailing = std::move(trailing);
     if (const auto word = std::ranges::find_if_not(invocation.trailing, is_utf8);
-        word != invocation.trailing.end()) {
+        word != invocation.trailing.end() && !command.runs_trailing) {
         return usage_error("the argument {} is not UTF-8, so it cannot be sent to supd",
                            printable(JsonWriter{}.value(*word).text()));
     }

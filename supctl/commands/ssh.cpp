@@ -39,9 +39,11 @@ std::string remote_command(const Invocation& invocation) {
     if (::getppid() != parent) ::_exit(ssh_failure_status);
     const bool is_interactive = ::tcgetpgrp(STDIN_FILENO) == ::getpgrp() && ::isatty(STDOUT_FILENO) == 1 &&
                                 ::isatty(STDERR_FILENO) == 1;
+    const char* without_terminal = invocation.command->runs_trailing ? "-T" : "-nT";
     // Without the keep-alives, `monitor` would wait for ever on a machine that has lost its power.
-    ::execlp("ssh", "ssh", is_interactive ? "-t" : "-nT", "-oLogLevel=ERROR", "-oServerAliveInterval=10",
-             "--", invocation.text("--host").c_str(), remote_command(invocation).c_str(), nullptr);
+    ::execlp("ssh", "ssh", is_interactive ? "-t" : without_terminal, "-oLogLevel=ERROR",
+             "-oServerAliveInterval=10", "--", invocation.text("--host").c_str(),
+             remote_command(invocation).c_str(), nullptr);
     print_diagnostic(errno_error("--host needs ssh, which cannot be run").message);
     ::_exit(static_cast<int>(ExitStatus::failed));
 }
@@ -75,7 +77,9 @@ Result<ExitStatus> run_on_host(const Invocation& invocation) {
     const std::optional<int> status =
         await_status(ssh, sigchld_set, after(invocation.deadline, ssh_grace_period));
     if (!status) return with_exit_status(ExitStatus::timed_out, failure("{} did not answer in time", host));
-    if (*status <= static_cast<int>(ExitStatus::timed_out)) return static_cast<ExitStatus>(*status);
+    const int highest_status =
+        invocation.command->runs_trailing ? ssh_failure_status - 1 : static_cast<int>(ExitStatus::timed_out);
+    if (*status <= highest_status) return static_cast<ExitStatus>(*status);
     if (*status == ssh_failure_status) {
         return with_exit_status(ExitStatus::no_daemon, failure("ssh could not reach {}, or lost it", host));
     }

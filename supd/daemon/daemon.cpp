@@ -130,6 +130,7 @@ RequestHandler::Dependencies Daemon::request_dependencies() {
             logs_,
             journal_,
             workers_,
+            launcher_,
             reloader_,
             shared_.recoveries,
             [this] { next_batch_.schedule(); },

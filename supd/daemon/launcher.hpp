@@ -7,6 +7,7 @@
 #include "supd/engine/actions.hpp"
 #include "supd/logs/logs.hpp"
 #include "supd/process/exec_context.hpp"
+#include "supd/process/exec_description.hpp"
 
 namespace supd::daemon {
 
@@ -31,6 +32,9 @@ public:
                                                 Preparation::Scope scope,
                                                 std::vector<process::EnvVariable> variables,
                                                 Preparation::Done done) const;
+
+    // For `supctl exec`. It may block.
+    Result<process::ExecDescription> for_exec(const engine::Subject& subject) const;
 
     // Connects descriptors 1 and 2 as the worker's `output` and `stderr` say.
     Result<OutputStreams> connect_output(const engine::Subject& subject, process::Launch& launch,

@@ -1,5 +1,6 @@
 #include "request_handler.hpp"
 
+#include "child_settings.hpp"
 #include "forked_parse.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/signals.hpp"
@@ -160,6 +161,25 @@ void RequestHandler::handle(Caller caller, const request::Why& request) {
     if (const auto id = look_up(caller, request.name)) {
         answer(caller, [&] { return report::why_json(uses_.state, uses_.history, *id, loop::now()); });
     }
+}
+
+void RequestHandler::handle(Caller caller, const request::Show& request) {
+    const Result<NamedChild> child = find_named_child(uses_.state, request.name);
+    if (!child) return server_->fail(caller.client, ErrorCode::no_such_name, child.error().message);
+    answer(caller, [&] { return show_json(uses_.state, *child); });
+}
+
+void RequestHandler::handle(Caller caller, const request::Exec& request) {
+    const Result<NamedChild> child = find_named_child(uses_.state, request.name);
+    if (!child) return server_->fail(caller.client, ErrorCode::no_such_name, child.error().message);
+    const auto described = [this, caller](const Result<std::string>& result) {
+        answer(caller, [&] { return result; });
+        parses_.erase(caller.client);
+        uses_.parse_finished();
+    };
+    parses_.try_emplace(
+        caller.client, uses_.loop, "read the worker's user and variables",
+        [&] { return exec_json(uses_.state, *child, uses_.launcher); }, described);
 }
 
 void RequestHandler::handle(Caller caller, const request::Plan& request) {

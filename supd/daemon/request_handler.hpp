@@ -47,6 +47,7 @@ public:
         logs::Logs& logs;
         JournalFiles& journal;
         Workers& workers;
+        const Launcher& launcher;
         Reloader& reloader;
         const uint32_t& recoveries;
         loop::Callback parse_finished;
@@ -77,6 +78,8 @@ private:
     void handle(Caller caller, const request::Status& request);
     void handle(Caller caller, const request::Health& request);
     void handle(Caller caller, const request::Why& request);
+    void handle(Caller caller, const request::Show& request);
+    void handle(Caller caller, const request::Exec& request);
     void handle(Caller caller, const request::Plan& request);
     void handle(Caller caller, const request::Signal& request);
     void handle(Caller caller, const request::Wait& request);
@@ -104,7 +107,7 @@ private:
     std::optional<Subscriptions> subscriptions_;
     std::optional<ReadGroup> read_group_;
     std::map<engine::RequestId, Unanswered> unanswered_;
-    std::map<control::ClientId, process::ForkedCall> parses_;  // of `add`
+    std::map<control::ClientId, process::ForkedCall> parses_;  // for `add` and `exec`
     loop::Timer progress_timer_;
 };
 

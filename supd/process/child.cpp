@@ -79,6 +79,7 @@ void close_other_descriptors(const ChildPlan& plan) {
 }
 
 bool leave_parents_group(ChildPlan& plan) {
+    if (plan.keeps_session) return true;
     if (!plan.launch.foreground) return succeeds(plan, Step::session, raw_syscall(SYS_setsid));
     const long parents_group = raw_syscall(SYS_getpgid, 0);
     if (!succeeds(plan, Step::session, raw_syscall(SYS_setpgid, 0, 0))) return false;
@@ -218,6 +219,11 @@ pid_t start_child(ChildPlan& plan, bool waits) {
                               &plan.progress->pid, nullptr, &plan.is_running);
     if (waits) plan.is_running = 0;
     return pid;
+}
+
+void become_child(ChildPlan& plan) {
+    plan.keeps_session = true;
+    run_child(&plan);
 }
 
 uint64_t find_ignored_signals() {

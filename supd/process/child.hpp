@@ -45,6 +45,7 @@ struct ChildPlan {
     uint64_t ignored_signals = 0;
     SpawnProgress* progress = nullptr;
     bool restores_dumpable = false;
+    bool keeps_session = false;
 
     // The child sets these if a step fails.
     Step failed = Step::none;
@@ -59,6 +60,9 @@ struct ChildPlan {
 
 // Returns the pid, or -1 if clone fails. With `waits` it returns only once `is_running` is 0.
 pid_t start_child(ChildPlan& plan, bool waits);
+
+// Returns only if a step fails.
+void become_child(ChildPlan& plan);
 
 // Bit N - 1 stands for signal N.
 uint64_t find_ignored_signals();

@@ -126,7 +126,7 @@ Error child_error(const ChildPlan& plan) {
     default: break;
     }
     if (plan.error != ENOENT || program.find('/') != std::string::npos) return cannot("run " + program);
-    if (launch.has_secret_path) return cannot("run " + program, " (PATH is set by its env_file)");
+    if (launch.has_secret_path) return cannot("run " + program, " (PATH is set by its env_file or a secret)");
     return cannot("run " + program, fmt::format(" (PATH is {})", printable(plan.search_path)));
 }
 
@@ -256,6 +256,22 @@ Result<Child> Spawner::start(Launch launch) {
 Result<Child> Spawner::start_without_sharing(Launch launch) {
     if (!inherited_) inherited_ = inherited_descriptors();
     return start(std::move(launch));
+}
+
+std::vector<std::string> environment_of(Launch launch) {
+    const auto plan = std::make_unique<ChildPlan>();
+    plan->launch = std::move(launch);
+    plan_environment(*plan);
+    return {plan->envp.begin(), plan->envp.end() - 1};
+}
+
+Error execute(Launch launch) {
+    const auto plan = std::make_unique<ChildPlan>();
+    plan->launch = std::move(launch);
+    plan_arguments(*plan);
+    plan_environment(*plan);
+    become_child(*plan);
+    return child_error(*plan);
 }
 
 void reclaim_terminal(pid_t child) {

@@ -90,6 +90,12 @@ def test_arguments_reach_the_far_side_as_they_are(host, supd):
     assert argv(tree.pid("job@1"))[4:] == words
 
 
+def test_exec_gets_stdin_and_gives_its_exit_status(host, supd):
+    supd(actor("db"))
+    line = ["supctl", "--host", host, "exec", "db", "--", "sh", "-c", "cat; echo $SUPD_NAME; exit 42"]
+    assert run(*line, input="for ", status=42).stdout == "for db\n"
+
+
 def test_a_worker_follows_a_service_on_another_machine(host, supd):
     far = supd(actor("db"))
     follow = worker("follower", f"supctl --host {host} monitor db", restart="temporary")

@@ -15,6 +15,12 @@ inline Time from_now(Duration wait) { return after(std::chrono::steady_clock::no
 
 Error not_allowed(const std::string& socket);
 
+// Who is at the other end, by the kernel's word.
+struct Sender {
+    pid_t pid = 0;  // of the process that wrote last; 0 if it is outside this PID namespace
+    uid_t uid = 0;  // of the one that listens
+};
+
 // One request to one supd, and the lines that come back.
 class Connection {
 public:
@@ -28,6 +34,9 @@ public:
     Result<bool> receive(Time deadline);
     int fd() const { return fd_.get(); }
 
+    // The pid is known only for `exec`.
+    Result<Sender> sender() const;
+
 private:
     Connection(UniqueFd fd, bool subscribes) : fd_(std::move(fd)), is_subscription_(subscribes) {}
 
@@ -37,6 +46,7 @@ private:
     UniqueFd fd_;
     bool is_subscription_;  // the request only waits for events, and may do so for ever
     std::string received_;
+    pid_t last_writer_ = 0;
     size_t taken_ = 0;
     size_t searched_ = 0;
 };

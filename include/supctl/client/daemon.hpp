@@ -17,7 +17,8 @@ struct StreamHandlers {
     std::function<void(const std::string& message)> progress;
     std::function<void(const std::string& json)> item;
     std::function<void(uint64_t count)> missed;
-    std::function<Result<>()> end_of_batch;  // after the lines of each read; an error ends the request
+    std::function<Result<>()> end_of_batch;     // after the lines of each read; an error ends the request
+    std::function<void(const Sender&)> sender;  // of a successful reply
 };
 
 struct ResolvedName;

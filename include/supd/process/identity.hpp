@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "supd/base/fields.hpp"
 #include "supd/base/result.hpp"
 
 namespace supd::process {
@@ -14,6 +15,8 @@ struct Identity {
     uid_t uid = 0;
     gid_t gid = 0;
     std::vector<gid_t> groups;
+
+    SUPD_FIELDS(uid, gid, groups);
 };
 
 struct Account {

@@ -124,6 +124,13 @@ private:
     SpawnProgress* progress_;
 };
 
+// All the variables that a child would get, as "NAME=value".
+std::vector<std::string> environment_of(Launch launch);
+
+// Takes a child's steps in this very process, which keeps its session and its descriptors. It returns only if
+// a step fails.
+Error execute(Launch launch);
+
 // Once a `foreground` child has ended, gives the terminal that it took back to supd's process group.
 void reclaim_terminal(pid_t child);
 

@@ -152,6 +152,18 @@ struct Why {
     SUPD_FIELDS(name);
 };
 
+struct Show {
+    static constexpr std::string_view command = "show", required = "name";
+    std::string name;
+    SUPD_FIELDS(name);
+};
+
+struct Exec {
+    static constexpr std::string_view command = "exec", required = "name";
+    std::string name;
+    SUPD_FIELDS(name);
+};
+
 struct Plan {
     static constexpr std::string_view command = "plan", required = "action";
     PlanAction action = PlanAction::crash;
@@ -195,7 +207,7 @@ struct InheritGroup {
 };
 
 using Any = std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove,
-                         Link, Unlink, Monitor, Wait, Health, Logs, Events, Why, Plan, Reload, RollingReload,
-                         ReloadWorkers, Upgrade, Shutdown, InheritGroup>;
+                         Link, Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Plan, Reload,
+                         RollingReload, ReloadWorkers, Upgrade, Shutdown, InheritGroup>;
 
 }  // namespace supd::request

@@ -65,13 +65,16 @@ std::unique_ptr<Preparation> Launcher::prepare_helper(const engine::Subject& sub
                                                       std::vector<process::EnvVariable> variables,
                                                       Preparation::Done done) const {
     std::ranges::move(variables_of(subject), std::back_inserter(variables));
-    variables.push_back({"SUPD_PID", std::to_string(subject.pid)});
-    return std::make_unique<Preparation>(preparation_uses_, subject, scope, std::move(variables),
-                                         [argv = spec::arguments_of(command, subject.instance()),
-                                          done = std::move(done)](Result<process::Launch> launch) {
-                                             if (launch) launch->argv = argv;
-                                             done(std::move(launch));
-                                         });
+    if (subject.pid != 0) variables.push_back({"SUPD_PID", std::to_string(subject.pid)});
+    return std::make_unique<Preparation>(
+        preparation_uses_, subject, scope, std::move(variables),
+        [this, subject, argv = spec::arguments_of(command, subject.instance()),
+         done = std::move(done)](Result<process::Launch> launch) {
+            if (launch) launch->argv = argv;
+            // It has none once its worker has been removed, or its state has been set aside.
+            if (launch) std::ignore = preparation_uses_.resources.pass_scratch_directory(subject, *launch);
+            done(std::move(launch));
+        });
 }
 
 Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject, spec::Output output,

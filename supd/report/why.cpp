@@ -108,6 +108,8 @@ std::string describe_state(const engine::State& state, const engine::Node& node,
     if (is_down(node)) text += fmt::format(" It {}.", describe(node.exit));
     if (is_up(node) && node.exit.reason != engine::ExitReason::none)
         text += fmt::format(" Last time, it {}.", describe_briefly(node.exit));
+    if (state.hooks.before_starts.contains(find(state, node.name))) text += " Its before_start is running.";
+    if (state.hooks.after_exits.contains(node.name)) text += " Its after_exit is running.";
     if (node.exit.unkillable) text += " It cannot start again until it has exited.";
     if (stays_down(state, node))
         text += fmt::format(" It stays down until `supctl start {}`.", shell_quote(node.name));

@@ -33,6 +33,9 @@ class OneRunEach : public Invariant {
             live_run(failed->run).has_process = false;
             live_run(failed->run).is_postponed = failed->is_shortage;
         }
+        if (const auto* exited = m.event_as<HookExited>();
+            exited != nullptr && exited->kind == HookKind::before_start)
+            live_run(exited->run).has_process = false;
         if (const auto* swept = m.event_as<Swept>()) live_run(swept->run).has_process = false;
         if (const auto* exited = m.event_as<Exited>())
             live_run(exited->run).has_process = exited->family_remains;
@@ -54,7 +57,7 @@ class OneRunEach : public Invariant {
     }
 
     void note_spawn(const Subject& subject) {
-        if (const auto same = runs_.find(subject.run); same != runs_.end() && same->second.is_postponed)
+        if (const auto same = runs_.find(subject.run); same != runs_.end() && !same->second.has_process)
             runs_.erase(same);
         require(!is_alive(subject.name), "{} runs twice", subject.name);
         runs_[subject.run] = {subject.name, subject.spec};
@@ -67,6 +70,11 @@ class OneRunEach : public Invariant {
                         "{} is forgotten alive", forget.name);
             },
             [&](const Spawn& spawn) { note_spawn(spawn.subject); },
+            [&](const RunHook& hook) {
+                if (hook.kind == HookKind::before_start) return note_spawn(hook.subject);
+                require(!is_alive(hook.subject.name) || unkillable_run(m.state, hook.subject.name) != nullptr,
+                        "the after_exit of {} runs beside it", hook.subject.name);
+            },
             [&](const Stop& stop) {
                 require(!std::exchange(live_run(stop.subject.run).told_to_stop, true), "{} is stopped twice",
                         stop.subject.name);
@@ -137,13 +145,17 @@ class KillsAreOnTime : public Invariant {
         }
         const auto forces = [](const auto* command) { return command != nullptr && command->force; };
         forced_ = forced_ || forces(m.command<request::Stop>()) || forces(m.command<request::Shutdown>());
-        m.each<Kill>([&](const Kill& kill) {
+        const auto check_kill = [&](const auto& kill) {
             const Node& node = m.node(kill.run.node);
             const bool is_early = due_.contains(kill.run) && m.now < due_[kill.run];
             require(
                 !is_early || forced_ || node.spec->shutdown.brutal_kill || m.node(node.parent).exit.killed,
                 "{} is killed before its time", node.name);
             due_.erase(kill.run);
+        };
+        m.each<Kill>(check_kill);
+        m.each<KillHook>([&](const KillHook& kill) {
+            if (kill.kind == HookKind::before_start) check_kill(kill);
         });
         std::erase_if(due_, [&](const auto& each) { return node_of(m.state, each.first) == nullptr; });
         for (const auto& [run, due] : due_)

@@ -63,6 +63,10 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
     worker.start_retries = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
     worker.stop_command = dice_.percent(25) ? spec::Command{{"stop"}} : spec::Command{};
+    worker.before_start = dice_.percent(20) ? spec::Command{{"prepare"}} : spec::Command{};
+    worker.after_exit = dice_.percent(20) ? spec::Command{{"clean"}} : spec::Command{};
+    worker.exec_context.pid_file = worker.ready.kind != exit && dice_.percent(15) ? "/pid" : "";
+    worker.notify_from = dice_.percent(50) ? spec::NotifyFrom::main : spec::NotifyFrom::any;
     roll_job(worker);
 }
 
@@ -226,6 +230,9 @@ std::string outline(const spec::Child& child, size_t depth) {
         log(worker->ready.kind == spec::Ready::Kind::exit, "step");
         log(worker->start_retries > 0, fmt::format("start_retries={}", worker->start_retries));
         log(!worker->stop_command.argv.empty(), "stop_command");
+        log(!worker->before_start.argv.empty(), "before_start");
+        log(!worker->after_exit.argv.empty(), "after_exit");
+        log(!worker->exec_context.pid_file.empty(), "pid_file");
         log(!child.command.argv.empty(), fmt::format("edits={}", child.command.argv.size()));
         log(!worker->links.empty(), "links=" + join(worker->links, ","));
         log(!worker->monitors.empty(), "monitors=" + join(worker->monitors, ","));

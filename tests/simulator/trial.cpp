@@ -34,6 +34,7 @@ public:
         add_process_invariants(invariants_);
         add_worker_invariants(invariants_);
         add_job_invariants(invariants_);
+        add_hook_invariants(invariants_);
         add_shutdown_invariants(invariants_);
         add_strategy_invariants(invariants_);
         add_command_invariants(invariants_);
@@ -92,6 +93,10 @@ private:
         behaviour.meets_shortage = goes_wrong() || (!faults_are_off_ && world_.now() < shortage_ends_);
         behaviour.stop_command_time = goes_wrong() ? hang : delay();
         behaviour.stop_command_works = !goes_wrong();
+        behaviour.before_start_time = goes_wrong() ? hang : delay();
+        behaviour.before_start_works = !goes_wrong();
+        behaviour.after_exit_time = goes_wrong() ? hang : delay();
+        behaviour.pid_file_time = goes_wrong() ? 70s : delay();
         behaviour.code = dice_.pick<uint8_t>({0, 1, 3});
         return behaviour;
     }
@@ -137,6 +142,12 @@ private:
         const NodeId id = any_node(is_running_worker);
         if (!state().nodes[id].spec->worker) return;
         const Run run = run_of(state(), id);
+        if (state().nodes[id].pid != 0 && dice_.percent(3)) return world_.send(BecameReady{run, 1});
+        if (dice_.percent(12)) {
+            const auto code = dice_.pick<uint8_t>({0, 0, 3});
+            const auto wait = dice_.pick<Duration>({0s, 0s, 1s, 5s});
+            return world_.hand_over(run, code, wait, dice_.percent(50));
+        }
         switch (dice_.below(11)) {
         case 0:
             return world_.send(

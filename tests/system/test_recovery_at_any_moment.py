@@ -102,6 +102,22 @@ def test_a_group_restart_and_a_shutdown(supd):
     at_each_moment(start, story)
 
 
+def test_hooks_and_a_program_that_daemonizes(supd):
+    hooks = {key: f'echo {key} a >>"$JOURNAL"' for key in ("before_start", "after_exit")}
+
+    def start():
+        return supd(worker("a", "actor & echo $! >a.pid", pid_file="a.pid", ready={"fd": 3}, **hooks))
+
+    def story(tree):
+        send(*tree.find("actor"), signal.SIGUSR2)
+        tree.expect("after_exit a", "before_start a", "start a")
+        assert tree.wait_state("a")["pid"] == int(Path("a.pid").read_text())
+        assert tree.terminate() == 0
+        tree.expect("stop a", "after_exit a")
+
+    at_each_moment(start, story)
+
+
 def test_a_reload(supd):
     def story(tree):
         tree.write(actor("same"), actor("changed", "--name renamed"), actor("new"))

@@ -61,6 +61,13 @@ public:
         return pass(time);
     }
 
+    std::string hand_over(const std::string& name, uint8_t code, Duration wait, bool by_message = false,
+                          Duration time = forever) {
+        begin();
+        world_.hand_over(run(name), code, wait, by_message);
+        return pass(time);
+    }
+
     // As `supd FILE -- COMMAND`.
     std::string boot_with_command(const sim::Behaviour& behaviour = {}, Duration time = forever) {
         always("root", behaviour);
@@ -144,6 +151,10 @@ private:
             add("run the stop command of " + stop->subject.name);
         if (const auto* kill = std::get_if<KillStopCommand>(&action))
             add("kill the stop command of " + name(kill->run));
+        if (const auto* hook = std::get_if<RunHook>(&action))
+            add(fmt::format("{} of {}", name_of(hook->kind), hook->subject.name));
+        if (const auto* stop = std::get_if<StopHook>(&action)) add("stop the hook of " + name(stop->run));
+        if (const auto* kill = std::get_if<KillHook>(&action)) add("kill the hook of " + name(kill->run));
         if (std::holds_alternative<StartForeground>(action)) add("start COMMAND");
         if (std::holds_alternative<StopForeground>(action)) add("stop COMMAND");
         if (const auto* each = std::get_if<SignalForeground>(&action))

@@ -198,6 +198,12 @@ private:
                         spec::for_instance(worker.health->probe.target, "ID"));
         }
         if (instances.value_or(1) == 1) return;
+        if (!exec.pid_file.empty() && !spec::varies_by_instance(exec.pid_file)) {
+            warn(
+                entry, "pid_file",
+                "the instances of {} would overwrite each other's pid_file; put ${{instance:id}} in its path",
+                entry.name());
+        }
         if (const auto shared = shared_probe_of(*entry.child))
             warn(entry, shared->key, "{}", shared->warning);
     }

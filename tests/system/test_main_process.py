@@ -6,7 +6,20 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, HungMount, actor, alive, daemon, eventually, python, run, send, stays, worker
+from harness import (
+    NOBODY,
+    HungMount,
+    actor,
+    alive,
+    daemon,
+    eventually,
+    pool,
+    python,
+    run,
+    send,
+    stays,
+    worker,
+)
 
 AWAIT_GO = "until test -e go; do sleep 0.01; done"
 DAEMONIZE = "setsid actor & echo $! >a.pid"
@@ -156,6 +169,14 @@ def test_the_exit_of_a_main_process_whose_parent_lives_is_noticed(supd, interrup
 def test_a_pid_file_does_not_go_with_a_one_shot_task(folder):
     Path("supd.toml").write_text(forker(ready="exit"))
     assert "supd.toml:3" in run("supd", "--check", "supd.toml", status=2).stderr
+
+
+def test_each_instance_needs_a_file_of_its_own(supd):
+    own = forker("actor & echo $! >$SUPD_INSTANCE.pid", pid_file="${instance:id}.pid")
+    tree = supd(pool("p", "a", 2), own)
+    assert tree.pids() == {"a@1": pid_in("1.pid"), "a@2": pid_in("2.pid")}
+    tree.write(pool("p", "a", 2), forker())
+    assert "put ${instance:id} in its path" in run("supd", "--check", "supd.toml").stderr
 
 
 def names_successor(ending):

@@ -49,7 +49,7 @@ def test_the_process_in_the_file_is_signalled_and_its_exit_is_the_workers(reques
     tree = request.getfixturevalue("supd")(daemon(cgroup=use), forker(ready={"fd": 3}), under=under)
     first = tree.pid("a")
     assert first == pid_in("a.pid")
-    tree.ctl("signal", "a", "HUP")
+    tree.ctl("signal", "HUP", "a")
     tree.expect("HUP a")
     tree.crash("a")
     assert tree.wait_replaced("a", first)["pid"] == pid_in("a.pid")

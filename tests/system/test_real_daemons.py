@@ -74,10 +74,10 @@ def test_nginx_upgrades_its_binary_twice(nginx):
     tree, port = nginx
     for _ in range(2):
         old = tree.pid("nginx")
-        tree.ctl("signal", "nginx", "USR2")
+        tree.ctl("signal", "USR2", "nginx")
         new = eventually(lambda: pid_in("nginx.pid") not in (None, old) and pid_in("nginx.pid"))
         eventually(lambda: descendants(new))
-        tree.ctl("signal", "nginx", "QUIT")
+        tree.ctl("signal", "QUIT", "nginx")
         node = tree.wait_replaced("nginx", old)
         assert node["pid"] == new and node["restarts"] == 0 and get(port) == "hello"
     assert tree.terminate() == 0 and not alive(new)
@@ -111,9 +111,9 @@ def test_gunicorn_hands_over_with_no_failed_request(supd, options, keys):
     old = tree.pid("web")
     eventually(Path(f"loaded.{old}").exists)
     with no_request_fails(port):
-        tree.ctl("signal", "web", "USR2")
+        tree.ctl("signal", "USR2", "web")
         (new,) = eventually(lambda: {int(file.suffix[1:]) for file in Path().glob("loaded.*")} - {old})
-        tree.ctl("signal", "web", "TERM")
+        tree.ctl("signal", "TERM", "web")
         node = tree.wait_replaced("web", old)
     assert node["pid"] == new and node["restarts"] == 0
     assert tree.terminate() == 0 and not alive(new)

@@ -39,7 +39,7 @@ TEST_CASE("a worker that is stopped during its before_start is not spawned, even
     sim.boot();
     sim.next("a", {.time_to_stop = forever, .before_start_time = 2s});
     sim.command(request::Start{{"a"}}, 1s);
-    CHECK(sim.command(request::Stop{{"a"}}) == "stop the hook of a, error, [1s] ok");
+    CHECK(sim.command(request::Stop{{"a"}}) == "error, stop the hook of a, [1s] ok");
     CHECK(sim.status("a") == "stopped");
 }
 

@@ -29,11 +29,13 @@ Result<std::set<engine::Run>> runs_at_or_below(const engine::State& state,
     for (const engine::NodeId target : targets) {
         bool found = false;
         engine::walk(state, target, [&](engine::NodeId id) {
-            if (state.nodes[id].pid == 0) return;
+            if (state.nodes[id].pid == 0 || awaits_successor(state, run_of(state, id))) return;
             runs.insert(run_of(state, id));
             found = true;
         });
         const engine::Node& node = state.nodes[target];
+        if (awaits_successor(state, run_of(state, target)))
+            return failure("{} is between two main processes, so it was not signalled; try again", node.name);
         if (!found) return failure("{} {}, and has no process to signal", node.name, status_in_words(node));
     }
     return runs;

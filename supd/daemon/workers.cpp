@@ -271,8 +271,9 @@ void Workers::main_exited(uint32_t node, const process::Exit& exit, bool family_
     }
     post_(event);
     // Its successor may be the one that gets ready, even before supd knows which process that is.
-    const bool start_goes_on =
-        awaits_successor(state_, event.run) && state_.nodes[node].state == engine::ChildState::starting;
+    const bool start_goes_on = awaits_successor(state_, event.run) &&
+                               state_.nodes[node].state == engine::ChildState::starting &&
+                               !state_.min_uptimes.contains(node);
     if (start_goes_on && live.monitor() != nullptr) live.monitor()->resume_readiness(live.streams());
     if (!family_remains) main_finder_.cancel(event.run);
     if (!family_remains) live = {};  // only now, as the journal lists its descriptors until that event

@@ -113,7 +113,7 @@ void handle(Context& ctx, const MainFound& event) {
     }
     if (n.state == ChildState::stop_announced) {
         ctx.follow_ups.emplace_back(StopWithdrawn{event.run});  // only its predecessor has stopped
-    } else if (n.state == ChildState::running) {
+    } else if (n.state == ChildState::running || ctx.state.min_uptimes.contains(id)) {
         if (has_checks(*n.spec->worker)) ctx.emit(StartChecks{subject_of(ctx.state, id)});
     } else if (handover.is_ready || std::ranges::count(handover.ready_senders, event.pid) > 0) {
         ctx.follow_ups.emplace_back(BecameReady{event.run});

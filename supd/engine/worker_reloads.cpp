@@ -6,14 +6,17 @@ namespace supd::engine::worker_reloads {
 namespace {
 
 // Before it is ready, a program may have no handler for the signal, and would die of it.
-Result<> check_running(const Node& n) {
+Result<> check_running(const State& state, NodeId id) {
+    const Node& n = state.nodes[id];
+    if (awaits_successor(state, run_of(state, id)))
+        return failure("{} is between two main processes, so it was not reloaded; try again", n.name);
     if (n.state == ChildState::running) return {};
     return failure("{} {}, so it was not reloaded", n.name, status_in_words(n));
 }
 
 Result<> send_reload_signal(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
-    if (Result<> running = check_running(n); !running) return running;
+    if (Result<> running = check_running(ctx.state, id); !running) return running;
     if (const int signal = n.spec->worker->reload_signal) ctx.emit(SendSignal{run_of(ctx.state, id), signal});
     return {};
 }
@@ -33,7 +36,7 @@ void begin(Context& ctx, RequestId request, NodeId id) {
     const Node& n = ctx.node(id);
     if (!n.spec->can_reload())
         return report(ctx, request, failure("{} no longer has a reload_signal or a reload_command", n.name));
-    if (Result<> running = check_running(n); !running) return report(ctx, request, running);
+    if (Result<> running = check_running(ctx.state, id); !running) return report(ctx, request, running);
     if (ctx.state.reload_commands.contains(id)) {
         // The one under way may have read its files before this caller changed them.
         ctx.state.commands.at(request).tasks.push_front({TaskKind::reload_worker, {n.name}});

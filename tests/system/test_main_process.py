@@ -81,6 +81,7 @@ def test_a_wait_for_the_file_and_its_result_outlive_the_daemon(supd, interrupt):
     tree = supd(forker(f"sh -c '{AWAIT_GO}; echo $$ >a.pid; exec actor' &"), wait=False)
     first = tree.wait_until("a", lambda node: node["pid"], "spawned")["pid"]
     eventually(lambda: not alive(first))
+    eventually(lambda: "between two main processes" in tree.ctl("signal", "CONT", "a", status=None).stderr)
     interrupt(tree)
     Path("go").touch()
     tree.expect("start a")
@@ -164,6 +165,13 @@ def test_the_exit_of_a_main_process_whose_parent_lives_is_noticed(supd, interrup
     assert tree.wait_replaced("a", tree.crash("a"))["restarts"] == 1
     tree.ctl("stop", "a")
     assert not tree.find("actor") and not tree.find("actor", "--name", "parent")
+
+
+def test_health_checks_go_on_after_a_handover_within_the_min_uptime(supd):
+    health = {"command": "touch go; test $SUPD_PID != $(cat next)", "interval": "10ms", "failures": 1}
+    script = f"sleep inf & echo $! >next; notify MAINPID=$!; notify READY=1; {AWAIT_GO}"
+    tree = supd(worker("a", script, ready="notify", min_uptime="1h", health=health), wait=False)
+    tree.wait_log("a failed its health check")
 
 
 def test_a_pid_file_does_not_go_with_a_one_shot_task(folder):

@@ -51,6 +51,14 @@ TEST_CASE("a stop does not wait for a successor") {
     CHECK(sim.command(request::Stop{{"a"}}) == "sweep a, ok");
 }
 
+TEST_CASE("a worker cannot be reloaded between two main processes") {
+    Simulation sim{"worker.a = { pid_file = 'a.pid', reload_signal = 'HUP' }"};
+    sim.boot();
+    sim.hand_over("a", 0, 2s, false, 1s);
+    CHECK(sim.command(request::ReloadWorkers{{"a"}}) == "error");
+    CHECK(sim.command(request::ReloadWorkers{{"a"}}) == "HUP to a, ok");
+}
+
 TEST_CASE("MAINPID= takes effect only after an exit with status 0") {
     Simulation sim{"worker.a = { ready = 'notify' }"};
     sim.boot();

@@ -33,9 +33,9 @@ std::vector<NodeId> rolling_order(Context& ctx, NodeId pool) {
         return ctx.node(id).goal != Goal::remove_when_down && !has_done_its_job(ctx.node(id)) &&
                !ctx.state.extra_instances.contains(id);
     });
-    // One that is not running, as after a roll that has halted, comes back before a healthy one is put at
+    // One that is down, as after a roll that has halted, comes back before a healthy one is put at
     // risk.
-    std::stable_partition(order.begin(), order.end(), [&](NodeId id) { return !is_running(ctx.node(id)); });
+    std::stable_partition(order.begin(), order.end(), [&](NodeId id) { return is_down(ctx.node(id)); });
     return order;
 }
 

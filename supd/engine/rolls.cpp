@@ -78,7 +78,11 @@ void begin(Context& ctx, PendingCommand& command, NodeId pool) {
     }
     command.rolled_pool = p.name;
     do_next(command, {TaskKind::remove_extras, TaskKind::end_roll}, p.name);
-    const std::vector<NodeId> order = pools::rolling_order(ctx, pool);
+    std::vector<NodeId> order = pools::rolling_order(ctx, pool);
+    // A surge would wait for one that is starting, and the old release may never become ready.
+    if (surges(command))
+        std::stable_partition(order.begin(), order.end(),
+                              [&](NodeId id) { return !is_running(ctx.node(id)); });
     for (auto id = order.rbegin(); id != order.rend(); ++id)
         do_next(command, {TaskKind::replace}, ctx.node(*id).name);
     add_warnings(ctx, command, pool);

@@ -1,0 +1,13 @@
+"""Today's supctl asks the released supd for what that cannot do."""
+
+import pytest
+from harness import actor, pool
+
+
+@pytest.mark.parametrize("line", ["reload app@1", "reload --rolling", "restart web --rolling --surge"])
+def test_a_newer_command_is_refused_and_not_taken_for_an_older_one(supd, release, line):
+    tree = supd(pool("web", "app", 1), actor("app"), program=release / "supd")
+    before = tree.pids()
+    tree.write(pool("web", "app", 1), actor("app", "--deaf"))
+    assert "supctl upgrade" in tree.ctl(*line.split(), status=2).stderr
+    assert (tree.pids(), tree.take_notes()) == (before, [])

@@ -40,6 +40,7 @@ logs::Level level_of(const report::Event& event) {
     case killing:
     case sweeping:
     case retrying:
+    case skipped:
     case restarting: return logs::Level::warning;
     default: return logs::Level::info;
     }

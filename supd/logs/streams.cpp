@@ -208,8 +208,9 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     Stream& stream = by_fd_[fd];
     if (!input_) input_.reset(new char[read_bytes]);  // uninitialised, so unused pages take no memory
     // Bound the formatted size: each byte may be an empty line, which gains a time and a name.
+    const size_t added_bytes = destinations_.formatter.format == spec::LogFormat::json ? 80 : 64;
     const size_t max_read =
-        exit_queue_bytes / (96 + destinations_.formatter.name_prefix.size() + stream.name.size());
+        exit_queue_bytes / (added_bytes + destinations_.formatter.name_prefix.size() + stream.name.size());
     const std::span buffer{input_.get(), std::min(read_bytes, max_read)};
     // The text is reported while it is still in the pipe, so that a crash of the daemon cannot lose it.
     const std::string_view searched =

@@ -23,7 +23,9 @@ using Members = std::vector<std::pair<std::string, std::string>>;
 
 std::string inline_table(const Members& members) {
     std::vector<std::string> assignments;
-    for (const auto& [key, value] : members) assignments.push_back(toml_key(key) + " = " + value);
+    assignments.reserve(members.size());
+    for (const auto& [key, value] : members)
+        assignments.push_back(fmt::format("{} = {}", toml_key(key), value));
     return members.empty() ? "{}" : "{ " + join(assignments, ", ") + " }";
 }
 
@@ -64,7 +66,7 @@ public:
 
     // Empty if there is no value. The name of its `field` tells a signal or a mode from another number.
     template <typename T>
-    std::string write(const T& value, std::string_view field = {}) const {
+    std::string write(const T& value, [[maybe_unused]] std::string_view field = {}) const {
         if constexpr (std::same_as<T, bool>) {
             return field == "stdin_open" ? toml_string(value ? "open" : "null") : fmt::to_string(value);
         } else if constexpr (std::is_arithmetic_v<T>) {
@@ -75,6 +77,7 @@ public:
             return inline_table(members_of(value));
         } else if constexpr (std::ranges::range<T>) {
             std::vector<std::string> items;
+            items.reserve(value.size());
             for (const auto& item : value) items.push_back(write(item));
             return "[" + join(items, ", ") + "]";
         } else {
@@ -94,6 +97,7 @@ public:
 
     std::string variables(const spec::ExecContext& exec_context) const {
         Members members;
+        members.reserve(exec_context.env.size() + exec_context.secrets.size());
         for (const auto& [name, value] : exec_context.env) members.emplace_back(name, write(value));
         for (const auto& [name, path] : exec_context.secrets)
             members.emplace_back(name, inline_table({{"file", write(path)}}));
@@ -114,16 +118,12 @@ public:
 
     // A script that is given substituted values has no form as a string, since that would have a shell parse
     // them.
-    std::string write(const spec::Command& command, std::string_view field = {}) const {
+    std::string write(const spec::Command& command, std::string_view = {}) const {
         if (!command.through_shell) return write(command.argv);
         std::string script = command.argv.at(2);
         if (script.ends_with("\n#")) script.resize(script.size() - 2);
         const Result<spec::Command> parsed = parse_command({script});
-        if (parsed && *parsed == command) return write(script);
-        std::vector<std::string> argv = command.argv;
-        const bool is_template = field == "command" && has_reference(instance_);
-        if (is_template) argv[2] += R"( "$@")";  // for the arguments of `supctl spawn`
-        return write(argv);
+        return parsed && *parsed == command ? write(script) : write(command.argv);
     }
 
     static std::string write(const spec::Shutdown& shutdown, std::string_view) {
@@ -168,6 +168,7 @@ public:
             return limit == RLIM_INFINITY ? toml_string("infinity") : fmt::to_string(limit);
         };
         Members members;
+        members.reserve(limits.size());
         for (const spec::Limit& limit : limits) {
             members.emplace_back(
                 limit.name, limit.soft == limit.hard
@@ -192,7 +193,7 @@ public:
 
 private:
     template <typename Number>
-    static std::string number(Number value, std::string_view field) {
+    static std::string number(Number value, [[maybe_unused]] std::string_view field) {
         if constexpr (std::same_as<Number, int>) {
             if (field.ends_with("signal") && value != 0) return toml_string(signal_name(value));
         } else if constexpr (std::same_as<Number, uint32_t>) {

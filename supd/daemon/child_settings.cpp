@@ -1,10 +1,8 @@
 #include "child_settings.hpp"
 
-#include "supd/base/current_directory.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/config/show.hpp"
 #include "supd/engine/query.hpp"
-#include "supd/process/worker_files.hpp"
 #include "supd/snapshot/archive.hpp"
 
 namespace supd::daemon {
@@ -21,26 +19,6 @@ spec::ChildPtr find_in_template(const spec::Child& parent, const std::string& na
 }
 
 }  // namespace
-
-Result<process::ExecDescription> Launcher::for_exec(const engine::Subject& subject) const {
-    const spec::ExecContext& exec = subject.worker().exec_context;
-    Result<process::Launch> launch = process::make_launch(exec, subject.instance(), variables_of(subject));
-    if (!launch) return launch.error();
-    // The worker may never have started. If this fails, the command may be meant to find out why.
-    std::ignore = process::make_directories(exec, subject.instance(), launch->identity);
-    std::ignore = preparation_uses_.resources.pass_scratch_directory(subject, *launch);  // if it has one
-    return process::ExecDescription{.env = process::environment_of(*launch),
-                                    .has_secret_path = launch->has_secret_path,
-                                    .directory = launch->directory,
-                                    .default_directory = settings_.linked_directory.empty()
-                                                             ? current_directory()
-                                                             : settings_.linked_directory,
-                                    .identity = launch->identity,
-                                    .umask = launch->umask,
-                                    .nice = launch->nice,
-                                    .limits = launch->limits,
-                                    .open_files = settings_.original_limit.soft};
-}
 
 Result<NamedChild> find_named_child(const engine::State& state, const std::string& name) {
     if (const engine::NodeId id = engine::find(state, name); id != engine::no_node)
@@ -61,6 +39,9 @@ std::string show_json(const engine::State& state, const NamedChild& child) {
         shown.supervisor = std::make_shared<spec::Supervisor>(std::move(in_effect));
     } else if (node != nullptr) {
         shown.command.argv = spec::arguments_of(shown.command, instance, instance_args(state, child.node));
+    } else if (shown.command.through_shell && shown.command.argv.size() > 4) {
+        // A script with substituted values is shown as an array, and then `spawn` would not add this.
+        shown.command.argv[2] += R"( "$@")";
     }
     JsonWriter json;
     json.begin_object().field("name", node != nullptr ? node->name : shown.name);

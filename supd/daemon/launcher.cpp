@@ -5,6 +5,8 @@
 
 #include <array>
 
+#include "supd/base/current_directory.hpp"
+#include "supd/process/worker_files.hpp"
 #include "supd/protocol/socket_paths.hpp"
 
 namespace supd::daemon {
@@ -75,6 +77,26 @@ std::unique_ptr<Preparation> Launcher::prepare_helper(const engine::Subject& sub
             if (launch) std::ignore = preparation_uses_.resources.pass_scratch_directory(subject, *launch);
             done(std::move(launch));
         });
+}
+
+Result<process::ExecDescription> Launcher::for_exec(const engine::Subject& subject) const {
+    const spec::ExecContext& exec = subject.worker().exec_context;
+    Result<process::Launch> launch = process::make_launch(exec, subject.instance(), variables_of(subject));
+    if (!launch) return launch.error();
+    // The worker may never have started. If this fails, the command may be meant to find out why.
+    std::ignore = process::make_directories(exec, subject.instance(), launch->identity);
+    std::ignore = preparation_uses_.resources.pass_scratch_directory(subject, *launch);  // if it has one
+    return process::ExecDescription{.env = process::environment_of(*launch),
+                                    .has_secret_path = launch->has_secret_path,
+                                    .directory = launch->directory,
+                                    .default_directory = settings_.linked_directory.empty()
+                                                             ? current_directory()
+                                                             : settings_.linked_directory,
+                                    .identity = launch->identity,
+                                    .umask = launch->umask,
+                                    .nice = launch->nice,
+                                    .limits = launch->limits,
+                                    .open_files = settings_.original_limit.soft};
 }
 
 Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject, spec::Output output,

@@ -89,6 +89,14 @@ bool is_yet_to_be_made(const spec::ExecContext& exec, const std::string& directo
            (spec::is_in_directories(exec, exec.directory) && ::access(directory.c_str(), F_OK) < 0);
 }
 
+Result<> check_socket(const spec::Listen& socket, const spec::ExecContext& exec, std::string_view instance) {
+    Result<> outcome = process::ListenSockets::check(process::ListenSockets::key_of(socket, instance));
+    const bool awaits_directory =
+        !outcome && outcome.error().code == ENOENT &&
+        spec::is_in_directories(exec, socket.address.substr(0, socket.address.rfind('/')));
+    return awaits_directory ? Result<>{} : outcome;
+}
+
 class Trial {
 public:
     std::vector<config::Problem> start(const config::WorkerToTry& worker) {
@@ -107,8 +115,7 @@ public:
         passes("stderr", check_log_file(exec.error_output, instance));
         if (exec.scratch_state && !worker.daemon.state_dir.empty())
             passes("scratch_state", check_writable(worker.daemon.state_dir, true));
-        for (const spec::Listen& socket : exec.listen)
-            passes("listen", process::ListenSockets::check(process::ListenSockets::key_of(socket, instance)));
+        for (const spec::Listen& socket : exec.listen) passes("listen", check_socket(socket, exec, instance));
         for (const spec::Directory& directory : exec.directories)
             passes("directories", check_directory(spec::for_instance(directory.path, instance)));
         for (const spec::EnvFile& file : exec.env_file) passes("env_file", check_env_file(file, instance));

@@ -7,7 +7,7 @@ import struct
 import termios
 
 import pytest
-from harness import NOBODY, PID_1, Terminal, actor, as_user, pool, send, supervisor, worker
+from harness import NOBODY, PID_1, Terminal, actor, as_user, daemon, pool, send, supervisor, worker
 
 OWN_AND_OTHER_USER = pytest.mark.parametrize(
     "user", [{}, pytest.param({"user": NOBODY}, marks=pytest.mark.root)], ids=["own", "other"]
@@ -31,7 +31,11 @@ def test_the_command_is_given_just_what_the_worker_is(supd, folder, user, keys):
         "a", REPORT, ready="exit", output={"file": "report"}, autostart=False, **variables, **keys, **user
     )
     tree = supd(
-        job, env={"OF_SUPD": "1"}, under=["nice", "prlimit", "--nofile=500:900", "--core=5"], umask=0o002
+        daemon(log_format="raw"),
+        job,
+        env={"OF_SUPD": "1"},
+        under=["nice", "prlimit", "--nofile=500:900", "--core=5"],
+        umask=0o002,
     )
     before_any_start = exec_in(tree, "a", REPORT, cwd="/", env={**os.environ, "OF_CALLER": "1"})
     tree.ctl("start", "a")

@@ -169,3 +169,12 @@ def test_show_knows_pools_instances_added_workers_and_nested_trees(supd, folder)
     assert show(tree, "inner/b")["worker"]["b"]["nice"] == 3
     assert json.loads(tree.ctl("show", "inner/b", "--json").stdout)["name"] == "inner/b"
     assert "no child named" in tree.ctl("show", "nothing", status=1).stderr
+
+
+def test_a_shown_template_still_takes_substituted_values_and_arguments_as_text(supd):
+    parts = pool("p", "a"), worker("a", "echo $SUPD_NAME ${env:WORD} ${instance:id}", restart="temporary")
+    tree = supd(*parts, env={"WORD": "; $HOME"})
+    tree.write(parts[0], tree.ctl("show", "a").stdout)
+    tree.ctl("reload")
+    tree.ctl("spawn", "p", "--", "*")
+    tree.wait_output(r"a@1 ; \$HOME 1 \*$")

@@ -20,7 +20,7 @@ def test_directories_are_made_for_the_user_whatever_the_umask(supd, folder):
         "listen": ["unix:var/run/app/socket"],
         "output": {"file": "var/run/app/log"},
     }
-    text = actor("a", user=NOBODY, **keys)
+    text = worker("a", "sleep 60", user=NOBODY, **keys)
     (folder / "supd.toml").write_text(text)
     assert run("supd", "--check", "--strict").stderr == "" and not (folder / "data").exists()
     tree = supd(text, umask=0o077)
@@ -28,7 +28,7 @@ def test_directories_are_made_for_the_user_whatever_the_umask(supd, folder):
     assert permissions("var/run/app") == (NOBODY, NOBODY, 0o755)
     assert permissions("data") == (NOBODY, NOBODY, 0o2750)
     (folder / "data").rmdir()
-    tree.wait_replaced("a", tree.crash("a"))
+    tree.wait_replaced("a", tree.kill("a"))
     assert tree.terminate() == 0 and permissions("data") == (NOBODY, NOBODY, 0o2750)
 
 

@@ -43,7 +43,7 @@ TEST_CASE("awkward text and settings mean the same after show") {
 TEST_CASE("a script's substituted values stay its arguments after show") {
     const spec::Child child =
         child_named(tree_of("worker.w.command = 'echo $A ${env:SUPD_TEST_UNSET:-;b}'"), "w");
-    CHECK(child_named(tree_of(to_toml(child, "1")), "w").command.argv == child.command.argv);
+    CHECK(child_named(tree_of(to_toml(child)), "w").command.argv == child.command.argv);
 }
 
 }  // namespace supd::config::test

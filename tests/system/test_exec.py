@@ -12,7 +12,7 @@ from harness import NOBODY, PID_1, Terminal, actor, as_user, daemon, pool, send,
 OWN_AND_OTHER_USER = pytest.mark.parametrize(
     "user", [{}, pytest.param({"user": NOBODY}, marks=pytest.mark.root)], ids=["own", "other"]
 )
-REPORT = "id; pwd; umask; nice; grep -v locks /proc/self/limits; env | grep -v SUPD_FAMILY | sort"
+REPORT = "id; pwd; umask; nice; grep -v locks /proc/self/limits; env | grep -av SUPD_FAMILY | sort"
 
 
 def exec_in(tree, name, script, **options):
@@ -30,16 +30,17 @@ def test_the_command_is_given_just_what_the_worker_is(supd, folder, user, keys):
     job = worker(
         "a", REPORT, ready="exit", output={"file": "report"}, autostart=False, **variables, **keys, **user
     )
-    tree = supd(
-        daemon(log_format="raw"),
-        job,
-        env={"OF_SUPD": "1"},
-        under=["nice", "prlimit", "--nofile=500:900", "--core=5"],
-        umask=0o002,
-    )
+    variables_of_supd = [
+        "env",
+        "-i",
+        "OF_SUPD=1",
+        *(f"{name}={os.environ[name]}" for name in ("PATH", "XDG_RUNTIME_DIR")),
+    ]
+    under = [*variables_of_supd, "nice", "prlimit", "--nofile=500:900", "--core=5"]
+    tree = supd(daemon(log_format="raw"), job, under=under, umask=0o002)
     before_any_start = exec_in(tree, "a", REPORT, cwd="/", env={**os.environ, "OF_CALLER": "1"})
     tree.ctl("start", "a")
-    assert "OF_SUPD=1" in before_any_start
+    assert "OF_SUPD=1" in before_any_start and "KEY=not \ufffd UTF-8" in before_any_start
     assert before_any_start == (folder / "report").read_text(errors="replace")
 
 

@@ -13,6 +13,7 @@
 #include "supd/base/bounds.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
+#include "supd/loop/task.hpp"
 #include "supd/protocol/socket.hpp"
 
 namespace supd::control {
@@ -73,7 +74,7 @@ Result<std::unique_ptr<Server>> Server::create(loop::Loop& loop, Listener listen
 
 Result<> Server::watch_listener() {
     auto watch = loop::Watch::create(loop_, listener_.state().fd, loop::readable,
-                                     [this](unsigned) { accept_client(); });
+                                     [this](unsigned) { accept_clients(); });
     if (!watch) return watch.error();
     accept_watch_ = std::move(*watch);
     return {};
@@ -126,39 +127,52 @@ SavedServer Server::save() const {
     return saved;
 }
 
-void Server::accept_client() {
+// Other users can fill the listen queue, and root waits behind them, so readers are not served until it is
+// empty.
+void Server::accept_clients() {
+    const Time end_of_batch = loop::now() + loop::longest_batch;
+    while (UniqueFd fd = accept_client()) {
+        if (admit(std::move(fd))) return;
+        skips_turn_of_readers_ = loop::now() >= end_of_batch;
+        if (skips_turn_of_readers_) return;
+    }
+}
+
+UniqueFd Server::accept_client() {
     UniqueFd fd{::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
-    if (fd) return admit(std::move(fd));
-    if (errno == EAGAIN || errno == ECONNABORTED) return;
+    if (fd || errno == EAGAIN || errno == ECONNABORTED) return fd;
     if ((errno == EMFILE || errno == ENFILE) && (spare_fd_ || free_descriptor())) {
         spare_fd_.reset();
         fd.reset(::accept4(listener_.state().fd, nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
-        if (fd) return admit(std::move(fd));
+        if (fd) return fd;
     }
     // The client is still in the listen queue, and would wake the loop continuously. Pause accepting for a
     // moment.
     accept_watch_.set_interest(loop::none);
     accept_retry_.start(100ms);
+    return fd;
 }
 
-void Server::admit(UniqueFd fd) {
+// Returns whether the client has full access.
+bool Server::admit(UniqueFd fd) {
     const std::optional<uint32_t> group = listener_.state().read_group;
     const Access access = access_of(fd.get(), group);
-    if (access == Access::none) {
-        return refuse(fd.get(), ErrorCode::denied,
-                      fmt::format("only root and supd's own user (uid {}) may use this socket{}", ::geteuid(),
-                                  group ? fmt::format(", and its read_group (gid {})", *group) : ""));
-    }
     const bool is_reader = access == Access::read;
     const size_t count = is_reader ? readers_.size() : clients_.size() - readers_.size();
     const size_t most = is_reader ? most_readers() : bounds::clients;
-    if (count >= most && !drop_longest_idle(0s, is_reader)) {
-        return refuse(fd.get(), ErrorCode::too_many_clients,
-                      fmt::format("{} clients{} are waiting for replies already; try again later", most,
-                                  is_reader ? " of read_group" : ""));
-    }
-    if (add(std::move(fd), {.id = ++last_id_}, is_reader))
+    if (access == Access::none) {
+        refuse(fd.get(), ErrorCode::denied,
+               fmt::format("only root and supd's own user (uid {}) may use this socket{}", ::geteuid(),
+                           group ? fmt::format(", and its read_group (gid {})", *group) : ""));
+    } else if (count >= most && !drop_longest_idle(0s, is_reader)) {
+        refuse(fd.get(), ErrorCode::too_many_clients,
+               fmt::format("{} clients{} are waiting for replies already; try again later", most,
+                           is_reader ? " of read_group" : ""));
+    } else if (add(std::move(fd), {.id = ++last_id_}, is_reader) && !is_reader) {
+        skips_turn_of_readers_ = true;
         serve_batch();  // its request has usually arrived by now
+    }
+    return access == Access::full;
 }
 
 Result<> Server::add(UniqueFd fd, SavedClient state, bool is_reader) {
@@ -247,7 +261,7 @@ void Server::serve_batch() {
     for (size_t left = std::min(scheduled_.size(), clients_per_batch); left > 0; --left)
         serve_next(scheduled_);
     // Only one, since a `plan` of a large tree takes a while.
-    if (!scheduled_readers_.empty()) {
+    if (!std::exchange(skips_turn_of_readers_, false) && !scheduled_readers_.empty()) {
         serve_next(scheduled_readers_);
         limit_memory_of_readers();
     }

@@ -186,6 +186,19 @@ def test_members_cannot_take_roots_connections(supd, descriptors):
         assert idle_root.call("ping")["ok"]
 
 
+def test_root_does_not_wait_for_the_requests_of_members_who_have_connected_first(supd):
+    tree = supd(READABLE, actor("a"))
+    with contextlib.ExitStack() as stack:
+        with tree.daemon_down():
+            members = [stack.enter_context(member_client(tree)) for _ in range(60)]
+            for member in members:
+                member.send("status", name="a")
+            root = stack.enter_context(tree.client())
+            root.send("stop", names=["a"])
+        assert root.reply()["ok"]
+        assert sum(member.reply()["result"]["state"] == "running" for member in members) < 10
+
+
 @pytest.mark.slow
 @pytest.mark.unsanitized
 def test_members_who_do_not_read_cannot_fill_supds_memory(supd):

@@ -106,8 +106,9 @@ private:
     Server(loop::Loop& loop, Listener listener, Handlers handlers);
 
     Result<> watch_listener();
-    void accept_client();
-    void admit(UniqueFd fd);
+    void accept_clients();
+    UniqueFd accept_client();
+    bool admit(UniqueFd fd);
     Result<> add(UniqueFd fd, SavedClient state, bool is_reader);
     bool drop_longest_idle(Duration at_least, bool among_readers = false);
     std::vector<Connection*> readers_by_last_activity() const;
@@ -132,6 +133,7 @@ private:
     std::set<ClientId> readers_;
     std::deque<ClientId> scheduled_;
     std::deque<ClientId> scheduled_readers_;
+    bool skips_turn_of_readers_ = false;
     ClientId last_id_ = 0;
     UniqueFd epoll_;
     UniqueFd spare_fd_;  // given up for a client when the process has no other descriptor left

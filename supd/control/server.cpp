@@ -134,8 +134,9 @@ void Server::accept_clients() {
     while (UniqueFd fd = accept_client()) {
         if (admit(std::move(fd))) return;
         skips_turn_of_readers_ = loop::now() >= end_of_batch;
-        if (skips_turn_of_readers_) return;
+        if (skips_turn_of_readers_) break;
     }
+    if (!spare_fd_) spare_fd_ = spare_copy_of(epoll_);
 }
 
 UniqueFd Server::accept_client() {

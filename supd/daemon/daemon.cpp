@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 
-#include "log_items.hpp"
 #include "supd/base/overloaded.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -12,7 +11,6 @@
 #include "supd/process/leftovers.hpp"
 #include "supd/process/strays.hpp"
 #include "supd/protocol/socket.hpp"
-#include "supd/report/why.hpp"
 #include "terminal.hpp"
 
 namespace supd::daemon {
@@ -224,37 +222,6 @@ void Daemon::post(const engine::Event& event) {
     next_batch_.schedule();
 }
 
-void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& note) {
-    if (report::is_routine(note) && !(requests_ && requests_->subscriptions().wants_routine_events())) return;
-    const report::Event event = report::event_of(note);
-    const bool is_in_last_line =
-        event.failure && event.name == state().nodes[engine::root_node].name && has_ended(state());
-    if (!event.routine && !is_in_last_line) logs_.log(event.message, topic_of(event));
-    history_.record(wall_time, now, event);
-    history_file_.record(wall_time, event);
-    if (report::is_crash(note)) record_crash(wall_time, now, note);
-    const report::Crash* crash =
-        event.kind == report::EventKind::crash_loop ? history_.last_crash(note.name) : nullptr;
-    if (crash != nullptr && crash->end.cause == note.cause && !crash->advice.empty())
-        logs_.log(crash->advice, {.child = event.name});
-    if (requests_) requests_->subscriptions().publish(wall_time, event);
-}
-
-void Daemon::record_crash(report::WallTime wall_time, Time now, const engine::Note& note) {
-    const bool has_output = note.pid != 0 || !note.spec->worker->before_start.argv.empty();
-    std::vector<std::string> output;
-    for (logs::Replay rest = logs_.replay_run(note.name, has_output ? report::Crash::output_lines : 0);
-         rest.left() > 0;)
-        output.push_back(rest.take().message);
-    keep_crash(report::crash_of(note, wall_time, now, std::move(output)));
-}
-
-void Daemon::keep_crash(report::Crash crash) {
-    journal_.record(crash);
-    history_file_.record_crash(crash);
-    history_.record_crash(std::move(crash));
-}
-
 void Daemon::perform_actions() {
     // Ten thousand spawns take seconds, and requests, exits and output must not wait for them all.
     const Time end_of_batch = loop::now() + loop::longest_batch;
@@ -426,24 +393,6 @@ void Daemon::when_idle() {
     if (helpers_.is_idle() && alerts_.is_idle()) return loop_.stop();
     if (!exit_deadline_.is_running())
         exit_deadline_.start(alerts_.is_idle() ? longest_wait_at_exit : longest_wait_for_alerts);
-}
-
-void Daemon::log_failure() {
-    const engine::ExitInfo& root = state().root_exit;
-    std::vector<std::string> reasons;
-    if (is_failure(root)) {
-        sd_notifier_.notify("STATUS=" + printable(root.detail));
-        for (const std::string& line : report::evidence_of_root_failure(state(), history_))
-            logs_.log(line, {logs::Level::error});
-        reasons.push_back("root " + describe(root));
-    } else if (root.killed) {
-        reasons.emplace_back("root had to be killed");
-    }
-    if (!finished_->unkillable.empty())
-        reasons.push_back("KILL has not ended " + list_in_words(finished_->unkillable));
-    if (!reasons.empty())
-        logs_.log(fmt::format("exiting with status {}: {}", finished_->status, join(reasons, "; ")),
-                  {logs::Level::error});
 }
 
 }  // namespace supd::daemon

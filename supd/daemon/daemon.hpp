@@ -50,9 +50,6 @@ private:
     void announce_shutdown();
 
     void post(const engine::Event& event);
-    void log_note(report::WallTime wall_time, Time now, const engine::Note& note);
-    void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
-    void keep_crash(report::Crash crash);
     void perform_actions();
     void perform_next_action();
     void perform(const engine::Action& action);
@@ -63,6 +60,11 @@ private:
     void stop_without_keeper();
     void close_unused_sockets();
     void when_idle();
+
+    // In reporting.cpp
+    void log_note(report::WallTime wall_time, Time now, const engine::Note& note);
+    void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
+    void keep_crash(report::Crash crash);
     void log_failure();
 
     // In continuity.cpp

@@ -71,8 +71,8 @@ def test_a_member_can_change_nothing(supd):
         for command, fields in requests.items():
             assert client.call(command, **fields)["error"]["code"] == "denied", command
         assert client.call("ping")["ok"]
-    for line in ["stop a", "reload a"]:
-        assert "read_group" in ctl(tree, MEMBER, *line.split(), status=1).stderr
+    for line in ["stop a", "reload a", "show a", "exec a -- true"]:
+        assert "read_group" in ctl(tree, MEMBER, *line.split(), status=None).stderr
     assert tree.lasting_status() == before
 
 

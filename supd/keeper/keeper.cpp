@@ -194,6 +194,8 @@ private:
         wants_scan_ = true;
         const bool names_child = signal.si_code > 0 && std::ranges::count(reported_, signal.si_pid) == 0;
         if (const pid_t pid = names_child ? report_exit(P_PID, signal.si_pid) : 0) reported_.push_back(pid);
+        // Several exits can share one CHLD, and a recovery must not wait for the next scan.
+        if (daemon_pid_ != 0) report_exit(P_PID, daemon_pid_);
     }
 
     // Returns the pid of the child, which is still to be reaped, or 0.

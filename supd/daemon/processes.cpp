@@ -179,22 +179,24 @@ void Processes::replace_main(Slot slot, pid_t pid, uint64_t start_time) {
 }
 
 void Processes::watch_successor(Slot slot) {
+    if (families.check_main(slot) == process::Families::MainStatus::will_be_reaped) return;
     successors_.insert(slot);
     if (!successors_timer_.is_running()) successors_timer_.start(successor_poll_interval);
 }
 
 // Only its parent learns the status of such a process, so its exit counts as a clean one.
 void Processes::poll_successors() {
-    using Status = process::Families::MainStatus;
-    std::vector<pid_t> gone;
-    for (const Slot slot : std::exchange(successors_, {})) {
-        const Status status = families.status_of_main(slot);
-        if (status == Status::child_of_member) watch_successor(slot);
-        if (status == Status::gone) gone.push_back(families.main_of(slot));
-    }
-    if (gone.empty()) return;
+    std::vector<pid_t> exited;
+    std::erase_if(successors_, [&](Slot slot) {
+        using enum process::Families::MainStatus;
+        const auto status = families.check_main(slot);
+        if (status == gone) exited.push_back(families.main_of(slot));
+        return status != child_of_member;
+    });
+    if (!successors_.empty()) successors_timer_.start(successor_poll_interval);
+    if (exited.empty()) return;
     reap();  // one may have become an orphan after all, and the keeper then has its status
-    for (const pid_t pid : gone) reaped({pid});
+    for (const pid_t pid : exited) reaped({pid});
     families.batch_ended();
 }
 

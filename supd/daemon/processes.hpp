@@ -98,7 +98,7 @@ private:
     loop::Timer lost_children_timer_;
     Time next_zombie_check_{};
 
-    // Families whose main process has taken over, and may be another member's child.
+    // Families whose main process has taken over, and is another member's child.
     std::set<Slot> successors_;
     loop::Timer successors_timer_;
 };

@@ -106,15 +106,17 @@ void Families::replace_main(Slot slot, pid_t pid, uint64_t start_time) {
     state.start_times[slot] = start_time;
 }
 
-Families::MainStatus Families::status_of_main(Slot slot) const {
+Families::MainStatus Families::check_main(Slot slot) {
     const auto start_time = state_->start_times.find(slot);
     if (!has_main(slot) || start_time == state_->start_times.end()) return MainStatus::will_be_reaped;
     const std::optional<Process> process = find_process(main_of(slot));
     // /proc cannot be read while descriptors are short.
     if (!process) return is_reaped(main_of(slot)) ? MainStatus::gone : MainStatus::child_of_member;
     if (process->started != start_time->second) return MainStatus::gone;
-    if (process->parent == state_->orphan_list.parent()) return MainStatus::will_be_reaped;
-    return process->dead ? MainStatus::gone : MainStatus::child_of_member;
+    if (process->parent != state_->orphan_list.parent())
+        return process->dead ? MainStatus::gone : MainStatus::child_of_member;
+    state_->start_times.erase(start_time);
+    return MainStatus::will_be_reaped;
 }
 
 std::optional<Families::MainExit> Families::reaped(pid_t pid) {

@@ -56,7 +56,7 @@ struct Families::State {
     std::function<void(Slot)> family_exited;
     std::vector<Family> families;
     std::vector<Main> mains;  // sorted by pid: a fifth of a hash table's memory, and new pids go at the end
-    std::map<Slot, uint64_t> start_times;  // of the main processes that have taken over from another
+    std::map<Slot, uint64_t> start_times;  // of the main processes that may be another member's child
     std::map<Slot, Sweep> sweeps;
     std::map<pid_t, Slot> exited_mains;  // of the families that are being swept
     std::map<pid_t, Slot> owners;        // of unreaped orphans
@@ -89,7 +89,7 @@ struct Families::State {
         for (const auto& [pid, started] : sweep.mapped().signalled) signalled_by.erase(pid);
     }
 
-    // One that has taken over may be another member's child, whose pid can be reused with no word to supd.
+    // The pid of another member's child can be reused with no word to supd.
     bool can_signal_main(Slot slot) const {
         const auto start_time = start_times.find(slot);
         return at(slot).has_main() &&

@@ -54,6 +54,7 @@ class AnnouncedStopsAreTimed : public Invariant {
         for (auto& [run, due] : due_) due = m.delayed(due, run);
         if (const auto* announced = m.event_as<StopAnnounced>()) note_announcement(m, announced->run);
         if (const auto* withdrawn = m.event_as<StopWithdrawn>()) due_.erase(withdrawn->run);
+        if (const auto* successor = m.event_as<MainFound>()) due_.erase(successor->run);
         if (const auto* more = m.event_as<ExtendTimeout>(); more != nullptr && due_.contains(more->run))
             due_[more->run] = std::max(due_[more->run], supd::after(m.now, more->time));
         m.each<StartChecks>([&](const StartChecks& checks) {

@@ -21,7 +21,7 @@ struct SavedFamily {
     Slot slot = 0;
     pid_t main = 0;
     FamilyStage stage = FamilyStage::unused;
-    std::optional<uint64_t> start_time;  // of a main process that has taken over from another
+    std::optional<uint64_t> start_time;  // of a main process that may be another member's child
 };
 
 struct SavedFamilies {
@@ -74,7 +74,7 @@ public:
     // No exit is reported for a main process whose parent is another member. Pass it to `reaped` once it is
     // gone.
     enum class MainStatus : uint8_t { will_be_reaped, child_of_member, gone };
-    MainStatus status_of_main(Slot slot) const;
+    MainStatus check_main(Slot slot);
 
     // Nothing if `pid` was not a main process.
     std::optional<MainExit> reaped(pid_t pid);

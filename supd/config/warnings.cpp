@@ -183,10 +183,10 @@ private:
                  entry.name());
         }
         const spec::Command& command = entry.child->command;
-        if (command.through_shell && command.argv.at(2).ends_with("&\n#")) {
+        if (command.through_shell && command.argv.at(2).ends_with("&\n#") && exec.pid_file.empty()) {
             warn(entry, "command",
                  "the command of {} ends with &, so its shell exits at once, and supd then stops "
-                 "the rest; remove the &, or add wait",
+                 "the rest; remove the &, add wait, or set pid_file",
                  entry.name());
         }
         if (worker.health && worker.health->probe.kind != spec::Probe::Kind::http &&

@@ -179,6 +179,11 @@ def test_a_pid_file_does_not_go_with_a_one_shot_task(folder):
     assert "supd.toml:3" in run("supd", "--check", "supd.toml", status=2).stderr
 
 
+def test_a_command_that_ends_with_an_ampersand_gets_no_warning_with_a_pid_file(folder):
+    Path("supd.toml").write_text(worker("a", "actor &", pid_file="a.pid"))
+    assert run("supd", "--check", "supd.toml").stderr == ""
+
+
 def test_each_instance_needs_a_file_of_its_own(supd):
     own = forker("actor & echo $! >$SUPD_INSTANCE.pid", pid_file="${instance:id}.pid")
     tree = supd(pool("p", "a", 2), own)

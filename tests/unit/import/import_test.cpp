@@ -81,6 +81,7 @@ autostart = no
 autorestart = unexpected
 exitcodes = 0, 2
 stopsignal = sigquit
+stopasgroup = true
 stopwaitsecs = 30
 stdout_logfile = /var/log/%(program_name)s.log
 stdout_logfile_maxbytes = 1MB
@@ -94,6 +95,7 @@ stdout_logfile_backups = 3
     CHECK(given("web").output == spec::Output{spec::Output::Kind::file, "/var/log/web.log", 1 << 20, 3});
     CHECK(given("web").error_output == spec::Output{});
     CHECK(!child("web").autostart);
+    CHECK(child("web").worker->stop_scope == spec::StopScope::family);
     CHECK(child("web").restart == spec::Restart::transient);
     CHECK(child("web").shutdown.timeout == 30s);
     CHECK(child("web").worker->success == std::vector{0, 2});

@@ -89,7 +89,7 @@ void kill_worker(Context& ctx, NodeId id) {
         ctx.emit(KillStopCommand{run});
         release_stop_command(ctx, id);
     }
-    ctx.set_deadline(id, ctx.now + time_for_kill_to_work);
+    ctx.set_deadline(id, after(ctx.now, time_for_kill_to_work));
     if (ctx.state.hooks.before_starts.contains(id)) return ctx.emit(KillHook{run, HookKind::before_start});
     main_process::cancel(ctx, id);
     if (has_processes) ctx.emit(Kill{run});

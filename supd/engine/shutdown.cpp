@@ -87,7 +87,7 @@ void handle(Context& ctx, const Signalled& event) {
     if (signal == SIGHUP && !event.is_hang_up) return reload_on_hup(ctx);
     if (signal != SIGHUP && !is_shutdown_signal(signal)) return;
     if (signal == SIGINT) {
-        if (state.was_interrupted && ctx.now < state.interrupted_at + time_of_one_interrupt) return;
+        if (state.was_interrupted && ctx.now < after(state.interrupted_at, time_of_one_interrupt)) return;
         state.interrupted_at = ctx.now;
     }
 
@@ -160,7 +160,7 @@ void tick(Context& ctx) {
     Foreground& foreground = ctx.state.foreground;
     if (foreground.kill_at > ctx.now) return;
     if (!std::exchange(foreground.killed, true)) {
-        foreground.kill_at = ctx.now + time_for_kill_to_work;
+        foreground.kill_at = after(ctx.now, time_for_kill_to_work);
         const bool has_exited = foreground.state == ForegroundState::sweeping;
         ctx.note(root_node, note::KillingForeground{foreground.program, has_exited}).cause = ctx.new_cause();
         return ctx.emit(KillForeground{});

@@ -81,7 +81,7 @@ void end_leftovers(Context& ctx, const Exited& event, bool by_itself) {
     if (n.exit.killed) return ctx.emit(Kill{event.run});
     if (n.spec->shutdown.brutal_kill) return lifecycle::kill(ctx, id, note::KillReason::main_exited);
     if (by_itself) ctx.set_deadline(id, after(ctx.now, n.spec->shutdown.timeout));
-    if (has_bounded_sweep(n)) ctx.set_deadline(id, ctx.now + supervisor_process_sweep_time);
+    if (has_bounded_sweep(n)) ctx.set_deadline(id, after(ctx.now, supervisor_process_sweep_time));
     ctx.note(id, note::Sweeping{by_itself, event.code, event.signal});
     // What is left of a supervisor process may be stopping its workers in order.
     ctx.emit(Sweep{event.run, n.spec->is_supervisor_process()});
@@ -176,7 +176,7 @@ void handle(Context& ctx, const Exited& event) {
     if (StopCommand* command = stop_command_of(ctx, event.run.node)) {
         *command = {event, n->deadline};
         return ctx.set_deadline(event.run.node,
-                                std::min(n->deadline, ctx.now + longest_wait_for_stop_command));
+                                std::min(n->deadline, after(ctx.now, longest_wait_for_stop_command)));
     }
     const bool by_itself = is_up(*n);
     if (by_itself) exited_by_itself(ctx, event);

@@ -1,40 +1,48 @@
-"""The shop: a WSGI application that takes orders and, run as a script, a job worker that ships them.
+"""The shop: a WSGI application that takes orders, and a Celery task that ships them.
 
-Neither ever reconnects. When a server goes away, the tree restarts those that depend on it.
+Neither ever reconnects to the database. When it goes away, the tree restarts those that depend on it.
 """
 
+import functools
 import json
 import os
+import time
 from collections.abc import Iterable
+from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
+import celery
 import psycopg2
-import redis
 
-database = psycopg2.connect("")
-database.autocommit = True
-sql = database.cursor()
-queue = redis.Redis(unix_socket_path="redis.sock")
+RELEASE = 1
+PACKING_SECONDS = 0.2
+
+app = celery.Celery(broker=f"redis+socket://{os.getcwd()}/redis.sock")
+
+
+@functools.cache
+def database() -> Any:
+    """It connects at its first use, so that no two of Celery's processes share a connection."""
+    return psycopg2.connect("")
+
+
+def ship(order: int) -> None:
+    with database() as connection, connection.cursor() as sql:
+        sql.execute("UPDATE orders SET shipped_by = %s WHERE id = %s", [os.environ["SUPD_NAME"], order])
+        time.sleep(PACKING_SECONDS)
+
+
+ship_later = app.task(ship).delay
 
 
 def application(request: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-    if request["REQUEST_METHOD"] == "POST":
-        item = request["wsgi.input"].read(200).decode(errors="replace")
-        sql.execute("INSERT INTO orders (item) VALUES (%s) RETURNING id", [item])
-        queue.rpush("orders", sql.fetchone()[0])
-    sql.execute("SELECT count(*), count(shipped_by) FROM orders")
-    orders, shipped = sql.fetchone()
+    with database() as connection, connection.cursor() as sql:
+        if request["REQUEST_METHOD"] == "POST":
+            item = request["wsgi.input"].read(200).decode(errors="replace")
+            sql.execute("INSERT INTO orders (item) VALUES (%s) RETURNING id", [item])
+            connection.commit()
+            ship_later(sql.fetchone()[0])
+        sql.execute("SELECT count(*), count(shipped_by) FROM orders")
+        orders, shipped = sql.fetchone()
     start_response("200 OK", [("Content-Type", "application/json")])
-    return [json.dumps({"orders": orders, "shipped": shipped}).encode(), b"\n"]
-
-
-def ship_orders() -> None:
-    print("waiting for orders")
-    while True:
-        order = int(queue.blpop(["orders"])[1])
-        sql.execute("UPDATE orders SET shipped_by = %s WHERE id = %s", [os.environ["SUPD_NAME"], order])
-        print(f"shipped order {order}")
-
-
-if __name__ == "__main__":
-    ship_orders()
+    return [json.dumps({"release": RELEASE, "orders": orders, "shipped": shipped}).encode(), b"\n"]

@@ -30,7 +30,7 @@ void enter(Handover& handover, HandoverStage stage, Time deadline = never) {
 
 // While a start waits for the pid file, its `start_timeout` is the only limit.
 void look(Context& ctx, NodeId id, Handover& handover) {
-    enter(handover, HandoverStage::looking, handover.awaits_pid_file ? never : ctx.now + longest_look);
+    enter(handover, HandoverStage::looking, handover.awaits_pid_file ? never : after(ctx.now, longest_look));
     ctx.emit(search_for_main(ctx.state, id));
 }
 
@@ -129,7 +129,7 @@ void handle(Context& ctx, const MainNotFound& event) {
     const bool may_come_late = handover.exit && is_clean(*handover.exit) &&
                                has_pid_file(ctx.node(event.run.node)) && waited < longest_wait_for_successor;
     if (!handover.awaits_pid_file && !may_come_late) return give_up(ctx, handover);
-    enter(handover, HandoverStage::pausing, ctx.now + std::clamp<Duration>(waited / 4, 2ms, 200ms));
+    enter(handover, HandoverStage::pausing, after(ctx.now, std::clamp<Duration>(waited / 4, 2ms, 200ms)));
 }
 
 bool cancel(Context& ctx, NodeId id) {

@@ -32,7 +32,7 @@ void add(Context& ctx, Run run, const std::string& error) {
     if (spawns.errors.empty()) ctx.note(run.node, note::Postponed{error});
     spawns.errors[run] = error;
     if (is_being_tried(spawns, run)) spawns.is_trying = false;
-    if (!spawns.is_trying && spawns.retry_at == never) spawns.retry_at = ctx.now + retry_interval;
+    if (!spawns.is_trying && spawns.retry_at == never) spawns.retry_at = after(ctx.now, retry_interval);
 }
 
 std::string remove(Context& ctx, Run run) {

@@ -105,7 +105,7 @@ void min_uptime_passed(Context& ctx, NodeId id) {
     // Its main process has exited, and it is not known yet whether another takes over.
     if (const auto found = ctx.state.handovers.find(id);
         found != ctx.state.handovers.end() && found->second.exit)
-        return ctx.set_deadline(id, ctx.now + time_to_next_look);
+        return ctx.set_deadline(id, after(ctx.now, time_to_next_look));
     lifecycle::become_ready(ctx, id);
 }
 

@@ -1,4 +1,4 @@
-"""etc/examples/shop: Debian's PostgreSQL, Redis, gunicorn, nginx and Celery as one tree. It is slow to start, so
+"""etc/examples/shop: PostgreSQL, Redis, gunicorn, nginx and Celery as one tree. It is slow to start, so
 each test takes it through a long story."""
 
 import contextlib
@@ -169,7 +169,7 @@ def test_a_week_of_the_shop_as_pid_1(supd, folder):
     (dump,) = shop.glob("data/work/backup-*.dump")
     assert "book" in run(POSTGRESQL / "pg_restore", "--file", "-", dump).stdout
 
-    # `docker stop` while jobs are in flight. Had it taken over 9 s, supd would have killed the rest and exited 1.
+    # `docker stop` while jobs are in flight. After 9 s, supd would have killed the rest and exited 1.
     for _ in range(20):
         waiting = visit(port, "piano")
     assert waiting["shipped"] < waiting["orders"]

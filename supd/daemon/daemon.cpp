@@ -367,7 +367,7 @@ void Daemon::stop_serving() {
 }
 
 void Daemon::terminate_strays() {
-    const std::vector<pid_t> clients = requests_ ? requests_->server().client_pids() : std::vector<pid_t>{};
+    const std::vector<pid_t> clients = requests_ ? requests_->recent_client_pids() : std::vector<pid_t>{};
     logs_.flush();
     stop_serving();
     process::let_clients_exit(clients);

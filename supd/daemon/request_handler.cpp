@@ -272,6 +272,7 @@ void RequestHandler::handle(Caller caller, const request::Upgrade&) {
 
 // The engine may put a shutdown off until COMMAND has exited, but it never refuses one.
 void RequestHandler::handle(Caller caller, const request::Shutdown& request) {
+    clients_at_shutdown_ = server_->client_pids();
     if (!caller.waits_for_effect) server_->reply(caller.client);
     uses_.post(engine::Command{caller.waits_for_effect ? expect_reply(caller) : engine::no_request, request});
 }
@@ -321,6 +322,12 @@ void RequestHandler::send_progress() {
                           "waiting for " + report::waiting_for(uses_.state, id, loop::now()));
         if (!progress_timer_.is_running()) progress_timer_.start(progress_interval);
     }
+}
+
+std::vector<pid_t> RequestHandler::recent_client_pids() const {
+    std::vector<pid_t> pids = server_->client_pids();
+    pids.insert(pids.end(), clients_at_shutdown_.begin(), clients_at_shutdown_.end());
+    return pids;
 }
 
 void RequestHandler::close() {

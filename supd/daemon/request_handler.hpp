@@ -68,6 +68,9 @@ public:
     Subscriptions& subscriptions() { return *subscriptions_; }
     ReadGroup& read_group() { return *read_group_; }
 
+    // With the client of a `shutdown --no-wait`, which has hung up but may not have exited.
+    std::vector<pid_t> recent_client_pids() const;
+
 private:
     explicit RequestHandler(Dependencies uses);
     control::Handlers handlers();
@@ -108,6 +111,7 @@ private:
     std::optional<ReadGroup> read_group_;
     std::map<engine::RequestId, Unanswered> unanswered_;
     std::map<control::ClientId, process::ForkedCall> parses_;  // for `add` and `exec`
+    std::vector<pid_t> clients_at_shutdown_;
     loop::Timer progress_timer_;
 };
 

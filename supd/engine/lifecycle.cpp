@@ -15,7 +15,7 @@ namespace {
 
 using note::KillReason;
 
-// A supervisor that starts remembers nothing, but for which children were stopped by hand.
+// A supervisor that starts forgets its past restarts. Children that were stopped by hand stay down.
 void start_children(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
     const spec::Supervisor& rules = ctx.rules(id);

@@ -119,7 +119,7 @@ void record_exit(Context& ctx, NodeId id) {
 
 void child_is_down(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
-    // A child that crashes just before it would have been stopped has saved its supervisor the trouble.
+    // A child that crashes just before it would have been stopped counts as stopped, and not as a crash.
     const bool was_requested =
         n.state == ChildState::stopping || has_pending_stop(n) || !is_supervised(n) || n.awaits_reload;
     record_exit(ctx, id);

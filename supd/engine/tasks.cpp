@@ -18,7 +18,7 @@ namespace supd::engine::tasks {
 namespace {
 
 // Whoever asks for a start has probably mended the fault, so the child's record is wiped.
-void begin_afresh(Node& n, Cause cause) {
+void reset_backoff(Node& n, Cause cause) {
     n.cause = cause;
     n.backoff_restarts = n.crash_loop_restarts = 0;
 }
@@ -67,7 +67,7 @@ void start(Context& ctx, RequestId request, NodeId id) {
         const bool in_order =
             n.parent != no_node && restarts_groups(ctx.rules(n.parent).strategy) && !n.spec->is_scheduled();
         queues::queue_start(ctx, id, StartReason::command, in_order);
-        begin_afresh(n, command.cause);
+        reset_backoff(n, command.cause);
     }
     // Neither it nor a sibling that it queues behind waits out a backoff.
     n.pending_start.not_before = {};
@@ -82,7 +82,7 @@ void cascade(Context& ctx, RequestId request, NodeId id) {
     Node& n = ctx.node(id);
     if (obstacle_to_start(ctx, n)) return start(ctx, request, id);  // which reports it
     if (n.spec->is_scheduled()) return start(ctx, request, id);     // a reload has taken it out of its group
-    begin_afresh(n, ctx.state.commands.at(request).cause);
+    reset_backoff(n, ctx.state.commands.at(request).cause);
     for (const NodeId member : strategies::restart_group(ctx, id, StartReason::command, ctx.now)) {
         waiters::add(ctx, request, member, WaitFor::ready);
     }

@@ -54,10 +54,10 @@ def test_a_start_still_runs_into_its_timeout(supd, interrupt):
     block("hold")
     tree = supd(actor("a", "--hold hold", start_timeout="1s", autostart=False))
     tree.ctl("start", "a", "--no-wait")
-    tree.expect("start a")
+    eventually(tree.notes)
     interrupt(tree)
     assert "start_timeout" in tree.wait_until("a", lambda node: not node["pid"], "down")["reason"]
-    tree.expect("stop a")
+    tree.expect("start a", "stop a")
 
 
 def test_a_stop_still_ends_with_kill(supd, interrupt):

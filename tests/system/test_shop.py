@@ -76,7 +76,7 @@ def edit(file, old, new):
 
 
 def database_state(directory):
-    report = run(POSTGRESQL / "pg_controldata", directory / "data/work/pg").stdout
+    report = run(POSTGRESQL / "pg_controldata", directory / "data/files/pg").stdout
     return re.search(r"(?m)^Database cluster state: +(.*)", report)[1]
 
 
@@ -145,10 +145,10 @@ def test_a_week_of_the_shop_as_pid_1(supd, folder):
 
     # The database crashes, and cannot start again until its directory is put right.
     proxy = tree.node("proxy")["pid"]
-    (shop / "data/work/pg").chmod(0o777)
+    (shop / "data/files/pg").chmod(0o777)
     tree.kill("db")
     assert "invalid permissions" in "\n".join(eventually(lambda: alerts_about("db"))[0]["text"])
-    (shop / "data/work/pg").chmod(0o700)
+    (shop / "data/files/pg").chmod(0o700)
     tree.wait_replaced("proxy", proxy)
     wait_until_open(tree)
     assert ships_an_order(port) == 2
@@ -166,7 +166,7 @@ def test_a_week_of_the_shop_as_pid_1(supd, folder):
     assert "T03:30:00" in tree.node("backup")["next_run"]
     tree.ctl("start", "backup")
     tree.wait_state("backup", "done")
-    (dump,) = shop.glob("data/work/backup-*.dump")
+    (dump,) = shop.glob("data/files/backup-*.dump")
     assert "book" in run(POSTGRESQL / "pg_restore", "--file", "-", dump).stdout
 
     # `docker stop` while jobs are in flight. After 9 s, supd would have killed the rest and exited 1.

@@ -199,8 +199,9 @@ bool is_outdated(const State& state, NodeId id) {
 
 bool is_on_trial(const State& state, NodeId id) {
     return std::ranges::any_of(state.extra_instances, [&](NodeId extra) {
-        return !state.nodes[extra].was_ready && state.nodes[extra].restarts == 0 &&
-               is_within(state, id, extra);
+        const Node& node = state.nodes[extra];
+        return !node.was_ready && node.restarts == 0 && is_within(state, id, extra) &&
+               is_being_rolled(state, node.parent);
     });
 }
 

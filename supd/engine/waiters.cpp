@@ -34,7 +34,7 @@ void report_failed_start(Context& ctx, NodeId id) {
 }
 
 bool will_discard(const State& state, NodeId id) {
-    if (state.extra_instances.contains(id) && is_being_rolled(state, state.nodes[id].parent)) return true;
+    if (is_on_trial(state, id)) return true;
     const auto [first, last] = state.waiters.equal_range(id);
     return std::any_of(first, last, [&](const auto& waiter) {
         const std::deque<Task>& tasks = state.commands.at(waiter.second.request).tasks;

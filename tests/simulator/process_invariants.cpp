@@ -175,9 +175,13 @@ class LinksFire : public Invariant {
         m.each<Note>([&](const Note& note) {
             const bool failed = note.as<note::Ended>() != nullptr && is_failure(note.as<note::Ended>()->exit);
             failure = failure || failed;
-            if (failed && note.pid != 0 && !unlinked_ && !m.reloaded)
+            if (failed && note.pid != 0 && !unlinked_ && !m.reloaded && !on_trial_.contains(note.name))
                 check_partners(m, find(m.state, note.name));
         });
+        on_trial_.clear();
+        for (const NodeId id : m.state.by_name) {
+            if (is_on_trial(m.state, id)) on_trial_.insert(m.node(id).name);
+        }
         for (const NodeId id : m.began_to_stop) {
             require(failure || m.node(id).exit.reason != ExitReason::link, "a normal end has stopped {}",
                     m.node(id).name);
@@ -197,6 +201,7 @@ class LinksFire : public Invariant {
     }
 
     bool unlinked_ = false;
+    std::set<std::string> on_trial_;  // before this event
 };
 
 }  // namespace

@@ -63,6 +63,9 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
     worker.start_retries = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
     worker.stop_command = dice_.percent(25) ? spec::Command{{"stop"}} : spec::Command{};
+    worker.min_uptime = worker.ready.kind == exit ? 0s : dice_.pick<Duration>({0s, 0s, 0s, 400ms, 4s});
+    worker.reload_signal = dice_.pick({0, SIGHUP});
+    worker.reload_command = dice_.percent(40) ? spec::Command{{"reload"}} : spec::Command{};
     worker.before_start = dice_.percent(20) ? spec::Command{{"prepare"}} : spec::Command{};
     worker.after_exit = dice_.percent(20) ? spec::Command{{"clean"}} : spec::Command{};
     worker.exec_context.pid_file = worker.ready.kind != exit && dice_.percent(15) ? "/pid" : "";
@@ -155,6 +158,14 @@ void RandomTree::edit() {
     }
 }
 
+void RandomTree::edit_pools() {
+    for (Draft* each : all()) {
+        if (each->is_worker || !each->rules.is_pool()) continue;
+        while (!each->children.empty()) each = &each->children[dice_.below(each->children.size())];
+        if (dice_.percent(70)) each->child.command.argv.emplace_back("new");
+    }
+}
+
 // Takes one child out, and removes it, moves it, wraps it, unwraps it or changes its kind.
 void RandomTree::edit_children(Draft& supervisor) {
     std::vector<Draft>& children = supervisor.children;
@@ -240,6 +251,7 @@ std::string outline(const spec::Child& child, size_t depth) {
         log(worker->max_runtime != forever, "max_runtime=" + format_duration(worker->max_runtime));
         log(worker->recycle, "recycle");
         log(worker->keep_trying, "keep_trying");
+        log(worker->min_uptime > 0s, "min_uptime=" + format_duration(worker->min_uptime));
         log(worker->trap_exit, "trap_exit");
         return join(words, " ") + "\n";
     }

@@ -15,6 +15,7 @@ public:
 
     spec::ChildPtr build();
     void edit();
+    void edit_pools();  // changes the command of some of their workers
 
     // For `add`. Its name is one of a few, which edits use too.
     spec::ChildPtr extra_worker(const std::string& partner);

@@ -38,6 +38,7 @@ public:
         add_shutdown_invariants(invariants_);
         add_strategy_invariants(invariants_);
         add_command_invariants(invariants_);
+        add_deploy_invariants(invariants_);
     }
 
     Outcome run() {
@@ -97,6 +98,8 @@ private:
         behaviour.before_start_works = !goes_wrong();
         behaviour.after_exit_time = goes_wrong() ? hang : delay();
         behaviour.pid_file_time = goes_wrong() ? 70s : delay();
+        behaviour.reload_command_time = delay();
+        behaviour.reload_command_works = !goes_wrong();
         behaviour.code = dice_.pick<uint8_t>({0, 1, 3});
         return behaviour;
     }
@@ -186,9 +189,23 @@ private:
     }
 
     CommandBody random_command() {
-        enum Kind { start, stop, restart, spawn, scale, add, remove, link, unlink, reload };
-        const Kind kind = dice_.pick({start, start, start, stop, stop, restart, restart, restart, spawn,
-                                      scale, add, remove, link, unlink, reload, reload, reload});
+        enum Kind {
+            start,
+            stop,
+            restart,
+            spawn,
+            scale,
+            add,
+            remove,
+            link,
+            unlink,
+            surge,
+            reload_workers,
+            reload
+        };
+        const Kind kind = dice_.pick({start,   start, start,          stop,   stop,   restart, restart,
+                                      restart, spawn, scale,          add,    remove, link,    unlink,
+                                      surge,   surge, reload_workers, reload, reload, reload,  reload});
         switch (kind) {
         case start: {
             const request::Names names = some_names(is_child);
@@ -217,10 +234,16 @@ private:
         case remove: return request::Remove{any_name([](const Node& node) { return node.added_by_user; })};
         case link: return request::Link{{any_name(is_running_worker), any_name(is_running_worker)}};
         case unlink: return request::Unlink{{any_name(is_running_worker), any_name(is_running_worker)}};
+        case surge: return request::SurgeRestart{some_names(is_pool)};
+        case reload_workers:
+            return request::ReloadWorkers{
+                some_names([](const Node& node) { return node.spec->can_reload(); })};
         case reload: break;
         }
         for (uint32_t left = dice_.below(4); left > 0; --left) file_.edit();
-        return ReloadTree{file_.build()};
+        const bool rolling = dice_.percent(35);
+        if (rolling) file_.edit_pools();
+        return ReloadTree{.root = file_.build(), .rolling = rolling};
     }
 
     void command() {

@@ -91,7 +91,8 @@ uint32_t missing_instances(const State& state, NodeId pool);
 bool is_instance(const State& state, NodeId id);
 // Whether it is an instance that still has the spec from before a rolling reload.
 bool is_outdated(const State& state, NodeId id);
-// Whether it is, or is part of, an extra instance that has not been ready. Its failure touches nothing else.
+// Whether it is, or is part of, an extra instance whose first start a roll is waiting for. Its failure
+// touches nothing else.
 bool is_on_trial(const State& state, NodeId id);
 bool is_within(const State& state, NodeId id, NodeId top);
 

@@ -31,8 +31,12 @@ void handle(Context& ctx, const Delayed& event) {
 
 void handle(Context& ctx, const RunDelayed& event) {
     const Node* node = node_of(ctx.state, event.run);
-    if (node != nullptr && has_timeout(*node))
-        ctx.set_deadline(event.run.node, std::max(node->deadline, after(ctx.now, event.time)));
+    if (node == nullptr || !has_timeout(*node)) return;
+    const Time until = after(ctx.now, event.time);
+    ctx.set_deadline(event.run.node, std::max(node->deadline, until));
+    const auto command = ctx.state.stop_commands.find(event.run.node);
+    if (command != ctx.state.stop_commands.end())
+        command->second.kill_at = std::max(command->second.kill_at, until);
 }
 
 bool is_timeout(const State& state, Time deadline) {

@@ -68,3 +68,11 @@ TEST_CASE("a tick leaves alone a timeout for which supd has not yet looked for a
     CHECK(engine.handle(sim.now() + 6s, engine::Tick{.up_to = sim.now() + 4s}).empty());
     CHECK_FALSE(engine.handle(sim.now() + 6s, engine::Tick{}).empty());
 }
+
+TEST_CASE("time that supd owes a worker counts too while its exit waits for its stop_command") {
+    Simulation sim{"worker.a = { command = 'a', stop_command = 'stop', shutdown = '500ms' }"};
+    sim.next("a", {.stop_command_time = 300ms, .family_time_to_stop = forever});
+    sim.boot();
+    sim.command(request::Stop{.names = {"a"}}, 0s);
+    CHECK(sim.send(engine::RunDelayed{sim.run("a"), 3s}) == "[300ms] sweep a, [3s] kill a, ok");
+}

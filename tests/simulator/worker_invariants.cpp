@@ -13,18 +13,18 @@ class StopCommandsReplaceTheSignal : public Invariant {
         if (const auto* exited = m.event_as<Exited>(); exited != nullptr && running_.contains(exited->run))
             running_[exited->run] = m.now + 1s;
 
-        std::optional<Run> needs_signal;
+        std::set<Run> needs_signal;
         if (const auto* exited = m.event_as<StopCommandExited>()) {
             const auto entry = running_.extract(exited->run);
-            if (entry && entry.mapped() == never && !exited->error.empty()) needs_signal = exited->run;
+            if (entry && entry.mapped() == never && !exited->error.empty()) needs_signal.insert(exited->run);
         }
         m.each<Stop>([&](const Stop& stop) {
             const Subject& subject = stop.subject;
-            if (needs_signal == subject.run) return needs_signal.reset();
+            if (needs_signal.erase(subject.run) > 0) return;
             require(subject.pid == 0 || subject.worker().stop_command.argv.empty(),
                     "{} gets its stop signal, though its stop_command has not failed", subject.name);
         });
-        require(!needs_signal, "a stop_command has failed, and no stop signal follows");
+        require(needs_signal.empty(), "a stop_command has failed, and no stop signal follows");
 
         m.each<RunStopCommand>([&](const RunStopCommand& command) {
             const Subject& subject = command.subject;

@@ -1,6 +1,7 @@
-"""Where things are, and a container that needs no runtime."""
+"""Where things are, the images, and a container that needs no runtime."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from harness import PATIENCE, eventually, processes, run
 
 TOP = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("SUPD_BUILD", TOP / "build")).resolve()
+EXAMPLE = TOP / "packaging/container/example"
 
 ENTER_ROOT = """root=$1; shift
 mount --bind "$root" "$root"
@@ -17,6 +19,29 @@ mount -o remount,bind,ro "$root"
 busybox ip link set lo up
 exec "$@"
 """
+
+
+def build_images(store):
+    """Builds `supd` and `supd-example` in the folder `store`, and returns the buildah command that has them.
+
+    The base is made of Debian's busybox, so nothing is pulled.
+    """
+    buildah = ["buildah", "--root", store / "root", "--runroot", store / "run", "--storage-driver", "vfs"]
+    build = [*buildah, "build", "--pull-never", "--network", "none", "--format", "docker", "--tag"]
+    root = store / "base/root"
+    for folder in ("bin", "etc", "tmp"):
+        (root / folder).mkdir(parents=True)
+    (root / "tmp").chmod(0o1777)
+    (root / "etc/passwd").write_text("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+    (root / "etc/group").write_text("root:x:0:\nnogroup:x:65534:\n")
+    shutil.copy(shutil.which("busybox"), root / "bin")
+    for applet in set(run("busybox", "--list").stdout.split()) - {"busybox"}:
+        (root / "bin" / applet).symlink_to("busybox")
+    (root.parent / "Containerfile").write_text("FROM scratch\nCOPY root /\n")
+    run(*build, "busybox", root.parent)
+    run(*build, "supd", "--file", TOP / "packaging/container/Containerfile", BUILD / "bin")
+    run(*build, "supd-example", EXAMPLE)
+    return buildah
 
 
 class Container:

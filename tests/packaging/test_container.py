@@ -1,16 +1,14 @@
 """The example image, built by buildah. Its contents then run as the Deployment would run them."""
 
 import json
-import shutil
 import signal
 from pathlib import Path
 
 import pytest
 import yaml
 from harness import eventually, run, send
-from shipped import BUILD, TOP, Container
+from shipped import BUILD, EXAMPLE, TOP, Container, build_images
 
-EXAMPLE = TOP / "packaging/container/example"
 POD = yaml.safe_load((TOP / "packaging/kubernetes/deployment.yaml").read_text())["spec"]["template"]["spec"]
 READINESS, LIVENESS = (
     POD["containers"][0][probe]["exec"]["command"] for probe in ("readinessProbe", "livenessProbe")
@@ -20,19 +18,8 @@ TERMINATION_MESSAGE_BYTES = 2048
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    """Its root folder and its configuration. The base is made of Debian's busybox, so nothing is pulled."""
-    store = tmp_path_factory.mktemp("images")
-    buildah = ["buildah", "--root", store / "root", "--runroot", store / "run", "--storage-driver", "vfs"]
-    build = [*buildah, "build", "--pull-never", "--network", "none", "--format", "docker", "--tag"]
-    base = store / "base"
-    (base / "bin").mkdir(parents=True)
-    shutil.copy(shutil.which("busybox"), base / "bin")
-    for applet in ("sh", "httpd", "wget", "sleep", "touch"):
-        (base / "bin" / applet).symlink_to("busybox")
-    (base / "Containerfile").write_text("FROM scratch\nCOPY bin /bin\n")
-    run(*build, "busybox", base)
-    run(*build, "supd", "--file", TOP / "packaging/container/Containerfile", BUILD / "bin")
-    run(*build, "supd-example", EXAMPLE)
+    """Its root folder and its configuration."""
+    buildah = build_images(tmp_path_factory.mktemp("images"))
     container = run(*buildah, "from", "--pull-never", "supd-example").stdout.strip()
     root = Path(run(*buildah, "mount", container).stdout.strip())
     return (

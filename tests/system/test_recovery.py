@@ -134,15 +134,16 @@ def test_a_signal_and_a_request_in_the_gap_are_handled_after_it(supd):
 
 @pytest.mark.parametrize("output", ["capture", {"file": "a.log"}], ids=["stdout", "file"])
 def test_what_a_worker_writes_in_the_gap_arrives(supd, folder, output):
-    os.mkfifo("gate")
-    script = "echo before; read _ <gate; seq 3000; touch written; read _ <gate; echo after; exec sleep inf"
+    os.mkfifo("first")
+    os.mkfifo("second")
+    script = "echo before; read _ <first; seq 3000; touch written; read _ <second; echo after; exec sleep inf"
     tree = supd(daemon(log_format="raw"), worker("a", script, output=output))
     read = tree.stdout if output == "capture" else (folder / "a.log").read_text
     eventually(lambda: read() == "before\n")
     with tree.daemon_down():
-        Path("gate").write_text("\n")
+        Path("first").write_text("\n")
         eventually(Path("written").exists)
-    Path("gate").write_text("\n")
+    Path("second").write_text("\n")
     eventually(lambda: read().endswith("after\n"))
     assert read().split() == ["before", *map(str, range(1, 3001)), "after"]
     assert tree.node("a")["restarts"] == 0

@@ -13,7 +13,9 @@ class Terminal:
         os.set_blocking(self.master, False)
         self.shown = b""
         streams = {"stdin": slave, "stdout": slave, "stderr": slave}
-        self.process = subprocess.Popen(["setsid", "--ctty", *map(str, command)], **{**streams, **options})
+        # Tests that were started in the background have inherited an ignored INT and QUIT.
+        prefix = ["env", "--default-signal=INT,QUIT", "setsid", "--ctty"]
+        self.process = subprocess.Popen([*prefix, *map(str, command)], **{**streams, **options})
         os.close(slave)
 
     def text(self):

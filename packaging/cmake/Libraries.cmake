@@ -28,6 +28,7 @@ function(supd_library name header package)
 endfunction()
 
 supd_library(uv uv.h libuv1-dev SHARED uv STATIC libuv_a.a libuv.a)
+supd_library(cap sys/capability.h libcap-dev SHARED cap STATIC libcap.a)
 supd_library(fmt fmt/format.h libfmt-dev SHARED fmt)
 supd_library(toml toml++/toml.h libtomlplusplus-dev)
 supd_library(cli11 CLI/CLI.hpp libcli11-dev)

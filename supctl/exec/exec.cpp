@@ -1,5 +1,6 @@
 #include "supctl/exec/exec.hpp"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -33,7 +34,8 @@ process::Launch launch_of(const process::ExecDescription& worker, std::vector<st
                            .identity = worker.identity,
                            .umask = worker.umask,
                            .nice = worker.nice,
-                           .limits = worker.limits};
+                           .limits = worker.limits,
+                           .confinement = worker.confinement};
     if (const char* type = std::getenv("TERM"); type != nullptr && first_terminal() >= 0)
         launch.set_env("TERM", type);
     return launch;
@@ -41,7 +43,19 @@ process::Launch launch_of(const process::ExecDescription& worker, std::vector<st
 
 Error become_command(const process::Privileges& of_supd, const process::ExecDescription& worker,
                      process::Launch launch) {
+    // A process that has changed its user cannot open this.
+    const UniqueFd oom_score_adj{
+        worker.oom_score_adj ? ::open(process::own_oom_score_adj, O_WRONLY | O_CLOEXEC) : -1};
+    if (worker.oom_score_adj && !oom_score_adj)
+        return errno_error("cannot open {}", process::own_oom_score_adj);
     if (const Result<> adopted = of_supd.adopt(); !adopted) return adopted.error();
+    if (worker.oom_score_adj) {
+        if (const Result<> set = process::set_own_oom_score_adj(oom_score_adj, *worker.oom_score_adj); !set)
+            return with_exit_status(cannot_execute, set.error());
+    }
+    const auto ruleset = process::make_ruleset(worker.confinement);
+    if (!ruleset) return with_exit_status(cannot_execute, ruleset.error());
+    launch.ruleset = *ruleset;
     rlimit files{};
     ::getrlimit(RLIMIT_NOFILE, &files);
     files.rlim_cur = std::min<rlim_t>(worker.open_files, files.rlim_max);
@@ -51,6 +65,17 @@ Error become_command(const process::Privileges& of_supd, const process::ExecDesc
     if (::chdir(start.c_str()) < 0) return errno_error("cannot enter supd's directory {}", printable(start));
     const Error error = process::execute(std::move(launch));
     return with_exit_status(error.code == ENOENT ? not_found : cannot_execute, error);
+}
+
+// Those that supd lacks too are refused later, as they would be for the worker.
+Result<> check_own_capabilities(const process::Privileges& of_supd, const process::Confinement& confinement) {
+    const Result<OwnCapabilities> own = own_capabilities();
+    if (!own) return own.error();
+    const Capabilities lacking = confinement.capabilities.value_or(0) & of_supd.permitted() & ~own->permitted;
+    if (lacking == 0) return {};
+    return with_exit_status(cannot_execute,
+                            failure("cannot give the command {}, which supctl does not have; run it as root",
+                                    list_in_words(capability_names(lacking))));
 }
 
 }  // namespace
@@ -66,14 +91,18 @@ Error exec_as_worker(const ResolvedName& worker, std::vector<std::string> comman
                        loaded.error().message);
     const Result<process::Privileges> of_supd = process::Privileges::of(sender.pid, sender.uid);
     if (!of_supd) return of_supd.error();
+    if (const Result<> able = check_own_capabilities(*of_supd, description.confinement); !able)
+        return able.error();
 
     const auto start = [&, launch = launch_of(description, std::move(command))] {
         return become_command(*of_supd, description, launch);
     };
     const uid_t user = sender.uid == 0 && description.identity ? description.identity->uid : sender.uid;
-    if (user == ::geteuid() && of_supd->covers_own()) return start();
+    const bool is_as_caller = user == ::geteuid() && of_supd->covers_own();
+    // A confined command must not have the caller's terminal either, since it could type into that.
+    if (is_as_caller && description.confinement.is_empty()) return start();
     // So that no process in supd's container can trace the child while that has the caller's privileges.
-    ::prctl(PR_SET_DUMPABLE, 0);
+    if (!is_as_caller) ::prctl(PR_SET_DUMPABLE, 0);
     if (const Result<> entered = of_supd->enter_pid_namespace(); !entered) return entered.error();
     return run_in_separate_session(user, start);
 }

@@ -1,1 +1,1 @@
-supd_module(base lib_fmt PRIVATE lib_json)
+supd_module(base lib_fmt PRIVATE lib_json lib_cap)

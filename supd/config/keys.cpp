@@ -4,6 +4,7 @@
 #include <set>
 
 #include "compound_values.hpp"
+#include "confinement_keys.hpp"
 #include "file_values.hpp"
 #include "job_keys.hpp"
 #include "supd/base/bounds.hpp"
@@ -134,6 +135,17 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      [](const Value& v, ParsedChild& c) { exec(c).umask = v.mode(); }},
     {"nice", "Its priority, from -20 to 19.", "5", schema::integer,
      [](const Value& v, ParsedChild& c) { exec(c).nice = static_cast<int>(v.integer(-20, 19)); }},
+    {"oom_score_adj", "How readily the OOM killer picks it, from -1000 (never) to 1000 (first).", "500",
+     schema::integer,
+     [](const Value& v, ParsedChild& c) {
+         exec(c).oom_score_adj = static_cast<int>(v.integer(-1000, 1000));
+     }},
+    {"capabilities", "All the capabilities that it has, as root or as its user.", "['NET_BIND_SERVICE']",
+     schema::texts, [](const Value& v, ParsedChild& c) { exec(c).capabilities = read_capabilities(v); }},
+    {"no_new_privileges", "No setuid program, such as sudo, can give it more privileges.", "true",
+     schema::boolean, [](const Value& v, ParsedChild& c) { exec(c).no_new_privileges = v.boolean(); }},
+    {"writable", "The only paths that it can write to, besides its output and directories.", "['/tmp']",
+     schema::texts, [](const Value& v, ParsedChild& c) { exec(c).writable = read_writable(v); }},
     {"output", R"(Where its output goes. Default: "capture".)", "'null'", output_schema,
      [](const Value& v, ParsedChild& c) { exec(c).output = read_output(v); }},
     {"stderr", "Where its stderr goes, if not with its stdout.", "'inherit'", output_schema,

@@ -197,4 +197,12 @@ std::vector<Problem> missing_on_this_machine(const spec::Daemon& daemon, const s
     return problems;
 }
 
+bool may_command_supd(const std::string& user) {
+    const std::string name = user.substr(0, user.find(':'));
+    if (name.empty()) return true;
+    std::optional<uid_t> uid = parse_number<uid_t>(name);
+    if (const passwd* entry = uid ? nullptr : ::getpwnam(name.c_str())) uid = entry->pw_uid;
+    return uid == uid_t{0} || uid == ::geteuid();
+}
+
 }  // namespace supd::config

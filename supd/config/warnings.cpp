@@ -78,6 +78,7 @@ public:
         if (child.worker) {
             check_keys(entry, instances);
             check_directories(entry);
+            check_confinement(entry);
             return check_start(entry, instances.value_or(1));
         }
         check_backoff(entry);
@@ -219,6 +220,26 @@ private:
                  "{} and {} have different users, so each start of one takes {} from the other; list it for "
                  "one of them, with a mode that lets the other in",
                  first.name, entry.name(), spec::for_instance(directory.path, "ID"));
+        }
+    }
+
+    void check_confinement(const ChildEntry& entry) {
+        const spec::ExecContext& exec = entry.child->worker->exec_context;
+        if (!exec.writable && !exec.capabilities && !exec.no_new_privileges) return;
+        if (may_command_supd(spec::for_instance(exec.user, "1"))) {
+            warn(entry,
+                 exec.writable       ? "writable"
+                 : exec.capabilities ? "capabilities"
+                                     : "no_new_privileges",
+                 "{} is confined, but has no user of its own, so it can still use supd's control socket and "
+                 "have supd run anything; set user to one that is neither root nor supd's",
+                 entry.name());
+        }
+        if (exec.writable && !exec.no_new_privileges && entry.table->find("no_new_privileges")) {
+            warn(entry, "no_new_privileges",
+                 "no_new_privileges = false has no effect on {}, as writable always forbids new privileges; "
+                 "remove one of the two",
+                 entry.name());
         }
     }
 

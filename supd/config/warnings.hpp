@@ -23,4 +23,7 @@ std::vector<Problem> missing_on_this_machine(const spec::Child& worker, std::str
 // The same for the keys of [daemon].
 std::vector<Problem> missing_on_this_machine(const spec::Daemon& daemon, const std::string& search_path);
 
+// Whether a worker with this `user` may send commands to a supd that runs as the caller does.
+bool may_command_supd(const std::string& user);
+
 }  // namespace supd::config

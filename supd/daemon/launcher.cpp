@@ -96,7 +96,9 @@ Result<process::ExecDescription> Launcher::for_exec(const engine::Subject& subje
                                     .umask = launch->umask,
                                     .nice = launch->nice,
                                     .limits = launch->limits,
-                                    .open_files = settings_.original_limit.soft};
+                                    .open_files = settings_.original_limit.soft,
+                                    .oom_score_adj = launch->oom_score_adj,
+                                    .confinement = launch->confinement};
 }
 
 Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject, spec::Output output,

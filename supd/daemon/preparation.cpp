@@ -39,7 +39,7 @@ std::string lookups_in_words(const spec::ExecContext& context, std::string_view 
 
 bool Preparation::is_needed(const spec::Child& child, Scope scope) {
     const spec::Worker& worker = *child.worker;
-    return reads_files(worker.exec_context) ||
+    return reads_files(worker.exec_context) || worker.exec_context.writable ||
            (scope >= Scope::output && !log_files_of(worker.exec_context).empty()) ||
            (scope >= Scope::directories && !worker.exec_context.directories.empty()) ||
            (scope >= Scope::resources &&
@@ -117,9 +117,23 @@ void Preparation::take_next_step(const Result<>& last_step) {
                                                        notify_socket_ = std::move(socket);
                                                        take_next_step({});
                                                    });
+    } else if (launch_.confinement.writable && !launch_.ruleset) {
+        make_ruleset();
     } else {
         std::exchange(done_, nullptr)(std::move(launch_));
     }
+}
+
+// It comes last, since a rule can only be for a file that exists.
+void Preparation::make_ruleset() {
+    waiting_for_ = "the file system of its writable paths";
+    std::ignore = uses_.resources.pass_scratch_directory(subject_, launch_);  // if it has one
+    call_ = loop::BlockingCall::start(
+        uses_.loop, [confinement = launch_.confinement] { return process::make_ruleset(confinement); },
+        [this](Result<std::shared_ptr<const process::Ruleset>>&& ruleset) {
+            if (ruleset) launch_.ruleset = std::move(*ruleset);
+            take_next_step(ruleset ? Result<>{} : ruleset.error());
+        });
 }
 
 }  // namespace supd::daemon

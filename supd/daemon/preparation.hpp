@@ -11,7 +11,7 @@ namespace supd::daemon {
 
 // The steps before a spawn that can wait for ever, each done off the loop: looking up the user and reading
 // the env files and secrets, making the `directories`, opening the log files, and making the unix sockets,
-// the scratch directory and the notify socket.
+// the scratch directory, the notify socket and the ruleset for `writable`.
 class Preparation final : public probes::PendingOperation {
 public:
     // How much of a worker's setting the process needs. Each includes the one before. A hook that runs
@@ -47,6 +47,7 @@ public:
 private:
     void context_made(Result<process::Launch> launch);
     void take_next_step(const Result<>& last_step);
+    void make_ruleset();
 
     Dependencies uses_;
     engine::Subject subject_;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <functional>
 #include <map>
 #include <memory>
@@ -97,6 +98,26 @@ Result<> check_socket(const spec::Listen& socket, const spec::ExecContext& exec,
     return awaits_directory ? Result<>{} : outcome;
 }
 
+// With no link in it, as far as it exists.
+std::string real_path_of(const std::string& path) {
+    if (const Result<Location> location = locate(path)) return location->real_path;
+    const size_t slash = path.rfind('/');
+    return slash == 0 || slash == std::string::npos
+               ? path
+               : real_path_of(path.substr(0, slash)) + path.substr(slash);
+}
+
+Result<> check_pid_file(const std::string& pid_file, const process::Confinement& confinement) {
+    if (pid_file.empty() || !confinement.writable) return {};
+    const std::string file = real_path_of(pid_file) + "/";
+    for (const process::WritablePath& each : *confinement.writable) {
+        std::string allowed = real_path_of(each.path);
+        if (allowed.ends_with("/.")) allowed.pop_back();
+        if (file.starts_with(allowed.ends_with('/') ? allowed : allowed + "/")) return {};
+    }
+    return failure("it may not write {}; add that file's directory to writable", printable(pid_file));
+}
+
 class Trial {
 public:
     std::vector<config::Problem> start(const config::WorkerToTry& worker) {
@@ -125,7 +146,16 @@ public:
         }
 
         Result<process::Launch> launch = process::make_launch(exec, instance, {});
-        if (!worker.has_its_programs || !launch || !passes("env", check_lengths(*launch))) return problems;
+        if (!launch) return problems;
+        const auto ruleset = process::make_ruleset(launch->confinement);
+        if (!ruleset) {
+            passes("writable", ruleset.error());
+            launch->confinement.writable.reset();
+        } else {
+            launch->ruleset = *ruleset;
+        }
+        passes("pid_file", check_pid_file(spec::for_instance(exec.pid_file, instance), launch->confinement));
+        if (!worker.has_its_programs || !passes("env", check_lengths(*launch))) return problems;
         const bool awaits_directory = is_yet_to_be_made(exec, launch->directory);
         for (const auto& [key, command] : spec::commands_of(worker.child)) {
             if (command->through_shell && !passes(key, check_syntax(command->argv.at(2)))) continue;
@@ -160,6 +190,10 @@ private:
                         launch.has_secret_path, identity.uid, identity.gid, launch.nice.value_or(20));
         for (const spec::Limit& limit : launch.limits)
             settings += fmt::format(" {} {} {}", limit.name, limit.soft, limit.hard);
+        const process::Confinement& confinement = launch.confinement;
+        settings += fmt::format(" {} {} {} {}", launch.oom_score_adj.value_or(INT_MAX),
+                                confinement.capabilities.value_or(~Capabilities{0}),
+                                confinement.no_new_privileges, confinement.writable.has_value());
         const auto [tried, is_new] = programs_.try_emplace(std::move(settings));
         if (is_new) {
             if (const Result<int> status = run(std::move(launch)); !status) tried->second = status.error();

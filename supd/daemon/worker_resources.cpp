@@ -140,6 +140,8 @@ Result<> WorkerResources::pass_scratch_directory(const engine::Subject& subject,
     const Result<std::string> directory = directories_.path_of(subject.name);
     if (!directory) return directory.error();
     launch.set_env("SUPD_STATE_DIR", *directory);
+    if (auto& writable = launch.confinement.writable; writable && !launch.ruleset)
+        writable->push_back({*directory, true});
     return {};
 }
 

@@ -1,6 +1,8 @@
 #include "child.hpp"
 
 #include <fcntl.h>
+#include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
@@ -10,6 +12,7 @@
 #include <charconv>
 #include <climits>
 
+#include "child_confinement.hpp"
 #include "raw_syscall.hpp"
 
 // A frame that exec never returns from would leave AddressSanitizer's poison on the parent's stack.
@@ -28,17 +31,10 @@ struct KernelSigaction {
     std::array<uint64_t, 3> rest{};
 };
 
-// Records the failure, if `result` is one.
-bool succeeds(ChildPlan& plan, Step step, long result) {
-    if (result >= 0) return true;
-    plan.failed = step;
-    plan.error = static_cast<int>(-result);
-    return false;
-}
-
 // Copies only the low descriptors out of the table that we share with the parent.
 bool unshare_descriptors(ChildPlan& plan) {
-    int highest = plan.launch.cgroup_procs;
+    const Launch& launch = plan.launch;
+    int highest = std::max(launch.cgroup_procs, launch.ruleset ? launch.ruleset->fd.get() : -1);
     for (const FdMapping& each : plan.descriptors) highest = std::max(highest, each.source);
     return succeeds(plan, Step::unshare, raw_syscall(SYS_close_range, highest + 1, ~0U, close_range_unshare));
 }
@@ -113,6 +109,16 @@ bool set_limits(ChildPlan& plan) {
            succeeds(plan, Step::nice, raw_syscall(SYS_setpriority, PRIO_PROCESS, 0, *launch.nice));
 }
 
+bool set_oom_score_adj(ChildPlan& plan, int score) {
+    const long file = raw_syscall(SYS_openat, AT_FDCWD, own_oom_score_adj, O_WRONLY | O_CLOEXEC);
+    if (!succeeds(plan, Step::oom_score_adj, file)) return false;
+    std::array<char, 16> digits;
+    const char* end = std::to_chars(digits.begin(), digits.end(), score).ptr;
+    const long written = raw_syscall(SYS_write, file, digits.data(), end - digits.data());
+    raw_syscall(SYS_close, file);
+    return succeeds(plan, Step::oom_score_adj, written);
+}
+
 bool change_identity(ChildPlan& plan, const Identity& who) {
     return succeeds(plan, Step::groups, raw_syscall(SYS_setgroups, who.groups.size(), who.groups.data())) &&
            succeeds(plan, Step::groups, raw_syscall(SYS_setresgid, who.gid, who.gid, who.gid)) &&
@@ -138,11 +144,16 @@ bool prepare_child(ChildPlan& plan) {
     if (launch.cgroup_procs >= 0 &&
         !succeeds(plan, Step::cgroup, raw_syscall(SYS_write, launch.cgroup_procs, "0", 1)))
         return false;
+    if (launch.oom_score_adj && !set_oom_score_adj(plan, *launch.oom_score_adj)) return false;
+    // After the last write to a file, and before the ruleset's descriptor is replaced or closed.
+    if (!forbid_new_privileges(plan) || !restrict_writing(plan)) return false;
     if (!leave_parents_group(plan) || !dup_descriptors(plan)) return false;
     close_other_descriptors(plan);
     // Before the change of user, who may have no right to that path. If it has gone, supd's own will do.
     if (!plan.default_directory.empty()) raw_syscall(SYS_chdir, plan.default_directory.c_str());
-    if (!set_limits(plan) || (launch.identity && !change_identity(plan, *launch.identity))) return false;
+    if (!set_limits(plan) || !limit_capabilities(plan)) return false;
+    if ((launch.identity && !change_identity(plan, *launch.identity)) || !set_capabilities(plan))
+        return false;
     for (std::string& entry : plan.pid_entries) {
         std::to_chars(&entry[entry.find('=') + 1], &entry.back(), raw_syscall(SYS_getpid));
     }
@@ -207,18 +218,57 @@ LIVE_AT_EXEC int run_child(void* argument) {
     return could_not_run;
 }
 
+pid_t clone_child(ChildPlan& plan, int flags) {
+    flags |= CLONE_VM | SIGCHLD | CLONE_PARENT_SETTID | (plan.shares_descriptors ? CLONE_FILES : 0);
+    return ::clone(run_child, plan.stack.data() + plan.stack.size(), flags, &plan, &plan.progress->pid,
+                   nullptr, &plan.is_running);
+}
+
+// The plan may be gone as soon as `is_running` is 0.
+void* vfork_child(void* argument) {
+    ChildPlan& plan = *static_cast<ChildPlan*>(argument);
+    if (clone_child(plan, CLONE_VFORK | CLONE_CHILD_CLEARTID) > 0) return nullptr;
+    plan.error = errno;
+    plan.is_running = 0;
+    return nullptr;
+}
+
+// Linux gives a new oom_score_adj to every process that shares the writer's memory, unless the writer is the
+// child of a vfork. That holds up its caller until the exec, so a thread makes the call. Returns nothing if
+// there is no thread to be had.
+std::optional<pid_t> vfork_in_thread(ChildPlan& plan) {
+    constexpr size_t stack_bytes = 256 * size_t{1024};
+    const std::atomic_ref pid{plan.progress->pid};
+    pid = 0;
+    pthread_attr_t attributes;
+    ::pthread_attr_init(&attributes);
+    ::pthread_attr_setstacksize(&attributes, stack_bytes);
+    ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread{};
+    const bool has_thread = ::pthread_create(&thread, &attributes, vfork_child, &plan) == 0;
+    ::pthread_attr_destroy(&attributes);
+    if (!has_thread) return std::nullopt;
+    while (plan.is_running != 0 && pid == 0) wait_for_exec(plan, usual_exec_time);
+    if (pid != 0) return pid.load();
+    errno = plan.error;
+    return -1;
+}
+
 }  // namespace
 
 pid_t start_child(ChildPlan& plan, bool waits) {
     waits = waits || !raw_syscall_spares_errno;
-    const int flags = CLONE_VM | SIGCHLD | CLONE_PARENT_SETTID |
-                      (waits ? CLONE_VFORK : CLONE_CHILD_CLEARTID) |
-                      (plan.shares_descriptors ? CLONE_FILES : 0);
     plan.progress->has_own_descriptors = !plan.shares_descriptors;
-    const pid_t pid = ::clone(run_child, plan.stack.data() + plan.stack.size(), flags, &plan,
-                              &plan.progress->pid, nullptr, &plan.is_running);
-    if (waits) plan.is_running = 0;
+    if (!waits && !plan.launch.oom_score_adj) return clone_child(plan, CLONE_CHILD_CLEARTID);
+    if (const std::optional<pid_t> pid = waits ? std::nullopt : vfork_in_thread(plan)) return *pid;
+    const pid_t pid = clone_child(plan, CLONE_VFORK);
+    plan.is_running = 0;
     return pid;
+}
+
+void wait_for_exec(const ChildPlan& plan, Duration limit) {
+    const timespec timeout{limit / 1s, (limit % 1s).count()};
+    if (plan.is_running != 0) ::syscall(SYS_futex, &plan.is_running, FUTEX_WAIT, 1, &timeout);
 }
 
 void become_child(ChildPlan& plan) {

@@ -16,12 +16,16 @@ enum class Step : uint8_t {
     none,
     unshare,
     cgroup,
+    oom_score_adj,
+    no_new_privileges,
+    writable,
     session,
     descriptors,
     limit,
     nice,
     groups,
     user,
+    capabilities,
     directory,
     exec,
     interpreter,
@@ -42,6 +46,8 @@ struct ChildPlan {
     std::span<const int> inherited;  // to close, unless `shares_descriptors`
     const DescriptorLimit* descriptor_limit = nullptr;
     std::string default_directory;
+    Capabilities to_drop_from_bounding_set = 0;
+    bool no_new_privileges = false;
     uint64_t ignored_signals = 0;
     SpawnProgress* progress = nullptr;
     bool restores_dumpable = false;
@@ -58,8 +64,21 @@ struct ChildPlan {
     alignas(16) std::array<char, 32 * 1024> stack;
 };
 
+// Records the failure, if the result of a `raw_syscall` is one.
+inline bool succeeds(ChildPlan& plan, Step step, long result) {
+    if (result >= 0) return true;
+    plan.failed = step;
+    plan.error = static_cast<int>(-result);
+    return false;
+}
+
+inline constexpr Duration usual_exec_time = 2ms;
+
 // Returns the pid, or -1 if clone fails. With `waits` it returns only once `is_running` is 0.
 pid_t start_child(ChildPlan& plan, bool waits);
+
+// Returns once `is_running` is 0, or after `limit`.
+void wait_for_exec(const ChildPlan& plan, Duration limit);
 
 // Returns only if a step fails.
 void become_child(ChildPlan& plan);

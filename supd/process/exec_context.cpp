@@ -77,6 +77,10 @@ Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_vi
     launch.umask = exec_context.umask;
     launch.nice = exec_context.nice;
     launch.limits = exec_context.limits;
+    launch.oom_score_adj = exec_context.oom_score_adj;
+    Result<Confinement> confinement = confinement_of(exec_context, instance);
+    if (!confinement) return confinement.error();
+    launch.confinement = std::move(*confinement);
 
     Variables env;
     if (!exec_context.user.empty()) {

@@ -3,12 +3,11 @@
 #include <grp.h>
 #include <linux/capability.h>
 #include <pwd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
-#include <array>
 #include <optional>
 
+#include "supd/base/capabilities.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 
@@ -50,10 +49,9 @@ std::vector<gid_t> groups_of(const std::string& name, gid_t gid) {
 
 // Root cannot either, in a container that has dropped the capability or in most user namespaces.
 bool can_set_groups() {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    if (::syscall(SYS_capget, &header, sets.data()) < 0) return ::geteuid() == 0;
-    if ((sets[0].effective & CAP_TO_MASK(CAP_SETGID)) == 0) return false;
+    const Result<OwnCapabilities> own = own_capabilities();
+    if (!own) return ::geteuid() == 0;
+    if ((own->effective >> CAP_SETGID & 1U) == 0) return false;
     const Result<std::string> policy = read_file("/proc/self/setgroups", 16);
     return !policy || trim(*policy) != "deny";
 }

@@ -2,17 +2,15 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 
 #include "proc.hpp"
+#include "supd/base/capabilities.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::process {
@@ -67,18 +65,6 @@ UniqueFd open_if_different(int proc_directory, const std::string& entry, const s
 Result<> enter_namespace(const UniqueFd& space) {
     if (::setns(space.get(), 0) == 0) return {};
     return errno_error("cannot enter the container of supd, which only root can; run supctl inside it");
-}
-
-Result<> keep_only_capabilities(uint64_t kept) {
-    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-    std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-    if (::syscall(SYS_capget, &header, sets.data()) < 0) return errno_error("cannot read the capabilities");
-    for (__user_cap_data_struct& set : sets) {
-        const auto part = static_cast<uint32_t>(std::exchange(kept, kept >> 32U));
-        set = {set.effective & part, set.permitted & part, set.inheritable & part};
-    }
-    if (::syscall(SYS_capset, &header, sets.data()) < 0) return errno_error("cannot drop capabilities");
-    return {};
 }
 
 }  // namespace
@@ -174,6 +160,8 @@ Result<> Privileges::adopt_credentials() const {
     std::vector<gid_t> own_groups(static_cast<size_t>(::getgroups(0, nullptr)));
     const bool has_the_groups =
         ::getgroups(static_cast<int>(own_groups.size()), own_groups.data()) >= 0 && own_groups == groups;
+    // A supd that is not root may have capabilities too, for a worker's `capabilities` to pass on.
+    ::prctl(PR_SET_KEEPCAPS, uid != 0 && permitted_ != 0 ? 1 : 0);
     if ((!has_the_groups && ::setgroups(groups.size(), groups.data()) < 0) ||
         ::setresgid(gid, gid, gid) < 0 || ::setresuid(uid, uid, uid) < 0) {
         return errno_error("cannot change to uid {}, which is supd's", uid);

@@ -1,14 +1,15 @@
 #include "supd/process/spawn.hpp"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <algorithm>
 
 #include "child.hpp"
+#include "child_confinement.hpp"
+#include "proc.hpp"
+#include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 #include "supd/process/own_descriptors.hpp"
 #include "supd/process/standard_streams.hpp"
@@ -16,7 +17,6 @@
 namespace supd::process {
 namespace {
 
-constexpr Duration usual_exec_time = 2ms;
 constexpr size_t low_descriptor_count = 8;
 constexpr int min_table_size = 64;  // the kernel copies no fewer descriptors than this
 constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -96,6 +96,18 @@ Error clone_error(const ChildPlan& plan) {
     return error;
 }
 
+Error oom_score_error(int score, int code) {
+    const bool is_too_low =
+        code == EACCES && score < parse_number<int>(trim(read_proc(::getpid(), "oom_score_adj")));
+    return {fmt::format("cannot set oom_score_adj to {}: {}{}", score, std::strerror(code),
+                        is_too_low
+                            ? "; only a supd with the capability SYS_RESOURCE can go below its own score, so "
+                              "give it that, or raise the scores of the other workers instead"
+                        : code == ENOENT ? "; mount /proc"
+                                         : ""),
+            code};
+}
+
 Error child_error(const ChildPlan& plan) {
     const Launch& launch = plan.launch;
     const std::string program = printable(plan.program);
@@ -109,6 +121,10 @@ Error child_error(const ChildPlan& plan) {
     const std::string_view needs_root = if_refused("; only a supd that runs as root can");
     switch (plan.failed) {
     case Step::cgroup: return cannot("enter its cgroup", R"(; cgroup = "off" in [daemon] does without)");
+    case Step::oom_score_adj: return oom_score_error(launch.oom_score_adj.value_or(0), plan.error);
+    case Step::no_new_privileges: return cannot("forbid new privileges");
+    case Step::writable: return cannot("restrict it to its writable paths by Landlock");
+    case Step::capabilities: return cannot("set its capabilities");
     case Step::session: return cannot("start a session or process group");
     case Step::unshare:
     case Step::descriptors: return cannot("pass its descriptors");
@@ -125,6 +141,9 @@ Error child_error(const ChildPlan& plan) {
                       "loader, does not (a CRLF line ending can cause this)");
     default: break;
     }
+    if (plan.error == EPERM && launch.confinement.capabilities)
+        return cannot("run " + program,
+                      "; if getcap shows capabilities on that file, add them to capabilities");
     if (plan.error != ENOENT || program.find('/') != std::string::npos) return cannot("run " + program);
     if (launch.has_secret_path) return cannot("run " + program, " (PATH is set by its env_file or a secret)");
     return cannot("run " + program, fmt::format(" (PATH is {})", printable(plan.search_path)));
@@ -189,11 +208,6 @@ Child::~Child() {
     if (plan_ && pid_ > 0 && plan_->is_running != 0) std::ignore = plan_.release();
 }
 
-void Child::wait(Duration limit) const {
-    const timespec timeout{limit / 1s, (limit % 1s).count()};
-    if (plan_->is_running != 0) ::syscall(SYS_futex, &plan_->is_running, FUTEX_WAIT, 1, &timeout);
-}
-
 std::optional<Result<>> Child::outcome() const {
     if (plan_->is_running != 0) return std::nullopt;
     if (std::exchange(plan_->restores_dumpable, false)) ::prctl(PR_SET_DUMPABLE, 1);
@@ -220,6 +234,7 @@ Result<Child> Spawner::start(Launch launch) {
         plan.shares_descriptors = !inherited_;
         if (inherited_) plan.inherited = *inherited_;
     }
+    if (const Result<> planned = plan_confinement(plan); !planned) return planned.error();
     plan_arguments(plan);
     plan_environment(plan);
     plan_descriptors(plan, null_.get());
@@ -236,7 +251,7 @@ Result<Child> Spawner::start(Launch launch) {
         if (child.pid_ < 0 && (errno != EINVAL || waits_for_exec_)) return clone_error(plan);
         // Until it has descriptors of its own the child touches no file system, so this wait is short.
         while (child.pid_ > 0 && plan.is_running != 0) {
-            child.wait(usual_exec_time);
+            wait_for_exec(plan, usual_exec_time);
             if (progress_->has_own_descriptors) break;
         }
     }
@@ -265,9 +280,15 @@ std::vector<std::string> environment_of(Launch launch) {
     return {plan->envp.begin(), plan->envp.end() - 1};
 }
 
+Result<> set_own_oom_score_adj(const UniqueFd& file, int score) {
+    if (write_all(file.get(), std::to_string(score))) return {};
+    return oom_score_error(score, errno);
+}
+
 Error execute(Launch launch) {
     const auto plan = std::make_unique<ChildPlan>();
     plan->launch = std::move(launch);
+    if (const Result<> planned = plan_confinement(*plan); !planned) return planned.error();
     plan_arguments(*plan);
     plan_environment(*plan);
     become_child(*plan);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "supd/base/fields.hpp"
+#include "supd/process/confinement.hpp"
 #include "supd/process/identity.hpp"
 #include "supd/spec/worker.hpp"
 
@@ -22,9 +23,11 @@ struct ExecDescription {
     std::optional<int> nice;
     std::vector<spec::Limit> limits;
     uint64_t open_files = 0;  // the soft limit that supd was started with
+    std::optional<int> oom_score_adj;
+    Confinement confinement;
 
-    SUPD_FIELDS(env, has_secret_path, directory, default_directory, identity, umask, nice, limits,
-                open_files);
+    SUPD_FIELDS(env, has_secret_path, directory, default_directory, identity, umask, nice, limits, open_files,
+                oom_score_adj, confinement);
 };
 
 }  // namespace supd::process

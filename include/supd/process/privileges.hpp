@@ -19,6 +19,8 @@ public:
     // Fails unless the process runs as `user`, so that a pid which has been reused is not taken for it.
     static Result<Privileges> of(pid_t pid, uid_t user);
 
+    uint64_t permitted() const { return permitted_; }  // its capabilities
+
     // Whether that process could do whatever this one can.
     bool covers_own() const;
 

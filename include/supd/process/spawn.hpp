@@ -11,6 +11,7 @@
 
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
+#include "supd/process/confinement.hpp"
 #include "supd/process/identity.hpp"
 #include "supd/process/limits.hpp"
 #include "supd/process/shared_state.hpp"
@@ -45,7 +46,10 @@ struct Launch {
     std::optional<uint32_t> umask;
     std::optional<int> nice;
     std::vector<spec::Limit> limits;
-    std::vector<FdMapping> descriptors;  // any of 0, 1 and 2 that is left out is /dev/null
+    std::optional<int> oom_score_adj;
+    Confinement confinement;
+    std::shared_ptr<const Ruleset> ruleset;  // made from `confinement.writable`, or else the start fails
+    std::vector<FdMapping> descriptors;      // any of 0, 1 and 2 that is left out is /dev/null
 
     // For `supd -- COMMAND`. The child gets a process group in supd's session instead of a new session, takes
     // over the terminal if supd has it, and keeps every descriptor that supd inherited.
@@ -82,7 +86,6 @@ public:
 private:
     friend class Spawner;
     explicit Child(std::unique_ptr<ChildPlan> plan);
-    void wait(Duration limit) const;
 
     std::unique_ptr<ChildPlan> plan_;
     pid_t pid_ = 0;
@@ -126,6 +129,12 @@ private:
 
 // All the variables that a child would get, as "NAME=value".
 std::vector<std::string> environment_of(Launch launch);
+
+inline constexpr const char* own_oom_score_adj = "/proc/self/oom_score_adj";
+
+// `file` is that one. Linux decides by the privileges that the process has now,
+// not by those with which it opened the file.
+Result<> set_own_oom_score_adj(const UniqueFd& file, int score);
 
 // Takes a child's steps in this very process, which keeps its session and its descriptors. It returns only if
 // a step fails.

@@ -153,6 +153,10 @@ struct ExecContext {
     std::optional<uint32_t> umask;
     std::optional<int> nice;
     std::vector<Limit> limits;
+    std::optional<int> oom_score_adj;
+    std::optional<std::vector<std::string>> capabilities;  // as `capability_names` gives them
+    bool no_new_privileges = false;
+    std::optional<std::vector<std::string>> writable;
     Output output;
     std::optional<Output> error_output;  // without one, stderr goes with stdout
     Duration watchdog = forever;
@@ -166,8 +170,8 @@ struct ExecContext {
     std::string tree_file;
 
     SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, user, umask, nice,
-                limits, output, error_output, watchdog, listen, listen_mode, listen_owner, fd_store,
-                scratch_state, pid_file, tree_file);
+                limits, oom_score_adj, capabilities, no_new_privileges, writable, output, error_output,
+                watchdog, listen, listen_mode, listen_owner, fd_store, scratch_state, pid_file, tree_file);
     bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
     bool operator==(const ExecContext&) const = default;
 };

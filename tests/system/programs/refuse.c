@@ -24,6 +24,8 @@ static const struct {
              {"openat2", SYS_openat2},
              {"statx", SYS_statx},
              {"getrandom", SYS_getrandom},
+             {"landlock_create_ruleset", SYS_landlock_create_ruleset},
+             {"landlock_restrict_self", SYS_landlock_restrict_self},
              {"rseq", SYS_rseq},
              {"io_uring_setup", SYS_io_uring_setup}};
 

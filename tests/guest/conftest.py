@@ -8,45 +8,50 @@ from pathlib import Path
 import pytest
 from harness import run
 from machine import USER, Guest
-from settings import Container, Unit
+from settings import IMAGES, Container, Unit
 from shipped import BUILD, TOP, build_images
 
 numbers = itertools.count(1)
 
 
 @pytest.fixture(scope="session")
-def guest(tmp_path_factory):
+def package(tmp_path_factory):
+    return Path(run(TOP / "packaging/package", BUILD, tmp_path_factory.mktemp("deb")).stdout.splitlines()[0])
+
+
+@pytest.fixture(scope="session")
+def guest(package, tmp_path_factory):
     """The running guest, with the .deb installed."""
     scratch = tmp_path_factory.mktemp("guest")
     cache = os.environ.get("SUPD_GUEST_CACHE", TOP / "build-guest")
     image = run(TOP / "tests/guest/build-image", cache, timeout=None).stdout.strip()
-    package = run(TOP / "packaging/package", BUILD, scratch).stdout.splitlines()[0]
     with contextlib.closing(Guest(image, scratch / "console")) as guest:
-        guest.write("/tmp/supd.deb", Path(package))
+        guest.write("/tmp/supd.deb", package)
         guest.run("dpkg --install /tmp/supd.deb")
         yield guest
 
 
 @pytest.fixture(scope="session")
-def images(guest, tmp_path_factory):
-    """A folder in the guest with an archive of each image. The host builds them, which is much quicker."""
+def images(guest, package, tmp_path_factory):
+    """Puts an archive of each image in the guest. The host builds them, which is much quicker."""
     store = tmp_path_factory.mktemp("images")
-    buildah = build_images(store)
+    # The package's programs are stripped, and the guest is slow to unpack each megabyte.
+    run("dpkg-deb", "--extract", package, store / "package")
+    buildah = build_images(store, store / "package/usr/bin")
     for name in ("supd", "supd-example"):
         run(*buildah, "push", name, f"docker-archive:{store}/{name}.tar:localhost/{name}:latest")
-        guest.write(f"/srv/images/{name}.tar", store / f"{name}.tar")
-    return "/srv/images"
+        guest.write(f"{IMAGES}/{name}.tar", store / f"{name}.tar")
 
 
 @pytest.fixture(scope="session")
 def docker_with_images(guest, images):
-    guest.run(f"systemctl start docker; for image in {images}/*; do docker load --input $image; done")
+    guest.run(f"systemctl start docker; docker load --input {IMAGES}/supd-example.tar")
 
 
 @pytest.fixture(scope="session")
 def podman_with_images(guest, images):
     guest.run(f"loginctl enable-linger {USER}")
-    guest.run(f"for image in {images}/*; do podman load --input $image; done", user=USER)
+    guest.run(f"podman load --input {IMAGES}/supd-example.tar", user=USER)
 
 
 @pytest.fixture

@@ -8,6 +8,8 @@ from textwrap import dedent
 from harness import eventually
 from machine import GUEST_PATIENCE
 
+IMAGES = "/srv/images"
+
 
 def patiently(condition, what=None):
     __tracebackhide__ = True
@@ -88,6 +90,7 @@ class Container(Setting):
 
     def __init__(self, guest, runtime, user, name, *parts, options="", image="supd-example", command=""):
         self.guest, self.runtime, self.user, self.name = guest, runtime, user, name
+        self.image = image
         if parts:
             self.write(*parts)
             options = f"--volume /srv/{name}:/etc/supd:ro --user 0 --no-healthcheck {options}"
@@ -105,6 +108,8 @@ class Container(Setting):
         return json.loads(self.client(f"container inspect {self.name}").stdout)[0]
 
     def start(self, wait):
+        if self.image != "supd-example":  # which the fixtures have loaded
+            self.client(f"load --input {IMAGES}/{self.image}.tar")
         # With a plain file for the output, the tests can read it without the client.
         self.client(f"run {'--log-driver k8s-file' * (self.runtime == 'podman')} {self.arguments}")
         facts = self.inspect()

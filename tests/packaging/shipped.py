@@ -21,7 +21,7 @@ exec "$@"
 """
 
 
-def build_images(store):
+def build_images(store, programs=BUILD / "bin"):
     """Builds `supd` and `supd-example` in the folder `store`, and returns the buildah command that has them.
 
     The base is made of Debian's busybox, so nothing is pulled.
@@ -39,7 +39,7 @@ def build_images(store):
         (root / "bin" / applet).symlink_to("busybox")
     (root.parent / "Containerfile").write_text("FROM scratch\nCOPY root /\n")
     run(*build, "busybox", root.parent)
-    run(*build, "supd", "--file", TOP / "packaging/container/Containerfile", BUILD / "bin")
+    run(*build, "supd", "--file", TOP / "packaging/container/Containerfile", programs)
     run(*build, "supd-example", EXAMPLE)
     return buildah
 

@@ -30,7 +30,7 @@ UniqueFd catch_signals() {
             ::sigaddset(&caught, number);
     }
     ::sigprocmask(SIG_BLOCK, &caught, nullptr);
-    return UniqueFd{::signalfd(-1, &caught, SFD_CLOEXEC)};
+    return UniqueFd{::signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK)};
 }
 
 // Returns the child's wait status.
@@ -39,9 +39,12 @@ int relay_until_exit(pid_t child, int signals, TerminalRelay& terminal) {
         std::array<pollfd, 3> watched{
             {{signals, POLLIN, 0}, terminal.keyboard_poll(), terminal.master_poll()}};
         ::poll(watched.data(), watched.size(), -1);
-        terminal.transfer(watched[1].revents != 0);
+        // Signals come first, so that the command has a new size before the keys that were typed after it.
         signalfd_siginfo received{};
-        if (watched[0].revents == 0 || ::read(signals, &received, sizeof received) < 0) continue;
+        if (::read(signals, &received, sizeof received) < 0) {
+            terminal.transfer(watched[1].revents != 0);
+            continue;
+        }
         const auto number = static_cast<int>(received.ssi_signo);
         if (number == SIGCHLD) {
             if (int status = 0; ::waitpid(child, &status, WNOHANG) == child) return status;

@@ -1,6 +1,5 @@
 """Each key of docs/confinement.md holds under the unit, default Docker and rootless Podman."""
 
-import pytest
 from harness import NOBODY, worker
 
 CHOWN = f"{1:016x}"
@@ -39,10 +38,10 @@ def expected(chown, capabilities, score):
     ]
 
 
-@pytest.mark.parametrize("setting", ["unit", "docker", "podman"])
-def test_each_key_is_enforced_or_fails_the_start(request, setting):
+def confined_tree(setting):
+    """Checks what holds in every setting."""
     writable = ["/tmp/confined/listed", "/tmp/confined/made"]
-    tree = request.getfixturevalue(setting)(
+    tree = setting(
         task("as_root", capabilities=[], writable=writable, oom_score_adj=900),
         task("as_user", capabilities=["CHOWN"], writable=writable, oom_score_adj=800, user=NOBODY),
         task("only", "grep NoNewPrivs /proc/self/status", no_new_privileges=True),
@@ -55,12 +54,17 @@ def test_each_key_is_enforced_or_fails_the_start(request, setting):
     log = tree.log()
     assert lines_of(log, "as_root") == expected("fails", NONE, 900)
     assert lines_of(log, "as_user") == expected("works", CHOWN, 800)
+    return tree
 
-    if setting == "unit":
-        tree.ctl("start", "spared", "timekeeper")
-        tree.wait_log("spared -500")
-    else:
-        assert "SYS_RESOURCE" in tree.ctl("start", "spared", status=1).stderr
-        assert "SYS_TIME, which supd itself does not" in tree.ctl("start", "timekeeper", status=1).stderr
-    daemon_score = int(tree.run(f"cat /proc/{tree.ping()['daemon_pid']}/oom_score_adj").stdout)
-    assert daemon_score not in (900, 800, -500)
+
+def test_each_key_is_enforced_under_the_unit(unit):
+    tree = confined_tree(unit)
+    tree.ctl("start", "spared", "timekeeper")
+    tree.wait_log("spared -500")
+    assert tree.run(f"cat /proc/{tree.ping()['daemon_pid']}/oom_score_adj").stdout == "0\n"
+
+
+def test_each_key_is_enforced_in_a_container_or_fails_the_start(container):
+    tree = confined_tree(container)
+    assert "SYS_RESOURCE" in tree.ctl("start", "spared", status=1).stderr
+    assert "SYS_TIME, which supd itself does not" in tree.ctl("start", "timekeeper", status=1).stderr

@@ -167,6 +167,25 @@ def test_it_can_reopen_its_output_wherever_that_goes(supd, folder):
 
 
 @needs_landlock
+def test_a_supd_that_is_not_root_confines_after_a_reload_an_upgrade_and_an_add(supd, folder):
+    open_directories(folder, "one", "two")
+    is_root = os.geteuid() == 0
+    if is_root:
+        os.chown(folder, NOBODY, NOBODY)
+    command = "touch one/file || touch two/file"
+    tree = supd(task("a", command, writable=["one"]), under=as_user(NOBODY) if is_root else [])
+    tree.write(task("a", command, writable=["two"]))
+    tree.ctl("reload")
+    tree.ctl("upgrade")
+    tree.ctl("start", "a")
+    added = tree.ctl(
+        "add", "root", "b", "--ready=exit", "--set=writable = []", "--", "touch", "one/file", status=1
+    )
+    assert "Permission denied" in added.stderr
+    assert (os.listdir(folder / "one"), os.listdir(folder / "two")) == ([], ["file"])
+
+
+@needs_landlock
 @OWN_AND_OTHER_USER
 def test_hooks_probes_and_exec_are_confined_as_their_worker_is(supd, folder, user):
     open_directories(folder, "reports", "other")

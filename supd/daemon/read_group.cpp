@@ -55,7 +55,7 @@ Result<Access> grant_access(control::SavedListener listener, const std::string& 
 }  // namespace
 
 ReadGroup::ReadGroup(Dependencies uses)
-    : uses_(std::move(uses)),
+    : uses_(uses),
       waiters_deadline_(uses_.loop, [this] { release_waiters(); }),
       next_update_(uses_.loop, [this] { update(); }),
       next_pass_(uses_.loop, [this] { pass_on_to_all(); }) {}

@@ -46,7 +46,7 @@ Result<NodeId> instance_to_start_first(Context& ctx, PendingCommand& command, No
     if (!surges(command)) return pools::instance_to_wait_for(ctx, instance, pools::KeepRunning::one);
     const NodeId extra = extra_of(ctx.state, command);
     if (extra == no_node) {
-        const Result<NodeId> added = extra_instances::add(ctx, instance);
+        Result<NodeId> added = extra_instances::add(ctx, instance);
         if (added) command.extra_instance = ctx.node(*added).name;
         return added;
     }
@@ -116,7 +116,7 @@ void renew(Context& ctx, PendingCommand& command, NodeId instance) {
 std::vector<NodeId> finish(Context& ctx, PendingCommand& command, NodeId pool) {
     if (!ctx.node(pool).spec->is_pool()) return {};
     const NodeId own = extra_of(ctx.state, command);
-    const std::vector<NodeId> spare = extra_instances::spare(ctx, pool, own);
+    std::vector<NodeId> spare = extra_instances::spare(ctx, pool, own);
     if (std::ranges::count(spare, own) > 0 && command.failed_worker.ends_with(suffix_of(ctx.node(own))))
         command.notices.push_back(command.extra_instance + " was the extra instance, and has been removed");
     return spare;

@@ -131,6 +131,8 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      [](const Value& v, ParsedChild& c) { exec(c).inherit_env = v.boolean(); }},
     {"stdin", R"("null", or "open" for an input that never ends.)", "'open'", schema::one_of<Stdin>,
      [](const Value& v, ParsedChild& c) { exec(c).stdin_open = v.choice<Stdin>() == Stdin::open; }},
+    {"tty", "Its three streams are a terminal of its own, which supctl attach joins.", "true",
+     schema::boolean, [](const Value& v, ParsedChild& c) { exec(c).tty = v.boolean(); }},
     {"umask", R"(Octal digits, such as "022".)", "'027'", schema::text,
      [](const Value& v, ParsedChild& c) { exec(c).umask = v.mode(); }},
     {"nice", "Its priority, from -20 to 19.", "5", schema::integer,

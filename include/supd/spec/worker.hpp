@@ -149,6 +149,7 @@ struct ExecContext {
     std::vector<Directory> directories;
     bool inherit_env = true;
     bool stdin_open = false;
+    bool tty = false;
     std::string user;  // "name", "uid", or either with ":group"
     std::optional<uint32_t> umask;
     std::optional<int> nice;
@@ -169,8 +170,8 @@ struct ExecContext {
     // Set for a supervisor that is a supd process. It is run as a worker that has no command.
     std::string tree_file;
 
-    SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, user, umask, nice,
-                limits, oom_score_adj, capabilities, no_new_privileges, writable, output, error_output,
+    SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, tty, user, umask,
+                nice, limits, oom_score_adj, capabilities, no_new_privileges, writable, output, error_output,
                 watchdog, listen, listen_mode, listen_owner, fd_store, scratch_state, pid_file, tree_file);
     bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
     bool operator==(const ExecContext&) const = default;

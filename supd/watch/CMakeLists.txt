@@ -1,0 +1,1 @@
+supd_module(watch supd_loop supd_spec)

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "supd/base/pretty_heads.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -45,9 +46,7 @@ Tone tone_of_state(std::string_view state) {
 }
 
 Style Style::of_stdout() {
-    return {
-        .colour = ::isatty(STDOUT_FILENO) == 1 && variable("NO_COLOR").empty() && variable("TERM") != "dumb",
-        .unicode = locale_is_utf8()};
+    return {.colour = supd::wants_colour(STDOUT_FILENO), .unicode = locale_is_utf8()};
 }
 
 void Style::append(std::string& out, Tone tone, std::string_view text) const {

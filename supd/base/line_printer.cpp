@@ -23,16 +23,18 @@ size_t LinePrinter::room_after(std::string_view head) const {
     constexpr size_t least_room = 20;
     winsize size{};
     if (::ioctl(fd_, TIOCGWINSZ, &size) < 0 || size.ws_col == 0) return std::string::npos;
-    return std::max<size_t>(size.ws_col, head.size() + 1 + least_room) - head.size() - 1;
+    const size_t taken = displayed(head).size() + 1;
+    return std::max<size_t>(size.ws_col, taken + least_room) - taken;
 }
 
 void LinePrinter::append(std::string& out, const Line& line) {
-    std::string text = displayed(line.message, colour_);
+    const Colour colour = line.is_plain ? Colour::dropped : colour_;
+    std::string text = displayed(line.message, colour);
     // A carriage return reaches only the last row of a line that has wrapped. So a progress bar is cut to one
     // row until it is finished, and any other long line is extended and not redrawn.
     bool fits = false;
     if (line.is_unfinished && can_erase_) {
-        std::string first_row = displayed(line.message, colour_, room_after(line.head));
+        std::string first_row = displayed(line.message, colour, room_after(line.head));
         fits = first_row == text || line.message.find('\r') != std::string_view::npos;
         if (fits) text = std::move(first_row);
     }

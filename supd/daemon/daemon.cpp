@@ -136,7 +136,9 @@ RequestHandler::Dependencies Daemon::request_dependencies() {
 }
 
 void Daemon::configure_logs() {
-    logs_.configure(settings_.log_format.value_or(tree_.daemon.log_format), tree_.daemon.log_overflow);
+    const spec::LogFormat format = settings_.log_format.value_or(tree_.daemon.log_format);
+    logs_.configure(format, tree_.daemon.log_overflow);
+    if (format == spec::LogFormat::pretty) logs_.expect_names(*tree_.root);
 }
 
 void Daemon::follow_daemon_keys() {

@@ -34,6 +34,10 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
     app.add_option("--socket", invocation.socket,
                    "Where supctl reaches this supd [SUPD_SOCKET, or one for each FILE]")
         ->type_name("PATH");
+    const auto& formats = supd::enum_names<supd::spec::LogFormat>;
+    app.add_option("--log-format", invocation.log_format, "text, json, raw or pretty, whatever FILE says")
+        ->check(CLI::IsMember(std::vector<std::string>(formats.begin(), formats.end())).description(""))
+        ->type_name("FORMAT");
     auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
     auto* strict = app.add_flag("--strict")->description("Let a warning fail the check")->needs(check);
     auto* schema = app.add_flag("--schema")->description("Print the JSON Schema of a tree file, for editors");

@@ -25,10 +25,8 @@ struct Settings {
     std::vector<pid_t> shells;     // its ancestors on that terminal
     std::string linked_directory;  // its current directory, if the user entered that through a symbolic link
 
-    // Of a supervisor process: "NAME/" for each one that it is within, and the format of the outermost's
-    // logs.
-    std::string name_prefix;
-    std::optional<spec::LogFormat> log_format;
+    std::string name_prefix;  // of a supervisor process: "NAME/" for each one that it is within
+    std::optional<spec::LogFormat> log_format;  // from --log-format, or from the supd above
 
     pid_t keeper_pid = 0;  // the pid that the user knows; it is not saved
 

@@ -89,9 +89,8 @@ Settings settings_of(const Invocation& invocation, process::DescriptorLimit orig
                       .name_prefix = std::string{own_variable(name_prefix_variable)},
                       .keeper_pid = keeper_pid};
     if (settings.had_terminal) settings.shells = process::ancestors_in_session(keeper_pid);
-    for (const auto format : {spec::LogFormat::text, spec::LogFormat::json, spec::LogFormat::raw}) {
-        if (own_variable(log_format_variable) == name_of(format)) settings.log_format = format;
-    }
+    settings.log_format = parse_enum<spec::LogFormat>(
+        invocation.log_format.empty() ? own_variable(log_format_variable) : invocation.log_format);
     return settings;
 }
 

@@ -156,6 +156,16 @@ LinePrinter* Destinations::terminal_of(Destination& destination) {
     return nullptr;
 }
 
+void Destinations::append_pretty(std::string& out, Destination& destination, const WorkerLines& lines) {
+    if (formatter.name_prefix.empty()) return pretty.append(out, *destination.sink(), lines);
+    // A supervisor process leaves the layout to the supd whose output it ends up in.
+    if (lines.is_from_child_supd) {
+        out += lines.text;
+    } else {
+        formatter.append(out, lines.time, lines.name, lines.text);
+    }
+}
+
 void Destinations::write(Destination& destination, std::string_view lines, size_t queue_limit) {
     if (lines.empty()) return;
     flush_own_lines();  // "started web" comes before web's first line
@@ -178,7 +188,14 @@ void Destinations::wait_for_last_lines(Destination& destination) {
 
 void Destinations::log(std::string_view text, const Topic& topic) {
     const WallTime time = WallTime::clock::now();
-    while (!text.empty()) formatter.append_own(own_lines_, time, printable(take_line(text)), topic);
+    while (!text.empty()) {
+        const std::string message = printable(take_line(text));
+        if (is_pretty(out_) && formatter.name_prefix.empty()) {
+            pretty.append_own(own_lines_, *error().sink(), time, message, topic);
+        } else {
+            formatter.append_own(own_lines_, time, message, topic);
+        }
+    }
     if (own_lines_.size() >= own_lines_batch_bytes) return flush_own_lines();
     schedule_deferred_work();
 }

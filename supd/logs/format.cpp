@@ -24,7 +24,7 @@ std::string Formatter::text_head(WallTime time, std::string_view name) const {
 void Formatter::append_displayed(std::string& out, LinePrinter& terminal, WallTime time,
                                  std::string_view name, std::string_view lines,
                                  bool is_from_child_supd) const {
-    const bool has_heads = format == spec::LogFormat::text;
+    const bool has_heads = format != spec::LogFormat::raw;
     std::string head = has_heads ? text_head(time, name) : "";
     while (!lines.empty()) {
         const bool is_unfinished = lines.find('\n') == std::string_view::npos;
@@ -59,7 +59,7 @@ void Formatter::append(std::string& out, WallTime time, std::string_view name, s
                        StandardStream stream) const {
     if (format == spec::LogFormat::raw) {
         out += lines;
-    } else if (format == spec::LogFormat::text) {
+    } else if (format != spec::LogFormat::json) {
         const std::string head = text_head(time, name);
         while (!lines.empty()) out.append(head).append(take_line(lines)).push_back('\n');
     } else {

@@ -46,6 +46,8 @@ void Logs::configure(spec::LogFormat format, spec::LogOverflow overflow) {
     state_->overflow = overflow;
 }
 
+void Logs::expect_names(const spec::Child& root) { state_->destinations.pretty.expect_names(root); }
+
 FileHandle Logs::prepare_file(const spec::Output& output, FilePrepared done) {
     return state_->destinations.prepare_file(output, std::move(done));
 }

@@ -10,6 +10,7 @@
 #include <climits>
 
 #include "supd/base/bounds.hpp"
+#include "supd/base/pretty_heads.hpp"
 #include "supd/logs/format.hpp"
 
 namespace supd::logs {
@@ -55,6 +56,11 @@ LinePrinter* Sink::terminal() {
     if (!is_terminal_) is_terminal_ = ::isatty(fd_) == 1;
     if (*is_terminal_ && !terminal_) terminal_ = std::make_unique<LinePrinter>(fd_, Colour::kept);
     return terminal_.get();
+}
+
+bool Sink::has_colour() {
+    if (!has_colour_) has_colour_ = wants_colour(fd_);
+    return *has_colour_;
 }
 
 void Sink::end_unfinished_line() {

@@ -247,7 +247,10 @@ void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase p
     LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
     const auto append_lines = [&](std::string_view lines) {
         unfinished_.note_finished(fd);
-        if (terminal != nullptr) {
+        if (destinations_.is_pretty(*stream.destination)) {
+            destinations_.append_pretty(output_, *stream.destination,
+                                        {time, stream.name, lines, stream.origin, stream.pass_through});
+        } else if (terminal != nullptr) {
             destinations_.formatter.append_displayed(output_, *terminal, time, stream.name, lines,
                                                      stream.pass_through);
         } else if (stream.pass_through) {
@@ -285,7 +288,13 @@ size_t Streams::show_unfinished(const UnfinishedLines::Overdue& line) {
     observer_(stream.name, line.last_read, text, stream.origin);
     if (LinePrinter* terminal = destinations_.terminal_of(*stream.destination)) {
         std::string shown;
-        destinations_.formatter.append_displayed(shown, *terminal, line.last_read, stream.name, text, false);
+        if (destinations_.is_pretty(*stream.destination)) {
+            destinations_.append_pretty(shown, *stream.destination,
+                                        {line.last_read, stream.name, text, stream.origin});
+        } else {
+            destinations_.formatter.append_displayed(shown, *terminal, line.last_read, stream.name, text,
+                                                     false);
+        }
         destinations_.write(*stream.destination, shown, running_queue_bytes);
     }
     return text.size();

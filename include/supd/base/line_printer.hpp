@@ -17,6 +17,7 @@ public:
         std::string_view head;     // printed before the message, as it is
         std::string_view message;  // the worker's bytes, from the start of the line
         bool is_unfinished = false;
+        bool is_plain = false;  // its colours are dropped, even by a printer that keeps others
     };
 
     // The text is for `fd`, which may be a terminal. The printer does not write to it.

@@ -13,6 +13,7 @@ struct Invocation {
     char** argv = nullptr;  // for an upgrade
     std::string file;
     std::string socket;
+    std::string log_format;  // a spec::LogFormat, or empty
     std::vector<std::string> command;
 
     bool has_tree() const { return !file.empty() || command.empty(); }

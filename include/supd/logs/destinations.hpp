@@ -8,6 +8,7 @@
 #include "supd/logs/log_file.hpp"
 #include "supd/logs/logs.hpp"
 #include "supd/logs/loss_counter.hpp"
+#include "supd/logs/pretty.hpp"
 #include "supd/logs/sink.hpp"
 
 namespace supd::logs {
@@ -48,6 +49,11 @@ public:
     // Null unless the destination is a terminal, and the format is one for people. It first writes supd's own
     // lines, so pass the printer's text to `write` before anything else is logged.
     LinePrinter* terminal_of(Destination& destination);
+    bool is_pretty(const Destination& destination) const {
+        return formatter.format == spec::LogFormat::pretty && !destination.file;
+    }
+    // For a destination that `is_pretty`, after `terminal_of`.
+    void append_pretty(std::string& out, Destination& destination, const WorkerLines& lines);
     void write(Destination& destination, std::string_view lines, size_t queue_limit);
     // Blocks for a moment, so that whoever learns of a worker's exit finds its last lines in the file.
     void wait_for_last_lines(Destination& destination);
@@ -59,6 +65,7 @@ public:
     Result<> restore(const Saved& saved);
 
     Formatter formatter;
+    PrettyFormatter pretty;
     LossCounter losses;
 
 private:

@@ -26,6 +26,7 @@ size_t count_lines(std::string_view lines);
 // The members that follow `message` in the JSON of a line of supd's own.
 void write_topic(JsonWriter& json, const Topic& topic);
 
+// It takes `pretty` for `text`, which is what log files and the supd above then get. See pretty.hpp.
 struct Formatter {
     spec::LogFormat format = spec::LogFormat::text;
     std::string name_prefix;

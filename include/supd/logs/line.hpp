@@ -39,6 +39,15 @@ struct Line {
     StandardStream stream = StandardStream::out;  // `error` only where that is captured apart
 };
 
+// What was read from a worker at one time: whole lines, or one unfinished line.
+struct WorkerLines {
+    WallTime time;
+    std::string_view name;
+    std::string_view text;
+    StandardStream stream = StandardStream::out;
+    bool is_from_child_supd = false;  // so they are formatted already
+};
+
 using NameFilter = std::function<bool(std::string_view name)>;
 
 }  // namespace supd::logs

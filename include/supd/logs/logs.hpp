@@ -66,6 +66,8 @@ public:
     ~Logs();
 
     void configure(spec::LogFormat format, spec::LogOverflow overflow);  // the defaults are text and block
+    // For the pretty format, which aligns the workers' names and gives each a colour.
+    void expect_names(const spec::Child& root);
 
     // Opens the file of `output`, if it has one, and then calls `done` from the loop. While the handle lives,
     // `open` makes no file-system call for that file. Destroying the handle cancels `done`, which may itself

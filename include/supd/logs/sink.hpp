@@ -35,6 +35,7 @@ public:
     size_t backlog() const { return backlog_; }
     std::string unsent() const;
     LinePrinter* terminal();  // null unless the descriptor is a terminal
+    bool has_colour();        // for the pretty format
     void end_unfinished_line();
 
     // Blocks until the queue is empty. Drops the queue 2 s after `finish_began` or after the last successful
@@ -55,6 +56,7 @@ private:
     WriteMode write_mode_;
     UniqueFd reopened_;
     std::optional<bool> is_terminal_;
+    std::optional<bool> has_colour_;
     std::unique_ptr<LinePrinter> terminal_;
     bool mid_line_ = false;
     bool needs_newline_ = false;  // a line was cut short, and the next must not be joined to it

@@ -19,7 +19,7 @@ namespace supd::spec {
 SUPD_ENUM(Restart, permanent, transient, temporary);
 SUPD_ENUM(Strategy, one_for_one, one_for_all, rest_for_one, simple_one_for_one);
 SUPD_ENUM(AutoShutdown, never, any_significant, all_significant);
-SUPD_ENUM(LogFormat, text, json, raw);
+SUPD_ENUM(LogFormat, text, json, raw, pretty);
 SUPD_ENUM(LogOverflow, block, drop);
 SUPD_ENUM(CgroupUse, auto_, off, required);
 

@@ -42,6 +42,7 @@ class Supd:
         file="supd.toml",
         socket="control",
         program="supd",
+        flags=(),
         command=(),
         under=(),
         env=None,
@@ -60,7 +61,7 @@ class Supd:
             self.write(*parts)
         number = next(numbers)
         self.stdout_file, self.stderr_file = folder / f"stdout.{number}", folder / f"stderr.{number}"
-        line = [*under, program, *self.socket_option(), *([self.file] if file else [])]
+        line = [*under, program, *flags, *self.socket_option(), *([self.file] if file else [])]
         line = list(map(str, [*line, "--", *command] if command else line))
         options = {"cwd": folder, "env": self.env, **options}
         with open(self.stdout_file, "ab") as stdout, open(self.stderr_file, "ab") as stderr:

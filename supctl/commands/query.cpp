@@ -97,11 +97,12 @@ Result<ExitStatus> run_monitor(const Invocation& invocation) {
     return run_for_child(invocation, request::Monitor{}, [](const Json& down) { return down.dump() + "\n"; });
 }
 
-using AppendItem = void (*)(std::string& out, LinePrinter& printer, const Json& item);
+using AppendItem = std::function<void(std::string& out, LinePrinter& printer, const Json& item)>;
 using AskForItems = std::function<Result<std::string>(const StreamHandlers&)>;
 
 // Prints a stream's items, with one write for all that arrive together.
-Result<ExitStatus> print_items(const Invocation& invocation, const AskForItems& ask, AppendItem append_item) {
+Result<ExitStatus> print_items(const Invocation& invocation, const AskForItems& ask,
+                               const AppendItem& append_item) {
     const bool as_json = invocation.has("--json");
     LinePrinter printer{STDOUT_FILENO, Style::of_stdout().colour ? Colour::kept : Colour::dropped};
     std::string pending;
@@ -155,12 +156,32 @@ Result<LogRequests> log_requests(const Invocation& invocation) {
     return requests;
 }
 
+// A person gets the layout of a supd whose own format is pretty. A script gets the same from any supd.
+std::optional<PrettyHeads> pretty_heads(const Invocation& invocation) {
+    if (invocation.has("--json") || ::isatty(STDOUT_FILENO) != 1) return std::nullopt;
+    const auto daemon = invocation.daemon();
+    const Result<std::string> ping = daemon ? daemon->ask({request::Ping{}}) : daemon.error();
+    if (!ping || Json{*ping}["log_format"].text() != "pretty") return std::nullopt;
+    const Result<Tree> tree = daemon->with_timeout(2s).tree();
+    std::vector<std::string> names;
+    for (const Node& node : tree ? *tree : Tree{}) {
+        if (!node.is_supervisor) names.push_back(node.name);
+    }
+    PrettyHeads heads;
+    heads.set_names(names);
+    return heads;
+}
+
 Result<ExitStatus> run_logs(const Invocation& invocation) {
     const Result<LogRequests> requests = log_requests(invocation);
     if (!requests) return requests.error();
+    std::optional<PrettyHeads> heads = pretty_heads(invocation);
+    const bool has_colour = Style::of_stdout().colour;
     return print_items(invocation, std::bind_front(ask_for_logs, *requests),
-                       [](std::string& out, LinePrinter& printer, const Json& item) {
-                           LogLine::of(item).print(out, printer);
+                       [&](std::string& out, LinePrinter& printer, const Json& item) {
+                           const LogLine line = LogLine::of(item);
+                           heads ? line.print_pretty(out, printer, *heads, has_colour)
+                                 : line.print(out, printer);
                        });
 }
 

@@ -1,9 +1,9 @@
 #include "recent_events.hpp"
 
 #include <algorithm>
-#include <ctime>
 
 #include "supctl/client/json.hpp"
+#include "supctl/views/log_line.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -56,14 +56,6 @@ std::vector<std::string> RecentEvents::lines() const {
     lines.reserve(events.size());
     for (const auto& [time, message] : events) lines.push_back(printable(clock_time(time) + " " + message));
     return lines;
-}
-
-std::string clock_time(const std::string& time) {
-    std::tm parts{};
-    if (::strptime(time.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) == nullptr) return time;
-    const std::time_t instant = ::timegm(&parts);
-    ::localtime_r(&instant, &parts);
-    return fmt::format("{:02}:{:02}:{:02}", parts.tm_hour, parts.tm_min, parts.tm_sec);
 }
 
 }  // namespace supctl

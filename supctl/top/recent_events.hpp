@@ -32,7 +32,4 @@ private:
     std::map<std::string, Subscription> subscriptions_;  // by their daemons' prefixes
 };
 
-// "09:05:07" in the local zone, from a time of the protocol.
-std::string clock_time(const std::string& time);
-
 }  // namespace supctl

@@ -1,5 +1,7 @@
 #include "supctl/views/log_line.hpp"
 
+#include <ctime>
+
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -7,7 +9,15 @@ namespace {
 
 std::string head_of(const LogLine& line) { return printable(fmt::format("{} {} ", line.time, line.name)); }
 
+std::chrono::system_clock::time_point parse_time(const std::string& time) {
+    std::tm parts{};
+    const bool is_valid = ::strptime(time.c_str(), "%Y-%m-%dT%H:%M:%S", &parts) != nullptr;
+    return std::chrono::system_clock::from_time_t(is_valid ? ::timegm(&parts) : 0);
+}
+
 }  // namespace
+
+std::string clock_time(const std::string& time) { return supd::format_time_of_day(parse_time(time)); }
 
 LogLine LogLine::of(const Json& item) {
     LogLine line{item["time"].text(), item["name"].text(), item["message"].text(),
@@ -25,6 +35,12 @@ std::string LogLine::text() const { return head_of(*this) + supd::displayed(mess
 
 void LogLine::print(std::string& out, supd::LinePrinter& printer) const {
     printer.append(out, {name, head_of(*this), message, is_unfinished});
+}
+
+void LogLine::print_pretty(std::string& out, supd::LinePrinter& printer, supd::PrettyHeads& heads,
+                           bool has_colour) const {
+    printer.append(out,
+                   {name, heads.head(parse_time(time), printable(name), has_colour), message, is_unfinished});
 }
 
 }  // namespace supctl

@@ -170,7 +170,10 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
     return {};
 }
 
-void Daemon::post_boot() { post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()}); }
+void Daemon::post_boot() {
+    brief_log_.begin_tree();
+    post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()});
+}
 
 void Daemon::announce_shutdown() {
     shutdown_began_ = std::min(shutdown_began_, loop::now());

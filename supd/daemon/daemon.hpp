@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "alerts.hpp"
+#include "brief_log.hpp"
 #include "foreground.hpp"
 #include "history_file.hpp"
 #include "hooks.hpp"
@@ -91,6 +92,7 @@ private:
     report::History history_;
 
     logs::Logs logs_;
+    BriefLog brief_log_;
     JournalFiles journal_;
     Processes processes_;
     WorkerResources resources_;

@@ -71,6 +71,12 @@ std::string log_item(report::WallTime time, const report::Event& event) {
     return json.end_object().take();
 }
 
+std::string log_item(const logs::Notice& notice) {
+    JsonWriter json = begin_item(notice.time, "supd", notice.text);
+    logs::write_topic(json, {notice.level, notice.event, notice.child});
+    return json.end_object().take();
+}
+
 std::unique_ptr<control::PastItems> past_log_items(logs::Replay lines, std::vector<LogItem> others,
                                                    size_t count) {
     return std::make_unique<PastLines>(std::move(lines), std::move(others), count);

@@ -21,6 +21,7 @@ logs::Topic topic_of(const report::Event& event);
 
 std::string log_item(const logs::Line& line);
 std::string log_item(report::WallTime time, const report::Event& event);
+std::string log_item(const logs::Notice& notice);
 
 // The last `count` of the lines and the others, merged by time.
 std::unique_ptr<control::PastItems> past_log_items(logs::Replay lines, std::vector<LogItem> others,

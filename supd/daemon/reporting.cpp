@@ -10,9 +10,12 @@ namespace supd::daemon {
 void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& note) {
     if (report::is_routine(note) && !(requests_ && requests_->subscriptions().wants_routine_events())) return;
     const report::Event event = report::event_of(note);
-    const bool is_in_last_line =
-        event.failure && event.name == state().nodes[engine::root_node].name && has_ended(state());
-    if (!event.routine && !is_in_last_line) logs_.log(event.message, topic_of(event));
+    const bool is_root = event.name == state().nodes[engine::root_node].name;
+    const bool is_in_last_line = event.failure && is_root && has_ended(state());
+    if (!event.routine && !is_in_last_line) {
+        logs_.is_pretty() ? logs_.log_briefly(brief_log_.line_of(note, event, is_root))
+                          : logs_.log_event(event.message, topic_of(event));
+    }
     history_.record(wall_time, now, event);
     history_file_.record(wall_time, event);
     if (report::is_crash(note)) record_crash(wall_time, now, note);
@@ -43,7 +46,7 @@ void Daemon::log_failure() {
     std::vector<std::string> reasons;
     if (is_failure(root)) {
         sd_notifier_.notify("STATUS=" + printable(root.detail));
-        for (const std::string& line : report::evidence_of_root_failure(state(), history_))
+        for (const std::string& line : report::evidence_of_root_failure(state(), history_, logs_.is_pretty()))
             logs_.log(line, {logs::Level::error});
         reasons.push_back("root " + describe(root));
     } else if (root.killed) {

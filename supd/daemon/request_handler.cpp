@@ -137,6 +137,7 @@ void RequestHandler::handle(Caller caller, const request::Ping&) {
     json.field("daemon_pid", ::getpid())
         .field("recoveries", uses_.recoveries)
         .field("socket", uses_.settings.socket)
+        .field("log_format", uses_.settings.log_format.value_or(uses_.tree.daemon.log_format))
         .end_object();
     server_->reply(caller.client, json.text());
 }

@@ -109,12 +109,16 @@ void Subscriptions::logs(control::ClientId client, const std::vector<engine::Nod
          request.unfinished ? logs_.unfinished(accepts) : std::vector<logs::Line>{}) {
         if (line.time >= since) others.push_back({line.time, log_item(line)});
     }
-    const auto unfinished_count = std::ssize(others);
+    for (const logs::Notice& notice : logs_.notices()) {
+        if (request.events && notice.time >= since && accepts(notice.child))
+            others.push_back({notice.time, log_item(notice)});
+    }
+    const bool needs_merging = !others.empty();
     for (const report::HistoryEntry& entry : history.last(request.events ? SIZE_MAX : 0)) {
         if (entry.time >= since && accepts(entry.event.name))
             others.push_back({entry.time, log_item(entry.time, entry.event)});
     }
-    if (unfinished_count > 0) std::ranges::stable_sort(others, {}, &LogItem::time);
+    if (needs_merging) std::ranges::stable_sort(others, {}, &LogItem::time);
     server_.past_items(client, past_log_items(std::move(whole), std::move(others), request.lines));
     if (!request.follow) return server_.reply(client);
     subscribers_.output.push_back({client, *tops.begin(), request.unfinished, tops, request.events});
@@ -122,7 +126,16 @@ void Subscriptions::logs(control::ClientId client, const std::vector<engine::Nod
 }
 
 void Subscriptions::follow_output() {
-    if (subscribers_.output.empty()) return logs_.follow(nullptr);
+    if (subscribers_.output.empty()) {
+        logs_.follow_notices(nullptr);
+        return logs_.follow(nullptr);
+    }
+    logs_.follow_notices([this](const logs::Notice& notice) {
+        for (const OutputSubscriber& subscriber : subscribers_.output) {
+            if (subscriber.wants_events && is_within(subscriber.names, notice.child))
+                server_.item(subscriber.client, log_item(notice));
+        }
+    });
     logs_.follow([this](logs::WallTime time, std::string_view name, std::string_view lines,
                         logs::StandardStream stream) {
         const bool is_unfinished = !lines.ends_with('\n');

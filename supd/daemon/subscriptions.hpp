@@ -51,7 +51,10 @@ public:
         : state_(state), logs_(logs), server_(server) {}
     Subscriptions(const Subscriptions&) = delete;
     Subscriptions& operator=(const Subscriptions&) = delete;
-    ~Subscriptions() { logs_.follow(nullptr); }
+    ~Subscriptions() {
+        logs_.follow(nullptr);
+        logs_.follow_notices(nullptr);
+    }
 
     void wait(control::ClientId client, engine::NodeId id, engine::Status status);
     void monitor(control::ClientId client, engine::NodeId id);

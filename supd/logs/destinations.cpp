@@ -156,7 +156,29 @@ LinePrinter* Destinations::terminal_of(Destination& destination) {
     return nullptr;
 }
 
+void Destinations::set_format(spec::LogFormat format) {
+    if (repeats && format != spec::LogFormat::pretty) {
+        repeats->release_all();
+        repeats.reset();
+    }
+    formatter.format = format;
+    if (repeats || format != spec::LogFormat::pretty) return;
+    const auto show_output = [this](Destination& destination, const WorkerLines& lines) {
+        flush_own_lines();
+        std::string text;
+        lay_out_pretty(text, destination, lines);
+        write(destination, text, own_lines_queue_bytes);
+    };
+    repeats.emplace(loop_, RepeatFilter::Show{show_output, std::bind_front(&Destinations::log_at, this)});
+}
+
 void Destinations::append_pretty(std::string& out, Destination& destination, const WorkerLines& lines) {
+    if (repeats && !lines.is_from_child_supd && repeats->hold(destination, lines)) return;
+    flush_own_lines();  // those that were held
+    lay_out_pretty(out, destination, lines);
+}
+
+void Destinations::lay_out_pretty(std::string& out, Destination& destination, const WorkerLines& lines) {
     if (formatter.name_prefix.empty()) return pretty.append(out, *destination.sink(), lines);
     // A supervisor process leaves the layout to the supd whose output it ends up in.
     if (lines.is_from_child_supd) {
@@ -187,7 +209,10 @@ void Destinations::wait_for_last_lines(Destination& destination) {
 }
 
 void Destinations::log(std::string_view text, const Topic& topic) {
-    const WallTime time = WallTime::clock::now();
+    log_at(WallTime::clock::now(), text, topic);
+}
+
+void Destinations::log_at(WallTime time, std::string_view text, const Topic& topic) {
     while (!text.empty()) {
         const std::string message = printable(take_line(text));
         if (is_pretty(out_) && formatter.name_prefix.empty()) {
@@ -248,6 +273,7 @@ void Destinations::finish_files(Time finish_began) {
 }
 
 void Destinations::finish(Time finish_began) {
+    if (repeats) repeats->release_all();
     flush_own_lines();
     finish_files(finish_began);
     flush_own_lines();
@@ -257,6 +283,7 @@ void Destinations::finish(Time finish_began) {
 }
 
 void Destinations::save(Saved& saved) {
+    if (repeats) repeats->release_all();
     for (auto& entry : files_) saved.files.push_back(entry.second.file->save(file_stall_timeout));
     flush_own_lines();
     losses.report();

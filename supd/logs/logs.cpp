@@ -1,5 +1,7 @@
 #include "supd/logs/logs.hpp"
 
+#include "supd/base/escapes.hpp"
+#include "supd/base/text.hpp"
 #include "supd/logs/destinations.hpp"
 #include "supd/logs/recent_output.hpp"
 #include "supd/logs/streams.hpp"
@@ -34,6 +36,8 @@ struct Logs::State {
     Destinations destinations;
     RecentOutput recent;
     std::shared_ptr<Follower> follower;
+    std::list<Notice> notices;
+    std::function<void(const Notice&)> notice_follower;
     std::optional<Streams> lazy_streams;
 };
 
@@ -42,7 +46,7 @@ Logs::Logs(loop::Loop& loop, Options options) : state_(std::make_unique<State>(l
 Logs::~Logs() = default;
 
 void Logs::configure(spec::LogFormat format, spec::LogOverflow overflow) {
-    state_->destinations.formatter.format = format;
+    state_->destinations.set_format(format);
     state_->overflow = overflow;
 }
 
@@ -78,7 +82,32 @@ void Logs::search_now(StreamId id) { state_->streams().search_now(id); }
 
 void Logs::drain(StreamId id) { state_->streams().drain(id); }
 
-void Logs::log(std::string_view text, const Topic& topic) { state_->destinations.log(text, topic); }
+void Logs::log(std::string_view text, const Topic& topic) {
+    constexpr size_t most_notices = 200;
+    constexpr size_t longest_notice = 1000;
+    state_->destinations.log(text, topic);
+    while (!text.empty()) {
+        const Notice notice{WallTime::clock::now(), abridged_line(printable(take_line(text)), longest_notice),
+                            topic.level, std::string{topic.event}, std::string{topic.child}};
+        state_->notices.push_back(notice);
+        if (state_->notices.size() > most_notices) state_->notices.pop_front();
+        if (const auto follower = state_->notice_follower) follower(notice);  // it may replace itself
+    }
+}
+
+void Logs::log_event(std::string_view text, const Topic& topic) { state_->destinations.log(text, topic); }
+
+void Logs::log_briefly(const BriefLine& line) {
+    if (auto& repeats = state_->destinations.repeats) repeats->log(line);
+}
+
+bool Logs::is_pretty() const { return state_->destinations.repeats.has_value(); }
+
+const std::list<Notice>& Logs::notices() const { return state_->notices; }
+
+void Logs::follow_notices(std::function<void(const Notice&)> follower) {
+    state_->notice_follower = std::move(follower);
+}
 
 void Logs::flush() { state_->destinations.flush_own_lines(); }
 
@@ -106,9 +135,15 @@ Replay Logs::replay_run(std::string_view name, size_t count) const {
     return state_->recent.last_of_run(name, count);
 }
 
-void Logs::begin_run(std::string_view name) { state_->recent.begin_run(name); }
+void Logs::begin_run(std::string_view name) {
+    state_->recent.begin_run(name);
+    if (auto& repeats = state_->destinations.repeats) repeats->begin_run(name);
+}
 
-void Logs::forget(std::string_view name) { state_->recent.forget(name); }
+void Logs::forget(std::string_view name) {
+    state_->recent.forget(name);
+    if (auto& repeats = state_->destinations.repeats) repeats->forget(name);
+}
 
 std::vector<Line> Logs::unfinished(const NameFilter& accepts) const {
     return state_->streams().unfinished(accepts);

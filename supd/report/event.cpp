@@ -28,12 +28,6 @@ std::string delay_suffix(Duration delay) {
     return delay == Duration::zero() ? "" : " in " + format_duration(delay);
 }
 
-bool is_ready_at_exec(const Note& n) {
-    const spec::Worker& worker = *n.spec->worker;
-    return worker.ready.kind == spec::Ready::Kind::exec && worker.exec_context.pid_file.empty() &&
-           worker.min_uptime == Duration::zero();
-}
-
 Words word(const Note& n, const note::Starting&) {
     if (n.spec->supervisor) return words(starting, "{} is starting", n.name);
     return words(starting, "{} is starting (pid {})", n.name, n.pid);
@@ -276,6 +270,12 @@ Words word(const Note&, const note::KillingForeground& what) {
 }
 
 }  // namespace
+
+bool is_ready_at_exec(const engine::Note& n) {
+    const spec::Worker& worker = *n.spec->worker;
+    return worker.ready.kind == spec::Ready::Kind::exec && worker.exec_context.pid_file.empty() &&
+           worker.min_uptime == Duration::zero();
+}
 
 bool is_routine(const engine::Note& n) {
     if (n.as<note::Starting>() != nullptr) return n.spec->supervisor || is_ready_at_exec(n);

@@ -234,12 +234,19 @@ std::vector<std::string> why_text(const engine::State& state, const History& his
     return lines;
 }
 
-std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history) {
+std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history,
+                                                  bool is_brief) {
     const engine::ExitReason reason = state.root_exit.reason;
     const Crash* crash = history.last_crash(failed_worker_of(state, engine::root_node));
     if (reason == engine::ExitReason::auto_shutdown || crash == nullptr ||
         crash->end.cause != state.nodes[engine::root_node].cause)
         return {};
+    const engine::NodeId id = engine::find(state, crash->end.name);
+    if (is_brief && id != engine::no_node && state.nodes[id].spec->worker && !crash->output.empty()) {
+        const spec::ExecContext& exec = state.nodes[id].spec->worker->exec_context;
+        if (exec.error_output.value_or(exec.output).kind == spec::Output::Kind::capture)
+            return crash->advice.empty() ? std::vector<std::string>{} : std::vector{crash->advice};
+    }
     if (!crash->output.empty() || crash->exit_code == 0 || reason != engine::ExitReason::gave_up)
         return evidence_of(*crash);
     return {fmt::format(

@@ -4,8 +4,12 @@
 
 #include "supctl/client/json.hpp"
 #include "supd/base/line_printer.hpp"
+#include "supd/base/pretty_heads.hpp"
 
 namespace supctl {
+
+// "09:05:07" in the local zone, from a time of the protocol.
+std::string clock_time(const std::string& time);
 
 struct LogLine {
     std::string time;
@@ -19,6 +23,8 @@ struct LogLine {
 
     std::string text() const;  // without colour
     void print(std::string& out, supd::LinePrinter& printer) const;
+    void print_pretty(std::string& out, supd::LinePrinter& printer, supd::PrettyHeads& heads,
+                      bool has_colour) const;
 };
 
 }  // namespace supctl

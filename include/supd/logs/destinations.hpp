@@ -9,6 +9,7 @@
 #include "supd/logs/logs.hpp"
 #include "supd/logs/loss_counter.hpp"
 #include "supd/logs/pretty.hpp"
+#include "supd/logs/repeats.hpp"
 #include "supd/logs/sink.hpp"
 
 namespace supd::logs {
@@ -59,6 +60,7 @@ public:
     void wait_for_last_lines(Destination& destination);
     void log(std::string_view text, const Topic& topic = {});
     void flush_own_lines();
+    void set_format(spec::LogFormat format);
 
     void finish(Time finish_began);
     void save(Saved& saved);
@@ -66,9 +68,12 @@ public:
 
     Formatter formatter;
     PrettyFormatter pretty;
+    std::optional<RepeatFilter> repeats;  // under the pretty format
     LossCounter losses;
 
 private:
+    void lay_out_pretty(std::string& out, Destination& destination, const WorkerLines& lines);
+    void log_at(WallTime time, std::string_view text, const Topic& topic);
     void create_sink(Destination& destination, std::string_view path, int fd);
     LogFile::Events events_of(Destination& destination);
     void answer_later(uint64_t handle, FilePrepared done, const Result<>& opened);

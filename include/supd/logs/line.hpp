@@ -30,6 +30,34 @@ struct Topic {
     std::string_view child;  // empty if it is about supd itself
 };
 
+// A line of supd's own that tells of no event, such as a warning.
+struct Notice {
+    WallTime time;
+    std::string text;
+    Level level = Level::warning;
+    std::string event;
+    std::string child;
+};
+
+// What a line of supd's own says about a run of the worker in its topic.
+enum class RunStep : uint8_t {
+    none,
+    request,   // a person has asked for something; with no child, it may concern any worker
+    progress,  // it is on its way up or down
+    failure,
+    retry,  // it will be started again
+    stop,   // it has been stopped on request
+    end,    // it has ended in another way
+};
+
+// A line of supd's own in the pretty format.
+struct BriefLine {
+    RunStep step = RunStep::none;
+    std::string text;    // empty if there is nothing to show
+    std::string reason;  // of a failure
+    Topic topic;
+};
+
 // A line of output, without its newline. The message is the worker's bytes, which need not be text.
 struct Line {
     WallTime time;

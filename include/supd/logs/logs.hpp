@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -95,7 +96,16 @@ public:
     // Logs one or more lines of supd's own, with control characters escaped. They are written by `flush`, or
     // in the next loop iteration.
     void log(std::string_view text, const Topic& topic = {});
+    // For a line that tells of an event, which the daemon's history keeps. Under the pretty format, use
+    // `log_briefly`.
+    void log_event(std::string_view text, const Topic& topic);
+    void log_briefly(const BriefLine& line);
+    bool is_pretty() const;
     void flush();
+
+    // The last lines given to `log`, oldest first. The follower gets each new one.
+    const std::list<Notice>& notices() const;
+    void follow_notices(std::function<void(const Notice&)> follower);
 
     // Call when supd exits. Drains every stream, reports lost lines, and waits for each destination until its
     // queue is empty or has not moved for 2 s. The loop need not be running.

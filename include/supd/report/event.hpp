@@ -33,6 +33,9 @@ Event event_of(const engine::Note& note);
 // it.
 bool is_routine(const engine::Note& note);
 
+// Whether the note's worker counts as ready as soon as its program runs.
+bool is_ready_at_exec(const engine::Note& note);
+
 // An item of `events`.
 void write_event(JsonWriter& json, WallTime time, const Event& event);
 std::string event_json(WallTime time, const Event& event);

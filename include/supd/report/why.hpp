@@ -16,7 +16,8 @@ std::vector<std::string> why_text(const engine::State& state, const History& his
                                   Time now);
 
 // For when root has failed: the evidence of the crash that brought it down. The events are in the log
-// already.
-std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history);
+// already. With `is_brief`, it leaves out output that has just gone to supd's stdout.
+std::vector<std::string> evidence_of_root_failure(const engine::State& state, const History& history,
+                                                  bool is_brief = false);
 
 }  // namespace supd::report

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "supctl/client/json.hpp"
+#include "supctl/client/usage.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -236,6 +237,7 @@ Result<Tree> Daemon::tree(const std::string& name) const {
 Result<Tree> Daemon::tree_for_metrics() const {
     Result<Tree> nodes = tree();
     if (!nodes) return nodes;
+    std::ignore = add_usage(*this, *nodes);  // the other metrics are still of use in another container
     nodes->front().recoveries = recoveries_of(*this);
     for (Node& node : *nodes) {
         if (!node.socket.empty() && node.unreachable.empty())

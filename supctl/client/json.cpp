@@ -48,6 +48,14 @@ void expand_node(Document& node, const TreeFetcher& fetch) {
     }
 }
 
+void add_usage_fields(Document& node, const Tree& tree, size_t& next) {
+    const Node& measured = tree.at(next++);
+    if (measured.memory_bytes) node["memory_bytes"] = *measured.memory_bytes;
+    if (measured.cpu_time) node["cpu_seconds"] = seconds(*measured.cpu_time);
+    if (!node.contains("children")) return;
+    for (Document& child : node["children"]) add_usage_fields(child, tree, next);
+}
+
 }  // namespace
 
 Json::Json(std::string_view text) : value_(std::make_shared<Document>(read_document(text))) {}
@@ -88,6 +96,13 @@ std::string expand_processes(std::string status, const TreeFetcher& fetch) {
     if (::memmem(status.data(), status.size(), key.data(), key.size()) == nullptr) return status;
     Document document = read_document(status);
     expand_node(document, fetch);
+    return write_document(document);
+}
+
+std::string with_usage(std::string_view status, const Tree& tree) {
+    Document document = read_document(status);
+    size_t next = 0;
+    add_usage_fields(document, tree, next);
     return write_document(document);
 }
 

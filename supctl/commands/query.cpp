@@ -2,6 +2,7 @@
 
 #include "output.hpp"
 #include "supctl/client/health.hpp"
+#include "supctl/client/usage.hpp"
 #include "supctl/top/top.hpp"
 #include "supctl/views/log_line.hpp"
 #include "supctl/views/status.hpp"
@@ -12,9 +13,20 @@
 namespace supctl {
 namespace {
 
+Result<ExitStatus> print_status_with_usage(const Invocation& invocation, const ResolvedName& child) {
+    const auto status = child.daemon.status(child.name);
+    if (!status) return status.error();
+    auto tree = parse_tree(*status);
+    if (!tree) return tree.error();
+    if (const Result<> measured = add_usage(child.daemon, *tree); !measured) return measured.error();
+    if (invocation.has("--json")) return print_result(invocation, with_usage(*status, *tree));
+    return print(draw_status(*tree, Style::of_stdout(), true));
+}
+
 Result<ExitStatus> run_status(const Invocation& invocation) {
     const auto child = invocation.resolve(invocation.text("NAME"));
     if (!child) return child.error();
+    if (invocation.has("--usage")) return print_status_with_usage(invocation, *child);
     if (invocation.has("--json")) return print_result(invocation, child->daemon.status(child->name));
     const auto tree = child->daemon.tree(child->name);
     if (!tree) return tree.error();
@@ -207,7 +219,8 @@ constexpr auto wait_states = [] {
 }();
 
 constexpr Parameter status_parameters[] = {
-    {"NAME", "", "Show only this child, and what is below it", Arity::at_most_one, Completion::children}};
+    {"NAME", "", "Show only this child, and what is below it", Arity::at_most_one, Completion::children},
+    {"--usage", "", "Add the memory and the CPU time that each child uses"}};
 constexpr Parameter health_parameters[] = {
     {"NAME", "", "Look only at these, and what is below them", Arity::any, Completion::children}};
 constexpr Parameter one_child[] = {

@@ -30,11 +30,6 @@ constexpr size_t fixed_rows = 3;     // the summary, the titles and the keys
 
 using Cells = std::array<std::string, table_columns.size()>;
 
-std::string memory_in_words(uint64_t bytes) {
-    const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-    return mebibytes < 1000 ? fmt::format("{:.1f}M", mebibytes) : fmt::format("{:.1f}G", mebibytes / 1024);
-}
-
 std::string budget_of(const Node& node) {
     if (node.strategy.empty()) return "";
     if (!node.intensity) return "no limit";

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "supctl/client/usage.hpp"
 #include "supctl/views/style.hpp"
-#include "usage.hpp"
 
 // What the screen shows, as plain data.
 namespace supctl {

@@ -6,7 +6,6 @@
 #include "screen.hpp"
 #include "supctl/views/log_line.hpp"
 #include "supd/base/text.hpp"
-#include "supd/protocol/socket.hpp"
 
 namespace supctl {
 namespace {
@@ -16,15 +15,6 @@ constexpr Duration event_interval = 200ms;
 constexpr Duration request_timeout = 2s;
 constexpr Duration notice_lifetime = 4s;
 constexpr uint32_t shown_log_lines = 500;
-
-// If supd is in another PID namespace, its pids name unrelated processes in this /proc.
-bool shares_pids_with(const Daemon& daemon) {
-    const auto identity = daemon.ask({request::Ping{}});
-    const auto connection = protocol::connect_to(daemon.socket);
-    if (!identity || !connection) return false;
-    const auto peer = protocol::peer_of(connection->get());
-    return peer && std::to_string(peer->pid) == Json{*identity}["pid"].text();
-}
 
 // The position in a list after an arrow, page, home or end key.
 size_t position_after_key(size_t position, int key, size_t count, size_t page_size) {

@@ -29,6 +29,13 @@ constexpr NodeMetric node_metrics[] = {
      [](const Node& node) -> SampleValue { return node.crash_loop ? 1 : 0; }},
     {"supd_child_stopped_by_hand", "gauge", "Whether the child was stopped by a command.",
      [](const Node& node) -> SampleValue { return node.stopped_by_hand ? 1 : 0; }},
+    {"supd_child_memory_bytes", "gauge", "Resident memory of all the child's processes.",
+     [](const Node& node) {
+         return node.memory_bytes ? SampleValue{static_cast<double>(*node.memory_bytes)} : std::nullopt;
+     }},
+    // A supervisor's sum falls whenever one worker restarts, which Prometheus would take for a reset to 0.
+    {"supd_child_cpu_seconds_total", "counter", "CPU time of the worker's current run.",
+     [](const Node& node) { return node.is_supervisor ? std::nullopt : in_seconds(node.cpu_time); }},
     {"supd_child_next_run_timestamp_seconds", "gauge", "When the scheduled worker is next to run.",
      [](const Node& node) { return in_seconds(node.next_run); }},
     {"supd_child_last_run_timestamp_seconds", "gauge", "When the last run of the scheduled worker began.",

@@ -73,17 +73,23 @@ std::string uptime_of(const Node& node) {
     return node.uptime ? format_duration(std::chrono::floor<std::chrono::seconds>(*node.uptime)) : "-";
 }
 
-std::string draw_status(const Tree& tree, Style style) {
+std::string memory_in_words(uint64_t bytes) {
+    const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+    return mebibytes < 1000 ? fmt::format("{:.1f}M", mebibytes) : fmt::format("{:.1f}G", mebibytes / 1024);
+}
+
+std::string draw_status(const Tree& tree, Style style, bool with_usage) {
     const std::vector<std::string> labels = branch_labels(tree, style.unicode);
     // The widths of the figures are fixed, so that each row is made once.
-    std::array<size_t, 5> widths{4, 7, 7, 6, 8};
+    std::array<size_t, 7> widths{4, 7, 7, 6, 8, 7, 8};
+    const size_t columns = with_usage ? widths.size() : widths.size() - 2;
     for (const std::string& label : labels) widths[0] = std::max(widths[0], width_of(label));
     for (const Node& node : tree) widths[1] = std::max(widths[1], node.state.size());
 
     std::string out;
     out.reserve((tree.size() + 1) * (widths[0] + 64));
-    const auto row = [&](const std::array<std::string_view, 5>& cells, Tone tone, std::string_view notes) {
-        for (size_t column = 0; column < cells.size(); ++column) {
+    const auto row = [&](const std::array<std::string_view, 7>& cells, Tone tone, std::string_view notes) {
+        for (size_t column = 0; column < columns; ++column) {
             const size_t padding = widths[column] - std::min(widths[column], width_of(cells[column]));
             const bool is_figure = column >= 2;
             out.append((column > 0 ? 2 : 0) + (is_figure ? padding : 0), ' ');
@@ -93,11 +99,13 @@ std::string draw_status(const Tree& tree, Style style) {
         if (!notes.empty()) out.append("  ").append(notes);
         out += '\n';
     };
-    row({"NAME", "STATE", "PID", "UPTIME", "RESTARTS"}, Tone::plain, "");
+    row({"NAME", "STATE", "PID", "UPTIME", "RESTARTS", "MEMORY", "CPU TIME"}, Tone::plain, "");
     for (size_t i = 0; i < tree.size(); ++i) {
         const Node& node = tree[i];
         row({labels[i], printable(node.state), node.pid == 0 ? "-" : std::to_string(node.pid),
-             uptime_of(node), std::to_string(node.restarts)},
+             uptime_of(node), std::to_string(node.restarts),
+             node.memory_bytes ? memory_in_words(*node.memory_bytes) : "-",
+             node.cpu_time ? format_duration(*node.cpu_time) : "-"},
             tone_of_state(node.state), notes_on(node, true));
     }
     return out;

@@ -67,6 +67,11 @@ std::string count_of(size_t count, std::string_view noun) {
     return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
+std::string format_size(uint64_t bytes) {
+    const double megabytes = static_cast<double>(bytes) / 1e6;
+    return megabytes < 1000 ? fmt::format("{:.4g}MB", megabytes) : fmt::format("{:.4g}GB", megabytes / 1000);
+}
+
 std::string keyword_form(std::string_view text) {
     std::string word{trim(text)};
     for (char& letter : word) {

@@ -185,7 +185,7 @@ constexpr Key<std::vector<spec::Limit>> limit_keys[] = {
     limit_key<RLIMIT_NICE>("nice", "20 minus the lowest nice value."),
     limit_key<RLIMIT_NOFILE>("nofile", "Open files."),
     limit_key<RLIMIT_NPROC>("nproc", "The user's processes."),
-    limit_key<RLIMIT_RSS>("rss", "Linux ignores it."),
+    limit_key<RLIMIT_RSS>("rss", "Linux ignores it; use memory_max."),
     limit_key<RLIMIT_RTPRIO>("rtprio", "Real-time priority."),
     limit_key<RLIMIT_RTTIME>("rttime", "Real-time CPU time, in microseconds."),
     limit_key<RLIMIT_SIGPENDING>("sigpending", "Queued signals."),

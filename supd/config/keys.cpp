@@ -1,6 +1,7 @@
 #include "keys.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "compound_values.hpp"
@@ -37,6 +38,30 @@ std::vector<int> read_exit_codes(const Value& value) {
     return {codes.begin(), codes.end()};
 }
 
+uint64_t read_memory_max(const Value& value) {
+    if (value.is_word("infinity")) return 0;
+    constexpr uint64_t least = 1'000'000;
+    const uint64_t bytes = value.size();
+    if (bytes < least) value.expected(R"(a size of at least "1MB", such as "256MB", or "infinity")");
+    return bytes;
+}
+
+uint32_t read_cpu_max(const Value& value) {
+    if (value.is_word("infinity")) return 0;
+    constexpr std::string_view what = R"(a number of cores from 0.01 to 10000, such as 0.5, or "infinity")";
+    const std::string text{trim(value.text_without_instance(what))};
+    char* end = nullptr;
+    const double cores = std::strtod(text.c_str(), &end);
+    if (*end != '\0' || std::isnan(cores) || cores < 0.01 || cores > 10'000) value.expected(what);
+    return static_cast<uint32_t>(std::lround(cores * 1000));
+}
+
+uint32_t read_processes_max(const Value& value) {
+    constexpr int64_t kernel_limit = 1 << 22;
+    if (value.is_word("infinity")) return 0;
+    return static_cast<uint32_t>(value.integer(1, kernel_limit, R"(, or "infinity")"));
+}
+
 spec::ExecContext& exec(ParsedChild& parsed) { return parsed.worker.exec_context; }
 
 constexpr Key<ParsedChild> child_key_table[] = {
@@ -65,6 +90,14 @@ constexpr Key<ParsedChild> process_key_table[] = {
      [](const Value& v, ParsedChild& c) { read_variables(v, exec(c)); }},
     {"limits", "Resource limits.", "{ core = 0 }", limits_schema,
      [](const Value& v, ParsedChild& c) { exec(c).limits = read_limits(v); }},
+    {"memory_max", "The most memory that all its processes may use together.", "'256MB'",
+     schema::text_or_integer,
+     [](const Value& v, ParsedChild& c) { exec(c).memory_max = read_memory_max(v); }},
+    {"cpu_max", "The most cores that all its processes may use together. It needs a cgroup.", "0.5",
+     schema::text_or_number, [](const Value& v, ParsedChild& c) { exec(c).cpu_max = read_cpu_max(v); }},
+    {"processes_max", "The most processes and threads that it may have. It needs a cgroup.", "100",
+     schema::count_or_infinity,
+     [](const Value& v, ParsedChild& c) { exec(c).processes_max = read_processes_max(v); }},
 };
 
 constexpr Key<ParsedChild> worker_key_table[] = {

@@ -88,6 +88,7 @@ Type integer() { return reference("integer"); }
 Type integers() { return array_of(integer()); }
 Type count_or_infinity() { return either(integer(), reference("infinity")); }
 Type text_or_integer() { return with("type", std::array{"string", "integer"}); }
+Type text_or_number() { return with("type", std::array{"string", "number"}); }
 Type duration() { return reference("duration"); }
 Type duration_or_infinity() { return either(duration(), reference("infinity")); }
 Type command() { return reference("command"); }

@@ -46,6 +46,7 @@ Type integer();
 Type integers();
 Type count_or_infinity();
 Type text_or_integer();
+Type text_or_number();
 Type duration();
 Type duration_or_infinity();
 Type command();

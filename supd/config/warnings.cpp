@@ -178,9 +178,7 @@ private:
         if (std::ranges::any_of(exec.limits, [](auto& each) {
                 return each.resource == RLIMIT_RSS && each.soft != RLIM_INFINITY;
             })) {
-            warn(entry, "limits",
-                 "Linux ignores the limit rss, so it does not hold for {}; use data or as, or limit "
-                 "the memory of supd's container or service",
+            warn(entry, "limits", "Linux ignores the limit rss, so it does not hold for {}; use memory_max",
                  entry.name());
         }
         const spec::Command& command = entry.child->command;

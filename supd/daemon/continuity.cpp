@@ -156,6 +156,7 @@ void Daemon::resume_work(const Snapshot& snapshot) {
 
     // Only now, so that no KILL goes to a pid that has been reaped.
     helpers_.cancel_unwanted(state());
+    helpers_.resume_limits(state());
     for (const SavedRun& run : snapshot.runs) {
         const engine::Node* node = node_of(state(), run.run);
         if (node == nullptr || node->exit.killed) workers_.perform(engine::Kill{run.run});

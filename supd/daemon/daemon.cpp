@@ -52,7 +52,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                            return id != engine::no_node && is_short_of_time(state(), id, loop::now());
                        }}),
       journal_(shared, logs_, [this] { next_batch_.schedule(); }),
-      processes_(loop, shared, journal_, settings_.daemon_id(), settings_.original_limit),
+      processes_(loop, shared, journal_, logs_, settings_),
       resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_,
                  [this](const ResourceChange& change) { journal_.record(change); }),
       launcher_(settings_, tree_.daemon, {loop, logs_, resources_}),

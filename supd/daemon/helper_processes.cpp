@@ -51,6 +51,7 @@ struct HelperProcesses::Helper {
     std::unique_ptr<Preparation> preparation;
     bool has_process = false;
     bool has_timed_out = false;
+    std::string memory_problem;
     Keep keep = Keep::start;
     std::string answer;
     UniqueFd output;
@@ -88,10 +89,11 @@ struct HelperProcesses::Helper {
 
     Result<std::string> outcome(const process::Exit& exit) const {
         std::string text{trim(answer)};
-        if (exit.signal == 0 && exit.code == 0) return text;
-        const std::string how = has_timed_out      ? "no end within " + format_duration(saved.timeout)
-                                : exit.signal != 0 ? "killed by signal " + signal_name(exit.signal)
-                                                   : fmt::format("exit status {}", exit.code);
+        if (exit.signal == 0 && exit.code == 0 && memory_problem.empty()) return text;
+        const std::string how = !memory_problem.empty() ? memory_problem
+                                : has_timed_out         ? "no end within " + format_duration(saved.timeout)
+                                : exit.signal != 0      ? "killed by signal " + signal_name(exit.signal)
+                                                        : fmt::format("exit status {}", exit.code);
         std::string plain;
         move_plain_text(text, plain);
         if (plain.empty()) return Error{how};
@@ -210,7 +212,8 @@ Result<> HelperProcesses::spawn(uint32_t key, process::Launch launch, const engi
         helper.saved.error_output = streams->error;
     }
     record.owner = helper.saved;
-    const Result<Started> started = processes_.spawn(*this, key, std::move(launch), std::move(record));
+    const Result<Started> started = processes_.spawn(*this, key, std::move(launch), std::move(record),
+                                                     worker != nullptr ? worker->spec.get() : nullptr);
     if (!started) return started.error();
     helper.saved.slot = started->slot;
     helper.has_process = true;
@@ -290,9 +293,19 @@ void HelperProcesses::exec_failed(uint32_t key, const Error& error) {
 void HelperProcesses::main_exited(uint32_t key, const process::Exit& exit, bool family_remains) {
     Helper& helper = *helpers_.at(key);
     if (helper.output) helper.read_rest();
+    const engine::OomKill oom_kill = processes_.take_oom_kill(helper.saved.slot, exit);
+    if (oom_kill == engine::OomKill::memory_max) helper.memory_problem = "it went over memory_max";
+    if (oom_kill == engine::OomKill::outer_limit)
+        helper.memory_problem = "it ran out of memory (an OOM kill)";
     report(helper, helper.outcome(exit), true);
     if (!family_remains) return remove(key);
     journal_.record(record::HelperExited{helper.saved.slot, true});
+    processes_.families.kill(helper.saved.slot);
+}
+
+void HelperProcesses::memory_exceeded(uint32_t key, uint64_t bytes) {
+    Helper& helper = *helpers_.at(key);
+    helper.memory_problem = fmt::format("it used {}, which is over memory_max", format_size(bytes));
     processes_.families.kill(helper.saved.slot);
 }
 
@@ -311,6 +324,15 @@ void HelperProcesses::restore(const SavedHelper& saved) {
     // Whoever asked is gone, and its successor asks again.
     if (saved.role == HelperRole::query) helper.saved.role = HelperRole::none;
     processes_.claim(saved.slot, *this, key);
+}
+
+void HelperProcesses::resume_limits(const engine::State& state) {
+    for (const auto& [key, helper] : helpers_) {
+        const engine::NodeId id = engine::find(state, helper->saved.worker);
+        if (helper->has_process && helper->saved.role != HelperRole::on_failure && id != engine::no_node &&
+            state.nodes[id].spec->worker)
+            processes_.limits.add(helper->saved.slot, *state.nodes[id].spec);
+    }
 }
 
 void HelperProcesses::cancel_unwanted(const engine::State& state) {

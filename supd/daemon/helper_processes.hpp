@@ -60,6 +60,7 @@ public:
     void restore(const SavedHelper& saved);
     // After `restore`: kills those that nobody waits for any more.
     void cancel_unwanted(const engine::State& state);
+    void resume_limits(const engine::State& state);
 
 private:
     struct Helper;
@@ -78,6 +79,7 @@ private:
     void remove(uint32_t key);
     void exec_failed(uint32_t key, const Error& error) override;
     void main_exited(uint32_t key, const process::Exit& exit, bool family_remains) override;
+    void memory_exceeded(uint32_t key, uint64_t bytes) override;
     void family_exited(uint32_t key) override { remove(key); }
 
     loop::Loop& loop_;

@@ -23,15 +23,22 @@ std::optional<bool> own_child_has_exited(pid_t pid) {
 
 }  // namespace
 
-Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal,
-                     process::DaemonId daemon_id, process::DescriptorLimit original_limit)
-    : spawner(original_limit, &shared.spawn),
-      families(spawner, daemon_id, shared.keeper_pid != ::getpid() ? &shared.reap_sequence : nullptr,
+Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal, logs::Logs& logs,
+                     const Settings& settings)
+    : spawner(settings.original_limit, &shared.spawn),
+      families(spawner, settings.daemon_id(),
+               shared.keeper_pid != ::getpid() ? &shared.reap_sequence : nullptr,
                [this](Slot slot) { family_exited(slot); }),
+      limits({loop, logs, families, !settings.name_prefix.empty(),
+              [this](Slot slot) { return is_executing(slot); },
+              [this](Slot slot, uint64_t bytes) {
+                  claims_[slot].owner->memory_exceeded(claims_[slot].key, bytes);
+              }}),
       loop_(loop),
       shared_(shared),
       journal_(journal),
       execution_timer_(loop, [this] { poll_executions(); }),
+      oom_counter_(loop),
       lost_children_timer_(loop, [this] { poll_lost_children(); }),
       successors_timer_(loop, [this] { poll_successors(); }) {}
 
@@ -47,28 +54,46 @@ Result<> Processes::start_reaping(std::function<void(const process::ReceivedSign
                                      [this, keeper_died = std::move(keeper_died)] {
                                          keeper_died();  // first, so that no exit leads to a restart
                                          carry_on_without_keeper();
-                                     }});
+                                     },
+                                 .before_reaping = [this] { families.look_for_orphans(); }});
     if (!reaper) return reaper.error();
     reaper_ = std::move(*reaper);
+    oom_counter_.open();
     return {};
 }
 
 Result<Started> Processes::spawn(ProcessOwner& owner, uint32_t key, process::Launch launch,
-                                 record::Spawning record) {
+                                 record::Spawning record, const spec::Child* worker) {
+    const process::FamilyLimits for_kernel =
+        worker != nullptr ? limits.limits_for_kernel(*worker) : process::FamilyLimits{};
     const Slot slot = record.slot =
         free_slots_.empty() ? static_cast<Slot>(claims_.size()) : free_slots_.back();
     shared_.spawn.pid = 0;
     journal_.record(std::move(record));
-    Result<process::Child> child = families.start(slot, std::move(launch));
+    Result<process::Child> child = families.start(slot, std::move(launch), for_kernel);
     journal_.record(record::Cloned{child ? child->pid() : 0});
     if (!child) return child.error();
 
     if (!free_slots_.empty()) free_slots_.pop_back();
     claim(slot, owner, key);
+    if (worker != nullptr) limits.add(slot, *worker);
     const Started started{slot, child->pid()};
     if (const auto outcome = child->outcome(); !outcome || !*outcome)
         watch_execution(slot, {started.pid, std::move(*child)});
     return started;
+}
+
+engine::OomKill Processes::take_oom_kill(Slot slot, const process::Exit& exit) {
+    using engine::OomKill;
+    const std::optional<process::OomEvents> own = families.oom_events(slot);
+    if (own && own->kills == 0) return OomKill::none;
+    if (own && own->has_memory_max) {
+        oom_counter_.claim(own->kills);
+        return own->reached_limit ? OomKill::memory_max : OomKill::outer_limit;
+    }
+    constexpr int shell_status_for_kill = 128 + SIGKILL;
+    const bool was_killed = exit.signal == SIGKILL || exit.code == shell_status_for_kill;
+    return was_killed && oom_counter_.claim(1) ? OomKill::outer_limit : OomKill::none;
 }
 
 std::optional<Result<>> Processes::Execution::outcome() const {
@@ -138,6 +163,8 @@ void Processes::claim(Slot slot, ProcessOwner& owner, uint32_t key) {
 
 // Only after the owner has recorded the exit, so that the journal never has two families in one slot.
 void Processes::release(Slot slot) {
+    limits.remove(slot);
+    families.release(slot);
     free_slots_.push_back(slot);
     claims_[slot] = {};
 }

@@ -7,7 +7,10 @@
 #include <vector>
 
 #include "journal_files.hpp"
+#include "limit_monitor.hpp"
+#include "settings.hpp"
 #include "supd/process/families.hpp"
+#include "supd/process/oom_counter.hpp"
 #include "supd/process/reaper.hpp"
 
 namespace supd::daemon {
@@ -22,6 +25,8 @@ public:
     // If the family remains, `family_exited` follows once it has been swept or killed.
     virtual void main_exited(uint32_t key, const process::Exit& exit, bool family_remains) = 0;
     virtual void family_exited(uint32_t key) = 0;
+    // Only for a family that supd measures. It is called again for as long as that is so.
+    virtual void memory_exceeded(uint32_t /*key*/, uint64_t /*bytes*/) {}
 
 protected:
     ~ProcessOwner() = default;
@@ -30,15 +35,18 @@ protected:
 // Starts every process of supd's, and tells each one's owner of its exit.
 class Processes {
 public:
-    Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal,
-              process::DaemonId daemon_id, process::DescriptorLimit original_limit);
+    Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal, logs::Logs& logs,
+              const Settings& settings);
 
     Result<> start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
                            loop::Callback keeper_died);
     void reap() { reaper_->reap(); }
 
-    // `record` tells the journal whose process this is.
-    Result<Started> spawn(ProcessOwner& owner, uint32_t key, process::Launch launch, record::Spawning record);
+    // `record` tells the journal whose process this is. The family gets the limits of `worker`.
+    Result<Started> spawn(ProcessOwner& owner, uint32_t key, process::Launch launch, record::Spawning record,
+                          const spec::Child* worker = nullptr);
+    // Call it once, from `main_exited`.
+    engine::OomKill take_oom_kill(Slot slot, const process::Exit& exit);
     // On a slow file system, a process can take any time to enter its directory and execute its program.
     bool is_executing(Slot slot) const { return executing_.contains(slot); }
     void check_execution(Slot slot);
@@ -57,6 +65,7 @@ public:
 
     process::Spawner spawner;
     process::Families families;
+    LimitMonitor limits;
 
 private:
     struct Claim {
@@ -92,6 +101,7 @@ private:
     loop::Timer execution_timer_;
     Duration execution_interval_{};
     std::unique_ptr<process::Reaper> reaper_;
+    process::OomCounter oom_counter_;
 
     // Main processes that belonged to a keeper that has died. No signal tells of their exits.
     std::vector<pid_t> lost_children_;

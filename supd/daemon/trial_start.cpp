@@ -15,6 +15,7 @@
 #include "supd/base/text.hpp"
 #include "supd/config/command.hpp"
 #include "supd/process/exec_context.hpp"
+#include "supd/process/family_limits.hpp"
 #include "supd/process/listen_sockets.hpp"
 
 namespace supd::daemon {
@@ -118,6 +119,17 @@ Result<> check_pid_file(const std::string& pid_file, const process::Confinement&
     return failure("it may not write {}; add that file's directory to writable", printable(pid_file));
 }
 
+// This process's own cgroup says nothing, since a service would be started in another.
+Result<> check_controller(const spec::Daemon& daemon, process::Controller controller) {
+    if (daemon.cgroup == spec::CgroupUse::off)
+        return failure(R"(it needs a cgroup, and [daemon] has cgroup = "off"; remove one of the two)");
+    const Result<> offered = process::check_machine_has(controller);
+    if (offered) return {};
+    return failure(
+        "{}; run supd where it has a writable cgroup v2, or limit its container or service instead",
+        offered.error().message);
+}
+
 class Trial {
 public:
     std::vector<config::Problem> start(const config::WorkerToTry& worker) {
@@ -134,6 +146,9 @@ public:
         };
         passes("output", check_log_file(exec.output, instance));
         passes("stderr", check_log_file(exec.error_output, instance));
+        if (exec.cpu_max != 0) passes("cpu_max", check_controller(worker.daemon, process::Controller::cpu));
+        if (exec.processes_max != 0)
+            passes("processes_max", check_controller(worker.daemon, process::Controller::pids));
         if (exec.scratch_state && !worker.daemon.state_dir.empty())
             passes("scratch_state", check_writable(worker.daemon.state_dir, true));
         for (const spec::Listen& socket : exec.listen) passes("listen", check_socket(socket, exec, instance));

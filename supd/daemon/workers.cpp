@@ -28,9 +28,11 @@ Workers::Workers(loop::Loop& loop, PostEvent post, const engine::State& state, l
       resources_(resources),
       messages_(messages),
       out_of_descriptors_(std::move(out_of_descriptors)),
-      main_finder_(loop, post_, state, processes, [this](engine::Run run) { main_replaced(run); }) {}
+      main_finder_(loop, post_, state, processes, [this](engine::Run run) { main_replaced(run); }) {
+    processes.families.use_output_pipes(std::bind_front(&Workers::slot_of_pipe, this));
+}
 
-Workers::~Workers() = default;
+Workers::~Workers() { processes_.families.use_output_pipes(nullptr); }
 
 Workers::LiveRun* Workers::find(engine::Run run) {
     return run.node < runs_.size() && runs_[run.node].serial == run.serial && run.serial != 0
@@ -88,7 +90,8 @@ Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch, 
     ChildEnds ends;
     if (Result<> done = connect(subject, connected, launch, ends); !done) return done;
     const Result<Started> started = processes_.spawn(
-        *this, id, std::move(launch), {saved_form(id, connected), launcher_.describe(connected.streams())});
+        *this, id, std::move(launch), {saved_form(id, connected), launcher_.describe(connected.streams())},
+        subject.spec.get());
     if (!started) return started.error();
 
     LiveRun& live = entry_of(id) = std::move(connected);
@@ -263,6 +266,7 @@ void Workers::main_exited(uint32_t node, const process::Exit& exit, bool family_
                          static_cast<uint8_t>(exit.code),
                          static_cast<uint8_t>(exit.signal),
                          family_remains};
+    event.oom_kill = processes_.take_oom_kill(live.slot, exit);
     drain_output(live);
     if (HealthMonitor* monitor = live.monitor()) {
         monitor->drain();
@@ -284,6 +288,19 @@ void Workers::family_exited(uint32_t node) {
     main_finder_.cancel({node, runs_[node].serial});
     post_(engine::Swept{{node, runs_[node].serial}});
     runs_[node] = {};
+}
+
+void Workers::memory_exceeded(uint32_t node, uint64_t bytes) {
+    post_(engine::MemoryExceeded{{node, runs_[node].serial}, bytes});
+}
+
+std::optional<Slot> Workers::slot_of_pipe(ino_t inode) const {
+    for (const LiveRun& live : runs_) {
+        for (const logs::SavedStream& stream : launcher_.describe(live.streams())) {
+            if (stream.inode == inode) return live.slot;
+        }
+    }
+    return std::nullopt;
 }
 
 SavedRun Workers::saved_form(engine::NodeId id, const LiveRun& live) {
@@ -326,6 +343,7 @@ void Workers::resume(const SavedRun& saved) {
     const engine::Node* node = node_of(state_, saved.run);
     const LiveRun* live = find(saved.run);
     if (node == nullptr || live == nullptr) return;
+    processes_.limits.add(live->slot, *node->spec);
     const Started started{live->slot, processes_.families.main_of(live->slot)};
     const bool is_executing = node->pid == 0 && processes_.resume_execution(live->slot);
     if (node->pid == 0 && !is_executing) post_(engine::Spawned{saved.run, started.pid});

@@ -87,6 +87,8 @@ private:
     void exec_failed(uint32_t node, const Error& error) override;
     void main_exited(uint32_t node, const process::Exit& exit, bool family_remains) override;
     void family_exited(uint32_t node) override;
+    void memory_exceeded(uint32_t node, uint64_t bytes) override;
+    std::optional<Slot> slot_of_pipe(ino_t inode) const;
 
     HealthMonitor::Dependencies monitor_uses_;
     PostEvent post_;

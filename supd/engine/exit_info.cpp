@@ -10,6 +10,9 @@ namespace supd::engine {
 namespace {
 
 std::string how_it_exited(const ExitInfo& exit) {
+    if (exit.oom_killed && exit.signal != 0) return "ran out of memory and was killed by the OOM killer";
+    if (exit.oom_killed)
+        return fmt::format("ran out of memory (an OOM kill) and exited with status {}", exit.code);
     if (exit.signal != 0) return fmt::format("was killed by signal {}", signal_name(exit.signal));
     return fmt::format("exited with status {}", exit.code);
 }
@@ -35,6 +38,7 @@ std::string what_happened(const ExitInfo& exit) {
     case ExitReason::unhealthy: return with_detail("failed its health check");
     case ExitReason::watchdog: return with_detail("missed its watchdog");
     case ExitReason::max_runtime: return with_detail("ran past its max_runtime");
+    case ExitReason::memory_max: return with_detail("went over its memory_max");
     case ExitReason::link: return stopped(fmt::format("through its link to {}", exit.detail));
     case ExitReason::gave_up: return caused("gave up");
     case ExitReason::start_failed: return caused("failed to start");

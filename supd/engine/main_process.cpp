@@ -71,7 +71,7 @@ bool holds_back(Context& ctx, const Exited& event) {
     const NodeId id = event.run.node;
     const Node& n = ctx.node(id);
     const Handover* known = handover_of(ctx, id);
-    if (!is_up(n) || !event.family_remains) return false;
+    if (!is_up(n) || !event.family_remains || event.oom_kill == OomKill::memory_max) return false;
     if (known != nullptr && known->stage == HandoverStage::given_up) return false;
     const bool is_first = known != nullptr && known->awaits_pid_file;
     const bool is_named = known != nullptr && known->named != 0;

@@ -7,6 +7,7 @@
 #include "lifecycle.hpp"
 #include "main_process.hpp"
 #include "postponed.hpp"
+#include "supd/base/text.hpp"
 #include "supervisor.hpp"
 #include "unkillable.hpp"
 
@@ -43,7 +44,10 @@ std::string describe_short_uptime(Context& ctx, NodeId id) {
 
 void exited_by_itself(Context& ctx, const Exited& event) {
     Node& n = ctx.node(event.run.node);
-    const ExitReason reason = classify_exit(*n.spec, n.was_ready, event.code, event.signal);
+    // A script can notice that its child was killed, and exit 0 before the kernel has killed it too.
+    const bool is_over_limit = event.oom_kill == OomKill::memory_max;
+    const ExitReason reason = is_over_limit ? ExitReason::memory_max
+                                            : classify_exit(*n.spec, n.was_ready, event.code, event.signal);
     const bool is_meant_to_exit = n.spec->worker->ready.kind == spec::Ready::Kind::exit;
     const bool was_immediate = !is_meant_to_exit && ctx.now - n.since < longest_immediate_run;
     const bool daemonized = was_immediate && event.family_remains && event.code == 0 && event.signal == 0 &&
@@ -53,11 +57,17 @@ void exited_by_itself(Context& ctx, const Exited& event) {
         if (n.was_ready) n.cause = ctx.new_cause();
         if (reason != ExitReason::finished) give_failed_start_a_cause(ctx, n);
     }
+    if (is_over_limit) {
+        return lifecycle::begin_exit(
+            ctx, event.run.node,
+            {.reason = reason, .oom_killed = true, .detail = "the kernel's OOM killer ended it"});
+    }
     const std::string detail = main_process::why_nobody_took_over(ctx.state, event);
     lifecycle::begin_exit(ctx, event.run.node,
                           {.reason = reason,
                            .daemonized = daemonized,
                            .was_immediate = was_immediate,
+                           .oom_killed = event.oom_kill != OomKill::none,
                            .detail = detail.empty() ? describe_short_uptime(ctx, event.run.node) : detail});
 }
 
@@ -82,7 +92,9 @@ void end_leftovers(Context& ctx, const Exited& event, bool by_itself) {
     if (n.spec->shutdown.brutal_kill) return lifecycle::kill(ctx, id, note::KillReason::main_exited);
     if (by_itself) ctx.set_deadline(id, after(ctx.now, n.spec->shutdown.timeout));
     if (has_bounded_sweep(n)) ctx.set_deadline(id, after(ctx.now, supervisor_process_sweep_time));
-    ctx.note(id, note::Sweeping{by_itself, event.code, event.signal});
+    // At memory_max the kernel has killed the rest too, so nothing was left behind.
+    if (event.oom_kill != OomKill::memory_max)
+        ctx.note(id, note::Sweeping{by_itself, event.code, event.signal});
     // What is left of a supervisor process may be stopping its workers in order.
     ctx.emit(Sweep{event.run, n.spec->is_supervisor_process()});
 }
@@ -209,6 +221,10 @@ void handle(Context& ctx, const HealthFailed& event) {
     n->cause = ctx.new_cause();
     ctx.note(event.run.node, note::Unhealthy{{.reason = event.reason, .detail = event.detail}});
     lifecycle::stop_failed_worker(ctx, event.run.node, event.reason, event.detail);
+}
+
+void handle(Context& ctx, const MemoryExceeded& event) {
+    handle(ctx, HealthFailed{event.run, ExitReason::memory_max, "it used " + format_size(event.bytes)});
 }
 
 void handle(Context& ctx, const ExtendTimeout& event) {

@@ -11,6 +11,7 @@ void handle(Context& ctx, const BecameReady& event);
 void handle(Context& ctx, const Exited& event);
 void handle(Context& ctx, const Swept& event);
 void handle(Context& ctx, const HealthFailed& event);
+void handle(Context& ctx, const MemoryExceeded& event);
 void handle(Context& ctx, const ExtendTimeout& event);
 void handle(Context& ctx, const StopAnnounced& event);
 void handle(Context& ctx, const StopWithdrawn& event);

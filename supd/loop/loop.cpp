@@ -58,7 +58,7 @@ void poll_for(Handle& handle, unsigned interest) {
         poll_for(watched, watched.interest);
         watched.ready(readable | writable);
     };
-    static_assert(+UV_READABLE == +readable && +UV_WRITABLE == +writable);
+    static_assert(+UV_READABLE == +readable && +UV_WRITABLE == +writable && +UV_PRIORITIZED == +changed);
     uv_poll_start(&handle.poll, static_cast<int>(interest), report);
 }
 

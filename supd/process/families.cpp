@@ -7,6 +7,14 @@
 #include "supd/base/signals.hpp"
 
 namespace supd::process {
+namespace {
+
+std::string with_cure(const Error& error) {
+    return error.message +
+           "; give supd a cgroup v2 of its own (systemd's Delegate=yes, or a container's writable cgroup)";
+}
+
+}  // namespace
 
 Families::Families(Spawner& spawner, DaemonId daemon_id, const std::atomic<uint32_t>* reap_sequence,
                    std::function<void(Slot)> family_exited)
@@ -15,9 +23,15 @@ Families::Families(Spawner& spawner, DaemonId daemon_id, const std::atomic<uint3
 Families::~Families() = default;
 
 Result<> Families::use_cgroups(spec::CgroupUse use) {
-    if (use == spec::CgroupUse::off) return {};
+    if (use == spec::CgroupUse::off) {
+        state_->why_no_cgroups = R"([daemon] has cgroup = "off"; remove that)";
+        return {};
+    }
     auto cgroups = Cgroups::create(state_->daemon_id);
-    if (cgroups) {
+    // It is better to do without than to hide the limits, since other evidence finds nearly every orphan.
+    const Result<> usable = cgroups ? (*cgroups)->pass_on_own_limits() : cgroups.error();
+    if (!usable) state_->why_no_cgroups = with_cure(usable.error());
+    if (usable || (cgroups && use == spec::CgroupUse::required)) {
         state_->cgroups = std::move(*cgroups);
     } else if (use == spec::CgroupUse::required) {
         return failure(R"(cgroup = "required", but {}; give supd a cgroup of its own (systemd's )"
@@ -27,7 +41,21 @@ Result<> Families::use_cgroups(spec::CgroupUse use) {
     return {};
 }
 
-Result<Child> Families::start(Slot slot, Launch launch) {
+void Families::use_output_pipes(std::function<std::optional<Slot>(ino_t)> slot_of_pipe) {
+    state_->slot_of_pipe = std::move(slot_of_pipe);
+}
+
+Result<> Families::enable(Controller controller) {
+    if (!state_->cgroups) return Error{state_->why_no_cgroups};
+    const Result<> enabled = state_->cgroups->enable(controller);
+    if (enabled) return {};
+    if (const Result<> offered = check_machine_has(controller); !offered)
+        return failure("{}; it needs a machine that has that controller in cgroup v2",
+                       offered.error().message);
+    return Error{with_cure(enabled.error())};
+}
+
+Result<Child> Families::start(Slot slot, Launch launch, const FamilyLimits& limits) {
     State& state = *state_;
     if (slot >= daemon_slot)
         return Error{fmt::format("cannot run more than {} at once", daemon_slot), EAGAIN};
@@ -35,7 +63,8 @@ Result<Child> Families::start(Slot slot, Launch launch) {
     state.search_method();  // opens the list of children now, before descriptors can run out
     launch.tag = FamilyTag{state.daemon_id, slot}.encode();
     launch.set_env(tag_variable, std::to_string(launch.tag));
-    const Result<UniqueFd> procs = state.cgroups ? state.cgroups->open_procs_file(slot) : Result<UniqueFd>{};
+    const Result<UniqueFd> procs =
+        state.cgroups ? state.cgroups->open_procs_file(slot, limits, launch.nice) : Result<UniqueFd>{};
     if (!procs) return procs.error();
     launch.cgroup_procs = procs->get();
     Result<Child> child = state.spawner.start(std::move(launch));
@@ -43,6 +72,32 @@ Result<Child> Families::start(Slot slot, Launch launch) {
     if (const auto outcome = child->outcome(); outcome && !*outcome) return outcome->error();
     state.assign_slot(slot, {child->pid(), FamilyStage::running});
     return child;
+}
+
+std::string Families::limited_cgroup(Slot slot) const {
+    const Cgroups* cgroups = state_->cgroups.get();
+    return cgroups != nullptr && cgroups->limited_slots().contains(slot) ? cgroups->limited_name(slot) : "";
+}
+
+std::optional<OomEvents> Families::oom_events(Slot slot) const {
+    return state_->cgroups ? state_->cgroups->oom_events(slot) : std::nullopt;
+}
+
+void Families::release(Slot slot) {
+    if (state_->cgroups) state_->cgroups->release(slot);
+}
+
+void Families::look_for_orphans() { state_->update_orphans(); }
+
+bool Families::can_list_members() { return state_->search_method().has_value(); }
+
+std::function<std::vector<pid_t>()> Families::member_finder(Slot slot) {
+    return [roots = state_->roots_of(slot), method = state_->search_method()] {
+        std::vector<pid_t> pids;
+        for (const Process& each : method ? with_descendants(roots, *method) : std::vector<Process>{})
+            pids.push_back(each.pid);
+        return pids;
+    };
 }
 
 pid_t Families::main_of(Slot slot) const { return state_->at(slot).main; }
@@ -69,13 +124,9 @@ void Families::signal_all(Slot slot, int signal) {
     if (state.at(slot).stage != FamilyStage::running) return;
     const std::optional<DescendantSearch> method = state.search_method();
     const pid_t main = state.at(slot).main;
-    std::vector<pid_t> roots;
-    if (state.can_signal_main(slot)) roots.push_back(main);
-    const pid_t group = roots.empty() ? -1 : ::getpgid(main);
+    const pid_t group = state.can_signal_main(slot) ? ::getpgid(main) : -1;
     state.update_orphans();
-    for (const pid_t orphan : state.known_orphans(slot)) {
-        if (state.owners.at(orphan) == slot) roots.push_back(orphan);
-    }
+    const std::vector<pid_t> roots = state.roots_of(slot);
     const std::vector<Process> members = method ? with_descendants(roots, *method) : std::vector<Process>{};
     // A signal to the group also reaches a process that has been forked since the list was made.
     const bool has_own_group = group > 1 && group != ::getpgrp();
@@ -244,7 +295,16 @@ void Families::restore(const SavedFamilies& saved) {
         if (each.start_time) state.start_times[each.slot] = *each.start_time;
         if (stage != FamilyStage::running) state.sweeps.try_emplace(each.slot);
     }
-    if (!saved.cgroup.empty()) state.cgroups = std::make_unique<Cgroups>(saved.cgroup);
+    if (!saved.cgroup.empty()) {
+        state.cgroups = std::make_unique<Cgroups>(saved.cgroup);
+        std::ignore = state.cgroups->pass_on_own_limits();  // the families that run need their cgroups anyway
+        for (const Slot slot : std::set{state.cgroups->limited_slots()}) {
+            if (!state.if_in_use(slot)) state.cgroups->release(slot);
+        }
+    }
+    // The keeper reaps these main processes, so their zombies will be gone too soon. Only pam_systemd is
+    // known to move them, and it does nothing unless this directory exists.
+    if (state.search_method() && ::access("/run/systemd/seats", F_OK) == 0) state.note_moved_mains();
     state.update_orphans();
     for (auto& [slot, sweep] : state.sweeps) {
         state.changed.insert(slot);

@@ -7,6 +7,7 @@
 
 #include "cgroups.hpp"
 #include "orphan_list.hpp"
+#include "own_cgroup.hpp"
 #include "proc.hpp"
 #include "supd/process/families.hpp"
 #include "supd/process/leftovers.hpp"
@@ -66,6 +67,9 @@ struct Families::State {
     uint64_t orphans_found = 0;
     bool orphans_are_current = false;
     std::unique_ptr<Cgroups> cgroups;
+    std::string why_no_cgroups = "supd had no cgroup of its own when it started; start it with one";
+    std::map<Slot, std::string> moved_mains;  // the cgroups that they have been moved to
+    std::function<std::optional<Slot>(ino_t)> slot_of_pipe;
 
     std::optional<DescendantSearch> search_method() { return orphan_list.search_method(); }
     Family at(Slot slot) const { return slot < families.size() ? families[slot] : Family{}; }
@@ -84,6 +88,7 @@ struct Families::State {
     void free_slot(Slot slot) {
         exited_mains.erase(std::exchange(families[slot], {}).main);
         start_times.erase(slot);
+        moved_mains.erase(slot);
         const auto sweep = sweeps.extract(slot);
         if (!sweep) return;
         for (const auto& [pid, started] : sweep.mapped().signalled) signalled_by.erase(pid);
@@ -130,11 +135,45 @@ struct Families::State {
                                                                            : std::nullopt;
     }
 
+    // Whether it is neither the cgroup that supd was started in, nor one of supd's making.
+    bool is_foreign(const std::string& cgroup, const std::string& own) const {
+        return !cgroup.empty() && cgroup != own && cgroup != leaf_of(own == "/" ? "" : own) &&
+               !(cgroups && cgroups->slot_of(cgroup));
+    }
+
+    void note_moved_mains() {
+        const std::string own = own_cgroup_path();
+        for (const Main& main : mains) {
+            if (std::string cgroup = cgroup_of(main.pid); is_foreign(cgroup, own))
+                moved_mains[main.slot] = std::move(cgroup);
+        }
+    }
+
+    // `su -` clears both tags and starts a session, and pam_systemd moves it to a new cgroup. What it has
+    // started is in that cgroup too.
+    std::optional<Slot> slot_of_moved_main(pid_t orphan) {
+        const std::string cgroup = cgroup_of(orphan);
+        if (!is_foreign(cgroup, own_cgroup_path())) return std::nullopt;
+        const auto is_there = [&](const auto& each) { return each.second == cgroup; };
+        if (std::ranges::none_of(moved_mains, is_there)) note_moved_mains();
+        if (std::ranges::count_if(moved_mains, is_there) != 1) return std::nullopt;
+        return std::ranges::find_if(moved_mains, is_there)->first;
+    }
+
+    std::optional<Slot> slot_of_output(pid_t orphan) const {
+        for (const int fd : {STDOUT_FILENO, STDERR_FILENO}) {
+            const std::optional<ino_t> pipe = slot_of_pipe ? pipe_at(orphan, fd) : std::nullopt;
+            if (const std::optional<Slot> slot = pipe ? if_in_use(slot_of_pipe(*pipe)) : std::nullopt)
+                return slot;
+        }
+        return std::nullopt;
+    }
+
     // Tries each kind of evidence in turn, and keeps the answer until the orphan is reaped.
     Slot owner_of(pid_t orphan) {
         if (const auto known = owners.find(orphan); known != owners.end()) return known->second;
         errno = 0;
-        std::optional<Slot> slot = cgroups ? if_in_use(cgroups->slot_of(orphan)) : std::nullopt;
+        std::optional<Slot> slot = cgroups ? if_in_use(cgroups->slot_of(cgroup_of(orphan))) : std::nullopt;
         if (!slot) slot = slot_of_main(::getsid(orphan));
         if (!slot) slot = slot_of_tag(tag_in_limits(orphan));
         if (!slot) slot = slot_that_signalled(orphan);
@@ -143,6 +182,8 @@ struct Families::State {
             orphan_list.read_whole_next_time();  // /proc could not be read, for lack of a descriptor
             return no_owner;
         }
+        if (!slot) slot = slot_of_output(orphan);
+        if (!slot) slot = slot_of_moved_main(orphan);
         owners.emplace(orphan, slot.value_or(no_owner));
         if (!slot) return no_owner;
         orphans_by_owner.emplace(*slot, orphan);
@@ -202,6 +243,16 @@ struct Families::State {
                 orphans.push_back(each->second);
         }
         return orphans;
+    }
+
+    // The main process, and the orphans that are known to be this family's.
+    std::vector<pid_t> roots_of(Slot slot) const {
+        std::vector<pid_t> roots;
+        if (can_signal_main(slot)) roots.push_back(at(slot).main);
+        for (const pid_t orphan : known_orphans(slot)) {
+            if (owners.at(orphan) == slot) roots.push_back(orphan);
+        }
+        return roots;
     }
 
     bool has_orphans(Slot slot) {

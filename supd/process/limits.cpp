@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "cgroups.hpp"
+#include "own_cgroup.hpp"
 #include "supd/base/result.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/unique_fd.hpp"

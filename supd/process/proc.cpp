@@ -58,7 +58,15 @@ std::string read_proc(pid_t pid, std::string_view file) {
 
 std::optional<Process> find_process(pid_t pid) {
     // Fields are counted from the state, because the name before it may contain spaces and brackets.
-    enum Field { state = 0, parent = 1, flags = 6, threads = 17, started = 19 };
+    enum Field {
+        state = 0,
+        parent = 1,
+        flags = 6,
+        minor_faults = 7,
+        major_faults = 9,
+        threads = 17,
+        started = 19
+    };
     const std::string stat = read_proc(pid, "stat");
     const size_t name_end = stat.rfind(") ");
     if (name_end == std::string::npos) return std::nullopt;
@@ -67,9 +75,13 @@ std::optional<Process> find_process(pid_t pid) {
     // A process whose first thread has ended shows as a zombie while the others run on.
     const bool dead = fields[state] == "X" || (fields[state] == "Z" && fields[threads] == "1");
     constexpr uint32_t forked_without_exec = 0x40;  // the kernel's PF_FORKNOEXEC
-    return Process{pid, parse_number<uint64_t>(fields[started]).value_or(0),
-                   parse_number<pid_t>(fields[parent]).value_or(0), dead,
-                   (parse_number<uint32_t>(fields[flags]).value_or(0) & forked_without_exec) == 0};
+    return Process{pid,
+                   parse_number<uint64_t>(fields[started]).value_or(0),
+                   parse_number<pid_t>(fields[parent]).value_or(0),
+                   dead,
+                   (parse_number<uint32_t>(fields[flags]).value_or(0) & forked_without_exec) == 0,
+                   parse_number<uint64_t>(fields[minor_faults]).value_or(0) +
+                       parse_number<uint64_t>(fields[major_faults]).value_or(0)};
 }
 
 bool is_alive(const Process& process) {
@@ -131,6 +143,17 @@ void send_signals(const Process& process, std::initializer_list<int> signals) {
             continue;
         if (is_alive(process)) ::kill(process.pid, signal);  // pidfd_send_signal is refused or missing
     }
+}
+
+std::optional<ino_t> pipe_at(pid_t pid, int fd) {
+    // The link's text, since a stat would wait if it leads to a file system that hangs.
+    constexpr std::string_view kind = "pipe:[";
+    std::array<char, 32> text{};
+    if (::readlink(fmt::format("/proc/{}/fd/{}", pid, fd).c_str(), text.data(), text.size() - 1) < 0)
+        return std::nullopt;
+    const std::string_view target = text.data();
+    if (!target.starts_with(kind)) return std::nullopt;
+    return parse_number<ino_t>(target.substr(kind.size(), target.size() - kind.size() - 1));
 }
 
 std::optional<FamilyTag> tag_in_limits(pid_t pid) {

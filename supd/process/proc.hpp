@@ -20,6 +20,7 @@ struct Process {
     pid_t parent = 0;
     bool dead = false;
     bool has_executed = true;  // false from its fork until its exec
+    uint64_t faults = 0;       // page faults since its fork
 };
 
 // False if /proc is not mounted, or belongs to another PID namespace, where the same pids mean other
@@ -44,6 +45,9 @@ std::vector<Process> with_descendants(const std::vector<pid_t>& roots, Descendan
 
 // Does nothing if the process has exited, even if its pid has been reused.
 void send_signals(const Process& process, std::initializer_list<int> signals);
+
+// The inode of the pipe that the process has at this descriptor, if supd may see that.
+std::optional<ino_t> pipe_at(pid_t pid, int fd);
 
 std::optional<FamilyTag> tag_in_limits(pid_t pid);
 std::optional<FamilyTag> tag_in_environment(pid_t pid);

@@ -87,6 +87,7 @@ void Reaper::read_signals() {
         const auto sender = static_cast<pid_t>(info.ssi_pid);
         if (signal == SIGCHLD) {
             child_changed = true;
+            if (handlers_.before_reaping && sender != shared_.keeper_pid) handlers_.before_reaping();
             is_explained |= info.ssi_code > 0 && sender > 0 && reap_one(sender);
             continue;
         }

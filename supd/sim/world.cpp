@@ -256,9 +256,10 @@ void World::delay(Duration time) {
     send(Delayed{time});
 }
 
-void World::end_process(Run run, uint8_t code, uint8_t signal) {
+void World::end_process(Run run, uint8_t code, uint8_t signal, OomKill oom_kill) {
     const auto found = processes_.find(run);
-    if (found != processes_.end()) schedule(found->second, {}, Exited{run, code, signal});
+    if (found != processes_.end())
+        schedule(found->second, {}, Exited{run, code, signal, false, "", oom_kill});
 }
 
 // Several exits may be scheduled for one process, and only the first counts. A probe's answer can come after

@@ -82,13 +82,15 @@ void fields(Archive& a, engine::ExitReason& reason) {
 }
 
 void fields(Archive& a, engine::ExitInfo& exit) {
-    auto& [reason, main_exited, killed, unkillable, daemonized, was_immediate, code, signal, detail] = exit;
+    auto& [reason, main_exited, killed, unkillable, daemonized, was_immediate, oom_killed, code, signal,
+           detail] = exit;
     a("why", reason);
     a("main_gone", main_exited);
     a("killed", killed);
     a("unkillable", unkillable);
     a("backgrounded", daemonized);
     a("was_immediate", was_immediate);
+    a("oom_killed", oom_killed);
     a("code", code);
     a("signal", signal);
     a("detail", detail);

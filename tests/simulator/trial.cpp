@@ -151,7 +151,7 @@ private:
             const auto wait = dice_.pick<Duration>({0s, 0s, 1s, 5s});
             return world_.hand_over(run, code, wait, dice_.percent(50));
         }
-        switch (dice_.below(11)) {
+        switch (dice_.below(13)) {
         case 0:
             return world_.send(
                 HealthFailed{run, dice_.pick({ExitReason::unhealthy, ExitReason::watchdog}), "no answer"});
@@ -161,6 +161,12 @@ private:
         case 4: return world_.announce_stop(run);
         case 5: return world_.send(StopWithdrawn{run});
         case 6: return world_.send(RunDelayed{run, dice_.pick<Duration>({10ms, 3s})});
+        case 7: return world_.send(MemoryExceeded{run, 1 << 30});
+        case 8: {
+            const auto signal = dice_.pick<uint8_t>({SIGKILL, SIGKILL, 0});
+            return world_.end_process(run, 0, signal,
+                                      dice_.pick({OomKill::memory_max, OomKill::outer_limit}));
+        }
         default: return world_.end_process(run, 3, 0);
         }
     }

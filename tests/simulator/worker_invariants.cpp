@@ -1,4 +1,4 @@
-// Stop commands, STOPPING=1, and spawns that meet a shortage.
+// Stop commands, STOPPING=1, memory_max, and spawns that meet a shortage.
 
 #include "invariant.hpp"
 
@@ -88,6 +88,38 @@ class AnnouncedStopsAreTimed : public Invariant {
     std::map<Run, Time> due_;
 };
 
+// A run that goes over its memory_max does not stay up, and its end is abnormal whatever its exit status is.
+class MemoryMaxEndsTheRun : public Invariant {
+    void after(const Transition& m) override {
+        const auto* measured = m.event_as<MemoryExceeded>();
+        const auto* exited = m.event_as<Exited>();
+        const auto note_excess = [&](Run run) {
+            if (const auto was_up = up_.find(run); was_up != up_.end()) over_[was_up->second] = run;
+        };
+        if (measured != nullptr) note_excess(measured->run);
+        if (exited != nullptr && exited->oom_kill == OomKill::memory_max) note_excess(exited->run);
+        m.each<Note>([&](const Note& note) {
+            const auto* ended = note.as<note::Ended>();
+            if (ended == nullptr || over_.erase(note.name) == 0) return;
+            require(ended->exit.reason == ExitReason::memory_max && is_abnormal(ended->exit),
+                    "{} has gone over its memory_max, but {}", note.name, describe(ended->exit));
+        });
+        for (const auto& [name, run] : over_) {
+            const Node* node = node_of(m.state, run);
+            require(node == nullptr || !is_up(*node), "{} runs on over its memory_max", name);
+        }
+        up_.clear();
+        for (const NodeId id : m.state.by_name) {
+            const Node& node = m.node(id);
+            if (is_up(node) && !has_pending_stop(node)) up_.emplace(run_of(m.state, id), node.name);
+        }
+    }
+
+    // Before this event. One with a pending stop waits for its supervisor to reach it.
+    std::map<Run, std::string> up_;
+    std::map<std::string, Run> over_;
+};
+
 // A shortage is no failed start. The spawns are tried again one at a time, ten times a second while they
 // fail.
 class PostponedSpawnsAreRetried : public Invariant {
@@ -142,6 +174,7 @@ class PostponedSpawnsAreRetried : public Invariant {
 void add_worker_invariants(Invariants& all) {
     all.push_back(std::make_unique<StopCommandsReplaceTheSignal>());
     all.push_back(std::make_unique<AnnouncedStopsAreTimed>());
+    all.push_back(std::make_unique<MemoryMaxEndsTheRun>());
     all.push_back(std::make_unique<PostponedSpawnsAreRetried>());
 }
 

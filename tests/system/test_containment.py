@@ -42,6 +42,27 @@ def test_a_crashed_workers_helper_is_gone_before_its_replacement_starts(containe
     assert alive(siblings)
 
 
+# As `su -` does, it starts a session and clears both tags.
+UNTAGGED = 'setsid prlimit --locks=unlimited env -i JOURNAL="$JOURNAL" PATH="$PATH" {}'
+
+
+def test_a_helper_with_no_tag_is_found_by_its_output(supd):
+    tree = supd(daemon(cgroup="off"), worker_with_helper("a", UNTAGGED + " &"))
+    tree.kill("a")
+    tree.expect("stop helper-of-a", "start helper-of-a")
+
+
+def test_a_helper_with_no_tag_is_found_by_the_cgroup_that_its_worker_was_moved_to(cgroup, supd):
+    def moved(name):
+        (cgroup.path / name).mkdir()
+        move = f"echo 0 >{cgroup.path}/{name}/cgroup.procs"
+        return worker_with_helper(name, f"{move}; ({UNTAGGED} &) >/dev/null 2>&1;")
+
+    tree = supd(moved("a"), moved("b"), under=cgroup.enter)
+    tree.kill("a")
+    tree.expect("stop helper-of-a", "start helper-of-a")
+
+
 def test_a_helper_that_ignores_term_is_killed_when_shutdown_runs_out(contained):
     tree = contained(worker_with_helper("a", options="--stubborn", shutdown="200ms"))
     (helper,) = helpers(tree, "a", "--stubborn")

@@ -47,7 +47,7 @@ struct Daemon {
     // As `local_tree`, but with the children of supervisor processes filled in.
     Result<std::string> status(const std::string& name = {}) const;
     Result<Tree> tree(const std::string& name = {}) const;
-    // The whole tree, with the counts of recoveries that only `ping` gives.
+    // The whole tree, with its usage, and the counts of recoveries that only `ping` gives.
     Result<Tree> tree_for_metrics() const;
 
     Daemon with_timeout(Duration timeout) const;

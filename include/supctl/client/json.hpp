@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "supctl/client/exit_status.hpp"
+#include "supctl/client/node.hpp"
 
 namespace supctl {
 
@@ -35,5 +35,8 @@ std::string qualify_names(std::string_view json, std::string_view prefix);
 // the node gets the error as `unreachable`.
 using TreeFetcher = std::function<Result<std::string>(const std::string& socket)>;
 std::string expand_processes(std::string status, const TreeFetcher& fetch);
+
+// Adds `memory_bytes` and `cpu_seconds` to a status, from the tree that was parsed from it.
+std::string with_usage(std::string_view status, const Tree& tree);
 
 }  // namespace supctl

@@ -28,6 +28,9 @@ struct Node {
     std::optional<Duration> next_run;
     std::optional<Duration> last_run;
     std::optional<Duration> last_success;
+    // supctl measures these two: see `add_usage`.
+    std::optional<uint64_t> memory_bytes;
+    std::optional<Duration> cpu_time;
     Duration period{};
     uint64_t restarts = 0;
     std::optional<uint32_t> intensity;

@@ -16,6 +16,8 @@ std::string notes_on(const Node& node, bool with_budget);
 
 std::string uptime_of(const Node& node);
 
-std::string draw_status(const Tree& tree, Style style);
+std::string memory_in_words(uint64_t bytes);
+
+std::string draw_status(const Tree& tree, Style style, bool with_usage = false);
 
 }  // namespace supctl

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,6 +19,9 @@ std::string list_in_words(const std::vector<std::string>& words, std::string_vie
 
 // "1 restart", "2 restarts"
 std::string count_of(size_t count, std::string_view noun);
+
+// "268.4MB" or "1.5GB", for a message.
+std::string format_size(uint64_t bytes);
 
 // The form in which keywords are compared: trimmed, in lower case, with "_" for "-".
 std::string keyword_form(std::string_view text);

@@ -60,6 +60,9 @@ struct BecameReady {
     SUPD_FIELDS(run, sender);
 };
 
+// Whether the kernel's OOM killer has ended a process of a run, and for lack of whose memory.
+SUPD_ENUM(OomKill, none, memory_max, outer_limit);
+
 // The main process has exited. If its family remains, the run lasts until `Swept`.
 struct Exited {
     Run run;
@@ -67,12 +70,20 @@ struct Exited {
     uint8_t signal = 0;
     bool family_remains = false;
     std::string last_status;  // the last answer of its readiness probe, or else its STATUS= text
-    SUPD_FIELDS(run, code, signal, family_remains, last_status);
+    OomKill oom_kill = OomKill::none;
+    SUPD_FIELDS(run, code, signal, family_remains, last_status, oom_kill);
 };
 
 struct Swept {
     Run run;
     SUPD_FIELDS(run);
+};
+
+// The run's family has been measured at this many bytes.
+struct MemoryExceeded {
+    Run run;
+    uint64_t bytes = 0;
+    SUPD_FIELDS(run, bytes);
 };
 
 struct HealthFailed {
@@ -207,9 +218,10 @@ struct Command {
     SUPD_FIELDS(request, body);
 };
 
-using Event = std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed,
-                           ExtendTimeout, StopAnnounced, StopWithdrawn, StopCommandExited, Signalled,
-                           ForegroundExited, ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet,
-                           HookExited, MainNamed, MainFound, MainNotFound, ReloadCommandExited>;
+using Event =
+    std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
+                 StopAnnounced, StopWithdrawn, StopCommandExited, Signalled, ForegroundExited,
+                 ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet, HookExited, MainNamed,
+                 MainFound, MainNotFound, ReloadCommandExited, MemoryExceeded>;
 
 }  // namespace supd::engine

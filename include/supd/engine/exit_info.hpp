@@ -18,7 +18,7 @@ SUPD_ENUM(ExitReason,
           hook_failed,   // its `before_start` did not succeed, so its program was not run
 
           // supd stopped a worker that had failed.
-          start_timeout, unhealthy, watchdog, max_runtime, link,
+          start_timeout, unhealthy, watchdog, max_runtime, memory_max, link,
 
           // A supervisor exited by itself.
           gave_up, start_failed, auto_shutdown,
@@ -34,6 +34,7 @@ struct ExitInfo {
     bool unkillable = false;     // KILL has not ended it yet, though it counts as down
     bool daemonized = false;     // it exited 0 at once and left processes behind
     bool was_immediate = false;  // it exited by itself within seconds of its start
+    bool oom_killed = false;     // the kernel killed it, or a process of it, for lack of memory
     uint8_t code = 0;            // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;
     // A probe's answer, a linked worker's name, or the exit that made a supervisor give up.

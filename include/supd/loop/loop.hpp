@@ -69,7 +69,8 @@ private:
     OwnedHandle handle_;
 };
 
-enum Interest : unsigned { none = 0, readable = 1, writable = 2 };
+// `changed` is POLLPRI, by which a file of the kernel's says that it has new contents.
+enum Interest : unsigned { none = 0, readable = 1, writable = 2, changed = 8 };
 
 // Watches a descriptor, which it makes non-blocking and does not own: destroy the Watch first.
 // An error or a hang-up is reported as both readable and writable.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "supd/process/family_limits.hpp"
 #include "supd/process/family_tag.hpp"
 #include "supd/process/spawn.hpp"
 #include "supd/spec/tree.hpp"
@@ -54,8 +55,21 @@ public:
     // fail.
     Result<> use_cgroups(spec::CgroupUse use);
 
+    // Tells which family's output is the pipe with a given inode. That is evidence about an orphan too.
+    void use_output_pipes(std::function<std::optional<Slot>(ino_t)> slot_of_pipe);
+
+    // A limit can be given to `start` once this has succeeded for its controller. The error includes the
+    // cure.
+    Result<> enable(Controller controller);
+
     // If the child is known to have failed already, this is its error, and the slot stays free.
-    Result<Child> start(Slot slot, Launch launch);
+    Result<Child> start(Slot slot, Launch launch, const FamilyLimits& limits = {});
+    // These two answer for a family that has a cgroup with limits, until `release`. The first gives a part of
+    // that cgroup's path.
+    std::string limited_cgroup(Slot slot) const;
+    std::optional<OomEvents> oom_events(Slot slot) const;
+    void release(Slot slot);
+
     pid_t main_of(Slot slot) const;
     bool has_main(Slot slot) const;  // until `reaped` has been told of its exit
     std::vector<pid_t> unreaped_mains() const;
@@ -75,6 +89,13 @@ public:
     // gone.
     enum class MainStatus : uint8_t { will_be_reaped, child_of_member, gone };
     MainStatus check_main(Slot slot);
+
+    // Optional before an exit is reaped, while the zombie still shows its cgroup.
+    void look_for_orphans();
+    // Gives a function that lists the living members, on any thread. It knows only the orphans that have been
+    // found by now.
+    std::function<std::vector<pid_t>()> member_finder(Slot slot);
+    bool can_list_members();
 
     // Nothing if `pid` was not a main process.
     std::optional<MainExit> reaped(pid_t pid);

@@ -51,6 +51,7 @@ public:
         std::function<void()> batch_began;        // all exits until `batch_ended` have happened by now
         std::function<void()> batch_ended;        // called after each batch of exits, even an empty one
         std::function<void()> keeper_died;
+        std::function<void()> before_reaping;  // optional; the children that have exited are still zombies
     };
 
     static Result<std::unique_ptr<Reaper>> create(loop::Loop& loop, SharedState& shared, Handlers handlers);

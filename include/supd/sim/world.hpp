@@ -50,7 +50,8 @@ public:
     void perform(const engine::Action& action);
 
     // Ends a worker's main process, now.
-    void end_process(engine::Run run, uint8_t code, uint8_t signal);
+    void end_process(engine::Run run, uint8_t code, uint8_t signal,
+                     engine::OomKill oom_kill = engine::OomKill::none);
 
     void end_foreground(int status);
 

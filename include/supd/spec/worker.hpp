@@ -154,6 +154,10 @@ struct ExecContext {
     std::optional<uint32_t> umask;
     std::optional<int> nice;
     std::vector<Limit> limits;
+    // These three are for the whole family, and 0 is no limit.
+    uint64_t memory_max = 0;
+    uint32_t cpu_max = 0;  // in thousandths of a core
+    uint32_t processes_max = 0;
     std::optional<int> oom_score_adj;
     std::optional<std::vector<std::string>> capabilities;  // as `capability_names` gives them
     bool no_new_privileges = false;
@@ -171,8 +175,9 @@ struct ExecContext {
     std::string tree_file;
 
     SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, tty, user, umask,
-                nice, limits, oom_score_adj, capabilities, no_new_privileges, writable, output, error_output,
-                watchdog, listen, listen_mode, listen_owner, fd_store, scratch_state, pid_file, tree_file);
+                nice, limits, memory_max, cpu_max, processes_max, oom_score_adj, capabilities,
+                no_new_privileges, writable, output, error_output, watchdog, listen, listen_mode,
+                listen_owner, fd_store, scratch_state, pid_file, tree_file);
     bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
     bool operator==(const ExecContext&) const = default;
 };

@@ -1,13 +1,15 @@
-#include "usage.hpp"
+#include "supctl/client/usage.hpp"
 
 #include <unistd.h>
 
 #include <filesystem>
 #include <unordered_set>
 
+#include "supctl/client/json.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
+#include "supd/protocol/socket.hpp"
 
 namespace supctl {
 namespace {
@@ -129,13 +131,38 @@ std::vector<std::optional<Usage>> UsageMeter::measure(const Tree& tree) {
         const auto earlier = earlier_ticks.find(leader);
         const bool has_run = earlier != earlier_ticks.end() && earlier->second < total.ticks;
         const double cpu = has_run ? static_cast<double>(total.ticks - earlier->second) / ticks_passed : 0;
+        const Duration cpu_time = Duration{1s} / ::sysconf(_SC_CLK_TCK) * static_cast<int64_t>(total.ticks);
         for (size_t node = i;; node = tree[node].parent) {
             const Usage so_far = usages[node].value_or(Usage{});
-            usages[node] = Usage{so_far.cpu + cpu, so_far.memory + total.pages * ::getpagesize()};
+            usages[node] = Usage{so_far.cpu + cpu, so_far.memory + total.pages * ::getpagesize(),
+                                 so_far.cpu_time + cpu_time};
             if (node == 0) break;
         }
     }
     return usages;
+}
+
+bool shares_pids_with(const Daemon& daemon) {
+    const auto identity = daemon.ask({request::Ping{}});
+    const auto connection = protocol::connect_to(daemon.socket);
+    if (!identity || !connection) return false;
+    const auto peer = protocol::peer_of(connection->get());
+    return peer && std::to_string(peer->pid) == Json{*identity}["pid"].text();
+}
+
+Result<> add_usage(const Daemon& daemon, Tree& tree) {
+    if (!shares_pids_with(daemon) || !read_process(::getpid()))
+        return failure(
+            "cannot measure usage, as /proc here does not show supd's processes; run supctl in its "
+            "container");
+    const std::vector<std::optional<Usage>> usages = UsageMeter{}.measure(tree);
+    for (size_t i = 0; i < tree.size(); ++i) {
+        const std::optional<Usage>& usage = usages[i];
+        if (!usage) continue;
+        tree[i].memory_bytes = usage->memory;
+        tree[i].cpu_time = usage->cpu_time;
+    }
+    return {};
 }
 
 }  // namespace supctl

@@ -19,17 +19,6 @@ using Kind = protocol::Line::Kind;
 // A supervisor process that hangs must not block `status` for the rest of the tree.
 constexpr Duration nested_status_timeout = 1s;
 
-Error read_failure(std::string_view json, std::string_view process) {
-    const Json error{json};
-    std::string message = error["message"].text();
-    if (message.starts_with("there is no command "))
-        message = "this supd is older than supctl, and cannot do that; `supctl upgrade` replaces it";
-    if (!process.empty()) message = fmt::format("in {}: {}", process, message);
-    const bool is_usage_error = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
-    return with_exit_status(is_usage_error ? ExitStatus::usage_error : ExitStatus::failed,
-                            {std::move(message)});
-}
-
 void call_handler(const protocol::Line& line, const StreamHandlers& handlers, std::string_view prefix) {
     if (line.kind == Kind::progress && handlers.progress) handlers.progress(Json{line.json}.text());
     if (line.kind == Kind::item && handlers.item) handlers.item(qualify_names(line.json, prefix));
@@ -127,6 +116,17 @@ private:
 };
 
 }  // namespace
+
+Error read_failure(std::string_view json, std::string_view process) {
+    const Json error{json};
+    std::string message = error["message"].text();
+    if (message.starts_with("there is no command "))
+        message = "this supd is older than supctl, and cannot do that; `supctl upgrade` replaces it";
+    if (!process.empty()) message = fmt::format("in {}: {}", process, message);
+    const bool is_usage_error = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
+    return with_exit_status(is_usage_error ? ExitStatus::usage_error : ExitStatus::failed,
+                            {std::move(message)});
+}
 
 Result<std::string> ask_for_logs(const LogRequests& requests, const StreamHandlers& handlers) {
     const auto& [first, logs] = requests.front();

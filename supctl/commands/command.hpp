@@ -43,6 +43,7 @@ struct Command {
     std::string_view details;        // for its help: more about it, and examples
     std::string_view trailing_name;  // what the words after "--" are called, if it takes any
     bool runs_trailing = false;  // they are a command, which gets supctl's stdin and gives its exit status
+    bool reads_stdin = false;
 };
 
 struct CommandGroup {

@@ -1,4 +1,5 @@
 #include "output.hpp"
+#include "supctl/attach/attach.hpp"
 #include "supctl/exec/exec.hpp"
 
 namespace supctl {
@@ -16,6 +17,16 @@ Result<ExitStatus> run_exec(const Invocation& invocation) {
     return exec_as_worker(*worker, invocation.trailing);
 }
 
+Result<ExitStatus> run_attach(const Invocation& invocation) {
+    const auto worker = invocation.resolve(invocation.text("NAME"));
+    const Result<std::string> ending = worker ? attach_to_worker(*worker) : worker.error();
+    if (!ending) return ending.error();
+    print_diagnostic(*ending);
+    return ExitStatus::done;
+}
+
+constexpr Parameter attach_parameters[] = {
+    {"NAME", "", "A running worker that has tty = true", Arity::one, Completion::workers}};
 constexpr Parameter show_parameters[] = {
     {"NAME", "", "A worker, a supervisor, or a pool's template", Arity::one, Completion::children}};
 constexpr Parameter exec_parameters[] = {
@@ -39,10 +50,22 @@ Examples:
   supctl exec web -- sh -c 'echo "$DATABASE_URL"')",
      .trailing_name = "COMMAND...",
      .runs_trailing = true},
+    {.name = "attach",
+     .summary = "Join a worker's terminal, to use a debugger, a REPL or a full-screen program",
+     .run = run_attach,
+     .common_options = CommonOptions::connection,
+     .parameters = attach_parameters,
+     .details = R"(Ctrl-\ detaches. Every other key goes to the worker, Ctrl-C too. Its health checks and its
+watchdog pause meanwhile. If stdin is not a terminal, supctl detaches a second after its end.
+
+Examples:
+  supctl attach web
+  echo where | supctl attach web)",
+     .reads_stdin = true},
 };
 
 }  // namespace
 
-CommandGroup settings_commands() { return {"Use a worker's settings", settings_table}; }
+CommandGroup settings_commands() { return {"Use a worker's settings or terminal", settings_table}; }
 
 }  // namespace supctl

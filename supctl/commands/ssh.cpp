@@ -39,7 +39,8 @@ std::string remote_command(const Invocation& invocation) {
     if (::getppid() != parent) ::_exit(ssh_failure_status);
     const bool is_interactive = ::tcgetpgrp(STDIN_FILENO) == ::getpgrp() && ::isatty(STDOUT_FILENO) == 1 &&
                                 ::isatty(STDERR_FILENO) == 1;
-    const char* without_terminal = invocation.command->runs_trailing ? "-T" : "-nT";
+    const char* without_terminal =
+        invocation.command->runs_trailing || invocation.command->reads_stdin ? "-T" : "-nT";
     // Without the keep-alives, `monitor` would wait for ever on a machine that has lost its power.
     ::execlp("ssh", "ssh", is_interactive ? "-t" : without_terminal, "-oLogLevel=ERROR",
              "-oServerAliveInterval=10", "--", invocation.text("--host").c_str(),

@@ -1,13 +1,12 @@
 #include "terminal_relay.hpp"
 
-#include <fcntl.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
 #include "supd/base/files.hpp"
+#include "supd/base/pseudo_terminal.hpp"
 
 namespace supctl {
 namespace {
@@ -27,12 +26,12 @@ bool may_read_keys() {
 
 Result<> TerminalRelay::open(uid_t user) {
     if (screen_ < 0) return {};
-    master_.reset(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK));
-    if (master_ && ::unlockpt(master_.get()) == 0)
-        slave_.reset(::open(::ptsname(master_.get()), O_RDWR | O_NOCTTY | O_CLOEXEC));
+    Result<PseudoTerminal> terminal = open_pseudo_terminal();
+    if (!terminal) return terminal.error();
+    master_ = std::move(terminal->master);
+    slave_ = std::move(terminal->slave);
     termios settings{};
-    if (!slave_ || ::tcgetattr(screen_, &settings) < 0)
-        return errno_error("cannot make a terminal for the command");
+    if (::tcgetattr(screen_, &settings) < 0) return errno_error("cannot make a terminal for the command");
     std::ignore =
         ::fchown(slave_.get(), user, static_cast<gid_t>(-1));  // for a program that opens /dev/stdout
     // The rest of a pipeline also writes to the caller's terminal, so then that one goes on translating

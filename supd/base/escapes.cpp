@@ -149,6 +149,14 @@ void move_plain_text(std::string& text, std::string& plain) {
     text.erase(0, visit_plain_text(text, [&](std::string_view run) { plain += run; }));
 }
 
+std::string_view visit_sequences(std::string_view text, const std::function<void(std::string_view)>& visit) {
+    const char* end_of_run = nullptr;
+    return text.substr(visit_plain_text(text, [&](std::string_view run) {
+        if (end_of_run != nullptr) visit({end_of_run, run.data()});
+        end_of_run = run.data() + run.size();
+    }));
+}
+
 std::string_view complete_part(std::string_view text) {
     text = text.substr(0, visit_plain_text(text, [](std::string_view) {}));
     for (size_t back = 1; back <= std::min<size_t>(3, text.size()); ++back) {

@@ -50,6 +50,10 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                        [this](std::string_view name) {
                            const engine::NodeId id = engine::find(state(), name);
                            return id != engine::no_node && is_short_of_time(state(), id, loop::now());
+                       },
+                   .modes_changed =
+                       [this](uint32_t serial, uint32_t modes) {
+                           journal_.record(record::TerminalModesChanged{serial, modes});
                        }}),
       journal_(shared, logs_, [this] { next_batch_.schedule(); }),
       processes_(loop, shared, journal_, logs_, settings_),

@@ -95,8 +95,19 @@ void HealthMonitor::start_checks(const spec::ChildPtr& spec) {
     } else if (before->worker->health == health) {
         return;
     }
+    reset_health_check();
+}
+
+void HealthMonitor::pause_checks(bool is_paused) {
+    if (std::exchange(is_paused_, is_paused) == is_paused || !is_checking_) return;
+    reset_watchdog();
+    reset_health_check();
+}
+
+void HealthMonitor::reset_health_check() {
+    const std::optional<spec::Health>& health = subject_.worker().health;
     health_.reset();
-    if (!health) return;
+    if (!health || is_paused_) return;
     health_ = std::make_unique<probes::HealthChecker>(
         uses_.loop, *health, std::string{subject_.instance()}, command_runner(),
         [this](const std::string& answer) {
@@ -205,6 +216,7 @@ void HealthMonitor::store_descriptors(const probes::NotifyMessage& message,
 }
 
 void HealthMonitor::reset_watchdog() {
+    if (is_paused_) return watchdog_.reset();
     if (!watchdog_ && watchdog_interval_ == forever) return;
     if (!watchdog_) watchdog_.emplace(uses_.loop, [this] { watchdog_expired(); });
     watchdog_->start(watchdog_interval_);

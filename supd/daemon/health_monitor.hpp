@@ -45,6 +45,8 @@ public:
     // It is ready, or has a new spec.
     void start_checks(const spec::ChildPtr& spec);
     void stop_checks();
+    // The health check and the watchdog then begin afresh.
+    void pause_checks(bool is_paused);
     // At its exit: takes in what it sent last.
     void drain();
     // At its start timeout.
@@ -67,6 +69,7 @@ private:
     void post(const engine::Event& event);
     void report_ready(std::optional<int> sender = {});
     std::string describe_missing_text() const;
+    void reset_health_check();
     void reset_watchdog();
     void update_watchdog(const probes::NotifyMessage& message);
     void watchdog_expired();
@@ -76,6 +79,7 @@ private:
     Slot slot_ = 0;
     uid_t uid_;
     bool is_checking_ = false;
+    bool is_paused_ = false;
     std::string status_text_;
     std::string why_not_ready_;
     Duration watchdog_interval_ = forever;

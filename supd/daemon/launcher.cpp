@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 
 #include "supd/base/current_directory.hpp"
@@ -128,6 +129,33 @@ Result<OutputStreams> Launcher::connect_output(const engine::Subject& subject, p
     if (out->fd >= 0) launch.descriptors.push_back({STDOUT_FILENO, out->fd});
     if (error->fd >= 0) launch.descriptors.push_back({STDERR_FILENO, error->fd});
     return OutputStreams{out->stream, error->stream};
+}
+
+Result<OutputStreams> Launcher::connect_terminal(const engine::Subject& subject, process::Launch& launch,
+                                                 ChildEnds& ends, UniqueFd& slave) {
+    const spec::ExecContext& exec = subject.worker().exec_context;
+    spec::Output output = exec.output;
+    output.path = spec::for_instance(output.path, subject.instance());
+    Result<logs::OpenStream> opened = logs_.open_terminal(subject.name, output);
+    if (!opened) return opened.error();
+    slave = std::move(opened->write_end);
+    // So that the worker can open it by name, as /dev/stdout.
+    if (launch.identity) std::ignore = ::fchown(slave.get(), launch.identity->uid, static_cast<gid_t>(-1));
+    const Result<OutputEnd> error = exec.error_output
+                                        ? open_output(subject, *exec.error_output, STDERR_FILENO, ends)
+                                        : OutputEnd{slave.get()};
+    if (!error) return error.error();
+    launch.descriptors.push_back({STDIN_FILENO, slave.get()});
+    launch.descriptors.push_back({STDOUT_FILENO, slave.get()});
+    if (error->fd >= 0) launch.descriptors.push_back({STDERR_FILENO, error->fd});
+    // When the owner of a terminal exits, the kernel sends HUP to its process group. That could kill a daemon
+    // that has just forked.
+    launch.takes_terminal = exec.pid_file.empty();
+    // supd's own TERM says nothing of the terminal that will attach, and nearly all can do what this one
+    // does.
+    const auto sets_term = [](const std::string& entry) { return entry.starts_with("TERM="); };
+    if (std::ranges::none_of(launch.env, sets_term)) launch.set_env("TERM", "xterm-256color");
+    return OutputStreams{opened->id, error->stream};
 }
 
 std::vector<logs::SavedStream> Launcher::describe(OutputStreams streams) const {

@@ -40,6 +40,10 @@ public:
     Result<OutputStreams> connect_output(const engine::Subject& subject, process::Launch& launch,
                                          ChildEnds& ends);
 
+    // For `tty`: connects all three streams to a new terminal, but for a stderr that has a key of its own.
+    Result<OutputStreams> connect_terminal(const engine::Subject& subject, process::Launch& launch,
+                                           ChildEnds& ends, UniqueFd& slave);
+
     std::vector<logs::SavedStream> describe(OutputStreams streams) const;
 
 private:

@@ -48,6 +48,12 @@ struct MonitorChanged {
     SUPD_FIELDS(run, monitor);
 };
 
+struct TerminalModesChanged {
+    uint32_t stream_serial = 0;
+    uint32_t modes = 0;
+    SUPD_FIELDS(stream_serial, modes);
+};
+
 // The exits of workers and of COMMAND are events, and need no record of their own.
 struct HelperExited {
     Slot slot = 0;
@@ -90,8 +96,9 @@ struct EarlierHistory {
 // The first in the queue, whose command was not run. A report::Alert joins the queue.
 struct AlertDropped {};
 
-using Any = std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, report::Crash,
-                         CrashForgotten, TreeKeysChanged, ReloadPending, ListenerChanged, QueueChange,
-                         process::ResourceChange, EarlierHistory, report::Alert, AlertDropped>;
+using Any =
+    std::variant<EventHandled, Spawning, Cloned, MonitorChanged, HelperExited, report::Crash, CrashForgotten,
+                 TreeKeysChanged, ReloadPending, ListenerChanged, QueueChange, process::ResourceChange,
+                 EarlierHistory, report::Alert, AlertDropped, TerminalModesChanged>;
 
 }  // namespace supd::daemon::record

@@ -76,6 +76,13 @@ public:
         if (const auto run = runs_.find(record.run); run != runs_.end()) run->second.monitor = record.monitor;
     }
 
+    void apply(const record::TerminalModesChanged& record) {
+        for (logs::SavedStream& stream : snapshot_.logs.streams) {
+            if (stream.serial == record.stream_serial && stream.terminal)
+                stream.terminal->modes = record.modes;
+        }
+    }
+
     void apply(const record::HelperExited& record) {
         main_exited(record.slot, record.family_remains);
         helpers_[record.slot] = {.slot = record.slot};
@@ -121,9 +128,14 @@ public:
         for (const auto& [slot, family] : families_) snapshot_.families.families.push_back(family);
         // The end of a stream is not recorded, and its descriptor's number may have been used again.
         logs::Saved& logs = snapshot_.logs;
-        for (const logs::SavedStream& stream : logs.streams)
+        std::map<int, uint32_t> last_serial_by_fd;  // a terminal's number is used again too
+        for (const logs::SavedStream& stream : logs.streams) {
             logs.last_serial = std::max(logs.last_serial, stream.serial);
-        std::erase_if(logs.streams, std::not_fn(logs::is_still_open));
+            last_serial_by_fd[stream.fd] = stream.serial;
+        }
+        std::erase_if(logs.streams, [&](const logs::SavedStream& stream) {
+            return stream.serial != last_serial_by_fd[stream.fd] || !logs::is_still_open(stream);
+        });
         Interrupted interrupted{std::move(replay_.actions), std::move(replay_.finished), reload_};
         interrupted.unrecorded_alerts.assign(unrecorded_alerts_.begin(), unrecorded_alerts_.end());
         return {std::move(snapshot_), std::move(interrupted)};

@@ -23,7 +23,9 @@ void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& 
         event.kind == report::EventKind::crash_loop ? history_.last_crash(note.name) : nullptr;
     if (crash != nullptr && crash->end.cause == note.cause && !crash->advice.empty())
         logs_.log(crash->advice, {.child = event.name});
-    if (requests_) requests_->subscriptions().publish(wall_time, event);
+    if (!requests_) return;
+    requests_->subscriptions().publish(wall_time, event);
+    requests_->attachments().publish(event);
 }
 
 void Daemon::record_crash(report::WallTime wall_time, Time now, const engine::Note& note) {

@@ -69,6 +69,7 @@ Result<std::unique_ptr<RequestHandler>> RequestHandler::restore(Dependencies use
         control::Server::adopt(handler->uses_.loop, std::move(saved.server), handler->handlers()));
     if (!serving) return serving.error();
     handler->subscriptions().restore(std::move(saved.subscribers));
+    handler->attachments().restore(std::move(saved.attached));
     handler->unanswered_ = std::move(saved.unanswered);
     if (!handler->unanswered_.empty()) handler->progress_timer_.start(progress_interval);
     return handler;
@@ -83,14 +84,17 @@ control::Handlers RequestHandler::handlers() {
         };
         std::visit(dispatch, request.body);
     };
-    return {.request = on_request,
-            .gone = [this](control::ClientId client) { subscriptions_->remove(client); }};
+    return {.request = on_request, .gone = [this](control::ClientId client) {
+                subscriptions_->remove(client);
+                attachments_->remove(client);
+            }};
 }
 
 Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> server) {
     if (!server) return server.error();
     server_ = std::move(*server);
     subscriptions_.emplace(uses_.state, uses_.logs, *server_);
+    attachments_.emplace(uses_.state, uses_.logs, uses_.workers, *server_);
     read_group_.emplace(ReadGroup::Dependencies{uses_.loop, uses_.logs, uses_.journal, uses_.state,
                                                 uses_.settings, uses_.tree.daemon.read_group, *server_});
     return {};
@@ -183,6 +187,14 @@ void RequestHandler::handle(Caller caller, const request::Exec& request) {
     parses_.try_emplace(
         caller.client, uses_.loop, "read the worker's user and variables",
         [&] { return exec_json(uses_.state, *child, uses_.launcher); }, described);
+}
+
+void RequestHandler::handle(Caller caller, const request::Attach& request) {
+    if (const auto id = look_up(caller, request.name)) attachments_->attach(caller.client, *id, request);
+}
+
+void RequestHandler::handle(Caller caller, const request::TerminalInput& request) {
+    if (const auto id = look_up(caller, request.name)) attachments_->type(caller.client, *id, request);
 }
 
 void RequestHandler::handle(Caller caller, const request::Plan& request) {
@@ -339,6 +351,7 @@ void RequestHandler::close() {
     for (const auto& [id, each] : unanswered_)
         server_->fail(each.caller.client, ErrorCode::failed, ended.message);
     subscriptions_->end_all();
+    attachments_->end_all();
     server_->flush();
 }
 

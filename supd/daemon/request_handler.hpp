@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "attachments.hpp"
 #include "post_event.hpp"
 #include "read_group.hpp"
 #include "reloader.hpp"
@@ -32,6 +33,7 @@ struct SavedRequests {
     control::SavedServer server;
     Subscribers subscribers;
     std::map<engine::RequestId, Unanswered> unanswered;
+    std::vector<Attachment> attached;
 };
 
 // Answers the control socket's requests. Those that change the tree become the engine's commands.
@@ -56,7 +58,9 @@ public:
 
     static Result<std::unique_ptr<RequestHandler>> create(Dependencies uses, control::Listener listener);
     static Result<std::unique_ptr<RequestHandler>> restore(Dependencies uses, SavedRequests saved);
-    SavedRequests save() const { return {server_->save(), subscriptions_->save(), unanswered_}; }
+    SavedRequests save() const {
+        return {server_->save(), subscriptions_->save(), unanswered_, attachments_->save()};
+    }
     bool is_parsing() const { return !parses_.empty(); }
 
     void perform(const engine::Accepted& accepted);
@@ -66,6 +70,7 @@ public:
 
     control::Server& server() { return *server_; }
     Subscriptions& subscriptions() { return *subscriptions_; }
+    Attachments& attachments() { return *attachments_; }
     ReadGroup& read_group() { return *read_group_; }
 
     // With the client of a `shutdown --no-wait`, which has hung up but may not have exited.
@@ -83,6 +88,8 @@ private:
     void handle(Caller caller, const request::Why& request);
     void handle(Caller caller, const request::Show& request);
     void handle(Caller caller, const request::Exec& request);
+    void handle(Caller caller, const request::Attach& request);
+    void handle(Caller caller, const request::TerminalInput& request);
     void handle(Caller caller, const request::Plan& request);
     void handle(Caller caller, const request::Signal& request);
     void handle(Caller caller, const request::Wait& request);
@@ -108,6 +115,7 @@ private:
     Dependencies uses_;
     std::unique_ptr<control::Server> server_;
     std::optional<Subscriptions> subscriptions_;
+    std::optional<Attachments> attachments_;
     std::optional<ReadGroup> read_group_;
     std::map<engine::RequestId, Unanswered> unanswered_;
     std::map<control::ClientId, process::ForkedCall> parses_;  // for `add` and `exec`

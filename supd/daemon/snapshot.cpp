@@ -42,6 +42,12 @@ void fields(Archive& a, process::SavedFamily& family) {
     a("start_time", family.start_time);
 }
 
+void fields(Archive& a, logs::SavedTerminal& terminal) {
+    a("number", terminal.number);
+    a("modes", terminal.modes);
+    a("discards_output", terminal.discards_output);
+}
+
 void fields(Archive& a, logs::SavedStream& stream) {
     a("fd", stream.fd);
     a("serial", stream.serial);
@@ -54,6 +60,7 @@ void fields(Archive& a, logs::SavedStream& stream) {
     a("inode", stream.inode);
     a("is_stderr", stream.is_stderr);
     a("real_path", stream.real_path);
+    a("terminal", stream.terminal);
 }
 
 void fields(Archive& a, logs::SavedFile& file) {
@@ -146,6 +153,7 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     a("history", whole.history);
     a("server", whole.requests.server);
     a("watchers", whole.requests.subscribers);
+    a("attached", whole.requests.attached);
     a("unanswered", whole.requests.unanswered);
     a("upgrade_clients", whole.upgrade_clients);
     a("command_pid", whole.foreground.pid);

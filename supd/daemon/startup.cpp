@@ -158,7 +158,7 @@ void count_needs(const spec::Child& child, size_t copies, Needs& needs) {
                                                           : 0;
     };
     const int each = piped(exec.output) + (exec.error_output ? piped(*exec.error_output) : 0) +
-                     int{exec.stdin_open} + int{engine::has_checks(*child.worker)} +
+                     int{exec.stdin_open || exec.tty} + int{engine::has_checks(*child.worker)} +
                      int{child.worker->receives_messages()};
     needs.workers += copies;
     needs.descriptors += copies * (static_cast<size_t>(each) + exec.fd_store) + exec.listen.size();

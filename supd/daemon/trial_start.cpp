@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "supd/base/location.hpp"
+#include "supd/base/pseudo_terminal.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/command.hpp"
 #include "supd/process/exec_context.hpp"
@@ -149,6 +150,10 @@ public:
         if (exec.cpu_max != 0) passes("cpu_max", check_controller(worker.daemon, process::Controller::cpu));
         if (exec.processes_max != 0)
             passes("processes_max", check_controller(worker.daemon, process::Controller::pids));
+        if (exec.tty) {
+            if (const Result<PseudoTerminal> terminal = open_pseudo_terminal(); !terminal)
+                passes("tty", terminal.error());
+        }
         if (exec.scratch_state && !worker.daemon.state_dir.empty())
             passes("scratch_state", check_writable(worker.daemon.state_dir, true));
         for (const spec::Listen& socket : exec.listen) passes("listen", check_socket(socket, exec, instance));

@@ -49,6 +49,7 @@ HealthMonitor& Workers::add_monitor(LiveRun& live, const engine::Subject& subjec
     HealthMonitor& monitor =
         *(live.ensure_extras().monitor = std::make_unique<HealthMonitor>(monitor_uses_, subject));
     monitor.spawned({live.slot, subject.pid});
+    monitor.pause_checks(live.extras->has_paused_checks);
     return monitor;
 }
 
@@ -136,15 +137,18 @@ Result<> Workers::connect(const engine::Subject& subject, LiveRun& live, process
     const spec::Worker& worker = subject.worker();
     if (Result<> passed = resources_.pass_to(subject, launch); !passed) return passed;
 
-    const Result<OutputStreams> output = launcher_.connect_output(subject, launch, ends);
+    const bool has_terminal = worker.exec_context.tty && !subject.spec->is_supervisor_process();
+    const Result<OutputStreams> output =
+        has_terminal ? launcher_.connect_terminal(subject, launch, ends, live.ensure_extras().stdin_holder)
+                     : launcher_.connect_output(subject, launch, ends);
     if (!output) return output.error();
     live.output = output->out;
     if (output->error != 0) live.ensure_extras().error_output = output->error;
 
-    if (worker.exec_context.stdin_open) {
+    if (worker.exec_context.stdin_open && !has_terminal) {
         Result<UniqueFd> pipe = connect_input(STDIN_FILENO, launch, ends);
         if (!pipe) return pipe.error();
-        live.ensure_extras().stdin_pipe = std::move(*pipe);
+        live.ensure_extras().stdin_holder = std::move(*pipe);
     }
     if (HealthMonitor* monitor = live.monitor()) {
         if (Result<> prepared = monitor->prepare(launch, ends); !prepared) return prepared;
@@ -228,6 +232,18 @@ std::string Workers::status_text(engine::Run run) {
     return live != nullptr && live->monitor() != nullptr ? live->monitor()->status_text() : "";
 }
 
+logs::StreamId Workers::output_of(engine::Run run) {
+    const LiveRun* live = find(run);
+    return live != nullptr ? live->output : 0;
+}
+
+void Workers::pause_checks(engine::Run run, bool is_paused) {
+    LiveRun* live = find(run);
+    if (live == nullptr) return;
+    live->ensure_extras().has_paused_checks = is_paused;
+    if (live->monitor() != nullptr) live->monitor()->pause_checks(is_paused);
+}
+
 bool Workers::spawn_waits_for_supd(engine::Run run) {
     const auto preparation = preparations_.find(run);
     return preparation != preparations_.end() ? preparation->second->waits_for_supd() : !has_process(run);
@@ -308,7 +324,7 @@ SavedRun Workers::saved_form(engine::NodeId id, const LiveRun& live) {
     if (!live.extras) return saved;
     saved.error_output = live.extras->error_output;
     saved.env_file_digest = live.extras->env_file_digest;
-    saved.stdin_fd = live.extras->stdin_pipe.get();
+    saved.stdin_fd = live.extras->stdin_holder.get();
     if (live.extras->messages) saved.messages_fd = live.extras->messages->fd();
     if (live.monitor() != nullptr) saved.monitor = live.monitor()->save();
     return saved;
@@ -328,7 +344,7 @@ Result<> Workers::restore(const SavedRun& saved) {
     processes_.claim(saved.slot, *this, id);
     if (saved.error_output != 0) live.ensure_extras().error_output = saved.error_output;
     if (saved.env_file_digest != 0) live.ensure_extras().env_file_digest = saved.env_file_digest;
-    if (saved.stdin_fd >= 0) live.ensure_extras().stdin_pipe.reset(saved.stdin_fd);
+    if (saved.stdin_fd >= 0) live.ensure_extras().stdin_holder.reset(saved.stdin_fd);
     if (saved.messages_fd >= 0) add_message_pipe(live, saved.run, UniqueFd{saved.messages_fd});
     if (!saved.monitor) return {};
     if (node_of(state_, saved.run) != nullptr)

@@ -35,6 +35,10 @@ public:
     Result<> signal(engine::Run run, int signal);
     std::string status_text(engine::Run run);
 
+    logs::StreamId output_of(engine::Run run);  // 0 if it has none
+    // Its health checks and its watchdog, while someone is attached.
+    void pause_checks(engine::Run run, bool is_paused);
+
     std::map<engine::NodeId, uint64_t> env_file_digests() const;
 
     bool has_process(engine::Run run) { return find(run) != nullptr; }
@@ -54,7 +58,10 @@ private:
     // What only some runs have.
     struct Extras {
         logs::StreamId error_output = 0;
-        UniqueFd stdin_pipe;
+        // The writing end of a pipe, or the slave of its terminal, which would otherwise hang up as soon as
+        // the worker has closed its streams.
+        UniqueFd stdin_holder;
+        bool has_paused_checks = false;
         std::unique_ptr<MessagePipe> messages;
         uint64_t env_file_digest = 0;
         std::unique_ptr<HealthMonitor> monitor;

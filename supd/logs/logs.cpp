@@ -12,12 +12,13 @@ struct Logs::State {
     State(loop::Loop& event_loop, Options options)
         : loop(event_loop),
           is_urgent(options.is_urgent),
+          modes_changed(options.modes_changed),
           destinations(event_loop, std::move(options),
                        [this](Destination& destination) { streams().resume_pipes(destination); }) {}
 
     Streams& streams() {
         if (!lazy_streams) {
-            lazy_streams.emplace(loop, destinations, overflow, is_urgent,
+            lazy_streams.emplace(loop, destinations, overflow, is_urgent, modes_changed,
                                  std::bind_front(&State::record_and_follow, this));
         }
         return *lazy_streams;
@@ -33,6 +34,7 @@ struct Logs::State {
     loop::Loop& loop;
     spec::LogOverflow overflow = spec::LogOverflow::block;
     NameFilter is_urgent;
+    ModesChanged modes_changed;
     Destinations destinations;
     RecentOutput recent;
     std::shared_ptr<Follower> follower;
@@ -70,6 +72,24 @@ Result<OpenStream> Logs::open_pass_through(std::string_view name, StandardStream
     return state_->streams().open(
         name, destination == StandardStream::out ? destinations.out() : destinations.error(), destination,
         true);
+}
+
+Result<OpenStream> Logs::open_terminal(std::string_view name, const spec::Output& output) {
+    Destinations& destinations = state_->destinations;
+    Destination& destination = output.kind == spec::Output::Kind::file
+                                   ? destinations.open_file(output.path, {output.max_size, output.keep})
+                                   : destinations.out();
+    return state_->streams().open_terminal(name, destination, output.kind);
+}
+
+int Logs::terminal_master(StreamId id) const { return state_->streams().terminal_master(id); }
+
+void Logs::follow_terminal(StreamId id, TerminalFollower follower) {
+    state_->streams().follow_terminal(id, std::move(follower));
+}
+
+std::string Logs::redraw_terminal(StreamId id, std::string_view name, size_t count) const {
+    return state_->streams().redraw_terminal(id, replay_run(name, count));
 }
 
 void Logs::watch_for_text(StreamId id, std::string text, loop::Callback seen) {

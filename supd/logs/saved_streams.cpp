@@ -1,6 +1,7 @@
 // The part of Streams that carries the pipes over an upgrade or a recovery.
 
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "supd/base/text.hpp"
@@ -14,10 +15,26 @@ uint64_t inode_of(int fd) {
     return ::fstat(fd, &status) == 0 ? status.st_ino : 0;
 }
 
+// None unless `fd` is the master of a terminal. An ioctl would hang on a file of a hung mount.
+std::optional<uint32_t> terminal_number_of(int fd) {
+    struct statx status {};
+    const bool is_known = ::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &status) == 0;
+    uint32_t number = 0;
+    if ((is_known && !S_ISCHR(status.stx_mode)) || ::ioctl(fd, TIOCGPTN, &number) < 0) return std::nullopt;
+    return number;
+}
+
+std::optional<SavedTerminal> saved_terminal(int fd, const WorkerTerminal* terminal) {
+    if (terminal == nullptr) return std::nullopt;
+    return SavedTerminal{terminal_number_of(fd).value_or(0), terminal->modes.bits(),
+                         terminal->discards_output};
+}
+
 }  // namespace
 
 // fstat would hang if the number now belongs to a file on a hung mount, so it comes last.
 bool is_still_open(const SavedStream& stream) {
+    if (stream.terminal) return terminal_number_of(stream.fd) == stream.terminal->number;
     return ::fcntl(stream.fd, F_GETPIPE_SZ) > 0 && inode_of(stream.fd) == stream.inode;
 }
 
@@ -35,7 +52,18 @@ SavedStream Streams::description_of(int fd) const {
             rotation.keep,
             inode_of(fd),
             destination.file ? destination.file->real_path() : "",
-            stream.origin == StandardStream::error};
+            stream.origin == StandardStream::error,
+            saved_terminal(fd, stream.terminal())};
+}
+
+Streams::Stream Streams::stream_of(const SavedStream& old, Destination* destination) {
+    Stream stream{old.name,   destination,      nullptr,
+                  old.serial, old.pass_through, standard_stream(old.is_stderr)};
+    if (!old.terminal) return stream;
+    const TerminalModes modes{old.terminal->modes};
+    stream.ensure_read_state().terminal = std::make_unique<WorkerTerminal>(
+        WorkerTerminal{modes, old.terminal->discards_output, modes.is_full_screen()});
+    return stream;
 }
 
 std::optional<SavedStream> Streams::describe(StreamId id) {
@@ -57,8 +85,7 @@ void Streams::recover(const Saved& described) {
         if (!is_still_open(old)) continue;
         Destination& destination =
             destinations_.open_file(old.path, {old.max_size, old.keep}, {.real_path = old.real_path});
-        const Result<> adopted = adopt(UniqueFd{old.fd}, {old.name, &destination, nullptr, old.serial,
-                                                          old.pass_through, standard_stream(old.is_stderr)});
+        const Result<> adopted = adopt(UniqueFd{old.fd}, stream_of(old, &destination));
         if (!adopted)
             destinations_.log(
                 fmt::format("cannot read the output of {}: {}", old.name, adopted.error().message));
@@ -79,14 +106,13 @@ Result<> Streams::restore(const Saved& saved) {
     const auto restore_stream = [&](const SavedStream& old) -> Result<> {
         auto fd = adopt_inherited_fd(old.fd, old.name);
         if (!fd) return fd.error();
-        Stream stream{old.name,         destinations_.find(old.path),  nullptr, old.serial,
-                      old.pass_through, standard_stream(old.is_stderr)};
+        Stream stream = stream_of(old, destinations_.find(old.path));
         if (stream.destination == nullptr) {
             return failure("the log file {} of {} is not open", printable(old.path), printable(old.name));
         }
         if (!old.partial.empty()) stream.ensure_read_state().buffer.partial = old.partial;
         Result<> adopted = adopt(std::move(*fd), std::move(stream));
-        if (adopted && !old.partial.empty() && !old.pass_through)
+        if (adopted && !old.partial.empty() && !old.pass_through && !by_fd_[old.fd].discards_output())
             unfinished_.note_read(old.fd, WallTime::clock::now());
         return adopted;
     };

@@ -30,6 +30,9 @@ constexpr size_t working_file_queue_bytes = 64 * bounds::mib;
 constexpr size_t early_search_bytes = 64 * bounds::kib;
 constexpr size_t early_search_queue_bytes = exit_queue_bytes + bounds::mib / 2;
 
+// More than a terminal holds. FIONREAD tells of only the first 4 KiB of that.
+constexpr int terminal_bytes = 128 * bounds::kib;
+
 constexpr size_t resumed_per_iteration = 32;
 constexpr Duration review_interval = 50ms;
 constexpr Duration review_interval_per_stream = std::chrono::microseconds{20};
@@ -45,11 +48,12 @@ Streams::ReadState& Streams::Stream::ensure_read_state() {
 }
 
 Streams::Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
-                 NameFilter is_urgent, Observer observer)
+                 NameFilter is_urgent, ModesChanged modes_changed, Observer observer)
     : loop_(loop),
       destinations_(destinations),
       overflow_(overflow),
       is_urgent_(std::move(is_urgent)),
+      modes_changed_(std::move(modes_changed)),
       observer_(std::move(observer)),
       review_timer_(loop, [this] { review_paused_pipes(); }),
       unfinished_(loop, [this](const UnfinishedLines::Overdue& line) { return show_unfinished(line); }) {
@@ -72,7 +76,7 @@ Result<OpenStream> Streams::open(std::string_view name, Destination& destination
     ::fchmod(ends[0], 0666);
     Stream stream{std::string{name}, &destination, nullptr, ++last_serial_, pass_through, origin};
     if (auto adopted = adopt(UniqueFd{ends[0]}, std::move(stream)); !adopted) return adopted.error();
-    return OpenStream{StreamId{last_serial_} << 32 | static_cast<StreamId>(ends[0]), std::move(write_end)};
+    return OpenStream{id_of(ends[0]), std::move(write_end)};
 }
 
 Result<> Streams::adopt(UniqueFd read_end, Stream stream) {
@@ -189,7 +193,8 @@ void Streams::on_readable(int fd) {
                              destination.backlog() < (stream.read_state->searched_bytes < early_search_bytes
                                                           ? early_search_queue_bytes
                                                           : running_queue_bytes);
-    if (is_searched || (destination.paused_pipes.empty() && !is_full(destination))) {
+    if (is_searched || stream.discards_output() ||
+        (destination.paused_pipes.empty() && !is_full(destination))) {
         read_once(fd, ReadPhase::running);
     } else if (is_urgent(stream)) {
         read_once(fd, ReadPhase::urgent);
@@ -214,7 +219,8 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     const std::span buffer{input_.get(), std::min(read_bytes, max_read)};
     // The text is reported while it is still in the pipe, so that a crash of the daemon cannot lose it.
     const std::string_view searched =
-        stream.read_state && stream.read_state->search ? peek_pipe(fd, buffer) : std::string_view{};
+        stream.read_state && stream.read_state->search && stream.terminal() == nullptr ? peek_pipe(fd, buffer)
+                                                                                       : std::string_view{};
     if (!searched.empty()) search(*stream.read_state, searched);
     const ssize_t count = ::read(fd, buffer.data(), searched.empty() ? buffer.size() : searched.size());
     if (count < 0 && (errno == EAGAIN || errno == EINTR)) return 0;
@@ -223,7 +229,10 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
         close(fd);
         return 0;
     }
-    const std::string_view chunk{input_.get(), static_cast<size_t>(count)};
+    const std::span bytes = buffer.first(static_cast<size_t>(count));
+    const std::string_view chunk = stream.terminal() != nullptr
+                                       ? take_terminal_output(fd, bytes)
+                                       : std::string_view{bytes.data(), bytes.size()};
     const WallTime time = WallTime::clock::now();
     ReadState& read_state = stream.ensure_read_state();
     if (!throttle_) {
@@ -238,26 +247,31 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     }
     forward(fd, time, chunk, phase);
     if (searched.empty()) search(read_state, chunk);
-    return chunk.size();
+    return bytes.size();
+}
+
+void Streams::format_lines(const Stream& stream, WallTime time, std::string_view lines) {
+    LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
+    if (destinations_.is_pretty(*stream.destination)) {
+        destinations_.append_pretty(output_, *stream.destination,
+                                    {time, stream.name, lines, stream.origin, stream.pass_through});
+    } else if (terminal != nullptr) {
+        destinations_.formatter.append_displayed(output_, *terminal, time, stream.name, lines,
+                                                 stream.pass_through);
+    } else if (stream.pass_through) {
+        output_ += lines;
+    } else {
+        destinations_.formatter.append(output_, time, stream.name, lines, stream.origin);
+    }
 }
 
 // Formats the whole lines in `chunk` and writes them. An empty `chunk` flushes the unfinished line.
 void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase) {
     Stream& stream = by_fd_[fd];
-    LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
     const auto append_lines = [&](std::string_view lines) {
         unfinished_.note_finished(fd);
-        if (destinations_.is_pretty(*stream.destination)) {
-            destinations_.append_pretty(output_, *stream.destination,
-                                        {time, stream.name, lines, stream.origin, stream.pass_through});
-        } else if (terminal != nullptr) {
-            destinations_.formatter.append_displayed(output_, *terminal, time, stream.name, lines,
-                                                     stream.pass_through);
-        } else if (stream.pass_through) {
-            output_ += lines;
-        } else {
-            destinations_.formatter.append(output_, time, stream.name, lines, stream.origin);
-        }
+        if (stream.terminal() != nullptr) return forward_terminal_lines(stream, time, lines);
+        format_lines(stream, time, lines);
         observer_(stream.name, time, lines, stream.origin);
     };
     LineBuffer& buffer = stream.read_state->buffer;
@@ -267,7 +281,8 @@ void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase p
         buffer.add(chunk, stream.pass_through ? pass_through_line_bytes : bounds::line_bytes,
                    std::cref(append_lines));
     }
-    if (!buffer.partial.empty() && !stream.pass_through) unfinished_.note_read(fd, time);
+    if (!buffer.partial.empty() && !stream.pass_through && !stream.discards_output())
+        unfinished_.note_read(fd, time);
     Sink* sink = stream.destination->sink();
     if (phase == ReadPhase::supd_exit && sink != nullptr) sink->wait_until_sent(finish_began_);
     destinations_.write(*stream.destination, output_, queue_limit(stream, phase));
@@ -283,10 +298,13 @@ std::string_view Streams::unfinished_line_of(int fd) const {
 
 size_t Streams::show_unfinished(const UnfinishedLines::Overdue& line) {
     const Stream& stream = by_fd_[line.fd];
-    const std::string_view text = unfinished_line_of(line.fd);
-    if (text.empty()) return 0;
-    observer_(stream.name, line.last_read, text, stream.origin);
-    if (LinePrinter* terminal = destinations_.terminal_of(*stream.destination)) {
+    const std::string_view whole = unfinished_line_of(line.fd);
+    if (whole.empty()) return 0;
+    observer_(stream.name, line.last_read, whole, stream.origin);
+    const std::string text =
+        stream.terminal() != nullptr ? note_unfinished_terminal_line(stream, whole) : std::string{whole};
+    if (LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
+        terminal != nullptr && !text.empty()) {
         std::string shown;
         if (destinations_.is_pretty(*stream.destination)) {
             destinations_.append_pretty(shown, *stream.destination,
@@ -297,7 +315,7 @@ size_t Streams::show_unfinished(const UnfinishedLines::Overdue& line) {
         }
         destinations_.write(*stream.destination, shown, running_queue_bytes);
     }
-    return text.size();
+    return whole.size();
 }
 
 std::vector<Line> Streams::unfinished(const NameFilter& accepts) const {
@@ -333,8 +351,8 @@ void Streams::read_remaining(int fd, ReadPhase phase) {
     // A silent worker's pipe is at end of file on the first read. Another process may hold the pipe and write
     // for ever, so read only the bytes that are there now, and once more to see the end of file.
     if (read_once(fd, phase) > 0) {
-        int waiting = 0;
-        ::ioctl(fd, FIONREAD, &waiting);
+        int waiting = terminal_bytes;
+        if (by_fd_[fd].terminal() == nullptr) ::ioctl(fd, FIONREAD, &waiting);
         for (size_t taken = 0; taken <= static_cast<size_t>(waiting);) {
             const size_t count = read_once(fd, phase);
             if (count == 0) break;

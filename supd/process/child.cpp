@@ -148,6 +148,9 @@ bool prepare_child(ChildPlan& plan) {
     // After the last write to a file, and before the ruleset's descriptor is replaced or closed.
     if (!forbid_new_privileges(plan) || !restrict_writing(plan)) return false;
     if (!leave_parents_group(plan) || !dup_descriptors(plan)) return false;
+    if (launch.takes_terminal &&
+        !succeeds(plan, Step::terminal, raw_syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0)))
+        return false;
     close_other_descriptors(plan);
     // Before the change of user, who may have no right to that path. If it has gone, supd's own will do.
     if (!plan.default_directory.empty()) raw_syscall(SYS_chdir, plan.default_directory.c_str());

@@ -21,6 +21,7 @@ enum class Step : uint8_t {
     writable,
     session,
     descriptors,
+    terminal,
     limit,
     nice,
     groups,

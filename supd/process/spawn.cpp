@@ -128,6 +128,7 @@ Error child_error(const ChildPlan& plan) {
     case Step::session: return cannot("start a session or process group");
     case Step::unshare:
     case Step::descriptors: return cannot("pass its descriptors");
+    case Step::terminal: return cannot("give it a controlling terminal", "; set tty = false");
     case Step::limit:
         return cannot("set the limit " + plan.failed_limit->name,
                       if_refused("; ask for no more than supd's own hard limit"));

@@ -8,6 +8,7 @@
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/time.hpp"
+#include "supd/protocol/hex.hpp"
 
 namespace supd::protocol {
 namespace {
@@ -186,6 +187,20 @@ Result<> check_values(const request::Logs& logs) {
     if (logs.since.empty()) return {};
     const Result<Duration> since = parse_duration(logs.since);
     return since ? Result<>{} : failure("since: {}", since.error().message);
+}
+
+Result<> check_terminal_size(uint32_t rows, uint32_t columns) {
+    if (std::max(rows, columns) <= UINT16_MAX) return {};
+    return failure("a terminal has {} rows and columns at most", UINT16_MAX);
+}
+
+Result<> check_values(const request::Attach& attach) {
+    return check_terminal_size(attach.rows, attach.columns);
+}
+
+Result<> check_values(const request::TerminalInput& input) {
+    if (!from_hex(input.keys)) return failure(R"("keys" must have two hexadecimal digits for each byte)");
+    return check_terminal_size(input.rows, input.columns);
 }
 
 Result<> check_values(const request::Plan& plan) {

@@ -37,7 +37,7 @@ std::string advice_on_early_exit(const engine::Note& note, const engine::ExitInf
     return fmt::format(
         "{} exits with status 0 as soon as it has started. If it is meant to run once, set {}.{}", note.name,
         for_job,
-        note.spec->worker->exec_context.stdin_open
+        note.spec->worker->exec_context.stdin_open || note.spec->worker->exec_context.tty
             ? ""
             : R"( If it quits when its stdin is closed, as many watchers do, set stdin = "open".)");
 }

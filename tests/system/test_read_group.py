@@ -66,6 +66,8 @@ def test_a_member_can_change_nothing(supd):
         "scale": {"pool": "p", "count": 1},
         "add": {"supervisor": "root", "name": "x", "keys": "command = 'true'", "folder": "/"},
         "remove": {"name": "a"},
+        "attach": {"name": "a"},
+        "terminal_input": {"name": "a", "keys": "03"},
     }
     with member_client(tree) as client:
         for command, fields in requests.items():

@@ -96,6 +96,11 @@ def test_exec_gets_stdin_and_gives_its_exit_status(host, supd):
     assert run(*line, input="for ", status=42).stdout == "for db\n"
 
 
+def test_attach_gets_stdin(host, supd):
+    supd(worker("db", 'while read x; do echo "got $x"; done', tty=True))
+    assert "got this" in run("supctl", "--host", host, "attach", "db", input="this\n").stdout
+
+
 def test_a_worker_follows_a_service_on_another_machine(host, supd):
     far = supd(actor("db"))
     follow = worker("follower", f"supctl --host {host} monitor db", restart="temporary")

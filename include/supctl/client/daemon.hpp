@@ -58,6 +58,9 @@ struct ResolvedName {
     std::string name;
 };
 
+// The error of a failure line. `process` names the supervisor process that has sent it, if one has.
+Error read_failure(std::string_view json, std::string_view process);
+
 // Asks several daemons for `logs` at once, and merges their items by time. Without `follow`, only the last
 // `lines` of them all are passed on.
 using LogRequests = std::vector<std::pair<Daemon, request::Logs>>;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,6 +18,9 @@ std::string displayed(std::string_view line, Colour colour = Colour::dropped,
 // Moves `text` to the end of `plain`, without its escape sequences. A sequence that has not ended yet stays
 // in `text`.
 void move_plain_text(std::string& text, std::string& plain);
+
+// Calls `visit` for each sequence in `text`. Returns the one at the end that is not complete yet, if any.
+std::string_view visit_sequences(std::string_view text, const std::function<void(std::string_view)>& visit);
 
 // Leaves out an escape sequence or a UTF-8 character at the end that is not complete yet.
 std::string_view complete_part(std::string_view text);

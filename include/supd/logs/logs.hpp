@@ -45,6 +45,9 @@ private:
     loop::Callback release_;
 };
 
+// For the journal: a program has changed the lasting modes of the terminal of the stream with that serial.
+using ModesChanged = std::function<void(uint32_t serial, uint32_t modes)>;
+
 struct Options {
     std::string name_prefix;  // "SUP/" in a child supd. Printed, but not part of the names passed to Logs.
     int out = STDOUT_FILENO;
@@ -52,6 +55,7 @@ struct Options {
     // Accepts a worker that would run out of time if it stayed blocked on its output. Its pipe is then read
     // even under `block`, and lines that do not fit in the queue are lost.
     NameFilter is_urgent;
+    ModesChanged modes_changed;
 };
 
 // Handles all output, the workers' and supd's own. Log files are opened, written and closed off the loop.
@@ -62,6 +66,7 @@ class Logs {
 public:
     using Follower = std::function<void(WallTime time, std::string_view name, std::string_view lines,
                                         StandardStream stream)>;
+    using TerminalFollower = std::function<void(std::string_view output)>;
 
     explicit Logs(loop::Loop& loop, Options options = {});  // makes no system call
     ~Logs();
@@ -81,6 +86,15 @@ public:
                             StandardStream stream = StandardStream::out);
     // Opens a stream that is not formatted, for a child supd, which formats its own lines.
     Result<OpenStream> open_pass_through(std::string_view name, StandardStream destination);
+
+    // As `open`, for any kind of `output`, but `write_end` is the slave of a new terminal. The stream ends,
+    // and the terminal hangs up, once no process has that open.
+    Result<OpenStream> open_terminal(std::string_view name, const spec::Output& output);
+    int terminal_master(StreamId id) const;  // -1 unless that stream is a terminal
+    // The follower gets the terminal's bytes as they are. nullptr removes it.
+    void follow_terminal(StreamId id, TerminalFollower follower);
+    // What shows another terminal the last lines of this run and its prompt, and gives it the same modes.
+    std::string redraw_terminal(StreamId id, std::string_view name, size_t count) const;
 
     // Calls `seen` once, from the loop, `search_now` or `drain`, when `text` appears in the stream.
     void watch_for_text(StreamId id, std::string text, loop::Callback seen);

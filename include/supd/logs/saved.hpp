@@ -1,12 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 // The state of the logs that survives an upgrade. `partial`, `unsent` and `lines` are arbitrary bytes, not
 // UTF-8.
 namespace supd::logs {
+
+struct SavedTerminal {
+    uint32_t number = 0;  // as in /dev/pts
+    uint32_t modes = 0;   // see TerminalModes
+    bool discards_output = false;
+};
 
 struct SavedStream {
     int fd = -1;
@@ -20,6 +27,7 @@ struct SavedStream {
     uint64_t inode = 0;     // of its pipe
     std::string real_path;  // of its file; see Location
     bool is_stderr = false;
+    std::optional<SavedTerminal> terminal;  // `fd` is then its master
 };
 
 // False once the stream has ended, even if its descriptor's number has been used again.

@@ -6,6 +6,7 @@
 #include "supd/logs/line_buffer.hpp"
 #include "supd/logs/read_throttle.hpp"
 #include "supd/logs/unfinished_lines.hpp"
+#include "supd/logs/worker_terminal.hpp"
 
 namespace supd::logs {
 
@@ -18,7 +19,7 @@ public:
                                         StandardStream origin)>;
 
     Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOverflow& overflow,
-            NameFilter is_urgent, Observer observer);
+            NameFilter is_urgent, ModesChanged modes_changed, Observer observer);
     Streams(const Streams&) = delete;
     Streams& operator=(const Streams&) = delete;
     ~Streams();
@@ -30,6 +31,12 @@ public:
     void search_now(StreamId id);
     void drain(StreamId id);
     std::vector<Line> unfinished(const NameFilter& accepts) const;
+
+    Result<OpenStream> open_terminal(std::string_view name, Destination& destination,
+                                     spec::Output::Kind kind);
+    int terminal_master(StreamId id);
+    void follow_terminal(StreamId id, Logs::TerminalFollower follower);
+    std::string redraw_terminal(StreamId id, Replay recent);
 
     void resume_pipes(Destination& destination);
 
@@ -49,6 +56,7 @@ private:
         size_t searched_bytes = 0;
         loop::Callback on_match;
         std::optional<std::list<int>::iterator> paused_at;  // in its destination's `paused_pipes`
+        std::unique_ptr<WorkerTerminal> terminal;
     };
 
     struct Stream {
@@ -61,19 +69,24 @@ private:
 
         ReadState& ensure_read_state();
         bool is_paused() const { return read_state && read_state->paused_at; }
+        WorkerTerminal* terminal() const { return read_state ? read_state->terminal.get() : nullptr; }
+        bool discards_output() const { return terminal() != nullptr && terminal()->discards_output; }
     };
 
     enum class ReadPhase : uint8_t { running, urgent, worker_exit, supd_exit };
 
     static int fd_of(StreamId id) { return static_cast<int>(id & INT32_MAX); }
+    StreamId id_of(int fd) const { return StreamId{by_fd_[fd].serial} << 32 | static_cast<StreamId>(fd); }
     Stream* find(StreamId id);
     SavedStream description_of(int fd) const;
+    static Stream stream_of(const SavedStream& old, Destination* destination);
     Result<> adopt(UniqueFd read_end, Stream stream);
     void close(int fd);
     void on_readable(int fd);
     size_t read_once(int fd, ReadPhase phase);
     void read_remaining(int fd, ReadPhase phase);
     void forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase);
+    void format_lines(const Stream& stream, WallTime time, std::string_view lines);
     std::string_view unfinished_line_of(int fd) const;
     size_t show_unfinished(const UnfinishedLines::Overdue& line);
     size_t queue_limit(const Stream& stream, ReadPhase phase) const;
@@ -84,10 +97,16 @@ private:
     void review_paused_pipes();
     void release_buffers();
 
+    std::string_view take_terminal_output(int fd, std::span<char> bytes);
+    void forward_terminal_lines(const Stream& stream, WallTime time, std::string_view lines);
+    std::string note_unfinished_terminal_line(const Stream& stream, std::string_view line);
+    void hint_at_attach(const Stream& stream, std::string_view reason);
+
     loop::Loop& loop_;
     Destinations& destinations_;
     const spec::LogOverflow& overflow_;
     NameFilter is_urgent_;
+    ModesChanged modes_changed_;
     Observer observer_;
     std::deque<Stream> by_fd_;  // a deque keeps references valid when a callback opens a stream
     uint32_t last_serial_ = 0;

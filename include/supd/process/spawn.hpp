@@ -50,6 +50,7 @@ struct Launch {
     Confinement confinement;
     std::shared_ptr<const Ruleset> ruleset;  // made from `confinement.writable`, or else the start fails
     std::vector<FdMapping> descriptors;      // any of 0, 1 and 2 that is left out is /dev/null
+    bool takes_terminal = false;             // its stdin becomes its controlling terminal
 
     // For `supd -- COMMAND`. The child gets a process group in supd's session instead of a new session, takes
     // over the terminal if supd has it, and keeps every descriptor that supd inherited.

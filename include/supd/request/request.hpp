@@ -164,6 +164,24 @@ struct Exec {
     SUPD_FIELDS(name);
 };
 
+// A size of 0 leaves that of the terminal as it is.
+struct Attach {
+    static constexpr std::string_view command = "attach", required = "name";
+    std::string name;
+    uint32_t rows = 0;
+    uint32_t columns = 0;
+    SUPD_FIELDS(name, rows, columns);
+};
+
+struct TerminalInput {
+    static constexpr std::string_view command = "terminal_input", required = "name";
+    std::string name;
+    std::string keys;  // `from_hex` accepts it
+    uint32_t rows = 0;
+    uint32_t columns = 0;
+    SUPD_FIELDS(name, keys, rows, columns);
+};
+
 struct Plan {
     static constexpr std::string_view command = "plan", required = "action";
     PlanAction action = PlanAction::crash;
@@ -206,8 +224,9 @@ struct InheritGroup {
     SUPD_FIELDS(gid);
 };
 
-using Any = std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove,
-                         Link, Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Plan, Reload,
-                         RollingReload, ReloadWorkers, Upgrade, Shutdown, InheritGroup>;
+using Any =
+    std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove, Link,
+                 Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Attach, TerminalInput, Plan,
+                 Reload, RollingReload, ReloadWorkers, Upgrade, Shutdown, InheritGroup>;
 
 }  // namespace supd::request

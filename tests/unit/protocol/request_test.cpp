@@ -27,7 +27,10 @@ void change(std::string_view, bool& value) { value = !value; }
 void change(std::string_view key, uint32_t& value) { value += static_cast<uint32_t>(key.size()); }
 void change(std::string_view key, std::vector<std::string>& value) { value = {std::string{key}, ""}; }
 void change(std::string_view key, std::string& value) {
-    value = key == "signal" ? "HUP" : key == "since" ? "90s" : fmt::format("{}\n\"é\\", key);
+    value = key == "signal"  ? "HUP"
+            : key == "since" ? "90s"
+            : key == "keys"  ? "00ff"
+                             : fmt::format("{}\n\"é\\", key);
 }
 template <NamedEnum Enum>
 void change(std::string_view, Enum& value) {

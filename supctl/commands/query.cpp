@@ -256,12 +256,12 @@ constexpr Command query_table[] = {
   supctl status
   supctl status web --json | jq .pid)"},
     {"top",
-     "Show the tree live, with its CPU and memory use",
+     "Show the tree live, with its CPU, memory and output",
      run_top,
      CommonOptions::connection,
      {},
-     R"(The arrows select a child. r restarts it, s stops it, u starts it, l shows its logs, and w tells
-what happened to it. q quits.
+     R"(The arrows select a child, whose output is then shown. r restarts it, s stops it and u starts it.
+/ searches, ? lists all the keys, and q quits.
 
 Example:
   supctl top)"},

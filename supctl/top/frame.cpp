@@ -22,11 +22,16 @@ constexpr std::array<Column, 8> table_columns{{{"NAME", 0},
                                                {"MEM", 27},
                                                {"UPTIME", 68},
                                                {"RESTARTS", 37},
-                                               {"BUDGET", 51}}};
+                                               {"BUDGET", 80}}};
 constexpr size_t state_column = 1;
 constexpr size_t state_room = 12;
 constexpr size_t trouble_room = 13;  // for "crash loop..."
 constexpr size_t fixed_rows = 3;     // the summary, the titles and the keys
+constexpr size_t width_for_two_panes = 150;
+constexpr size_t widest_tree_pane = 110;
+constexpr size_t height_for_output = 12;
+constexpr size_t height_for_events = 20;
+constexpr size_t most_events_above_output = 8;
 
 using Cells = std::array<std::string, table_columns.size()>;
 
@@ -71,13 +76,23 @@ std::string cut_at_word(const std::string& text, size_t room) {
     return fmt::format("{}{}", start.substr(0, start.find_last_not_of(" ;", gap) + 1), ellipsis);
 }
 
-void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
+bool is_output_beside(ScreenSize size) { return size.width >= width_for_two_panes && has_output_pane(size); }
+
+// How many nodes fit.
+size_t tree_rows(const TreeView& view, ScreenSize size) {
+    const size_t room = std::max(size.height, fixed_rows + 1) - fixed_rows;
+    if (!has_output_pane(size)) return std::min(view.tree.size(), room);
+    // Below the tree there are the events, or the events and the output.
+    return std::min(view.tree.size(), is_output_beside(size) ? room - room / 3 : room - room * 9 / 20);
+}
+
+void add_table(Frame& frame, const TreeView& view, size_t rows, ScreenSize size) {
     const std::vector<std::string> labels = branch_labels(view.tree, view.unicode);
     const size_t name_room = std::max(size.width, state_room + 4) - state_room;
     std::vector<Cells> table(1);
     std::ranges::transform(table_columns, table[0].begin(),
                            [](Column column) { return std::string{column.title}; });
-    const size_t end = std::min(view.tree.size(), view.first_shown + tree_rows(view, size));
+    const size_t end = std::min(view.tree.size(), view.first_shown + rows);
     for (size_t i = view.first_shown; i < end; ++i) {
         table.push_back(cells_of(view.tree[i], cut_to(labels[i], name_room), view.usages[i]));
     }
@@ -94,77 +109,118 @@ void add_table(Frame& frame, const TreeView& view, ScreenSize size) {
     for (size_t r = 0; r < table.size(); ++r) {
         const size_t index = view.first_shown + r - 1;
         Row& row = frame.emplace_back();
-        row.emphasis = r == 0                   ? Emphasis::heading
-                       : index == view.selected ? Emphasis::selected
-                                                : Emphasis::none;
+        const Emphasis emphasis = r == 0                   ? Emphasis::heading
+                                  : index == view.selected ? Emphasis::selected
+                                                           : Emphasis::none;
         size_t room = size.width;
         for (size_t c = 0; c < table_columns.size(); ++c) {
             if (!has_room_for(table_columns[c])) continue;
             room -= std::min(room, widths[c] + 2);
             const std::string& cell = table[r][c];
             const std::string padding(widths[c] - width_of(cell), ' ');
-            row.spans.push_back({(c <= state_column ? cell + padding : padding + cell) + "  ",
-                                 r > 0 && c == state_column ? tone_of_state(cell) : Tone::plain});
+            row.push_back({(c <= state_column ? cell + padding : padding + cell) + "  ",
+                           r > 0 && c == state_column ? tone_of_state(cell) : Tone::plain, emphasis});
         }
         if (r == 0) continue;
-        row.spans.push_back(
-            {cut_at_word(notes_on(view.tree[index], !has_room_for(table_columns.back())), room)});
+        row.push_back({cut_at_word(notes_on(view.tree[index], !has_room_for(table_columns.back())), room),
+                       Tone::plain, emphasis});
+        row = fitted(std::move(row), size.width, emphasis);
     }
 }
 
-Row plain_row(std::string text, Emphasis emphasis = Emphasis::none, Tone tone = Tone::plain) {
-    return {{{std::move(text), tone}}, emphasis};
+Row pane_heading(const TreeView& view, const std::string& title, const std::string& note, size_t width) {
+    Row row{{title + " ", Tone::plain, Emphasis::heading}};
+    const std::string shown = cut_at_word(note, width - std::min(width, width_of(title) + 4));
+    if (!shown.empty()) row.push_back({"(" + shown + ") "});
+    std::string rule;
+    for (size_t column = 0; column < width; ++column) rule += view.unicode ? "─" : "-";
+    row.push_back({rule, Tone::faint});
+    return row;
 }
 
-void set_bottom_row(Frame& frame, Row last, ScreenSize size) {
-    frame.resize(std::max<size_t>(size.height, 1) - 1);
-    frame.push_back(std::move(last));
+void add_events(Frame& frame, const TreeView& view, ScreenSize pane) {
+    frame.push_back(pane_heading(view, "EVENTS", "", pane.width));
+    const size_t count = std::min(view.events.size(), pane.height);
+    for (size_t i = view.events.size() - count; i < view.events.size(); ++i)
+        frame.push_back({{cut_at_word(view.events[i], pane.width)}});
+    frame.resize(frame.size() + pane.height - count);
+}
+
+// The heading has the child's notes, for which its row may be too short.
+void add_output(Frame& frame, const TreeView& view, ScreenSize pane) {
+    const Node& node = view.tree[view.selected];
+    frame.push_back(
+        pane_heading(view, "OUTPUT of " + printable(node.name), notes_on(node, true), pane.width));
+    std::ranges::move(last_rows(view.output, view.output.size(), pane), std::back_inserter(frame));
+}
+
+// A scheduled worker stays, or its row would come and go with each run.
+std::vector<bool> finished_nodes(const Tree& tree, const std::string& kept) {
+    std::vector<bool> finished(tree.size(), true);
+    for (size_t i = tree.size(); i-- > 0;) {
+        const Node& node = tree[i];
+        finished[i] = finished[i] && i > 0 && node.state == "done" && !node.next_run && node.name != kept;
+        // The children of a supervisor that has finished are `stopped`, and go with it.
+        if (!finished[i] && (node.state != "stopped" || node.name == kept)) finished[node.parent] = false;
+    }
+    for (size_t i = 1; i < tree.size(); ++i) finished[i] = finished[i] || finished[tree[i].parent];
+    return finished;
 }
 
 }  // namespace
 
-size_t tree_rows(const TreeView& view, ScreenSize size) {
-    const size_t room = std::max(size.height, fixed_rows + 1) - fixed_rows;
-    const size_t kept_for_events = room >= 9 ? room / 3 : 0;
-    return std::min(view.tree.size(), room - kept_for_events);
+void TreeView::set_nodes(const Tree& all, const std::vector<std::optional<Usage>>& all_usages, bool folds,
+                         const std::string& wanted) {
+    const std::vector<bool> folded = folds ? finished_nodes(all, wanted) : std::vector<bool>(all.size());
+    tree.clear();
+    usages.clear();
+    for (size_t i = 0; i < all.size(); ++i) {
+        if (folded[i]) continue;
+        if (all[i].name == wanted) selected = tree.size();
+        tree.push_back(all[i]);
+        usages.push_back(all_usages[i]);
+    }
+    std::vector<bool> has_later_sibling(all.size());  // by the parent's index in `all`
+    for (size_t i = tree.size(); i-- > 1;) {
+        tree[i].is_last = !has_later_sibling[tree[i].parent];
+        has_later_sibling[tree[i].parent] = true;
+    }
+    selected = std::min(selected, tree.size() - 1);
+    summary = summary_of(all);
+    if (tree.size() < all.size())
+        summary += fmt::format(" ({} folded away; f unfolds)", all.size() - tree.size());
 }
+
+void TreeView::scroll_to_selected(ScreenSize size) {
+    const size_t rows = tree_rows(*this, size);
+    const size_t earliest = std::max(selected + 1, rows) - rows;
+    first_shown = std::clamp(first_shown, earliest, std::min(selected, tree.size() - rows));
+}
+
+bool has_output_pane(ScreenSize size) { return size.height >= height_for_output; }
 
 Frame tree_frame(const TreeView& view, ScreenSize size) {
-    Frame frame{plain_row(summary_of(view.tree))};
-    add_table(frame, view, size);
-    if (frame.size() + 3 < size.height) {
-        frame.emplace_back();
-        frame.push_back(plain_row("EVENTS", Emphasis::heading));
-        const size_t count = std::min(view.events.size(), size.height - frame.size() - 1);
-        for (size_t i = view.events.size() - count; i < view.events.size(); ++i) {
-            frame.push_back(plain_row(view.events[i]));
-        }
+    const size_t width = is_output_beside(size) ? std::min(size.width / 2, widest_tree_pane) : size.width;
+    Frame frame{{{view.summary}}};
+    add_table(frame, view, tree_rows(view, size), {width, size.height});
+    if (!has_output_pane(size)) return frame;
+    const auto rows_left = [&] { return size.height - frame.size() - 2; };  // less a heading and the keys
+    if (!is_output_beside(size)) {
+        const size_t event_rows = std::min(rows_left() / 3, most_events_above_output);
+        if (size.height >= height_for_events) add_events(frame, view, {width, event_rows});
+        add_output(frame, view, {width, rows_left()});
+        return frame;
     }
-    constexpr std::string_view keys = "q quit  r restart  s stop  u start  l logs  w why  arrows choose";
-    set_bottom_row(frame,
-                   view.notice.empty() ? plain_row(std::string{keys}, Emphasis::none, Tone::faint)
-                                       : plain_row(printable(view.notice), Emphasis::heading),
-                   size);
-    return frame;
-}
-
-Frame pager_frame(const std::string& title, const std::vector<std::string>& lines, size_t scroll_back,
-                  ScreenSize size) {
-    Frame frame;
-    for (size_t i = 0; i + scroll_back < lines.size(); ++i) {
-        std::string line = lines[i];
-        std::ranges::replace(line, '\t', ' ');
-        std::string_view rest = line;
-        do {
-            const std::string_view part = cut_to(rest, std::max<size_t>(size.width, 1));
-            frame.push_back(plain_row(std::string{part}));
-            rest.remove_prefix(part.size());
-        } while (!rest.empty());
+    add_events(frame, view, {width, rows_left()});
+    const std::string divider = view.unicode ? " │ " : " | ";
+    Frame output;
+    add_output(output, view, {size.width - width - width_of(divider), size.height - 2});
+    output.resize(frame.size());
+    for (size_t y = 0; y < frame.size(); ++y) {
+        frame[y] = fitted(std::move(frame[y]), width);
+        frame[y].push_back({divider, Tone::faint});
+        std::ranges::move(output[y], std::back_inserter(frame[y]));
     }
-    const size_t room = std::min(frame.size(), std::max<size_t>(size.height, 2) - 2);
-    frame.erase(frame.begin(), frame.end() - static_cast<ptrdiff_t>(room));
-    frame.insert(frame.begin(), plain_row(printable(title), Emphasis::heading));
-    set_bottom_row(frame, plain_row("q back  arrows scroll", Emphasis::none, Tone::faint), size);
     return frame;
 }
 

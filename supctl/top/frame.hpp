@@ -3,48 +3,32 @@
 #include <string>
 #include <vector>
 
+#include "rows.hpp"
 #include "supctl/client/usage.hpp"
-#include "supctl/views/style.hpp"
 
-// What the screen shows, as plain data.
+// The main screen of `top`: the tree, the latest events, and the output of the selected child.
 namespace supctl {
 
-struct Span {
-    std::string text;
-    Tone tone = Tone::plain;
-};
-
-enum class Emphasis : uint8_t { none, heading, selected };
-
-struct Row {
-    std::vector<Span> spans;
-    Emphasis emphasis = Emphasis::none;
-};
-
-using Frame = std::vector<Row>;
-
-struct ScreenSize {
-    size_t width;
-    size_t height;
-};
-
 struct TreeView {
-    Tree tree;
+    std::string summary;
+    Tree tree;                                 // the nodes that are not folded away
     std::vector<std::optional<Usage>> usages;  // by node
     std::vector<std::string> events;
+    std::vector<TextLine> output;
     size_t selected = 0;
     size_t first_shown = 0;
-    std::string notice;  // in place of the list of keys
     bool unicode = false;
+
+    // The node named `wanted` is never folded away, and becomes the selected one if it is there.
+    void set_nodes(const Tree& all, const std::vector<std::optional<Usage>>& all_usages, bool folds,
+                   const std::string& wanted);
+    void scroll_to_selected(ScreenSize size);
 };
 
-// How many nodes fit.
-size_t tree_rows(const TreeView& view, ScreenSize size);
+// Whether the screen is large enough to show output.
+bool has_output_pane(ScreenSize size);
 
+// Without the bottom row.
 Frame tree_frame(const TreeView& view, ScreenSize size);
-
-// Long lines are wrapped. `scroll_back` is how many of the last lines are out of sight.
-Frame pager_frame(const std::string& title, const std::vector<std::string>& lines, size_t scroll_back,
-                  ScreenSize size);
 
 }  // namespace supctl

@@ -66,34 +66,35 @@ bool Screen::has_unicode() const { return std::string_view{::nl_langinfo(CODESET
 void Screen::show(const Frame& frame) const {
     werase(stdscr);
     for (int y = 0; y < LINES && y < static_cast<int>(frame.size()); ++y) {
-        const Row& row = frame[y];
         wmove(stdscr, y, 0);
         wclrtoeol(stdscr);  // wide characters in the row above may have run over
         size_t room = size().width;
-        for (const Span& span : row.spans) {
+        for (const Span& span : frame[y]) {
             const std::string text{cut_to(span.text, room)};
             room -= width_of(text);
-            wattrset(stdscr, attributes_of(row.emphasis, span.tone));
+            wattrset(stdscr, attributes_of(span.emphasis, span.tone));
             waddstr(stdscr, text.c_str());
         }
-        if (row.emphasis == Emphasis::selected) waddstr(stdscr, std::string(room, ' ').c_str());
     }
     wrefresh(stdscr);
 }
+
+void Screen::leave() const { endwin(); }
 
 int Screen::await_key(Duration timeout) const {
     wtimeout(stdscr, static_cast<int>(timeout / 1ms));
     switch (const int key = wgetch(stdscr)) {
     case ERR:
     case KEY_RESIZE: return keys::none;
-    case 'k':
     case KEY_UP: return keys::up;
-    case 'j':
     case KEY_DOWN: return keys::down;
     case KEY_PPAGE: return keys::page_up;
     case KEY_NPAGE: return keys::page_down;
     case KEY_HOME: return keys::home;
     case KEY_END: return keys::end;
+    case KEY_BACKSPACE:
+    case '\b': return keys::backspace;
+    case KEY_ENTER: return '\n';
     default: return key;
     }
 }

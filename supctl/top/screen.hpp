@@ -2,7 +2,8 @@
 
 #include <memory>
 
-#include "frame.hpp"
+#include "rows.hpp"
+#include "supctl/client/connection.hpp"
 
 struct screen;
 
@@ -18,6 +19,7 @@ inline constexpr int page_down = -5;
 inline constexpr int home = -6;
 inline constexpr int end = -7;
 inline constexpr int escape = 27;
+inline constexpr int backspace = 127;
 }  // namespace keys
 
 // The terminal, through ncurses. Destroying it restores the terminal's modes.
@@ -28,6 +30,7 @@ public:
     ScreenSize size() const;
     bool has_unicode() const;
     void show(const Frame& frame) const;
+    void leave() const;  // gives the terminal back, until the next `show`
 
     // Returns early, with no key, when the terminal is resized.
     int await_key(Duration timeout) const;

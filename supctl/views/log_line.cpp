@@ -31,8 +31,6 @@ LogLine LogLine::of(const Json& item) {
             line.message.substr(name_end + 1)};
 }
 
-std::string LogLine::text() const { return head_of(*this) + supd::displayed(message); }
-
 void LogLine::print(std::string& out, supd::LinePrinter& printer) const {
     printer.append(out, {name, head_of(*this), message, is_unfinished});
 }

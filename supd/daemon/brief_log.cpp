@@ -38,7 +38,8 @@ logs::BriefLine BriefLog::line_of(const engine::Note& note, const report::Event&
 
     if (end != nullptr) {
         shorten_end(line, note, *end);
-        if (is_root && end->exit.reason == engine::ExitReason::by_shutdown) line.text = "all has stopped";
+        if (is_root && end->exit.reason == engine::ExitReason::by_shutdown)
+            line.text = "everything has stopped";
     } else if (event.kind == ready && is_root) {
         is_tree_starting_ = false;
         if (!started_.empty()) line.text = "started " + list_in_words(std::exchange(started_, {}));

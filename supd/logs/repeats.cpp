@@ -213,7 +213,7 @@ void RepeatFilter::log_failure(Worker& worker, const BriefLine& line) {
         show(line);
     } else if (!worker.last->has_repeated || worker.last->is_answer_wanted || run.was_seen) {
         show({.text = fmt::format("{} still fails as above: it {}", name, line.reason), .topic = line.topic});
-        if (!worker.last->has_repeated)
+        if (!std::exchange(has_explained_, true))
             show({.text = "repeats are hidden; `supctl logs` has them", .topic = {Level::info}});
     }
     const Duration lifetime = now - std::min(run.began, now);

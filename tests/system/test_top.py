@@ -106,6 +106,34 @@ def test_logs_are_shown_as_they_come_and_cannot_drive_the_terminal(top, folder):
     tmux.shows("NAME +STATE")
 
 
+def test_the_selected_childs_output_is_below_the_tree_or_beside_it(top, folder):
+    late = "until [ -e go ]; do sleep 0.05; done; echo two; exec sleep 1000"
+    _, tmux = top(worker("a", "echo one; exec sleep 1000"), worker("b", late), width=80)
+    tmux.shows(r"^OUTPUT of root .*\n[\d:]{8} a one$")
+    tmux.press("End")
+    tmux.shows(r"^OUTPUT of b .*\n\(no output yet\)")
+    (folder / "go").touch()
+    tmux.shows(r"^[\d:]{8} two$")
+    tmux.resize(160, 24)
+    tmux.shows(r"^NAME .* │ [\d:]{8} two$")
+    tmux.press("?")
+    tmux.shows("^f +unfold")
+
+
+def test_finished_jobs_are_folded_and_a_search_finds_names_and_output(top):
+    job = worker("job", "echo Needle; seq 100", restart="transient", ready="exit")
+    _, tmux = top(actor("db"), job)
+    tmux.shows(r"1 folded away.*\n.*\nroot.*\n└─ db")
+    tmux.press("f")
+    tmux.shows("^├─ db.*\n└─ job +done")
+    tmux.press("f", "/", "jx", "BSpace", "o", "Enter")
+    tmux.shows("^OUTPUT of job")
+    tmux.press("/", "quirk", "Enter")
+    tmux.shows('no name, nor this output, has "quirk"')
+    tmux.press("/", "needle", "Enter")
+    tmux.shows(r"^logs job\n[\d:]{8} job Needle$")
+
+
 def test_a_narrow_terminal_drops_columns_and_a_resize_brings_them_back(top):
     _, tmux = top(*(actor(f"w{number}") for number in range(30)), width=30, height=8)
     tmux.shows(r"^NAME +STATE +CPU%$")

@@ -21,7 +21,6 @@ struct LogLine {
     // those replace the item's own.
     static LogLine of(const Json& item);
 
-    std::string text() const;  // without colour
     void print(std::string& out, supd::LinePrinter& printer) const;
     void print_pretty(std::string& out, supd::LinePrinter& printer, supd::PrettyHeads& heads,
                       bool has_colour) const;

@@ -83,6 +83,7 @@ private:
     std::map<std::string, Worker, std::less<>> workers_;
     loop::Timer timer_;
     Time next_due_ = never;
+    bool has_explained_ = false;
 };
 
 // The line without what changes from run to run: times of day, addresses in memory and labelled pids.

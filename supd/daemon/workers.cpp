@@ -187,8 +187,9 @@ void Workers::perform(const engine::Stop& action) {
         return perform(engine::StopChecks{subject.run});
     }
     // Before any other system call: the action counts as taken, so a crash until then would lose the signal.
-    Result<> sent = signal(subject.run, subject.worker().stop_signal);
-    if (sent) sent = signal(subject.run, SIGCONT);
+    const Result<> sent = signal(subject.run, subject.worker().stop_signal);
+    // After an upgrade the keeper is its parent, and may have reaped it by now.
+    if (sent) std::ignore = signal(subject.run, SIGCONT);
     perform(engine::StopChecks{subject.run});
     if (!sent) logs_.log(fmt::format("cannot stop {}: {}", subject.name, sent.error().message));
 }

@@ -2,3 +2,11 @@ supd_library(ncurses curses.h libncurses-dev SHARED ncursesw STATIC libncursesw.
 supd_library(tinfo term.h libncurses-dev SHARED tinfo STATIC libtinfo.a)
 supd_module(top supd_views PRIVATE lib_ncurses lib_tinfo)
 supd_favour_size(supd_top)
+
+# For a terminal that the machine has no description of. Nearly every terminal understands this one.
+execute_process(COMMAND infocmp -0 -q -Q1 screen OUTPUT_VARIABLE terminfo OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT terminfo MATCHES "^hex:[0-9A-F]+$")
+    message(FATAL_ERROR "infocmp cannot describe the terminal type screen. "
+                        "Install ncurses's programs and terminfo (on Debian: ncurses-bin and ncurses-base).")
+endif()
+target_compile_definitions(supd_top PRIVATE BUILT_IN_TERMINFO="${terminfo}")

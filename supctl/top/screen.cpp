@@ -18,6 +18,17 @@ void restore_terminal(SCREEN* terminal) {
     delscreen(terminal);
 }
 
+// Small images have no terminfo, and few machines know the newest terminals.
+SCREEN* open_without_terminfo() {
+    ::setenv("TERMINFO", BUILT_IN_TERMINFO, 1);  // ncurses takes a description there, as well as a directory
+    SCREEN* terminal = newterm("screen", stdout, stdin);
+    if (terminal == nullptr) return nullptr;
+    // As xterm and its like send them.
+    define_key("\033OH", KEY_HOME);
+    define_key("\033OF", KEY_END);
+    return terminal;
+}
+
 void define_colours() {
     start_color();
     use_default_colors();
@@ -41,15 +52,13 @@ Result<Screen> Screen::open() {
     if (::isatty(STDIN_FILENO) != 1 || ::isatty(STDOUT_FILENO) != 1) {
         return usage_error("top needs a terminal; for a script there are status --json and metrics");
     }
+    if (const char* type = std::getenv("TERM"); type != nullptr && std::string_view{type} == "dumb") {
+        return failure(R"(top must move the cursor, but TERM is "dumb"; use status, or set TERM to xterm)");
+    }
     std::setlocale(LC_CTYPE, "");
     SCREEN* terminal = newterm(nullptr, stdout, stdin);
-    if (terminal == nullptr) {
-        const char* type = std::getenv("TERM");
-        return failure(
-            R"(there is no description of the terminal type "{}"; set TERM to another, such as xterm, )"
-            "or install ncurses-base",
-            printable(type == nullptr ? "" : type));
-    }
+    if (terminal == nullptr) terminal = open_without_terminfo();
+    if (terminal == nullptr) return failure("ncurses cannot set up the terminal");
     cbreak();
     noecho();
     keypad(stdscr, true);

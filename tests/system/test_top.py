@@ -5,7 +5,7 @@ import re
 import shlex
 
 import pytest
-from harness import actor, eventually, python, run, supervisor, worker
+from harness import Terminal, actor, eventually, python, run, supervisor, worker
 
 
 class Tmux:
@@ -161,3 +161,21 @@ def test_top_ends_when_supd_does(top):
 
 def test_top_needs_a_terminal(supd):
     assert "needs a terminal" in supd(actor("db")).ctl("top", status=2).stderr
+
+
+@pytest.mark.parametrize("term", [{"TERM": "no-such-terminal"}, {}], ids=["unknown", "unset"])
+def test_top_needs_no_description_of_the_terminal(supd, term):
+    tree = supd(actor("db"), actor("app"))
+    pid = tree.pid("app")
+    terminal = Terminal(*tree.ctl_line("top"), env={"PATH": os.environ["PATH"], **term})
+    terminal.wait_for("running")
+    terminal.type("\033OFr")  # End, as xterm sends it
+    tree.wait_replaced("app", pid)
+    terminal.type("q")
+    assert terminal.wait_exit() == 0
+
+
+def test_top_refuses_a_dumb_terminal(supd):
+    terminal = Terminal(*supd(actor("db")).ctl_line("top"), env={**os.environ, "TERM": "dumb"})
+    assert terminal.wait_exit() == 1
+    terminal.wait_for("set TERM")

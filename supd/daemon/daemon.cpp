@@ -81,7 +81,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                      wants_trim_ = true;
                      next_batch_.schedule();
                  }}),
-      sd_notifier_(loop, shared),
+      sd_notifier_(loop, shared, std::bind_front(&Daemon::status_line, this)),
       actions_(shared.actions_taken),
       next_batch_(loop, [this] { perform_actions(); }),
       exit_deadline_(loop, [this] { loop_.stop(); }) {}
@@ -193,6 +193,8 @@ int Daemon::run() {
     if (upgrade_) upgrade_->fail("it is shutting down");
     alerts_.log_unsent();
     history_file_.finish();
+    if (settings_.has_distinct_status && finished_->status == exit_usage) finished_->status = exit_failure;
+    sd_notifier_.update_status();
     log_failure();
     // The supd above sweeps for a supervisor process, which would also find the others that are still
     // stopping.
@@ -228,6 +230,7 @@ void Daemon::post(const engine::Event& event) {
             alerts_.raise(report::alert_of(state(), history_, wall_time, report::event_of(*note), now));
     }
     if (requests_) requests_->subscriptions().state_changed();
+    sd_notifier_.update_status_soon();
     next_batch_.schedule();
 }
 
@@ -305,6 +308,7 @@ void Daemon::perform(const engine::Action& action) {
         },
         [&](const TreeUp&) {
             sd_notifier_.notify("READY=1");
+            sd_notifier_.update_status();
             wants_trim_ = true;
         },
         [&](const ShutdownRequested&) { announce_shutdown(); },

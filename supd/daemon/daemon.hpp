@@ -67,6 +67,7 @@ private:
     void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
     void keep_crash(report::Crash crash);
     void log_failure();
+    std::string status_line() const;
 
     // In continuity.cpp
     void upgrade(control::ClientId client, bool wants_progress);

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "supd/base/current_directory.hpp"
+#include "supd/base/journald.hpp"
 #include "supd/process/worker_files.hpp"
 #include "supd/protocol/socket_paths.hpp"
 
@@ -43,6 +44,7 @@ void Launcher::set_program(const engine::Spawn& spawn, process::Launch& launch) 
                    spec::for_instance(subject.worker().exec_context.tree_file, subject.instance())};
     launch.set_env(name_prefix_variable, settings_.name_prefix + subject.name + "/");
     launch.set_env(log_format_variable, name_of(settings_.log_format.value_or(daemon_keys_.log_format)));
+    launch.set_env(journald::streams_variable, journald::own_streams());
 }
 
 Result<process::Launch> Launcher::for_worker(const engine::Spawn& spawn) const {

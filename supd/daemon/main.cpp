@@ -38,8 +38,13 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
     app.add_option("--log-format", invocation.log_format, "text, json, raw or pretty, whatever FILE says")
         ->check(CLI::IsMember(std::vector<std::string>(formats.begin(), formats.end())).description(""))
         ->type_name("FORMAT");
+    app.add_flag("--distinct-status", invocation.has_distinct_status,
+                 "Exit 2 only for a bad call or file: a child's 2 becomes 1");
     auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
     auto* strict = app.add_flag("--strict")->description("Let a warning fail the check")->needs(check);
+    auto* clean_up = app.add_flag("--clean-up")
+                         ->description("If FILE's supd was killed, see its workers stopped; start nothing")
+                         ->excludes(check);
     auto* schema = app.add_flag("--schema")->description("Print the JSON Schema of a tree file, for editors");
     std::string snapshot;
     auto* snapshot_option =
@@ -54,6 +59,7 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
         return supd::daemon::exit_usage;
     }
     if (*check) return supd::daemon::check(invocation.file, static_cast<bool>(*strict));
+    if (*clean_up) return supd::daemon::clean_up(invocation);
     if (*snapshot_option) return supd::daemon::check_snapshot(snapshot);
     if (!*schema) return std::nullopt;
     fmt::print("{}", supd::config::json_schema());

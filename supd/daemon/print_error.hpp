@@ -1,10 +1,6 @@
 #pragma once
 
-#include <unistd.h>
-
-#include <tuple>
-
-#include "supd/base/files.hpp"
+#include "supd/base/journald.hpp"
 #include "supd/base/result.hpp"
 #include "supd/daemon/run.hpp"
 
@@ -12,7 +8,7 @@ namespace supd::daemon {
 
 // For when there are no logs yet. Gives `status` back.
 inline int print_error(const Error& error, int status = exit_failure) {
-    std::ignore = write_all(STDERR_FILENO, "supd: " + error.message + "\n");
+    journald::print_error("supd: " + error.message);
     return status;
 }
 

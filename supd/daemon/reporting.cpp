@@ -3,6 +3,7 @@
 #include "daemon.hpp"
 #include "log_items.hpp"
 #include "supd/base/text.hpp"
+#include "supd/report/status.hpp"
 #include "supd/report/why.hpp"
 
 namespace supd::daemon {
@@ -43,11 +44,17 @@ void Daemon::keep_crash(report::Crash crash) {
     history_.record_crash(std::move(crash));
 }
 
+// systemd goes on showing the last line after the exit. The supd above a supervisor process wants only that
+// one.
+std::string Daemon::status_line() const {
+    if (finished_) return is_failure(state().root_exit) ? printable(state().root_exit.detail) : "";
+    return settings_.name_prefix.empty() ? report::status_line(state()) : "";
+}
+
 void Daemon::log_failure() {
     const engine::ExitInfo& root = state().root_exit;
     std::vector<std::string> reasons;
     if (is_failure(root)) {
-        sd_notifier_.notify("STATUS=" + printable(root.detail));
         for (const std::string& line : report::evidence_of_root_failure(state(), history_, logs_.is_pretty()))
             logs_.log(line, {logs::Level::error});
         reasons.push_back("root " + describe(root));

@@ -28,7 +28,9 @@ struct Settings {
     std::string name_prefix;  // of a supervisor process: "NAME/" for each one that it is within
     std::optional<spec::LogFormat> log_format;  // from --log-format, or from the supd above
 
-    pid_t keeper_pid = 0;  // the pid that the user knows; it is not saved
+    // These two are not saved.
+    pid_t keeper_pid = 0;              // the pid that the user knows
+    bool has_distinct_status = false;  // see Invocation
 
     process::DaemonId daemon_id() const { return {socket_hash, keeper_pid}; }
 };

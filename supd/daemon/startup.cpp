@@ -7,6 +7,8 @@
 #include "forked_parse.hpp"
 #include "print_error.hpp"
 #include "supd/base/current_directory.hpp"
+#include "supd/base/files.hpp"
+#include "supd/base/journald.hpp"
 #include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
@@ -116,7 +118,7 @@ uint32_t socket_hash_of(const Settings& settings) {
 }
 
 // Returns whether there was one.
-bool wait_for_earlier_daemon(const Settings& settings, const process::SharedState& shared) {
+bool wait_for_earlier_daemon(const Settings& settings, const std::function<bool()>& gives_up) {
     // What a supervisor process leaves is swept by the supd above it.
     if (!settings.name_prefix.empty()) return false;
     const auto on_wait = [](pid_t pid) {
@@ -124,15 +126,13 @@ bool wait_for_earlier_daemon(const Settings& settings, const process::SharedStat
             "the last supd on this socket was killed; waiting for its daemon (pid {}) to stop its tree",
             pid));
     };
-    return process::wait_for_earlier_daemon(settings.daemon_id(), on_wait,
-                                            [&] { return is_asked_to_stop(shared); });
+    return process::wait_for_earlier_daemon(settings.daemon_id(), on_wait, gives_up);
 }
 
 // Even with no stale socket, which a start script may have removed. An abstract one never leaves a trace.
-void clear_after_predecessor(const Settings& settings, const control::Listener& listener,
+void clear_after_predecessor(const Settings& settings, bool has_stale_socket,
                              std::vector<std::string>& messages) {
-    const auto depth =
-        listener.replaced_stale_socket() ? process::SearchDepth::thorough : process::SearchDepth::quick;
+    const auto depth = has_stale_socket ? process::SearchDepth::thorough : process::SearchDepth::quick;
     const size_t count =
         settings.name_prefix.empty() ? process::kill_leftovers(settings.daemon_id(), depth) : 0;
     if (count == 0) return;
@@ -203,6 +203,7 @@ private:
     template <typename Begin>
     int run_daemon(Settings settings, spec::Tree tree, engine::Engine engine, const Begin& begin) {
         settings.keeper_pid = shared_.keeper_pid;
+        settings.has_distinct_status = invocation_.has_distinct_status;
         if (shared_.keeper_pid != ::getpid()) process::tag_as_daemon(settings.daemon_id());
         const auto loop = loop::Loop::create();
         if (!loop) return fail(loop.error());
@@ -261,7 +262,7 @@ private:
         Result<spec::Tree> tree = load_tree(*file, shared_);
         if (!tree && tree.error().code == ECANCELED) return print_error(tree.error(), 0);
         if (!tree) {
-            std::ignore = write_all(STDERR_FILENO, std::string{trim(tree.error().message)} + "\n");
+            journald::print_error(trim(tree.error().message));
             return exit_usage;
         }
         settings.file = absolute(*file);
@@ -275,7 +276,8 @@ private:
                                                               : protocol::locations_that_others_can_reach();
         settings.socket = asked_for.empty() ? protocol::default_socket(settings.file, locations) : asked_for;
         settings.socket_hash = socket_hash_of(settings);
-        if (wait_for_earlier_daemon(settings, shared_) && is_asked_to_stop(shared_)) return 0;
+        const auto gives_up = [this] { return is_asked_to_stop(shared_); };
+        if (wait_for_earlier_daemon(settings, gives_up) && gives_up()) return 0;
 
         Result<control::SocketLock> lock = control::SocketLock::take(settings.socket, settings.file);
         if (!lock) return print_error(lock.error());
@@ -294,7 +296,7 @@ private:
         }
         // The path can be resolved in full only once the socket exists.
         settings.socket_hash = socket_hash_of(settings);
-        if (listener) clear_after_predecessor(settings, *listener, messages);
+        if (listener) clear_after_predecessor(settings, listener->replaced_stale_socket(), messages);
 
         Needs needs;
         count_needs(*tree.root, 1, needs);
@@ -347,6 +349,24 @@ int check(const std::string& given, bool strict) {
     count_needs(*loaded.tree->root, 1, needs);
     std::ignore = write_all(STDOUT_FILENO, fmt::format("{} is valid, with {}\n", printable(*file),
                                                        count_of(needs.workers, "worker")));
+    return 0;
+}
+
+int clean_up(const Invocation& invocation) {
+    const std::string asked_for = socket_asked_for(invocation);
+    const Result<std::string> file = tree_file(invocation.file);
+    if (!file) return print_error(file.error(), exit_usage);
+    const auto sockets = asked_for.empty() ? protocol::sockets_of(absolute(*file)) : std::vector{asked_for};
+    std::vector<std::string> messages;
+    for (const std::string& socket : sockets) {
+        Settings settings{.socket = socket, .keeper_pid = ::getpid()};
+        settings.socket_hash = socket_hash_of(settings);
+        wait_for_earlier_daemon(settings, [] { return false; });
+        // A supd that is running holds the lock.
+        if (const auto lock = control::SocketLock::take(socket, absolute(*file)))
+            clear_after_predecessor(settings, ::access(socket.c_str(), F_OK) == 0, messages);
+    }
+    for (const std::string& message : messages) print_error(Error{message});
     return 0;
 }
 

@@ -1,16 +1,11 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <string>
-#include <tuple>
 
-#include "supd/base/files.hpp"
+#include "supd/base/journald.hpp"
 
 namespace supd::keeper {
 
-inline void print(const std::string& message) {
-    std::ignore = write_all(STDERR_FILENO, "supd: " + message + "\n");
-}
+inline void print(const std::string& message) { journald::print_error("supd: " + message); }
 
 }  // namespace supd::keeper

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "supd/base/bounds.hpp"
+#include "supd/base/journald.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::logs {
@@ -55,6 +56,7 @@ void Destinations::create_sink(Destination& destination, std::string_view path, 
     const auto lost = [this, name = std::string{path.substr(path.rfind('/') + 1)}](
                           size_t lines, std::string_view cause) { losses.add(name, lines, cause); };
     destination.path = path;
+    destination.is_journald = journald::receives(fd);
     destination.standard_stream =
         std::make_unique<Sink>(loop_, fd, Sink::WriteMode::undecided,
                                Sink::Events{lost, [this, &destination] { check_later(destination); }});
@@ -215,7 +217,9 @@ void Destinations::log(std::string_view text, const Topic& topic) {
 void Destinations::log_at(WallTime time, std::string_view text, const Topic& topic) {
     while (!text.empty()) {
         const std::string message = printable(take_line(text));
-        if (is_pretty(out_) && formatter.name_prefix.empty()) {
+        if (error().is_journald) {
+            formatter.append_own_for_journald(own_lines_, time, message, topic);
+        } else if (is_pretty(out_) && formatter.name_prefix.empty()) {
             pretty.append_own(own_lines_, *error().sink(), time, message, topic);
         } else {
             formatter.append_own(own_lines_, time, message, topic);

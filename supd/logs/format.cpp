@@ -2,9 +2,17 @@
 
 #include <algorithm>
 
+#include "supd/base/journald.hpp"
 #include "supd/base/json_writer.hpp"
 
 namespace supd::logs {
+namespace {
+
+bool is_written_as_text(spec::LogFormat format) {
+    return format == spec::LogFormat::text || format == spec::LogFormat::pretty;
+}
+
+}  // namespace
 
 std::string_view lines_within(std::string_view lines, size_t bytes) {
     if (lines.size() <= bytes) return lines;
@@ -16,6 +24,16 @@ std::string_view first_line(std::string_view lines) {
 }
 
 size_t count_lines(std::string_view lines) { return static_cast<size_t>(std::ranges::count(lines, '\n')); }
+
+std::string without_priorities(std::string_view lines) {
+    std::string plain;
+    while (!lines.empty()) {
+        std::string_view line = take_line(lines);
+        journald::take_priority(line);
+        plain.append(line).push_back('\n');
+    }
+    return plain;
+}
 
 std::string Formatter::text_head(WallTime time, std::string_view name) const {
     return fmt::format("{} {}{} ", format_wall_time(time), name_prefix, name);
@@ -77,6 +95,25 @@ void Formatter::append(std::string& out, WallTime time, std::string_view name, s
             out += tail;
         }
     }
+}
+
+void Formatter::append_for_journald(std::string& out, WallTime time, std::string_view name,
+                                    std::string_view lines, StandardStream stream) const {
+    if (!is_written_as_text(format)) return append(out, time, name, lines, stream);
+    while (!lines.empty()) {
+        std::string_view message = take_line(lines);
+        out.append(journald::take_priority(message));
+        out.append(name_prefix).append(name).append(" ").append(message).push_back('\n');
+    }
+}
+
+void Formatter::append_own_for_journald(std::string& out, WallTime time, const std::string& message,
+                                        const Topic& topic) const {
+    out += topic.level == Level::error     ? journald::error
+           : topic.level == Level::warning ? journald::warning
+                                           : journald::info;
+    if (!is_written_as_text(format)) return append_own(out, time, message, topic);
+    out.append(name_prefix).append("supd ").append(message).push_back('\n');
 }
 
 }  // namespace supd::logs

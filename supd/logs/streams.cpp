@@ -260,6 +260,8 @@ void Streams::format_lines(const Stream& stream, WallTime time, std::string_view
                                                  stream.pass_through);
     } else if (stream.pass_through) {
         output_ += lines;
+    } else if (stream.destination->is_journald) {
+        destinations_.formatter.append_for_journald(output_, time, stream.name, lines, stream.origin);
     } else {
         destinations_.formatter.append(output_, time, stream.name, lines, stream.origin);
     }
@@ -272,6 +274,8 @@ void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase p
         unfinished_.note_finished(fd);
         if (stream.terminal() != nullptr) return forward_terminal_lines(stream, time, lines);
         format_lines(stream, time, lines);
+        if (stream.pass_through && stream.destination->is_journald)
+            return observer_(stream.name, time, without_priorities(lines), stream.origin);
         observer_(stream.name, time, lines, stream.origin);
     };
     LineBuffer& buffer = stream.read_state->buffer;

@@ -3,6 +3,7 @@
 #include "job_report.hpp"
 #include "link_lists.hpp"
 #include "supd/base/json_writer.hpp"
+#include "supd/base/text.hpp"
 #include "supd/engine/policy.hpp"
 #include "supd/engine/query.hpp"
 
@@ -175,6 +176,29 @@ std::string health_json(const engine::State& state, std::span<const NodeId> tops
         json.field("reason", reason_of(node)).end_object();
     }
     return json.end_array().end_object().take();
+}
+
+std::string status_line(const engine::State& state) {
+    size_t running = 0;
+    std::vector<NodeId> problems;
+    engine::walk(state, engine::root_node, [&](NodeId id) {
+        const Node& node = state.nodes[id];
+        if (node.spec->worker && is_running(node)) ++running;
+        if (is_shutting_down(state) && is_stopping(node)) problems.push_back(id);
+    });
+    if (!is_shutting_down(state)) find_problems(state, engine::root_node, engine::root_node, problems);
+    // A supervisor that is starting or stopping only waits for a child, which is named instead.
+    std::erase_if(problems,
+                  [&](NodeId id) { return state.nodes[id].spec->supervisor && !is_down(state.nodes[id]); });
+
+    std::string line =
+        (is_shutting_down(state) ? "shutting down; " : "") + count_of(running, "worker") + " running";
+    std::vector<std::string> clauses;
+    clauses.reserve(problems.size());
+    for (const NodeId id : problems)
+        clauses.push_back(state.nodes[id].name + " " + engine::status_in_words(state.nodes[id]));
+    constexpr size_t most_named = 3;
+    return clauses.empty() ? line : line + "; " + list_in_words(clauses, "and", most_named);
 }
 
 }  // namespace supd::report

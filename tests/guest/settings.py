@@ -69,8 +69,10 @@ class Unit(Setting):
     def property(self, name):
         return self.run(f"systemctl show --value -p {name} supd").stdout.strip()
 
-    def journal(self, output):
-        return self.run(f"journalctl -q -u supd -o {output} --after-cursor '{self.cursor}'").stdout
+    def journal(self, output, priority="debug"):
+        return self.run(
+            f"journalctl -q -u supd -o {output} -p {priority} --after-cursor '{self.cursor}'"
+        ).stdout
 
     def log(self):
         return self.journal("cat")

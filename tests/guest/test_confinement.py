@@ -1,5 +1,7 @@
 """Each key of docs/confinement.md holds under the unit, default Docker and rootless Podman."""
 
+import re
+
 from harness import NOBODY, worker
 
 CHOWN = f"{1:016x}"
@@ -27,7 +29,7 @@ def task(name, command=SCRIPT, **keys):
 
 
 def lines_of(log, name):
-    return [line.split(f" {name} ", 1)[1] for line in log.splitlines() if line.split(" ")[1:2] == [name]]
+    return re.findall(rf"^(?:\S+Z )?{name} (.*)", log, re.M)  # the journal's lines have no time
 
 
 def expected(chown, capabilities, score):

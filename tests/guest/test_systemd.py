@@ -1,6 +1,10 @@
 """The .deb's unit under a running systemd."""
 
+import json
+import re
+
 from harness import supervisor, worker
+from settings import patiently
 
 
 def graceful(name, **keys):
@@ -28,4 +32,51 @@ def test_systemctl_starts_reloads_and_stops_the_tree(unit):
 
     tree.run("systemctl stop supd")
     tree.wait_log(r"(?s)app goodbye.*db goodbye")
-    assert tree.property("Result") == "success"
+    assert (tree.property("Result"), tree.property("StatusText")) == ("success", "")
+
+
+def test_a_killed_supd_leaves_its_workers_time_to_stop_and_is_restarted(unit):
+    tree = unit(supervisor("root", "db", "app"), graceful("db"), graceful("app"))
+    tree.run(f"kill -KILL {tree.property('MainPID')}")
+    tree.wait_log(r"(?s)app goodbye.*stopping db.*db goodbye.*app hello")
+
+    # With no daemon left to read their output, only a file can show that the workers had their time.
+    tree.write(worker("app", "trap 'sleep 0.3; : >/run/goodbye; exit' TERM; sleep 1000 & wait"))
+    tree.run("systemctl reload supd")
+    both = "{pid} {daemon_pid}".format(**tree.ping())
+    tree.run(f"kill -STOP {both}; kill -KILL {both}")
+    patiently(lambda: tree.property("NRestarts") == "2")
+    tree.run("rm /run/goodbye")
+
+
+def test_a_workers_exit_2_restarts_the_unit_but_a_bad_tree_file_does_not(unit):
+    job = worker(
+        "job", "echo '[worker.job' >/etc/supd/supd.toml; exit 2", restart="temporary", significant=True
+    )
+    tree = unit(supervisor("root", auto_shutdown="any_significant"), job, wait=False)
+    patiently(lambda: tree.property("ActiveState") == "failed")
+    assert (tree.property("NRestarts"), tree.property("ExecMainStatus")) == ("1", "2")
+    assert "/etc/supd/supd.toml:1" in tree.journal("cat", priority="err")
+
+
+def test_the_journal_has_priorities_and_one_time_and_systemctl_has_a_status_line(unit):
+    app = worker("app", "echo plain; echo '<4>careful'; exec sleep 1000", ready={"log": "careful"})
+    tree = unit(supervisor("root", backoff={"min": "1h", "max": "1h"}), app)
+    assert 'Status: "1 worker running"' in tree.run("systemctl status supd").stdout
+
+    def crash_until_it_waits():
+        tree.ctl("signal", "KILL", "app", status=None)
+        return tree.property("StatusText") == "0 workers running; app is restarting"
+
+    patiently(crash_until_it_waits)
+    tree.wait_log("root restarts app")
+    entries = [json.loads(line) for line in tree.journal("json").splitlines()]
+    lines = {f"{each['PRIORITY']} {each['MESSAGE']}" for each in entries}
+    for pattern in (
+        "6 app plain",
+        "4 app careful",
+        "6 supd app is ready",
+        "4 supd root restarts app",
+        "3 supd app .* KILL",
+    ):
+        assert any(re.match(pattern, line) for line in lines), lines

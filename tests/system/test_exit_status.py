@@ -70,3 +70,14 @@ def test_a_bad_call_exits_2(folder, monkeypatch, call):
 def test_help_and_version_need_no_tree(program):
     assert "--socket" in run(program, "--help").stdout
     assert run(program, "--version").stdout.startswith(f"{program} ")
+
+
+@pytest.mark.parametrize(
+    "options, code, status", [([], 2, 2), (["--distinct-status"], 2, 1), (["--distinct-status"], 3, 3)]
+)
+def test_distinct_status_keeps_2_for_a_bad_file(folder, options, code, status):
+    job = worker("job", f"exit {code}", restart="temporary", significant=True)
+    (folder / "supd.toml").write_text(supervisor("root", **ANY) + job)
+    assert (
+        f"exiting with status {status}" in run("supd", *options, "--socket", "control", status=status).stderr
+    )

@@ -175,3 +175,19 @@ def test_no_stranger_is_signalled_for_having_an_old_pid_and_none_hides_a_leftove
         "stop latecomer",
         "started c",
     ]
+
+
+@pytest.mark.parametrize("killed", ["neither", "keeper", "both"])
+def test_clean_up_returns_when_the_workers_of_a_killed_supd_have_stopped(supd, killed):
+    tree = supd(actor("db", "--cleanup 100"), actor("app", "--cleanup 100"), socket=None)
+    workers = list(tree.pids().values())
+    if killed == "both":
+        kill(tree)
+    elif killed == "keeper":
+        tree.send(signal.SIGKILL)
+        tree.wait_exit()
+    run("supd", "--clean-up", tree.file)
+    assert [alive(pid) for pid in workers] == [killed == "neither"] * 2
+    notes = tree.take_notes()
+    in_order = [] if killed == "neither" else ["stop app", "gone app", "stop db", "gone db"]
+    assert sorted(notes) == sorted(in_order) if killed == "both" else notes == in_order

@@ -15,6 +15,7 @@ struct Invocation {
     std::string socket;
     std::string log_format;  // a spec::LogFormat, or empty
     std::vector<std::string> command;
+    bool has_distinct_status = false;  // the status 2 of a child or of COMMAND becomes 1
 
     bool has_tree() const { return !file.empty() || command.empty(); }
 };
@@ -24,6 +25,9 @@ int run(const Invocation& invocation);
 
 // `--check`. With no file given, it takes the one that `run` would.
 int check(const std::string& given, bool strict);
+
+// `--clean-up`: what `run` does first about a supd that was killed, and no more.
+int clean_up(const Invocation& invocation);
 
 // `--check-snapshot`. A file of "-" is standard input.
 int check_snapshot(const std::string& file);

@@ -22,6 +22,7 @@ struct Destination {
     std::string path;
     std::unique_ptr<Sink> standard_stream;  // this, or `file`
     std::optional<LogFile> file;
+    bool is_journald = false;
     size_t users = 0;                                // streams and FileHandles
     std::map<uint64_t, FilePrepared> awaiting_open;  // by the number of the FileHandle
     std::list<int> paused_pipes;                     // the one that has waited longest is first
@@ -51,7 +52,7 @@ public:
     // lines, so pass the printer's text to `write` before anything else is logged.
     LinePrinter* terminal_of(Destination& destination);
     bool is_pretty(const Destination& destination) const {
-        return formatter.format == spec::LogFormat::pretty && !destination.file;
+        return formatter.format == spec::LogFormat::pretty && !destination.file && !destination.is_journald;
     }
     // For a destination that `is_pretty`, after `terminal_of`.
     void append_pretty(std::string& out, Destination& destination, const WorkerLines& lines);

@@ -23,6 +23,9 @@ std::string_view first_line(std::string_view lines);
 
 size_t count_lines(std::string_view lines);
 
+// Without the prefixes that are meant for systemd's journal.
+std::string without_priorities(std::string_view lines);
+
 // The members that follow `message` in the JSON of a line of supd's own.
 void write_topic(JsonWriter& json, const Topic& topic);
 
@@ -34,6 +37,11 @@ struct Formatter {
     void append(std::string& out, WallTime time, std::string_view name, std::string_view lines,
                 StandardStream stream = StandardStream::out) const;
     void append_own(std::string& out, WallTime time, const std::string& message, const Topic& topic) const;
+    // As those two, for systemd's journal: the text format has no time, and a priority comes first.
+    void append_for_journald(std::string& out, WallTime time, std::string_view name, std::string_view lines,
+                             StandardStream stream) const;
+    void append_own_for_journald(std::string& out, WallTime time, const std::string& message,
+                                 const Topic& topic) const;
     // For a terminal, in any format but JSON. `lines` may end with an unfinished line. A child supd's lines
     // are formatted already.
     void append_displayed(std::string& out, LinePrinter& terminal, WallTime time, std::string_view name,

@@ -21,4 +21,7 @@ std::string status_json(const engine::State& state, engine::NodeId top, Time now
 
 std::string health_json(const engine::State& state, std::span<const engine::NodeId> tops);
 
+// For `systemctl status`: "3 workers running; db is restarting".
+std::string status_line(const engine::State& state);
+
 }  // namespace supd::report

@@ -6,6 +6,7 @@
 #include "pager.hpp"
 #include "recent_events.hpp"
 #include "screen.hpp"
+#include "supctl/attach/attach.hpp"
 #include "supctl/views/log_line.hpp"
 #include "supd/base/text.hpp"
 
@@ -19,7 +20,8 @@ constexpr Duration request_timeout = 2s;
 constexpr Duration notice_lifetime = 4s;
 constexpr uint32_t shown_log_lines = 500;
 
-constexpr std::string_view tree_keys = "q quit  ? keys  / search  r restart  s stop  u start  l logs  w why";
+constexpr std::string_view tree_keys =
+    "q quit  ? keys  / search  r restart  s stop  u start  a attach  l logs  w why";
 constexpr std::string_view pager_keys =
     "q back  ? keys  / search  n older match  N newer match  arrows scroll";
 
@@ -28,6 +30,7 @@ constexpr std::string_view help_text =
 r              restart the child
 s              stop it
 u              start it
+a              attach to its terminal, if it has tty = true; Ctrl-\ comes back
 l, Enter       show its logs on the whole screen
 w              show why it is as it is
 f              unfold the finished jobs, or fold them away
@@ -187,6 +190,8 @@ private:
         const Node node = selected();
         if (key == 'l' || key == '\n' || key == 'w') {
             open_pager({key == 'w' ? Action::why : Action::logs, node.name});
+        } else if (key == 'a') {
+            attach(node.name);
         } else if (key == 'f') {
             folds_ = !folds_;
             select(node.name);
@@ -233,6 +238,14 @@ private:
         }
         select(from);
         return false;
+    }
+
+    void attach(const std::string& name) {
+        const auto worker = daemon_with_timeout().resolve(name);
+        if (!worker) return show_notice(worker.error().message);
+        screen_.leave();
+        const Result<std::string> outcome = attach_to_worker(*worker);
+        show_notice(outcome ? *outcome : outcome.error().message);
     }
 
     void open_pager(const ChildAction& shown) {

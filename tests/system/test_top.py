@@ -134,6 +134,20 @@ def test_finished_jobs_are_folded_and_a_search_finds_names_and_output(top):
     tmux.shows(r"^logs job\n[\d:]{8} job Needle$")
 
 
+def test_a_key_attaches_to_a_workers_terminal_and_comes_back(top):
+    _, tmux = top(worker("shell", "printf 'name? '; read name; echo hi $name; exec sleep 1000", tty=True))
+    tmux.press("a")
+    tmux.shows(r"root .*\n\Z")
+    tmux.press("End", "a")
+    tmux.shows("attached to shell")
+    tmux.press("Ada", "Enter")
+    tmux.shows("^hi Ada")
+    tmux.press("C-\\")
+    tmux.shows(r"^[\d:]{8} hi Ada$")
+    tmux.press("Home")
+    tmux.shows("^OUTPUT of root")
+
+
 def test_a_narrow_terminal_drops_columns_and_a_resize_brings_them_back(top):
     _, tmux = top(*(actor(f"w{number}") for number in range(30)), width=30, height=8)
     tmux.shows(r"^NAME +STATE +CPU%$")

@@ -159,6 +159,9 @@ LinePrinter* Destinations::terminal_of(Destination& destination) {
 }
 
 void Destinations::set_format(spec::LogFormat format) {
+    // The journal has times and colours of its own, and is to keep every line.
+    if (format == spec::LogFormat::pretty && (out_.is_journald || error().is_journald))
+        format = spec::LogFormat::text;
     if (repeats && format != spec::LogFormat::pretty) {
         repeats->release_all();
         repeats.reset();

@@ -4,6 +4,7 @@
 #include "supd/logs/format.hpp"
 #include "supd/logs/line_buffer.hpp"
 #include "supd/logs/recent_output.hpp"
+#include "supd/logs/repeats.hpp"
 #include "support.hpp"
 
 namespace supd::logs {
@@ -183,6 +184,19 @@ TEST_CASE("when all names together hold too much, the longest silent one is forg
     for (size_t name = 0; name < 600; ++name) recent.add(std::to_string(name), {}, lines);
     CHECK(recent.last("0", 1).left() == 0);
     CHECK(recent.last("599", 1).left() == 1);
+}
+
+TEST_CASE("two failures may differ in times, addresses and labelled pids, but in no other number") {
+    const auto alike = [](std::string_view one, std::string_view other) {
+        return without_varying_parts(one) == without_varying_parts(other);
+    };
+    CHECK(alike("4021:M 9:05:07.123 # bind", "4077:M 10:05:09.001 # bind"));
+    CHECK(alike("[4021] (node:4021) pid: 4021", "[4077] (node:4077) pid: 4077"));
+    CHECK(alike("<App at 0x7f3a5c0012d0>", "<App at 0x7f99b2e4aa10>"));
+    CHECK_FALSE(alike("app.js:120:5", "app.js:121:5"));
+    CHECK_FALSE(alike("try [1]", "try [2]"));
+    CHECK_FALSE(alike("error 0x80070005", "error 0x80070002"));
+    CHECK_FALSE(alike("at 12:30", "at 12:31"));
 }
 
 }  // namespace

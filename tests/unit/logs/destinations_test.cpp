@@ -181,6 +181,13 @@ TEST_CASE_FIXTURE(Rig, "preparing a file reports a failure, except to a handle t
 TEST_CASE_FIXTURE(Rig, "after a crash the pipes keep their ids, and their files are reopened and rotated") {
     const OpenStream web = open("web");
     const OpenStream db = open("db", file("log", 8, 1));
+    {
+        // A thread that was still opening the file could take the number of a pipe that is closed below.
+        bool is_open = false;
+        const FileHandle handle =
+            logs->prepare_file(file("log", 8, 1), [&](const Result<>&) { is_open = true; });
+        run_until([&] { return is_open; });
+    }
     std::vector<SavedStream> streams{*logs->describe(web.id), *logs->describe(db.id)};
     const UniqueFd copies[] = {UniqueFd{::dup(streams[0].fd)}, UniqueFd{::dup(streams[1].fd)}};
     logs = new_logs();

@@ -103,6 +103,7 @@ void handle(Context& ctx, const Signalled& event) {
 void handle(Context& ctx, const ForegroundExited& event) {
     Foreground& foreground = ctx.state.foreground;
     if (!event.family_remains) foreground.unkillable = false;
+    if (foreground.unkillable) return ctx.emit(KillForeground{});
     if (!has_processes(foreground)) return;
     foreground.status = event.status;
     foreground.state = ForegroundState::sweeping;

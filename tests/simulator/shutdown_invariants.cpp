@@ -22,7 +22,10 @@ class CommandRunsWithinTheTree : public Invariant {
             require(has_processes_ && !status_ && !std::exchange(was_stopped_, true),
                     "COMMAND is stopped needlessly");
         });
-        if (m.has<KillForeground>()) {
+        const auto* exit = m.event_as<ForegroundExited>();
+        if (exit != nullptr && exit->family_remains && !has_processes_) {
+            require(m.has<KillForeground>(), "a COMMAND that was stuck in the kernel leaves processes alive");
+        } else if (m.has<KillForeground>()) {
             require(has_processes_ && m.now >= kill_due_, "COMMAND is killed before its time");
             kill_due_ = never;
             killed_at_ = m.now;

@@ -49,6 +49,7 @@ void settle_scheduled_worker(const TomlNode& table, ParsedChild& parsed, Diagnos
     refuse("restart", child.restart == spec::Restart::permanent, only_at_its_times);
     refuse("recycle", parsed.worker.recycle, only_at_its_times);
     refuse("keep_trying", parsed.worker.keep_trying, only_at_its_times);
+    refuse("watch", !parsed.worker.watch.empty(), only_at_its_times);
     refuse("significant", child.significant, "the end of a run cannot shut its supervisor down");
     refuse("autostart", child.autostart, "it does not start with its supervisor");
     if (table.find("restart") && child.restart == spec::Restart::transient) {
@@ -60,6 +61,7 @@ void settle_scheduled_worker(const TomlNode& table, ParsedChild& parsed, Diagnos
     }
     child.restart = spec::Restart::temporary;
     child.autostart = child.significant = parsed.worker.recycle = parsed.worker.keep_trying = false;
+    parsed.worker.watch.clear();
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "file_values.hpp"
 #include "job_keys.hpp"
 #include "supd/base/bounds.hpp"
+#include "watch_key.hpp"
 
 namespace supd::config {
 namespace {
@@ -142,6 +143,9 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      }},
     {"recycle", "A normal exit is routine: it alone starts again, outside the restart limit.", "true",
      schema::boolean, [](const Value& v, ParsedChild& c) { c.worker.recycle = v.boolean(); }},
+    {"watch", "Files whose change restarts it: patterns, where ** is any folders and ! excludes.",
+     "['**/*.py', '!tests']", watch_schema,
+     [](const Value& v, ParsedChild& c) { c.worker.watch = read_watch(v); }},
     {"min_uptime", "How long it must stay up after its ready condition, before it counts as ready.", "'2s'",
      schema::duration, [](const Value& v, ParsedChild& c) { c.worker.min_uptime = v.duration(); }},
     {"reload_signal", "The signal that `supctl reload NAME` sends it.", "'HUP'", schema::text_or_integer,

@@ -71,6 +71,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       lifecycle_hooks_(
           loop, {post_, state(), logs_, history_, std::bind_front(&Daemon::keep_crash, this), helpers_}),
       reload_commands_(loop, post_, helpers_),
+      watches_({loop, post_, state(), logs_, settings_, tree_.daemon}),
       foreground_(post_, logs_, processes_, shared),
       alerts_({loop, logs_, journal_, helpers_, settings_, tree_.daemon.on_failure,
                [this] { next_batch_.schedule(); }}),
@@ -148,6 +149,7 @@ void Daemon::configure_logs() {
 void Daemon::follow_daemon_keys() {
     configure_logs();
     history_file_.use(tree_.daemon.history_file);
+    watches_.specs_changed();
     if (requests_) requests_->read_group().update();
 }
 
@@ -182,6 +184,7 @@ void Daemon::post_boot() {
 void Daemon::announce_shutdown() {
     shutdown_began_ = std::min(shutdown_began_, loop::now());
     socket_repair_.reset();  // now, so that the exit need not wait for that
+    watches_.stop();
     sd_notifier_.notify("STOPPING=1");
     const bool is_supervisor_process = !settings_.name_prefix.empty();
     if (is_supervisor_process) sd_notifier_.keep_extending_timeout(engine::supervisor_process_sweep_time);
@@ -267,7 +270,10 @@ void Daemon::perform(const engine::Action& action) {
         },
         [&](const RunStopCommand& each) { hooks_.perform(each); },
         [&](const KillStopCommand& each) { hooks_.perform(each); },
-        [&](const RunHook& each) { lifecycle_hooks_.perform(each); },
+        [&](const RunHook& each) {
+            if (each.kind == HookKind::before_start) watches_.worker_starts(each.subject.run);
+            lifecycle_hooks_.perform(each);
+        },
         [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
         [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
         [&](const RunReloadCommand& each) { reload_commands_.perform(each); },
@@ -281,6 +287,7 @@ void Daemon::perform(const engine::Action& action) {
         [&](const Forget& each) {
             resources_.drop(each.name);
             logs_.forget(each.name);
+            watches_.forget(each.name);
             if (history_.last_crash(each.name) != nullptr) {
                 journal_.record(record::CrashForgotten{each.name});
                 history_file_.forget_crash(each.name);
@@ -304,6 +311,7 @@ void Daemon::perform(const engine::Action& action) {
         [&](const ReadTreeFile&) { reload_unasked({.by_signal = true}); },
         [&](const SpecsChanged&) {
             resources_.specs_changed(state());
+            watches_.specs_changed();
             wants_trim_ = true;
         },
         [&](const TreeUp&) {
@@ -325,6 +333,7 @@ void Daemon::spawn(const engine::Spawn& action) {
         processes_.reap();  // which begins the shutdown
         return post(engine::SpawnFailed{run, "the keeper was killed"});
     }
+    watches_.worker_starts(run);
     if (journal::is_cancelled(state(), action)) return post(engine::SpawnFailed{run});
     workers_.perform(action);
 }

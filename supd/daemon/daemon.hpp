@@ -19,6 +19,7 @@
 #include "supd/control/socket_lock.hpp"
 #include "supd/engine/engine.hpp"
 #include "upgrade.hpp"
+#include "worker_watches.hpp"
 
 namespace supd::daemon {
 
@@ -106,6 +107,7 @@ private:
     Hooks hooks_;
     LifecycleHooks lifecycle_hooks_;
     ReloadCommands reload_commands_;
+    WorkerWatches watches_;
     ForegroundProcess foreground_;
     Alerts alerts_;
     HistoryFile history_file_;

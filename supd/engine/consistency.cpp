@@ -213,7 +213,12 @@ private:
                               waiter.second.condition == WaitFor::reloaded;
                    });
         };
-        return rule(std::ranges::all_of(state_.min_uptimes, is_of_starting_worker),
+        const auto is_watching = [&](const auto& entry) {
+            return is_worker(entry.first) && !node(entry.first).spec->worker->watch.empty();
+        };
+        return rule(std::ranges::all_of(state_.watched_since, is_watching),
+                    "only a worker with watch watches") &&
+               rule(std::ranges::all_of(state_.min_uptimes, is_of_starting_worker),
                     "only a starting worker is within its min_uptime") &&
                rule(std::ranges::all_of(state_.reload_commands, is_awaited),
                     "a reload command has a live worker, and a caller") &&

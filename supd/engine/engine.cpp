@@ -6,6 +6,7 @@
 //   reload      fits the running tree to a new spec
 //   worker      what a worker's processes report, and its timeouts
 //   jobs        scheduled starts, and the end of a `max_runtime`
+//   file_changes  restarts for the files that a worker watches
 //   delays      puts timeouts off when supd itself is late
 //   shutdown    signals to supd, the foreground command, and supd's exit status
 //   supervisor  takes a supervisor's next step, and routes each child's exit
@@ -29,6 +30,7 @@
 #include "after_exit.hpp"
 #include "commands.hpp"
 #include "delays.hpp"
+#include "file_changes.hpp"
 #include "jobs.hpp"
 #include "lifecycle.hpp"
 #include "link_edges.hpp"
@@ -79,6 +81,7 @@ void dispatch(Context& ctx, const Event& event) {
         Overloaded{[&](const Boot& each) { boot(ctx, each); }, [&](const Tick& each) { tick(ctx, each); },
                    [&](const JobTick& each) { jobs::handle(ctx, each); },
                    [&](const ClockSet& each) { jobs::handle(ctx, each); },
+                   [&](const FilesChanged& each) { file_changes::handle(ctx, each); },
                    [&](const Delayed& each) { delays::handle(ctx, each); },
                    [&](const RunDelayed& each) { delays::handle(ctx, each); },
                    [&](const Command& each) { commands::handle(ctx, each); },

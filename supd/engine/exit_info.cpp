@@ -46,6 +46,7 @@ std::string what_happened(const ExitInfo& exit) {
     case ExitReason::by_user: return stopped("by hand");
     case ExitReason::by_strategy: return stopped("for a restart of its group");
     case ExitReason::by_reload: return stopped("for a reload");
+    case ExitReason::by_watch: return stopped("for a change of its files");
     case ExitReason::by_shutdown: return stopped("for the shutdown");
     case ExitReason::with_supervisor: return stopped("with its supervisor");
     }

@@ -47,6 +47,7 @@ void start(Context& ctx, NodeId id) {
     n.was_ready = false;
     if (n.spec->supervisor) return start_children(ctx, id);
     job_times::run_began(ctx, id);
+    if (!n.spec->worker->watch.empty()) ctx.state.watched_since[id] = ctx.now;
     ctx.set_deadline(id, after(ctx.now, n.spec->worker->start_timeout));
     if (n.spec->worker->before_start.argv.empty())
         return ctx.emit(Spawn{subject_of(ctx.state, id), instance_args(ctx.state, id)});

@@ -74,7 +74,14 @@ std::string status_in_words(const Node& node) {
 
 std::string stays_down_notice(const Node& node) {
     if (node.spec->is_scheduled()) return node.name + " stays down until its next scheduled time";
-    return fmt::format("{} stays down until `supctl start {}`", node.name, shell_quote(node.name));
+    return fmt::format("{} stays down until {}", node.name, what_starts_it(node));
+}
+
+std::string what_starts_it(const Node& node) {
+    const bool watches = node.spec->worker && !node.spec->worker->watch.empty() && is_supervised(node) &&
+                         is_failure(node.exit);
+    return fmt::format("{}`supctl start {}`", watches ? "a change of its files, or " : "",
+                       shell_quote(node.name));
 }
 
 bool needs_reviving(const Node& node) {

@@ -215,12 +215,23 @@ void change_schedule(Context& ctx, NodeId id, const spec::Child& before) {
     queues::clear_exit(ctx, id);
 }
 
+// Other patterns count from now on: a file that has changed earlier is no reason for a new process.
+void change_watch(Context& ctx, NodeId id, const spec::Child& before) {
+    const Node& n = ctx.node(id);
+    if (n.spec->worker->watch == before.worker->watch) return;
+    ctx.state.watched_since.erase(id);
+    if (!n.spec->worker->watch.empty() && n.serial != 0) ctx.state.watched_since[id] = ctx.now;
+}
+
 // Gives a node its new spec, and builds what is below it from the surviving nodes and from new ones.
 void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, Changes& changes) {
     if (changes.left_to_roll.contains(id)) return;
     Node& n = ctx.node(id);
     const spec::ChildPtr before = std::exchange(n.spec, spec);
-    if (spec->worker) return change_schedule(ctx, id, *before);
+    if (spec->worker) {
+        change_watch(ctx, id, *before);
+        return change_schedule(ctx, id, *before);
+    }
     const Supervision& s = ctx.supervision(id);
     if (spec->is_pool()) {
         for (const NodeId instance : s.children)
@@ -319,6 +330,7 @@ void renew(Context& ctx, NodeId instance) {
         tree::remove(ctx, children_of(state, instance).back(), tree::SavedState::keep);
     Node& n = ctx.node(instance);
     n.spec = ctx.rules(n.parent).children.front();
+    if (n.spec->worker) change_watch(ctx, instance, *before.front().spec);
     tree::create_children(ctx, instance);
     for (const Node& old : before) {
         const NodeId id = find(state, old.name);

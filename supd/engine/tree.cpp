@@ -33,6 +33,7 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     state.supervisions.erase(id);
     state.instance_args.erase(id);
     state.extra_instances.erase(id);
+    state.watched_since.erase(id);
     job_times::forget(ctx, id);
     if (!state.unkillable.by_run.contains(run_of(state, id))) state.free_nodes.push_back(id);
     n = Node{};

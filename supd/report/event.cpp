@@ -159,6 +159,10 @@ Words word(const Note& n, const note::LeftDown& what) {
     if (n.spec->is_scheduled())
         return words(left_down, "the run of {} has failed, and it stays down until its next scheduled time",
                      n.name);
+    if (what.after_command && n.spec->worker && !n.spec->worker->watch.empty()) {
+        return words(left_down, "{} stays down until a change of its files, or `supctl start {}`", n.name,
+                     shell_quote(n.name));
+    }
     if (what.after_command) {
         return words(
             left_down,
@@ -254,6 +258,11 @@ Words word(const Note&, const note::Commanded& what) {
 }
 
 Words word(const Note&, const note::Reloaded&) { return {reloaded, "the tree now follows the new file"}; }
+
+Words word(const Note& n, const note::FilesChanged& what) {
+    return words(changed, "{} changed; {} {}", what.files, what.stops_first ? "restarting" : "starting",
+                 n.name);
+}
 
 Words word(const Note&, const note::StoppingForeground& what) {
     if (what.timeout == forever)

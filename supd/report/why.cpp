@@ -111,8 +111,7 @@ std::string describe_state(const engine::State& state, const engine::Node& node,
     if (state.hooks.before_starts.contains(find(state, node.name))) text += " Its before_start is running.";
     if (state.hooks.after_exits.contains(node.name)) text += " Its after_exit is running.";
     if (node.exit.unkillable) text += " It cannot start again until it has exited.";
-    if (stays_down(state, node))
-        text += fmt::format(" It stays down until `supctl start {}`.", shell_quote(node.name));
+    if (stays_down(state, node)) text += fmt::format(" It stays down until {}.", what_starts_it(node));
     return text;
 }
 

@@ -150,9 +150,9 @@ void fields(Archive& a, engine::LinkEdge& edge) {
 void fields(Archive& a, engine::State& state) {
     auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
            stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances, postponed,
-           unkillable, jobs, link_edges, user_links, pending_exit_messages, commands, waiters, next_root,
-           reloading, foreground, tree, root_exit, was_interrupted, interrupted_at, last_request, last_serial,
-           last_cause] = state;
+           unkillable, jobs, watched_since, link_edges, user_links, pending_exit_messages, commands, waiters,
+           next_root, reloading, foreground, tree, root_exit, was_interrupted, interrupted_at, last_request,
+           last_serial, last_cause] = state;
     a("nodes", nodes);
     a("free_nodes", free_nodes);
     a("by_name", by_name);
@@ -169,6 +169,7 @@ void fields(Archive& a, engine::State& state) {
     a("postponed", postponed);
     a("unkillable", unkillable);
     a("jobs", jobs);
+    a("watched_since", watched_since);
     a("ties", link_edges);
     a("links_by_hand", user_links);
     a("owed_exits", pending_exit_messages);

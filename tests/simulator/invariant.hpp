@@ -80,6 +80,7 @@ using Invariants = std::vector<std::unique_ptr<Invariant>>;
 void add_process_invariants(Invariants& all);
 void add_worker_invariants(Invariants& all);
 void add_job_invariants(Invariants& all);
+void add_watch_invariants(Invariants& all);
 void add_hook_invariants(Invariants& all);
 void add_shutdown_invariants(Invariants& all);
 void add_strategy_invariants(Invariants& all);

@@ -149,7 +149,8 @@ class RunsEndAtTheirLimit : public Invariant {
 // After a normal exit it comes back alone, at no cost to its supervisor, and never in a tight loop.
 class RecyclingIsRoutine : public Invariant {
     void after(const Transition& m) override {
-        if (m.event_as<Command>() != nullptr || m.has<Reply>()) earliest_.clear();
+        if (m.event_as<Command>() != nullptr || m.event_as<FilesChanged>() != nullptr || m.has<Reply>())
+            earliest_.clear();
         if (const auto* spawned = m.event_as<Spawned>()) began_[spawned->run.node] = m.now;
         m.each<Note>([&](const Note& note) {
             if (note.as<note::Restarting>() != nullptr || note.as<note::Starting>() != nullptr)

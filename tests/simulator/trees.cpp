@@ -16,6 +16,7 @@ void settle_job_keys(spec::Child& child, spec::Worker& worker) {
     if (!worker.schedule) return;
     child.restart = spec::Restart::temporary;
     child.autostart = child.significant = worker.recycle = worker.keep_trying = false;
+    worker.watch.clear();
 }
 
 }  // namespace
@@ -70,6 +71,7 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.after_exit = dice_.percent(20) ? spec::Command{{"clean"}} : spec::Command{};
     worker.exec_context.pid_file = worker.ready.kind != exit && dice_.percent(15) ? "/pid" : "";
     worker.notify_from = dice_.percent(50) ? spec::NotifyFrom::main : spec::NotifyFrom::any;
+    worker.watch.assign(dice_.percent(50) ? 1 : 0, dice_.pick({"src", "src", "lib"}));
     roll_job(worker);
 }
 

@@ -34,6 +34,7 @@ public:
         add_process_invariants(invariants_);
         add_worker_invariants(invariants_);
         add_job_invariants(invariants_);
+        add_watch_invariants(invariants_);
         add_hook_invariants(invariants_);
         add_shutdown_invariants(invariants_);
         add_strategy_invariants(invariants_);
@@ -55,6 +56,7 @@ public:
             if (dice_.percent(2)) world_.end_foreground(dice_.pick({0, 7}));
             if (dice_.percent(5)) set_clock();
             if (dice_.percent(4)) shortage_ends_ = after(world_.now(), dice_.pick<Duration>({50ms, 1s, 5s}));
+            if (dice_.percent(12)) change_files();
             dice_.percent(45) ? inject_fault() : command();
             pass_time();
             if (dice_.percent(2)) plan_shutdown();
@@ -67,6 +69,7 @@ public:
             if (dice_.percent(30)) delay_supd();
             pass_time();
             if (dice_.percent(5)) plan_shutdown();
+            if (dice_.percent(5)) change_files();
             if (dice_.percent(25)) signal(dice_.pick({SIGINT, SIGINT, SIGTERM, SIGHUP}));
             dice_.percent(50) ? inject_fault() : command();
         }
@@ -138,6 +141,17 @@ private:
     void set_clock() {
         wall_offset_ += dice_.pick<Duration>({-48h, -1h, -20s, -5ms, 5ms, 50s, 1h, 48h});
         world_.send(ClockSet{spec::WallTime{world_.now().time_since_epoch() + wall_offset_}});
+    }
+
+    // The daemon goes on naming the instances of a pool that is down.
+    void change_files() {
+        for (const auto& [id, since] : state().watched_since) watchers_.insert(state().nodes[id].name);
+        FilesChanged change{.files = "a file", .at = world_.now() - dice_.pick<Duration>({0s, 0s, 150ms})};
+        for (const std::string& name : watchers_) {
+            if (dice_.percent(60)) change.workers.push_back(name);
+        }
+        world_.send(change);
+        if (dice_.percent(50)) pass_time();
     }
 
     void inject_fault() {
@@ -311,6 +325,8 @@ private:
             line("STOPPING=1 from " + m.node(each->run.node).name);
         if (const auto* each = m.event_as<StopWithdrawn>())
             line("READY=1 from " + m.node(each->run.node).name);
+        if (const auto* each = m.event_as<FilesChanged>())
+            line("files change for " + join(each->workers, " "));
         if (m.event_as<JobTick>() != nullptr) line("a job is due");
         if (const auto* each = m.event_as<Delayed>())
             line(fmt::format("supd was held up for {}s", seconds(each->time)));
@@ -342,6 +358,7 @@ private:
     Time shortage_ends_{};
     Duration wall_offset_ = 500'000h;
     bool wants_tree_file_ = false;
+    std::set<std::string> watchers_;
     RequestId last_request_ = 0;
     sim::World world_;
     std::optional<Daemon> daemon_;

@@ -39,6 +39,14 @@ struct ClockSet {
     SUPD_FIELDS(time);
 };
 
+// Files that these workers watch have changed, the last of them at that time.
+struct FilesChanged {
+    std::vector<std::string> workers;
+    std::string files;  // in words
+    Time at{};
+    SUPD_FIELDS(workers, files, at);
+};
+
 // Events about one run of a worker
 
 struct Spawned {
@@ -222,6 +230,6 @@ using Event =
     std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
                  StopAnnounced, StopWithdrawn, StopCommandExited, Signalled, ForegroundExited,
                  ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet, HookExited, MainNamed,
-                 MainFound, MainNotFound, ReloadCommandExited, MemoryExceeded>;
+                 MainFound, MainNotFound, ReloadCommandExited, MemoryExceeded, FilesChanged>;
 
 }  // namespace supd::engine

@@ -24,7 +24,7 @@ SUPD_ENUM(ExitReason,
           gave_up, start_failed, auto_shutdown,
 
           // It was asked to stop, through no fault of its own. Only root is stopped `by_shutdown`.
-          by_user, by_strategy, by_reload, with_supervisor, by_shutdown);
+          by_user, by_strategy, by_reload, with_supervisor, by_shutdown, by_watch);
 
 // How a child exited or, while it is stopping, as much of that as is known.
 struct ExitInfo {

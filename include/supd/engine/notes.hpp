@@ -144,6 +144,12 @@ struct Commanded {
 
 struct Reloaded {};
 
+// It is about a worker that watches them, or a supervisor that such a worker is down with.
+struct FilesChanged {
+    std::string files;
+    bool stops_first = false;
+};
+
 struct StoppingForeground {
     std::string program;
     Duration timeout = forever;
@@ -158,12 +164,12 @@ struct ForegroundUnkillable {
     std::string program;
 };
 
-using Any =
-    std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
-                 ReloadCommandFailed, Killing, Sweeping, Unkillable, Ended, Postponed, Retrying, Restarting,
-                 LeftDown, CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded, Reloaded,
-                 StoppingForeground, KillingForeground, UnkillableExited, ForegroundUnkillable, RunSkipped,
-                 ClockJumped, RunningBeforeStart, StoppingBeforeStart, AfterExitEnded, MainChanged>;
+using Any = std::variant<Starting, Ready, Stopping, StartTimedOut, Unhealthy, LinkBroken, StopCommandFailed,
+                         ReloadCommandFailed, Killing, Sweeping, Unkillable, Ended, Postponed, Retrying,
+                         Restarting, LeftDown, CrashLoop, GivingUp, Unwinding, AutoShutdown, Commanded,
+                         Reloaded, StoppingForeground, KillingForeground, UnkillableExited,
+                         ForegroundUnkillable, RunSkipped, ClockJumped, RunningBeforeStart,
+                         StoppingBeforeStart, AfterExitEnded, MainChanged, FilesChanged>;
 
 }  // namespace note
 

@@ -45,6 +45,8 @@ std::string status_in_words(const Node& node);
 
 // "web stays down until `supctl start web`"
 std::string stays_down_notice(const Node& node);
+// What follows "until" in that.
+std::string what_starts_it(const Node& node);
 
 inline bool has_done_its_job(const Node& node) {
     return node.state == ChildState::finished_instance && node.was_ready;

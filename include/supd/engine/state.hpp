@@ -278,6 +278,8 @@ struct State {
     PostponedSpawns postponed;
     UnkillableRuns unkillable;
     Jobs jobs;
+    // For each worker that has `watch` and has run: when it last began to start, or got other patterns.
+    std::map<NodeId, Time> watched_since;
 
     std::multimap<std::string, LinkEdge> link_edges;
     std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`

@@ -13,7 +13,7 @@ using WallTime = std::chrono::system_clock::time_point;
 
 SUPD_ENUM(EventKind, starting, ready, stopping, killing, sweeping, unkillable, ended, retrying, restarting,
           left_down, crash_loop, giving_up, unwinding, auto_shutdown, commanded, reloaded, skipped,
-          clock_jumped, hook, handover);
+          clock_jumped, hook, handover, changed);
 
 struct Event {
     EventKind kind = EventKind::starting;

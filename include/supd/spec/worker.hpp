@@ -214,10 +214,11 @@ struct Worker {
     Duration max_runtime = forever;
     bool recycle = false;
     bool keep_trying = false;
+    std::vector<std::string> watch;  // patterns as they were written, from its `directory`
 
     SUPD_FIELDS(exec_context, success, stop_signal, stop_scope, stop_command, before_start, after_exit, ready,
                 notify_from, start_timeout, start_retries, min_uptime, reload_signal, reload_command, health,
-                links, trap_exit, monitors, on_down, schedule, max_runtime, recycle, keep_trying);
+                links, trap_exit, monitors, on_down, schedule, max_runtime, recycle, keep_trying, watch);
     bool receives_messages() const { return trap_exit || !monitors.empty(); }
     bool operator==(const Worker&) const = default;
 };

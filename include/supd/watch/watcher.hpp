@@ -47,7 +47,8 @@ public:
     // A wildcard no longer matches this file, nor its rotated copies.
     void ignore(const std::string& path);
 
-    // Tries again to watch what the kernel had no room for, if there is any.
+    // Whether some folder could not be watched. `retry` does nothing otherwise.
+    bool is_incomplete() const { return is_incomplete_; }
     void retry();
 
 private:

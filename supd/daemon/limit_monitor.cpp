@@ -134,10 +134,10 @@ void LimitMonitor::judge(Samples samples) {
             doubtful.push_back(std::move(sample));
         }
     }
-    if (!doubtful.empty() && !measuring_) measure_exactly(std::move(doubtful));
+    if (!doubtful.empty() && !measuring_) measure_exactly(doubtful);
 }
 
-void LimitMonitor::measure_exactly(Samples samples) {
+void LimitMonitor::measure_exactly(const Samples& samples) {
     const pid_t daemon = ::getpid();
     const auto measure = [&]() -> Result<std::string> {
         const bool is_copy = ::getpid() != daemon;  // it is not if no process could be had

@@ -55,7 +55,7 @@ private:
 
     void take_samples();
     void judge(Samples samples);
-    void measure_exactly(Samples samples);
+    void measure_exactly(const Samples& samples);
     Watched* find(const Sample& sample);
 
     Dependencies uses_;

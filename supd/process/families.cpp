@@ -11,7 +11,8 @@ namespace {
 
 std::string with_cure(const Error& error) {
     return error.message +
-           "; give supd a cgroup v2 of its own (systemd's Delegate=yes, or a container's writable cgroup)";
+           "; give supd a cgroup v2 of its own, with controllers "
+           "(systemd's Delegate=yes, or a container's writable cgroup)";
 }
 
 }  // namespace

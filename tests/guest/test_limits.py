@@ -112,3 +112,14 @@ def test_a_container_with_a_writable_cgroup_is_divided_though_exec_has_put_a_pro
     tree.wait_log(f"leaks {BY_KERNEL}")
     assert "warning" not in tree.log()
     assert tree.exec("cat /proc/self/cgroup").stdout == "0::/supd.leaf\n"
+
+
+def test_a_cgroup_that_supd_shares_is_left_as_it_was(guest):
+    guest.write("/tmp/limited.toml", worker("a", "sleep 1000", memory_max="16MiB", processes_max=9))
+    script = """
+        own=/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)
+        supd /tmp/limited.toml -- cat $own/cgroup.subtree_control
+        cat $own/cgroup.subtree_control; find $own -mindepth 1 -type d
+    """
+    guest.write("/tmp/share", script)
+    assert guest.run("systemd-run --quiet --scope -p Delegate=yes sh -e /tmp/share").stdout == "memory pids\n"

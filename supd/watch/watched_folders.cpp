@@ -29,7 +29,8 @@ std::pair<std::string, std::string> folder_and_name(const std::string& path) {
 
 unsigned char type_of(const std::string& path) {
     struct stat status {};
-    return ::lstat(path.c_str(), &status) == 0 ? IFTODT(status.st_mode) : DT_UNKNOWN;
+    if (::lstat(path.c_str(), &status) != 0) return DT_UNKNOWN;
+    return IFTODT(status.st_mode);
 }
 
 // For a folder that is only on the way to others. IN_DELETE_SELF waits while a process is in a deleted

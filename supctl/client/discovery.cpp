@@ -16,8 +16,6 @@
 namespace supctl {
 namespace {
 
-constexpr const char* local_tree_file = "supd.toml";
-
 struct RunningSupd {
     std::string socket;
     bool is_own = false;
@@ -90,18 +88,27 @@ std::string list_daemons(const Supds& supds) {
     return list;
 }
 
-// Anyone can leave a file in a directory such as /tmp, so one above counts only if it is this user's or
-// root's.
-std::optional<std::string> nearest_tree_file() {
-    if (::access(local_tree_file, F_OK) == 0) return protocol::real_path(local_tree_file);
-    for (std::string directory = protocol::real_path("."); directory.starts_with('/');) {
-        directory.resize(directory.rfind('/'));
-        const std::string file = fmt::format("{}/{}", directory, local_tree_file);
-        struct stat status {};
-        if (::lstat(file.c_str(), &status) == 0 && (status.st_uid == 0 || status.st_uid == ::geteuid()))
-            return protocol::real_path(file);
+bool is_tree_file(std::string_view path) { return path.ends_with(".toml"); }
+
+// The nearest first, up to the first directory that has a supd.toml. Anyone can leave a file in a directory
+// such as /tmp, so one above counts only if it is this user's or root's.
+std::vector<std::string> nearby_files() {
+    std::vector<std::string> files;
+    const std::string here = protocol::real_path(".");
+    for (std::string directory = here;; directory.resize(directory.rfind('/'))) {
+        bool has_tree_file = false;
+        for (const std::string_view name : protocol::project_files) {
+            const std::string file = fmt::format("{}/{}", directory, name);
+            struct stat status {};
+            if (directory == here ? ::access(file.c_str(), F_OK) < 0
+                                  : ::lstat(file.c_str(), &status) < 0 ||
+                                        (status.st_uid != 0 && status.st_uid != ::geteuid()))
+                continue;
+            files.push_back(file);
+            has_tree_file |= is_tree_file(file);
+        }
+        if (has_tree_file || !directory.starts_with('/')) return files;
     }
-    return std::nullopt;
 }
 
 // A socket is named after the file that was there when its supd started. A link may have moved since.
@@ -124,9 +131,6 @@ const RunningSupd* init_among(const Supds& supds) {
 }
 
 Result<std::string> socket_of_tree(const std::string& file) {
-    for (const std::string& socket : protocol::sockets_of(file)) {
-        if (protocol::is_listening(socket)) return socket;
-    }
     Supds supds = own_supds();
     if (const RunningSupd* supd = supd_of_file(supds, file)) return socket_of(*supd);
     const Supds others = other_users_supds();
@@ -157,14 +161,35 @@ Result<std::string> socket_of_only_supd() {
                             failure("several supds are running; choose one:{}", list_daemons(supds)));
 }
 
+// A project may have a Procfile that is not for supd, so that alone rules out no other supd. One that runs a
+// Procfile elsewhere, though, belongs to another project or another checkout.
+bool runs_procfile_elsewhere(const RunningSupd& supd, std::string_view own_procfile) {
+    const std::string file = identify(supd)["file"].text();
+    const size_t name = file.rfind('/') + 1;
+    return file.substr(name).starts_with("Procfile") &&
+           protocol::real_path(file.substr(0, name)) != own_procfile.substr(0, own_procfile.rfind('/'));
+}
+
 }  // namespace
 
 Result<std::string> find_socket() {
     if (const char* socket = std::getenv("SUPD_SOCKET"); socket != nullptr && *socket != '\0') {
         return std::string{socket};
     }
-    const std::optional<std::string> file = nearest_tree_file();
-    return file ? socket_of_tree(*file) : socket_of_only_supd();
+    const std::vector<std::string> files = nearby_files();
+    for (const std::string& file : files) {
+        for (const std::string& socket : protocol::sockets_of(protocol::real_path(file))) {
+            if (protocol::is_listening(socket)) return socket;
+        }
+    }
+    if (const auto tree_file = std::ranges::find_if(files, is_tree_file); tree_file != files.end())
+        return socket_of_tree(protocol::real_path(*tree_file));
+    const auto is_of_another = [&](const RunningSupd& supd) {
+        return runs_procfile_elsewhere(supd, files.front());
+    };
+    if (!files.empty() && std::ranges::any_of(own_supds(), is_of_another))
+        return socket_of_tree(protocol::real_path(files.front()));
+    return socket_of_only_supd();
 }
 
 }  // namespace supctl

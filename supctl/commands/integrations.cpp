@@ -1,9 +1,11 @@
+#include <filesystem>
+
 #include "completion.hpp"
 #include "output.hpp"
 #include "supctl/exporter/exporter.hpp"
-#include "supctl/import/import.hpp"
 #include "supctl/views/graph.hpp"
 #include "supctl/views/metrics.hpp"
+#include "supd/import/import.hpp"
 
 namespace supctl {
 namespace {
@@ -49,8 +51,16 @@ Result<ExitStatus> run_metrics(const Invocation& invocation) {
     return print(invocation.has("--json") ? metrics_json(*tree) : metrics_text(*tree));
 }
 
+// Of the file that stdout is redirected to, or else the current one.
+std::string directory_of_output() {
+    namespace fs = std::filesystem;
+    std::error_code error;
+    const fs::path file = fs::canonical("/dev/stdout", error);
+    return fs::is_regular_file(file, error) ? file.parent_path() : fs::current_path(error);
+}
+
 Result<ExitStatus> run_import(const Invocation& invocation) {
-    const auto imported = importer::import_file(invocation.text("FILE"));
+    const auto imported = importer::import_file(invocation.text("FILE"), {directory_of_output()});
     if (!imported) return imported.error();
     for (const std::string& warning : imported->warnings) print_diagnostic(warning);
     return print(imported->tree_file);

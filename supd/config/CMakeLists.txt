@@ -1,1 +1,1 @@
-supd_module(config supd_spec lib_toml)
+supd_module(config supd_import supd_process supd_spec lib_toml)

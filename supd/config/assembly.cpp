@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "dev_defaults.hpp"
 #include "supd/base/bounds.hpp"
 
 namespace supd::config {
@@ -44,9 +45,9 @@ private:
             return entry.name() == "root" && entry.supervisor;
         };
         if (std::any_of(sources_.entries.begin(), sources_.entries.end(), is_root)) return;
-        ChildEntry root{&sources_.documents.emplace_back(),
-                        std::make_shared<spec::Child>(spec::Child{"root"}),
-                        std::make_shared<spec::Supervisor>()};
+        ChildEntry root{
+            &sources_.documents.emplace_back(), std::make_shared<spec::Child>(spec::Child{"root"}),
+            std::make_shared<spec::Supervisor>(sources_.dev ? dev_supervisor() : spec::Supervisor{})};
         root.child->supervisor = root.supervisor;
         sources_.entries.push_back(std::move(root));
     }

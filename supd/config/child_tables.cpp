@@ -1,5 +1,6 @@
 #include "child_tables.hpp"
 
+#include "dev_defaults.hpp"
 #include "job_keys.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/spec/shared_probes.hpp"
@@ -146,6 +147,20 @@ void drop_inherited_self(const TomlNode& table, ParsedChild& parsed) {
     if (!table.find("monitors")) std::erase(parsed.worker.monitors, parsed.child.name);
 }
 
+// A change of those files then does not restart it.
+void drop_unused_daemon_env(ParsedChild& parsed) {
+    spec::ExecContext& exec = parsed.worker.exec_context;
+    if (exec.inherits_variables() || exec.daemon_env.files.empty()) return;
+    spec::Child child = parsed.child;
+    child.worker = std::make_shared<spec::Worker>(parsed.worker);
+    const bool has_references =
+        std::ranges::any_of(exec.env,
+                            [](const auto& each) { return spec::has_env_reference(each.second); }) ||
+        std::ranges::any_of(commands_of(child),
+                            [](const auto& each) { return each.second->has_env_references(); });
+    if (!has_references) exec.daemon_env = {};
+}
+
 void check_supervisor_key(const Value& member, bool is_root, bool is_process) {
     const std::string_view name = member.name();
     if (is_root && name == "shutdown")
@@ -197,7 +212,9 @@ ParsedChild read_worker(const Value& table, ParsedChild defaults) {
     const TomlNode& node = table.node();
     Diagnostics& diagnostics = table.context().diagnostics;
     const auto failed_keys = read_worker_keys(table, fmt::format("[worker.{}]", table.name()), parsed);
+    if (table.context().dev) add_dev_defaults(parsed);
     apply_dependent_defaults(parsed);
+    drop_unused_daemon_env(parsed);
     settle_job_keys(node, parsed, diagnostics);
     drop_inherited_self(node, parsed);
     if (parsed.child.command.argv.empty() && !may_have_failed(failed_keys, "command")) {
@@ -212,11 +229,15 @@ ParsedChild read_worker(const Value& table, ParsedChild defaults) {
     return parsed;
 }
 
-ParsedChild read_supervisor(const Value& table) {
+ParsedChild read_supervisor(const Value& table, const spec::DaemonEnv& daemon_env) {
     ParsedChild parsed{.child = {.name = std::string{table.name()}, .shutdown = {forever}}};
     const TomlNode& node = table.node();
     const bool is_root = table.name() == "root";
     const bool is_process = !is_root && node.find("file");
+    if (table.context().dev) {
+        parsed.supervisor = dev_supervisor();
+        parsed.child.optional = parsed.worker.keep_trying = is_process;
+    }
     table.each_member([&](const Value& member) {
         check_supervisor_key(member, is_root, is_process);
         if (read_member(member, parsed, supervisor_keys(), child_keys(), file_keys(), process_keys())) return;
@@ -230,6 +251,8 @@ ParsedChild read_supervisor(const Value& table) {
     // For a supervisor with `file`. It has no start timeout, as its children have their own.
     parsed.worker.ready.kind = spec::Ready::Kind::notify;
     parsed.worker.start_timeout = forever;
+    parsed.worker.exec_context.daemon_env = daemon_env;
+    drop_unused_daemon_env(parsed);
     return parsed;
 }
 

@@ -9,6 +9,6 @@ ParsedChild read_defaults(const Value& table, ParsedChild inherited);
 ParsedChild read_worker(const Value& table, ParsedChild defaults);
 
 // With `file`, the result is that of a worker whose `tree_file` is set.
-ParsedChild read_supervisor(const Value& table);
+ParsedChild read_supervisor(const Value& table, const spec::DaemonEnv& daemon_env);
 
 }  // namespace supd::config

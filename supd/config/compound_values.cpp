@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "dev_defaults.hpp"
 #include "key.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/spec/address.hpp"
@@ -284,7 +285,7 @@ spec::Backoff read_backoff(const Value& value) {
     if (value.as_boolean() == false) return {Duration::zero(), Duration::zero()};
     if (!value.is(TomlNode::Type::table))
         value.expected(R"(false, or a table such as { min = "100ms", max = "30s" })");
-    spec::Backoff backoff;
+    spec::Backoff backoff = value.context().dev ? dev_supervisor().backoff : spec::Backoff{};
     if (!read_table(value, backoff_keys, backoff)) return {};
     if (!value.node().find("max")) backoff.max = std::max(backoff.min, backoff.max);
     if (!value.node().find("min")) backoff.min = std::min(backoff.min, backoff.max);

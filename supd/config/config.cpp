@@ -17,7 +17,8 @@ Environment nested_environment(const Environment& above, const spec::Child& chil
     if (!exec.user.empty()) below = {{{"HOME", "/"}, {"USER", exec.user}, {"LOGNAME", exec.user}}, false};
     below.own["SUPD_NAME"] = child.name;
     below.own["SUPD_INSTANCE"] = "1";
-    for (const auto& [name, value] : exec.env) below.own[name] = spec::for_instance(value, "1");
+    for (const auto& [name, value] : exec.env)
+        below.own[name] = spec::has_env_reference(value) ? "1" : spec::for_instance(value, "1");
     // A message about that file could show the value of a secret, so this stands in for it.
     for (const auto& [name, path] : exec.secrets) below.own[name] = "1";
     return below;
@@ -30,17 +31,26 @@ public:
 
     std::optional<spec::Tree> read(std::string text, const std::string& path, const Environment& environment,
                                    Diagnostics& diagnostics) {
-        Sources sources = read_sources(std::move(text), path, environment, diagnostics);
+        const bool is_outermost = open_files_.empty();
+        const Mode mode{options_.mode.dev, options_.mode.is_supervisor_process || !is_outermost};
+        Sources sources = read_sources(std::move(text), path, environment, mode, diagnostics);
+        if (is_outermost) inputs = std::move(sources.inputs);
+        if (is_outermost || options_.warn)
+            std::ranges::move(sources.translation_warnings, std::back_inserter(translation_warnings));
         spec::ChildPtr root = assemble(sources, diagnostics);
-        if (root && options_.warn) add_warnings(sources, *root, environment, options_, diagnostics);
+        if (root && options_.warn) add_warnings(sources, *root, sources.environment, options_, diagnostics);
         open_files_.emplace_back(identity_of(path), path);
         for (const ChildEntry& entry : sources.entries) {
-            if (entry.child->is_supervisor_process()) check_nested_file(entry, environment, diagnostics);
+            if (entry.child->is_supervisor_process())
+                check_nested_file(entry, sources.environment, diagnostics);
         }
         open_files_.pop_back();
         if (diagnostics.errors() > 0) return std::nullopt;
         return spec::Tree{std::move(root), sources.defaults, sources.daemon, sources.default_keys};
     }
+
+    std::vector<std::string> translation_warnings;
+    InputFiles inputs;
 
 private:
     void check_nested_file(const ChildEntry& entry, const Environment& environment,
@@ -91,8 +101,21 @@ private:
 
 Loaded read_tree(std::string text, const std::string& path, const Options& options) {
     Diagnostics diagnostics;
-    std::optional<spec::Tree> tree = TreeReader{options}.read(std::move(text), path, {}, diagnostics);
-    return {std::move(tree), diagnostics.render(), diagnostics.errors(), diagnostics.warnings()};
+    Environment environment;
+    for (const std::string& file : options.mode.env_files) environment.files.push_back({file, true});
+    TreeReader reader{options};
+    std::optional<spec::Tree> tree = reader.read(std::move(text), path, environment, diagnostics);
+    Loaded loaded{std::move(tree),
+                  diagnostics.render(),
+                  diagnostics.errors(),
+                  diagnostics.warnings(),
+                  std::move(reader.translation_warnings),
+                  std::move(reader.inputs)};
+    if (options.warn && !loaded.translation_warnings.empty()) {
+        loaded.report.insert(0, join(loaded.translation_warnings, "\n") + "\n");
+        loaded.warnings += loaded.translation_warnings.size();
+    }
+    return loaded;
 }
 
 // Release 1.0.0 did not record the keys, so those that differ from the built-in defaults count as given too.
@@ -129,7 +152,7 @@ Loaded parse(std::string_view text, const std::string& path, const Options& opti
 
 Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
                                     const std::string& directory, const spec::Child& defaults,
-                                    const std::vector<std::string>& default_keys) {
+                                    const std::vector<std::string>& default_keys, bool dev) {
     Diagnostics diagnostics;
     if (const auto problem = spec::name_problem(name)) {
         return failure(R"("{}" cannot be a name, as {}; choose another)", printable(name), *problem);
@@ -140,6 +163,7 @@ Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view ke
     table->key = name;
 
     ReadContext context{diagnostics, nullptr, directory};
+    context.dev = dev;
     ParsedChild parsed = read_worker({*table, context}, as_parsed(defaults, default_keys));
     if (diagnostics.errors() > 0) return Error{join(diagnostics.messages(), "\n")};
     if (!parsed.enabled) return failure("{} has enabled = false, so there is nothing to add", name);

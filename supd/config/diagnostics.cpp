@@ -12,6 +12,7 @@ namespace {
 
 constexpr size_t max_diagnostics = 1000;
 constexpr size_t max_suggestions = 100;
+constexpr size_t shortest_secret = 4;  // a shorter value would also match the other words of a message
 constexpr size_t max_message_length = 1000;
 constexpr size_t characters_around_caret = 100;
 
@@ -51,8 +52,34 @@ uint32_t Diagnostics::add_file(std::string name, std::string text) {
     return static_cast<uint32_t>(files_.size() - 1);
 }
 
+uint32_t Diagnostics::add_translation(std::string name, std::string text, std::vector<std::string> origins) {
+    files_.push_back({std::move(name), std::move(text), std::move(origins)});
+    return static_cast<uint32_t>(files_.size() - 1);
+}
+
 std::string Diagnostics::file_and_line(Position position) const {
-    return fmt::format("{}:{}", files_[position.file].name, position.line);
+    const File& file = files_[position.file];
+    if (file.origins.empty()) return fmt::format("{}:{}", file.name, position.line);
+    const size_t index = size_t{position.line} - 1;
+    return index < file.origins.size() && !file.origins[index].empty() ? file.origins[index] : file.name;
+}
+
+void Diagnostics::hide_value(const std::string& name, std::string_view value) {
+    if (trim(value).size() < shortest_secret) return;
+    hidden_.try_emplace(std::string{trim(value)}, name);
+    hidden_.try_emplace(printable(trim(value)), name);
+}
+
+std::string Diagnostics::without_hidden_values(std::string_view message) const {
+    std::string shown;
+    while (!message.empty()) {
+        const auto found =
+            std::ranges::find_if(hidden_, [&](const auto& each) { return message.starts_with(each.first); });
+        shown +=
+            found == hidden_.end() ? std::string{message.front()} : fmt::format("${{env:{}}}", found->second);
+        message.remove_prefix(found == hidden_.end() ? 1 : found->first.size());
+    }
+    return shown;
 }
 
 void Diagnostics::error(Position position, std::string message) {
@@ -69,6 +96,7 @@ void Diagnostics::keep(Diagnostic diagnostic) {
     // Warnings leave room for errors.
     if (kept_.size() >= (diagnostic.is_error ? max_diagnostics : max_diagnostics / 2)) return;
     std::string& message = diagnostic.message;
+    if (!hidden_.empty()) message = without_hidden_values(message);
     // Cut out the middle of a long message, as its advice is at the end.
     if (const size_t kept = first_characters(message, max_message_length).size(); kept < message.size()) {
         const size_t head = first_characters(message, max_message_length / 8).size();
@@ -102,8 +130,9 @@ std::string Diagnostics::render() const {
     for (const auto& [position, diagnostic] : sorted) {
         const File& file = files_[position.file];
         const std::string_view severity = diagnostic->is_error ? "error" : "warning";
-        if (position.line == 0) {
-            text += fmt::format("{}: {}: {}\n", printable(file.name), severity, diagnostic->message);
+        if (position.line == 0 || !file.origins.empty()) {
+            const std::string place = position.line == 0 ? file.name : file_and_line(position);
+            text += fmt::format("{}: {}: {}\n", printable(place), severity, diagnostic->message);
             continue;
         }
         if (reached.line == 0 || reached.file != position.file) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <map>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -25,6 +26,8 @@ class Diagnostics {
 public:
     // Returns the file's number.
     uint32_t add_file(std::string name, std::string text);
+    // The same for a tree file that was made from another kind of file, whose lines the messages then name.
+    uint32_t add_translation(std::string name, std::string text, std::vector<std::string> origins);
     std::string_view text_of(uint32_t file) const { return files_[file].text; }
 
     // "file:line"
@@ -34,6 +37,9 @@ public:
     void warning(Position position, std::string message);
     size_t errors() const { return errors_; }
     size_t warnings() const { return warnings_; }
+
+    // Messages then show the variable's name in place of this value, which may be a secret.
+    void hide_value(const std::string& name, std::string_view value);
 
     // "Did you mean" compares with every name, so only the first errors get it.
     bool wants_suggestions() const;
@@ -48,6 +54,7 @@ private:
     struct File {
         std::string name;
         std::string text;
+        std::vector<std::string> origins;  // of each line, if it is a translation
     };
     struct Diagnostic {
         Position position;
@@ -56,9 +63,11 @@ private:
     };
 
     void keep(Diagnostic diagnostic);
+    std::string without_hidden_values(std::string_view message) const;
 
     std::deque<File> files_;
     std::vector<Diagnostic> kept_;
+    std::map<std::string, std::string, std::greater<>> hidden_;  // names by value; a prefix comes later
     size_t errors_ = 0;
     size_t warnings_ = 0;
 };

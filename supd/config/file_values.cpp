@@ -64,7 +64,7 @@ void read_variables(const Value& value, spec::ExecContext& exec_context) {
         exec_context.env.erase(name);
         exec_context.secrets.erase(name);
         if (!variable.is(TomlNode::Type::table)) {
-            exec_context.env[name] = variable.scalar();
+            exec_context.env[name] = variable.scalar_with_references();
         } else if (variable.node().find("file")) {
             read_table(variable, secret_keys, exec_context.secrets[name]);
         } else {
@@ -85,6 +85,17 @@ std::vector<spec::EnvFile> read_env_files(const Value& value) {
     value.each_item(
         R"(a path, or an array such as ["app.env", { path = "local.env", optional = true }])",
         [&](const Value& item) { files.push_back(read_entry<spec::EnvFile>(item, env_file_keys)); });
+    return files;
+}
+
+std::vector<spec::EnvFile> read_daemon_env_files(const Value& value) {
+    std::vector<spec::EnvFile> files = read_env_files(value);
+    for (spec::EnvFile& file : files) {
+        if (spec::varies_by_instance(file.path))
+            value.refuse(
+                "this env_file is for the whole tree, so it cannot use ${instance:id}; move it to a worker");
+        file.follows_any_link = false;
+    }
     return files;
 }
 

@@ -12,6 +12,7 @@ void read_variables(const Value& value, spec::ExecContext& exec_context);
 schema::Type variables_schema();
 
 std::vector<spec::EnvFile> read_env_files(const Value& value);
+std::vector<spec::EnvFile> read_daemon_env_files(const Value& value);
 schema::Type env_files_schema();
 
 std::vector<spec::Directory> read_directories(const Value& value);

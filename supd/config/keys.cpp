@@ -160,6 +160,8 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      }},
     {"env_file", "A dotenv file, or a list of them, read at each start.", "'app.env'", env_files_schema,
      [](const Value& v, ParsedChild& c) { exec(c).env_file = read_env_files(v); }},
+    {"port_offset", "A number to add to the PORT that it would get, or else to 5000.", "100", schema::integer,
+     [](const Value& v, ParsedChild& c) { exec(c).port_offset = v.count(0, UINT16_MAX); }},
     {"directory", "Its working directory. Default: supd's own.", "'/srv'", schema::text,
      [](const Value& v, ParsedChild& c) { exec(c).directory = v.path(); }},
     {"directories", "Directories to make for its user before each start.", "['data']", directories_schema,
@@ -250,6 +252,8 @@ constexpr Key<ParsedChild> file_key_table[] = {
 };
 
 constexpr Key<spec::Daemon> daemon_key_table[] = {
+    {"env_file", "A dotenv file, or a list of them, for ${env:...}, every worker and COMMAND.", "'app.env'",
+     env_files_schema, [](const Value& v, spec::Daemon& d) { d.env_file = read_daemon_env_files(v); }},
     {"state_dir", "Where the scratch_state directories are. Default: the runtime directory.",
      "'/var/lib/app'", schema::text,
      [](const Value& v, spec::Daemon& d) {

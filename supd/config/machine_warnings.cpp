@@ -83,10 +83,13 @@ public:
         : directory_(std::move(directory)), search_path_(std::move(search_path)) {}
 
     Result<> check(const spec::Command& command, std::string_view instance) const {
-        const Result<std::string> path = find(spec::for_instance(program_of(command), instance));
+        const std::string program = spec::for_instance(program_of(command), instance);
+        if (spec::has_env_reference(program)) return {};  // the trial start fills it in
+        const Result<std::string> path = find(program);
         if (!path) return path.error();
         if (Result<> sound = check_contents(*path); !sound) return sound;
-        if (command.through_shell || command.argv.size() < 2) return {};
+        if (command.through_shell || command.argv.size() < 2 || spec::has_env_reference(command.argv[1]))
+            return {};
         return check_script(command.argv[0].substr(command.argv[0].rfind('/') + 1),
                             spec::for_instance(command.argv[1], instance));
     }

@@ -86,7 +86,8 @@ public:
     }
 
     std::string write(const std::string& text, std::string_view = {}) const {
-        return toml_string(spec::for_instance(text, instance_));
+        const auto as_written = [](const std::string& name) { return reference("env:" + name); };
+        return toml_string(spec::replace_env_references(spec::for_instance(text, instance_), as_written));
     }
 
     // `values_of` writes what these hold.

@@ -9,10 +9,14 @@
 #include <set>
 
 #include "child_tables.hpp"
+#include "dev_defaults.hpp"
+#include "file_values.hpp"
 #include "intern.hpp"
+#include "main_document.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/current_directory.hpp"
 #include "supd/base/files.hpp"
+#include "supd/process/exec_context.hpp"
 
 namespace supd::config {
 namespace {
@@ -42,11 +46,6 @@ constexpr Key<Sections> section_keys[] = {
      [](const Value& v, Sections& s) { s.workers.emplace(v); }},
 };
 
-std::string directory_of(const std::string& path) {
-    const size_t slash = path.rfind('/');
-    return slash == std::string::npos ? "" : path.substr(0, std::max<size_t>(slash, 1));
-}
-
 // Roughly the memory that a copy of the node's values takes.
 size_t bytes_of(const TomlNode& node) {
     size_t bytes = node.key.size() + node.text.size() + sizeof(std::string);
@@ -56,18 +55,22 @@ size_t bytes_of(const TomlNode& node) {
 
 bool has_wildcard(std::string_view pattern) { return pattern.find_first_of("*?[") != std::string_view::npos; }
 
-// In the order of their names. A directory that is not there has no files; one that cannot be read is an
-// error.
-Result<std::vector<std::string>> files_matching(const std::string& directory, const std::string& pattern) {
-    if (!has_wildcard(pattern)) return std::vector{path_from(directory, pattern)};
+std::string pattern_from(const std::string& directory, const std::string& pattern) {
     std::string escaped;
     for (const char letter : directory) {
         if (has_wildcard({&letter, 1}) || letter == '\\') escaped += '\\';
         escaped += letter;
     }
+    return path_from(escaped, pattern);
+}
+
+// In the order of their names. A directory that is not there has no files; one that cannot be read is an
+// error.
+Result<std::vector<std::string>> files_matching(const std::string& directory, const std::string& pattern) {
+    if (!has_wildcard(pattern)) return std::vector{path_from(directory, pattern)};
     glob_t found{};
     const auto is_fatal = [](const char*, int code) -> int { return code != ENOENT && code != ENOTDIR; };
-    const int outcome = ::glob(path_from(escaped, pattern).c_str(), 0, is_fatal, &found);
+    const int outcome = ::glob(pattern_from(directory, pattern).c_str(), 0, is_fatal, &found);
     const Error error = errno_error("cannot search for {}", pattern);
     std::vector<std::string> paths{found.gl_pathv, found.gl_pathv + found.gl_pathc};
     ::globfree(&found);
@@ -77,19 +80,27 @@ Result<std::vector<std::string>> files_matching(const std::string& directory, co
 
 class SourceReader {
 public:
-    SourceReader(const Environment& environment, Diagnostics& diagnostics)
-        : environment_(environment), diagnostics_(diagnostics) {}
+    SourceReader(const Environment& environment, const Mode& mode, Diagnostics& diagnostics)
+        : mode_(mode), diagnostics_(diagnostics) {
+        sources_.environment = environment;
+        sources_.dev = mode.dev;
+        if (mode.dev) sources_.daemon = dev_daemon();
+    }
 
     Sources read(std::string text, const std::string& path) {
         if (const auto identity = identity_of(path)) seen_.insert(*identity);
-        read_file_text(std::move(text), path, {});
-        sources_.disabled = find_disabled(child_tables(), environment_);
+        bytes_ = text.size();
+        read_document(parse_main_document(std::move(text), path, mode_.dev, diagnostics_,
+                                          sources_.translation_warnings),
+                      path, {});
+        sources_.disabled = find_disabled(child_tables(), sources_.environment);
         if (!files_.empty()) save_defaults(files_.front().defaults.parsed);
         for (File& file : files_) {
             file.context.expanded_bytes = expanded_bytes_;
             read_children(file.sections, file.defaults);
             expanded_bytes_ = file.context.expanded_bytes;
         }
+        sources_.daemon.env_file = sources_.environment.files;
         return std::move(sources_);
     }
 
@@ -106,22 +117,24 @@ private:
     };
 
     // Reads all but the children, as which of them are disabled may depend on a later file.
-    void read_file_text(std::string text, const std::string& path, const Defaults& inherited) {
-        bytes_ += text.size();
-        std::optional<TomlNode> document =
-            parse_document(diagnostics_.add_file(path, std::move(text)), diagnostics_);
+    void read_document(std::optional<TomlNode> document, const std::string& path, const Defaults& inherited) {
         if (!document) {
             sources_.is_complete = false;
             return;
         }
-        files_.push_back({{diagnostics_, &environment_, path_from(current_directory_, directory_of(path)),
-                           expanded_bytes_},
+        files_.push_back({{diagnostics_, &sources_.environment,
+                           path_from(current_directory_, directory_of(path)), expanded_bytes_},
                           inherited});
         File& file = files_.back();
         ReadContext& context = file.context;
+        context.dev = mode_.dev;
         Defaults& defaults = file.defaults;
         Sections& sections = file.sections;
         read_sections({sources_.documents.emplace_back(std::move(*document)), context}, sections);
+        if (open_files_.empty()) {
+            load_env_files(sources_.documents.back(), context.directory);
+            defaults.parsed.worker.exec_context.daemon_env = daemon_env_;
+        }
         if (const auto& table = sections.defaults) {
             const size_t before = context.expanded_bytes;
             table->try_read([&] { defaults.parsed = read_defaults(*table, defaults.parsed); });
@@ -133,6 +146,32 @@ private:
         open_files_.push_back(identity_of(path));
         read_includes(*sections.include, directory_of(path), defaults);
         open_files_.pop_back();
+    }
+
+    // Before any other key, since they may use its variables. `read_daemon` reports a mistake in this one.
+    void load_env_files(const TomlNode& document, const std::string& directory) {
+        Environment& environment = sources_.environment;
+        const TomlNode* table = document.find("daemon");
+        const TomlNode* key = table != nullptr ? table->find("env_file") : nullptr;
+        if (key != nullptr) {
+            Diagnostics ignored;
+            ReadContext context{ignored, &environment, directory};
+            const Value value{*key, context};
+            value.try_read([&] {
+                std::ranges::move(read_daemon_env_files(value), std::back_inserter(environment.files));
+            });
+        } else if (mode_.dev && !mode_.is_supervisor_process) {
+            if (directory != current_directory_)
+                environment.files.push_back({path_from(directory, ".env"), true});
+            environment.files.push_back({path_from(current_directory_, ".env"), true});
+        }
+        if (environment.files.empty()) return;
+        for (const spec::EnvFile& file : environment.files) sources_.inputs.paths.push_back(file.path);
+        Result<process::Variables> variables = process::read_env_files(environment.files);
+        if (!variables)
+            return diagnostics_.error(key != nullptr ? key->position : Position{}, variables.error().message);
+        daemon_env_ = {environment.files, process::digest_of(*variables)};
+        environment.from_files = std::move(*variables);
     }
 
     void read_sections(const Value& document, Sections& sections) {
@@ -190,7 +229,8 @@ private:
 
     void read_children(const Sections& sections, const Defaults& defaults) {
         const auto first = static_cast<ptrdiff_t>(sources_.entries.size());
-        read_tables(sections.supervisors, [&](const Value& table) { return read_supervisor(table); });
+        read_tables(sections.supervisors,
+                    [&](const Value& table) { return read_supervisor(table, daemon_env_); });
         const auto first_worker = static_cast<ptrdiff_t>(sources_.entries.size());
         read_tables(sections.workers, [&](const Value& table) {
             if ((table.context().expanded_bytes += defaults.bytes) > bounds::expanded_bytes) {
@@ -257,6 +297,9 @@ private:
             const bool was_complete = std::exchange(sources_.is_complete, false);
             const std::string pattern =
                 item.is(TomlNode::Type::string) ? item.text_without_instance("paths") : item.text("paths");
+            if (has_wildcard(pattern))
+                sources_.inputs.patterns.push_back(
+                    pattern_from(path_from(current_directory_, directory), pattern));
             const std::vector<std::string> paths = item.unwrap(files_matching(directory, pattern));
             sources_.is_complete = was_complete;
             for (const std::string& path : paths) {
@@ -270,6 +313,7 @@ private:
 
     // A file is read once, so "*.toml" may match the including file itself.
     void read_included(const Value& item, const std::string& path, bool is_match, const Defaults& defaults) {
+        if (!is_match) sources_.inputs.paths.push_back(path_from(current_directory_, path));
         const std::optional<FileIdentity> identity = identity_of(path);
         if (identity && !seen_.insert(*identity).second) {
             if (is_match || std::find(open_files_.begin(), open_files_.end(), identity) == open_files_.end())
@@ -282,7 +326,9 @@ private:
             text = failure("{} passes the limit of {}; include less", path, *limit);
         }
         if (!text) sources_.is_complete = false;
-        read_file_text(item.unwrap(std::move(text)), path, defaults);
+        const uint32_t file = diagnostics_.add_file(path, item.unwrap(std::move(text)));
+        bytes_ += diagnostics_.text_of(file).size();
+        read_document(parse_document(file, diagnostics_), path, defaults);
     }
 
     std::optional<std::string> limit_passed_by(const std::string& text) const {
@@ -297,10 +343,11 @@ private:
         return std::nullopt;
     }
 
-    const Environment& environment_;
+    const Mode& mode_;
     Diagnostics& diagnostics_;
     const std::string current_directory_ = current_directory();
     Sources sources_;
+    spec::DaemonEnv daemon_env_;
     std::deque<File> files_;
     WorkerInterner workers_;
     std::set<FileIdentity> seen_;
@@ -313,8 +360,8 @@ private:
 }  // namespace
 
 Sources read_sources(std::string text, const std::string& path, const Environment& environment,
-                     Diagnostics& diagnostics) {
-    return SourceReader{environment, diagnostics}.read(std::move(text), path);
+                     const Mode& mode, Diagnostics& diagnostics) {
+    return SourceReader{environment, mode, diagnostics}.read(std::move(text), path);
 }
 
 schema::Type file_schema() { return table_schema(section_keys); }

@@ -9,6 +9,7 @@
 
 #include "disabled.hpp"
 #include "keys.hpp"
+#include "supd/config/config.hpp"
 
 namespace supd::config {
 
@@ -32,11 +33,15 @@ struct Sources {
     spec::Daemon daemon;
     spec::ChildPtr defaults;
     std::vector<std::string> default_keys;
+    Environment environment;  // with the variables of `[daemon] env_file`
+    InputFiles inputs;
+    std::vector<std::string> translation_warnings;
+    bool dev = false;
     bool is_complete = true;  // every table was read, so a name that is missing can be reported
 };
 
 Sources read_sources(std::string text, const std::string& path, const Environment& environment,
-                     Diagnostics& diagnostics);
+                     const Mode& mode, Diagnostics& diagnostics);
 
 // The type of a whole tree file.
 schema::Type file_schema();

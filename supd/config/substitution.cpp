@@ -42,6 +42,7 @@ Result<std::string> value_of(std::string_view reference, const Environment& envi
                        printable(reference));
     }
     const std::optional<std::string> value = environment.find(name);
+    if (value && !value->empty() && environment.is_from_file(name)) return spec::env_reference(name);
     if (separator == std::string_view::npos) {
         if (value) return *value;
         return failure("the environment variable {0} is not set; set it, or write ${{env:{0}:-default}}",
@@ -88,7 +89,13 @@ Result<Template> substitute_at(std::string_view text, const Environment& environ
 std::optional<std::string> Environment::find(const std::string& name) const {
     if (const auto found = own.find(name); found != own.end()) return found->second;
     if (const char* value = inherits ? std::getenv(name.c_str()) : nullptr) return value;
+    if (const auto found = from_files.find(name); found != from_files.end()) return found->second;
     return std::nullopt;
+}
+
+bool Environment::is_from_file(const std::string& name) const {
+    return from_files.contains(name) && !own.contains(name) &&
+           (!inherits || std::getenv(name.c_str()) == nullptr);
 }
 
 std::string Template::expanded() const {

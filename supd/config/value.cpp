@@ -36,6 +36,11 @@ std::string path_from(std::string_view directory, std::string_view path) {
     return fmt::format("{}{}{}", directory, directory.ends_with('/') ? "" : "/", path);
 }
 
+std::string directory_of(const std::string& path) {
+    const size_t slash = path.rfind('/');
+    return slash == std::string::npos ? "" : path.substr(0, std::max<size_t>(slash, 1));
+}
+
 bool Value::try_read(const std::function<void()>& read) const {
     const size_t before = context_.diagnostics.errors();
     try {
@@ -54,7 +59,9 @@ void Value::refuse_key(std::string message) const {
 
 void Value::expected(std::string_view what) const {
     std::string found = describe(node_);
-    if (is(Type::string) && scalar() != node_.text && context_.environment) {
+    if (is(Type::string) && spec::has_env_reference(scalar_with_references())) {
+        found += " with the value that the env_file gives it";
+    } else if (is(Type::string) && scalar() != node_.text && context_.environment) {
         found += fmt::format(R"(, which is "{}")", spec::for_instance(scalar(), "ID"));
     }
     refuse(fmt::format("{} takes {}, not {}", name_, what, found));
@@ -88,6 +95,17 @@ Template Value::substituted() const {
 }
 
 std::string Value::scalar() const {
+    std::string text = scalar_with_references();
+    if (!context_.environment || !spec::has_env_reference(text)) return text;
+    return spec::replace_env_references(text, [this](const std::string& name) {
+        std::string value = context_.environment->find(name).value_or("");
+        context_.diagnostics.hide_value(name, value);
+        context_.expanded_bytes += value.size();
+        return value;
+    });
+}
+
+std::string Value::scalar_with_references() const {
     if (is(Type::string)) return substituted().expanded();
     if (!is(Type::integer) && !is(Type::boolean)) expected("text in quotes");
     return node_.text;
@@ -116,7 +134,9 @@ spec::Command Value::command() const {
     spec::Command command;
     each_item(R"(a string, or an array such as ["sleep", "60"])", [&](const Value& word) {
         if (!word.is(Type::string)) word.expected("words in quotes");
-        command.argv.push_back(command.argv.empty() ? word.text("a program's name first") : word.scalar());
+        std::string text = word.scalar_with_references();
+        if (command.argv.empty() && text.empty()) word.expected("a program's name first");
+        command.argv.push_back(std::move(text));
     });
     if (node_.children.empty()) refuse(fmt::format("{} is empty; name a program to run", name_));
     return command;

@@ -20,6 +20,7 @@ struct ReadContext {
     std::string directory;
     size_t expanded_bytes = 0;  // what substitution and [defaults] have added to the tree
     size_t instance_uses = 0;   // how often ${instance:id} has been substituted
+    bool dev = false;
 };
 
 using Keywords = std::span<const std::string_view>;
@@ -55,6 +56,9 @@ public:
     std::string text(std::string_view what) const;  // not empty
     std::string path() const;
     std::string account() const;
+
+    // These may also hold a spec::env_reference.
+    std::string scalar_with_references() const;
     spec::Command command() const;
 
     // These do not accept ${instance:id}.
@@ -91,6 +95,9 @@ private:
     ReadContext& context_;
     std::string_view name_;
 };
+
+// Empty for a bare name.
+std::string directory_of(const std::string& path);
 
 // `path`, resolved against `directory` if it is relative.
 std::string path_from(std::string_view directory, std::string_view path);

@@ -251,7 +251,9 @@ private:
                                                   .value_or(std::string{default_path});
         const auto problems_of = [&](const std::string& id) {
             const std::string path = spec::for_instance(search_path, id);
-            const bool is_known = own_path != exec.env.end() || !may_set_path(exec, id);
+            const bool is_known = own_path != exec.env.end()
+                                      ? !spec::has_env_reference(path)
+                                      : !may_set_path(exec, id) && !environment_.is_from_file("PATH");
             std::vector<Problem> problems =
                 missing_on_this_machine(*entry.child, id, is_known ? std::optional{path} : std::nullopt);
             if (!options_.try_start) return problems;

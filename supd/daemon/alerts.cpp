@@ -52,8 +52,18 @@ void Alerts::raise_own_crash(const std::string& message) {
 void Alerts::run_next() {
     while (!is_wanted() && !queue_.waiting.empty()) drop_next();
     if (is_idle()) uses_.became_idle();
-    if (is_running_ || queue_.waiting.empty()) return;
-    const Result<> spawned = spawn();
+    if (is_running_ || reading_env_files_ || queue_.waiting.empty()) return;
+    if (!uses_.keys.on_failure.has_env_references()) return run_with(process::Variables{});
+    reading_env_files_ = loop::BlockingCall::start(
+        uses_.loop, [files = uses_.keys.env_file] { return process::read_env_files(files); },
+        std::bind_front(&Alerts::run_with, this));
+}
+
+// The variables are only for the references in the command.
+void Alerts::run_with(const Result<process::Variables>& variables) {
+    reading_env_files_ = {};
+    if (!is_wanted() || queue_.waiting.empty()) return next_run_.start(0s);
+    const Result<> spawned = variables ? spawn(*variables) : variables.error();
     if (spawned) {
         is_running_ = true;
         return queue_.pop();  // the journal takes the record of the spawn for this
@@ -63,11 +73,12 @@ void Alerts::run_next() {
     drop_next();
 }
 
-Result<> Alerts::spawn() {
+Result<> Alerts::spawn(const process::Variables& variables) {
     const Result<UniqueFd> input = input_with(queue_.next_line());
     if (!input) return input.error();
-    process::Launch launch{.argv = spec::arguments_of(uses_.command, ""),
-                           .descriptors = {{STDIN_FILENO, input->get()}}};
+    process::Launch launch{.daemon_variables = variables, .descriptors = {{STDIN_FILENO, input->get()}}};
+    if (Result<> set = process::set_arguments(launch, spec::arguments_of(uses_.keys.on_failure, "")); !set)
+        return set;
     if (!uses_.settings.socket.empty()) launch.set_env("SUPD_SOCKET", uses_.settings.socket);
     return uses_.helpers.run(
         {.role = HelperRole::on_failure, .worker = queue_.waiting.front().name, .timeout = longest_alert_run},

@@ -16,13 +16,13 @@ public:
         JournalFiles& journal;
         HelperProcesses& helpers;
         const Settings& settings;
-        const spec::Command& command;  // a reload may change it
+        const spec::Daemon& keys;  // a reload may change them
         loop::Callback became_idle;
     };
 
     explicit Alerts(Dependencies uses);
 
-    bool is_wanted() const { return !uses_.command.argv.empty(); }
+    bool is_wanted() const { return !uses_.keys.on_failure.argv.empty(); }
     void raise(report::Alert alert);
     void raise_own_crash(const std::string& message);
     void finished(const SavedHelper& helper, const Result<>& outcome);
@@ -36,13 +36,15 @@ public:
 
 private:
     void run_next();
-    Result<> spawn();
+    void run_with(const Result<process::Variables>& variables);
+    Result<> spawn(const process::Variables& variables);
     void drop_next();
 
     Dependencies uses_;
     report::AlertQueue queue_;
     bool is_running_ = false;
     loop::Timer next_run_;
+    loop::BlockingCall reading_env_files_;
 };
 
 }  // namespace supd::daemon

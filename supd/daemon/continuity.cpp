@@ -99,7 +99,7 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
     if (is_shutting_down(state())) {
         announce_shutdown();
     } else if (is_running(state().nodes[engine::root_node])) {
-        sd_notifier_.notify("READY=1");
+        announce_tree_up();
     }
     if (interrupted.reload.is_pending) reload_unasked(interrupted.reload);
     resume_work(snapshot);
@@ -190,8 +190,7 @@ void Daemon::redo_lost_starts() {
             continue;
         hooks_.perform(engine::RunStopCommand{subject_of(state(), id)});
     }
-    if (has_processes(state().foreground) && !foreground_.save() && !foreground_is_queued)
-        foreground_.start(settings_.command, settings_.socket);
+    if (has_processes(state().foreground) && !foreground_.save() && !foreground_is_queued) start_foreground();
 }
 
 }  // namespace supd::daemon

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "detach.hpp"
 #include "supd/base/overloaded.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -72,11 +73,10 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
           loop, {post_, state(), logs_, history_, std::bind_front(&Daemon::keep_crash, this), helpers_}),
       reload_commands_(loop, post_, helpers_),
       watches_({loop, post_, state(), logs_, settings_, tree_.daemon}),
-      foreground_(post_, logs_, processes_, shared),
-      alerts_({loop, logs_, journal_, helpers_, settings_, tree_.daemon.on_failure,
-               [this] { next_batch_.schedule(); }}),
+      foreground_(loop, post_, logs_, processes_, shared),
+      alerts_({loop, logs_, journal_, helpers_, settings_, tree_.daemon, [this] { next_batch_.schedule(); }}),
       history_file_(loop, logs_, history_, std::bind_front(&Daemon::add_earlier_history, this)),
-      reloader_({loop, post_, journal_, state(), settings_.file, tree_,
+      reloader_({loop, post_, journal_, state(), settings_, logs_, tree_,
                  [this] { return workers_.env_file_digests(); }, [this] { follow_daemon_keys(); },
                  [this] {
                      wants_trim_ = true;
@@ -164,7 +164,7 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
         guard_socket(std::move(lock));
     }
     for (const std::string& message : messages) logs_.log(message);
-    resources_.open_sockets(state());
+    resources_.open_sockets(state(), engine::left_out_by(state(), settings_.only));
     take_checkpoint();  // first, since the boot of an empty tree starts COMMAND at once
     follow_daemon_keys();
     history_file_.wait_until_read();
@@ -178,7 +178,18 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
 
 void Daemon::post_boot() {
     brief_log_.begin_tree();
-    post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front()});
+    post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front(), settings_.only});
+}
+
+void Daemon::start_foreground() {
+    foreground_.start(settings_.command, settings_.socket, tree_.daemon.env_file);
+}
+
+void Daemon::announce_tree_up() {
+    sd_notifier_.notify("READY=1");
+    if (settings_.detach_fd < 0) return;
+    logs_.flush();
+    let_caller_return(settings_.detach_fd);
 }
 
 void Daemon::announce_shutdown() {
@@ -191,6 +202,7 @@ void Daemon::announce_shutdown() {
 }
 
 int Daemon::run() {
+    if (settings_.dev) reloader_.follow_edits();
     loop_.run();
     while (!actions_.empty()) perform_actions();
     if (upgrade_) upgrade_->fail("it is shutting down");
@@ -261,68 +273,70 @@ void Daemon::perform_next_action() {
 
 void Daemon::perform(const engine::Action& action) {
     using namespace engine;
-    const Overloaded performer{
-        [&](const Spawn& each) { spawn(each); },
-        [&](const Stop& each) {
-            workers_.perform(each);
-            // With a stop command, the signal is only a second try within the same time.
-            if (each.subject.worker().stop_command.argv.empty()) timeouts_.stop_began(each.subject.run);
-        },
-        [&](const RunStopCommand& each) { hooks_.perform(each); },
-        [&](const KillStopCommand& each) { hooks_.perform(each); },
-        [&](const RunHook& each) {
-            if (each.kind == HookKind::before_start) watches_.worker_starts(each.subject.run);
-            lifecycle_hooks_.perform(each);
-        },
-        [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
-        [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
-        [&](const RunReloadCommand& each) { reload_commands_.perform(each); },
-        [&](const KillReloadCommand& each) { reload_commands_.perform(each); },
-        [&](const Deliver& each) {
-            const Node* recipient = node_of(state(), each.to.run);
-            if (recipient == nullptr || !is_up(*recipient)) return;
-            workers_.perform(each);
-            hooks_.perform(each);
-        },
-        [&](const Forget& each) {
-            resources_.drop(each.name);
-            logs_.forget(each.name);
-            watches_.forget(each.name);
-            if (history_.last_crash(each.name) != nullptr) {
-                journal_.record(record::CrashForgotten{each.name});
-                history_file_.forget_crash(each.name);
-            }
-            history_.forget_crash(each.name);
-            sockets_may_be_unused_ = true;
-        },
-        [&](const SetAside& each) { resources_.set_aside(each.name); },
-        [&](const Accepted& each) {
-            if (requests_) requests_->perform(each);
-        },
-        [&](const Reply& each) { reply(each); },
-        [&](const StartForeground&) { foreground_.start(settings_.command, settings_.socket); },
-        [&](const StopForeground&) {
-            foreground_.signal(SIGTERM);
-            foreground_.signal(SIGCONT);
-        },
-        [&](const SweepForeground&) { foreground_.sweep(); },
-        [&](const KillForeground&) { foreground_.kill(); },
-        [&](const SignalForeground& each) { foreground_.signal(each.signal); },
-        [&](const ReadTreeFile&) { reload_unasked({.by_signal = true}); },
-        [&](const SpecsChanged&) {
-            resources_.specs_changed(state());
-            watches_.specs_changed();
-            wants_trim_ = true;
-        },
-        [&](const TreeUp&) {
-            sd_notifier_.notify("READY=1");
-            sd_notifier_.update_status();
-            wants_trim_ = true;
-        },
-        [&](const ShutdownRequested&) { announce_shutdown(); },
-        [&](const Finished& each) { finished_ = each; },
-        [&](const Note&) {},
-        [&](const auto& each) { workers_.perform(each); }};
+    const Overloaded performer{[&](const Spawn& each) { spawn(each); },
+                               [&](const Stop& each) {
+                                   workers_.perform(each);
+                                   // With a stop command, the signal is only a second try within the same
+                                   // time.
+                                   if (each.subject.worker().stop_command.argv.empty())
+                                       timeouts_.stop_began(each.subject.run);
+                               },
+                               [&](const RunStopCommand& each) { hooks_.perform(each); },
+                               [&](const KillStopCommand& each) { hooks_.perform(each); },
+                               [&](const RunHook& each) {
+                                   if (each.kind == HookKind::before_start)
+                                       watches_.worker_starts(each.subject.run);
+                                   lifecycle_hooks_.perform(each);
+                               },
+                               [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
+                               [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
+                               [&](const RunReloadCommand& each) { reload_commands_.perform(each); },
+                               [&](const KillReloadCommand& each) { reload_commands_.perform(each); },
+                               [&](const Deliver& each) {
+                                   const Node* recipient = node_of(state(), each.to.run);
+                                   if (recipient == nullptr || !is_up(*recipient)) return;
+                                   workers_.perform(each);
+                                   hooks_.perform(each);
+                               },
+                               [&](const Forget& each) {
+                                   resources_.drop(each.name);
+                                   logs_.forget(each.name);
+                                   watches_.forget(each.name);
+                                   if (history_.last_crash(each.name) != nullptr) {
+                                       journal_.record(record::CrashForgotten{each.name});
+                                       history_file_.forget_crash(each.name);
+                                   }
+                                   history_.forget_crash(each.name);
+                                   sockets_may_be_unused_ = true;
+                               },
+                               [&](const SetAside& each) { resources_.set_aside(each.name); },
+                               [&](const Accepted& each) {
+                                   if (requests_) requests_->perform(each);
+                               },
+                               [&](const Reply& each) { reply(each); },
+                               [&](const StartForeground&) { start_foreground(); },
+                               [&](const StopForeground&) {
+                                   foreground_.signal(SIGTERM);
+                                   foreground_.signal(SIGCONT);
+                               },
+                               [&](const SweepForeground&) { foreground_.sweep(); },
+                               [&](const KillForeground&) { foreground_.kill(); },
+                               [&](const SignalForeground& each) { foreground_.signal(each.signal); },
+                               [&](const ReadTreeFile&) { reload_unasked({.by_signal = true}); },
+                               [&](const SpecsChanged&) {
+                                   resources_.specs_changed(state());
+                                   watches_.specs_changed();
+                                   wants_trim_ = true;
+                               },
+                               [&](const TreeUp&) {
+                                   announce_tree_up();
+                                   sd_notifier_.update_status();
+                                   wants_trim_ = true;
+                               },
+                               [&](const ShutdownRequested&) { announce_shutdown(); },
+                               [&](const Finished& each) { finished_ = each; },
+                               [&](const Note&) {},
+                               [&](const auto& each) { workers_.perform(each); }};
     std::visit(performer, action);
 }
 

@@ -49,6 +49,8 @@ private:
     void configure_logs();
     void follow_daemon_keys();
     void post_boot();
+    void start_foreground();
+    void announce_tree_up();
     void announce_shutdown();
 
     void post(const engine::Event& event);

@@ -8,6 +8,7 @@
 
 #include "supd/base/current_directory.hpp"
 #include "supd/base/journald.hpp"
+#include "supd/base/text.hpp"
 #include "supd/process/worker_files.hpp"
 #include "supd/protocol/socket_paths.hpp"
 
@@ -33,25 +34,33 @@ std::vector<process::EnvVariable> Launcher::variables_of(const engine::Subject& 
     return variables;
 }
 
-void Launcher::set_program(const engine::Spawn& spawn, process::Launch& launch) const {
+Result<> Launcher::set_program(const engine::Spawn& spawn, process::Launch& launch) const {
     const engine::Subject& subject = spawn.subject;
-    if (!subject.spec->is_supervisor_process()) {
-        launch.argv = spec::arguments_of(subject.spec->command, subject.instance(), spawn.args);
-        return;
-    }
+    if (!subject.spec->is_supervisor_process())
+        return process::set_arguments(
+            launch, spec::arguments_of(subject.spec->command, subject.instance(), spawn.args));
     launch.program = can_run_itself_ ? running_program : settings_.program;
     launch.argv = {settings_.program, "--socket", protocol::child_socket(settings_.keeper_pid, subject.name),
                    spec::for_instance(subject.worker().exec_context.tree_file, subject.instance())};
     launch.set_env(name_prefix_variable, settings_.name_prefix + subject.name + "/");
     launch.set_env(log_format_variable, name_of(settings_.log_format.value_or(daemon_keys_.log_format)));
     launch.set_env(journald::streams_variable, journald::own_streams());
+    if (settings_.dev) launch.argv.emplace_back("--dev");
+    const spec::ExecContext& exec = subject.worker().exec_context;
+    if (exec.inherits_variables() && !exec.daemon_env.files.empty()) {
+        std::vector<std::string> paths;
+        paths.reserve(exec.daemon_env.files.size());
+        for (const spec::EnvFile& file : exec.daemon_env.files) paths.push_back(file.path);
+        launch.set_env(env_files_variable, join(paths, "\n"));
+    }
+    return {};
 }
 
 Result<process::Launch> Launcher::for_worker(const engine::Spawn& spawn) const {
     const engine::Subject& subject = spawn.subject;
     Result<process::Launch> launch =
         process::make_launch(subject.worker().exec_context, subject.instance(), variables_of(subject));
-    if (launch) set_program(spawn, *launch);
+    if (const Result<> set = launch ? set_program(spawn, *launch) : Result<>{}; !set) return set.error();
     return launch;
 }
 
@@ -60,7 +69,8 @@ std::unique_ptr<Preparation> Launcher::prepare_worker(const engine::Spawn& spawn
     return std::make_unique<Preparation>(
         preparation_uses_, spawn.subject, Preparation::Scope::resources, variables_of(spawn.subject),
         [this, spawn, done = std::move(done)](Result<process::Launch> launch) {
-            if (launch) set_program(spawn, *launch);
+            if (const Result<> set = launch ? set_program(spawn, *launch) : Result<>{}; !set)
+                launch = set.error();
             done(std::move(launch));
         });
 }
@@ -75,7 +85,8 @@ std::unique_ptr<Preparation> Launcher::prepare_helper(const engine::Subject& sub
         preparation_uses_, subject, scope, std::move(variables),
         [this, subject, argv = spec::arguments_of(command, subject.instance()),
          done = std::move(done)](Result<process::Launch> launch) {
-            if (launch) launch->argv = argv;
+            if (const Result<> set = launch ? process::set_arguments(*launch, argv) : Result<>{}; !set)
+                launch = set.error();
             // It has none once its worker has been removed, or its state has been set aside.
             if (launch) std::ignore = preparation_uses_.resources.pass_scratch_directory(subject, *launch);
             done(std::move(launch));
@@ -107,7 +118,10 @@ Result<process::ExecDescription> Launcher::for_exec(const engine::Subject& subje
 Result<Launcher::OutputEnd> Launcher::open_output(const engine::Subject& subject, spec::Output output,
                                                   int standard_fd, ChildEnds& ends) {
     if (output.kind == spec::Output::Kind::null) return OutputEnd{};
-    if (output.kind == spec::Output::Kind::inherit) return OutputEnd{standard_fd};
+    if (output.kind == spec::Output::Kind::inherit) {
+        if (settings_.detach_fd < 0) return OutputEnd{standard_fd};
+        output.kind = spec::Output::Kind::capture;  // a detached supd has no streams to give it
+    }
     output.path = spec::for_instance(output.path, subject.instance());
     const auto same_as_ours =
         standard_fd == STDOUT_FILENO ? logs::StandardStream::out : logs::StandardStream::error;

@@ -50,7 +50,7 @@ private:
     struct OutputEnd;
 
     std::vector<process::EnvVariable> variables_of(const engine::Subject& subject) const;
-    void set_program(const engine::Spawn& spawn, process::Launch& launch) const;
+    Result<> set_program(const engine::Spawn& spawn, process::Launch& launch) const;
     Result<OutputEnd> open_output(const engine::Subject& subject, spec::Output output, int standard_fd,
                                   ChildEnds& ends);
 

@@ -17,6 +17,7 @@ constexpr const char* description =
 
 constexpr const char* examples = R"(
   supd                    run ./supd.toml, or else /etc/supd/supd.toml, in the foreground
+  supd --dev              run a project's supd.toml or Procfile while you work on it
   supd tree.toml -- CMD   run CMD once the tree is up, and end with it
   supd -- CMD             be a container's init for CMD alone
   supd --check tree.toml  report every error and trap, and start nothing
@@ -30,7 +31,7 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
     CLI::App app{description, "supd"};
     app.footer(examples);
     app.set_version_flag("--version", "supd " SUPD_VERSION, "Print the release");
-    app.add_option("FILE", invocation.file, "The tree file")->type_name("");
+    app.add_option("FILE", invocation.file, "The tree file, or a Procfile")->type_name("");
     app.add_option("--socket", invocation.socket,
                    "Where supctl reaches this supd [SUPD_SOCKET, or one for each FILE]")
         ->type_name("PATH");
@@ -40,6 +41,12 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
         ->type_name("FORMAT");
     app.add_flag("--distinct-status", invocation.has_distinct_status,
                  "Exit 2 only for a bad call or file: a child's 2 becomes 1");
+    app.add_flag("--dev", invocation.dev, "Defaults for development: never give up, read .env, follow edits");
+    app.add_option("--only", invocation.only, "Start only these children; supctl can start the rest")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("NAME,...");
+    app.add_flag("--detach", invocation.detach, "Return once the tree is up, and run on in the background");
     auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
     auto* strict = app.add_flag("--strict")->description("Let a warning fail the check")->needs(check);
     auto* clean_up = app.add_flag("--clean-up")
@@ -58,7 +65,7 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
         fmt::print(stderr, "supd: {}\nA command goes after `--`; see supd --help.\n", error.what());
         return supd::daemon::exit_usage;
     }
-    if (*check) return supd::daemon::check(invocation.file, static_cast<bool>(*strict));
+    if (*check) return supd::daemon::check(invocation, static_cast<bool>(*strict));
     if (*clean_up) return supd::daemon::clean_up(invocation);
     if (*snapshot_option) return supd::daemon::check_snapshot(snapshot);
     if (!*schema) return std::nullopt;

@@ -8,7 +8,7 @@ namespace supd::daemon {
 namespace {
 
 bool reads_files(const spec::ExecContext& context) {
-    return !context.user.empty() || context.has_variables_in_files();
+    return !context.user.empty() || context.has_variables_in_files() || !context.daemon_env.files.empty();
 }
 
 // A supervisor process can use an abstract name, which nobody can delete.
@@ -30,6 +30,8 @@ std::string lookups_in_words(const spec::ExecContext& context, std::string_view 
         lookups.push_back("the lookup of user " + printable(spec::for_instance(context.user, instance)));
     for (const spec::EnvFile& file : context.env_file)
         lookups.push_back("its env_file " + printable(spec::for_instance(file.path, instance)));
+    for (const spec::EnvFile& file : context.daemon_env.files)
+        lookups.push_back("the env_file " + printable(file.path));
     for (const auto& [name, path] : context.secrets)
         lookups.push_back("its secret in " + printable(spec::for_instance(path, instance)));
     return join(lookups, " or ");

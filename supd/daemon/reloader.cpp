@@ -11,6 +11,7 @@
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
 #include "supd/engine/query.hpp"
+#include "supd/protocol/socket_paths.hpp"
 #include "supd/spec/diff.hpp"
 #include "trial_start.hpp"
 
@@ -26,15 +27,27 @@ struct ReloadedTree {
     spec::Tree tree;
     std::vector<std::string> text;
     std::string json;
-    SUPD_FIELDS(tree, text, json);
+    bool is_same = false;
+    SUPD_FIELDS(tree, text, json, is_same);
+};
+
+// The files of a tree that is broken are watched too, since an edit of one may mend it.
+struct ReloadAnswer {
+    std::optional<ReloadedTree> reloaded;
+    std::string error;
+    config::InputFiles inputs;
+    SUPD_FIELDS(reloaded, error, inputs);
 };
 
 // In a process of its own, since it looks at the workers' file systems, and later reloads wait for this one.
-std::string warnings_of(const std::string& file, bool in_container) {
+std::string warnings_of(const Settings& settings, bool in_container) {
     const auto deadline = std::chrono::steady_clock::now() + longest_wait_for_check;
     const Result<std::string> report = process::ForkedCall::run(
         "check the workers' programs and files",
-        [&] { return config::load(file, check_options(in_container, Pipes::refused)).report; },
+        [&] {
+            return config::load(settings.file, check_options(in_container, Pipes::refused, settings.mode()))
+                .report;
+        },
         [&] { return std::chrono::steady_clock::now() > deadline; });
     return report ? *report : "warning: " + report.error().message;
 }
@@ -53,10 +66,22 @@ std::vector<spec::ChildPtr> specs_in_outdated_pools(const engine::State& state) 
     return specs;
 }
 
-Result<ReloadedTree> read_for_reload(const std::string& file, const engine::State& state,
+// An editor that is given a symbolic link changes the file at its other end.
+config::InputFiles with_targets_of_links(const std::string& file, config::InputFiles inputs) {
+    inputs.paths.push_back(file);
+    for (const std::string& path : std::vector{inputs.paths}) {
+        if (struct stat status{}; ::lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode))
+            inputs.paths.push_back(protocol::real_path(path));
+    }
+    return inputs;
+}
+
+Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::State& state,
                                      const spec::Daemon& running_daemon,
                                      Result<std::vector<EnvFileUse>> outdated,
-                                     const Reloader::Request& request, bool in_container) {
+                                     const Reloader::Request& request, bool in_container,
+                                     config::InputFiles& inputs) {
+    const std::string& file = settings.file;
     if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
     // An editor that is saving, or a full disk, leaves one; as a tree it would stop every worker.
     if (struct stat status{};
@@ -65,7 +90,8 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const engine::Stat
             "{} is empty, so the tree runs on as it was; to remove every child, leave a comment in it",
             printable(file));
     }
-    config::Loaded loaded = config::load(file);
+    config::Loaded loaded = config::load(file, {.mode = settings.mode()});
+    if (settings.dev) inputs = with_targets_of_links(file, std::move(loaded.inputs));
     if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
 
     const spec::Child& running_root = *state.nodes[engine::root_node].spec;
@@ -82,6 +108,7 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const engine::Stat
     for (const std::string& line : spec::diff(running_daemon, daemon)) reloaded.text.push_back(line);
     daemon.state_dir = running_daemon.state_dir;
     daemon.cgroup = running_daemon.cgroup;
+    reloaded.is_same = reloaded.text.empty();
     std::vector<std::string> needs_restart;
     if (outdated) {
         drop_stopped_by(changes, *outdated);
@@ -94,9 +121,11 @@ Result<ReloadedTree> read_for_reload(const std::string& file, const engine::Stat
                                 outdated.error().message);
     }
     if (reloaded.text.empty()) reloaded.text.emplace_back("nothing has changed");
-    if (const std::string report = request.dry_run ? warnings_of(file, in_container) : ""; !report.empty()) {
+    if (const std::string report = request.dry_run ? warnings_of(settings, in_container) : "";
+        !report.empty()) {
         for (const std::string_view line : split(trim(report), '\n')) reloaded.text.emplace_back(line);
     }
+    if (!request.dry_run) std::ranges::move(loaded.translation_warnings, std::back_inserter(reloaded.text));
 
     JsonWriter json;
     json.begin_object().key("changes").begin_array();
@@ -126,6 +155,27 @@ void Reloader::request(Request request) {
     if (!call_ && !env_files_call_) read_env_files();
 }
 
+void Reloader::follow_edits() {
+    if (watch_) return;
+    watch_.emplace(uses_.loop, std::bind_front(&Reloader::reload_for_edit, this),
+                   [this](const std::string& message) {
+                       uses_.logs.log("warning: an edit of the tree file may go unseen: " + message);
+                   });
+    reload_for_edit("");
+}
+
+// With no `files` it is not known that any has changed.
+void Reloader::reload_for_edit(const std::string& files) {
+    if (is_shutting_down(uses_.state)) return;
+    if (!files.empty()) uses_.logs.log(files + " changed");
+    const auto on_read = [this](const Result<std::string>& result) {
+        if (!result && !is_shutting_down(uses_.state))
+            uses_.logs.log("cannot reload:\n" + result.error().message, {logs::Level::error});
+        return uses_.state.last_request + 1;
+    };
+    request({.on_read = on_read, .by_edit = true, .skips_same_tree = files.empty()});
+}
+
 record::ReloadPending Reloader::pending() const {
     const auto first = std::ranges::find(requests_, false, &Request::dry_run);
     if (first == requests_.end()) return {};
@@ -148,29 +198,44 @@ void Reloader::read_file(const Result<std::vector<EnvFileUse>>& outdated) {
     env_files_call_ = {};
     env_files_timer_.stop();
     const bool in_container = ::getpid() == 1 || ::getppid() == 1;
-    const auto read = [&] {
-        return read_for_reload(uses_.file, uses_.state, uses_.tree.daemon, outdated, requests_.front(),
-                               in_container);
+    const auto read = [&]() -> Result<ReloadAnswer> {
+        ReloadAnswer answer;
+        Result<ReloadedTree> reloaded =
+            read_for_reload(uses_.settings, uses_.state, uses_.tree.daemon, outdated, requests_.front(),
+                            in_container, answer.inputs);
+        if (reloaded) {
+            answer.reloaded = std::move(*reloaded);
+        } else {
+            answer.error = reloaded.error().message;
+        }
+        return answer;
     };
+    read_began_ = loop::now();
     call_ = std::make_unique<process::ForkedCall>(uses_.loop, "read the tree file", encoding(read),
                                                   std::bind_front(&Reloader::file_read, this));
 }
 
-void Reloader::file_read(const Result<std::string>& answer) {
-    const Result<ReloadedTree> reloaded =
-        is_shutting_down(uses_.state) ? failure("supd is shutting down") : decode<ReloadedTree>(answer);
+void Reloader::file_read(const Result<std::string>& bytes) {
+    Result<ReloadAnswer> answer =
+        is_shutting_down(uses_.state) ? failure("supd is shutting down") : decode<ReloadAnswer>(bytes);
+    if (watch_ && !requests_.front().dry_run) {
+        watch_->follow(uses_.settings.file, answer ? answer->inputs : config::InputFiles{},
+                       !answer || !answer->reloaded, read_began_);
+    }
+    Result<ReloadedTree> reloaded = answer ? Error{answer->error} : answer.error();
+    if (answer && answer->reloaded) reloaded = std::move(*answer->reloaded);
     const Request request = std::move(requests_.front());
     requests_.pop_front();
     call_.reset();
     const engine::RequestId id =
         request.on_read(reloaded ? Result<std::string>{reloaded->json} : reloaded.error());
-    if (reloaded && !request.dry_run) {
+    if (reloaded && !request.dry_run && !(request.skips_same_tree && reloaded->is_same)) {
         uses_.tree = reloaded->tree;
         uses_.journal.record(
             record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults, uses_.tree.default_keys});
         uses_.tree_changed();
-        uses_.post(engine::Command{
-            id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal, request.rolling}});
+        uses_.post(engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal,
+                                                          request.rolling, request.by_edit}});
     }
     uses_.journal.record(pending());
     requests_.empty() ? uses_.became_idle() : read_env_files();

@@ -245,7 +245,7 @@ void RequestHandler::handle(Caller caller, const request::Events& request) {
 void RequestHandler::handle(Caller caller, const request::Add& request) {
     const auto parse = [&] {
         return config::parse_worker(request.name, request.keys, request.folder, *uses_.tree.defaults,
-                                    uses_.tree.default_keys);
+                                    uses_.tree.default_keys, uses_.settings.dev);
     };
     const auto parsed = [this, caller, supervisor = request.supervisor](const Result<std::string>& answer) {
         Result<spec::ChildPtr> child = decode<spec::ChildPtr>(answer);

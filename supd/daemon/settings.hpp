@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "supd/config/config.hpp"
 #include "supd/process/family_tag.hpp"
 #include "supd/process/limits.hpp"
 #include "supd/spec/tree.hpp"
@@ -20,6 +21,9 @@ struct Settings {
     std::string socket;        // empty with none
     uint32_t socket_hash = 0;  // of its process::DaemonId
     std::vector<std::string> command;
+    std::vector<std::string> only;
+    bool dev = false;
+    int detach_fd = -1;  // with --detach; see `let_caller_return`
     process::DescriptorLimit original_limit;
     bool had_terminal = false;
     std::vector<pid_t> shells;     // its ancestors on that terminal
@@ -27,17 +31,20 @@ struct Settings {
 
     std::string name_prefix;  // of a supervisor process: "NAME/" for each one that it is within
     std::optional<spec::LogFormat> log_format;  // from --log-format, or from the supd above
+    std::vector<std::string> env_files;         // the `[daemon] env_file` of the supd above it
 
     // These two are not saved.
     pid_t keeper_pid = 0;              // the pid that the user knows
     bool has_distinct_status = false;  // see Invocation
 
+    config::Mode mode() const { return {dev, !name_prefix.empty(), env_files}; }
     process::DaemonId daemon_id() const { return {socket_hash, keeper_pid}; }
 };
 
-// How a supd tells a supervisor process its `name_prefix` and `log_format`.
+// How a supd tells a supervisor process its `name_prefix`, `log_format` and `env_files`.
 inline constexpr const char* name_prefix_variable = "SUPD_BRANCH";
 inline constexpr const char* log_format_variable = "SUPD_LOG_FORMAT";
+inline constexpr const char* env_files_variable = "SUPD_ENV_FILES";  // one on each line
 
 // Runs the very binary that is running, even if it has been replaced or a user cannot reach its directory.
 inline constexpr const char* running_program = "/proc/self/exe";

@@ -14,6 +14,10 @@ void fields(Archive& a, daemon::Settings& settings) {
     a("socket", settings.socket);
     a("place", settings.socket_hash);
     a("command", settings.command);
+    a("only", settings.only);
+    a("dev", settings.dev);
+    a("detach_fd", settings.detach_fd);
+    a("env_files", settings.env_files);
     a("soft_descriptor_limit", settings.original_limit.soft);
     a("hard_descriptor_limit", settings.original_limit.hard);
     a("had_terminal", settings.had_terminal);

@@ -4,6 +4,7 @@
 #include <sys/statfs.h>
 
 #include "daemon.hpp"
+#include "detach.hpp"
 #include "forked_parse.hpp"
 #include "print_error.hpp"
 #include "supd/base/current_directory.hpp"
@@ -21,6 +22,7 @@
 #include "supd/protocol/socket.hpp"
 #include "supd/protocol/socket_paths.hpp"
 #include "terminal.hpp"
+#include "tree_choice.hpp"
 #include "trial_start.hpp"
 
 namespace supd::daemon {
@@ -46,16 +48,6 @@ void mention_unused_tree_file(const Invocation& invocation) {
                         invocation.command.size() > 1 ? " ..." : ""));
 }
 
-Result<std::string> tree_file(const std::string& given) {
-    if (!given.empty()) return given;
-    for (const char* usual : {"supd.toml", "/etc/supd/supd.toml"}) {
-        if (::access(usual, F_OK) == 0) return std::string{usual};
-    }
-    return failure(
-        "there is no ./supd.toml or /etc/supd/supd.toml. Name a tree file, or write one; the smallest is\n\n"
-        "    [worker.app]\n    command = \"sleep 1000\"\n\nSee also supd --help.");
-}
-
 // For the time before there is a loop to read signals.
 bool is_asked_to_stop(const process::SharedState& shared) {
     if (shared.keeper_pid != ::getpid() && shared.keeper_pid != ::getppid()) return true;
@@ -64,14 +56,21 @@ bool is_asked_to_stop(const process::SharedState& shared) {
     });
 }
 
+struct LoadedTree {
+    spec::Tree tree;
+    std::vector<std::string> warnings;
+    SUPD_FIELDS(tree, warnings);
+};
+
 // The error is the whole report.
-Result<spec::Tree> load_tree(const std::string& file, const process::SharedState& shared) {
-    const auto load = [&]() -> Result<spec::Tree> {
-        config::Loaded loaded = config::load(file, {.pipes = Pipes::allowed});
+Result<LoadedTree> load_tree(const std::string& file, const config::Mode& mode,
+                             const process::SharedState& shared) {
+    const auto load = [&]() -> Result<LoadedTree> {
+        config::Loaded loaded = config::load(file, {.pipes = Pipes::allowed, .mode = mode});
         if (!loaded.tree) return Error{loaded.report};
-        return std::move(*loaded.tree);
+        return LoadedTree{std::move(*loaded.tree), std::move(loaded.translation_warnings)};
     };
-    return decode<spec::Tree>(process::ForkedCall::run("read the tree file", encoding(load),
+    return decode<LoadedTree>(process::ForkedCall::run("read the tree file", encoding(load),
                                                        [&] { return is_asked_to_stop(shared); }));
 }
 
@@ -85,11 +84,16 @@ Settings settings_of(const Invocation& invocation, process::DescriptorLimit orig
     const bool is_child = executed_path() == running_program;
     Settings settings{.program = absolute(is_child ? invocation.argv[0] : std::string{executed_path()}),
                       .command = invocation.command,
+                      .only = invocation.only,
+                      .dev = invocation.dev,
                       .original_limit = original_limit,
                       .had_terminal = has_terminal(),
                       .linked_directory = linked_directory(),
                       .name_prefix = std::string{own_variable(name_prefix_variable)},
                       .keeper_pid = keeper_pid};
+    for (const std::string_view path : split(own_variable(env_files_variable), '\n')) {
+        if (!path.empty()) settings.env_files.emplace_back(path);
+    }
     if (settings.had_terminal) settings.shells = process::ancestors_in_session(keeper_pid);
     settings.log_format = parse_enum<spec::LogFormat>(
         invocation.log_format.empty() ? own_variable(log_format_variable) : invocation.log_format);
@@ -175,9 +179,9 @@ Result<> close_stale_file(int file) {
 // One life of the daemon, from its start to supd's exit status.
 class DaemonStart {
 public:
-    DaemonStart(const Invocation& invocation, process::DescriptorLimit original_limit,
+    DaemonStart(const Invocation& invocation, process::DescriptorLimit original_limit, int detach_fd,
                 process::SharedState& shared)
-        : invocation_(invocation), original_limit_(original_limit), shared_(shared) {}
+        : invocation_(invocation), original_limit_(original_limit), detach_fd_(detach_fd), shared_(shared) {}
 
     int run() {
         if (shared_.snapshot_fd != 0) return after_upgrade();
@@ -253,24 +257,27 @@ private:
 
     int afresh() {
         Settings settings = settings_of(invocation_, original_limit_, shared_.keeper_pid);
+        settings.detach_fd = detach_fd_;
         if (!invocation_.has_tree()) {
             mention_unused_tree_file(invocation_);
-            return start_tree(std::move(settings), spec::empty_tree());
+            return start_tree(std::move(settings), spec::empty_tree(), {});
         }
-        const Result<std::string> file = tree_file(invocation_.file);
+        const Result<std::string> file = tree_file(invocation_);
         if (!file) return print_error(file.error(), exit_usage);
-        Result<spec::Tree> tree = load_tree(*file, shared_);
+        Result<LoadedTree> tree = load_tree(*file, settings.mode(), shared_);
         if (!tree && tree.error().code == ECANCELED) return print_error(tree.error(), 0);
         if (!tree) {
             journald::print_error(trim(tree.error().message));
             return exit_usage;
         }
         settings.file = absolute(*file);
-        return start_tree(std::move(settings), std::move(*tree));
+        return start_tree(std::move(settings), std::move(tree->tree), std::move(tree->warnings));
     }
 
-    int start_tree(Settings settings, spec::Tree tree) {
-        std::vector<std::string> messages;
+    int start_tree(Settings settings, spec::Tree tree, std::vector<std::string> messages) {
+        engine::Engine engine{tree.root};
+        if (const Result<> known = check_only(invocation_, engine.state()); !known)
+            return print_error(known.error(), exit_usage);
         const std::string asked_for = socket_asked_for(invocation_);
         const auto locations = tree.daemon.read_group.empty() ? protocol::default_locations()
                                                               : protocol::locations_that_others_can_reach();
@@ -304,7 +311,6 @@ private:
             messages.push_back("warning: " + warning);
         process::grow_descriptor_table(needs.descriptors);
 
-        engine::Engine engine{tree.root};
         return run_daemon(std::move(settings), std::move(tree), std::move(engine), [&](Daemon& daemon) {
             return daemon.boot(std::move(listener), std::move(*lock), messages);
         });
@@ -312,6 +318,7 @@ private:
 
     const Invocation& invocation_;
     process::DescriptorLimit original_limit_;
+    int detach_fd_;
     process::SharedState& shared_;
     std::vector<int> stale_files_;
 };
@@ -319,6 +326,13 @@ private:
 }  // namespace
 
 int run(const Invocation& invocation) {
+    if (invocation.detach && !invocation.command.empty())
+        return print_error(
+            failure("--detach does not go with a command, which needs the caller's streams; leave one out"),
+            exit_usage);
+    if (invocation.detach && ::getpid() == 1)
+        return print_error(failure("--detach would end this container, as supd is its PID 1; leave it out"),
+                           exit_usage);
     process::block_signals_and_adopt_orphans();
     if (!invocation.has_tree() && invocation.socket.empty()) {
         mention_unused_tree_file(invocation);
@@ -326,21 +340,28 @@ int run(const Invocation& invocation) {
     }
 
     process::open_standard_streams();
+    const Result<int> detach_fd = invocation.detach && !keeper::follows_upgrade() ? detach() : -1;
+    if (!detach_fd) return print_error(detach_fd.error());
+    // A child is no subreaper, whatever its parent is.
+    if (*detach_fd >= 0) process::block_signals_and_adopt_orphans();
     if (executed_path() == running_program) ::prctl(PR_SET_NAME, "supd");
     const process::DescriptorLimit original_limit = process::raise_descriptor_limit();
     return keeper::run(invocation.argv, [&](process::SharedState& shared) {
         configure_name_lookup();
-        return DaemonStart{invocation, original_limit, shared}.run();
+        return DaemonStart{invocation, original_limit, *detach_fd, shared}.run();
     });
 }
 
-int check(const std::string& given, bool strict) {
+int check(const Invocation& invocation, bool strict) {
     configure_name_lookup();
-    const Result<std::string> file = tree_file(given);
+    const Result<std::string> file = tree_file(invocation);
     if (!file) return print_error(file.error(), exit_usage);
-    const config::Loaded loaded = config::load(*file, check_options(::getpid() == 1, Pipes::allowed));
+    const config::Loaded loaded =
+        config::load(*file, check_options(::getpid() == 1, Pipes::allowed, {.dev = invocation.dev}));
     std::ignore = write_all(STDERR_FILENO, loaded.report);
     if (!loaded.tree) return exit_usage;
+    if (const Result<> known = check_only(invocation, engine::Engine{loaded.tree->root}.state()); !known)
+        return print_error(known.error(), exit_usage);
     if (strict && loaded.warnings > 0) {
         return print_error(failure("{}, which --strict refuses", count_of(loaded.warnings, "warning")),
                            exit_usage);
@@ -354,7 +375,7 @@ int check(const std::string& given, bool strict) {
 
 int clean_up(const Invocation& invocation) {
     const std::string asked_for = socket_asked_for(invocation);
-    const Result<std::string> file = tree_file(invocation.file);
+    const Result<std::string> file = tree_file(invocation);
     if (!file) return print_error(file.error(), exit_usage);
     const auto sockets = asked_for.empty() ? protocol::sockets_of(absolute(*file)) : std::vector{asked_for};
     std::vector<std::string> messages;

@@ -166,6 +166,7 @@ public:
         }
 
         Result<process::Launch> launch = process::make_launch(exec, instance, {});
+        if (!launch && launch.error().code == ERANGE) passes("port_offset", launch.error());
         if (!launch) return problems;
         const auto ruleset = process::make_ruleset(launch->confinement);
         if (!ruleset) {
@@ -201,7 +202,7 @@ private:
     Result<> try_program(const std::string& program, process::Launch launch, const std::string& search_path) {
         std::erase_if(launch.env, [](const std::string& entry) { return !entry.starts_with("PATH="); });
         if (launch.env.empty()) launch.set_env("PATH", search_path);
-        launch.argv = {program};
+        if (Result<> set = process::set_arguments(launch, {program}); !set) return set;
         launch.is_trial = true;
         const process::Identity identity =
             launch.identity.value_or(process::Identity{::geteuid(), ::getegid()});
@@ -247,11 +248,12 @@ private:
 
 }  // namespace
 
-config::Options check_options(bool in_container, Pipes pipes) {
+config::Options check_options(bool in_container, Pipes pipes, config::Mode mode) {
     return {.warn = true,
             .pipes = pipes,
             .in_container = in_container,
-            .try_start = std::bind_front(&Trial::start, std::make_shared<Trial>())};
+            .try_start = std::bind_front(&Trial::start, std::make_shared<Trial>()),
+            .mode = std::move(mode)};
 }
 
 }  // namespace supd::daemon

@@ -58,9 +58,10 @@ WorkerResources::WorkerResources(loop::Loop& loop, process::DaemonId daemon_id, 
               logs_.log(fmt::format("{} will start with no saved state; its last is in {}", worker, path));
           }) {}
 
-void WorkerResources::open_sockets(const engine::State& state) {
-    for (const engine::Node& node : state.nodes) {
-        if (!node.spec || !node.spec->worker || !node.spec->autostart) continue;
+void WorkerResources::open_sockets(const engine::State& state, const std::set<engine::NodeId>& left_out) {
+    for (engine::NodeId id = 0; id < state.nodes.size(); ++id) {
+        const engine::Node& node = state.nodes[id];
+        if (!node.spec || !node.spec->worker || !node.spec->autostart || left_out.contains(id)) continue;
         const spec::ExecContext& exec_context = node.spec->worker->exec_context;
         const std::string_view instance = engine::instance_id(node);
         // An earlier step may yet make its directory. If not, the worker's own start reports the error.

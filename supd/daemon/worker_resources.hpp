@@ -27,7 +27,7 @@ public:
 
     // Binds what the workers that are about to start will listen on, so that clients can queue already. Call
     // it before the loop runs. It waits for a second at most.
-    void open_sockets(const engine::State& state);
+    void open_sockets(const engine::State& state, const std::set<engine::NodeId>& left_out = {});
     // Closes the sockets that no worker names any more. Call it after a reload, a `drop` or a `restore`.
     void close_unused_sockets(const engine::State& state);
     void specs_changed(const engine::State& state) {

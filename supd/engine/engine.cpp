@@ -48,9 +48,21 @@
 namespace supd::engine {
 namespace {
 
+void limit_boot_to(Context& ctx, const std::vector<std::string>& only) {
+    for (const NodeId id : left_out_by(ctx.state, only)) ctx.node(id).goal = Goal::stopped_by_user;
+    for (const std::string& name : only) {
+        for (NodeId id = find(ctx.state, name); id != no_node; id = ctx.node(id).parent) {
+            const Node& node = ctx.node(id);
+            if (!node.spec->autostart && !node.spec->is_scheduled())
+                ctx.state.asked_for_at_boot.insert(node.name);
+        }
+    }
+}
+
 void boot(Context& ctx, const Boot& event) {
     if (is_shutting_down(ctx.state)) return;
     if (!event.foreground.empty()) ctx.state.foreground = {ForegroundState::waiting, event.foreground};
+    limit_boot_to(ctx, event.only);
     queues::queue_start(ctx, root_node, StartReason::first, false);
     lifecycle::start_if_due(ctx, root_node);
 }

@@ -30,7 +30,8 @@ void start_children(Context& ctx, NodeId id) {
     for (const NodeId child : s.children) {
         Node& c = ctx.node(child);
         c.backoff_restarts = 0;
-        if (!is_supervised(c) || (!c.spec->autostart && !rules.is_pool())) continue;
+        const bool is_asked_for = ctx.state.asked_for_at_boot.erase(c.name) > 0 && !c.spec->is_scheduled();
+        if (!is_supervised(c) || (!c.spec->autostart && !rules.is_pool() && !is_asked_for)) continue;
         c.cause = n.cause;
         queues::queue_start(ctx, child, StartReason::first, !rules.is_parallel());
         c.pending_start.counts_as_restart = n.pending_start.counts_as_restart;

@@ -29,6 +29,23 @@ Result<> check_startable(Context& ctx, const std::vector<NodeId>& targets) {
     return {};
 }
 
+// The supervisors above these targets that were left out of the boot with them, the highest first. Their
+// other children were left out too, so starting them starts nothing else.
+std::vector<NodeId> supervisors_left_out(Context& ctx, const std::vector<NodeId>& targets) {
+    const auto is_left_out = [&](NodeId id) {
+        return id != no_node && ctx.node(id).serial == 0 && ctx.node(id).goal == Goal::stopped_by_user;
+    };
+    std::vector<NodeId> found;
+    for (const NodeId target : targets) {
+        const auto first = static_cast<ptrdiff_t>(found.size());
+        for (NodeId id = target; is_left_out(id) && is_left_out(ctx.node(id).parent);) {
+            id = ctx.node(id).parent;
+            if (std::ranges::count(found, id) == 0) found.insert(found.begin() + first, id);
+        }
+    }
+    return found;
+}
+
 Result<> prepare_rolling_restart(Context& ctx, RollKind kind, Draft& draft) {
     for (const NodeId pool : draft.targets) {
         const Node& p = ctx.node(pool);
@@ -93,9 +110,14 @@ Result<std::set<NodeId>> fill_pools(Context& ctx, const std::vector<NodeId>& tar
 }  // namespace
 
 Result<> prepare(Context& ctx, const request::Start&, Draft& draft) {
-    if (Result<> startable = check_startable(ctx, draft.targets); !startable) return startable;
+    const std::vector<NodeId> above = supervisors_left_out(ctx, draft.targets);
+    std::vector<NodeId> all = above;
+    all.insert(all.end(), draft.targets.begin(), draft.targets.end());
+    if (Result<> startable = check_startable(ctx, all); !startable) return startable;
     const Result<std::set<NodeId>> created = fill_pools(ctx, draft.targets);
     if (!created) return created.error();
+    for (const NodeId id : above) ctx.node(id).goal = Goal::supervised;
+    for (const NodeId id : above) tasks::append(ctx, draft.pending, TaskKind::start, {id});
     // Consecutive children with the same kind of task are appended together, so that a pool's start at once.
     std::vector<std::pair<TaskKind, std::vector<NodeId>>> groups;
     const auto add = [&](TaskKind kind, NodeId id) {

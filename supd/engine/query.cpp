@@ -114,6 +114,20 @@ Result<NodeId> look_up(const State& state, std::string_view name) {
     return no_such_child(state, name);
 }
 
+std::set<NodeId> left_out_by(const State& state, const std::vector<std::string>& only) {
+    std::set<NodeId> left_out;
+    if (only.empty()) return left_out;
+    walk(state, root_node, [&](NodeId id) { left_out.insert(id); });
+    left_out.erase(root_node);
+    for (const std::string& name : only) {
+        const NodeId named = find(state, name);
+        if (named == no_node) continue;
+        walk(state, named, [&](NodeId below) { left_out.erase(below); });
+        for (NodeId above = named; above != no_node; above = state.nodes[above].parent) left_out.erase(above);
+    }
+    return left_out;
+}
+
 Error no_such_child(const State& state, std::string_view name) {
     std::vector<std::string> names;
     for (const NodeId id : state.by_name) {

@@ -6,6 +6,7 @@
 
 #include "supd/base/result.hpp"
 #include "supd/base/text.hpp"
+#include "supd/keeper/keeper.hpp"
 
 namespace supd::keeper {
 namespace {
@@ -25,6 +26,8 @@ std::string take_variable(const char* name) {
 }
 
 }  // namespace
+
+bool follows_upgrade() { return std::getenv(snapshot_variable) != nullptr; }
 
 void execute_upgrade(process::SharedState& shared, char** argv) {
     std::string exits;

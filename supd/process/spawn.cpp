@@ -32,7 +32,7 @@ constexpr std::string_view variables_for_supd[] = {
     "NOTIFY_SOCKET", "SYSTEMD_EXEC_PID", "WATCHDOG_PID", "WATCHDOG_USEC",
     "SUPD_BRANCH", "SUPD_EVENT", "SUPD_EVENTS_FD", "SUPD_EVENT_NAME", "SUPD_EVENT_PID", "SUPD_EVENT_REASON",
     "SUPD_FAMILY", "SUPD_INSTANCE", "SUPD_JOURNALD_STREAMS", "SUPD_LOG_FORMAT", "SUPD_NAME", "SUPD_PID",
-    "SUPD_SOCKET", "SUPD_STATE_DIR"};
+    "SUPD_ENV_FILES", "SUPD_SOCKET", "SUPD_STATE_DIR"};
 // clang-format on
 
 bool is_passed_on(std::string_view name, const Launch& launch) {
@@ -91,8 +91,12 @@ void plan_descriptors(ChildPlan& plan, int null) {
     std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
 }
 
+std::string shown_program(const ChildPlan& plan) {
+    return printable(plan.launch.shown_program.empty() ? plan.program : plan.launch.shown_program);
+}
+
 Error clone_error(const ChildPlan& plan) {
-    Error error = errno_error("cannot make a process for {}", printable(plan.program));
+    Error error = errno_error("cannot make a process for {}", shown_program(plan));
     if (error.code == EAGAIN) error.message += " (a limit on processes is reached: ulimit -u, or pids.max)";
     return error;
 }
@@ -111,7 +115,7 @@ Error oom_score_error(int score, int code) {
 
 Error child_error(const ChildPlan& plan) {
     const Launch& launch = plan.launch;
-    const std::string program = printable(plan.program);
+    const std::string program = shown_program(plan);
     const Identity identity = launch.identity.value_or(Identity{});
     const auto cannot = [&](const std::string& action, std::string_view cure = {}) {
         return Error{fmt::format("cannot {}: {}{}", action, std::strerror(plan.error), cure), plan.error};
@@ -220,7 +224,7 @@ std::optional<Result<>> Child::outcome() const {
 
 Error Child::hang_error() const {
     const std::string& directory = plan_->launch.directory;
-    return failure("it was still waiting for the file system of {}{}", printable(plan_->program),
+    return failure("it was still waiting for the file system of {}{}", shown_program(*plan_),
                    directory.empty() ? "" : " or of " + printable(directory));
 }
 

@@ -246,6 +246,7 @@ Words word(const Note&, const note::Commanded& what) {
             return told(fmt::format("add {} to {}", add.child->name, add.supervisor));
         },
         [&](const engine::ReloadTree& reload) {
+            if (reload.by_edit) return "reloading: " + list_in_words(reload.changes);
             return fmt::format("told by {} to reload{}: {}", reload.by_signal ? "HUP" : "hand",
                                reload.rolling ? ", one instance at a time" : "",
                                list_in_words(reload.changes));

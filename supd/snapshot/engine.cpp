@@ -149,10 +149,10 @@ void fields(Archive& a, engine::LinkEdge& edge) {
 
 void fields(Archive& a, engine::State& state) {
     auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
-           stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances, postponed,
-           unkillable, jobs, watched_since, link_edges, user_links, pending_exit_messages, commands, waiters,
-           next_root, reloading, foreground, tree, root_exit, was_interrupted, interrupted_at, last_request,
-           last_serial, last_cause] = state;
+           stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances,
+           asked_for_at_boot, postponed, unkillable, jobs, watched_since, link_edges, user_links,
+           pending_exit_messages, commands, waiters, next_root, reloading, foreground, tree, root_exit,
+           was_interrupted, interrupted_at, last_request, last_serial, last_cause] = state;
     a("nodes", nodes);
     a("free_nodes", free_nodes);
     a("by_name", by_name);
@@ -166,6 +166,7 @@ void fields(Archive& a, engine::State& state) {
     a("min_uptimes", min_uptimes);
     a("reload_commands", reload_commands);
     a("extra_instances", extra_instances);
+    a("asked_for_at_boot", asked_for_at_boot);
     a("postponed", postponed);
     a("unkillable", unkillable);
     a("jobs", jobs);

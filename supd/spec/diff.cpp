@@ -77,6 +77,7 @@ bool same_kind(const Child& a, const Child& b) {
 
 std::string_view key_of_field(std::string_view field) {
     if (field == "secrets") return "env";
+    if (field == "daemon_env") return "[daemon] env_file";
     if (field == "stdin_open") return "stdin";
     if (field == "error_output") return "stderr";
     if (field == "tree_file") return "file";

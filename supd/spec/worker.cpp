@@ -3,6 +3,35 @@
 #include <algorithm>
 
 namespace supd::spec {
+namespace {
+
+constexpr std::string_view env_reference_opening = "\xff${env:";
+
+}  // namespace
+
+std::string env_reference(std::string_view name) {
+    return std::string{env_reference_opening}.append(name).append("}");
+}
+
+bool has_env_reference(std::string_view text) {
+    return text.find(env_reference_opening) != std::string_view::npos;
+}
+
+std::string replace_env_references(std::string_view text,
+                                   const std::function<std::string(const std::string&)>& replacement) {
+    std::string replaced;
+    for (;;) {
+        const size_t start = text.find(env_reference_opening);
+        const size_t end = text.find('}', start);
+        if (end == std::string_view::npos) return replaced.append(text);
+        const size_t name = start + env_reference_opening.size();
+        replaced.append(text.substr(0, start))
+            .append(replacement(std::string{text.substr(name, end - name)}));
+        text.remove_prefix(end + 1);
+    }
+}
+
+bool Command::has_env_references() const { return std::ranges::any_of(argv, has_env_reference); }
 
 std::string for_instance(std::string_view text, std::string_view id) {
     std::string filled;

@@ -6,11 +6,11 @@
 #include <stdexcept>
 
 #include "../../supd/daemon/snapshot.hpp"
-#include "supctl/import/import.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/command.hpp"
 #include "supd/config/config.hpp"
 #include "supd/engine/consistency.hpp"
+#include "supd/import/import.hpp"
 #include "supd/probes/notify_message.hpp"
 #include "supd/process/dotenv.hpp"
 #include "supd/protocol/request.hpp"

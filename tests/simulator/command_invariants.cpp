@@ -46,6 +46,8 @@ class EachCommandIsAnsweredOnce : public Invariant {
 
 class StoppedByHandStaysStopped : public Invariant {
     void after(const Transition& m) override {
+        if (const auto* boot = m.event_as<Boot>(); boot != nullptr && !boot->only.empty())
+            note_left_out(m, boot->only);
         if (accepted_command(m) != nullptr) {
             if (const auto* stop = m.command<request::Stop>()) note_stopped(m, stop->names);
             if (const auto* start = m.command<request::Start>()) note_started(m, start->names);
@@ -62,6 +64,16 @@ class StoppedByHandStaysStopped : public Invariant {
                     m.node(id).name);
     }
 
+    void note_left_out(const Transition& m, const request::Names& only) {
+        walk(m.state, root_node, [&](NodeId id) {
+            const auto is_related = [&](const std::string& name) {
+                const NodeId named = find(m.state, name);
+                return is_within(m.state, id, named) || is_within(m.state, named, id);
+            };
+            if (std::ranges::none_of(only, is_related)) stopped_.insert(m.node(id).name);
+        });
+    }
+
     void note_stopped(const Transition& m, const request::Names& names) {
         for (const std::string& name : names) {
             const NodeId id = find(m.state, name);
@@ -73,7 +85,12 @@ class StoppedByHandStaysStopped : public Invariant {
     void note_started(const Transition& m, const request::Names& names) {
         for (const std::string& name : names) {
             const NodeId id = find(m.state, name);
-            if (id != no_node) walk(m.state, id, [&](NodeId below) { stopped_.erase(m.node(below).name); });
+            if (id == no_node) continue;
+            walk(m.state, id, [&](NodeId below) { stopped_.erase(m.node(below).name); });
+            // The command would have been refused, unless these are up or were only left out of the boot.
+            for (NodeId above = id; above != no_node; above = m.node(above).parent) {
+                if (is_supervised(m.node(above))) stopped_.erase(m.node(above).name);
+            }
         }
     }
 

@@ -47,7 +47,7 @@ public:
         // Most trees that meet trouble at boot end there, which would leave little else to see.
         faults_are_off_ = dice_.percent(80);
         set_clock();
-        world_.send(Boot{dice_.percent(30) ? "COMMAND" : ""});
+        world_.send(Boot{dice_.percent(30) ? "COMMAND" : "", names_for_only()});
         pass_time();
         if (faults_are_off_ && dice_.percent(80)) settle();
         faults_are_off_ = false;
@@ -137,6 +137,15 @@ private:
     static bool is_running_worker(const Node& node) { return node.spec->worker && !is_down(node); }
 
     void delay_supd() { world_.delay(dice_.pick<Duration>({20ms, 1s, 30s})); }
+
+    request::Names names_for_only() {
+        request::Names names;
+        if (!dice_.percent(10)) return names;
+        walk(state(), root_node, [&](NodeId id) {
+            if (id != root_node && dice_.percent(30)) names.push_back(state().nodes[id].name);
+        });
+        return names;
+    }
 
     void set_clock() {
         wall_offset_ += dice_.pick<Duration>({-48h, -1h, -20s, -5ms, 5ms, 50s, 1h, 48h});

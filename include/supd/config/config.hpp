@@ -27,6 +27,13 @@ struct WorkerToTry {
     bool has_its_programs = false;  // else a warning has said that one, or its user or directory, is missing
 };
 
+// What the meaning of a tree file depends on, besides the environment.
+struct Mode {
+    bool dev = false;
+    bool is_supervisor_process = false;
+    std::vector<std::string> env_files;  // the `[daemon] env_file` of the supd above
+};
+
 // `warn` looks up users, so a static program calls configure_name_lookup first.
 struct Options {
     bool warn = false;  // also warn of likely mistakes, and report the errors in each supervisor's `file`
@@ -34,6 +41,14 @@ struct Options {
     bool in_container = false;  // the tree is known to be a container's, which has a short time to stop
     // With `warn`: finds what only the code that starts a worker can.
     std::function<std::vector<Problem>(const WorkerToTry&)> try_start;
+    Mode mode;
+};
+
+// What a tree was read from besides its own file, as far as that could be read. All are absolute.
+struct InputFiles {
+    std::vector<std::string> paths;     // the daemon's env files, and the included files
+    std::vector<std::string> patterns;  // of `include`, for glob(3)
+    SUPD_FIELDS(paths, patterns);
 };
 
 struct Loaded {
@@ -41,6 +56,9 @@ struct Loaded {
     std::string report;              // as a compiler prints it, in file order, and safe for a terminal
     size_t errors = 0;
     size_t warnings = 0;
+    // Whole lines about what a Procfile has and the tree lacks. With `warn` they are in the report too.
+    std::vector<std::string> translation_warnings;
+    InputFiles inputs;
 };
 
 Loaded load(const std::string& path, const Options& options = {});
@@ -49,10 +67,10 @@ Loaded load(const std::string& path, const Options& options = {});
 Loaded parse(std::string_view text, const std::string& path = "supd.toml", const Options& options = {});
 
 // Parses a worker for `supctl add`. `keys` is the body of its table, in which `${env:...}` is ordinary text,
-// and the last two are the Tree's. An error has one line for each cause.
+// and the defaults are the Tree's. An error has one line for each cause.
 Result<spec::ChildPtr> parse_worker(const std::string& name, std::string_view keys,
                                     const std::string& directory, const spec::Child& defaults,
-                                    const std::vector<std::string>& default_keys = {});
+                                    const std::vector<std::string>& default_keys = {}, bool dev = false);
 
 // The JSON Schema of a tree file.
 std::string json_schema();

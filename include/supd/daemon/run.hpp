@@ -16,15 +16,18 @@ struct Invocation {
     std::string log_format;  // a spec::LogFormat, or empty
     std::vector<std::string> command;
     bool has_distinct_status = false;  // the status 2 of a child or of COMMAND becomes 1
+    std::vector<std::string> only;
+    bool dev = false;
+    bool detach = false;
 
-    bool has_tree() const { return !file.empty() || command.empty(); }
+    bool has_tree() const { return !file.empty() || command.empty() || dev || !only.empty(); }
 };
 
 // Runs the tree, the COMMAND or both, or takes up a tree that an upgrade has handed over.
 int run(const Invocation& invocation);
 
 // `--check`. With no file given, it takes the one that `run` would.
-int check(const std::string& given, bool strict);
+int check(const Invocation& invocation, bool strict);
 
 // `--clean-up`: what `run` does first about a supd that was killed, and no more.
 int clean_up(const Invocation& invocation);

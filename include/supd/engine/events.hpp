@@ -14,8 +14,9 @@
 namespace supd::engine {
 
 struct Boot {
-    std::string foreground;  // the program of `supd -- COMMAND`, if there is one
-    SUPD_FIELDS(foreground);
+    std::string foreground;         // the program of `supd -- COMMAND`, if there is one
+    std::vector<std::string> only;  // the children that start; all, if it is empty
+    SUPD_FIELDS(foreground, only);
 };
 
 // `next_deadline` has come; harmless if it has not.
@@ -201,7 +202,8 @@ struct ReloadTree {
     std::vector<std::string> changes;  // for the log
     bool by_signal = false;
     bool rolling = false;
-    SUPD_FIELDS(root, changes, by_signal, rolling);
+    bool by_edit = false;  // `--dev` has seen a file change
+    SUPD_FIELDS(root, changes, by_signal, rolling, by_edit);
 };
 
 // A shutdown that no client has asked for.

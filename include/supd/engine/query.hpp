@@ -64,6 +64,9 @@ NodeId find(const State& state, std::string_view name);
 Result<NodeId> look_up(const State& state, std::string_view name);
 Error no_such_child(const State& state, std::string_view name);
 
+// The children that a Boot with these names leaves stopped: all but them, and those above and below them.
+std::set<NodeId> left_out_by(const State& state, const std::vector<std::string>& only);
+
 // The node, if `run` is the one that it has now.
 const Node* node_of(const State& state, Run run);
 inline Run run_of(const State& state, NodeId id) { return {id, state.nodes[id].serial}; }

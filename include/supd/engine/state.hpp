@@ -275,6 +275,7 @@ struct State {
     std::map<NodeId, Time> min_uptimes;  // when each worker that is within its min_uptime met its `ready`
     std::map<NodeId, RequestId> reload_commands;  // those that are running, and who asked for each
     std::set<NodeId> extra_instances;
+    std::set<std::string> asked_for_at_boot;  // by `only`; each starts once, although it has no `autostart`
     PostponedSpawns postponed;
     UnkillableRuns unkillable;
     Jobs jobs;

@@ -22,6 +22,9 @@ using DaemonMain = std::function<int(process::SharedState& shared)>;
 // returned. Signals must be blocked.
 int run(char** argv, const DaemonMain& daemon_main);
 
+// Before `run`: whether this process is a keeper that an upgrade has executed.
+bool follows_upgrade();
+
 // `supd -- COMMAND` with no tree and no socket, which needs no daemon.
 int run_command(const std::vector<std::string>& argv);
 

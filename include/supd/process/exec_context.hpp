@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,12 +11,22 @@
 
 namespace supd::process {
 
-// Fills in a Launch, except for its argv and descriptors. The variables come from supd's environment, the
-// user's HOME, USER and LOGNAME, `env_file`, `env` and `from_supd`; a later source overrides an earlier one.
-// A supervisor process with a `user` inherits none of supd's. `identity` is left empty if it
-// `is_own_identity`.
+using Variables = std::map<std::string, std::string>;
+
+// Fills in a Launch, except for its argv and descriptors. The variables come from `[daemon] env_file`, supd's
+// environment, the user's HOME, USER and LOGNAME, `env_file`, `env` and `from_supd`; a later source overrides
+// an earlier one. `identity` is left empty if it `is_own_identity`.
 Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
                            const std::vector<EnvVariable>& from_supd);
+
+// Sets its argv, with each spec::env_reference filled in from its `daemon_variables`.
+Result<> set_arguments(Launch& launch, std::vector<std::string> argv);
+
+// A later file overrides an earlier one.
+Result<Variables> read_env_files(const std::vector<spec::EnvFile>& files, std::string_view instance = "");
+
+// Tells whether variables have changed, without keeping them. It is never 0.
+uint64_t digest_of(const Variables& variables);
 
 // An optional file that does not exist has no variables.
 Result<std::vector<EnvVariable>> read_env_file(const spec::EnvFile& file, std::string_view instance);

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,13 +34,15 @@ struct FdMapping {
 
 struct Launch {
     std::vector<std::string> argv;
-    std::string program;  // what to execute, if not argv[0]
+    std::string program;        // what to execute, if not argv[0]
+    std::string shown_program;  // what messages call it, if its name has a value from an env_file
 
     InheritEnv inherit = InheritEnv::ordinary;
     std::vector<std::string> env;                // "NAME=value", one for each name: see `set_env`
     std::vector<std::string> own_pid_variables;  // names, such as LISTEN_PID, to set to the child's pid
     uint64_t env_file_digest = 0;                // see `digest_of_files`
     bool has_secret_path = false;                // PATH is from a file, so no message may show it
+    std::map<std::string, std::string> daemon_variables;  // for `set_arguments`
 
     std::string directory;
     std::optional<Identity> identity;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <array>
 
 #include <string>
 #include <string_view>
@@ -10,6 +11,9 @@
 
 // Where a supd listens when it is not told, and so where a client looks.
 namespace supd::protocol {
+
+// What `supd --dev` and supctl look for in a project's directory, in this order.
+inline constexpr std::array<std::string_view, 3> project_files{"supd.toml", "Procfile.dev", "Procfile"};
 
 struct SocketLocations {
     std::vector<std::string> directories;  // the runtime directory is the first of these that can be used

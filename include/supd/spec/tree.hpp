@@ -87,10 +87,11 @@ struct Daemon {
     CgroupUse cgroup = CgroupUse::auto_;
     Command on_failure;
     std::string history_file;
-    std::string read_group;  // a name or a number
+    std::string read_group;         // a name or a number
+    std::vector<EnvFile> env_file;  // in a supervisor process, those of the supd above come first
 
     SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, cgroup, on_failure, history_file,
-                read_group);
+                read_group, env_file);
     bool operator==(const Daemon&) const = default;
 };
 

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <map>
 #include <optional>
@@ -14,7 +15,7 @@
 #include "supd/base/time.hpp"
 #include "supd/spec/schedule.hpp"
 
-// How a worker is run. Paths are absolute, and `${env:...}` has been replaced.
+// How a worker is run. Paths are absolute, and `${env:...}` has been replaced, but see `env_reference`.
 namespace supd::spec {
 
 // Stands for `${instance:id}` in any text below. NUL is free for this, as no argument or path can hold one.
@@ -23,6 +24,13 @@ std::string for_instance(std::string_view text, std::string_view id);
 inline bool varies_by_instance(std::string_view text) {
     return text.find(instance_placeholder) != std::string_view::npos;
 }
+
+// A value from `[daemon] env_file` may be a secret. So a command or an `env` value holds only a reference to
+// it, which is filled in at each start: a byte that UTF-8 never has, and then "${env:NAME}".
+std::string env_reference(std::string_view name);
+bool has_env_reference(std::string_view text);
+std::string replace_env_references(std::string_view text,
+                                   const std::function<std::string(const std::string& name)>& replacement);
 
 // The value of a count that is written as "infinity".
 inline constexpr uint32_t unlimited = std::numeric_limits<uint32_t>::max();
@@ -33,6 +41,7 @@ struct Command {
     bool through_shell = false;
 
     SUPD_FIELDS(argv, through_shell);
+    bool has_env_references() const;
     bool operator==(const Command&) const = default;
 };
 
@@ -131,6 +140,15 @@ struct EnvFile {
     bool operator==(const EnvFile&) const = default;
 };
 
+// The files of `[daemon] env_file`, for a worker that uses them.
+struct DaemonEnv {
+    std::vector<EnvFile> files;
+    uint64_t digest = 0;  // of their variables when the tree file was read, so that a reload sees a change
+
+    SUPD_FIELDS(files, digest);
+    bool operator==(const DaemonEnv&) const = default;
+};
+
 struct Directory {
     std::string path;
     std::optional<uint32_t> mode;
@@ -145,6 +163,8 @@ struct ExecContext {
     std::map<std::string, std::string> env;
     std::map<std::string, std::string> secrets;  // the rest of the key `env`: the path of each value's file
     std::vector<EnvFile> env_file;
+    DaemonEnv daemon_env;
+    std::optional<uint32_t> port_offset;
     std::string directory;
     std::vector<Directory> directories;
     bool inherit_env = true;
@@ -174,10 +194,12 @@ struct ExecContext {
     // Set for a supervisor that is a supd process. It is run as a worker that has no command.
     std::string tree_file;
 
-    SUPD_FIELDS(env, secrets, env_file, directory, directories, inherit_env, stdin_open, tty, user, umask,
-                nice, limits, memory_max, cpu_max, processes_max, oom_score_adj, capabilities,
-                no_new_privileges, writable, output, error_output, watchdog, listen, listen_mode,
-                listen_owner, fd_store, scratch_state, pid_file, tree_file);
+    SUPD_FIELDS(env, secrets, env_file, daemon_env, port_offset, directory, directories, inherit_env,
+                stdin_open, tty, user, umask, nice, limits, memory_max, cpu_max, processes_max, oom_score_adj,
+                capabilities, no_new_privileges, writable, output, error_output, watchdog, listen,
+                listen_mode, listen_owner, fd_store, scratch_state, pid_file, tree_file);
+    // A supervisor process with a `user` gets none of supd's.
+    bool inherits_variables() const { return inherit_env && (tree_file.empty() || user.empty()); }
     bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
     bool operator==(const ExecContext&) const = default;
 };

@@ -31,7 +31,8 @@ class Supd:
     """Starts supd in `folder`, on the tree made of `parts`, which it writes to `file`.
 
     With no parts it runs an existing `file`, or none at all if that is None. `socket=None` leaves the
-    choice to supd. `command` follows `--`, `under` is a prefix for the command line, and `env` adds to
+    choice to supd. `flags` are options of supd, `command` follows `--`,
+    `under` is a prefix for the command line, and `env` adds to
     the environment. `program` may be a script that becomes supd. Other options go to Popen.
     """
 

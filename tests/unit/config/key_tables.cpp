@@ -106,6 +106,13 @@ bool deeply_equal(const T& a, const T& b) {
     }
 }
 
+// The daemon's env files are read with the tree file.
+spec::Tree tree_beside_env_files(std::string_view text) {
+    static const Directory directory;
+    for (const char* name : {"app.env", "other.env"}) directory.write(name, "A=1\n");
+    return tree_in(parse(text, directory / "supd.toml"));
+}
+
 std::string project_file(const std::string& path) {
     const Result<std::string> text = read_file(SOURCE_DIR "/" + path, 1 << 20);
     REQUIRE(text);
@@ -203,8 +210,8 @@ TEST_CASE("the cases reach the keys of every table, however deep") {
 TEST_CASE("every key changes the spec, survives a snapshot, and shows in a reload's diff") {
     for (const KeyCase& key : all_key_cases()) {
         INFO(key.name(), ", in this file:\n", key.with);
-        const spec::Tree before = tree_of(key.without);
-        spec::Tree after = tree_of(key.with);
+        const spec::Tree before = tree_beside_env_files(key.without);
+        spec::Tree after = tree_beside_env_files(key.with);
         CHECK_MESSAGE(!deeply_equal(before, after), "the example changes no field of the spec");
 
         spec::Tree loaded;

@@ -1,22 +1,21 @@
 #include "procfile.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
-#include "supd/base/bounds.hpp"
-#include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::importer {
 namespace {
 
-constexpr int first_port = 5000;
-constexpr int port_step = 100;
+constexpr size_t port_step = 100;
 
 struct ProcessType {
     std::string name;
     std::string command;
     std::string location;
     std::vector<std::string> comments;
+    size_t port_offset = 0;
 };
 
 bool is_process_name(std::string_view name) {
@@ -57,28 +56,40 @@ std::vector<ProcessType> read_process_types(const Source& source, TreeFileBuilde
     return types;
 }
 
-bool sets_port(std::string_view env_file) {
-    return std::ranges::any_of(split(env_file, '\n'), [](std::string_view line) {
-        line = trim(line.substr(0, line.find('=')));
-        return line == "PORT" || line == "export PORT" || line == "\uFEFFPORT";
-    });
+// A relative path lets a copy of the project run its own code.
+std::string as_seen_from(const std::string& tree_directory, const std::filesystem::path& path) {
+    const std::filesystem::path relative =
+        path.lexically_relative(std::filesystem::path{tree_directory}.lexically_normal());
+    return relative.empty() || *relative.begin() == ".." ? path : relative;
 }
 
-bool wants_port(const ProcessType& type) {
-    return type.command.find("$PORT") != std::string::npos ||
-           type.command.find("${PORT") != std::string::npos;
-}
-
-// The process type that gets the user's own PORT. The others get fixed ports.
-const ProcessType* main_server(const std::vector<ProcessType>& types) {
-    auto found = std::ranges::find(types, "web", &ProcessType::name);
-    if (found == types.end()) found = std::ranges::find_if(types, wants_port);
-    return found == types.end() ? nullptr : &*found;
+void add_shared_keys(const Source& source, const Options& options, bool has_release,
+                     TreeFileBuilder& builder) {
+    const std::filesystem::path directory = source.directory;
+    const std::string env_file =
+        fmt::format("[{{ path = {}, optional = true }}]",
+                    toml_string(as_seen_from(options.tree_directory, directory / ".env")));
+    builder.add("daemon").set("env_file", env_file, "for -- COMMAND, and for a reload to see changes");
+    Table& defaults = builder.add("defaults");
+    defaults.set("directory", toml_string(as_seen_from(options.tree_directory, directory)));
+    defaults.set("env_file", env_file, "here it overrides supd's environment");
+    // Under foreman a process shares the terminal, and a watcher such as esbuild exits at the end of its
+    // input. With --dev it has a terminal of its own, and may be a task that is done once it exits 0.
+    options.dev ? defaults.set("restart", R"("transient")") : defaults.set("stdin", R"("open")");
+    if (!has_release) builder.add("supervisor", "root").set("parallel", "true");
 }
 
 }  // namespace
 
-void import_procfile(const Source& source, TreeFileBuilder& builder) {
+bool looks_like_procfile(std::string_view path, std::string_view first_statement, std::string_view text) {
+    const size_t colon = first_statement.find(':');
+    if (colon != std::string_view::npos && is_process_name(trim(first_statement.substr(0, colon))))
+        return true;
+    const bool has_table = first_statement.starts_with('[') || text.find("\n[") != std::string_view::npos;
+    return !has_table && path.substr(path.rfind('/') + 1).starts_with("Procfile");
+}
+
+void import_procfile(const Source& source, const Options& options, TreeFileBuilder& builder) {
     Table& heading = builder.add("");
     heading.comment("Made by supctl import from a Procfile. A process that ends is started again.");
     std::vector<ProcessType> types = read_process_types(source, builder, heading);
@@ -87,17 +98,11 @@ void import_procfile(const Source& source, TreeFileBuilder& builder) {
                             R"(there is nothing to import: a Procfile has "NAME: COMMAND" lines, )"
                             "and a supervisord.conf begins with a [section]");
     }
+    for (size_t index = 0; index < types.size(); ++index) types[index].port_offset = index * port_step;
     std::stable_partition(types.begin(), types.end(),
                           [](const auto& type) { return type.name == "release"; });
+    add_shared_keys(source, options, types.front().name == "release", builder);
 
-    Table& defaults = builder.add("defaults");
-    defaults.set("directory", toml_string(source.directory));
-    const std::string env_path = source.directory + "/.env";
-    const Result<std::string> env_file = read_file(env_path, bounds::env_file_bytes);
-    if (env_file || env_file.error().code != ENOENT) defaults.set("env_file", toml_string(env_path));
-
-    const ProcessType* server = main_server(types);
-    int port = first_port;
     for (const ProcessType& type : types) {
         Table& worker = builder.add("worker");
         for (const std::string& comment : type.comments) worker.comment(comment);
@@ -105,11 +110,9 @@ void import_procfile(const Source& source, TreeFileBuilder& builder) {
         worker.set("command", toml_string(type.command));
         if (type.name == "release")
             worker.set("ready", R"("exit")", "runs to its end before the others start");
-        if (&type != server) {
-            if (wants_port(type)) worker.set_env({{"PORT", std::to_string(port += port_step)}});
-        } else if (!env_file || !sets_port(*env_file)) {
-            worker.set_env({{"PORT", reference(fmt::format("env:PORT:-{}", first_port))}});
-        }
+        worker.set("port_offset", std::to_string(type.port_offset),
+                   &type == &types.front() ? "is added to PORT, which is 5000 unless it is set" : "");
+        worker.set_env({{"PS", type.name + ".1"}});
     }
 }
 

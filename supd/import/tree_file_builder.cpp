@@ -49,6 +49,7 @@ Table& TreeFileBuilder::add(std::string kind, std::string name) {
 void TreeFileBuilder::name(Table& table, const std::string& wanted, const std::string& location) {
     const std::string legal = legal_name(wanted);
     table.name = legal;
+    table.location = location;
     for (size_t number = 2; !names_.insert(table.name).second; ++number) {
         const std::string numbered = fmt::format("{}-{}", legal, number);
         table.name =
@@ -77,15 +78,19 @@ void TreeFileBuilder::fail(const Error& error) {
     if (reported_.insert(line).second) errors_.push_back(std::move(line));
 }
 
-std::string TreeFileBuilder::text() const {
-    std::vector<std::string> parts;
+Imported TreeFileBuilder::result() const {
+    Imported imported{.warnings = warnings_};
     for (const Table& table : tables_) {
         if (table.lines.empty()) continue;
         const std::string name = table.name.empty() ? "" : "." + toml_key(table.name);
-        parts.push_back(table.kind.empty() ? table.lines
-                                           : fmt::format("[{}{}]\n{}", table.kind, name, table.lines));
+        std::string text = imported.tree_file.empty() ? "" : "\n";
+        if (!table.kind.empty()) text += fmt::format("[{}{}]\n", table.kind, name);
+        text += table.lines;
+        imported.origins.insert(imported.origins.end(), static_cast<size_t>(std::ranges::count(text, '\n')),
+                                table.location);
+        imported.tree_file += text;
     }
-    return join(parts, "\n");
+    return imported;
 }
 
 }  // namespace supd::importer

@@ -31,7 +31,11 @@ std::string Source::location(size_t line) const { return fmt::format("{}:{}", pa
 Result<Source> read_source(const std::string& path) {
     auto text = read_file(path, bounds::tree_bytes, Pipes::allowed);
     if (!text) return text.error();
-    Source source{path, directory_of(path), std::move(*text)};
+    return source_of(path, std::move(*text));
+}
+
+Result<Source> source_of(const std::string& path, std::string text) {
+    Source source{path, directory_of(path), std::move(text)};
     if (source.text.starts_with("\uFEFF")) source.text.erase(0, 3);
     for (size_t at = 0; (at = source.text.find('\r', at)) != std::string::npos; ++at) {
         if (source.text[at + 1] != '\n') source.text[at] = '\n';  // as Python reads it

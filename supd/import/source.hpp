@@ -14,6 +14,7 @@ struct Source {
     std::string location(size_t line) const;  // "FILE:LINE"
 };
 
+Result<Source> source_of(const std::string& path, std::string text);
 Result<Source> read_source(const std::string& path);
 
 }  // namespace supd::importer

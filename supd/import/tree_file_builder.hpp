@@ -4,14 +4,16 @@
 #include <set>
 
 #include "supd/base/result.hpp"
+#include "supd/import/import.hpp"
 #include "value_syntax.hpp"
 
 namespace supd::importer {
 
 struct Table {
-    std::string kind;  // "worker", "supervisor" or "defaults"; with none, the lines stand alone
+    std::string kind;  // "worker", "daemon" and so on; with none, the lines stand alone
     std::string name;
     std::string lines;
+    std::string location;  // of what it is made from, once it has a name
 
     // `value` is TOML.
     void set(std::string_view key, std::string_view value, std::string_view remark = "");
@@ -34,8 +36,7 @@ public:
     void fail(const std::string& location, std::string_view text);
     void fail(const Error& error);  // its message has the location already
 
-    std::string text() const;
-    const std::vector<std::string>& warnings() const { return warnings_; }
+    Imported result() const;
     const std::vector<std::string>& errors() const { return errors_; }
 
 private:

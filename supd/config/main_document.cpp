@@ -1,0 +1,44 @@
+#include "main_document.hpp"
+
+#include "supd/base/current_directory.hpp"
+#include "supd/base/text.hpp"
+#include "supd/import/import.hpp"
+#include "value.hpp"
+
+namespace supd::config {
+namespace {
+
+bool is_toml(const std::string& text) {
+    Diagnostics ignored;
+    return parse_document(ignored.add_file("", text), ignored).has_value();
+}
+
+// Each line of the error is "PLACE: CAUSE".
+void report_translation_error(const std::string& path, const Error& error, Diagnostics& diagnostics) {
+    for (const std::string_view line : split(error.message, '\n')) {
+        const size_t end = line.find(": ", line.starts_with(path) ? path.size() : 0);
+        const bool has_place = end != std::string_view::npos;
+        diagnostics.error({diagnostics.add_file(has_place ? std::string{line.substr(0, end)} : path, "")},
+                          std::string{line.substr(has_place ? end + 2 : 0)});
+    }
+}
+
+}  // namespace
+
+std::optional<TomlNode> parse_main_document(std::string text, const std::string& path, bool dev,
+                                            Diagnostics& diagnostics, std::vector<std::string>& warnings) {
+    if (!importer::is_foreign(path, text) || is_toml(text))
+        return parse_document(diagnostics.add_file(path, std::move(text)), diagnostics);
+    Result<importer::Imported> imported =
+        importer::translate(path, std::move(text), {path_from(current_directory(), directory_of(path)), dev});
+    if (!imported) {
+        report_translation_error(path, imported.error(), diagnostics);
+        return std::nullopt;
+    }
+    warnings = std::move(imported->warnings);
+    return parse_document(
+        diagnostics.add_translation(path, std::move(imported->tree_file), std::move(imported->origins)),
+        diagnostics);
+}
+
+}  // namespace supd::config

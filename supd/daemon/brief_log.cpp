@@ -52,14 +52,14 @@ logs::BriefLine BriefLog::line_of(const engine::Note& note, const report::Event&
     } else if (restart != nullptr && is_worker && restart->children == std::vector{note.name}) {
         line.step = logs::RunStep::retry;
         line.text = with_delay("restarting " + note.name, restart->delay);
-    } else if ((note.as<what::Retrying>() != nullptr || event.kind == crash_loop) && is_worker) {
+    } else if ((note.as<what::Retrying>() != nullptr || note.as<what::RunningBeforeStart>() != nullptr ||
+                event.kind == crash_loop) &&
+               is_worker) {
         line.step = logs::RunStep::retry;
     } else if (event.kind == commanded) {
         line.step = logs::RunStep::request;
         if (!is_worker) line.topic.child = {};
-    } else if (is_worker && hook_end == nullptr &&
-               (event.kind == starting || event.kind == ready || event.kind == hook ||
-                event.kind == sweeping)) {
+    } else if (is_worker && (event.kind == starting || event.kind == ready || event.kind == sweeping)) {
         line.step = logs::RunStep::progress;
     }
     return line;

@@ -76,6 +76,9 @@ void WorkerWatches::follow(engine::NodeId id, Time since) {
     group_of_.emplace(worker.name, entry);
     if (!is_new) return;
     const auto changed = [this, &group](const watch::Change& change) {
+        // Whoever has saved the file awaits an answer, also from a try that the backoff has begun anyway.
+        for (const std::string& worker : group.workers)
+            uses_.logs.log_briefly({.step = logs::RunStep::request, .topic = {.child = worker}});
         uses_.post(
             engine::FilesChanged{{group.workers.begin(), group.workers.end()}, change.files, change.at});
     };

@@ -102,6 +102,14 @@ def test_the_same_failure_is_shown_once_and_a_change_at_once(supd, folder):
     assert tree.stdout().count("line") == 2
 
 
+def test_a_saved_file_that_does_not_help_gets_an_answer(supd, folder):
+    tree = failing(supd, folder, "echo broken; exit 1", watch=["script"], tty=True)
+    wait_for_tries(tree, 4)
+    rewrite(folder, "echo broken;  exit 1")
+    eventually(lambda: tree.stderr().count("a still fails") == 2)
+    assert tree.stdout().count("broken") == 1
+
+
 def test_a_slow_failure_shows_its_first_lines_again_but_not_its_last(supd, folder):
     tree = failing(supd, folder, "echo loading; sleep 0.7; echo broken; exit 1")
     tree.wait_log("still fails")

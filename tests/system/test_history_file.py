@@ -25,7 +25,8 @@ def crash(tree, last_words, name="a"):
 def past_events(tree):
     with tree.client() as client:
         client.send("logs", events=True, lines=10_000)
-        return [item["message"] for item in iter(lambda: client.read().get("item"), None) if "event" in item]
+        items = list(iter(lambda: client.read().get("item"), None))
+    return [item["message"] for item in items if item.get("event") not in (None, "notice", "supd_crashed")]
 
 
 def holds(path, text):

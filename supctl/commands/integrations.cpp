@@ -51,12 +51,12 @@ Result<ExitStatus> run_metrics(const Invocation& invocation) {
     return print(invocation.has("--json") ? metrics_json(*tree) : metrics_text(*tree));
 }
 
-// Of the file that stdout is redirected to, or else the current one.
+// Of the tree file that stdout is redirected to, or else the current one.
 std::string directory_of_output() {
     namespace fs = std::filesystem;
     std::error_code error;
     const fs::path file = fs::canonical("/dev/stdout", error);
-    return fs::is_regular_file(file, error) ? file.parent_path() : fs::current_path(error);
+    return file.extension() == ".toml" ? file.parent_path() : fs::current_path(error);
 }
 
 Result<ExitStatus> run_import(const Invocation& invocation) {

@@ -13,6 +13,16 @@
 namespace supd::config {
 namespace {
 
+// A variable in the host or the port is no secret, but one after them is often a token.
+void warn_of_secret_in_url(const Value& url) {
+    const std::string text = url.scalar_with_references();
+    const size_t path = text.find_first_of("/?", std::string_view{"http://"}.size());
+    if (path == std::string::npos || !spec::has_env_reference(std::string_view{text}.substr(path))) return;
+    url.context().diagnostics.warning(url.node().position,
+                                      "supd shows a probe's URL in its messages, with the value from the "
+                                      "env_file; if that is a secret, use a command probe");
+}
+
 using spec::Probe;
 using spec::Ready;
 
@@ -39,6 +49,7 @@ constexpr Key<Probe> probe_keys[] = {
     {"http", "A GET of this URL is answered with 200 to 399.", "'http://127.0.0.1/up'", schema::text,
      [](const Value& v, Probe& probe) {
          probe = {Probe::Kind::http, std::string{trim(v.text("a URL"))}};
+         warn_of_secret_in_url(v);
          v.unwrap(spec::parse_http_url(for_any_instance(probe.target)));
      }},
     {"command", "This command exits with 0.", "'app ping'", schema::command,

@@ -45,7 +45,7 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
     app.add_option("--only", invocation.only, "Start only these children; supctl can start the rest")
         ->delimiter(',')
         ->allow_extra_args(false)
-        ->type_name("NAME,...");
+        ->option_text("NAME,...");
     app.add_flag("--detach", invocation.detach, "Return once the tree is up, and run on in the background");
     auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
     auto* strict = app.add_flag("--strict")->description("Let a warning fail the check")->needs(check);

@@ -85,5 +85,8 @@ def test_an_error_in_the_tree_file_names_the_variable_and_not_its_value(folder):
     )
     report = run("supd", "--check", status=2).stderr
     assert report.count("error:") == 6 and SECRET not in report.lower()
+    probed = worker("a", "true", ready={"http": "http://127.0.0.1:1/up?token=${env:TOKEN}"})
+    Path("supd.toml").write_text(daemon(env_file=".env") + probed)
+    assert "use a command probe" in run("supd", "--check").stderr
     Path(".env").unlink()
     assert f"supd.toml:2:12: error: cannot read {folder}/.env" in run("supd", "--check", status=2).stderr

@@ -33,7 +33,7 @@ def guest(package, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def images(guest, package, tmp_path_factory):
-    """Puts an archive of each image in the guest. The host builds them, which is much quicker."""
+    """Puts an archive of each image in the guest, and gives the host's buildah command, which built them."""
     store = tmp_path_factory.mktemp("images")
     # The package's programs are stripped, and the guest is slow to unpack each megabyte.
     run("dpkg-deb", "--extract", package, store / "package")
@@ -41,6 +41,7 @@ def images(guest, package, tmp_path_factory):
     for name in ("supd", "supd-example"):
         run(*buildah, "push", name, f"docker-archive:{store}/{name}.tar:localhost/{name}:latest")
         guest.write(f"{IMAGES}/{name}.tar", store / f"{name}.tar")
+    return buildah
 
 
 @pytest.fixture(scope="session")
@@ -50,7 +51,9 @@ def docker_with_images(guest, images):
 
 @pytest.fixture(scope="session")
 def podman_with_images(guest, images):
-    guest.run(f"loginctl enable-linger {USER}")
+    # Without fuse-overlayfs, Podman would choose to copy the whole image for each container.
+    guest.write("/etc/containers/storage.conf", '[storage]\ndriver = "overlay"\n')
+    guest.run(f"modprobe overlay; loginctl enable-linger {USER}")
     guest.run(f"podman load --input {IMAGES}/supd-example.tar", user=USER)
 
 

@@ -12,8 +12,9 @@ IMAGES = "/srv/images"
 
 
 def patiently(condition, what=None):
+    """As `eventually`, but it leaves the guest's one processor some time between two looks."""
     __tracebackhide__ = True
-    return eventually(condition, what, GUEST_PATIENCE)
+    return eventually(condition, what, GUEST_PATIENCE, longest_pause=0.5)
 
 
 def tree_file(parts):
@@ -112,11 +113,16 @@ class Container(Setting):
     def start(self, wait):
         if self.image != "supd-example":  # which the fixtures have loaded
             self.client(f"load --input {IMAGES}/{self.image}.tar")
-        # With a plain file for the output, the tests can read it without the client.
-        self.client(f"run {'--log-driver k8s-file' * (self.runtime == 'podman')} {self.arguments}")
-        facts = self.inspect()
-        self.pid = facts["State"]["Pid"]
-        self.log_file = facts.get("LogPath") or facts["HostConfig"]["LogConfig"]["Path"]
+        # The tests read the pid and the output from files, which is much quicker than asking the client.
+        if self.runtime == "docker":
+            self.client(f"run {self.arguments}")
+            facts = self.inspect()
+            self.pid, self.log_file = facts["State"]["Pid"], facts["LogPath"]
+        else:
+            pid_file, self.log_file = f"/tmp/{self.name}.pid", f"/tmp/{self.name}.log"
+            files = f"--pidfile {pid_file} --log-driver k8s-file --log-opt path={self.log_file}"
+            self.client(f"run {files} {self.arguments}")
+            self.pid = int(self.guest.read(pid_file))
         if wait:
             self.wait_state("root")
 

@@ -8,16 +8,16 @@ import time
 PATIENCE = float(os.environ.get("SUPD_PATIENCE", 20))
 
 
-def eventually(condition, what=None, patience=PATIENCE):
+def eventually(condition, what=None, patience=PATIENCE, longest_pause=0.05):
     """Returns the first true value of `condition()`. `what` may be a function, called on failure."""
     __tracebackhide__ = True
-    deadline, pause = time.monotonic() + patience, 0.002
+    deadline, pause = time.monotonic() + patience, longest_pause / 25
     while not (value := condition()):
         if time.monotonic() > deadline:
             what = what() if callable(what) else what or inspect.getsource(condition).strip()
             raise AssertionError(f"waited {patience:g}s in vain for {what}")
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.05)
+        pause = min(pause * 1.5, longest_pause)
     return value
 
 

@@ -1,41 +1,18 @@
 """supctl top, in a real terminal under tmux."""
 
 import os
-import re
 import shlex
 
 import pytest
-from harness import Terminal, actor, eventually, python, run, supervisor, worker
-
-
-class Tmux:
-    def __init__(self, tree, width, height):
-        self.prefix = ["tmux", "-u", "-f", "/dev/null", "-S", tree.folder / "tmux"]
-        line = shlex.join(tree.ctl_line("top")) + '; echo "top exited $?"; exec cat'
-        env = {**os.environ, "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8"}
-        run(*self.prefix, "new-session", "-d", "-x", width, "-y", height, line, env=env)
-
-    def press(self, *keys):
-        run(*self.prefix, "send-keys", *keys)
-
-    def resize(self, width, height):
-        run(*self.prefix, "resize-window", "-x", width, "-y", height)
-
-    def screen(self):
-        return run(*self.prefix, "capture-pane", "-p").stdout
-
-    def shows(self, pattern):
-        __tracebackhide__ = True
-        return eventually(
-            lambda: re.search(pattern, self.screen(), re.M), lambda: f"{pattern} in\n{self.screen()}"
-        )
+from harness import Terminal, Tmux, actor, python, supervisor, worker
 
 
 @pytest.fixture
 def top(supd):
     def start(*parts, width=110, height=24):
         tree = supd(*parts)
-        tmux = Tmux(tree, width, height)
+        line = shlex.join(tree.ctl_line("top")) + '; echo "top exited $?"; exec cat'
+        tmux = Tmux(tree.folder / "tmux", line, width, height)
         tmux.shows("NAME +STATE")
         return tree, tmux
 

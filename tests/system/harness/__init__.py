@@ -25,6 +25,6 @@ from .processes import (
     suspend,
 )
 from .sandbox import NOBODY, PID_1, as_user
-from .terminal import Terminal
+from .terminal import Terminal, Tmux
 from .trees import actor, daemon, pool, python, supervisor, worker
 from .waiting import PATIENCE, eventually, stays

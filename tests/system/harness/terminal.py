@@ -1,9 +1,11 @@
-"""A pseudo-terminal, with a person's view of it."""
+"""A pseudo-terminal with all that it was sent, and tmux with the screen that a person would see."""
 
 import contextlib
 import os
+import re
 import subprocess
 
+from .processes import run
 from .waiting import eventually
 
 
@@ -39,3 +41,25 @@ class Terminal:
             self.text()
             os.close(self.master)
             self.master = None
+
+
+class Tmux:
+    def __init__(self, socket, line, width=80, height=24):
+        self.prefix = ["tmux", "-u", "-f", "/dev/null", "-S", socket]
+        env = {**os.environ, "SHELL": "/bin/sh", "LC_ALL": "C.UTF-8"}
+        run(*self.prefix, "new-session", "-d", "-x", width, "-y", height, line, env=env)
+
+    def press(self, *keys):
+        run(*self.prefix, "send-keys", *keys)
+
+    def resize(self, width, height):
+        run(*self.prefix, "resize-window", "-x", width, "-y", height)
+
+    def screen(self):
+        return run(*self.prefix, "capture-pane", "-p").stdout
+
+    def shows(self, pattern):
+        __tracebackhide__ = True
+        return eventually(
+            lambda: re.search(pattern, self.screen(), re.M), lambda: f"{pattern} in\n{self.screen()}"
+        )

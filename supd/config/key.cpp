@@ -94,7 +94,6 @@ constexpr ForeignKeys advice_for_keys[] = {
      "list the only paths that it may write to in writable"},
     {" cronrestart ", "give a schedule to another worker, which runs supctl restart"},
     {" every onunitactivesec ", R"(write schedule = { every = "5m" })"},
-    {" watch ", "have a file watcher run supctl restart"},
     {" disable disabled ", "write enabled = false to leave it out, or autostart = false to start it by hand"},
     {" loadcredential secret secrets ", R"(write env = { NAME = { file = "path" } })"},
     {" execreload reload reloadsignal ", "send the signal with supctl signal"},

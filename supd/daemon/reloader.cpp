@@ -28,7 +28,8 @@ struct ReloadedTree {
     std::vector<std::string> text;
     std::string json;
     bool is_same = false;
-    SUPD_FIELDS(tree, text, json, is_same);
+    std::vector<std::string> warnings;  // for the log, when no client gets them in `text`
+    SUPD_FIELDS(tree, text, json, is_same, warnings);
 };
 
 // The files of a tree that is broken are watched too, since an edit of one may mend it.
@@ -76,6 +77,19 @@ config::InputFiles with_targets_of_links(const std::string& file, config::InputF
     return inputs;
 }
 
+// After an edit the log has named the file, so the restarts need no reasons, which `.env` would repeat for
+// each.
+std::vector<std::string> changes_in_words(const std::vector<spec::Change>& changes, bool by_edit) {
+    std::vector<std::string> text;
+    std::vector<std::string> restarted;
+    for (const spec::Change& change : changes) {
+        const bool is_listed = by_edit && change.kind == spec::Change::Kind::restart;
+        is_listed ? restarted.push_back(change.name) : text.push_back(change.text);
+    }
+    if (!restarted.empty()) text.push_back("restart " + list_in_words(restarted));
+    return text;
+}
+
 Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::State& state,
                                      const spec::Daemon& running_daemon,
                                      Result<std::vector<EnvFileUse>> outdated,
@@ -102,7 +116,7 @@ Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::Sta
     ReloadedTree reloaded{std::move(*loaded.tree)};
     const std::vector<spec::Change> changes =
         spec::diff(running_root, *reloaded.tree.root, specs_in_outdated_pools(state));
-    for (const spec::Change& change : changes) reloaded.text.push_back(change.text);
+    reloaded.text = changes_in_words(changes, request.by_edit);
 
     spec::Daemon& daemon = reloaded.tree.daemon;
     for (const std::string& line : spec::diff(running_daemon, daemon)) reloaded.text.push_back(line);
@@ -125,7 +139,10 @@ Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::Sta
         !report.empty()) {
         for (const std::string_view line : split(trim(report), '\n')) reloaded.text.emplace_back(line);
     }
-    if (!request.dry_run) std::ranges::move(loaded.translation_warnings, std::back_inserter(reloaded.text));
+    if (!request.dry_run) {
+        std::ranges::move(loaded.translation_warnings,
+                          std::back_inserter(request.by_edit ? reloaded.warnings : reloaded.text));
+    }
 
     JsonWriter json;
     json.begin_object().key("changes").begin_array();
@@ -230,6 +247,7 @@ void Reloader::file_read(const Result<std::string>& bytes) {
     const engine::RequestId id =
         request.on_read(reloaded ? Result<std::string>{reloaded->json} : reloaded.error());
     if (reloaded && !request.dry_run && !(request.skips_same_tree && reloaded->is_same)) {
+        for (const std::string& warning : reloaded->warnings) uses_.logs.log(warning, {logs::Level::warning});
         uses_.tree = reloaded->tree;
         uses_.journal.record(
             record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults, uses_.tree.default_keys});

@@ -56,7 +56,7 @@ logs::BriefLine BriefLog::line_of(const engine::Note& note, const report::Event&
                 event.kind == crash_loop) &&
                is_worker) {
         line.step = logs::RunStep::retry;
-    } else if (event.kind == commanded) {
+    } else if (event.kind == commanded || event.kind == changed) {
         line.step = logs::RunStep::request;
         if (!is_worker) line.topic.child = {};
     } else if (is_worker && (event.kind == starting || event.kind == ready || event.kind == sweeping)) {

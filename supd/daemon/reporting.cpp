@@ -19,7 +19,10 @@ void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& 
     }
     history_.record(wall_time, now, event);
     history_file_.record(wall_time, event);
-    if (report::is_crash(note)) record_crash(wall_time, now, note);
+    if (report::is_crash(note)) {
+        record_crash(wall_time, now, note);
+        watches_.worker_crashed(note.name, now);
+    }
     const report::Crash* crash =
         event.kind == report::EventKind::crash_loop ? history_.last_crash(note.name) : nullptr;
     if (crash != nullptr && crash->end.cause == note.cause && !crash->advice.empty())

@@ -1,11 +1,21 @@
 #include "worker_watches.hpp"
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "supd/base/text.hpp"
 
 namespace supd::daemon {
+namespace {
+
+// Where the fix of a worker with no `watch` may be saved. Other files, such as a database, change all the
+// time, and installed packages would use up the user's inotify watches.
+constexpr auto source_patterns = std::to_array<const char*>(
+    {"**/*.{py,js,mjs,cjs,jsx,ts,tsx,rb,php,go,rs,ex,exs,erl,java,kt,c,cpp,lua,pl,sh}",
+     "**/*.{toml,yaml,yml,ini,conf}", "!**/.*", "!**/{site-packages,vendor,target,_build}"});
+
+}  // namespace
 
 void WorkerWatches::worker_starts(engine::Run run) {
     const auto since = uses_.state.watched_since.find(run.node);
@@ -14,6 +24,13 @@ void WorkerWatches::worker_starts(engine::Run run) {
         if (watcher_) watcher_->retry();
     }
     if (const engine::Node* node = watcher_ ? node_of(uses_.state, run) : nullptr) ignore_files_of(*node);
+}
+
+void WorkerWatches::worker_crashed(const std::string& name, Time now) {
+    const engine::NodeId id = uses_.settings.dev ? find(uses_.state, name) : engine::no_node;
+    if (id == engine::no_node) return;
+    const engine::Node& worker = uses_.state.nodes[id];
+    if (worker.spec->worker && worker.spec->worker->watch.empty() && worker.pending_start) follow(id, now);
 }
 
 void WorkerWatches::specs_changed() {
@@ -50,6 +67,7 @@ WorkerWatches::Files WorkerWatches::files_of(const engine::Node& worker) const {
     if (files.first.empty()) files.first = std::filesystem::current_path(error);
     for (const std::string& pattern : keys.watch)
         files.second.push_back(spec::for_instance(pattern, instance_id(worker)));
+    if (keys.watch.empty()) files.second.assign(source_patterns.begin(), source_patterns.end());
     return files;
 }
 
@@ -75,10 +93,14 @@ void WorkerWatches::follow(engine::NodeId id, Time since) {
     group.workers.insert(worker.name);
     group_of_.emplace(worker.name, entry);
     if (!is_new) return;
-    const auto changed = [this, &group](const watch::Change& change) {
+    const auto changed = [this, &group,
+                          has_watch = !worker.spec->worker->watch.empty()](const watch::Change& change) {
         // Whoever has saved the file awaits an answer, also from a try that the backoff has begun anyway.
-        for (const std::string& worker : group.workers)
-            uses_.logs.log_briefly({.step = logs::RunStep::request, .topic = {.child = worker}});
+        // With no `watch` the failing run may have written it, as a compiler does, so that is left to the
+        // engine.
+        for (const std::string& name : group.workers) {
+            if (has_watch) uses_.logs.log_briefly({.step = logs::RunStep::request, .topic = {.child = name}});
+        }
         uses_.post(
             engine::FilesChanged{{group.workers.begin(), group.workers.end()}, change.files, change.at});
     };

@@ -28,6 +28,8 @@ public:
     explicit WorkerWatches(Dependencies uses) : uses_(uses) {}
 
     void worker_starts(engine::Run run);
+    // With `--dev`, a worker that has no `watch` has its source files watched from then on, until a reload.
+    void worker_crashed(const std::string& name, Time now);
     void specs_changed();
     void forget(const std::string& worker);
     void stop();

@@ -24,6 +24,15 @@ NodeId pool_without_instances(const State& state, std::string_view instance) {
     return found;
 }
 
+// For a worker with no `watch`, which `--dev` names once it has failed, a change only ends a backoff. What
+// the failed run has written itself does not count, or each try would bring about the next.
+bool is_concerned(const State& state, NodeId worker, Time changed_at) {
+    if (const auto since = state.watched_since.find(worker); since != state.watched_since.end())
+        return changed_at >= since->second;
+    const Node& n = state.nodes[worker];
+    return is_down(n) && is_failure(n.exit) && n.pending_start && changed_at >= n.since;
+}
+
 // The worker, or the highest supervisor that it is down with. `no_node` if the change is no reason to start
 // either: a run that began after it has seen it, and so will one that a command or a reload is about to
 // start.
@@ -31,8 +40,7 @@ NodeId child_to_restart(const State& state, const std::string& worker, Time chan
     NodeId target = find(state, worker);
     if (target == no_node) {
         target = pool_without_instances(state, worker);
-    } else if (const auto since = state.watched_since.find(target);
-               since == state.watched_since.end() || changed_at < since->second) {
+    } else if (!is_concerned(state, target, changed_at)) {
         return no_node;
     }
     for (NodeId id = target; id != no_node; id = state.nodes[id].parent) {

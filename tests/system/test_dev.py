@@ -61,6 +61,32 @@ def test_a_syntax_error_takes_down_one_worker_and_a_task_runs_once(supd):
     assert tree.pid("web") == web and tree.state("task") == "done" and Path("runs").read_text() == "ran\n"
 
 
+def test_saving_a_source_file_ends_the_backoff_of_a_worker_that_has_no_watch(supd):
+    Path("app.py").write_text("def broken(\n")
+    hour = supervisor("root", backoff={"min": "1h", "max": "1h"})
+    tree = supd(hour, worker("web", "sleep inf"), worker("jobs", f"{PYTHON} -S app.py"), flags=DEV)
+    web = tree.pid("web")
+    tree.wait_log("jobs still fails")
+    save("app.py", "def broken(\n")
+    tree.wait_log("changed; starting jobs\n.*jobs still fails")
+    tree.wait_state("jobs", "restarting")
+    Path("data.sqlite").touch()
+    save("app.py", "import time\nprint('mended')\ntime.sleep(1000)\n")
+    tree.wait_output("mended$")
+    assert tree.stderr().count("| app.py changed; starting jobs\n") == 2
+    assert tree.pid("web") == web
+
+
+def test_the_log_of_an_edit_lists_the_restarts_once_and_has_warnings_apart(supd):
+    Path("Procfile").write_text("web: sleep inf\njobs: sleep inf\n")
+    tree = supd(file=None, flags=DEV)
+    save(".env", "A=1\n")
+    tree.wait_log(r"\| reloading: restart web and jobs$")
+    save("Procfile", "web: sleep inf\njobs sleep inf\n")
+    tree.wait_log(r"\| \S*Procfile:2: warning: left out")
+    tree.wait_log(r"\| reloading: remove jobs$")
+
+
 def test_an_edit_reloads_the_tree_and_a_broken_one_is_harmless(supd):
     main = 'include = ["conf.d/*.toml"]\n' + worker("a", "sleep inf")
     tree = supd(main, flags=DEV)

@@ -37,6 +37,18 @@ TEST_CASE("a change ends a backoff, and the next one is short again") {
     CHECK(sim.crash("a", 1s) == "start a");
 }
 
+TEST_CASE("without watch a change only ends a backoff, and only if it came after the failure") {
+    Simulation sim{"supervisor.root = { backoff = { min = '10s' } }\nworker.a = { }"};
+    sim.boot();
+    CHECK(save_file(sim, {"a"}, 1s) == "");
+    sim.crash("a", 1s);
+    const engine::FilesChanged during_the_run{{"a"}, "app.py", sim.now()};
+    sim.wait(1s);
+    sim.crash("a", 1s);
+    CHECK(sim.send(during_the_run, 1s) == "");
+    CHECK(save_file(sim, {"a"}, 1s) == "start a");
+}
+
 TEST_CASE("a change revives a failed worker, but not one that was stopped by hand") {
     Simulation sim{"worker.a = { watch = 'src' }"};
     sim.boot();

@@ -9,4 +9,5 @@ if(NOT terminfo MATCHES "^hex:[0-9A-F]+$")
     message(FATAL_ERROR "infocmp cannot describe the terminal type screen. "
                         "Install ncurses's programs and terminfo (on Debian: ncurses-bin and ncurses-base).")
 endif()
-target_compile_definitions(supd_top PRIVATE BUILT_IN_TERMINFO="${terminfo}")
+file(GENERATE OUTPUT terminfo.cpp CONTENT "extern const char built_in_terminfo[] = \"${terminfo}\";\n")
+target_sources(supd_top PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/terminfo.cpp)

@@ -10,6 +10,8 @@
 
 #include "supd/base/text.hpp"
 
+extern const char built_in_terminfo[];  // CMakeLists.txt generates it
+
 namespace supctl {
 namespace {
 
@@ -20,7 +22,7 @@ void restore_terminal(SCREEN* terminal) {
 
 // Small images have no terminfo, and few machines know the newest terminals.
 SCREEN* open_without_terminfo() {
-    ::setenv("TERMINFO", BUILT_IN_TERMINFO, 1);  // ncurses takes a description there, as well as a directory
+    ::setenv("TERMINFO", built_in_terminfo, 1);  // ncurses takes a description there, as well as a directory
     SCREEN* terminal = newterm("screen", stdout, stdin);
     if (terminal == nullptr) return nullptr;
     // As xterm and its like send them.

@@ -1,6 +1,9 @@
 #include "supd/base/terminal_modes.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
+#include <utility>
 
 #include "supd/base/escapes.hpp"
 #include "supd/base/text.hpp"

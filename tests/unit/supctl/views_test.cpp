@@ -75,9 +75,10 @@ TEST_CASE("an answer that is not a tree is an error") {
 
 TEST_CASE("a line of a supervisor process is not stamped twice") {
     const auto shown = [](std::string_view message) {
-        return LogLine::of(Json{fmt::format(R"({{"time":"10:01Z","name":"sub","message":"{}"}})", message)})
-            .text();
+        const LogLine line =
+            LogLine::of(Json{fmt::format(R"({{"time":"10:01Z","name":"sub","message":"{}"}})", message)});
+        return std::vector{line.time, line.name, line.message};
     };
-    CHECK(shown("10:00Z sub/x hello there") == "10:00Z sub/x hello there");
-    CHECK(shown("10:00Z other hello") == "10:01Z sub 10:00Z other hello");
+    CHECK(shown("10:00Z sub/x hello there") == std::vector<std::string>{"10:00Z", "sub/x", "hello there"});
+    CHECK(shown("10:00Z other hello") == std::vector<std::string>{"10:01Z", "sub", "10:00Z other hello"});
 }

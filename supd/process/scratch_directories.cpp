@@ -81,6 +81,9 @@ loop::BlockingQueues::Ticket ScratchDirectories::acquire(const std::string& work
 
 Result<std::string> ScratchDirectories::path_of(const std::string& worker) const {
     const auto found = paths_.find(worker);
+    // A hook can start straight after `restore`, before the roots have been read.
+    if (found == paths_.end() && !knows_all_workers_ && roots_.size() == 1 && !disposals_.contains(worker))
+        return ScratchRoots::current_directory(roots_.front(), worker);
     if (found == paths_.end() || found->second.empty()) return failure("its state directory was removed");
     return found->second;
 }
@@ -133,13 +136,14 @@ void ScratchDirectories::restore(const SavedDirectories& saved) {
     for (const auto& [worker, disposal] : saved.disposals) push_disposal(worker, disposal);
     if (roots_.empty()) return;
     knows_all_workers_ = false;
-    using Workers = Result<std::optional<std::vector<std::string>>>;
+    using Found = Result<ScratchRoots::Found>;
     push(
-        StepKind::background, [](ScratchRoots& roots) -> Workers { return roots.scan(); },
-        [this](const Workers& workers) {
-            if (!workers || !*workers) return;
-            for (const std::string& worker : **workers) paths_.try_emplace(worker);
-            knows_all_workers_ = true;
+        StepKind::background, [](ScratchRoots& roots) -> Found { return roots.scan(); },
+        [this](const Found& found) {
+            if (!found) return;
+            for (const auto& [worker, path] : found->paths)
+                paths_.try_emplace(worker, disposals_.contains(worker) ? "" : path);
+            knows_all_workers_ = found->is_complete;
         });
 }
 

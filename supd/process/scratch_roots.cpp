@@ -19,15 +19,16 @@ constexpr std::string_view state_prefix = "supd-state";
 constexpr std::string_view previous_prefix = "@previous-";
 constexpr std::string_view trash_prefix = "@trash-";
 
-// No worker's name begins with "@", so these paths never clash, and none can be "." or "..".
-std::string current_directory(const std::string& root, const std::string& worker) {
-    return root + (worker.starts_with('.') ? "/@" : "/") + worker;
-}
 std::string previous_directory(const std::string& root, const std::string& worker) {
     return fmt::format("{}/{}{}", root, previous_prefix, worker);
 }
 
 }  // namespace
+
+// No worker's name begins with "@", so a root's entries never clash, and none can be "." or "..".
+std::string ScratchRoots::current_directory(const std::string& root, const std::string& worker) {
+    return root + (worker.starts_with('.') ? "/@" : "/") + worker;
+}
 
 void ScratchRoots::move_to_trash(const std::string& path, const std::string& root) {
     // The time keeps the name apart from those that an earlier daemon has left.
@@ -122,23 +123,22 @@ void ScratchRoots::drop(const std::string& worker) {
     }
 }
 
-std::optional<std::vector<std::string>> ScratchRoots::scan() {
-    std::vector<std::string> workers;
-    bool is_complete = true;
+ScratchRoots::Found ScratchRoots::scan() {
+    Found found;
     for (const std::string& root : roots) {
         const std::vector<std::string> names = list_directory(root);
-        is_complete = is_complete && !names.empty();
+        found.is_complete = found.is_complete && !names.empty();
         for (const std::string& name : names) {
             if (name.starts_with(trash_prefix)) {
                 trash.push_back(fmt::format("{}/{}", root, name));
             } else if (name.starts_with(previous_prefix)) {
-                workers.push_back(name.substr(previous_prefix.size()));
+                found.paths.try_emplace(name.substr(previous_prefix.size()));
             } else {
-                workers.push_back(name.substr(name.starts_with('@') ? 1 : 0));
+                found.paths[name.substr(name.starts_with('@') ? 1 : 0)] = fmt::format("{}/{}", root, name);
             }
         }
     }
-    return is_complete ? std::optional{std::move(workers)} : std::nullopt;
+    return found;
 }
 
 }  // namespace supd::process

@@ -16,9 +16,13 @@ public:
     std::optional<std::string> set_aside(const std::string& worker);  // the new path, if it had a directory
     void drop(const std::string& worker);
 
-    // Finds the trash, and returns the workers that have directories. Nothing if a root is empty or
-    // unreadable.
-    std::optional<std::vector<std::string>> scan();
+    struct Found {
+        std::map<std::string, std::string> paths;  // by worker; empty if it has only one that was set aside
+        bool is_complete = true;                   // not if a root is empty or unreadable
+    };
+    Found scan();  // also finds the trash
+
+    static std::string current_directory(const std::string& root, const std::string& worker);
 
     std::vector<std::string> roots;
     std::vector<std::string> trash;  // for the caller to delete

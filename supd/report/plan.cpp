@@ -66,6 +66,15 @@ public:
     // Whether this follows from the plan, and not from what the tree was doing anyway.
     bool is_consequence(engine::Cause cause) const { return cause > scenario_.state.last_cause; }
 
+    bool is_consequence(const engine::RunHook& hook) const {
+        if (hook.kind == engine::HookKind::before_start)
+            return is_consequence(state().nodes[hook.subject.run.node].cause);
+        // A shutdown waits for every after_exit. The hook has its own cause, as its worker may have left the
+        // tree.
+        return scenario_.action == PlanAction::shutdown ||
+               is_consequence(state().hooks.after_exits.at(hook.subject.name).cause);
+    }
+
     const engine::State& state() const { return world_.state(); }
     Duration elapsed() const { return world_.now() - scenario_.now; }
 
@@ -100,8 +109,10 @@ std::optional<std::string> decision_in(const engine::Action& action, const DryRu
                            message.name);
     }
     if (std::holds_alternative<engine::Finished>(action)) return "supd exits";
-    if (const auto* hook = std::get_if<engine::RunHook>(&action))
+    if (const auto* hook = std::get_if<engine::RunHook>(&action)) {
+        if (!dry_run.is_consequence(*hook)) return std::nullopt;
         return fmt::format("run the {} of {}", name_of(hook->kind), hook->subject.name);
+    }
     const auto* n = std::get_if<engine::Note>(&action);
     if (n == nullptr || !dry_run.is_consequence(n->cause)) return std::nullopt;
     if (n->as<note::GivingUp>() != nullptr) return n->name + " gives up";

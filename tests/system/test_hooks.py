@@ -170,3 +170,25 @@ def test_a_before_start_on_a_hung_file_system_times_out(supd, folder, keys):
         mount.hang()
         error = tree.ctl("start", "a", status=1).stderr
         assert "before_start" in error and "still waiting for" in error
+
+
+@pytest.mark.parametrize("replace", ["upgrade", "recovery"])
+def test_hooks_and_exec_keep_the_scratch_directory_under_a_new_daemon(supd, replace):
+    script = 'touch "$SUPD_STATE_DIR/mark"; echo marked; exec sleep 100'
+    hook = 'ls "$SUPD_STATE_DIR/mark"'
+    tree = supd(worker("a", script, scratch_state=True, ready={"log": "marked"}, after_exit=hook))
+    tree.ctl("wait", "a")
+    if replace == "upgrade":
+        tree.ctl("upgrade")
+    else:
+        tree.crash_daemon()
+    tree.ctl("exec", "a", "--", "sh", "-c", hook)
+    tree.ctl("stop", "a")
+    tree.wait_log("the after_exit of a has finished")
+
+
+def test_plan_leaves_out_the_hooks_of_a_worker_that_is_being_retried_anyway(supd):
+    tree = supd(actor("a"), worker("b", "sleep 100", before_start="false", autostart=False, keep_trying=True))
+    tree.ctl("start", "b", status=1)
+    tree.ctl("wait", "b", "--state", "restarting")
+    assert "of b" not in tree.ctl("plan", "restart", "a").stdout

@@ -107,7 +107,9 @@ Result<std::string> read_secret(const std::string& name, const std::string& path
     if (!value)
         return Error{fmt::format("the variable {}: {}", printable(name), value.error().message),
                      value.error().code};
-    if (value->ends_with('\n')) value->pop_back();
+    constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+    if (value->starts_with(byte_order_mark)) value->erase(0, byte_order_mark.size());
+    if (value->ends_with('\n')) value->resize(value->size() - (value->ends_with("\r\n") ? 2 : 1));
     return value;
 }
 

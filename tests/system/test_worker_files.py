@@ -121,3 +121,10 @@ def test_only_root_can_give_a_log_file_away(supd, folder):
     tree = supd(actor("a", output={"file": "log", "owner": 1234}, autostart=False), under=as_user(NOBODY))
     assert "only a supd that runs as root can" in run(*as_user(NOBODY), "supd", "--check").stderr
     assert "only a supd that runs as root can" in tree.ctl("start", "a", status=1).stderr
+
+
+def test_a_secret_that_was_saved_on_windows_has_no_mark_and_no_cr(supd, folder):
+    (folder / "key").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
+    tree = supd(worker("a", "sleep 100", env={"KEY": {"file": "key"}}))
+    digits = tree.ctl("exec", "a", "--", "sh", "-c", 'printf %s "$KEY" | od -An -tx1').stdout
+    assert bytes.fromhex(digits) == b"a\r\nb"

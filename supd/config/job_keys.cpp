@@ -59,9 +59,35 @@ void settle_scheduled_worker(const TomlNode& table, ParsedChild& parsed, Diagnos
                 R"({} has a schedule, so a failed run is not restarted; remove restart, and for retries set ready = "exit" and start_retries)",
                 child.name));
     }
+    if (table.find("autostart") && !child.autostart) {
+        diagnostics.warning(table.position_of("autostart"),
+                            fmt::format("{} runs at its scheduled times even with autostart = false; remove "
+                                        "autostart, and to switch it off set enabled = false",
+                                        child.name));
+    }
+    const std::optional<spec::Schedule>& schedule = parsed.worker.schedule;
+    if (schedule && !schedule->is_cron() && schedule->jitter > schedule->every) {
+        diagnostics.warning(table.position_of("schedule"),
+                            fmt::format("the jitter of {} is longer than its every, so some runs would be "
+                                        "left out; shorten jitter",
+                                        child.name));
+    }
+    // One from [defaults] is meant for servers, and would fail each run that is quicker.
+    if (!table.find("min_uptime")) parsed.worker.min_uptime = {};
     child.restart = spec::Restart::temporary;
     child.autostart = child.significant = parsed.worker.recycle = parsed.worker.keep_trying = false;
     parsed.worker.watch.clear();
+}
+
+void check_max_runtime(const TomlNode& table, const ParsedChild& parsed, Diagnostics& diagnostics) {
+    const spec::Worker& worker = parsed.worker;
+    if (worker.max_runtime == forever || worker.max_runtime > worker.min_uptime) return;
+    diagnostics.error(
+        table.position_of(table.find("max_runtime") ? "max_runtime" : "min_uptime"),
+        fmt::format("{} could never be ready, as its max_runtime of {} stops it within its min_uptime of {}; "
+                    "raise max_runtime, or lower min_uptime",
+                    parsed.child.name, format_duration(worker.max_runtime),
+                    format_duration(worker.min_uptime)));
 }
 
 }  // namespace
@@ -85,7 +111,8 @@ schema::Type schedule_schema() { return schema::either(schema::text(), table_sch
 
 void settle_job_keys(const TomlNode& table, ParsedChild& parsed, Diagnostics& diagnostics) {
     spec::Worker& worker = parsed.worker;
-    if (worker.schedule) return settle_scheduled_worker(table, parsed, diagnostics);
+    if (worker.schedule) settle_scheduled_worker(table, parsed, diagnostics);
+    check_max_runtime(table, parsed, diagnostics);
     if (!worker.recycle) return;
     if (worker.ready.kind == spec::Ready::Kind::exit) {
         if (!table.find("recycle")) {

@@ -194,6 +194,11 @@ std::vector<Problem> missing_on_this_machine(const spec::Daemon& daemon, const s
     std::vector<Problem> problems;
     if (const Result<> group = check_account(":" + daemon.read_group); !group)
         problems.push_back({"read_group", group.error().message});
+    if (S_ISDIR(mode_of(daemon.history_file))) {
+        problems.push_back(
+            {"history_file",
+             fmt::format("the history_file {} is a directory; name a file in it", daemon.history_file)});
+    }
     if (daemon.on_failure.argv.empty()) return problems;
     if (const Result<> program = Programs{"", search_path}.check(daemon.on_failure, ""); !program)
         problems.push_back({"on_failure", program.error().message});

@@ -234,6 +234,7 @@ std::map<std::string, std::string> values_of(const spec::Child& child, const Val
     add(writer.members_of(*child.worker));
     add(writer.members_of(exec_context));
     values["env"] = writer.variables(exec_context);
+    if (child.worker->schedule) values["autostart"] = "";  // it would read as if the schedule were off
     // [defaults] may give these to a worker that they do nothing for, but its own table may not.
     if (std::ranges::count(exec_context.listen, spec::Listen::Kind::unix_socket, &spec::Listen::kind) == 0)
         values["listen_mode"] = values["listen_owner"] = "";

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, HungMount, actor, alive, daemon, eventually, pool, send, worker
+from harness import NOBODY, HungMount, actor, alive, daemon, eventually, pool, run, send, worker
 
 KEPT = daemon(history_file="state/history")
 # It crashes once for each file `fail`.
@@ -181,3 +181,8 @@ def test_a_file_system_that_hangs_holds_up_neither_the_start_nor_a_restart_nor_t
         tree.send(signal.SIGTERM)
         tree.wait_log("cannot keep the history in .*: its file system did not answer")
     assert tree.wait_exit() == 0
+
+
+def test_check_warns_of_a_history_file_that_is_a_directory(folder):
+    (folder / "supd.toml").write_text('daemon.history_file = "."\nworker.a.command = "true"\n')
+    assert "is a directory" in run("supd", "--check", cwd=folder).stderr

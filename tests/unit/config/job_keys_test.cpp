@@ -61,14 +61,22 @@ TEST_CASE("keys that cannot go with a schedule or with recycle are refused") {
         "move w out of the pool");
     check_refused(worker_with("recycle = true\nready = 'exit'"), "remove ready");
     check_refused(worker_with("max_runtime = 0"), R"("1ms" or more)");
+    check_refused(worker_with("max_runtime = '1s'\nmin_uptime = '2s'"), "could never be ready");
+}
+
+TEST_CASE("keys that would not do what they say with a schedule get a warning") {
+    check_says(parse(worker_with("schedule = '@daily'\nautostart = false")), "set enabled = false");
+    check_says(parse(worker_with("schedule = { every = '1m', jitter = '1h' }")), "shorten jitter");
 }
 
 TEST_CASE("a schedule overrides those keys in [defaults]") {
-    const spec::Child job = child_named(tree_of("defaults = { restart = 'permanent', recycle = true }\n" +
-                                                worker_with("schedule = '@daily'")),
-                                        "w");
+    const spec::Child job =
+        child_named(tree_of("defaults = { restart = 'permanent', recycle = true, min_uptime = '2s' }\n" +
+                            worker_with("schedule = '@daily'")),
+                    "w");
     CHECK(job.restart == spec::Restart::temporary);
     CHECK(!job.worker->recycle);
+    CHECK(job.worker->min_uptime == Duration::zero());
 }
 
 TEST_CASE("a reload says that a scheduled worker changes from its next run on") {

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "supd/base/files.hpp"
 #include "supd/base/memory.hpp"

@@ -56,7 +56,7 @@ std::string without_rotation(const std::string& name) {
 
 }  // namespace
 
-Findings WatchedFolders::update(Orders orders) {
+Findings WatchedFolders::update(Orders&& orders) {
     for (const std::string& path : orders.ignored) {
         auto [folder, name] = folder_and_name(path);
         ignored_.emplace(std::move(name), or_top(folder));

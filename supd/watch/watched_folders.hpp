@@ -48,7 +48,7 @@ class WatchedFolders {
 public:
     explicit WatchedFolders(UniqueFd inotify) : inotify_(std::move(inotify)) {}
 
-    Findings update(Orders orders);
+    Findings update(Orders&& orders);
     // Ends a walk early. Only this may be called while another thread is in `update`.
     void abandon() { is_abandoned_ = true; }
 

@@ -237,9 +237,11 @@ private:
         };
         const auto follows_run = [&](const auto& entry) {
             const auto& [name, hook] = entry;
+            // A reload may have given the name to a supervisor, which is up at once if it takes in running
+            // children.
             const NodeId id = find(state_, name);
             return hook.spec && hook.spec->worker && !hook.spec->worker->after_exit.argv.empty() &&
-                   name.starts_with(hook.spec->name) && (id == no_node || is_down(node(id)));
+                   name.starts_with(hook.spec->name) && !is_live_worker(id);
         };
         const auto is_of_live_run = [&](const auto& entry) {
             const auto& [id, handover] = entry;

@@ -81,8 +81,11 @@ class SchedulesAreKept : public Invariant {
         if (before.next_run == never || before.schedule != schedule) return next;
         const bool has_fired = m.event_as<JobTick>() != nullptr && before.next_run <= m.now;
         if (!has_fired) {
-            // Within one event, a command can suspend a schedule and another can resume it.
-            const bool may_move = m.has<Reply>() || (schedule.is_cron() && m.event_as<ClockSet>() != nullptr);
+            // Within one event, a command can suspend a schedule and another can resume it, and its
+            // supervisor can stop and start again.
+            const bool may_move = m.has<Reply>() ||
+                                  count_notes<note::Starting>(m, m.node(node.parent).name) > 0 ||
+                                  (schedule.is_cron() && m.event_as<ClockSet>() != nullptr);
             require(next == before.next_run || may_move, "the next run of {} has moved", node.name);
             return next;
         }

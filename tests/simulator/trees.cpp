@@ -71,7 +71,8 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.after_exit = dice_.percent(20) ? spec::Command{{"clean"}} : spec::Command{};
     worker.exec_context.pid_file = worker.ready.kind != exit && dice_.percent(15) ? "/pid" : "";
     worker.notify_from = dice_.percent(50) ? spec::NotifyFrom::main : spec::NotifyFrom::any;
-    worker.watch.assign(dice_.percent(50) ? 1 : 0, dice_.pick({"src", "src", "lib"}));
+    worker.watch.clear();
+    if (dice_.percent(50)) worker.watch.emplace_back(dice_.pick({"src", "src", "lib"}));
     roll_job(worker);
 }
 

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "simulation.hpp"
+#include "supd/engine/consistency.hpp"
 
 namespace supd::test {
 namespace {
@@ -88,6 +89,16 @@ TEST_CASE("a new worker waits for the after_exit of a removed one with its name"
     sim.boot();
     CHECK(sim.reload("worker.first = { }", 1s) == "stop a, after_exit of a, ok");
     CHECK(sim.reload(cleans) == "[4s] start a, ok");
+}
+
+TEST_CASE("a snapshot can be loaded while a supervisor has the name of a worker whose after_exit runs") {
+    Simulation sim{cleans};
+    sim.next("a", {.after_exit_time = 5s});
+    sim.boot();
+    sim.reload("supervisor.root.children = ['a']\nsupervisor.a.children = ['first']\nworker.first = { }", 1s);
+    CHECK(sim.status("a") == "running");
+    CHECK(sim.state().hooks.after_exits.contains("a"));
+    CHECK(engine::check_consistency(sim.state()));
 }
 
 }  // namespace

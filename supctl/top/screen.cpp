@@ -3,6 +3,7 @@
 #define NCURSES_NOMACROS  // or `erase`, `move` and `clear` would be macros
 #include <curses.h>
 #include <langinfo.h>
+#include <termcap.h>
 #include <unistd.h>
 
 #include <clocale>
@@ -58,8 +59,9 @@ Result<Screen> Screen::open() {
         return failure(R"(top must move the cursor, but TERM is "dumb"; use status, or set TERM to xterm)");
     }
     std::setlocale(LC_CTYPE, "");
-    SCREEN* terminal = newterm(nullptr, stdout, stdin);
-    if (terminal == nullptr) terminal = open_without_terminfo();
+    // Asked first, because a newterm that fails leaks memory.
+    const bool has_terminfo = tgetent(nullptr, nullptr) == 1;
+    SCREEN* terminal = has_terminfo ? newterm(nullptr, stdout, stdin) : open_without_terminfo();
     if (terminal == nullptr) return failure("ncurses cannot set up the terminal");
     cbreak();
     noecho();

@@ -121,8 +121,14 @@ class StartLeavesNothingDown : public Invariant {
         if (!is_running(node) || is_being_stopped(m.state, id)) return;
         require(!node.spec->is_pool() || missing_instances(m.state, id) == 0, "start does not fill {}",
                 node.name);
+        // A supervisor that was down starts as it does at boot, without the children that have no autostart.
+        bool was_down = false;
+        m.each<Note>([&](const Note& note) {
+            was_down |= note.name == node.name && note.as<note::Starting>() != nullptr;
+        });
         for (const NodeId child : children_of(m.state, id)) {
             const Node& c = m.node(child);
+            if (was_down && !c.spec->autostart) continue;
             require(status_of(c) != Status::failed || c.spec->restart == spec::Restart::temporary,
                     "start succeeds, and leaves {} failed", c.name);
         }

@@ -83,15 +83,15 @@ def test_folders_are_followed_as_they_come_move_and_go(supd, folder, app):
 
 
 def test_links_lead_to_their_files(supd, folder, app):
-    save(folder / "shared/settings")
+    save(folder / "common/settings")
     save(folder / "release-2/src/other.py")
-    (app / "settings").symlink_to("../shared/settings")
+    (app / "settings").symlink_to("../common/settings")
     (app / "src/circle").symlink_to("..")
     (folder / "current").symlink_to("app")
     tree = supd(actor("a", watch=["src", "settings"], directory="current"))
     wait_watched(tree, app / "src")
-    (folder / "shared/settings").rename(folder / "shared/settings~")
-    save(folder / "shared/settings")
+    (folder / "common/settings").rename(folder / "common/settings~")
+    save(folder / "common/settings")
     restarts_for(tree, "settings")
     (folder / "next").symlink_to("release-2")
     (folder / "next").rename(folder / "current")

@@ -29,8 +29,9 @@ std::optional<TomlNode> parse_main_document(std::string text, const std::string&
                                             Diagnostics& diagnostics, std::vector<std::string>& warnings) {
     if (!importer::is_foreign(path, text) || is_toml(text))
         return parse_document(diagnostics.add_file(path, std::move(text)), diagnostics);
-    Result<importer::Imported> imported =
-        importer::translate(path, std::move(text), {path_from(current_directory(), directory_of(path)), dev});
+    const importer::Options options{
+        .tree_directory = path_from(current_directory(), directory_of(path)), .dev = dev, .to_run = true};
+    Result<importer::Imported> imported = importer::translate(path, std::move(text), options);
     if (!imported) {
         report_translation_error(path, imported.error(), diagnostics);
         return std::nullopt;

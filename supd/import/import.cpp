@@ -30,7 +30,7 @@ bool is_foreign(const std::string& path, std::string_view text) {
 Result<Imported> translate(const std::string& path, std::string text, const Options& options) {
     const Result<Source> source = source_of(path, std::move(text));
     if (!source) return source.error();
-    TreeFileBuilder builder;
+    TreeFileBuilder builder{options};
     if (first_statement(source->text).starts_with('[')) {
         import_supervisord(*source, builder);
     } else {

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "event_listener.hpp"
 #include "program_output.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -19,7 +20,8 @@ bool contains(std::string_view text, std::string_view part) {
     return text.find(part) != std::string_view::npos;
 }
 
-void import_command(SectionReader& reader, Table& worker) {
+void import_command(SectionReader& reader, Table& worker, const ProcessName& process,
+                    const GlobalSettings& globals) {
     const std::optional<std::string> text = reader.text("command");
     const Result<Words> command = split_words(text.value_or(""));
     if (!command) return reader.refuse("command", command.error().message);
@@ -27,7 +29,10 @@ void import_command(SectionReader& reader, Table& worker) {
         if (text || reader.raw_value("command").empty()) reader.refuse("command", "it is missing; add one");
         return;
     }
-    worker.set("command", toml_array(command->words));
+    const bool is_listener = reader.section().kind == "eventlistener";
+    worker.set("command",
+               toml_array(is_listener ? import_listener(reader, worker, process, globals, command->words)
+                                      : command->words));
     for (const std::string& name : command->unquoted_references) {
         if (!name.starts_with("env:")) continue;
         const char* value = std::getenv(name.substr(4).c_str());
@@ -177,7 +182,7 @@ private:
         Variables environment = reader.variables("environment");
         reader.define_env(environment);
 
-        import_command(reader, worker);
+        import_command(reader, worker, {group_, name}, globals_);
         if (const auto directory = reader.text("directory"); directory && !directory->empty()) {
             worker.set("directory", toml_string(path_from(reader, "directory", *directory, globals_)));
         }

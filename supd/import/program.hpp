@@ -7,7 +7,8 @@ namespace supd::importer {
 // What [supervisord] gives to every program.
 struct GlobalSettings {
     Variables environment;
-    std::string directory;  // empty if programs start in supervisord's working directory
+    std::string directory;   // empty if programs start in supervisord's working directory
+    std::string server_url;  // for SUPERVISOR_SERVER_URL; empty if there is no server
 };
 
 // A child of a supervisor. Children start in this order.

@@ -13,6 +13,9 @@ class SectionReader {
 public:
     SectionReader(Ini& ini, Section& section, TreeFileBuilder& builder, Table& table);
 
+    const Options& options() const { return builder_.options(); }
+    const Section& section() const { return section_; }
+
     // What %(name)s stands for. Any other ENV_ name is left for supd to fill in.
     void define(const std::string& name, std::string value) { names_[name] = std::move(value); }
     void define_env(const Variables& variables);

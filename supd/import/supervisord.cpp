@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "program.hpp"
+#include "daemon_section.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::importer {
@@ -83,31 +83,8 @@ private:
                      "a program that cannot be run does not keep the others from starting");
         defaults.set("shutdown", R"("10s")");
         defaults.set("stdin", R"("open")");
-        Section* section = ini_.find("supervisord");
-        if (section == nullptr) return;
-        SectionReader reader{ini_, *section, builder_, defaults};
-        import_user(reader, defaults);
-        if (reader.flag("nodaemon") == true) {
-            for (const char* key : {"directory", "umask"}) {
-                reader.warn_left_out(key, "supervisord ignores it too, with nodaemon");
-            }
-        } else {
-            reader.warn_left_out("nodaemon", "supd always stays in the foreground");
-            import_umask(reader, defaults);
-            if (const auto directory = reader.text("directory"); directory && !directory->empty()) {
-                globals_.directory = path_from(reader, "directory", *directory, globals_);
-                defaults.set("directory", toml_string(globals_.directory));
-            }
-        }
-        globals_.environment = reader.variables("environment");
+        globals_ = import_daemon_section(ini_, builder_, defaults);
         defaults.set_env(globals_.environment);
-        for (const char* key : {"logfile", "logfile_maxbytes", "logfile_backups", "loglevel", "silent"}) {
-            reader.warn_left_out(key, "supd's own lines go to its stderr");
-        }
-        reader.warn_left_out("childlogdir", "output that has no file of its own goes to supd's stdout");
-        reader.warn_left_out("minfds", "a worker that needs more descriptors takes limits = { nofile = N }");
-        reader.warn_left_out("minprocs", "a worker that needs more processes takes limits = { nproc = N }");
-        reader.warn_unread_keys();
     }
 
     void add_root() {
@@ -117,7 +94,7 @@ private:
             if (section.kind == "group") children.push_back(add_group(section));
         }
         for (Section& section : ini_.sections) {
-            if (section.kind != "program" || section.handled) continue;
+            if ((section.kind != "program" && section.kind != "eventlistener") || section.handled) continue;
             children.push_back(import_program(ini_, section, section.name, globals_, builder_));
         }
         if (children.empty() && builder_.errors().empty()) {

@@ -24,6 +24,10 @@ struct Table {
 // Collects the tables of the new tree file, and the warnings and errors of the import.
 class TreeFileBuilder {
 public:
+    explicit TreeFileBuilder(Options options) : options_(std::move(options)) {}
+
+    const Options& options() const { return options_; }
+
     Table& add(std::string kind, std::string name = "");
 
     // Gives `table` the free and legal name that is nearest to `wanted`, with a warning if they differ.
@@ -40,6 +44,7 @@ public:
     const std::vector<std::string>& errors() const { return errors_; }
 
 private:
+    Options options_;
     std::deque<Table> tables_;
     std::set<std::string> names_{"root"};
     std::set<std::string> reported_;

@@ -10,8 +10,12 @@
 namespace supd::importer {
 
 struct Options {
-    std::string tree_directory;  // absolute. A Procfile's paths are relative to it, if they are within it
-    bool dev = false;            // for `supd --dev`
+    std::string tree_directory;   // absolute. A Procfile's paths are relative to it, if they are within it
+    bool dev = false;             // for `supd --dev`
+    bool as_supervisord = false;  // supd runs under that name
+    // supd runs the result at once, and nobody reads it. So %(ENV_name)s is expanded now, and not kept as
+    // ${env:name}.
+    bool to_run = false;
 };
 
 struct Imported {

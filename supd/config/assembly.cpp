@@ -158,6 +158,13 @@ private:
                     R"({} uses ${{instance:id}}, but {} is in no pool; put it below a supervisor with strategy = "simple_one_for_one", or write $${{instance:id}} for the text itself)",
                     entry.instance_use->name, entry.name()));
         }
+        if (is_in_pool && !entry.child->starts_at_boot() && entry.table->find("start_at_boot")) {
+            diagnostics_.error(
+                entry.table->position_of("start_at_boot"),
+                fmt::format("{} is in a pool, so it starts with its instance; remove start_at_boot, and to "
+                            "begin with no instance set instances = 0",
+                            entry.name()));
+        }
         if (entry.supervisor && depth > bounds::nesting) {
             diagnostics_.error(entry.table->key_position,
                                fmt::format("supervisors nest deeper than the limit of {}; flatten the tree",

@@ -2,6 +2,7 @@
 
 #include "dev_defaults.hpp"
 #include "job_keys.hpp"
+#include "start_keys.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/spec/shared_probes.hpp"
 
@@ -187,7 +188,7 @@ void check_supervisor_key(const Value& member, bool is_root, bool is_process) {
 }
 
 void check_strategy(const TomlNode& table, const spec::Supervisor& supervisor, Diagnostics& diagnostics) {
-    if (supervisor.parallel && supervisor.strategy != spec::Strategy::one_for_one) {
+    if (supervisor.parallel != spec::Parallel::never && supervisor.strategy != spec::Strategy::one_for_one) {
         diagnostics.error(
             table.position_of("parallel"),
             fmt::format(R"(parallel goes only with strategy = "one_for_one", not "{}"; remove it)",
@@ -216,6 +217,7 @@ ParsedChild read_worker(const Value& table, ParsedChild defaults) {
     apply_dependent_defaults(parsed);
     drop_unused_daemon_env(parsed);
     settle_job_keys(node, parsed, diagnostics);
+    settle_start_keys(node, parsed, diagnostics);
     drop_inherited_self(node, parsed);
     if (parsed.child.command.argv.empty() && !may_have_failed(failed_keys, "command")) {
         diagnostics.error(

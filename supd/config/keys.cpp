@@ -8,6 +8,7 @@
 #include "confinement_keys.hpp"
 #include "file_values.hpp"
 #include "job_keys.hpp"
+#include "start_keys.hpp"
 #include "supd/base/bounds.hpp"
 #include "watch_key.hpp"
 
@@ -129,9 +130,10 @@ constexpr Key<ParsedChild> worker_key_table[] = {
          c.worker.start_timeout = v.duration_or_infinity();
          if (c.worker.start_timeout == Duration::zero()) v.expected(R"(a duration above 0, or "infinity")");
      }},
-    {"start_retries", "Further tries before a start counts as failed. Default: 0.", "2",
-     schema::count_or_infinity,
-     [](const Value& v, ParsedChild& c) { c.worker.start_retries = v.count_or_infinity(); }},
+    {"start_retries", "Further tries before a start counts as failed. Default: 0.", "2", start_retries_schema,
+     [](const Value& v, ParsedChild& c) { c.worker.start_retries = read_start_retries(v); }},
+    {"start_at_boot", "With false, it begins as if it had been stopped by hand.", "false", schema::boolean,
+     [](const Value& v, ParsedChild& c) { c.worker.start_at_boot = v.boolean(); }},
     {"keep_trying", "A failed start that a command or a reload asked for is tried again until it works.",
      "true", schema::boolean, [](const Value& v, ParsedChild& c) { c.worker.keep_trying = v.boolean(); }},
     {"schedule", R"(When it runs: a cron line, or a table such as { every = "5m" }.)", "'@daily'",
@@ -168,6 +170,8 @@ constexpr Key<ParsedChild> worker_key_table[] = {
      [](const Value& v, ParsedChild& c) { exec(c).directories = read_directories(v); }},
     {"inherit_env", "Whether it starts from supd's environment. Default: true.", "false", schema::boolean,
      [](const Value& v, ParsedChild& c) { exec(c).inherit_env = v.boolean(); }},
+    {"user_env", "Whether user sets HOME, USER and LOGNAME. Default: true.", "false", schema::boolean,
+     [](const Value& v, ParsedChild& c) { exec(c).user_env = v.boolean(); }},
     {"stdin", R"("null", or "open" for an input that never ends.)", "'open'", schema::one_of<Stdin>,
      [](const Value& v, ParsedChild& c) { exec(c).stdin_open = v.choice<Stdin>() == Stdin::open; }},
     {"tty", "Its three streams are a terminal of its own, which supctl attach joins.", "true",
@@ -231,8 +235,9 @@ constexpr Key<ParsedChild> supervisor_key_table[] = {
      [](const Value& v, ParsedChild& c) { c.supervisor.period = v.positive_duration(); }},
     {"backoff", "The waits between repeated restarts, or false for none.", "false", backoff_schema,
      [](const Value& v, ParsedChild& c) { c.supervisor.backoff = read_backoff(v); }},
-    {"parallel", "With one_for_one: start and stop all children at once.", "true", schema::boolean,
-     [](const Value& v, ParsedChild& c) { c.supervisor.parallel = v.boolean(); }},
+    {"parallel", R"(With one_for_one: start and stop all children at once. With "start", they stop in turn.)",
+     "'start'", parallel_schema,
+     [](const Value& v, ParsedChild& c) { c.supervisor.parallel = read_parallel(v); }},
     {"auto_shutdown", R"(Whether it exits with its significant children. Default: "never".)",
      "'all_significant'", schema::one_of<spec::AutoShutdown>,
      [](const Value& v, ParsedChild& c) { c.supervisor.auto_shutdown = v.choice<spec::AutoShutdown>(); }},

@@ -136,6 +136,16 @@ public:
         return inline_table({{"min", write(backoff.min)}, {"max", write(backoff.max)}});
     }
 
+    static std::string write(spec::Parallel parallel, std::string_view) {
+        if (parallel == spec::Parallel::start) return toml_string(name_of(parallel));
+        return fmt::to_string(parallel == spec::Parallel::always);
+    }
+
+    std::string write(const spec::StartRetries& retries, std::string_view) const {
+        if (!retries.step && !retries.stays_down()) return write(retries.count);
+        return inline_table(members_of(retries));
+    }
+
     std::string write(const spec::Ready& ready, std::string_view) const {
         switch (ready.kind) {
         case spec::Ready::Kind::fd: return inline_table({{"fd", write(ready.fd)}});
@@ -235,6 +245,8 @@ std::map<std::string, std::string> values_of(const spec::Child& child, const Val
     add(writer.members_of(exec_context));
     values["env"] = writer.variables(exec_context);
     if (child.worker->schedule) values["autostart"] = "";  // it would read as if the schedule were off
+    if (child.worker->start_at_boot) values["start_at_boot"] = "";  // `autostart` may say otherwise
+    if (exec_context.user_env) values["user_env"] = "";
     // [defaults] may give these to a worker that they do nothing for, but its own table may not.
     if (std::ranges::count(exec_context.listen, spec::Listen::Kind::unix_socket, &spec::Listen::kind) == 0)
         values["listen_mode"] = values["listen_owner"] = "";

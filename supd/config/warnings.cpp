@@ -32,7 +32,7 @@ void find_unasked(const spec::Child& child, Duration turn, Duration limit, std::
     const std::vector<spec::ChildPtr>& children = child.supervisor->children;
     for (auto each = children.rbegin(); each != children.rend(); ++each) {
         find_unasked(**each, turn, limit, names);
-        if (!child.supervisor->is_parallel()) turn = sum(turn, longest_stop(**each, keeps_running));
+        if (!child.supervisor->stops_in_parallel()) turn = sum(turn, longest_stop(**each, keeps_running));
     }
 }
 

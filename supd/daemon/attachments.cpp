@@ -80,8 +80,9 @@ void Attachments::publish(const report::Event& event) {
     if (event.kind != report::EventKind::ended) return;
     for (const Attachment& each : std::vector{attached_}) {
         if (each.name != event.name) continue;
-        server_.reply(each.client,
-                      JsonWriter{}.begin_object().field("reason", event.reason).end_object().text());
+        JsonWriter json;
+        report::write_reason(json.begin_object(), event.reason, event.summary());
+        server_.reply(each.client, json.end_object().text());
         remove(each.client);
     }
 }

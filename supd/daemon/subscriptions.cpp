@@ -56,7 +56,9 @@ void Subscriptions::state_changed() {
 void Subscriptions::monitor(control::ClientId client, engine::NodeId id) {
     const engine::Node& node = state_.nodes[id];
     if (!engine::is_down(node)) return subscribers_.ends.push_back({client, node.name});
-    server_.reply(client, report::message_json({.name = node.name, .reason = describe(node.exit)}));
+    server_.reply(client,
+                  report::message_json(
+                      {.name = node.name, .reason = describe(node.exit), .summary = summary_of(node.exit)}));
 }
 
 void Subscriptions::events(control::ClientId client, std::vector<report::HistoryEntry> past) {
@@ -76,8 +78,10 @@ void Subscriptions::publish(report::WallTime time, const report::Event& event) {
     if (event.kind != report::EventKind::ended) return;
     std::erase_if(subscribers_.ends, [&](const Subscriber& subscriber) {
         if (subscriber.name != event.name) return false;
-        server_.reply(subscriber.client,
-                      report::message_json({.pid = event.pid, .name = event.name, .reason = event.reason}));
+        server_.reply(
+            subscriber.client,
+            report::message_json(
+                {.pid = event.pid, .name = event.name, .reason = event.reason, .summary = event.summary()}));
         return true;
     });
 }

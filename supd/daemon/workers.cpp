@@ -119,7 +119,8 @@ void Workers::exec_failed(uint32_t node, const Error& error) {
 void Workers::spawn_failed(engine::Run run, const Error& error) {
     if (error.code == EMFILE || error.code == ENFILE) out_of_descriptors_();
     post_(engine::SpawnFailed{run, error.message,
-                              error.is_shortage() || error.code == ENOSPC || error.code == EDQUOT});
+                              error.is_shortage() || error.code == ENOSPC || error.code == EDQUOT,
+                              static_cast<uint8_t>(error.code)});
 }
 
 // Returns whether its program had yet to be executed, so that there is nothing to stop gently.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "supd/base/signals.hpp"
 
@@ -54,6 +55,20 @@ std::string what_happened(const ExitInfo& exit) {
 }
 
 }  // namespace
+
+ExitSummary summary_of(const ExitInfo& exit) {
+    if (exit.reason == ExitReason::none) return {};
+    ExitSummary summary{.normal = !is_failure(exit)};
+    if (exit.main_exited) summary.signal = exit.signal;
+    if (exit.main_exited && exit.signal == 0) summary.exit_code = exit.code;
+    return summary;
+}
+
+std::string spawn_error_of(const ExitInfo& exit) {
+    if (exit.reason != ExitReason::not_run) return {};
+    const char* name = exit.spawn_errno != 0 ? ::strerrorname_np(exit.spawn_errno) : nullptr;
+    return name != nullptr ? name : "EINVAL";
+}
 
 bool is_abnormal(const ExitInfo& exit) {
     return (exit.reason >= ExitReason::crashed && exit.reason <= ExitReason::link) ||

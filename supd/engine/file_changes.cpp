@@ -84,7 +84,7 @@ void restart(Context& ctx, NodeId id) {
     if (!n.pending_start)
         queues::queue_start(ctx, id, StartReason::command, restarts_groups(ctx.rules(n.parent).strategy));
     if (!is_down(n) || n.pending_start.tries > 0) n.pending_start.counts_as_restart = false;
-    n.pending_start.tries = 0;
+    n.pending_start.tries = n.failed_starts = 0;
     lifecycle::request_stop(ctx, id, ExitReason::by_watch);
 }
 

@@ -33,9 +33,10 @@ void start_children(Context& ctx, NodeId id) {
         const bool is_asked_for = ctx.state.asked_for_at_boot.erase(c.name) > 0 && !c.spec->is_scheduled();
         if (!is_supervised(c) || (!c.spec->autostart && !rules.is_pool() && !is_asked_for)) continue;
         c.cause = n.cause;
-        queues::queue_start(ctx, child, StartReason::first, !rules.is_parallel());
+        c.failed_starts = 0;
+        queues::queue_start(ctx, child, StartReason::first, !rules.starts_in_parallel());
         c.pending_start.counts_as_restart = n.pending_start.counts_as_restart;
-        if (rules.is_parallel()) start_if_due(ctx, child);
+        if (rules.starts_in_parallel()) start_if_due(ctx, child);
     }
     ctx.advance_later(id);
 }
@@ -44,6 +45,7 @@ void start(Context& ctx, NodeId id) {
     Node& n = ctx.node(id);
     enter(ctx, id, ChildState::starting);
     if (n.pending_start.counts_as_restart && n.pending_start.tries == 0 && n.serial != 0) ++n.restarts;
+    if (n.pending_start.tries == 0 && is_out_of_retries(n)) n.failed_starts = 0;
     n.serial = ++ctx.state.last_serial;
     n.was_ready = false;
     if (n.spec->supervisor) return start_children(ctx, id);
@@ -72,7 +74,7 @@ void stop_worker(Context& ctx, NodeId id) {
     }
     if (was_requested(n.exit.reason)) {
         ctx.note(id, note::Stopping{n.exit.reason == ExitReason::with_supervisor &&
-                                    ctx.rules(n.parent).is_parallel()});
+                                    ctx.rules(n.parent).stops_in_parallel()});
     }
     if (postponed::cancel(ctx, run_of(ctx.state, id)) || main_process::cancel(ctx, id)) return;
     // A stop command needs a process to talk to.
@@ -162,8 +164,9 @@ void meet_ready_condition(Context& ctx, NodeId id) {
 }
 
 void become_ready(Context& ctx, NodeId id) {
-    const Node& n = ctx.node(id);
+    Node& n = ctx.node(id);
     const Duration took = ctx.now - n.since;
+    n.failed_starts = 0;  // for the note
     enter(ctx, id, ChildState::running);
     ctx.note(id, note::Ready{took});
     if (n.spec->worker && has_checks(*n.spec->worker)) ctx.emit(StartChecks{subject_of(ctx.state, id)});
@@ -175,6 +178,7 @@ void become_ready(Context& ctx, NodeId id) {
 void complete_start(Context& ctx, NodeId id) {
     Node& n = ctx.node(id);
     n.was_ready = true;
+    n.failed_starts = 0;
     // If it is about to be stopped, the pending start is the one that follows that stop.
     if (has_pending_stop(n) || n.state == ChildState::stopping) return;
     queues::clear_start(ctx, id);
@@ -215,7 +219,7 @@ void stop_children(Context& ctx, NodeId supervisor) {
         queues::clear_exit(ctx, child);
         if (is_down(ctx.node(child))) continue;
         ctx.node(child).cause = ctx.node(supervisor).cause;
-        if (ctx.rules(supervisor).is_parallel()) {
+        if (ctx.rules(supervisor).stops_in_parallel()) {
             request_stop(ctx, child, ExitReason::with_supervisor);
         } else {
             queues::queue_stop(ctx, child, ExitReason::with_supervisor);

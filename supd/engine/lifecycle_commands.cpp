@@ -133,7 +133,7 @@ Result<> prepare(Context& ctx, const request::Start&, Draft& draft) {
             if (created->contains(id) || (n.goal == Goal::stopped_by_user && n.spec->autostart)) {
                 add(TaskKind::start, id);
             } else if (needs_reviving(n)) {
-                if (is_running(ctx.node(n.parent))) add(TaskKind::revive, id);
+                if (is_running(ctx.node(n.parent)) || is_out_of_retries(n)) add(TaskKind::revive, id);
             } else if (status_of(n) == Status::failed && std::ranges::count(draft.targets, id) == 0) {
                 draft.pending.notices.push_back(stays_down_notice(n) + ", as it is temporary");
             }

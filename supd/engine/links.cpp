@@ -13,7 +13,8 @@ void deliver(Context& ctx, Run to, NodeId about, bool from_link) {
     if (recipient == nullptr || !is_up(*recipient)) return;
     if (!recipient->spec->worker->receives_messages()) return;  // it is outdated, and has no pipe for them
     const Node& n = ctx.node(about);
-    ctx.emit(Deliver{subject_of(ctx.state, to.node), {from_link, n.pid, n.name, describe(n.exit)}});
+    ctx.emit(Deliver{subject_of(ctx.state, to.node),
+                     {from_link, n.pid, n.name, describe(n.exit), summary_of(n.exit)}});
 }
 
 bool has_unlinked_any(const State& state, NodeId id) {

@@ -84,6 +84,8 @@ std::string what_starts_it(const Node& node) {
                        shell_quote(node.name));
 }
 
+bool begins_stopped(const Node& node) { return !node.spec->starts_at_boot() && suffix_of(node).empty(); }
+
 bool needs_reviving(const Node& node) {
     const spec::Child& child = *node.spec;
     if (!is_supervised(node) || node.awaits_reload || child.restart == spec::Restart::temporary) return false;
@@ -116,13 +118,16 @@ Result<NodeId> look_up(const State& state, std::string_view name) {
 
 std::set<NodeId> left_out_by(const State& state, const std::vector<std::string>& only) {
     std::set<NodeId> left_out;
-    if (only.empty()) return left_out;
-    walk(state, root_node, [&](NodeId id) { left_out.insert(id); });
+    walk(state, root_node, [&](NodeId id) {
+        if (!only.empty() || begins_stopped(state.nodes[id])) left_out.insert(id);
+    });
     left_out.erase(root_node);
     for (const std::string& name : only) {
         const NodeId named = find(state, name);
         if (named == no_node) continue;
-        walk(state, named, [&](NodeId below) { left_out.erase(below); });
+        walk(state, named, [&](NodeId below) {
+            if (!begins_stopped(state.nodes[below])) left_out.erase(below);
+        });
         for (NodeId above = named; above != no_node; above = state.nodes[above].parent) left_out.erase(above);
     }
     return left_out;

@@ -229,6 +229,7 @@ void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, Changes& chan
     Node& n = ctx.node(id);
     const spec::ChildPtr before = std::exchange(n.spec, spec);
     if (spec->worker) {
+        if (before != spec && !spec::same_process(*before, *spec)) n.failed_starts = 0;
         change_watch(ctx, id, *before);
         return change_schedule(ctx, id, *before);
     }
@@ -245,6 +246,7 @@ void set_spec(Context& ctx, NodeId id, const spec::ChildPtr& spec, Changes& chan
         NodeId child = find(ctx.state, child_spec->name + suffix);
         if (child == no_node) {
             child = tree::create_detached(ctx, child_spec, suffix);
+            if (begins_stopped(ctx.node(child))) ctx.node(child).goal = Goal::stopped_by_user;
             if (child_spec->autostart) changes.to_start.insert(child);
         }
         ctx.node(child).added_by_user = false;  // the file has it now

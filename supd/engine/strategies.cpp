@@ -29,9 +29,11 @@ std::string root_cause(const Node& child) {
     return passes_on ? child.exit.detail : fmt::format("{} {}", child.name, describe(child.exit));
 }
 
-Duration delay_before_retry(Context& ctx, NodeId child, uint32_t earlier_tries, bool is_unlimited) {
+Duration delay_before_retry(Context& ctx, NodeId child, uint32_t earlier_tries, bool is_unlimited,
+                            std::optional<Duration> step = std::nullopt) {
     const Node& c = ctx.node(child);
-    const Duration delay = spec::backoff_delay(ctx.rules(c.parent).backoff, earlier_tries);
+    const Duration delay = step ? spec::stepped_delay(*step, earlier_tries)
+                                : spec::backoff_delay(ctx.rules(c.parent).backoff, earlier_tries);
     const bool would_spin =
         is_unlimited && earlier_tries > 0 &&
         (c.exit.reason == ExitReason::not_run || c.exit.reason == ExitReason::hook_failed ||
@@ -51,7 +53,7 @@ void exit_supervisor(Context& ctx, NodeId child, ExitReason reason) {
         ctx.note(id, note::GivingUp{c.name, budget_of(ctx.state, id, ctx.now).limit});
     } else if (reason == ExitReason::start_failed) {
         const bool lacks_retries =
-            c.spec->worker && c.spec->worker->start_retries == 0 && c.exit.reason != ExitReason::not_run;
+            c.spec->worker && c.spec->start_retries().count == 0 && c.exit.reason != ExitReason::not_run;
         ctx.note(id, note::Unwinding{c.name, lacks_retries});
     } else {
         ctx.note(id, note::AutoShutdown{c.name});
@@ -135,6 +137,37 @@ void keep_trying(Context& ctx, NodeId child) {
     lifecycle::start_if_due(ctx, child);
 }
 
+// Returns whether `start_retries` allows another try. With `stay_down` the count outlasts a stop, so that a
+// worker which is restarted now and then still ends up as failed.
+bool retry_start(Context& ctx, NodeId child) {
+    Node& c = ctx.node(child);
+    PendingStart& start = c.pending_start;
+    const spec::StartRetries retries = c.spec->start_retries();
+    const uint32_t retry = retries.stays_down() ? c.failed_starts : start.tries + 1;
+    if (!start || retry > retries.count) return false;
+    ++start.tries;
+    const Duration delay =
+        delay_before_retry(ctx, child, retry, retries.count == spec::unlimited, retries.step);
+    start.not_before = after(ctx.now, delay);
+    ctx.note(child, note::Retrying{delay, retry});
+    lifecycle::start_if_due(ctx, child);
+    return true;
+}
+
+// Its supervisor goes on without it, whoever asked for the start.
+void stay_down(Context& ctx, NodeId child) {
+    const Node& c = ctx.node(child);
+    const StartReason reason = c.pending_start.reason;
+    const std::string outcome = fmt::format("{}; {}", describe(c.exit), stays_down_notice(c));
+    // A command that starts its supervisor succeeds, and would say nothing of it.
+    if (reason == StartReason::first && !ctx.state.waiters.contains(child))
+        waiters::add_notice(ctx, child, fmt::format("{} {}", c.name, outcome));
+    waiters::report_failed_start(ctx, child);
+    queues::cancel_start(ctx, child, outcome);
+    ctx.note(child, note::LeftDown{ctx.node(c.parent).name, reason == StartReason::command, true});
+    tree::mark_finished(ctx, child);
+}
+
 void consider_auto_shutdown(Context& ctx, NodeId child) {
     const NodeId parent = ctx.node(child).parent;
     const auto has_work_left = [&](NodeId sibling) {
@@ -166,19 +199,16 @@ bool restarts_with_group(const Node& sibling) {
 }  // namespace
 
 void on_failed_start(Context& ctx, NodeId child) {
-    Node& c = ctx.node(child);
-    PendingStart& start = c.pending_start;
-    const uint32_t retries = c.spec->worker ? c.spec->worker->start_retries : 0;
-    if (start && start.tries < retries) {
-        const Duration delay = delay_before_retry(ctx, child, ++start.tries, retries == spec::unlimited);
-        start.not_before = after(ctx.now, delay);
-        ctx.note(child, note::Retrying{delay, start.tries});
-        return lifecycle::start_if_due(ctx, child);
-    }
-    const StartReason reason = start.reason;
-    if (reason == StartReason::command && keeps_trying(ctx, child) && !is_on_trial(ctx.state, child))
+    if (retry_start(ctx, child)) return;
+    const Node& c = ctx.node(child);
+    const StartReason reason = c.pending_start.reason;
+    const bool is_discarded = reason == StartReason::command && waiters::will_discard(ctx.state, child);
+    if (is_out_of_retries(c)) {
+        if (!is_discarded) return stay_down(ctx, child);
+    } else if (reason == StartReason::command && keeps_trying(ctx, child) && !is_on_trial(ctx.state, child)) {
         return keep_trying(ctx, child);
-    const bool stays_down = reason == StartReason::command && !waiters::will_discard(ctx.state, child);
+    }
+    const bool stays_down = reason == StartReason::command && !is_discarded;
     waiters::report_failed_start(ctx, child);
     queues::cancel_start(ctx, child, describe(c.exit) + (stays_down ? "; " + stays_down_notice(c) : ""));
     if (stays_down) ctx.note(child, note::LeftDown{ctx.node(c.parent).name, true});

@@ -101,6 +101,7 @@ void advance(Context& ctx, NodeId id) {
 void record_exit(Context& ctx, NodeId id) {
     Node& n = ctx.node(id);
     lifecycle::enter(ctx, id, ChildState::down);
+    if (n.spec->supervisor || n.pid != 0) n.ended = ctx.state.jobs.wall_time_at(ctx.now);
     const std::string loss = describe_loss(ctx, id);
     if (!loss.empty()) waiters::add_notice(ctx, id, loss);
     ctx.note(id, note::Ended{n.exit, loss});
@@ -118,10 +119,11 @@ void record_exit(Context& ctx, NodeId id) {
 }
 
 void child_is_down(Context& ctx, NodeId id) {
-    const Node& n = ctx.node(id);
+    Node& n = ctx.node(id);
     // A child that crashes just before it would have been stopped counts as stopped, and not as a crash.
     const bool was_requested =
         n.state == ChildState::stopping || has_pending_stop(n) || !is_supervised(n) || n.awaits_reload;
+    if (!was_requested && !n.was_ready && n.failed_starts < spec::unlimited) ++n.failed_starts;
     record_exit(ctx, id);
     if (n.spec->supervisor) tree::remove_dynamic_children(ctx, id);
     waiters::wake(ctx, id, WaitFor::down);

@@ -163,6 +163,18 @@ bool needs_its_child(TaskKind kind, const PendingCommand& command) {
     return kind == TaskKind::reload_worker || (kind == TaskKind::start && !command.is_rolling());
 }
 
+// Whether a command starts, or else stops, these two at the same time. `earlier` comes first in start order.
+bool go_together(Context& ctx, NodeId earlier, NodeId later, bool is_start) {
+    const NodeId parent = ctx.node(later).parent;
+    if (parent == no_node) return false;
+    if (parent == ctx.node(earlier).parent)
+        return is_start ? ctx.rules(parent).starts_in_parallel() : ctx.rules(parent).stops_in_parallel();
+    NodeId common = parent;
+    while (!is_within(ctx.state, earlier, common)) common = ctx.node(common).parent;
+    return is_start && common != earlier && !is_within(ctx.state, earlier, later) &&
+           ctx.rules(common).parallel == spec::Parallel::start;
+}
+
 void shorten(std::vector<std::string>& lines) {
     constexpr size_t most_lines = 10;
     lines.erase(std::unique(lines.begin(), lines.end()), lines.end());
@@ -188,15 +200,14 @@ void reply(Context& ctx, RequestId request, PendingCommand& command) {
 
 void append(Context& ctx, PendingCommand& command, TaskKind kind, const std::vector<NodeId>& in_start_order) {
     std::vector<Task> tasks;
-    NodeId last_parent = no_node;
+    const bool is_start = kind == TaskKind::start || kind == TaskKind::revive;
+    NodeId last = no_node;
     for (const NodeId id : in_start_order) {
-        const NodeId parent = ctx.node(id).parent;
-        const bool joins = parent != no_node && parent == last_parent && ctx.rules(parent).is_parallel();
-        if (!joins) tasks.push_back({kind});
+        if (last == no_node || !go_together(ctx, last, id, is_start)) tasks.push_back({kind});
         tasks.back().names.push_back(ctx.node(id).name);
-        last_parent = parent;
+        last = id;
     }
-    if (kind != TaskKind::start && kind != TaskKind::revive) std::ranges::reverse(tasks);
+    if (!is_start) std::ranges::reverse(tasks);
     std::ranges::move(tasks, std::back_inserter(command.tasks));
 }
 

@@ -132,9 +132,10 @@ Result<> prepare(Context& ctx, const AddChild& add, Draft& draft) {
     if (Result<> known = check_links_and_monitors(ctx, *child.worker, supervisor); !known) return known;
     const NodeId id = tree::create(ctx, add.child, supervisor, std::string{suffix_of(parent)});
     ctx.node(id).added_by_user = true;
+    if (begins_stopped(ctx.node(id))) ctx.node(id).goal = Goal::stopped_by_user;
     link_edges::add(ctx.state, id);
     job_times::update(ctx, id);
-    if (child.autostart) start_or_discard(draft.pending, {ctx.node(id).name});
+    if (child.autostart && is_supervised(ctx.node(id))) start_or_discard(draft.pending, {ctx.node(id).name});
     return {};
 }
 

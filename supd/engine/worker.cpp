@@ -166,7 +166,9 @@ void handle(Context& ctx, const SpawnFailed& event) {
     const std::string& error = event.message.empty() ? shortage : event.message;
     if (n->state == ChildState::starting) {
         give_failed_start_a_cause(ctx, *n);
-        lifecycle::begin_exit(ctx, event.run.node, {.reason = ExitReason::not_run, .detail = error});
+        lifecycle::begin_exit(
+            ctx, event.run.node,
+            {.reason = ExitReason::not_run, .spawn_errno = event.spawn_errno, .detail = error});
     } else if (n->exit.reason == ExitReason::start_timeout) {
         n->exit.detail = error;
     }

@@ -136,7 +136,8 @@ Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_vi
     if (!exec_context.user.empty()) {
         Result<Account> account = find_account(spec::for_instance(exec_context.user, instance));
         if (!account) return account.error();
-        env = {{"HOME", account->home}, {"USER", account->name}, {"LOGNAME", account->name}};
+        if (exec_context.user_env)
+            env = {{"HOME", account->home}, {"USER", account->name}, {"LOGNAME", account->name}};
         if (!is_own_identity(account->identity)) launch.identity = std::move(account->identity);
     }
     Result<Variables> from_files = variables_from_files(exec_context, instance);

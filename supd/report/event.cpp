@@ -141,7 +141,7 @@ Words word(const Note& n, const note::Postponed& what) {
 }
 
 Words word(const Note& n, const note::Retrying& what) {
-    const uint32_t most = n.spec->worker ? n.spec->worker->start_retries : 0;
+    const uint32_t most = n.spec->start_retries().count;
     return words(retrying, "trying {} again{} (retry {}{})", n.name, delay_suffix(what.delay), what.retry,
                  most == spec::unlimited || what.retry > most ? "" : fmt::format(" of {}", most));
 }
@@ -159,6 +159,11 @@ Words word(const Note& n, const note::LeftDown& what) {
     if (n.spec->is_scheduled())
         return words(left_down, "the run of {} has failed, and it stays down until its next scheduled time",
                      n.name);
+    if (what.out_of_retries) {
+        return words(left_down, "{} has failed to start {}, and stays down until {}`supctl start {}`", n.name,
+                     n.failed_starts == 1 ? "once" : fmt::format("{} times in a row", n.failed_starts),
+                     n.spec->worker->watch.empty() ? "" : "a change of its files, or ", shell_quote(n.name));
+    }
     if (what.after_command && n.spec->worker && !n.spec->worker->watch.empty()) {
         return words(left_down, "{} stays down until a change of its files, or `supctl start {}`", n.name,
                      shell_quote(n.name));
@@ -298,19 +303,33 @@ bool is_routine(const engine::Note& n) {
 
 Event event_of(const engine::Note& n) {
     Words said = std::visit([&](const auto& what) { return word(n, what); }, n.what);
-    Event event{said.kind, is_routine(n), false, n.cause, n.pid, n.name, std::move(said.message)};
+    Event event{said.kind, is_routine(n),           false,          n.cause, n.pid,
+                n.name,    std::move(said.message), n.failed_starts};
     if (const auto* end = n.as<note::Ended>()) {
         event.failure = is_failure(end->exit);
         event.reason = describe(end->exit);
+        event.spawn_error = spawn_error_of(end->exit);
+        const engine::ExitSummary summary = summary_of(end->exit);
+        event.exit_code = summary.exit_code;
+        event.signal = summary.signal;
     }
     return event;
+}
+
+void write_reason(JsonWriter& json, std::string_view reason, const engine::ExitSummary& summary) {
+    json.field("reason", reason);
+    if (summary.exit_code) json.field("exit_code", *summary.exit_code);
+    if (summary.signal != 0) json.field("signal", signal_name(summary.signal));
+    if (summary.normal) json.field("normal", *summary.normal);
 }
 
 void write_event(JsonWriter& json, WallTime time, const Event& event) {
     json.begin_object().field("time", format_wall_time(time)).field("event", event.kind);
     json.field("name", event.name).field("message", event.message).field("cause", event.cause);
     if (event.pid != 0) json.field("pid", event.pid);
-    if (!event.reason.empty()) json.field("reason", event.reason);
+    if (!event.reason.empty()) write_reason(json, event.reason, event.summary());
+    if (!event.spawn_error.empty()) json.field("spawn_error", event.spawn_error);
+    if (event.failed_starts > 0) json.field("failed_starts", event.failed_starts);
     json.end_object();
 }
 
@@ -326,7 +345,7 @@ std::string message_json(const engine::ExitMessage& message) {
     JsonWriter json{JsonWriter::Style::spaced};
     json.begin_object().field("event", message.from_link ? "EXIT" : "DOWN").field("name", message.name);
     json.field("pid", message.pid != 0 ? std::optional{message.pid} : std::nullopt);
-    json.field("reason", message.reason.substr(0, reason_bytes));
+    write_reason(json, message.reason.substr(0, reason_bytes), message.summary);
     if (message.missed > 0) json.field("missed", message.missed);
     return json.end_object().take();
 }

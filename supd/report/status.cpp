@@ -6,6 +6,7 @@
 #include "supd/base/text.hpp"
 #include "supd/engine/policy.hpp"
 #include "supd/engine/query.hpp"
+#include "supd/report/event.hpp"
 
 namespace supd::report {
 namespace {
@@ -67,7 +68,11 @@ private:
 
     void write_past(const Node& node) {
         if (is_running(node)) json.field("uptime", now_ - node.since);
-        if (has_exited_before(node)) json.field("reason", reason_of(node));
+        if (has_exited_before(node)) write_reason(json, reason_of(node), summary_of(node.exit));
+        if (node.ended != spec::WallTime{}) json.field("ended", format_wall_time(node.ended));
+        if (node.failed_starts > 0) json.field("failed_starts", node.failed_starts);
+        if (is_down(node) && node.exit.reason == engine::ExitReason::not_run)
+            json.field("spawn_error", spawn_error_of(node.exit));
         if (is_down(node) && now_ < node.pending_start.not_before)
             json.field("next_try", node.pending_start.not_before - now_);
         flag("crash_loop", engine::is_crash_looping(node, now_));

@@ -106,6 +106,11 @@ std::string describe_state(const engine::State& state, const engine::Node& node,
         text += fmt::format(" Its next try is in {}.", format_duration(node.pending_start.not_before - now));
     }
     if (is_down(node)) text += fmt::format(" It {}.", describe(node.exit));
+    if (status_of(node) == engine::Status::failed && is_out_of_retries(node))
+        text += fmt::format(" Its start_retries are used up, after {}.",
+                            count_of(node.failed_starts, "failed start"));
+    if (begins_stopped(node) && !is_supervised(node) && node.serial == 0)
+        text += " It has start_at_boot = false.";
     if (is_up(node) && node.exit.reason != engine::ExitReason::none)
         text += fmt::format(" Last time, it {}.", describe_briefly(node.exit));
     if (state.hooks.before_starts.contains(find(state, node.name))) text += " Its before_start is running.";
@@ -216,7 +221,8 @@ std::string why_json(const engine::State& state, const History& history, engine:
     if (last_crash) {
         const Crash& crash = last_crash->crash;
         json.key("last_crash").begin_object().field("name", crash.end.name);
-        json.field("time", format_wall_time(crash.time)).field("reason", crash.end.reason);
+        json.field("time", format_wall_time(crash.time));
+        write_reason(json, crash.end.reason, crash.end.summary());
         write_events(json, *last_crash);
         json.field("output", crash.output).end_object();
     }

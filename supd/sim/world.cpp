@@ -90,7 +90,8 @@ void World::launch(Run run) {
     Process process = new_process(run.node);
     process.spawned_at = after(now_, process.behaviour.time_to_spawn);
     if (process.behaviour.meets_shortage) return schedule(process, {}, SpawnFailed{run, "no room", true});
-    if (!process.behaviour.executable) return schedule(process, {}, SpawnFailed{run, "no such program"});
+    if (!process.behaviour.executable)
+        return schedule(process, {}, SpawnFailed{run, "no such program", false, ENOENT});
     schedule(process, {}, Spawned{run, ++last_pid_});
     schedule_life(run, process);
     if (!state().nodes[run.node].spec->worker->exec_context.pid_file.empty()) daemonize(run, process);

@@ -83,7 +83,7 @@ void fields(Archive& a, engine::ExitReason& reason) {
 
 void fields(Archive& a, engine::ExitInfo& exit) {
     auto& [reason, main_exited, killed, unkillable, daemonized, was_immediate, oom_killed, code, signal,
-           detail] = exit;
+           spawn_errno, detail] = exit;
     a("why", reason);
     a("main_gone", main_exited);
     a("killed", killed);
@@ -93,13 +93,14 @@ void fields(Archive& a, engine::ExitInfo& exit) {
     a("oom_killed", oom_killed);
     a("code", code);
     a("signal", signal);
+    a("spawn_errno", spawn_errno);
     a("detail", detail);
 }
 
 void fields(Archive& a, engine::Node& node) {
-    auto& [spec, name, parent, rank, exit, since, deadline, serial, pid, cause, restarts, backoff_restarts,
-           crash_loop_restarts, state, was_ready, added_by_user, goal, awaits_reload, pending_stop,
-           pending_start] = node;
+    auto& [spec, name, parent, rank, exit, since, deadline, ended, serial, pid, cause, restarts,
+           failed_starts, backoff_restarts, crash_loop_restarts, state, was_ready, added_by_user, goal,
+           awaits_reload, pending_stop, pending_start] = node;
     a("spec", spec);
     a("name", name);
     a("parent", parent);
@@ -107,10 +108,12 @@ void fields(Archive& a, engine::Node& node) {
     a("end", exit);
     a("since", since);
     a("deadline", deadline);
+    a("ended", ended);
     a("serial", serial);
     a("pid", pid);
     a("cause", cause);
     a("restarts", restarts);
+    a("failed_starts", failed_starts);
     a("streak", backoff_restarts);
     a("quick_ends", crash_loop_restarts);
     state_fields(a, node);

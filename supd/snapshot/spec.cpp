@@ -24,6 +24,29 @@ void all_fields(Archive& a, T& object) {
     for_each_field(object, [&](std::string_view name, auto& value) { a(name, value); });
 }
 
+template <typename T>
+void named_field(Archive& a, std::string_view name, T& value) {
+    a(name, value);
+}
+
+// The released format has a number for `start_retries`, and a boolean for `parallel`.
+void named_field(Archive& a, std::string_view name, spec::StartRetries& retries) {
+    auto& [count, step, then] = retries;
+    a(name, count);
+    a("retry_step", step);
+    a("after_retries", then);
+}
+
+void named_field(Archive& a, std::string_view name, spec::Parallel& parallel) {
+    using spec::Parallel;
+    bool is_always = parallel == Parallel::always;
+    bool is_at_start = parallel == Parallel::start;
+    a(name, is_always);
+    a("parallel_start", is_at_start);
+    if (a.loading())
+        parallel = is_always ? Parallel::always : is_at_start ? Parallel::start : Parallel::never;
+}
+
 template <NamedEnum Kind>
 void socket_kind(Archive& a, Kind& kind) {
     auto names = enum_names<Kind>;
@@ -38,7 +61,7 @@ void fields(Archive& a, spec::Listen::Kind& kind) { socket_kind(a, kind); }
 
 void fields(Archive& a, spec::Worker& worker) {
     for_each_field(worker, [&](std::string_view name, auto& value) {
-        a(name == "exec_context" ? "surroundings" : name, value);
+        named_field(a, name == "exec_context" ? "surroundings" : name, value);
     });
     if (worker.schedule && worker.schedule->every == Duration::zero()) a.refuse("a schedule has no interval");
 }
@@ -59,7 +82,7 @@ void fields(Archive& a, spec::Command& command) {
 }
 
 void fields(Archive& a, spec::Supervisor& supervisor) {
-    all_fields(a, supervisor);
+    for_each_field(supervisor, [&](std::string_view name, auto& value) { named_field(a, name, value); });
     if (std::ranges::count(supervisor.children, nullptr) > 0) a.refuse("a child is missing");
     if (supervisor.is_pool() && supervisor.children.size() != 1) a.refuse("a pool has one template");
 }

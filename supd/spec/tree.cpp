@@ -54,6 +54,10 @@ Duration backoff_delay(const Backoff& backoff, uint32_t earlier_restarts) {
     return std::min(delay, backoff.max);
 }
 
+Duration stepped_delay(Duration step, uint32_t retry) {
+    return step != Duration::zero() && retry > forever / step ? forever : retry * step;
+}
+
 size_t size_of(const Child& child) {
     if (!child.supervisor) return 1;
     size_t below = 0;
@@ -68,7 +72,7 @@ Duration longest_stop(const Child& child, const std::function<bool(const Child&)
     Duration total = Duration::zero();
     for (const ChildPtr& each : child.supervisor->children) {
         const Duration own = longest_stop(*each, counts);
-        total = child.supervisor->is_parallel() ? std::max(total, own) : sum(total, own);
+        total = child.supervisor->stops_in_parallel() ? std::max(total, own) : sum(total, own);
     }
     return std::min(total, child.shutdown.timeout);
 }

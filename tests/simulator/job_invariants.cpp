@@ -195,7 +195,8 @@ class TryingGoesOn : public Invariant {
             const auto* left = note.as<note::LeftDown>();
             require(left == nullptr || !left->after_command, "{} does not keep trying", note.name);
             const auto* retry = note.as<note::Retrying>();
-            require(retry == nullptr || retry->retry <= note.spec->worker->start_retries || retry->delay > 0s,
+            require(retry == nullptr || retry->retry <= note.spec->worker->start_retries.count ||
+                        retry->delay > 0s,
                     "{} keeps trying in a tight loop", note.name);
         });
     }

@@ -65,7 +65,7 @@ class OrderIsKept : public Invariant {
 
     void check_start(const Transition& m, const Node& node) const {
         const spec::Supervisor& rules = *m.node(node.parent).spec->supervisor;
-        if (rules.is_parallel() || node.spec->is_scheduled()) return;
+        if (rules.starts_in_parallel() || node.spec->is_scheduled()) return;
         const bool is_group = rules.strategy != spec::Strategy::one_for_one;
         for (const NodeId id : children_of(m.state, node.parent)) {
             const Node& sibling = m.node(id);
@@ -86,7 +86,7 @@ class OrderIsKept : public Invariant {
         require(!by_strategy || must_stop_.contains(run_of(m.state, id)),
                 "{} is stopped for a crash that is none of its business", node.name);
         const bool with_all = node.exit.reason == ExitReason::with_supervisor && !parent.exit.killed &&
-                              !parent.spec->supervisor->is_parallel();
+                              !parent.spec->supervisor->stops_in_parallel();
         for (const NodeId other : children_of(m.state, node.parent)) {
             const Node& later = m.node(other);
             const bool goes_first = with_all || (by_strategy && must_stop_.contains(run_of(m.state, other)));

@@ -62,7 +62,7 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     using enum spec::ReadyKind;
     worker.ready.kind = dice_.pick({exec, exec, notify, notify, notify, exit});
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
-    worker.start_retries = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
+    worker.start_retries.count = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
     worker.stop_command = dice_.percent(25) ? spec::Command{{"stop"}} : spec::Command{};
     worker.min_uptime = worker.ready.kind == exit ? 0s : dice_.pick<Duration>({0s, 0s, 0s, 400ms, 4s});
     worker.reload_signal = dice_.pick({0, SIGHUP});
@@ -100,7 +100,7 @@ void RandomTree::roll_rules(spec::Supervisor& rules) {
     rules.intensity = dice_.pick<std::optional<uint32_t>>({0, 1, 3, 8, std::nullopt, spec::unlimited});
     rules.period = dice_.pick<Duration>({1s, 10s});
     rules.backoff = dice_.pick<spec::Backoff>({{}, {0s, 0s}, {2s, 4s}});
-    rules.parallel = dice_.percent(30);
+    rules.parallel = dice_.percent(30) ? spec::Parallel::always : spec::Parallel::never;
     rules.auto_shutdown = dice_.pick({never, never, never, any_significant, all_significant});
     rules.instances = dice_.below(4);
 }
@@ -222,7 +222,7 @@ spec::ChildPtr RandomTree::build(const Draft& draft, const Draft* parent,
         spec::Supervisor rules = draft.rules;
         if (rules.is_pool() && draft.children.size() != 1) rules.strategy = Strategy::one_for_one;
         if (!rules.is_pool()) rules.instances = 0;
-        if (rules.strategy != Strategy::one_for_one) rules.parallel = false;
+        if (rules.strategy != Strategy::one_for_one) rules.parallel = spec::Parallel::never;
         for (const Draft& each : draft.children) rules.children.push_back(build(each, &draft, everyone));
         child.supervisor = std::make_shared<spec::Supervisor>(std::move(rules));
     }
@@ -242,7 +242,7 @@ std::string outline(const spec::Child& child, size_t depth) {
         child.shutdown.brutal_kill ? "brutal_kill" : "shutdown=" + format_duration(child.shutdown.timeout));
     if (const auto& worker = child.worker) {
         log(worker->ready.kind == spec::Ready::Kind::exit, "step");
-        log(worker->start_retries > 0, fmt::format("start_retries={}", worker->start_retries));
+        log(worker->start_retries.count > 0, fmt::format("start_retries={}", worker->start_retries.count));
         log(!worker->stop_command.argv.empty(), "stop_command");
         log(!worker->before_start.argv.empty(), "before_start");
         log(!worker->after_exit.argv.empty(), "after_exit");
@@ -261,7 +261,7 @@ std::string outline(const spec::Child& child, size_t depth) {
     const spec::Supervisor& rules = *child.supervisor;
     log(true, fmt::format("{} {}/{}", name_of(rules.strategy), intensity_of(rules, rules.instances),
                           format_duration(rules.period)));
-    log(rules.parallel, "parallel");
+    log(rules.parallel == spec::Parallel::always, "parallel");
     log(rules.is_pool(), fmt::format("instances={}", rules.instances));
     log(rules.auto_shutdown != spec::AutoShutdown::never, std::string{name_of(rules.auto_shutdown)});
     std::string text = join(words, " ") + "\n";

@@ -107,8 +107,9 @@ struct ExitMessage {
     int pid = 0;
     std::string name;
     std::string reason;
+    ExitSummary summary;
     uint64_t missed = 0;  // earlier messages that the daemon had no room for
-    SUPD_FIELDS(from_link, pid, name, reason, missed);
+    SUPD_FIELDS(from_link, pid, name, reason, summary, missed);
 };
 
 struct Deliver {

@@ -60,7 +60,8 @@ struct SpawnFailed {
     Run run;
     std::string message;       // empty if the spawn was cancelled before it was tried
     bool is_shortage = false;  // the machine lacks processes, descriptors, memory or disk space
-    SUPD_FIELDS(run, message, is_shortage);
+    uint8_t spawn_errno = 0;
+    SUPD_FIELDS(run, message, is_shortage, spawn_errno);
 };
 
 struct BecameReady {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "supd/base/enums.hpp"
+#include "supd/base/fields.hpp"
 
 namespace supd::engine {
 
@@ -37,9 +39,22 @@ struct ExitInfo {
     bool oom_killed = false;     // the kernel killed it, or a process of it, for lack of memory
     uint8_t code = 0;            // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;
+    uint8_t spawn_errno = 0;  // with `not_run`, if a system call was the cause
     // A probe's answer, a linked worker's name, or the exit that made a supervisor give up.
     std::string detail;
 };
+
+// What a program is told of an end, beside its reason in words. It is all unset if there has been none.
+struct ExitSummary {
+    std::optional<uint8_t> exit_code;  // of a main process that exited
+    uint8_t signal = 0;                // that killed the main process
+    std::optional<bool> normal;        // it is no failure
+    SUPD_FIELDS(exit_code, signal, normal);
+};
+ExitSummary summary_of(const ExitInfo& exit);
+
+// The name of the errno, such as "ENOENT", if the program could not be run. Else it is empty.
+std::string spawn_error_of(const ExitInfo& exit);
 
 // In OTP's sense, which decides restarts and links. A supervisor that gave up is not abnormal.
 bool is_abnormal(const ExitInfo& exit);

@@ -107,7 +107,8 @@ struct Restarting {
 // Each failed run of a scheduled worker gets this note too, and `spec->is_scheduled()` tells it apart.
 struct LeftDown {
     std::string supervisor;
-    bool after_command = false;  // a start that a command or a reload asked for has failed
+    bool after_command = false;   // a start that a command or a reload asked for has failed
+    bool out_of_retries = false;  // and its `start_retries` says `stay_down`
 };
 
 // A scheduled time has come, and the worker does not start.
@@ -179,6 +180,7 @@ struct Note {
     int pid = 0;
     Cause cause = 0;
     note::Any what;
+    uint32_t failed_starts = 0;
 
     template <typename Kind>
     const Kind* as() const {

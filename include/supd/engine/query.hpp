@@ -52,6 +52,15 @@ inline bool has_done_its_job(const Node& node) {
     return node.state == ChildState::finished_instance && node.was_ready;
 }
 
+// Whether its `start_retries` has `stay_down`, and allows no further try.
+inline bool is_out_of_retries(const Node& node) {
+    const spec::StartRetries retries = node.spec->start_retries();
+    return retries.stays_down() && node.failed_starts > retries.count;
+}
+
+// Whether it is stopped when it enters the tree. What is in a pool starts with its instance.
+bool begins_stopped(const Node& node);
+
 // Whether `start` of a supervisor above it, which is running, starts this child or waits for it.
 bool needs_reviving(const Node& node);
 
@@ -65,6 +74,7 @@ Result<NodeId> look_up(const State& state, std::string_view name);
 Error no_such_child(const State& state, std::string_view name);
 
 // The children that a Boot with these names leaves stopped: all but them, and those above and below them.
+// A worker that begins stopped is among them unless it is named.
 std::set<NodeId> left_out_by(const State& state, const std::vector<std::string>& only);
 
 // The node, if `run` is the one that it has now.

@@ -63,10 +63,12 @@ struct Node {
     ExitInfo exit;          // of its last run, or of this one once it is on its way down
     Time since{};           // when it last came down, began to start, became ready or began to stop
     Time deadline = never;  // of whatever its state waits for
+    spec::WallTime ended;   // when its last run ended; the epoch if it has had none
     uint32_t serial = 0;
     int pid = 0;
     Cause cause = 0;
     uint32_t restarts = 0;
+    uint32_t failed_starts = 0;        // tries in a row that ended before it was ready
     uint16_t backoff_restarts = 0;     // since it last stayed up for its supervisor's `period`
     uint16_t crash_loop_restarts = 0;  // since it last stayed up for five minutes; finds slow crash loops
     ChildState state = ChildState::down;

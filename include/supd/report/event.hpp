@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <string>
 
 #include "supd/base/json_writer.hpp"
@@ -23,8 +24,17 @@ struct Event {
     int pid = 0;
     std::string name;
     std::string message;
-    std::string reason;  // of an `ended` child
-    SUPD_FIELDS(kind, routine, failure, cause, pid, name, message, reason);
+    uint32_t failed_starts = 0;
+
+    // These are of an `ended` child.
+    std::string reason;
+    std::string spawn_error;
+    std::optional<uint8_t> exit_code;
+    uint8_t signal = 0;
+
+    SUPD_FIELDS(kind, routine, failure, cause, pid, name, message, failed_starts, reason, spawn_error,
+                exit_code, signal);
+    engine::ExitSummary summary() const { return {exit_code, signal, !failure}; }
 };
 
 Event event_of(const engine::Note& note);
@@ -35,6 +45,9 @@ bool is_routine(const engine::Note& note);
 
 // Whether the note's worker counts as ready as soon as its program runs.
 bool is_ready_at_exec(const engine::Note& note);
+
+// Adds `reason` to an open object, and what there is of `exit_code`, `signal` and `normal`.
+void write_reason(JsonWriter& json, std::string_view reason, const engine::ExitSummary& summary);
 
 // An item of `events`.
 void write_event(JsonWriter& json, WallTime time, const Event& event);

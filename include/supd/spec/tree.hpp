@@ -19,6 +19,8 @@ namespace supd::spec {
 SUPD_ENUM(Restart, permanent, transient, temporary);
 SUPD_ENUM(Strategy, one_for_one, one_for_all, rest_for_one, simple_one_for_one);
 SUPD_ENUM(AutoShutdown, never, any_significant, all_significant);
+// When a supervisor treats its children at once. A tree file writes `never` and `always` as false and true.
+SUPD_ENUM(Parallel, never, start, always);
 SUPD_ENUM(LogFormat, text, json, raw, pretty);
 SUPD_ENUM(LogOverflow, block, drop);
 SUPD_ENUM(CgroupUse, auto_, off, required);
@@ -49,13 +51,14 @@ struct Supervisor {
     std::optional<uint32_t> intensity;  // see `intensity_of` for the default
     Duration period = 10s;
     Backoff backoff;
-    bool parallel = false;
+    Parallel parallel = Parallel::never;
     AutoShutdown auto_shutdown = AutoShutdown::never;
     uint32_t instances = 0;
 
     SUPD_FIELDS(children, strategy, intensity, period, backoff, parallel, auto_shutdown, instances);
     bool is_pool() const { return strategy == Strategy::simple_one_for_one; }
-    bool is_parallel() const { return parallel || is_pool(); }
+    bool starts_in_parallel() const { return parallel != Parallel::never || is_pool(); }
+    bool stops_in_parallel() const { return parallel == Parallel::always || is_pool(); }
 };
 
 // Has either a `worker` or a `supervisor`. Root's `shutdown` is `[daemon] shutdown_timeout`.
@@ -73,6 +76,8 @@ struct Child {
     SUPD_FIELDS(name, restart, significant, optional, autostart, shutdown, command, worker, supervisor);
     bool is_pool() const { return supervisor && supervisor->is_pool(); }
     bool is_scheduled() const { return worker && worker->schedule; }
+    StartRetries start_retries() const { return worker ? worker->start_retries : StartRetries{}; }
+    bool starts_at_boot() const { return !worker || worker->start_at_boot; }
     bool can_reload() const {
         return worker && (worker->reload_signal != 0 || !worker->reload_command.argv.empty());
     }
@@ -116,6 +121,9 @@ uint32_t intensity_of(const Supervisor& supervisor, size_t instances);
 // The wait before a restart. `earlier_restarts` counts the restarts since the child last stayed up for
 // `period`.
 Duration backoff_delay(const Backoff& backoff, uint32_t earlier_restarts);
+
+// The wait before the retry with this number, where each waits one `step` longer than the last.
+Duration stepped_delay(Duration step, uint32_t retry);
 
 // How many workers and supervisors start with this child, itself included. Saturates above bounds::children.
 size_t size_of(const Child& child);

@@ -171,6 +171,7 @@ struct ExecContext {
     bool stdin_open = false;
     bool tty = false;
     std::string user;  // "name", "uid", or either with ":group"
+    bool user_env = true;
     std::optional<uint32_t> umask;
     std::optional<int> nice;
     std::vector<Limit> limits;
@@ -195,9 +196,9 @@ struct ExecContext {
     std::string tree_file;
 
     SUPD_FIELDS(env, secrets, env_file, daemon_env, port_offset, directory, directories, inherit_env,
-                stdin_open, tty, user, umask, nice, limits, memory_max, cpu_max, processes_max, oom_score_adj,
-                capabilities, no_new_privileges, writable, output, error_output, watchdog, listen,
-                listen_mode, listen_owner, fd_store, scratch_state, pid_file, tree_file);
+                stdin_open, tty, user, user_env, umask, nice, limits, memory_max, cpu_max, processes_max,
+                oom_score_adj, capabilities, no_new_privileges, writable, output, error_output, watchdog,
+                listen, listen_mode, listen_owner, fd_store, scratch_state, pid_file, tree_file);
     // A supervisor process with a `user` gets none of supd's.
     bool inherits_variables() const { return inherit_env && (tree_file.empty() || user.empty()); }
     bool has_variables_in_files() const { return !env_file.empty() || !secrets.empty(); }
@@ -209,6 +210,17 @@ bool is_in_directories(const ExecContext& exec_context, std::string_view path);
 
 SUPD_ENUM(StopScope, main, family);
 SUPD_ENUM(NotifyFrom, any, main);
+SUPD_ENUM(AfterRetries, fail, stay_down);
+
+struct StartRetries {
+    uint32_t count = 0;
+    std::optional<Duration> step;  // without one, the waits are those of its supervisor's backoff
+    AfterRetries then = AfterRetries::fail;
+
+    SUPD_FIELDS(count, step, then);
+    bool stays_down() const { return then == AfterRetries::stay_down; }
+    bool operator==(const StartRetries&) const = default;
+};
 
 struct Worker {
     ExecContext exec_context;
@@ -223,7 +235,8 @@ struct Worker {
     Ready ready;
     NotifyFrom notify_from = NotifyFrom::any;
     Duration start_timeout = 60s;
-    uint32_t start_retries = 0;
+    StartRetries start_retries;
+    bool start_at_boot = true;
     Duration min_uptime{};
     int reload_signal = 0;
     Command reload_command;
@@ -239,8 +252,9 @@ struct Worker {
     std::vector<std::string> watch;  // patterns as they were written, from its `directory`
 
     SUPD_FIELDS(exec_context, success, stop_signal, stop_scope, stop_command, before_start, after_exit, ready,
-                notify_from, start_timeout, start_retries, min_uptime, reload_signal, reload_command, health,
-                links, trap_exit, monitors, on_down, schedule, max_runtime, recycle, keep_trying, watch);
+                notify_from, start_timeout, start_retries, start_at_boot, min_uptime, reload_signal,
+                reload_command, health, links, trap_exit, monitors, on_down, schedule, max_runtime, recycle,
+                keep_trying, watch);
     bool receives_messages() const { return trap_exit || !monitors.empty(); }
     bool operator==(const Worker&) const = default;
 };

@@ -128,7 +128,7 @@ TEST_CASE("every supervisor and daemon key reaches the spec") {
                                       spec::CgroupUse::required});
     CHECK(tree.root->shutdown == spec::Shutdown{8s});
     const spec::Supervisor& root = *tree.root->supervisor;
-    CHECK(root.parallel);
+    CHECK(root.parallel == spec::Parallel::always);
     CHECK(root.intensity == spec::unlimited);
     CHECK(root.backoff == spec::Backoff{0s, 0s});
     CHECK(root.auto_shutdown == spec::AutoShutdown::all_significant);

@@ -4,6 +4,7 @@
 
 #include "shell_lexer.hpp"
 #include "supd/base/text.hpp"
+#include "supd/base/words.hpp"
 
 namespace supd::config {
 namespace {

@@ -1,6 +1,5 @@
 #include "key.hpp"
-
-#include "shell_lexer.hpp"
+#include "supd/base/words.hpp"
 
 namespace supd::config {
 namespace {

@@ -8,9 +8,9 @@
 #include <cerrno>
 #include <cstring>
 
-#include "shell_lexer.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/unique_fd.hpp"
+#include "supd/base/words.hpp"
 #include "supd/config/command.hpp"
 #include "warnings.hpp"
 

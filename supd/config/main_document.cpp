@@ -8,9 +8,11 @@
 namespace supd::config {
 namespace {
 
-bool is_toml(const std::string& text) {
+// A short supervisord.conf can be valid TOML too.
+bool may_be_tree_file(const std::string& text) {
     Diagnostics ignored;
-    return parse_document(ignored.add_file("", text), ignored).has_value();
+    const std::optional<TomlNode> document = parse_document(ignored.add_file("", text), ignored);
+    return document && document->find("supervisord") == nullptr;
 }
 
 // Each line of the error is "PLACE: CAUSE".
@@ -27,7 +29,7 @@ void report_translation_error(const std::string& path, const Error& error, Diagn
 
 std::optional<TomlNode> parse_main_document(std::string text, const std::string& path, bool dev,
                                             Diagnostics& diagnostics, std::vector<std::string>& warnings) {
-    if (!importer::is_foreign(path, text) || is_toml(text))
+    if (!importer::is_foreign(path, text) || may_be_tree_file(text))
         return parse_document(diagnostics.add_file(path, std::move(text)), diagnostics);
     const importer::Options options{
         .tree_directory = path_from(current_directory(), directory_of(path)), .dev = dev, .to_run = true};

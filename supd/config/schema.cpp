@@ -74,8 +74,11 @@ void write_definitions(JsonWriter& json) {
     write_described(json, "infinity", "No limit", keywords(std::array<std::string_view, 1>{"infinity"}));
     write_described(json, "duration", R"(A length of time, such as "250ms", "5s" or "1m30s")",
                     either(with("const", 0), matching("^ *(0|([0-9.]+ *([mM]?[sS]|[mMhHdD]) *)+)$")));
-    write_described(json, "command", "A line for sh, or a program and its arguments",
-                    either(text(), with("minItems", 1, texts())));
+    write_described(
+        json, "command", "A line for sh, a program and its arguments, or a line to split into those",
+        either(
+            either(text(), with("minItems", 1, texts())),
+            table({{"split", "A line that is split into words after substitution.", "'sleep 60'", text()}})));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
+#include "supd/base/words.hpp"
 
 namespace supd::config {
 namespace {
@@ -276,11 +277,6 @@ private:
 };
 
 }  // namespace
-
-bool is_listed(std::string_view word, std::string_view list) {
-    return word.find(' ') == std::string_view::npos &&
-           list.find(fmt::format(" {} ", word)) != std::string_view::npos;
-}
 
 std::string value_variable(size_t index) { return fmt::format("supd_value_{}", index + 1); }
 

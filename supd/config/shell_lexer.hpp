@@ -22,9 +22,6 @@ struct ShellLine {
     std::vector<size_t> numbers;     // the values that stand inside $((...))
 };
 
-// Whether `word` is in a list that has a space before and after each of its words.
-bool is_listed(std::string_view word, std::string_view list);
-
 // The shell variable that holds the value with this index.
 std::string value_variable(size_t index);
 

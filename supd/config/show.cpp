@@ -7,10 +7,10 @@
 #include <ranges>
 #include <set>
 
-#include "shell_lexer.hpp"
 #include "sources.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/toml_text.hpp"
+#include "supd/base/words.hpp"
 #include "supd/config/command.hpp"
 #include "supd/spec/diff.hpp"
 

@@ -90,6 +90,7 @@ public:
     Sources read(std::string text, const std::string& path) {
         if (const auto identity = identity_of(path)) seen_.insert(*identity);
         bytes_ = text.size();
+        sources_.environment.own["SUPD_TREE_DIR"] = path_from(current_directory_, directory_of(path));
         read_document(parse_main_document(std::move(text), path, mode_.dev, diagnostics_,
                                           sources_.translation_warnings),
                       path, {});

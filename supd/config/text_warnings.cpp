@@ -1,7 +1,7 @@
 #include <span>
 
-#include "shell_lexer.hpp"
 #include "supd/base/text.hpp"
+#include "supd/base/words.hpp"
 #include "warnings.hpp"
 
 // These read the text as it is written, so no message can show the value of a variable.

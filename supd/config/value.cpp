@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 
-#include "shell_lexer.hpp"
 #include "supd/base/bounds.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
+#include "supd/base/words.hpp"
 #include "supd/config/command.hpp"
 
 namespace supd::config {
@@ -132,6 +132,13 @@ std::string Value::account() const {
 spec::Command Value::command() const {
     if (is(Type::string)) return unwrap(parse_command(substituted()));
     spec::Command command;
+    if (is(Type::table) && node_.children.size() == 1 && node_.children[0].key == "split") {
+        const Value line{node_.children[0], context_, name_};
+        if (!line.is(Type::string)) line.expected("a line in quotes");
+        command.argv = line.unwrap(split_words(line.scalar_with_references())).words;
+        if (command.argv.empty() || command.argv[0].empty()) line.expected("a program's name first");
+        return command;
+    }
     each_item(R"(a string, or an array such as ["sleep", "60"])", [&](const Value& word) {
         if (!word.is(Type::string)) word.expected("words in quotes");
         std::string text = word.scalar_with_references();

@@ -24,14 +24,15 @@ std::string_view first_statement(std::string_view text) {
 }  // namespace
 
 bool is_foreign(const std::string& path, std::string_view text) {
-    return !path.ends_with(".toml") && looks_like_procfile(path, first_statement(text), text);
+    return !path.ends_with(".toml") &&
+           (looks_like_supervisord(text) || looks_like_procfile(path, first_statement(text), text));
 }
 
 Result<Imported> translate(const std::string& path, std::string text, const Options& options) {
     const Result<Source> source = source_of(path, std::move(text));
     if (!source) return source.error();
     TreeFileBuilder builder{options};
-    if (first_statement(source->text).starts_with('[')) {
+    if (first_statement(source->text).starts_with('[') || looks_like_supervisord(source->text)) {
         import_supervisord(*source, builder);
     } else {
         import_procfile(*source, options, builder);

@@ -9,10 +9,18 @@
 namespace supd::importer {
 namespace {
 
+// configparser tries the first ";" and the first "#", then the second of each, and so on. So the comment that
+// it finds is not always the leftmost.
 std::string_view without_comment(std::string_view line) {
-    for (size_t at = line.find_first_of(";#"); at != std::string_view::npos;
-         at = line.find_first_of(";#", at + 1)) {
-        if (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t') return line.substr(0, at);
+    constexpr size_t none = std::string_view::npos;
+    const auto if_comment = [&](size_t at) {
+        return at != none && (at == 0 || line[at - 1] == ' ' || line[at - 1] == '\t') ? at : none;
+    };
+    const auto next = [&](size_t at) { return at == none ? none : line.find(line[at], at + 1); };
+    for (size_t semicolon = line.find(';'), hash = line.find('#'); semicolon != none || hash != none;
+         semicolon = next(semicolon), hash = next(hash)) {
+        const size_t start = std::min(if_comment(semicolon), if_comment(hash));
+        if (start != none) return line.substr(0, start);
     }
     return line;
 }

@@ -13,7 +13,6 @@ struct Entry {
     std::string value;
     std::string location;
     std::string directory;  // of its file
-    bool handled = false;
 };
 
 struct Section {
@@ -21,7 +20,6 @@ struct Section {
     std::string name;
     std::string location;
     std::vector<Entry> entries;
-    bool handled = false;
 
     Entry* find(std::string_view key);
     std::string title() const { return "[" + kind + (name.empty() ? "" : ":") + name + "]"; }

@@ -10,13 +10,6 @@
 namespace supd::importer {
 namespace {
 
-// JsonWriter replaces invalid UTF-8 with U+FFFD. A file that has U+FFFD already was damaged by an earlier
-// conversion, and is refused too.
-bool is_text(std::string_view line) {
-    return line.find('\0') == std::string_view::npos &&
-           JsonWriter{}.value(line).text().find("\uFFFD") == std::string::npos;
-}
-
 std::string directory_of(const std::string& path) {
     namespace fs = std::filesystem;
     std::error_code ignored;
@@ -25,6 +18,17 @@ std::string directory_of(const std::string& path) {
 }
 
 }  // namespace
+
+// JsonWriter replaces invalid UTF-8 with U+FFFD.
+bool is_text(std::string_view text) {
+    const auto replacements_in = [](std::string_view whole) {
+        size_t count = 0;
+        for (size_t at = 0; (at = whole.find("\uFFFD", at)) != std::string_view::npos; ++at) ++count;
+        return count;
+    };
+    return text.find('\0') == std::string_view::npos &&
+           replacements_in(JsonWriter{}.value(text).text()) == replacements_in(text);
+}
 
 std::string Source::location(size_t line) const { return fmt::format("{}:{}", path, line); }
 

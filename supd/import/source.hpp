@@ -14,6 +14,9 @@ struct Source {
     std::string location(size_t line) const;  // "FILE:LINE"
 };
 
+// Whether it is UTF-8 with no NUL, as all of a tree file must be.
+bool is_text(std::string_view text);
+
 Result<Source> source_of(const std::string& path, std::string text);
 Result<Source> read_source(const std::string& path);
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
@@ -21,10 +22,16 @@ std::string legal_name(std::string name) {
     return name;
 }
 
+void put(Table& table, Line line) {
+    const auto old = std::ranges::find(table.lines, line.key, &Line::key);
+    (old == table.lines.end() ? table.lines.emplace_back() : *old) = std::move(line);
+}
+
 }  // namespace
 
 void Table::set(std::string_view key, std::string_view value, std::string_view remark) {
-    lines += fmt::format("{} = {}{}{}\n", key, value, remark.empty() ? "" : "  # ", remark);
+    put(*this,
+        {std::string{key}, fmt::format("{} = {}{}{}\n", key, value, remark.empty() ? "" : "  # ", remark)});
 }
 
 void Table::set_env(const Variables& variables) {
@@ -37,7 +44,7 @@ void Table::comment(std::string_view text) {
     do {
         const size_t end = rest.size() > comment_columns ? rest.rfind(' ', comment_columns) : rest.size();
         const std::string_view line = rest.substr(0, end);
-        lines += line.empty() ? "#\n" : fmt::format("# {}\n", line);
+        lines.push_back({"", line.empty() ? "#\n" : fmt::format("# {}\n", line)});
         rest.remove_prefix(std::min(line.size() + 1, rest.size()));
     } while (!rest.empty());
 }
@@ -60,13 +67,37 @@ void TreeFileBuilder::name(Table& table, const std::string& wanted, const std::s
     warn(table, location, fmt::format(R"("{}" is now named "{}": {})", wanted, table.name, cause));
 }
 
+void TreeFileBuilder::move_common_keys(Table& defaults) {
+    std::vector<Table*> workers;
+    std::map<std::string, size_t> uses_of_key;
+    std::map<std::string, size_t> uses_of_text;
+    for (Table& table : tables_) {
+        if (table.kind != "worker") continue;
+        workers.push_back(&table);
+        for (const Line& line : table.lines) {
+            ++uses_of_key[line.key];
+            ++uses_of_text[line.text];
+        }
+    }
+    const auto is_common = [&](const Line& line) {
+        return !line.key.empty() && line.key != "command" && uses_of_key[line.key] == workers.size() &&
+               uses_of_text[line.text] > std::max<size_t>(workers.size() / 2, 1);
+    };
+    for (Table* worker : workers) {
+        for (const Line& line : worker->lines) {
+            if (is_common(line)) put(defaults, line);
+        }
+        std::erase_if(worker->lines, is_common);
+    }
+    std::stable_partition(defaults.lines.begin(), defaults.lines.end(),
+                          [](const Line& line) { return !line.key.starts_with("env."); });
+}
+
 void TreeFileBuilder::warn(Table& table, const std::string& location, std::string_view text) {
     std::string line = printable(fmt::format("{}: warning: {}", location, text));
     if (!reported_.insert(line).second) return;
     warnings_.push_back(std::move(line));
-    Table remark;
-    remark.comment(fmt::format("Warning: {}", text));
-    if (!table.lines.ends_with(remark.lines)) table.lines += remark.lines;
+    table.comment(fmt::format("Warning: {}", text));
 }
 
 void TreeFileBuilder::fail(const std::string& location, std::string_view text) {
@@ -79,13 +110,13 @@ void TreeFileBuilder::fail(const Error& error) {
 }
 
 Imported TreeFileBuilder::result() const {
-    Imported imported{.warnings = warnings_};
+    Imported imported{.warnings = warnings_, .includes = includes_};
     for (const Table& table : tables_) {
         if (table.lines.empty()) continue;
         const std::string name = table.name.empty() ? "" : "." + toml_key(table.name);
         std::string text = imported.tree_file.empty() ? "" : "\n";
         if (!table.kind.empty()) text += fmt::format("[{}{}]\n", table.kind, name);
-        text += table.lines;
+        for (const Line& line : table.lines) text += line.text;
         imported.origins.insert(imported.origins.end(), static_cast<size_t>(std::ranges::count(text, '\n')),
                                 table.location);
         imported.tree_file += text;

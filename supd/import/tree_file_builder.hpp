@@ -9,13 +9,18 @@
 
 namespace supd::importer {
 
+struct Line {
+    std::string key;  // empty for a comment
+    std::string text;
+};
+
 struct Table {
     std::string kind;  // "worker", "daemon" and so on; with none, the lines stand alone
     std::string name;
-    std::string lines;
+    std::vector<Line> lines;
     std::string location;  // of what it is made from, once it has a name
 
-    // `value` is TOML.
+    // `value` is TOML. It replaces an earlier value of the key.
     void set(std::string_view key, std::string_view value, std::string_view remark = "");
     void set_env(const Variables& variables);
     void comment(std::string_view text);
@@ -32,7 +37,11 @@ public:
 
     // Gives `table` the free and legal name that is nearest to `wanted`, with a warning if they differ.
     void name(Table& table, const std::string& wanted, const std::string& location);
-    bool is_taken(const std::string& name) const { return names_.contains(name); }
+
+    // Where every worker has a key, and most have the same value, moves that value to `defaults`.
+    void move_common_keys(Table& defaults);
+
+    void add_include(std::string pattern) { includes_.push_back(std::move(pattern)); }
 
     // A `location` is "FILE:LINE". Repeated messages are dropped. A warning also becomes a comment in
     // `table`.
@@ -50,6 +59,7 @@ private:
     std::set<std::string> reported_;
     std::vector<std::string> warnings_;
     std::vector<std::string> errors_;
+    std::vector<std::string> includes_;
 };
 
 }  // namespace supd::importer

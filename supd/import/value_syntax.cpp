@@ -20,25 +20,34 @@ std::string_view take_front(std::string_view& text, size_t count) {
     return front;
 }
 
-// `layout` is what stands between the name and the conversion: "02", "-8" or nothing.
-Result<std::string> padded(const std::string& value, std::string_view layout, char conversion) {
-    if (layout.empty()) return value;
+// `layout` is what stands between the name and the conversion, such as "02", "-8" or ".7".
+Result<std::string> formatted(std::string value, std::string_view layout, char conversion) {
+    if (conversion == 'r') value = parse_integer(value) ? value : "'" + value + "'";
+    if (layout.empty() && is_one_of(conversion, "srdiu")) return value;
     if (has_reference(value)) return failure("a value that supd fills in cannot be padded");
-    const size_t width = parse_number<uint8_t>(layout.substr(layout.starts_with('-') ? 1 : 0)).value_or(0);
-    const char fill = layout.starts_with('0') && conversion != 's' ? '0' : ' ';
-    const std::string padding(width - std::min(width, value.size()), fill);
-    return layout.starts_with('-') ? value + padding : padding + value;
-}
-
-// Takes what follows an opening quote, and the closing one.
-std::optional<std::string> take_quoted(std::string_view& text, char quote) {
-    std::string content;
-    for (; !text.empty() && text.front() != quote; text.remove_prefix(1)) {
-        if (quote == '"' && (text.starts_with("\\\"") || text.starts_with("\\\\"))) text.remove_prefix(1);
-        content += text.front();
+    const std::string_view flags = take_front(layout, layout.find_first_not_of("#0- +"));
+    const std::string_view width_text = take_front(layout, layout.find('.'));
+    const auto width = width_text.empty() ? std::optional<uint8_t>{0} : parse_number<uint8_t>(width_text);
+    const auto precision =
+        layout.size() < 2 ? std::optional<uint8_t>{0} : parse_number<uint8_t>(layout.substr(1));
+    if (!width || !precision) return failure("a width must be a number up to 255");
+    const bool is_string = is_one_of(conversion, "sr");
+    if (is_string && !layout.empty()) value.resize(std::min<size_t>(value.size(), *precision));
+    if (!is_string) {
+        const std::optional<int64_t> number = parse_number<int32_t>(value);
+        if (!number) return failure(R"("{}" is not a number; write %(name)s for text)", value);
+        const std::string sign = *number < 0             ? "-"
+                                 : is_one_of('+', flags) ? "+"
+                                 : is_one_of(' ', flags) ? " "
+                                                         : "";
+        const bool fills = is_one_of('0', flags) && !is_one_of('-', flags) && *width > sign.size();
+        const size_t digits = std::max<size_t>(*precision, fills ? *width - sign.size() : 1);
+        value = sign + fmt::format(fmt::runtime(fmt::format("{{:0>{}{}}}", digits,
+                                                            is_one_of(conversion, "oxX") ? conversion : 'd')),
+                                   std::abs(*number));
     }
-    if (take_front(text, 1).empty()) return std::nullopt;
-    return content;
+    const std::string padding(*width - std::min<size_t>(*width, value.size()), ' ');
+    return is_one_of('-', flags) ? value + padding : padding + value;
 }
 
 // As shlex cuts it outside POSIX mode: a quoted text, a word, or any other character alone.
@@ -81,45 +90,33 @@ Result<std::string> expand(std::string_view text, const Expansions& value_of) {
             expanded += take_front(text, 2).front();
             continue;
         }
-        const size_t close = text.starts_with("%(") ? text.find(')') : std::string_view::npos;
+        const size_t close = text.starts_with("%(") ? text.find(')') : 0;
         const size_t end =
-            close == std::string_view::npos ? close : text.find_first_not_of(")-0123456789", close);
-        if (end == std::string_view::npos || !is_one_of(text[end], "sdi")) {
+            close == std::string_view::npos ? close : text.find_first_not_of("#- +.0123456789", close + 1);
+        if (end == std::string_view::npos || !is_one_of(text[end], close == 0 ? "s" : "srdiuoxX")) {
             return failure(R"("{}" is not of the form %(name)s or %(name)02d; write %% for a percent sign)",
                            text.substr(0, text.find_first_of(python_blanks)));
         }
-        auto value = value_of(std::string{text.substr(2, close - 2)});
-        if (value) value = padded(*value, text.substr(close + 1, end - close - 1), text[end]);
+        auto value = value_of(std::string{close == 0 ? "" : text.substr(2, close - 2)});
+        if (value) value = formatted(*value, text.substr(close + 1, end - close - 1), text[end]);
         if (!value) return value;
         expanded += *value;
         text.remove_prefix(end + 1);
     }
 }
 
-Result<Words> split_words(std::string_view text) {
-    Words found;
-    while (take_front(text, text.find_first_not_of(python_blanks)), !text.empty()) {
-        std::string& word = found.words.emplace_back();
-        while (!text.empty() && !is_one_of(text.front(), python_blanks)) {
-            const char letter = take_front(text, 1).front();
-            if (letter == '\\') {
-                if (text.empty()) return failure("it ends in a backslash");
-                if (text.front() != reference_mark) word += take_front(text, 1);
-            } else if (is_one_of(letter, "'\"")) {
-                const std::optional<std::string> content = take_quoted(text, letter);
-                if (!content)
-                    return failure(R"(a quote is not closed; " ;" and " #" begin a comment, even in one)");
-                word += *content;
-            } else if (letter == reference_mark) {
-                word +=
-                    reference(found.unquoted_references.emplace_back(take_front(text, text.find(letter))));
-                text.remove_prefix(1);
-            } else {
-                word += letter;
-            }
-        }
-    }
-    return found;
+std::optional<int64_t> parse_integer(std::string_view text, int base) {
+    text = trim(text);
+    const bool is_negative = text.starts_with('-');
+    if (is_negative || text.starts_with('+')) text.remove_prefix(1);
+    if (base == 8 && (text.starts_with("0o") || text.starts_with("0O"))) text.remove_prefix(2);
+    if (text.starts_with('_') || text.ends_with('_')) return std::nullopt;
+    std::string digits{text};
+    std::erase(digits, '_');
+    const auto is_digit = [&](char digit) { return digit >= '0' && digit < '0' + base; };
+    if (digits.empty() || !std::ranges::all_of(digits, is_digit)) return std::nullopt;
+    const int64_t size = parse_number<int64_t>(digits, base).value_or(INT64_MAX);
+    return is_negative ? -size : size;
 }
 
 Result<Variables> split_variables(std::string_view text) {

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "supd/base/result.hpp"
 #include "supd/base/toml_text.hpp"
 
-// Parsers for the three syntaxes in supervisord's values, each following the Python code that reads it. A
+// Parsers for the syntaxes in supervisord's values, each following the Python code that reads it. A
 // reference (see toml_text.hpp) is treated as part of a word.
 namespace supd::importer {
 
@@ -13,16 +14,12 @@ using Variables = std::vector<std::pair<std::string, std::string>>;
 
 using Expansions = std::function<Result<std::string>(const std::string& name)>;
 
-// "%(name)s", "%(name)02d" and "%%". A reference has no width, so padding one is an error.
+// Python's % operator: "%(name)s", "%(name)02d", "%%" and so on. A plain "%s" asks for the empty name. A
+// reference has no width, so padding one is an error.
 Result<std::string> expand(std::string_view text, const Expansions& value_of);
 
-struct Words {
-    std::vector<std::string> words;
-    std::vector<std::string> unquoted_references;  // whose values supervisord would split at spaces
-};
-
-// Splits the value of `command` into arguments.
-Result<Words> split_words(std::string_view text);
+// As Python's int() reads it. A number that is too large becomes the largest that fits.
+std::optional<int64_t> parse_integer(std::string_view text, int base = 10);
 
 // Splits the value of `environment`: KEY="value",KEY=value.
 Result<Variables> split_variables(std::string_view text);

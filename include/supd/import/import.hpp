@@ -10,7 +10,7 @@
 namespace supd::importer {
 
 struct Options {
-    std::string tree_directory;   // absolute. A Procfile's paths are relative to it, if they are within it
+    std::string tree_directory;   // absolute. Paths are relative to it, if they are within it
     bool dev = false;             // for `supd --dev`
     bool as_supervisord = false;  // supd runs under that name
     // supd runs the result at once, and nobody reads it. So %(ENV_name)s is expanded now, and not kept as
@@ -22,6 +22,7 @@ struct Imported {
     std::string tree_file;
     std::vector<std::string> warnings;  // "FILE:LINE: warning: ...", each also a comment in the tree file
     std::vector<std::string> origins;   // for each line of the tree file: "FILE:LINE", or empty
+    std::vector<std::string> includes;  // the patterns of the other files that were read
 };
 
 // Whether supd should translate this file, given that it is not valid TOML. Otherwise it is a tree file with

@@ -105,18 +105,25 @@ constexpr Key<spec::Output> output_keys[] = {
      schema::text,
      [](const Value& v, spec::Output& to) { to.path = v.path(); }},
     {"max_size",
-     R"(The size at which the file is rotated. Default: "10MB".)",
+     R"(The size at which the file is rotated, or "infinity". Default: "10MB".)",
      {"'1MB'", "file = 'app.log'"},
      schema::text_or_integer,
      [](const Value& v, spec::Output& to) {
-         to.max_size = v.size();
-         if (to.max_size == 0) v.expected(R"(a size above 0, such as "10MB")");
+         const bool never_rotates = v.is_word("infinity");
+         to.max_size = never_rotates ? 0 : v.size();
+         if (to.max_size == 0 && !never_rotates)
+             v.expected(R"(a size above 0, such as "10MB", or "infinity")");
      }},
     {"keep",
      "How many old files are kept. Default: 5.",
      {"2", "file = 'app.log'"},
      schema::integer,
      [](const Value& v, spec::Output& to) { to.keep = v.count(0, 1000); }},
+    {"create_mode",
+     R"(The mode of the file if supd creates it, less supd's umask. Default: "640".)",
+     {"'666'", "file = 'app.log'"},
+     schema::text,
+     [](const Value& v, spec::Output& to) { to.create_mode = v.mode(); }},
     {"mode",
      R"(The file's mode, such as "644".)",
      {"'644'", "file = 'app.log'"},
@@ -127,7 +134,37 @@ constexpr Key<spec::Output> output_keys[] = {
      {"'www:adm'", "file = 'app.log'"},
      schema::text_or_integer,
      [](const Value& v, spec::Output& to) { to.owner = v.account(); }},
+    {"owner_only",
+     "The file must be supd's user's own, and is created with mode 600.",
+     {"true", "file = 'app.log'"},
+     schema::boolean,
+     [](const Value& v, spec::Output& to) { to.owner_only = v.boolean(); }},
+    {"clear_at_boot",
+     "When supd starts, it empties the file and deletes the rotated ones.",
+     {"true", "file = 'app.log'"},
+     schema::boolean,
+     [](const Value& v, spec::Output& to) { to.clear_at_boot = v.boolean(); }},
+    {"verbatim",
+     "The file gets the worker's bytes as they come, with nothing added.",
+     {"true", "file = 'app.log'"},
+     schema::boolean,
+     [](const Value& v, spec::Output& to) { to.verbatim = v.boolean(); }},
+    {"echo",
+     "The lines also go to supd's stdout.",
+     {"true", "file = 'app.log'"},
+     schema::boolean,
+     [](const Value& v, spec::Output& to) { to.echo = v.boolean(); }},
 };
+
+// Those up to `create_mode`.
+constexpr std::span<const Key<spec::Output>> log_file_keys = std::span{output_keys}.first(4);
+
+spec::Output read_file_table(const Value& value, std::span<const Key<spec::Output>> keys) {
+    spec::Output output{spec::Output::Kind::file};
+    if (read_table(value, keys, output) && output.path.empty())
+        value.refuse(fmt::format(R"({} has no file; add file = "path")", value.name()));
+    return output;
+}
 
 constexpr Key<spec::OnDown> on_down_keys[] = {
     {"signal", "Send the worker this signal.", "'HUP'", schema::text_or_integer,
@@ -273,12 +310,29 @@ spec::Output read_output(const Value& value) {
     if (!value.is(TomlNode::Type::table)) {
         return {static_cast<spec::Output::Kind>(value.choice(output_keywords, R"({ file = "path" })"))};
     }
-    spec::Output output{spec::Output::Kind::file};
-    if (read_table(value, output_keys, output) && output.path.empty()) {
-        value.refuse(fmt::format(R"({} has no file; add file = "path")", value.name()));
-    }
+    spec::Output output = read_file_table(value, output_keys);
+    if (output.owner_only && (output.has_permissions() || output.create_mode))
+        value.refuse(
+            "owner_only decides the file's owner and mode; remove it, or mode, create_mode and owner");
+    if (output.mode && output.create_mode)
+        value.refuse("mode also holds for a new file, so create_mode has no effect; remove one");
+    if (output.clear_at_boot && spec::varies_by_instance(output.path))
+        value.refuse(
+            "clear_at_boot cannot tell which files a path with ${instance:id} stands for; remove one");
     return output;
 }
+
+spec::Output read_log_file(const Value& value) {
+    spec::Output file = value.is(TomlNode::Type::table)
+                            ? read_file_table(value, log_file_keys)
+                            : spec::Output{spec::Output::Kind::file, value.path()};
+    if (spec::varies_by_instance(file.path))
+        value.refuse("log_file is for the whole tree, so it cannot use ${instance:id}; remove that");
+    if (file.path.ends_with('/')) value.expected("the path of a file");
+    return file;
+}
+
+schema::Type log_file_schema() { return schema::either(schema::text(), table_schema(log_file_keys)); }
 
 schema::Type output_schema() {
     return schema::either(schema::keywords(output_keywords), table_schema(output_keys));

@@ -16,6 +16,9 @@ schema::Type health_schema();
 spec::Output read_output(const Value& value);
 schema::Type output_schema();
 
+spec::Output read_log_file(const Value& value);
+schema::Type log_file_schema();
+
 spec::OnDown read_on_down(const Value& value);
 schema::Type on_down_schema();
 

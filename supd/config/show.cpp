@@ -211,6 +211,8 @@ private:
             if (field.ends_with("mode") || field == "umask") return toml_string(fmt::format("{:03o}", value));
             if (field == "cpu_max") return fmt::to_string(value / 1000.0);
             if (value == spec::unlimited) return toml_string("infinity");
+        } else if constexpr (std::same_as<Number, uint64_t>) {
+            if (field == "max_size" && value == 0) return toml_string("infinity");
         }
         return fmt::to_string(value);
     }

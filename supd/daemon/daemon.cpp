@@ -11,6 +11,7 @@
 #include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/process/strays.hpp"
+#include "supd/process/worker_files.hpp"
 #include "supd/protocol/socket.hpp"
 #include "terminal.hpp"
 
@@ -55,7 +56,8 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
                    .modes_changed =
                        [this](uint32_t serial, uint32_t modes) {
                            journal_.record(record::TerminalModesChanged{serial, modes});
-                       }}),
+                       },
+                   .is_init = settings_.keeper_pid == 1}),
       journal_(shared, logs_, [this] { next_batch_.schedule(); }),
       processes_(loop, shared, journal_, logs_, settings_),
       resources_(loop, settings_.daemon_id(), tree_.daemon.state_dir, logs_,
@@ -143,6 +145,7 @@ RequestHandler::Dependencies Daemon::request_dependencies() {
 void Daemon::configure_logs() {
     const spec::LogFormat format = settings_.log_format.value_or(tree_.daemon.log_format);
     logs_.configure(format, tree_.daemon.log_overflow);
+    logs_.direct_own_lines(tree_.daemon);
     if (format == spec::LogFormat::pretty) logs_.expect_names(*tree_.root);
 }
 
@@ -164,6 +167,7 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
         guard_socket(std::move(lock));
     }
     for (const std::string& message : messages) logs_.log(message);
+    for (const Error& error : process::clear_log_files(*tree_.root)) logs_.log("warning: " + error.message);
     resources_.open_sockets(state(), engine::left_out_by(state(), settings_.only));
     take_checkpoint();  // first, since the boot of an empty tree starts COMMAND at once
     follow_daemon_keys();

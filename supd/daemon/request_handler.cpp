@@ -141,8 +141,9 @@ void RequestHandler::handle(Caller caller, const request::Ping&) {
     json.field("daemon_pid", ::getpid())
         .field("recoveries", uses_.recoveries)
         .field("socket", uses_.settings.socket)
-        .field("log_format", uses_.settings.log_format.value_or(uses_.tree.daemon.log_format))
-        .end_object();
+        .field("log_format", uses_.settings.log_format.value_or(uses_.tree.daemon.log_format));
+    const std::optional<spec::Output>& log_file = uses_.tree.daemon.log_file;
+    json.field("log_file", log_file ? std::optional{log_file->path} : std::nullopt).end_object();
     server_->reply(caller.client, json.text());
 }
 

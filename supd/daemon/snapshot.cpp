@@ -8,6 +8,18 @@ namespace supd::snapshot {
 
 constexpr uint32_t snapshot_format = 1;
 
+namespace {
+
+void file_settings(Archive& a, logs::FileSettings& settings) {
+    a("max_size", settings.max_size);
+    a("keep", settings.keep);
+    a("create_mode", settings.create_mode);
+    a("owner_only", settings.owner_only);
+    a("is_verbatim_file", settings.verbatim);
+}
+
+}  // namespace
+
 void fields(Archive& a, daemon::Settings& settings) {
     a("program", settings.program);
     a("file", settings.file);
@@ -59,19 +71,19 @@ void fields(Archive& a, logs::SavedStream& stream) {
     a("path", stream.path);
     a("pass_through", stream.pass_through);
     a("partial", stream.partial);
-    a("max_size", stream.max_size);
-    a("keep", stream.keep);
+    file_settings(a, stream.settings);
     a("inode", stream.inode);
     a("is_stderr", stream.is_stderr);
     a("real_path", stream.real_path);
     a("terminal", stream.terminal);
+    a("verbatim", stream.verbatim);
+    a("echo", stream.echo);
 }
 
 void fields(Archive& a, logs::SavedFile& file) {
     a("fd", file.fd);
     a("path", file.path);
-    a("max_size", file.max_size);
-    a("keep", file.keep);
+    file_settings(a, file.settings);
     a("unsent", file.unsent);
     a("real_path", file.real_path);
 }

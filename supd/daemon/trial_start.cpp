@@ -58,7 +58,7 @@ Result<> check_directory(const std::string& path) {
 Result<> check_log_file(const std::optional<spec::Output>& output, std::string_view instance) {
     if (!output || output->kind != spec::Output::Kind::file) return {};
     const std::string path = spec::for_instance(output->path, instance);
-    Result<> outcome = output->has_permissions() ? check_links(path) : Result<>{};
+    Result<> outcome = output->has_permissions() || output->owner_only ? check_links(path) : Result<>{};
     if (outcome && !output->owner.empty()) outcome = check_owner(spec::for_instance(output->owner, instance));
     return outcome ? check_writable(path, false) : outcome;
 }

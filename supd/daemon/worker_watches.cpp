@@ -131,6 +131,7 @@ void WorkerWatches::ignore_own_files() {
         if (node.spec && node.spec->worker) ignore_files_of(node);
     }
     watcher_->ignore(uses_.daemon_keys.history_file);
+    if (uses_.daemon_keys.log_file) watcher_->ignore(uses_.daemon_keys.log_file->path);
     std::error_code error;
     for (const char* stream : {"/proc/self/fd/1", "/proc/self/fd/2"})
         watcher_->ignore(std::filesystem::read_symlink(stream, error));

@@ -10,10 +10,6 @@
 namespace supd::logs {
 namespace {
 
-constexpr size_t own_lines_batch_bytes = 4 * bounds::kib;
-// Larger than the workers' queue limit, so that their output cannot crowd out supd's own lines.
-constexpr size_t own_lines_queue_bytes = 9 * bounds::mib;
-
 constexpr Duration longest_wait_for_last_lines = 50ms;
 constexpr Duration file_stall_timeout = 2s;  // at exit and in an upgrade
 // An answer to `prepare_file` may start a worker, and a thousand of them may share the file.
@@ -31,6 +27,10 @@ bool is_unused(const Destination& destination) {
 
 }  // namespace
 
+FileSettings settings_of(const spec::Output& file) {
+    return {file.max_size, file.keep, file.create_mode, file.owner_only, file.verbatim};
+}
+
 Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner) {
     if (::fcntl(fd, F_SETFD, FD_CLOEXEC) < 0) {
         return errno_error("cannot restore descriptor {} for the output of {}", fd, printable(owner));
@@ -40,14 +40,11 @@ Result<UniqueFd> adopt_inherited_fd(int fd, std::string_view owner) {
 
 Destinations::Destinations(loop::Loop& loop, Options options, std::function<void(Destination&)> resume_pipes)
     : formatter{.name_prefix = std::move(options.name_prefix)},
-      losses(loop,
-             [this](std::string_view text) {
-                 log(text);
-                 flush_own_lines();
-             }),
+      losses(loop, std::bind_front(&Destinations::log_losses, this)),
       loop_(loop),
       out_fd_(options.out),
       error_fd_(options.error),
+      is_init_(options.is_init),
       resume_pipes_(std::move(resume_pipes)) {
     create_sink(out_, stdout_path, out_fd_);
 }
@@ -85,6 +82,7 @@ LogFile::Events Destinations::events_of(Destination& destination) {
             answer_later(handle, std::move(done), opened);
     };
     const auto lost = [this, &destination](size_t lines, std::string_view cause) {
+        if (&destination == own_file_) own_file_has_lost_lines_ = true;
         losses.add(destination.path, lines, cause);
     };
     return {.open_finished = open_finished,
@@ -93,7 +91,8 @@ LogFile::Events Destinations::events_of(Destination& destination) {
             .backlog_shrank = [this, &destination] { check_later(destination); }};
 }
 
-Destination& Destinations::open_file(const std::string& path, Rotation rotation, EarlierFile earlier) {
+Destination& Destinations::open_file(const std::string& path, const FileSettings& settings,
+                                     EarlierFile earlier) {
     Destination* destination = find(path);
     if (destination == nullptr) {
         destination = &files_[path];
@@ -101,20 +100,33 @@ Destination& Destinations::open_file(const std::string& path, Rotation rotation,
         destination->file.emplace(loop_, path, std::move(earlier), events_of(*destination));
     }
     if (destination->file) {
-        destination->file->rotation = rotation;
+        destination->file->settings = settings;
         destination->file->open();
     }
     return *destination;
 }
 
-FileHandle Destinations::prepare_file(const spec::Output& output, FilePrepared done) {
+// supd's own streams are written to as they are, since a socket, or another user's pipe, cannot be opened
+// again.
+std::string Destinations::path_of(const spec::Output& file) const {
+    constexpr std::string_view of_init = "/proc/1/fd/";
+    if (!is_init_ || !file.path.starts_with(of_init)) return file.path;
+    const std::string number = file.path.substr(of_init.size());
+    if (number == "1") return std::string{stdout_path};
+    return number == "2" ? std::string{stderr_path} : "/dev/fd/" + number;
+}
+
+Destination& Destinations::open(const spec::Output& output) {
+    if (output.kind != spec::Output::Kind::file) return out_;
     // A file with a `mode` or an `owner` has just been made, and is reopened, so that no planted link is
     // followed.
-    EarlierFile earlier{.real_path = output.has_permissions() ? output.path : ""};
-    Destination& destination =
-        output.kind == spec::Output::Kind::file
-            ? open_file(output.path, {output.max_size, output.keep}, std::move(earlier))
-            : out_;
+    const std::string path = path_of(output);
+    return open_file(path, settings_of(output),
+                     {.real_path = output.has_permissions() || output.owner_only ? path : ""});
+}
+
+FileHandle Destinations::prepare_file(const spec::Output& output, FilePrepared done) {
+    Destination& destination = open(output);
     const uint64_t handle = ++last_handle_;
     if (destination.file && !destination.file->is_open()) {
         destination.awaiting_open.emplace(handle, std::move(done));
@@ -213,33 +225,6 @@ void Destinations::wait_for_last_lines(Destination& destination) {
     if (waited > 2ms) waits_paid_off_ = std::max(waits_paid_off_, began) + 10 * waited;
 }
 
-void Destinations::log(std::string_view text, const Topic& topic) {
-    log_at(WallTime::clock::now(), text, topic);
-}
-
-void Destinations::log_at(WallTime time, std::string_view text, const Topic& topic) {
-    while (!text.empty()) {
-        const std::string message = printable(take_line(text));
-        if (error().is_journald) {
-            formatter.append_own_for_journald(own_lines_, time, message, topic);
-        } else if (is_pretty(out_) && formatter.name_prefix.empty()) {
-            pretty.append_own(own_lines_, *error().sink(), time, message, topic);
-        } else {
-            formatter.append_own(own_lines_, time, message, topic);
-        }
-    }
-    if (own_lines_.size() >= own_lines_batch_bytes) return flush_own_lines();
-    schedule_deferred_work();
-}
-
-void Destinations::flush_own_lines() {
-    if (own_lines_.empty()) return;
-    std::string lines;
-    lines.swap(own_lines_);
-    error().sink()->end_unfinished_line();
-    error().sink()->write(lines, own_lines_queue_bytes);
-}
-
 void Destinations::schedule_deferred_work() {
     if (!deferred_work_) deferred_work_.emplace(loop_, [this] { do_deferred_work(); });
     deferred_work_->schedule();
@@ -291,6 +276,7 @@ void Destinations::finish(Time finish_began) {
 
 void Destinations::save(Saved& saved) {
     if (repeats) repeats->release_all();
+    flush_own_lines();
     for (auto& entry : files_) saved.files.push_back(entry.second.file->save(file_stall_timeout));
     flush_own_lines();
     losses.report();
@@ -312,8 +298,7 @@ Result<> Destinations::restore(const Saved& saved) {
         }
         Result<UniqueFd> fd = file.fd < 0 ? UniqueFd{} : adopt_inherited_fd(file.fd, file.path);
         if (!fd && outcome) outcome = fd.error();
-        write(open_file(file.path, {file.max_size, file.keep},
-                        {fd ? std::move(*fd) : UniqueFd{}, file.real_path}),
+        write(open_file(file.path, file.settings, {fd ? std::move(*fd) : UniqueFd{}, file.real_path}),
               file.unsent, SIZE_MAX);
     }
     return outcome;

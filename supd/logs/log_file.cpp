@@ -61,11 +61,11 @@ void LogFile::start_call() {
             queue_.pop_front();
         }
     }
-    auto work = [file = file_, batch = batch_, limits = rotation]() -> Result<Outcome> {
-        const Result<RotatingFile::Kind> kind = file->open();
+    auto work = [file = file_, batch = batch_, wanted = settings]() -> Result<Outcome> {
+        const Result<RotatingFile::Kind> kind = file->open(wanted);
         if (!kind) return kind.error();
         RotatingFile::Problems problems;
-        if (*kind == RotatingFile::Kind::on_disk) problems = file->append(batch->lines, batch->done, limits);
+        if (*kind == RotatingFile::Kind::on_disk) problems = file->append(batch->lines, batch->done);
         return Outcome{file->fd(), *kind, std::move(problems), file->real_path()};
     };
     call_ = loop::BlockingCall::start(loop_, std::move(work),
@@ -93,8 +93,9 @@ void LogFile::finish_call(const Result<Outcome>& outcome) {
 }
 
 void LogFile::hand_to_sink(RotatingFile::Kind kind) {
-    const auto mode =
-        kind == RotatingFile::Kind::pipe_or_terminal ? Sink::WriteMode::nonblocking : Sink::WriteMode::direct;
+    const auto mode = kind == RotatingFile::Kind::pipe_or_terminal ? Sink::WriteMode::nonblocking
+                      : kind == RotatingFile::Kind::socket         ? Sink::WriteMode::socket
+                                                                   : Sink::WriteMode::direct;
     sink_.emplace(loop_, fd_, mode, Sink::Events{events_.lost, events_.backlog_shrank});
     sink_->write(unwritten(), SIZE_MAX);
     batch_.reset();
@@ -120,7 +121,7 @@ void LogFile::count_backlog_as_lost(std::string_view cause) {
 SavedFile LogFile::save(Duration limit) {
     if (!is_idle()) retry_.start(0ms);
     wait_for_call(limit);
-    return {fd_, path_, rotation.max_size, rotation.keep, sink_ ? sink_->unsent() : unwritten(), real_path_};
+    return {fd_, path_, settings, sink_ ? sink_->unsent() : unwritten(), real_path_};
 }
 
 }  // namespace supd::logs

@@ -52,6 +52,8 @@ void Logs::configure(spec::LogFormat format, spec::LogOverflow overflow) {
     state_->overflow = overflow;
 }
 
+void Logs::direct_own_lines(const spec::Daemon& keys) { state_->destinations.direct_own_lines(keys); }
+
 void Logs::expect_names(const spec::Child& root) { state_->destinations.pretty.expect_names(root); }
 
 FileHandle Logs::prepare_file(const spec::Output& output, FilePrepared done) {
@@ -59,27 +61,15 @@ FileHandle Logs::prepare_file(const spec::Output& output, FilePrepared done) {
 }
 
 Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output, StandardStream stream) {
-    Destinations& destinations = state_->destinations;
-    if (output.kind != spec::Output::Kind::file)
-        return state_->streams().open(name, destinations.out(), stream, false);
-
-    return state_->streams().open(name, destinations.open_file(output.path, {output.max_size, output.keep}),
-                                  stream, false);
+    return state_->streams().open(name, output, stream);
 }
 
 Result<OpenStream> Logs::open_pass_through(std::string_view name, StandardStream destination) {
-    Destinations& destinations = state_->destinations;
-    return state_->streams().open(
-        name, destination == StandardStream::out ? destinations.out() : destinations.error(), destination,
-        true);
+    return state_->streams().open_pass_through(name, destination);
 }
 
 Result<OpenStream> Logs::open_terminal(std::string_view name, const spec::Output& output) {
-    Destinations& destinations = state_->destinations;
-    Destination& destination = output.kind == spec::Output::Kind::file
-                                   ? destinations.open_file(output.path, {output.max_size, output.keep})
-                                   : destinations.out();
-    return state_->streams().open_terminal(name, destination, output.kind);
+    return state_->streams().open_terminal(name, output);
 }
 
 int Logs::terminal_master(StreamId id) const { return state_->streams().terminal_master(id); }

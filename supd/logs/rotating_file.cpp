@@ -2,16 +2,15 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <sys/xattr.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cstdio>
 #include <thread>
-#include <tuple>
 #include <utility>
 
+#include "opening.hpp"
+#include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
 #include "supd/base/time.hpp"
 #include "supd/logs/format.hpp"
@@ -20,75 +19,12 @@ namespace supd::logs {
 namespace {
 
 constexpr int first_high_descriptor = 512;
-constexpr int append_flags = O_APPEND | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-constexpr mode_t default_mode = 0640;
+constexpr size_t most_past_max_size = 64 * bounds::kib;  // for a verbatim file
 constexpr Duration wait_for_replacement = 200ms;
-
-mode_t file_type_at(const std::string& path, int directory = AT_FDCWD) {
-    struct stat status {};
-    return ::fstatat(directory, path.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ? status.st_mode & S_IFMT
-                                                                                 : 0;
-}
-
-struct stat status_of(int fd) {
-    struct stat status {};
-    ::fstat(fd, &status);
-    return status;
-}
 
 bool is_file_at(const std::string& path, const struct stat& file) {
     struct stat found {};
     return ::stat(path.c_str(), &found) == 0 && found.st_dev == file.st_dev && found.st_ino == file.st_ino;
-}
-
-Result<> make_directories_for(const std::string& path) {
-    for (size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
-        const std::string directory = path.substr(0, slash);
-        if (file_type_at(directory) == 0 && ::mkdir(directory.c_str(), 0755) < 0 && errno != EEXIST) {
-            return errno_error("cannot create directory {} for log file {}", printable(directory),
-                               printable(path));
-        }
-    }
-    return {};
-}
-
-Result<UniqueFd> open_or_create(const std::string& path) {
-    const auto open_for = [&](int access) {
-        return ::open(path.c_str(), access | O_CREAT | append_flags, default_mode);
-    };
-    UniqueFd fd{open_for(O_WRONLY)};
-    if (!fd && errno == ENOENT) {
-        if (auto made = make_directories_for(path); !made) return made.error();
-        fd.reset(open_for(O_WRONLY));
-    } else if (!fd && errno == ENXIO) {
-        fd.reset(open_for(O_RDWR));  // a FIFO that has no reader yet
-    }
-    if (!fd) return errno_error("cannot open log file {}", printable(path));
-    return fd;
-}
-
-// Without CAP_CHOWN only the group can be kept, and only one that supd is a member of.
-void copy_permissions(int from, int to) {
-    const struct stat old = status_of(from);
-    std::ignore = ::fchown(to, static_cast<uid_t>(-1), old.st_gid);
-    ::fchmod(to, old.st_mode & 0777);
-    constexpr const char* acl_name = "system.posix_acl_access";
-    std::array<char, 4096> acl{};
-    if (const ssize_t size = ::fgetxattr(from, acl_name, acl.data(), acl.size()); size > 0)
-        ::fsetxattr(to, acl_name, acl.data(), static_cast<size_t>(size), 0);
-    std::ignore = ::fchown(to, old.st_uid, static_cast<gid_t>(-1));  // last, since the others need ownership
-}
-
-// A file that has to be created gets the permissions of `old_fd`, unless that is -1.
-Result<UniqueFd> open_at(const Location& location, int old_fd) {
-    const auto open_with = [&](int flags) {
-        return open_safely(location, flags | append_flags, old_fd < 0 ? default_mode : 0600);
-    };
-    Result<UniqueFd> fd = open_with(O_WRONLY | O_CREAT | O_EXCL);
-    if (fd && old_fd >= 0) copy_permissions(old_fd, fd->get());
-    if (!fd && fd.error().code == EEXIST) fd = open_with(O_WRONLY);
-    if (!fd && fd.error().code == ENXIO) fd = open_with(O_RDWR);  // a FIFO that has no reader yet
-    return fd;
 }
 
 // logrotate creates the new file just after it has renamed the old one, and reports an error if it is there
@@ -134,22 +70,26 @@ void RotatingFile::move_to_high_number() {
 }
 
 Result<> RotatingFile::open_path() {
-    Result<UniqueFd> opened;
-    if (real_path_.empty()) {
-        opened = open_or_create(path_);
+    Result<UniqueFd> opened = copy_inherited_socket(path_);
+    if (!opened) return opened.error();
+    if (!*opened && real_path_.empty()) {
+        opened = open_or_create(path_, settings_);
         if (!opened) return opened.error();
-    } else {
+    } else if (!*opened) {
         const Result<Location> location = locate_again(path_, real_path_);
-        opened = location ? open_at(*location, -1) : location.error();
+        opened = location ? open_at(*location, -1, settings_) : location.error();
         if (!opened)
-            return {Error{fmt::format("cannot reopen it: {}", opened.error().message), opened.error().code}};
+            return {
+                Error{fmt::format("cannot open log file {}: {}", printable(path_), opened.error().message),
+                      opened.error().code}};
     }
     fd_ = std::move(*opened);
     move_to_high_number();
     return {};
 }
 
-Result<RotatingFile::Kind> RotatingFile::open() {
+Result<RotatingFile::Kind> RotatingFile::open(const FileSettings& settings) {
+    settings_ = settings;
     if (kind_) return *kind_;
     if (!fd_) {
         if (auto opened = open_path(); !opened) return opened.error();
@@ -164,14 +104,15 @@ Result<RotatingFile::Kind> RotatingFile::open() {
     rotates_ = S_ISREG(file_type_at(path_));
     if (S_ISCHR(status.st_mode)) {
         kind_ = ::isatty(fd()) != 0 ? Kind::pipe_or_terminal : Kind::other_device;
+    } else if (S_ISSOCK(status.st_mode)) {
+        kind_ = Kind::socket;
     } else {
         kind_ = S_ISFIFO(status.st_mode) ? Kind::pipe_or_terminal : Kind::on_disk;
     }
     return *kind_;
 }
 
-RotatingFile::Problems RotatingFile::append(std::string_view lines, std::atomic<size_t>& done,
-                                            Rotation rotation) {
+RotatingFile::Problems RotatingFile::append(std::string_view lines, std::atomic<size_t>& done) {
     Problems problems;
     if (done == lines.size()) return problems;
     const Result<> followed = follow_path();
@@ -186,14 +127,32 @@ RotatingFile::Problems RotatingFile::append(std::string_view lines, std::atomic<
     }
     while (done < lines.size()) {
         const std::string_view rest = lines.substr(done);
-        const Result<std::string_view> fitting = rotate_and_fit(rest, rotation);
-        if (!fitting && !rotation_failed_)
+        const Result<> rotated =
+            settings_.verbatim ? write_and_rotate(rest, done, problems) : fit_and_write(rest, done, problems);
+        if (!rotated && !rotation_failed_)
             problems.warning = fmt::format("cannot rotate log file {}: {}; it grows past max_size",
-                                           printable(path_), fitting.error().message);
-        rotation_failed_ = !fitting;
-        write(fitting ? *fitting : rest, done, problems);
+                                           printable(path_), rotated.error().message);
+        rotation_failed_ = !rotated;
     }
     return problems;
+}
+
+Result<> RotatingFile::fit_and_write(std::string_view lines, std::atomic<size_t>& done, Problems& problems) {
+    const Result<std::string_view> fitting = rotate_and_fit(lines);
+    write(fitting ? *fitting : lines, done, problems);
+    return fitting ? Result<>{} : fitting.error();
+}
+
+// Verbatim bytes need not be lines, so what the worker has written at one time is kept together instead.
+Result<> RotatingFile::write_and_rotate(std::string_view bytes, std::atomic<size_t>& done,
+                                        Problems& problems) {
+    const uint64_t room = settings_.max_size - std::min(size_, settings_.max_size);
+    if (is_rotated() && bytes.size() > room)
+        bytes = bytes.substr(0, std::max(static_cast<size_t>(room), most_past_max_size));
+    write(bytes, done, problems);
+    if (!is_rotated() || bytes.size() < room) return {};
+    refresh_size();
+    return size_ >= settings_.max_size ? rotate() : Result<>{};
 }
 
 void RotatingFile::write(std::string_view lines, std::atomic<size_t>& done, Problems& problems) {
@@ -211,6 +170,7 @@ void RotatingFile::write(std::string_view lines, std::atomic<size_t>& done, Prob
         lines.remove_prefix(static_cast<size_t>(count));
         done += static_cast<size_t>(count);
     }
+    ends_mid_line_ = ends_mid_line_ && failed;
     if (!failed) return;
     problems.cause_of_loss = std::strerror(errno);
     problems.lost_lines += count_lines(lines);
@@ -224,12 +184,12 @@ void RotatingFile::refresh_size() {
 
 // Returns the leading lines that fit in the current file, rotating it first if not even one fits. After an
 // error the caller can still write all the lines to the old file.
-Result<std::string_view> RotatingFile::rotate_and_fit(std::string_view lines, Rotation rotation) {
-    const uint64_t max_size = rotation.max_size;
-    if (!rotates_ || reopening_failed_ || max_size == 0) return lines;
+Result<std::string_view> RotatingFile::rotate_and_fit(std::string_view lines) {
+    const uint64_t max_size = settings_.max_size;
+    if (!is_rotated()) return lines;
     if (size_ + lines.size() > max_size) refresh_size();  // it is too high after a failed write
     if (size_ > 0 && size_ + first_line(lines).size() > max_size) {
-        if (auto rotated = rotate(rotation.keep); !rotated) return rotated.error();
+        if (auto rotated = rotate(); !rotated) return rotated.error();
     }
     std::string_view fitting = lines_within(lines, max_size - std::min(size_, max_size));
     if (fitting.empty()) fitting = first_line(lines);
@@ -237,11 +197,11 @@ Result<std::string_view> RotatingFile::rotate_and_fit(std::string_view lines, Ro
     return fitting;
 }
 
-Result<> RotatingFile::rotate(uint32_t keep) {
+Result<> RotatingFile::rotate() {
     const Result<Location> location = locate_again(path_, real_path_);
     if (!location) return location.error();
     if (location->path_is_link) return failure("it has become a symbolic link");
-    if (auto shifted = shift_old_files(*location, keep); !shifted) return shifted;
+    if (auto shifted = shift_old_files(*location, settings_.keep); !shifted) return shifted;
     return reopen(*location);
 }
 
@@ -258,7 +218,7 @@ Result<> RotatingFile::follow_path() {
 }
 
 Result<> RotatingFile::reopen(const Location& location) {
-    const Result<UniqueFd> fresh = open_at(location, fd());
+    const Result<UniqueFd> fresh = open_at(location, fd(), settings_);
     if (!fresh) return fresh.error();
     const struct stat status = status_of(fresh->get());
     if (!S_ISREG(status.st_mode))

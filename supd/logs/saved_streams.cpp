@@ -41,24 +41,25 @@ bool is_still_open(const SavedStream& stream) {
 SavedStream Streams::description_of(int fd) const {
     const Stream& stream = by_fd_[fd];
     const Destination& destination = *stream.destination;
-    const Rotation rotation = destination.file ? destination.file->rotation : Rotation{};
     return {fd,
             stream.serial,
             stream.name,
             destination.path,
             stream.pass_through,
             "",
-            rotation.max_size,
-            rotation.keep,
+            destination.file ? destination.file->settings : FileSettings{},
             inode_of(fd),
             destination.file ? destination.file->real_path() : "",
             stream.origin == StandardStream::error,
-            saved_terminal(fd, stream.terminal())};
+            saved_terminal(fd, stream.terminal()),
+            stream.verbatim,
+            stream.echo};
 }
 
 Streams::Stream Streams::stream_of(const SavedStream& old, Destination* destination) {
-    Stream stream{old.name,   destination,      nullptr,
-                  old.serial, old.pass_through, standard_stream(old.is_stderr)};
+    Stream stream{old.name,     destination,      nullptr,
+                  old.serial,   old.pass_through, standard_stream(old.is_stderr),
+                  old.verbatim, old.echo};
     if (!old.terminal) return stream;
     const TerminalModes modes{old.terminal->modes};
     stream.ensure_read_state().terminal = std::make_unique<WorkerTerminal>(
@@ -84,7 +85,7 @@ void Streams::recover(const Saved& described) {
     for (const SavedStream& old : described.streams) {
         if (!is_still_open(old)) continue;
         Destination& destination =
-            destinations_.open_file(old.path, {old.max_size, old.keep}, {.real_path = old.real_path});
+            destinations_.open_file(old.path, old.settings, {.real_path = old.real_path});
         const Result<> adopted = adopt(UniqueFd{old.fd}, stream_of(old, &destination));
         if (!adopted)
             destinations_.log(

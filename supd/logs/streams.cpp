@@ -66,15 +66,34 @@ Streams::~Streams() {
     }
 }
 
-Result<OpenStream> Streams::open(std::string_view name, Destination& destination, StandardStream origin,
-                                 bool pass_through) {
+Streams::Stream Streams::stream_for(std::string_view name, const spec::Output& output,
+                                    StandardStream origin) {
+    return {std::string{name},
+            &destinations_.open(output),
+            nullptr,
+            ++last_serial_,
+            false,
+            origin,
+            output.verbatim,
+            output.echo};
+}
+
+Result<OpenStream> Streams::open(std::string_view name, const spec::Output& output, StandardStream origin) {
+    return open_pipe(stream_for(name, output, origin));
+}
+
+Result<OpenStream> Streams::open_pass_through(std::string_view name, StandardStream origin) {
+    Destination& destination = origin == StandardStream::out ? destinations_.out() : destinations_.error();
+    return open_pipe({std::string{name}, &destination, nullptr, ++last_serial_, true, origin});
+}
+
+Result<OpenStream> Streams::open_pipe(Stream stream) {
     int ends[2];
     if (::pipe2(ends, O_CLOEXEC) < 0) return errno_error("cannot make a pipe for its output");
     UniqueFd write_end{ends[1]};
     ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
     // Opening /dev/stdout checks the pipe's mode, and must still work after a worker changes its own user.
     ::fchmod(ends[0], 0666);
-    Stream stream{std::string{name}, &destination, nullptr, ++last_serial_, pass_through, origin};
     if (auto adopted = adopt(UniqueFd{ends[0]}, std::move(stream)); !adopted) return adopted.error();
     return OpenStream{id_of(ends[0]), std::move(write_end)};
 }
@@ -89,6 +108,7 @@ Result<> Streams::adopt(UniqueFd read_end, Stream stream) {
     const auto fd = static_cast<size_t>(read_end.release());
     if (fd >= by_fd_.size()) by_fd_.resize(fd + 1);
     ++stream.destination->users;
+    if (stream.verbatim) stream.destination->has_verbatim_output = true;
     by_fd_[fd] = std::move(stream);
     return {};
 }
@@ -129,10 +149,15 @@ void Streams::cancel_text_watch(StreamId id) {
     stream->read_state->on_match = nullptr;
 }
 
-// stderr, FIFOs and devices are never full: they drop lines instead.
+// Otherwise stderr, FIFOs and devices are never full: they drop lines instead.
+bool Streams::waits_for_reader(const Destination& destination) const {
+    return &destination == &destinations_.out() || destination.has_verbatim_output;
+}
+
 bool Streams::is_full(Destination& destination) const {
     const bool blocks = overflow_ == spec::LogOverflow::block;
-    if (&destination == &destinations_.out()) return blocks && destination.backlog() > 0;
+    if (destination.sink() != nullptr && waits_for_reader(destination))
+        return blocks && destination.backlog() > 0;
     // Even under `drop`, a flood waits for a disk that works.
     return destination.sink() == nullptr && destination.backlog() >= full_file_bytes &&
            (blocks || !destination.file->is_stalled());
@@ -250,23 +275,6 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
     return bytes.size();
 }
 
-void Streams::format_lines(const Stream& stream, WallTime time, std::string_view lines) {
-    LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
-    if (destinations_.is_pretty(*stream.destination)) {
-        destinations_.append_pretty(output_, *stream.destination,
-                                    {time, stream.name, lines, stream.origin, stream.pass_through});
-    } else if (terminal != nullptr) {
-        destinations_.formatter.append_displayed(output_, *terminal, time, stream.name, lines,
-                                                 stream.pass_through);
-    } else if (stream.pass_through) {
-        output_ += lines;
-    } else if (stream.destination->is_journald) {
-        destinations_.formatter.append_for_journald(output_, time, stream.name, lines, stream.origin);
-    } else {
-        destinations_.formatter.append(output_, time, stream.name, lines, stream.origin);
-    }
-}
-
 // Formats the whole lines in `chunk` and writes them. An empty `chunk` flushes the unfinished line.
 void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase) {
     Stream& stream = by_fd_[fd];
@@ -289,7 +297,8 @@ void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase p
         unfinished_.note_read(fd, time);
     Sink* sink = stream.destination->sink();
     if (phase == ReadPhase::supd_exit && sink != nullptr) sink->wait_until_sent(finish_began_);
-    destinations_.write(*stream.destination, output_, queue_limit(stream, phase));
+    if (stream.verbatim && sink != nullptr) sink->end_unfinished_line();  // that of another worker
+    destinations_.write(*stream.destination, stream.verbatim ? chunk : output_, queue_limit(stream, phase));
     output_.clear();
 }
 
@@ -308,7 +317,7 @@ size_t Streams::show_unfinished(const UnfinishedLines::Overdue& line) {
     const std::string text =
         stream.terminal() != nullptr ? note_unfinished_terminal_line(stream, whole) : std::string{whole};
     if (LinePrinter* terminal = destinations_.terminal_of(*stream.destination);
-        terminal != nullptr && !text.empty()) {
+        terminal != nullptr && !text.empty() && !stream.verbatim) {
         std::string shown;
         if (destinations_.is_pretty(*stream.destination)) {
             destinations_.append_pretty(shown, *stream.destination,
@@ -340,7 +349,7 @@ size_t Streams::queue_limit(const Stream& stream, ReadPhase phase) const {
     const bool is_on_disk = destination.sink() == nullptr;
     if (is_on_disk && !destination.file->is_stalled()) return working_file_queue_bytes;
     const bool pauses =
-        overflow_ == spec::LogOverflow::block && (is_on_disk || &destination == &destinations_.out());
+        overflow_ == spec::LogOverflow::block && (is_on_disk || waits_for_reader(destination));
     // No limit is needed where the pipe pauses, or where `forward` waits until the queue is empty.
     switch (phase) {
     case ReadPhase::running: return pauses ? SIZE_MAX : running_queue_bytes;

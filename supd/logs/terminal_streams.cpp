@@ -22,15 +22,14 @@ void answer_cursor_query(int master, std::string_view output) {
 
 }  // namespace
 
-Result<OpenStream> Streams::open_terminal(std::string_view name, Destination& destination,
-                                          spec::Output::Kind kind) {
+Result<OpenStream> Streams::open_terminal(std::string_view name, const spec::Output& output) {
     Result<PseudoTerminal> terminal = open_worker_terminal();
     if (!terminal) return terminal.error();
     const int fd = terminal->master.get();
-    Stream stream{std::string{name}, &destination, nullptr, ++last_serial_,
-                  kind == spec::Output::Kind::inherit};
+    Stream stream = stream_for(name, output, StandardStream::out);
+    stream.pass_through = output.kind == spec::Output::Kind::inherit;
     stream.ensure_read_state().terminal = std::make_unique<WorkerTerminal>();
-    stream.terminal()->discards_output = kind == spec::Output::Kind::null;
+    stream.terminal()->discards_output = output.kind == spec::Output::Kind::null;
     if (auto adopted = adopt(std::move(terminal->master), std::move(stream)); !adopted)
         return adopted.error();
     return OpenStream{id_of(fd), std::move(terminal->slave)};

@@ -17,12 +17,16 @@ namespace supd::logs {
 inline constexpr std::string_view stdout_path = "/dev/stdout";
 inline constexpr std::string_view stderr_path = "/dev/stderr";
 
+// Larger than the workers' queue limit, so that their output cannot crowd out supd's own lines.
+inline constexpr size_t own_lines_queue_bytes = 9 * bounds::mib;
+
 // stdout, stderr or a file.
 struct Destination {
     std::string path;
     std::unique_ptr<Sink> standard_stream;  // this, or `file`
     std::optional<LogFile> file;
     bool is_journald = false;
+    bool has_verbatim_output = false;
     size_t users = 0;                                // streams and FileHandles
     std::map<uint64_t, FilePrepared> awaiting_open;  // by the number of the FileHandle
     std::list<int> paused_pipes;                     // the one that has waited longest is first
@@ -43,7 +47,8 @@ public:
     Destination* find(std::string_view path);
 
     // Begins to open the file, unless it is open. It stays open while it has a user, or queued lines.
-    Destination& open_file(const std::string& path, Rotation rotation, EarlierFile earlier = {});
+    Destination& open_file(const std::string& path, const FileSettings& settings, EarlierFile earlier = {});
+    Destination& open(const spec::Output& output);  // its file, or else stdout
     FileHandle prepare_file(const spec::Output& output, FilePrepared done);
     void release(Destination& destination);      // undoes `++users`
     void check_later(Destination& destination);  // resumes its pipes, or closes it if it is unused
@@ -61,6 +66,7 @@ public:
     void wait_for_last_lines(Destination& destination);
     void log(std::string_view text, const Topic& topic = {});
     void flush_own_lines();
+    void direct_own_lines(const spec::Daemon& keys);
     void set_format(spec::LogFormat format);
 
     void finish(Time finish_began);
@@ -75,6 +81,12 @@ public:
 private:
     void lay_out_pretty(std::string& out, Destination& destination, const WorkerLines& lines);
     void log_at(WallTime time, std::string_view text, const Topic& topic);
+    void append_own(std::string& out, Destination& destination, WallTime time, const std::string& message,
+                    const Topic& topic);
+    void log_losses(std::string_view text);
+    Destination* own_stream();
+    Destination* own_file();  // null also if it is the same as `own_stream`
+    std::string path_of(const spec::Output& file) const;
     void create_sink(Destination& destination, std::string_view path, int fd);
     LogFile::Events events_of(Destination& destination);
     void answer_later(uint64_t handle, FilePrepared done, const Result<>& opened);
@@ -86,18 +98,27 @@ private:
     loop::Loop& loop_;
     int out_fd_;
     int error_fd_;
+    bool is_init_;
     std::function<void(Destination&)> resume_pipes_;
     Destination out_;
     std::unique_ptr<Destination> separate_error_;
     Destination* error_ = nullptr;
     std::map<std::string, Destination, std::less<>> files_;
+    spec::OwnLines own_stream_ = spec::OwnLines::stderr_;
+    Level least_level_ = Level::info;
+    std::optional<spec::Output> own_file_keys_;
+    Destination* own_file_ = nullptr;
+    bool own_file_has_lost_lines_ = false;  // since the last report
     std::string own_lines_;
+    std::string own_file_lines_;
     std::set<std::string> paths_to_check_;
     std::map<uint64_t, loop::Callback> answers_;  // by the number of the FileHandle
     uint64_t last_handle_ = 0;
     Time waits_paid_off_{};  // see wait_for_last_lines
     std::optional<loop::Deferred> deferred_work_;
 };
+
+FileSettings settings_of(const spec::Output& file);
 
 // Takes ownership of a descriptor inherited through an upgrade, and sets close-on-exec again. Fails if it is
 // not open. `owner` names it in the error.

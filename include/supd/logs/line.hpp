@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "supd/base/enums.hpp"
+#include "supd/spec/tree.hpp"
 
 namespace supd::logs {
 
@@ -21,7 +21,7 @@ inline std::string_view stream_name(StandardStream stream) {
     return stream == StandardStream::out ? "stdout" : "stderr";
 }
 
-SUPD_ENUM(Level, info, warning, error);
+using Level = spec::LogLevel;
 
 // What the JSON format adds to a line of supd's own.
 struct Topic {

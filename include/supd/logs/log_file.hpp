@@ -48,7 +48,7 @@ public:
     // Waits as `wait_for_call` does, and starts no further call before the loop runs again.
     SavedFile save(Duration limit);
 
-    Rotation rotation;
+    FileSettings settings;
 
 private:
     struct Batch {

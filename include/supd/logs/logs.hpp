@@ -56,6 +56,7 @@ struct Options {
     // even under `block`, and lines that do not fit in the queue are lost.
     NameFilter is_urgent;
     ModesChanged modes_changed;
+    bool is_init = false;  // supd is PID 1, so /proc/1/fd has its own descriptors
 };
 
 // Handles all output, the workers' and supd's own. Log files are opened, written and closed off the loop.
@@ -72,6 +73,9 @@ public:
     ~Logs();
 
     void configure(spec::LogFormat format, spec::LogOverflow overflow);  // the defaults are text and block
+    // By `own_lines`, `log_file` and `log_level`. The file is opened with the next line, so that may follow
+    // `restore`.
+    void direct_own_lines(const spec::Daemon& keys);
     // For the pretty format, which aligns the workers' names and gives each a colour.
     void expect_names(const spec::Child& root);
 

@@ -9,13 +9,9 @@
 #include "supd/base/location.hpp"
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
+#include "supd/logs/file_settings.hpp"
 
 namespace supd::logs {
-
-struct Rotation {
-    uint64_t max_size = 0;  // 0 never rotates
-    uint32_t keep = 0;
-};
 
 // What an earlier daemon knew of a log file.
 struct EarlierFile {
@@ -27,7 +23,7 @@ struct EarlierFile {
 // the loop. The descriptor keeps its number when the file is rotated or reopened.
 class RotatingFile {
 public:
-    enum class Kind : uint8_t { on_disk, pipe_or_terminal, other_device };
+    enum class Kind : uint8_t { on_disk, pipe_or_terminal, socket, other_device };
 
     struct Problems {
         size_t lost_lines = 0;
@@ -37,27 +33,32 @@ public:
 
     RotatingFile(std::string path, EarlierFile earlier);  // it does not touch the file system
 
-    // Creates the file and its directories as needed. Does nothing after it has succeeded once.
-    Result<Kind> open();
+    // Creates the file and its directories as needed. After it has succeeded once, it only takes the
+    // settings.
+    Result<Kind> open(const FileSettings& settings);
     int fd() const { return fd_.get(); }
     const std::string& real_path() const { return real_path_; }
 
     // Writes `lines` from the offset `done`, which it advances as it goes. If the file has been renamed or
     // deleted, it first opens the path again.
-    Problems append(std::string_view lines, std::atomic<size_t>& done, Rotation rotation);
+    Problems append(std::string_view lines, std::atomic<size_t>& done);
 
 private:
-    Result<std::string_view> rotate_and_fit(std::string_view lines, Rotation rotation);
+    bool is_rotated() const { return rotates_ && !reopening_failed_ && settings_.max_size > 0; }
+    Result<> fit_and_write(std::string_view lines, std::atomic<size_t>& done, Problems& problems);
+    Result<> write_and_rotate(std::string_view bytes, std::atomic<size_t>& done, Problems& problems);
+    Result<std::string_view> rotate_and_fit(std::string_view lines);
     void write(std::string_view lines, std::atomic<size_t>& done, Problems& problems);
     void move_to_high_number();
     void refresh_size();
     Result<> open_path();
     Result<> follow_path();
     Result<> reopen(const Location& location);
-    Result<> rotate(uint32_t keep);
+    Result<> rotate();
 
     std::string path_;
     std::string real_path_;
+    FileSettings settings_;
     UniqueFd fd_;
     UniqueFd low_copy_;  // until `open` closes it
     std::optional<Kind> kind_;

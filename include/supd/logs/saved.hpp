@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "supd/logs/file_settings.hpp"
+
 // The state of the logs that survives an upgrade. `partial`, `unsent` and `lines` are arbitrary bytes, not
 // UTF-8.
 namespace supd::logs {
@@ -22,12 +24,13 @@ struct SavedStream {
     std::string path;  // the path of a SavedFile, "/dev/stdout" or "/dev/stderr"
     bool pass_through = false;
     std::string partial;
-    uint64_t max_size = 0;  // of its file, so that `Logs::recover` needs no SavedFile
-    uint32_t keep = 0;
+    FileSettings settings;  // of its file, so that `Logs::recover` needs no SavedFile
     uint64_t inode = 0;     // of its pipe
     std::string real_path;  // of its file; see Location
     bool is_stderr = false;
     std::optional<SavedTerminal> terminal;  // `fd` is then its master
+    bool verbatim = false;
+    bool echo = false;
 };
 
 // False once the stream has ended, even if its descriptor's number has been used again.
@@ -36,8 +39,7 @@ bool is_still_open(const SavedStream& stream);
 struct SavedFile {
     int fd = -1;  // none if the file is not open yet
     std::string path;
-    uint64_t max_size = 0;
-    uint32_t keep = 0;
+    FileSettings settings;
     std::string unsent;
     std::string real_path;
 };

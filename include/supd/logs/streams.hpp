@@ -24,16 +24,15 @@ public:
     Streams& operator=(const Streams&) = delete;
     ~Streams();
 
-    Result<OpenStream> open(std::string_view name, Destination& destination, StandardStream origin,
-                            bool pass_through);
+    Result<OpenStream> open(std::string_view name, const spec::Output& output, StandardStream origin);
+    Result<OpenStream> open_pass_through(std::string_view name, StandardStream origin);
     void watch_for_text(StreamId id, std::string text, loop::Callback on_match);
     void cancel_text_watch(StreamId id);
     void search_now(StreamId id);
     void drain(StreamId id);
     std::vector<Line> unfinished(const NameFilter& accepts) const;
 
-    Result<OpenStream> open_terminal(std::string_view name, Destination& destination,
-                                     spec::Output::Kind kind);
+    Result<OpenStream> open_terminal(std::string_view name, const spec::Output& output);
     int terminal_master(StreamId id);
     void follow_terminal(StreamId id, Logs::TerminalFollower follower);
     std::string redraw_terminal(StreamId id, Replay recent);
@@ -66,6 +65,8 @@ private:
         uint32_t serial = 0;
         bool pass_through = false;
         StandardStream origin = StandardStream::out;
+        bool verbatim = false;
+        bool echo = false;
 
         ReadState& ensure_read_state();
         bool is_paused() const { return read_state && read_state->paused_at; }
@@ -80,6 +81,8 @@ private:
     Stream* find(StreamId id);
     SavedStream description_of(int fd) const;
     static Stream stream_of(const SavedStream& old, Destination* destination);
+    Stream stream_for(std::string_view name, const spec::Output& output, StandardStream origin);
+    Result<OpenStream> open_pipe(Stream stream);
     Result<> adopt(UniqueFd read_end, Stream stream);
     void close(int fd);
     void on_readable(int fd);
@@ -87,9 +90,11 @@ private:
     void read_remaining(int fd, ReadPhase phase);
     void forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase);
     void format_lines(const Stream& stream, WallTime time, std::string_view lines);
+    void append_formatted(std::string& out, Destination& destination, const WorkerLines& lines);
     std::string_view unfinished_line_of(int fd) const;
     size_t show_unfinished(const UnfinishedLines::Overdue& line);
     size_t queue_limit(const Stream& stream, ReadPhase phase) const;
+    bool waits_for_reader(const Destination& destination) const;
     bool is_full(Destination& destination) const;
     bool is_urgent(const Stream& stream) const;
     void pause(int fd);

@@ -23,6 +23,8 @@ SUPD_ENUM(AutoShutdown, never, any_significant, all_significant);
 SUPD_ENUM(Parallel, never, start, always);
 SUPD_ENUM(LogFormat, text, json, raw, pretty);
 SUPD_ENUM(LogOverflow, block, drop);
+SUPD_ENUM(LogLevel, info, warning, error);
+SUPD_ENUM(OwnLines, stderr_, stdout_, null);
 SUPD_ENUM(CgroupUse, auto_, off, required);
 
 struct Shutdown {
@@ -89,14 +91,17 @@ struct Daemon {
     Duration shutdown_timeout = forever;
     LogFormat log_format = LogFormat::text;
     LogOverflow log_overflow = LogOverflow::block;
+    std::optional<Output> log_file;
+    OwnLines own_lines = OwnLines::stderr_;
+    LogLevel log_level = LogLevel::info;
     CgroupUse cgroup = CgroupUse::auto_;
     Command on_failure;
     std::string history_file;
     std::string read_group;         // a name or a number
     std::vector<EnvFile> env_file;  // in a supervisor process, those of the supd above come first
 
-    SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, cgroup, on_failure, history_file,
-                read_group, env_file);
+    SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, log_file, own_lines, log_level, cgroup,
+                on_failure, history_file, read_group, env_file);
     bool operator==(const Daemon&) const = default;
 };
 

@@ -92,12 +92,18 @@ struct Output {
     using Kind = OutputKind;
     Kind kind = Kind::capture;
     std::string path;
-    uint64_t max_size = 10'000'000;
+    uint64_t max_size = 10'000'000;  // 0 is "infinity"
     uint32_t keep = 5;
     std::optional<uint32_t> mode;
     std::string owner;  // as ExecContext::user
+    std::optional<uint32_t> create_mode;
+    bool owner_only = false;
+    bool clear_at_boot = false;
+    bool verbatim = false;
+    bool echo = false;
 
-    SUPD_FIELDS(kind, path, max_size, keep, mode, owner);
+    SUPD_FIELDS(kind, path, max_size, keep, mode, owner, create_mode, owner_only, clear_at_boot, verbatim,
+                echo);
     bool has_permissions() const { return mode || !owner.empty(); }
     bool operator==(const Output&) const = default;
 };

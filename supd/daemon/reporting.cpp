@@ -28,7 +28,7 @@ void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& 
     if (crash != nullptr && crash->end.cause == note.cause && !crash->advice.empty())
         logs_.log(crash->advice, {.child = event.name});
     if (!requests_) return;
-    requests_->subscriptions().publish(wall_time, event);
+    requests_->subscriptions().publish(wall_time, event, event.routine ? 0 : history_.last_order);
     requests_->attachments().publish(event);
 }
 

@@ -16,7 +16,7 @@ public:
     size_t memory_used() const override { return entries_.size() * sizeof(report::HistoryEntry); }
     std::string take_json() override {
         const report::HistoryEntry& entry = entries_[taken_++];
-        return report::event_json(entry.time, entry.event);
+        return report::event_json(entry.time, entry.event, entry.order);
     }
 
 private:
@@ -66,9 +66,9 @@ void Subscriptions::events(control::ClientId client, std::vector<report::History
     subscribers_.events.push_back({client});
 }
 
-void Subscriptions::publish(report::WallTime time, const report::Event& event) {
+void Subscriptions::publish(report::WallTime time, const report::Event& event, uint64_t sequence) {
     if (!subscribers_.events.empty()) {
-        const std::string json = report::event_json(time, event);
+        const std::string json = report::event_json(time, event, sequence);
         for (const Subscriber& subscriber : subscribers_.events) server_.item(subscriber.client, json);
     }
     for (const OutputSubscriber& subscriber : subscribers_.output) {

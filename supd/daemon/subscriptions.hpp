@@ -64,7 +64,7 @@ public:
 
     void state_changed();
     bool wants_routine_events() const { return !subscribers_.events.empty(); }
-    void publish(report::WallTime time, const report::Event& event);
+    void publish(report::WallTime time, const report::Event& event, uint64_t sequence);
     void remove(control::ClientId client);
     // As supd exits.
     void end_all();

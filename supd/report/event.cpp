@@ -308,6 +308,7 @@ Event event_of(const engine::Note& n) {
     if (const auto* end = n.as<note::Ended>()) {
         event.failure = is_failure(end->exit);
         event.reason = describe(end->exit);
+        event.requested = was_requested(end->exit.reason);
         event.spawn_error = spawn_error_of(end->exit);
         const engine::ExitSummary summary = summary_of(end->exit);
         event.exit_code = summary.exit_code;
@@ -323,19 +324,21 @@ void write_reason(JsonWriter& json, std::string_view reason, const engine::ExitS
     if (summary.normal) json.field("normal", *summary.normal);
 }
 
-void write_event(JsonWriter& json, WallTime time, const Event& event) {
+void write_event(JsonWriter& json, WallTime time, const Event& event, uint64_t sequence) {
     json.begin_object().field("time", format_wall_time(time)).field("event", event.kind);
     json.field("name", event.name).field("message", event.message).field("cause", event.cause);
     if (event.pid != 0) json.field("pid", event.pid);
     if (!event.reason.empty()) write_reason(json, event.reason, event.summary());
+    if (event.requested) json.field("requested", true);
     if (!event.spawn_error.empty()) json.field("spawn_error", event.spawn_error);
     if (event.failed_starts > 0) json.field("failed_starts", event.failed_starts);
+    if (sequence != 0) json.field("sequence", sequence);
     json.end_object();
 }
 
-std::string event_json(WallTime time, const Event& event) {
+std::string event_json(WallTime time, const Event& event, uint64_t sequence) {
     JsonWriter json;
-    write_event(json, time, event);
+    write_event(json, time, event, sequence);
     return json.take();
 }
 

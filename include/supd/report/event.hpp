@@ -28,12 +28,13 @@ struct Event {
 
     // These are of an `ended` child.
     std::string reason;
+    bool requested = false;
     std::string spawn_error;
     std::optional<uint8_t> exit_code;
     uint8_t signal = 0;
 
-    SUPD_FIELDS(kind, routine, failure, cause, pid, name, message, failed_starts, reason, spawn_error,
-                exit_code, signal);
+    SUPD_FIELDS(kind, routine, failure, cause, pid, name, message, failed_starts, reason, requested,
+                spawn_error, exit_code, signal);
     engine::ExitSummary summary() const { return {exit_code, signal, !failure}; }
 };
 
@@ -49,9 +50,9 @@ bool is_ready_at_exec(const engine::Note& note);
 // Adds `reason` to an open object, and what there is of `exit_code`, `signal` and `normal`.
 void write_reason(JsonWriter& json, std::string_view reason, const engine::ExitSummary& summary);
 
-// An item of `events`.
-void write_event(JsonWriter& json, WallTime time, const Event& event);
-std::string event_json(WallTime time, const Event& event);
+// An item of `events`. `sequence` is its `order` in the history, or 0.
+void write_event(JsonWriter& json, WallTime time, const Event& event, uint64_t sequence = 0);
+std::string event_json(WallTime time, const Event& event, uint64_t sequence = 0);
 
 // An EXIT or DOWN message, without its newline.
 std::string message_json(const engine::ExitMessage& message);

@@ -1,1 +1,1 @@
-supd_module(commands supd_views supd_top supd_attach supd_exec supd_exporter supd_import supd_report PRIVATE lib_cli11)
+supd_module(commands supd_views supd_top supd_attach supd_exec supd_exporter supd_listener supd_import supd_report PRIVATE lib_cli11)

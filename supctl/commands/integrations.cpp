@@ -3,8 +3,10 @@
 #include "completion.hpp"
 #include "output.hpp"
 #include "supctl/exporter/exporter.hpp"
+#include "supctl/listener/listener.hpp"
 #include "supctl/views/graph.hpp"
 #include "supctl/views/metrics.hpp"
+#include "supd/import/event_types.hpp"
 #include "supd/import/import.hpp"
 
 namespace supctl {
@@ -66,6 +68,22 @@ Result<ExitStatus> run_import(const Invocation& invocation) {
     return print(imported->tree_file);
 }
 
+Result<ExitStatus> run_event_listener(const Invocation& invocation) {
+    if (invocation.trailing.empty()) return usage_error("event-listener needs a command, after --");
+    listener::Options options{.user = invocation.text("--user"),
+                              .takes_any_result = invocation.has("--any-result"),
+                              .command = invocation.trailing};
+    const auto events = importer::parse_event_types(invocation.text("--events"));
+    if (!events) return usage_error("--events: {}", events.error().message);
+    options.events = *events;
+    const Result<uint32_t> buffer_size = invocation.number("--buffer-size", options.buffer_size);
+    if (!buffer_size) return buffer_size.error();
+    if (*buffer_size == 0) return usage_error("--buffer-size must be 1 or more");
+    options.buffer_size = *buffer_size;
+    if (invocation.has("--server")) options.server = invocation.text("--server");
+    return listener::run(options);
+}
+
 Result<ExitStatus> run_complete(const Invocation& invocation) { return print(complete(invocation.trailing)); }
 
 constexpr Parameter graph_parameters[] = {{"NAME", "", "Draw only this supervisor, and what is below it",
@@ -74,6 +92,12 @@ constexpr Parameter graph_parameters[] = {{"NAME", "", "Draw only this superviso
                                            Arity::at_most_one, Completion::choices, enum_names<GraphFormat>}};
 constexpr Parameter import_parameters[] = {
     {"FILE", "", "A Procfile or a supervisord.conf", Arity::one, Completion::files}};
+constexpr Parameter event_listener_parameters[] = {
+    {"--events", "TYPES", "The types of event that it gets, with commas between"},
+    {"--buffer-size", "COUNT", "How many events may wait for it; 10 by default"},
+    {"--server", "NAME", "The server that each event names; supervisor by default"},
+    {"--user", "USER", "Run COMMAND as this user"},
+    {"--any-result", "", "Take any result but FAIL for OK"}};
 constexpr Parameter metrics_parameters[] = {
     {"--listen", "ADDRESS", "Serve /metrics and /healthz over HTTP, on IP:PORT or :PORT"}};
 
@@ -95,6 +119,18 @@ Examples:
 
 Example:
   supctl import /etc/supervisor/supervisord.conf >supd.toml)"},
+    {.name = "event-listener",
+     .summary = "Run one of supervisord's event listeners, as a worker's command",
+     .run = run_event_listener,
+     .common_options = CommonOptions::none,
+     .parameters = event_listener_parameters,
+     .details =
+         R"(An [eventlistener] section is translated to this command. The worker needs scratch_state = true.
+
+Example:
+  supctl event-listener --events PROCESS_STATE_FATAL,TICK_60 -- ./listener.py)",
+     .trailing_name = "COMMAND...",
+     .runs_trailing = true},
     {"complete",
      "List what may come next on a command line, for a shell's Tab key",
      run_complete,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "log_settings.hpp"
 #include "section_reader.hpp"
 
 namespace supd::importer {
@@ -9,6 +10,7 @@ struct GlobalSettings {
     Variables environment;
     std::string directory;   // empty if programs start in supervisord's working directory
     std::string server_url;  // for SUPERVISOR_SERVER_URL; empty if there is no server
+    LogSettings logs;
 };
 
 // `user` and `umask`, which a program and [supervisord] both have.

@@ -1,83 +1,89 @@
 #include "program_output.hpp"
 
-#include "supd/base/bounds.hpp"
+#include <sys/stat.h>
+
+#include "supd/base/hash.hpp"
 #include "supd/base/text.hpp"
+#include "supd/import/names.hpp"
 
 namespace supd::importer {
 namespace {
 
 constexpr std::string_view captured = R"("capture")";
-constexpr uint64_t default_max_bytes = 50 * bounds::mib;
-constexpr int64_t default_backups = 10;
-constexpr int64_t max_backups = 1000;
 
-bool names_descriptor(std::string_view path, char number, std::string_view device) {
-    if (path == device) return true;
-    if (!path.ends_with(number)) return false;
-    path.remove_suffix(1);
-    return path == "/dev/fd/" || path == "/proc/self/fd/" || path == "/proc/1/fd/";
+// supd writes to its own stdout and stderr as they are, even if they cannot be opened again by name.
+std::string plain_name_of(const std::string& path) {
+    if (path == "/dev/fd/1" || path == "/proc/self/fd/1") return "/dev/stdout";
+    if (path == "/dev/fd/2" || path == "/proc/self/fd/2") return "/dev/stderr";
+    return path;
 }
 
-std::optional<std::string> destination_without_file(std::string_view path) {
-    const std::string word = keyword_form(path);
-    if (word == "none" || word == "off" || path == "/dev/null") return R"("null")";
-    if (names_descriptor(path, '2', "/dev/stderr")) return R"({ file = "/dev/stderr" })";
-    if (word.empty() || word == "auto" || word == "syslog" || names_descriptor(path, '1', "/dev/stdout")) {
+// supervisord's names end in random letters. These come from a hash, so that a reload finds no change, and
+// pass over any name that another user has taken.
+std::string automatic_path(const std::string& worker, const std::string& stream,
+                           const LogSettings& settings) {
+    for (int attempt = 0;; ++attempt) {
+        const uint64_t hash =
+            stable_hash(fmt::format("{} {} {} {}", attempt, worker, stream, settings.config_file));
+        std::string path = fmt::format("{}/{}-{}---{}-{:08x}.log", settings.automatic_directory,
+                                       process_of(worker, "").name, stream, settings.identifier, hash >> 32);
+        struct stat status {};
+        if (::lstat(path.c_str(), &status) < 0) return path;
+        if (S_ISREG(status.st_mode) && status.st_uid == settings.owner && status.st_nlink == 1) return path;
+    }
+}
+
+// The TOML value for one stream, which is "stdout" or "stderr".
+std::string destination(SectionReader& reader, const Table& worker, const std::string& stream,
+                        const GlobalSettings& globals) {
+    const LogSettings& settings = globals.logs;
+    const std::string key = stream + "_logfile";
+    const std::string given = reader.text(key).value_or("auto");
+    const std::string word = keyword_form(given);
+    const bool has_log_events = reader.flag(stream + "_events_enabled") == true;
+    const bool is_echoed = settings.echoes_all_output || (settings.echoes_log_events && has_log_events);
+    std::vector<std::string> keys{"verbatim = true"};
+    if (is_echoed) keys.emplace_back("echo = true");
+
+    if (word == "syslog") {
+        reader.warn_left_out(key, "supd does not write to syslog, so this goes to its stdout");
         return std::string{captured};
     }
-    return std::nullopt;
-}
-
-std::string size_value(uint64_t bytes) {
-    if (bytes == 0) return R"("1000TiB")";  // supervisord's way to say "never rotate"
-    for (const auto& [shift, unit] : {std::pair{30, "GiB"}, {20, "MiB"}, {10, "KiB"}}) {
-        if (bytes % (uint64_t{1} << shift) == 0) return fmt::format(R"("{}{}")", bytes >> shift, unit);
+    if (word.empty() || word == "none" || word == "off")
+        return std::string{is_echoed ? captured : R"("null")"};
+    if (word == "auto") {
+        if (settings.automatic_directory.empty()) return std::string{captured};
+        keys.emplace_back("owner_only = true");
+        if (settings.clears_automatic_files) keys.emplace_back("clear_at_boot = true");
+        return log_file_table(reader, key, automatic_path(worker.name, stream, settings), keys);
     }
-    return std::to_string(bytes);
+    require_directory_of(reader, key, given);
+    keys.emplace_back(R"(create_mode = "666")");
+    const std::string path = given.starts_with("~/") ? reference("env:HOME") + given.substr(1)
+                                                     : path_from(reader, key, plain_name_of(given), globals);
+    return log_file_table(reader, key, path, keys);
 }
 
-std::string destination(SectionReader& reader, const std::string& stream, const GlobalSettings& globals) {
-    const std::string key = stream + "_logfile";
-    const std::string path = reader.text(key).value_or("auto");
-    const std::optional<uint64_t> max_bytes = reader.bytes(key + "_maxbytes");
-    const std::optional<int64_t> backups = reader.number(key + "_backups", 0, max_backups);
-    if (keyword_form(path) == "syslog") reader.warn_left_out(key, "supd does not write to syslog");
-    if (auto plain = destination_without_file(path)) {
-        if (max_bytes > 0U) reader.warn_left_out(key + "_maxbytes", "this output goes to no file");
-        if (backups > 0) reader.warn_left_out(key + "_backups", "this output goes to no file");
-        return std::move(*plain);
-    }
-    const std::string file = path.starts_with("~/") ? reference("env:HOME") + path.substr(1)
-                                                    : path_from(reader, key, path, globals);
-    return fmt::format("{{ file = {}, max_size = {}, keep = {} }}", toml_string(file),
-                       size_value(max_bytes.value_or(default_max_bytes)), backups.value_or(default_backups));
-}
-
-void warn_unsupported_output(SectionReader& reader, const std::string& stream) {
-    const auto warn_if = [&](bool wanted, const std::string& key, std::string_view reason) {
-        if (wanted) reader.warn_left_out(key, reason);
-    };
+// supervisord checks these even where they have no effect.
+void check_other_keys(SectionReader& reader, const std::string& stream) {
     const std::string syslog = stream + "_syslog";
-    const std::string events = stream + "_events_enabled";
-    const std::string capture = stream + "_capture_maxbytes";
-    warn_if(reader.flag(syslog) == true, syslog, "supd does not write to syslog");
-    warn_if(reader.flag(events) == true, events, "read supctl logs -f instead");
-    warn_if(reader.bytes(capture) > 0U, capture, "supd has no capture mode");
+    if (reader.flag(syslog) == true) reader.warn_left_out(syslog, "supd does not write to syslog");
+    reader.bytes(stream + "_logfile_maxbytes");
+    reader.clamped(stream + "_logfile_backups", 0, INT32_MAX);
+    reader.bytes(stream + "_capture_maxbytes");
+    reader.flag(stream + "_events_enabled");
 }
 
 }  // namespace
 
 void import_output(SectionReader& reader, Table& worker, const GlobalSettings& globals) {
-    const std::string out = destination(reader, "stdout", globals);
+    for (const char* stream : {"stdout", "stderr"}) check_other_keys(reader, stream);
+    const std::string out = destination(reader, worker, "stdout", globals);
     if (out != captured) worker.set("output", out);
-    if (reader.flag("redirect_stderr") == true) {
-        for (const char* key : {"stderr_logfile", "stderr_logfile_maxbytes", "stderr_logfile_backups"}) {
-            reader.warn_left_out(key, "redirect_stderr overrides it");
-        }
-    } else if (const std::string error = destination(reader, "stderr", globals); error != out) {
-        worker.set("stderr", error);
-    }
-    for (const char* stream : {"stdout", "stderr"}) warn_unsupported_output(reader, stream);
+    if (reader.flag("redirect_stderr") == true) return;
+    // supervisorctl tells by the key that stderr has a log of its own.
+    const std::string error = destination(reader, worker, "stderr", globals);
+    if (error != out || reader.options().as_supervisord) worker.set("stderr", error);
 }
 
 }  // namespace supd::importer

@@ -97,7 +97,7 @@ void import_process(Ini& ini, const Process& process, const GlobalSettings& glob
     if (!directory.empty()) directory = path_from(readers.own, "directory", directory, globals);
     import_command(readers.own, worker, process.name, directory, globals);
     if (!directory.empty()) worker.set("directory", toml_string(directory));
-    import_user(readers.shared, worker);
+    if (process.section->kind != "eventlistener") import_user(readers.shared, worker);
     import_umask(readers.shared, worker);
     import_start(readers.shared, worker);
     import_restart(readers.shared, worker);

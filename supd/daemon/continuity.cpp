@@ -102,6 +102,7 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
         announce_tree_up();
     }
     if (interrupted.reload.is_pending) reload_unasked(interrupted.reload);
+    for (const spec::Selection& selection : interrupted.reload.selections) reload_unasked({}, selection);
     resume_work(snapshot);
     return {};
 }

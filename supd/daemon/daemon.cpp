@@ -378,14 +378,17 @@ void Daemon::reply(const engine::Reply& reply) {
 }
 
 // For a HUP, or for a client that a crash has cut off.
-void Daemon::reload_unasked(const record::ReloadPending& reload) {
+void Daemon::reload_unasked(const record::ReloadPending& reload, std::optional<spec::Selection> selection) {
     const auto on_read = [this, by_signal = reload.by_signal](const Result<std::string>& result) {
         if (!result)
             logs_.log((by_signal ? "got HUP, but cannot reload:\n" : "cannot reload:\n") +
                       result.error().message);
         return state().last_request + 1;
     };
-    reloader_.request({.by_signal = reload.by_signal, .rolling = reload.rolling, .on_read = on_read});
+    reloader_.request({.by_signal = reload.by_signal,
+                       .rolling = reload.rolling,
+                       .on_read = on_read,
+                       .selection = std::move(selection)});
 }
 
 // Whoever started supd believes that it has ended, and may start the next one on the same socket.

@@ -60,7 +60,7 @@ private:
     void spawn(const engine::Spawn& action);
     void hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run);
     void reply(const engine::Reply& reply);
-    void reload_unasked(const record::ReloadPending& reload);
+    void reload_unasked(const record::ReloadPending& reload, std::optional<spec::Selection> selection = {});
     void stop_without_keeper();
     void close_unused_sockets();
     void when_idle();

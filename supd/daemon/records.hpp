@@ -9,6 +9,7 @@
 #include "supd/engine/events.hpp"
 #include "supd/process/saved_resources.hpp"
 #include "supd/report/alert.hpp"
+#include "supd/spec/selection.hpp"
 
 namespace supd::snapshot {
 
@@ -79,7 +80,9 @@ struct ReloadPending {
     bool is_pending = false;
     bool by_signal = false;
     bool rolling = false;
-    SUPD_FIELDS(is_pending, by_signal, rolling);
+    std::vector<spec::Selection>
+        selections;  // the reloads of only some children, which `is_pending` leaves out
+    SUPD_FIELDS(is_pending, by_signal, rolling, selections);
 };
 
 struct ListenerChanged {

@@ -29,7 +29,8 @@ struct ReloadedTree {
     std::string json;
     bool is_same = false;
     std::vector<std::string> warnings;  // for the log, when no client gets them in `text`
-    SUPD_FIELDS(tree, text, json, is_same, warnings);
+    std::vector<std::string> replaced;  // see engine::ReloadTree
+    SUPD_FIELDS(tree, text, json, is_same, warnings, replaced);
 };
 
 // The files of a tree that is broken are watched too, since an edit of one may mend it.
@@ -90,11 +91,7 @@ std::vector<std::string> changes_in_words(const std::vector<spec::Change>& chang
     return text;
 }
 
-Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::State& state,
-                                     const spec::Daemon& running_daemon,
-                                     Result<std::vector<EnvFileUse>> outdated,
-                                     const Reloader::Request& request, bool in_container,
-                                     config::InputFiles& inputs) {
+Result<config::Loaded> load_again(const Settings& settings, config::InputFiles& inputs) {
     const std::string& file = settings.file;
     if (file.empty()) return failure("this supd was started with no tree file, so it has none to reload");
     // An editor that is saving, or a full disk, leaves one; as a tree it would stop every worker.
@@ -107,6 +104,42 @@ Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::Sta
     config::Loaded loaded = config::load(file, {.mode = settings.mode()});
     if (settings.dev) inputs = with_targets_of_links(file, std::move(loaded.inputs));
     if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
+    return loaded;
+}
+
+Result<ReloadedTree> read_selection(const Settings& settings, const engine::State& state, spec::Tree running,
+                                    const spec::Selection& selection, config::InputFiles& inputs) {
+    // A drop needs no file, so it works while the file is broken.
+    const Result<config::Loaded> file =
+        selection.drops ? config::Loaded{spec::empty_tree()} : load_again(settings, inputs);
+    if (!file) return file.error();
+    // What a reload under way is about to do is not undone.
+    const spec::ChildPtr& root = state.next_root ? state.next_root : state.nodes[engine::root_node].spec;
+    const Result<spec::Merged> merged = spec::merge_children(*root, *file->tree->root, selection.names);
+    if (!merged) return merged.error();
+    running.root = merged->root;
+    ReloadedTree reloaded{std::move(running)};
+    JsonWriter json;
+    json.begin_object().key("changes").begin_array();
+    for (const auto& [kind, name] : merged->changes) {
+        json.begin_object().field("change", kind).field("name", name).end_object();
+        using enum spec::ChildChangeKind;
+        reloaded.text.push_back((kind == added ? "add " : kind == removed ? "remove " : "replace ") + name);
+        if (kind != added) reloaded.replaced.push_back(name);
+    }
+    if (reloaded.text.empty()) reloaded.text.emplace_back("nothing has changed");
+    reloaded.json = json.end_array().field("text", reloaded.text).end_object().take();
+    return reloaded;
+}
+
+Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::State& state,
+                                     const spec::Daemon& running_daemon,
+                                     Result<std::vector<EnvFileUse>> outdated,
+                                     const Reloader::Request& request, bool in_container,
+                                     config::InputFiles& inputs) {
+    Result<config::Loaded> file = load_again(settings, inputs);
+    if (!file) return file.error();
+    config::Loaded& loaded = *file;
 
     const spec::Child& running_root = *state.nodes[engine::root_node].spec;
     if (request.rolling) {
@@ -194,10 +227,17 @@ void Reloader::reload_for_edit(const std::string& files) {
 }
 
 record::ReloadPending Reloader::pending() const {
-    const auto first = std::ranges::find(requests_, false, &Request::dry_run);
-    if (first == requests_.end()) return {};
-    const auto is_rolling = [](const Request& request) { return request.rolling && !request.dry_run; };
-    return {true, first->by_signal, std::ranges::any_of(requests_, is_rolling)};
+    record::ReloadPending pending;
+    for (const Request& request : requests_) {
+        if (request.dry_run) continue;
+        if (request.selection) {
+            pending.selections.push_back(*request.selection);
+            continue;
+        }
+        if (!std::exchange(pending.is_pending, true)) pending.by_signal = request.by_signal;
+        pending.rolling |= request.rolling;
+    }
+    return pending;
 }
 
 void Reloader::read_env_files() {
@@ -217,9 +257,11 @@ void Reloader::read_file(const Result<std::vector<EnvFileUse>>& outdated) {
     const bool in_container = ::getpid() == 1 || ::getppid() == 1;
     const auto read = [&]() -> Result<ReloadAnswer> {
         ReloadAnswer answer;
+        const std::optional<spec::Selection>& selection = requests_.front().selection;
         Result<ReloadedTree> reloaded =
-            read_for_reload(uses_.settings, uses_.state, uses_.tree.daemon, outdated, requests_.front(),
-                            in_container, answer.inputs);
+            selection ? read_selection(uses_.settings, uses_.state, uses_.tree, *selection, answer.inputs)
+                      : read_for_reload(uses_.settings, uses_.state, uses_.tree.daemon, outdated,
+                                        requests_.front(), in_container, answer.inputs);
         if (reloaded) {
             answer.reloaded = std::move(*reloaded);
         } else {
@@ -235,7 +277,7 @@ void Reloader::read_file(const Result<std::vector<EnvFileUse>>& outdated) {
 void Reloader::file_read(const Result<std::string>& bytes) {
     Result<ReloadAnswer> answer =
         is_shutting_down(uses_.state) ? failure("supd is shutting down") : decode<ReloadAnswer>(bytes);
-    if (watch_ && !requests_.front().dry_run) {
+    if (watch_ && !requests_.front().dry_run && !requests_.front().selection) {
         watch_->follow(uses_.settings.file, answer ? answer->inputs : config::InputFiles{},
                        !answer || !answer->reloaded, read_began_);
     }
@@ -252,8 +294,9 @@ void Reloader::file_read(const Result<std::string>& bytes) {
         uses_.journal.record(
             record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults, uses_.tree.default_keys});
         uses_.tree_changed();
-        uses_.post(engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal,
-                                                          request.rolling, request.by_edit}});
+        uses_.post(
+            engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal,
+                                                   request.rolling, request.by_edit, reloaded->replaced}});
     }
     uses_.journal.record(pending());
     requests_.empty() ? uses_.became_idle() : read_env_files();

@@ -39,7 +39,8 @@ public:
         // the id for the engine's command.
         std::function<engine::RequestId(const Result<std::string>&)> on_read;
         bool by_edit = false;
-        bool skips_same_tree = false;  // then the engine is not told, and nothing is logged
+        bool skips_same_tree = false;              // then the engine is not told, and nothing is logged
+        std::optional<spec::Selection> selection;  // with none, the whole tree and [daemon] are reloaded
     };
 
     explicit Reloader(Dependencies uses);

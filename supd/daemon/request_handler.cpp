@@ -259,15 +259,23 @@ void RequestHandler::handle(Caller caller, const request::Add& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Reload& request) {
-    reload(caller, request.dry_run, false);
+    reload(caller, {.dry_run = request.dry_run});
 }
 
 void RequestHandler::handle(Caller caller, const request::RollingReload& request) {
-    reload(caller, request.dry_run, true);
+    reload(caller, {.dry_run = request.dry_run, .rolling = true});
 }
 
-void RequestHandler::reload(Caller caller, bool dry_run, bool rolling) {
-    const auto on_read = [this, caller, dry_run](const Result<std::string>& result) {
+void RequestHandler::handle(Caller caller, const request::ReloadChildren& request) {
+    reload(caller, {.dry_run = request.dry_run, .selection = spec::Selection{request.names}});
+}
+
+void RequestHandler::handle(Caller caller, const request::Drop& request) {
+    if (look_up(caller, request.names)) reload(caller, {.selection = spec::Selection{request.names, true}});
+}
+
+void RequestHandler::reload(Caller caller, Reloader::Request request) {
+    request.on_read = [this, caller, dry_run = request.dry_run](const Result<std::string>& result) {
         if (dry_run || !result) {
             answer(caller, [&] { return result; });
             return engine::no_request;
@@ -276,7 +284,7 @@ void RequestHandler::reload(Caller caller, bool dry_run, bool rolling) {
         unanswered_.at(id).result = *result;
         return id;
     };
-    uses_.reloader.request({.dry_run = dry_run, .rolling = rolling, .on_read = on_read});
+    uses_.reloader.request(std::move(request));
 }
 
 void RequestHandler::handle(Caller caller, const request::Upgrade&) {

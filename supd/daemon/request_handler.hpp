@@ -99,13 +99,15 @@ private:
     void handle(Caller caller, const request::Add& request);
     void handle(Caller caller, const request::Reload& request);
     void handle(Caller caller, const request::RollingReload& request);
+    void handle(Caller caller, const request::ReloadChildren& request);
+    void handle(Caller caller, const request::Drop& request);
     void handle(Caller caller, const request::Upgrade& request);
     void handle(Caller caller, const request::Shutdown& request);
     void handle(Caller caller, const request::InheritGroup& request);
     void handle(Caller caller,
                 engine::CommandBody command);  // the requests that the engine takes as they are
 
-    void reload(Caller caller, bool dry_run, bool rolling);
+    void reload(Caller caller, Reloader::Request request);
     std::optional<engine::NodeId> look_up(Caller caller, const std::string& name);
     std::optional<std::vector<engine::NodeId>> look_up(Caller caller, const request::Names& names);
     void answer(Caller caller, const std::function<Result<std::string>()>& make_result);

@@ -205,11 +205,14 @@ Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
     if (reload.rolling || std::ranges::any_of(state.commands, is_rolling_reload))
         draft.pending.roll = RollKind::reload;
     if (state.next_root) {
-        draft.pending.superseded = std::move(state.commands.extract(state.reloading).mapped().superseded);
+        PendingCommand earlier = std::move(state.commands.extract(state.reloading).mapped());
+        draft.pending.replaced = std::move(earlier.replaced);
+        draft.pending.superseded = std::move(earlier.superseded);
         draft.pending.superseded.push_back(state.reloading);
         std::erase_if(state.waiters,
                       [&](const auto& each) { return each.second.request == state.reloading; });
     }
+    draft.pending.replaced.insert(reload.replaced.begin(), reload.replaced.end());
     state.next_root = reload.root;
     state.reloading = draft.request;
     draft.pending.tasks.push_back({TaskKind::apply_reload});

@@ -21,6 +21,7 @@ public:
     explicit Comparison(const State& state)
         : state_(state),
           next_(spec::index_tree(*state.next_root)),
+          replaced_(state.commands.at(state.reloading).replaced),
           is_rolling_(state.commands.at(state.reloading).roll == RollKind::reload) {}
 
     // Null if the new file has no child of that name.
@@ -29,10 +30,16 @@ public:
         return found == next_.end() ? nullptr : &found->second;
     }
 
+    bool is_replaced(NodeId id) const {
+        while (id != root_node && node(id).parent != root_node) id = node(id).parent;
+        return replaced_.contains(node(id).name);
+    }
+
     // Whether the node is still in the tree afterwards, be it running or not.
     bool survives(NodeId id) const {
         const Node& n = node(id);
         if (id == root_node) return true;
+        if (!replaced_.empty() && is_replaced(id)) return false;
         if (n.goal == Goal::remove_when_down && !is_instance(state_, id)) return false;
         const spec::TreePosition* position = new_position(id);
         // The file never had a child that was added by hand. It stays if its supervisor can still hold it.
@@ -133,6 +140,7 @@ private:
 
     const State& state_;
     spec::TreeIndex next_;
+    const std::set<std::string>& replaced_;
     bool is_rolling_;
 };
 
@@ -142,6 +150,7 @@ struct Changes {
     std::vector<NodeId> removed;  // children before their supervisor, and the last sibling first
     std::set<NodeId> to_start;
     std::set<NodeId> left_to_roll;
+    std::vector<std::string> stopped_names;  // of the removed nodes that were stopped by hand
 };
 
 bool should_start(const Comparison& comparison, NodeId id, const Node& n, const spec::Child& next) {
@@ -170,6 +179,8 @@ void find_changes(const State& state, const Comparison& comparison, NodeId paren
         find_changes(state, comparison, id, changes);
         if (!comparison.survives(id)) {
             changes.removed.push_back(id);
+            if (state.nodes[id].goal == Goal::stopped_by_user && !comparison.is_replaced(id))
+                changes.stopped_names.push_back(state.nodes[id].name);
         } else if (const spec::TreePosition* position = comparison.new_position(id)) {
             if (comparison.moves(id)) changes.moved.push_back(id);
             if (should_start(comparison, id, state.nodes[id], *position->child)) changes.to_start.insert(id);
@@ -301,14 +312,10 @@ std::vector<NodeId> apply(Context& ctx) {
     find_changes(state, Comparison{state}, root_node, changes);
 
     for (const NodeId id : changes.moved) tree::detach(ctx, id);
-    std::vector<std::string> stopped_names;
-    for (const NodeId id : changes.removed) {
-        if (ctx.node(id).goal == Goal::stopped_by_user) stopped_names.push_back(ctx.node(id).name);
-        remove_node(ctx, id);
-    }
+    for (const NodeId id : changes.removed) remove_node(ctx, id);
     set_spec(ctx, root_node, std::exchange(state.next_root, nullptr), changes);
     // A stop by hand goes with the name, even if the file now has another kind of child by it.
-    for (const std::string& name : stopped_names) {
+    for (const std::string& name : changes.stopped_names) {
         const NodeId id = find(state, name);
         if (id != no_node && is_down(ctx.node(id))) ctx.node(id).goal = Goal::stopped_by_user;
     }

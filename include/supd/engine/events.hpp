@@ -203,8 +203,9 @@ struct ReloadTree {
     std::vector<std::string> changes;  // for the log
     bool by_signal = false;
     bool rolling = false;
-    bool by_edit = false;  // `--dev` has seen a file change
-    SUPD_FIELDS(root, changes, by_signal, rolling, by_edit);
+    bool by_edit = false;               // `--dev` has seen a file change
+    std::vector<std::string> replaced;  // children of root of which nothing is kept, not even a stop by hand
+    SUPD_FIELDS(root, changes, by_signal, rolling, by_edit, replaced);
 };
 
 // A shutdown that no client has asked for.

@@ -148,14 +148,15 @@ struct PendingCommand {
     std::vector<std::string> notices;  // what it has done or left undone that the caller may not expect
     std::string failed_worker;         // behind the first start that has failed
     std::set<std::string> unkillable;  // the workers that it has met whose run KILL has not ended
+    std::set<std::string> replaced;    // see ReloadTree
     std::string rolled_pool;           // the one that it is rolling now
     std::string extra_instance;        // that it has added to that pool
     RollKind roll = RollKind::none;
     uint32_t awaited = 0;  // how many Waiters it has
     Cause cause = 0;
     bool force = false;
-    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, rolled_pool, extra_instance,
-                roll, awaited, cause, force);
+    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, replaced, rolled_pool,
+                extra_instance, roll, awaited, cause, force);
 
     bool is_rolling() const { return !rolled_pool.empty(); }
 };

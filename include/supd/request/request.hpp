@@ -207,6 +207,19 @@ struct ReloadWorkers {
     SUPD_FIELDS(names);
 };
 
+struct ReloadChildren {
+    static constexpr std::string_view command = "reload_children", required{};
+    Names names;
+    bool dry_run = false;
+    SUPD_FIELDS(names, dry_run);
+};
+
+struct Drop {
+    static constexpr std::string_view command = "drop", required = "names";
+    Names names;
+    SUPD_FIELDS(names);
+};
+
 struct Upgrade {
     static constexpr std::string_view command = "upgrade", required{};
 };
@@ -227,6 +240,6 @@ struct InheritGroup {
 using Any =
     std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove, Link,
                  Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Attach, TerminalInput, Plan,
-                 Reload, RollingReload, ReloadWorkers, Upgrade, Shutdown, InheritGroup>;
+                 Reload, RollingReload, ReloadWorkers, ReloadChildren, Drop, Upgrade, Shutdown, InheritGroup>;
 
 }  // namespace supd::request

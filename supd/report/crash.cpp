@@ -51,10 +51,13 @@ std::string advice_on(const engine::Note& note, std::span<const std::string> out
         note.spec->is_supervisor_process())
         return {};
     if (std::ranges::any_of(output.last(std::min(output.size(), lines_searched)), reports_connection_error)) {
+        const std::string_view retries = note.spec->start_retries().count > 0
+                                             ? ", and give it more start_retries"
+                                             : ", and give it start_retries";
         return fmt::format(
             "{0} seems unable to reach a service. If that is in this tree, list it before {0} and give it a "
             R"(ready condition. If it is remote, put {0} under a supervisor with intensity = "infinity"{1}.)",
-            note.name, is_failed_start ? ", and give it start_retries" : "");
+            note.name, is_failed_start ? retries : "");
     }
     const bool is_meant_to_exit = !note.spec->worker->exec_context.pid_file.empty();
     return exit.code == 0 && exit.was_immediate && !is_meant_to_exit ? advice_on_early_exit(note, exit) : "";

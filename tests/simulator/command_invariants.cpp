@@ -48,6 +48,7 @@ class StoppedByHandStaysStopped : public Invariant {
     void after(const Transition& m) override {
         if (const auto* boot = m.event_as<Boot>(); boot != nullptr && !boot->only.empty())
             note_left_out(m, boot->only);
+        note_new_workers(m);
         if (accepted_command(m) != nullptr) {
             if (const auto* stop = m.command<request::Stop>()) note_stopped(m, stop->names);
             if (const auto* start = m.command<request::Start>()) note_started(m, start->names);
@@ -62,6 +63,23 @@ class StoppedByHandStaysStopped : public Invariant {
         for (const NodeId id : m.began_to_start)
             require(!stopped_.contains(m.node(id).name), "{} starts though it was stopped by hand",
                     m.node(id).name);
+    }
+
+    // One that has no `start_at_boot` enters the tree as if it had been stopped.
+    void note_new_workers(const Transition& m) {
+        const auto* boot = m.event_as<Boot>();
+        if (!is_booted_ && boot == nullptr) return;
+        is_booted_ = true;
+        std::set<std::string> names;
+        for (const NodeId id : m.state.by_name) {
+            const Node& node = m.node(id);
+            names.insert(node.name);
+            const bool is_named = boot != nullptr && std::ranges::count(boot->only, node.name) > 0;
+            const bool is_from_file = !node.added_by_user && node.name == node.spec->name;
+            if (!known_.contains(node.name) && !node.spec->starts_at_boot() && is_from_file && !is_named)
+                stopped_.insert(node.name);
+        }
+        known_ = std::move(names);
     }
 
     void note_left_out(const Transition& m, const request::Names& only) {
@@ -100,6 +118,8 @@ class StoppedByHandStaysStopped : public Invariant {
     }
 
     std::set<std::string> stopped_;
+    std::set<std::string> known_;
+    bool is_booted_ = false;
 };
 
 // A start that has to wait can be undone before it is answered, so only one that is answered at once is

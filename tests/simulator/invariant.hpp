@@ -79,6 +79,7 @@ void require(bool holds, fmt::format_string<Args...> complaint, Args&&... args) 
 using Invariants = std::vector<std::unique_ptr<Invariant>>;
 void add_process_invariants(Invariants& all);
 void add_worker_invariants(Invariants& all);
+void add_retry_invariants(Invariants& all);
 void add_job_invariants(Invariants& all);
 void add_watch_invariants(Invariants& all);
 void add_hook_invariants(Invariants& all);

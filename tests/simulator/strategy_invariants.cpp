@@ -106,6 +106,25 @@ class OrderIsKept : public Invariant {
     std::vector<Run> was_busy_;
 };
 
+// Where children start in parallel, a start waits for nothing but its own child.
+class ParallelStartsDoNotWait : public Invariant {
+    void after(const Transition& m) override {
+        has_reloaded_ = has_reloaded_ || m.reloaded;
+        for (const NodeId id : m.state.by_name) {
+            const Node& node = m.node(id);
+            if (id == root_node || !m.node(node.parent).spec->supervisor->starts_in_parallel()) continue;
+            const PendingStart& start = node.pending_start;
+            // It was queued before a reload made its supervisor parallel.
+            if (start.in_order && has_reloaded_) continue;
+            const bool is_held = node.awaits_reload || node.exit.unkillable ||
+                                 m.state.hooks.after_exits.contains(node.name) || node.deadline != never;
+            require(node.state != ChildState::down || !start || is_held, "{} waits for a sibling", node.name);
+        }
+    }
+
+    bool has_reloaded_ = false;
+};
+
 // A supervisor gives up at its limit, neither later nor sooner.
 class RestartsAreCounted : public Invariant {
     void after(const Transition& m) override {
@@ -149,10 +168,11 @@ class TreeSettles : public Invariant {
                 if (node.spec && is_down(node)) left_down_.insert(node.name);
             }
         });
-        // So is a later try, if a reload has taken `keep_trying` away.
+        // So is a later try, if a reload has taken `keep_trying` away, and the last try under `stay_down`.
         m.each<Note>([&](const Note& note) {
             const auto* left = note.as<note::LeftDown>();
-            if (left != nullptr && left->after_command) left_down_.insert(note.name);
+            if (left != nullptr && (left->after_command || left->out_of_retries))
+                left_down_.insert(note.name);
         });
         // Nor does a reload that makes a child permanent reopen an end that has been dealt with.
         for (const Node& node : m.state.nodes) {
@@ -185,6 +205,7 @@ class TreeSettles : public Invariant {
 
 void add_strategy_invariants(Invariants& all) {
     all.push_back(std::make_unique<OrderIsKept>());
+    all.push_back(std::make_unique<ParallelStartsDoNotWait>());
     all.push_back(std::make_unique<RestartsAreCounted>());
     all.push_back(std::make_unique<TreeSettles>());
 }

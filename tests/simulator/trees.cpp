@@ -11,7 +11,8 @@ using spec::Strategy;
 namespace {
 
 // As reading a tree file does.
-void settle_job_keys(spec::Child& child, spec::Worker& worker) {
+void settle_keys(spec::Child& child, spec::Worker& worker) {
+    if (worker.start_retries.stays_down()) child.significant = worker.keep_trying = false;
     if (worker.ready.kind == spec::Ready::Kind::exit) worker.recycle = false;
     if (!worker.schedule) return;
     child.restart = spec::Restart::temporary;
@@ -63,6 +64,9 @@ void RandomTree::roll_worker(spec::Worker& worker) {
     worker.ready.kind = dice_.pick({exec, exec, notify, notify, notify, exit});
     worker.start_timeout = dice_.pick<Duration>({3s, 60s, forever});
     worker.start_retries.count = dice_.pick<uint32_t>({0, 0, 0, 2, spec::unlimited});
+    worker.start_retries.step = dice_.pick<std::optional<Duration>>({std::nullopt, std::nullopt, 300ms, 2s});
+    worker.start_retries.then = dice_.percent(25) ? spec::AfterRetries::stay_down : spec::AfterRetries::fail;
+    worker.start_at_boot = dice_.percent(93);
     worker.stop_command = dice_.percent(25) ? spec::Command{{"stop"}} : spec::Command{};
     worker.min_uptime = worker.ready.kind == exit ? 0s : dice_.pick<Duration>({0s, 0s, 0s, 400ms, 4s});
     worker.reload_signal = dice_.pick({0, SIGHUP});
@@ -100,7 +104,8 @@ void RandomTree::roll_rules(spec::Supervisor& rules) {
     rules.intensity = dice_.pick<std::optional<uint32_t>>({0, 1, 3, 8, std::nullopt, spec::unlimited});
     rules.period = dice_.pick<Duration>({1s, 10s});
     rules.backoff = dice_.pick<spec::Backoff>({{}, {0s, 0s}, {2s, 4s}});
-    rules.parallel = dice_.percent(30) ? spec::Parallel::always : spec::Parallel::never;
+    rules.parallel = dice_.percent(45) ? dice_.pick({spec::Parallel::start, spec::Parallel::always})
+                                       : spec::Parallel::never;
     rules.auto_shutdown = dice_.pick({never, never, never, any_significant, all_significant});
     rules.instances = dice_.below(4);
 }
@@ -129,7 +134,7 @@ spec::ChildPtr RandomTree::extra_worker(const std::string& partner) {
     if (dice_.percent(30)) (dice_.percent(50) ? made.worker.links : made.worker.monitors).push_back(partner);
     if (made.worker.ready.kind == spec::Ready::Kind::exit) made.child.restart = spec::Restart::transient;
     made.child.significant = made.child.restart == spec::Restart::temporary && dice_.percent(30);
-    settle_job_keys(made.child, made.worker);
+    settle_keys(made.child, made.worker);
     made.child.worker = std::make_shared<spec::Worker>(made.worker);
     return std::make_shared<spec::Child>(made.child);
 }
@@ -216,7 +221,7 @@ spec::ChildPtr RandomTree::build(const Draft& draft, const Draft* parent,
         std::erase_if(worker.links, [&](const std::string& name) { return lacks(name, true); });
         std::erase_if(worker.monitors, [&](const std::string& name) { return lacks(name, false); });
         if (parent->rules.is_pool()) worker.schedule.reset();
-        settle_job_keys(child, worker);
+        settle_keys(child, worker);
         child.worker = std::make_shared<spec::Worker>(std::move(worker));
     } else {
         spec::Supervisor rules = draft.rules;
@@ -243,6 +248,9 @@ std::string outline(const spec::Child& child, size_t depth) {
     if (const auto& worker = child.worker) {
         log(worker->ready.kind == spec::Ready::Kind::exit, "step");
         log(worker->start_retries.count > 0, fmt::format("start_retries={}", worker->start_retries.count));
+        if (const auto step = worker->start_retries.step) log(true, "step=" + format_duration(*step));
+        log(worker->start_retries.stays_down(), "stay_down");
+        log(!worker->start_at_boot, "no-start_at_boot");
         log(!worker->stop_command.argv.empty(), "stop_command");
         log(!worker->before_start.argv.empty(), "before_start");
         log(!worker->after_exit.argv.empty(), "after_exit");
@@ -261,7 +269,7 @@ std::string outline(const spec::Child& child, size_t depth) {
     const spec::Supervisor& rules = *child.supervisor;
     log(true, fmt::format("{} {}/{}", name_of(rules.strategy), intensity_of(rules, rules.instances),
                           format_duration(rules.period)));
-    log(rules.parallel == spec::Parallel::always, "parallel");
+    log(rules.parallel != spec::Parallel::never, fmt::format("parallel={}", name_of(rules.parallel)));
     log(rules.is_pool(), fmt::format("instances={}", rules.instances));
     log(rules.auto_shutdown != spec::AutoShutdown::never, std::string{name_of(rules.auto_shutdown)});
     std::string text = join(words, " ") + "\n";

@@ -33,6 +33,7 @@ public:
         if (trial.has_daemon) daemon_.emplace(world_, trial.seed, trial.crash_percent, trial.verbose);
         add_process_invariants(invariants_);
         add_worker_invariants(invariants_);
+        add_retry_invariants(invariants_);
         add_job_invariants(invariants_);
         add_watch_invariants(invariants_);
         add_hook_invariants(invariants_);

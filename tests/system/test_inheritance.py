@@ -103,6 +103,14 @@ def test_user_brings_its_groups_home_and_name_and_env_overrides_them(supd, with_
     assert eventually(lambda: environment(tree.pid("b")))["HOME"] == "/srv"
 
 
+@pytest.mark.namespaces
+def test_without_user_env_only_the_identity_changes(supd, with_alice):
+    own = {"HOME": "/root", "USER": "root", "LOGNAME": "root"}
+    tree = supd(sleeper(user="alice", user_env=False), env=own, under=with_alice)
+    assert identity(tree.pid("a")) == ({"4001"}, {"4002"}, {"4003"})
+    assert own.items() <= eventually(lambda: environment(tree.pid("a"))).items()
+
+
 @pytest.mark.root
 def test_an_unlisted_uid_keeps_neither_roots_home_nor_its_groups(supd):
     roots = {"HOME": "/root", "USER": "root", "LOGNAME": "root"}

@@ -49,6 +49,7 @@ def test_trap_exit_turns_a_links_blow_into_a_message(supd):
     (message,) = messages(tree, "app", 1)
     assert (message["event"], message["name"], message["pid"]) == ("EXIT", "db", db)
     assert "3" in message["reason"] and tree.pid("app") == app
+    assert (message["exit_code"], message["normal"]) == (3, False)
 
 
 def test_a_monitor_hears_of_every_end_and_is_one_way(supd):

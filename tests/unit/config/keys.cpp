@@ -90,7 +90,7 @@ TEST_CASE("every worker key reaches the spec") {
         .stop_command = {{"app", "stop"}},
         .ready = {.kind = spec::Ready::Kind::log, .log_text = "up"},
         .start_timeout = forever,
-        .start_retries = 2,
+        .start_retries = {2},
         .health = spec::Health{{spec::Probe::Kind::http, "http://localhost:80/up"}, 1s, 250ms, 9},
         .links = {"peer"},
         .trap_exit = true,

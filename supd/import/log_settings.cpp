@@ -97,8 +97,13 @@ void require_directory_of(SectionReader& reader, std::string_view key, const std
                     path));
 }
 
-LogSettings import_log_settings(Ini& ini, SectionReader& reader, Table& daemon) {
+LogSettings import_log_settings(Ini& ini, TreeFileBuilder& builder) {
+    Table& daemon = builder.find_or_add("daemon");
+    daemon.set("log_format", R"("raw")");
     LogSettings settings;
+    Section* section = ini.find("supervisord");
+    if (section == nullptr) return settings;
+    SectionReader reader{ini, *section, builder, daemon};
     settings.identifier = reader.resolved_text("identifier").value_or(settings.identifier);
     settings.clears_automatic_files = reader.flag("nocleanup") != true;
     settings.echoes_log_events = has_listener_that_prints_output(ini);

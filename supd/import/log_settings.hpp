@@ -17,9 +17,8 @@ struct LogSettings {
     bool echoes_log_events = false;
 };
 
-// From logfile, childlogdir and the keys that go with them, to `daemon` and the result. `reader` is that of
-// [supervisord].
-LogSettings import_log_settings(Ini& ini, SectionReader& reader, Table& daemon);
+// From logfile, childlogdir and the keys that go with them, to [daemon] and the result.
+LogSettings import_log_settings(Ini& ini, TreeFileBuilder& builder);
 
 // The table of a log file at `path`, with the rotation that KEY_maxbytes and KEY_backups give, and
 // `more_keys`.

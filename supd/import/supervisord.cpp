@@ -66,6 +66,7 @@ private:
         defaults.set("stdin", R"("open")");
         defaults.set("user_env", "false");
         globals_ = import_daemon_section(ini_, builder_, defaults);
+        globals_.logs = import_log_settings(ini_, builder_);
         defaults.set_env({{"SUPERVISOR_ENABLED", "1"}});
         if (!globals_.server_url.empty()) defaults.set_env({{"SUPERVISOR_SERVER_URL", globals_.server_url}});
         defaults.set_env(globals_.environment);

@@ -49,6 +49,11 @@ void Table::comment(std::string_view text) {
     } while (!rest.empty());
 }
 
+Table& TreeFileBuilder::find_or_add(const std::string& kind) {
+    const auto found = std::ranges::find(tables_, kind, &Table::kind);
+    return found != tables_.end() ? *found : add(kind);
+}
+
 Table& TreeFileBuilder::add(std::string kind, std::string name) {
     return tables_.emplace_back(Table{std::move(kind), std::move(name)});
 }

@@ -34,6 +34,7 @@ public:
     const Options& options() const { return options_; }
 
     Table& add(std::string kind, std::string name = "");
+    Table& find_or_add(const std::string& kind);
 
     // Gives `table` the free and legal name that is nearest to `wanted`, with a warning if they differ.
     void name(Table& table, const std::string& wanted, const std::string& location);

@@ -56,8 +56,13 @@ Result<Connection> Connection::open(const std::string& socket, const protocol::R
     if (!fd) return explain_connect_error(fd.error(), socket);
     // A member of a read_group asks another user's supd. It does not trust a name that anyone could have
     // bound, unless the supd above has given it.
-    const bool may_be_anothers = protocol::only_reads(request.body) &&
-                                 (!protocol::is_abstract(socket) || protocol::is_child_socket(socket));
+    // A user whom `socket_mode` lets in also controls it, but not on a default socket, which anyone can leave
+    // in /tmp.
+    const bool may_be_anothers = protocol::only_reads(request.body)
+                                     ? !protocol::is_abstract(socket) || protocol::is_child_socket(socket)
+                                     : protocol::only_operates(request.body) &&
+                                           !protocol::is_abstract(socket) &&
+                                           !protocol::is_default_socket(socket);
     const Result<> trusted = may_be_anothers ? Result<>{} : protocol::check_server(fd->get(), socket);
     if (!trusted) return trusted.error();
     // The pid that listened may be that of a daemon which has since been replaced.

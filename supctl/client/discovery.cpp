@@ -54,9 +54,9 @@ Result<std::string> socket_of(const RunningSupd& supd) {
     return not_allowed(supd.socket);
 }
 
-Supds own_supds() {
+Supds own_supds(const std::vector<std::string>& sockets = protocol::own_sockets()) {
     Supds found;
-    for (const std::string& socket : protocol::own_sockets()) {
+    for (const std::string& socket : sockets) {
         if (const auto supd = supd_on(socket); supd && supd->is_own) found.push_back(*supd);
     }
     return found;
@@ -132,6 +132,7 @@ const RunningSupd* init_among(const Supds& supds) {
 
 Result<std::string> socket_of_only_supd() {
     Supds supds = own_supds();
+    if (supds.empty()) supds = own_supds(protocol::listed_sockets());
     if (supds.empty()) supds = other_users_supds();
     if (supds.empty()) {
         return with_exit_status(
@@ -159,6 +160,7 @@ bool runs_procfile_elsewhere(const RunningSupd& supd, std::string_view own_procf
 
 Result<std::string> socket_of_tree(const std::string& file) {
     Supds supds = own_supds();
+    std::ranges::move(own_supds(protocol::listed_sockets()), std::back_inserter(supds));
     if (const RunningSupd* supd = supd_of_file(supds, file)) return socket_of(*supd);
     const Supds others = other_users_supds();
     if (const RunningSupd* supd = supd_of_file(others, file)) return socket_of(*supd);

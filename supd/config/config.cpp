@@ -32,9 +32,10 @@ public:
     std::optional<spec::Tree> read(std::string text, const std::string& path, const Environment& environment,
                                    Diagnostics& diagnostics) {
         const bool is_outermost = open_files_.empty();
-        const Mode mode{options_.mode.dev, options_.mode.is_supervisor_process || !is_outermost};
+        const Mode mode = is_outermost ? options_.mode : Mode{options_.mode.dev, true};
         Sources sources = read_sources(std::move(text), path, environment, mode, diagnostics);
         if (is_outermost) inputs = std::move(sources.inputs);
+        if (is_outermost) process = std::move(sources.process);
         if (is_outermost || options_.warn)
             std::ranges::move(sources.translation_warnings, std::back_inserter(translation_warnings));
         spec::ChildPtr root = assemble(sources, diagnostics);
@@ -51,6 +52,7 @@ public:
 
     std::vector<std::string> translation_warnings;
     InputFiles inputs;
+    importer::ProcessSettings process;
 
 private:
     void check_nested_file(const ChildEntry& entry, const Environment& environment,
@@ -110,7 +112,8 @@ Loaded read_tree(std::string text, const std::string& path, const Options& optio
                   diagnostics.errors(),
                   diagnostics.warnings(),
                   std::move(reader.translation_warnings),
-                  std::move(reader.inputs)};
+                  std::move(reader.inputs),
+                  std::move(reader.process)};
     if (options.warn && !loaded.translation_warnings.empty()) {
         loaded.report.insert(0, join(loaded.translation_warnings, "\n") + "\n");
         loaded.warnings += loaded.translation_warnings.size();

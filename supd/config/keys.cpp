@@ -8,6 +8,7 @@
 #include "confinement_keys.hpp"
 #include "file_values.hpp"
 #include "job_keys.hpp"
+#include "signals_key.hpp"
 #include "start_keys.hpp"
 #include "supd/base/bounds.hpp"
 #include "watch_key.hpp"
@@ -308,6 +309,22 @@ constexpr Key<spec::Daemon> daemon_key_table[] = {
              d.read_group.find_first_of(":,") != std::string::npos)
              v.expected(what);
      }},
+    {"socket_mode",
+     R"(The control socket's mode. Whoever may write to it may start and stop children. Default: "0600".)",
+     "'0660'", schema::text, [](const Value& v, spec::Daemon& d) { d.socket_mode = v.mode(); }},
+    {"socket_owner", R"(The control socket's owner, as "user" or "user:group".)", "'root'",
+     schema::text_or_integer,
+     [](const Value& v, spec::Daemon& d) {
+         d.socket_owner = v.account();
+         if (spec::varies_by_instance(d.socket_owner)) v.expected("one user for the whole tree");
+     }},
+    {"pid_file", "A file that holds supd's pid while it runs.", "'supd.pid'", schema::text,
+     [](const Value& v, spec::Daemon& d) {
+         d.pid_file = path_from(v.context().directory, v.text_without_instance("a path"));
+         if (d.pid_file.ends_with('/')) v.expected("the path of a file");
+     }},
+    {"signals", "What supd does when it gets each of these signals.", "{ HUP = 'restart_tree' }",
+     signals_schema, [](const Value& v, spec::Daemon& d) { d.signals = read_signals(v); }},
 };
 
 }  // namespace

@@ -194,6 +194,8 @@ std::vector<Problem> missing_on_this_machine(const spec::Daemon& daemon, const s
     std::vector<Problem> problems;
     if (const Result<> group = check_account(":" + daemon.read_group); !group)
         problems.push_back({"read_group", group.error().message});
+    if (const Result<> owner = check_account(daemon.socket_owner); !owner)
+        problems.push_back({"socket_owner", owner.error().message});
     if (S_ISDIR(mode_of(daemon.history_file))) {
         problems.push_back(
             {"history_file",

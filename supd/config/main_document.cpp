@@ -27,18 +27,22 @@ void report_translation_error(const std::string& path, const Error& error, Diagn
 
 }  // namespace
 
-std::optional<TomlNode> parse_main_document(std::string text, const std::string& path, bool dev,
-                                            Diagnostics& diagnostics, std::vector<std::string>& warnings) {
-    if (!importer::is_foreign(path, text) || may_be_tree_file(text))
+std::optional<TomlNode> parse_main_document(std::string text, const std::string& path, const Mode& mode,
+                                            Diagnostics& diagnostics, Sources& sources) {
+    if (!mode.as_supervisord && (!importer::is_foreign(path, text) || may_be_tree_file(text)))
         return parse_document(diagnostics.add_file(path, std::move(text)), diagnostics);
-    const importer::Options options{
-        .tree_directory = path_from(current_directory(), directory_of(path)), .dev = dev, .to_run = true};
+    const importer::Options options{.tree_directory = path_from(current_directory(), directory_of(path)),
+                                    .dev = mode.dev,
+                                    .as_supervisord = mode.as_supervisord,
+                                    .to_run = true,
+                                    .overrides = mode.overrides};
     Result<importer::Imported> imported = importer::translate(path, std::move(text), options);
     if (!imported) {
         report_translation_error(path, imported.error(), diagnostics);
         return std::nullopt;
     }
-    warnings = std::move(imported->warnings);
+    sources.translation_warnings = std::move(imported->warnings);
+    sources.process = std::move(imported->process);
     return parse_document(
         diagnostics.add_translation(path, std::move(imported->tree_file), std::move(imported->origins)),
         diagnostics);

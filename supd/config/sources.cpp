@@ -91,9 +91,7 @@ public:
         if (const auto identity = identity_of(path)) seen_.insert(*identity);
         bytes_ = text.size();
         sources_.environment.own["SUPD_TREE_DIR"] = path_from(current_directory_, directory_of(path));
-        read_document(parse_main_document(std::move(text), path, mode_.dev, diagnostics_,
-                                          sources_.translation_warnings),
-                      path, {});
+        read_document(parse_main_document(std::move(text), path, mode_, diagnostics_, sources_), path, {});
         sources_.disabled = find_disabled(child_tables(), sources_.environment);
         if (!files_.empty()) save_defaults(files_.front().defaults.parsed);
         for (File& file : files_) {

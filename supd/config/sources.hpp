@@ -36,6 +36,7 @@ struct Sources {
     Environment environment;  // with the variables of `[daemon] env_file`
     InputFiles inputs;
     std::vector<std::string> translation_warnings;
+    importer::ProcessSettings process;
     bool dev = false;
     bool is_complete = true;  // every table was read, so a name that is missing can be reported
 };

@@ -1,5 +1,7 @@
 #include "access.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <vector>
 
@@ -18,14 +20,19 @@ std::vector<gid_t> supplementary_groups_of(int connection) {
 
 }  // namespace
 
-Access access_of(int connection, std::optional<gid_t> read_group) {
+Access access_of(int connection, const SavedListener& listener) {
     const Result<ucred> peer = protocol::peer_of(connection);
     if (!peer) return Access::none;
     if (peer->uid == 0 || peer->uid == ::geteuid()) return Access::full;
-    if (!read_group) return Access::none;
-    const bool is_member =
-        peer->gid == *read_group || std::ranges::count(supplementary_groups_of(connection), *read_group) > 0;
-    return is_member ? Access::read : Access::none;
+    const auto is_in = [&](gid_t group) {
+        return peer->gid == group || std::ranges::count(supplementary_groups_of(connection), group) > 0;
+    };
+    const SocketPermissions& permissions = listener.permissions;
+    const mode_t needed = peer->uid == permissions.owner                   ? S_IWUSR
+                          : is_in(permissions.group.value_or(::getegid())) ? S_IWGRP
+                                                                           : S_IWOTH;
+    if ((permissions.mode & needed) != 0) return Access::operate;
+    return listener.read_group && is_in(*listener.read_group) ? Access::read : Access::none;
 }
 
 }  // namespace supd::control

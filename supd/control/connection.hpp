@@ -32,7 +32,7 @@ public:
     size_t most_request_bytes() const;
 
     const ClientId id;
-    const bool is_reader;  // it is let in only as a member of the read group
+    const bool is_reader;  // it is neither root nor supd's own user
     bool busy;
     bool is_scheduled = false;
     bool hung_up = false;  // it has closed the connection, and not only shut down its writing side

@@ -68,7 +68,8 @@ Result<bool> remove_stale_socket(const std::string& path) {
 
 }  // namespace
 
-Result<Listener> Listener::open(const std::string& address, std::optional<uint32_t> read_group) {
+Result<Listener> Listener::open(const std::string& address, std::optional<uint32_t> read_group,
+                                const SocketPermissions& permissions) {
     const auto target = protocol::socket_address(address);
     if (!target) return target.error();
     const bool has_file = !protocol::is_abstract(address);
@@ -90,8 +91,9 @@ Result<Listener> Listener::open(const std::string& address, std::optional<uint32
     if (has_file && (::chmod(address.c_str(), 0600) < 0 || ::lstat(address.c_str(), &file) < 0)) {
         return errno_error("cannot close the socket {} to other users", printable(address));
     }
-    Listener listener{{fd.release(), address, file.st_dev, file.st_ino, read_group}};
-    if (has_file && read_group) std::ignore = set_file_access(listener.state_);
+    Listener listener{{fd.release(), address, file.st_dev, file.st_ino, read_group, permissions}};
+    if (has_file && (read_group || permissions != SocketPermissions{}))
+        std::ignore = set_file_access(listener.state_);
     listener.replaced_stale_socket_ = *was_stale;
     if (::listen(listener.fd_.get(), SOMAXCONN) < 0)
         return errno_error("cannot listen on {}", printable(address));
@@ -115,13 +117,24 @@ Result<> set_file_access(const SavedListener& listener) {
     if (!file || ::fstat(file.get(), &status) < 0 || status.st_dev != listener.device ||
         status.st_ino != listener.inode)
         return {};
-    // Only root can give a file to a group that it is not in. The server checks each client in any case.
-    const bool has_group = ::fchownat(file.get(), "", static_cast<uid_t>(-1),
-                                      listener.read_group.value_or(::getegid()), AT_EMPTY_PATH) == 0;
-    const mode_t mode = !listener.read_group ? 0600 : has_group ? 0660 : 0666;
+    const SocketPermissions& wanted = listener.permissions;
+    const auto give_to = [&](uid_t owner, gid_t group) {
+        return ::fchownat(file.get(), "", owner, group, AT_EMPTY_PATH) == 0;
+    };
+    Result<> owned;
+    if (!give_to(wanted.owner.value_or(::geteuid()), wanted.group.value_or(::getegid())) &&
+        (wanted.owner || wanted.group))
+        owned = errno_error("cannot change the owner of the socket {}", printable(listener.address));
+    // A file has one group, and only root can give it to one that it is not in. The server checks each client
+    // in any case.
+    mode_t mode = wanted.mode;
+    if (listener.read_group) {
+        const bool needs_own_group = (wanted.mode & S_IWGRP) != 0;
+        mode |= !needs_own_group && give_to(static_cast<uid_t>(-1), *listener.read_group) ? 0660 : 0666;
+    }
     if (::chmod(fmt::format("/proc/self/fd/{}", file.get()).c_str(), mode) < 0)
         return errno_error("cannot set the mode of the socket {}", printable(listener.address));
-    return {};
+    return owned;
 }
 
 // The descriptor is still open here, so no other supd can be taking the path over.

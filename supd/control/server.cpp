@@ -83,16 +83,19 @@ Result<> Server::watch_listener() {
 Result<> Server::replace_listener(Listener listener) {
     accept_retry_.stop();
     accept_watch_ = {};
-    listener.set_read_group(listener_.state().read_group);
+    listener.set_access(listener_.state().read_group, listener_.state().permissions);
     listener_ = std::move(listener);
     return watch_listener();
 }
 
-void Server::set_read_group(std::optional<uint32_t> group) {
-    listener_.set_read_group(group);
+void Server::set_access(std::optional<uint32_t> read_group, const SocketPermissions& permissions) {
+    const std::string_view cause = read_group != listener_.state().read_group
+                                       ? "supd's read_group has changed"
+                                       : "the socket's mode or owner has changed";
+    listener_.set_access(read_group, permissions);
     for (const Connection* reader : readers_by_last_activity()) {
-        if (access_of(reader->fd(), group) != Access::none) continue;
-        if (reader->unsent() == 0) refuse(reader->fd(), ErrorCode::denied, "supd's read_group has changed");
+        if (access_of(reader->fd(), listener_.state()) != Access::none) continue;
+        if (reader->unsent() == 0) refuse(reader->fd(), ErrorCode::denied, cause);
         drop(reader->id);
     }
 }
@@ -114,7 +117,7 @@ Result<std::unique_ptr<Server>> Server::adopt(loop::Loop& loop, SavedServer save
     for (SavedClient& client : saved.clients) {
         UniqueFd fd{client.fd};
         ::fcntl(fd.get(), F_SETFD, FD_CLOEXEC);
-        const bool is_reader = access_of(fd.get(), std::nullopt) != Access::full;
+        const bool is_reader = access_of(fd.get(), {}) != Access::full;
         const Result<> added = (*server)->add(std::move(fd), std::move(client), is_reader);
         if (!added) return added.error();
     }
@@ -157,8 +160,8 @@ UniqueFd Server::accept_client() {
 // Returns whether the client has full access.
 bool Server::admit(UniqueFd fd) {
     const std::optional<uint32_t> group = listener_.state().read_group;
-    const Access access = access_of(fd.get(), group);
-    const bool is_reader = access == Access::read;
+    const Access access = access_of(fd.get(), listener_.state());
+    const bool is_reader = access != Access::full;
     const size_t count = is_reader ? readers_.size() : clients_.size() - readers_.size();
     const size_t most = is_reader ? most_readers() : bounds::clients;
     if (access == Access::none) {
@@ -168,7 +171,7 @@ bool Server::admit(UniqueFd fd) {
     } else if (count >= most && !drop_longest_idle(0s, is_reader)) {
         refuse(fd.get(), ErrorCode::too_many_clients,
                fmt::format("{} clients{} are waiting for replies already; try again later", most,
-                           is_reader ? " of read_group" : ""));
+                           access == Access::read ? " of read_group" : ""));
     } else if (add(std::move(fd), {.id = ++last_id_}, is_reader) && !is_reader) {
         skips_turn_of_readers_ = true;
         serve_batch();  // its request has usually arrived by now
@@ -305,9 +308,13 @@ void Server::handle(Connection& client, std::string_view line) {
     client.busy = true;
     auto request = catch_out_of_memory("read the request", [&] { return protocol::parse_request(line); });
     if (request && client.is_reader && !protocol::only_reads(request->body)) {
-        return fail(client.id, ErrorCode::denied,
-                    fmt::format("a member of read_group is not allowed to use {}; that takes {}",
-                                protocol::command_of(request->body), privileged_users()));
+        const bool may_operate = access_of(client.fd(), listener_.state()) == Access::operate;
+        if (!may_operate || !protocol::only_operates(request->body)) {
+            return fail(client.id, ErrorCode::denied,
+                        fmt::format("{} is not allowed to use {}; that takes {}",
+                                    may_operate ? "this user" : "a member of read_group",
+                                    protocol::command_of(request->body), privileged_users()));
+        }
     }
     if (request) return handlers_.request(client.id, std::move(*request));
     const bool other_version = request.error().code == EPROTONOSUPPORT;

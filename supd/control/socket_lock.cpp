@@ -37,15 +37,21 @@ bool is_held_by_own_user(const std::string& name) {
     return holder && holder->uid == ::geteuid();
 }
 
+// Closed if the name is taken.
+UniqueFd bind_name(const std::string& name) {
+    const Result<protocol::SocketAddress> address = protocol::socket_address(name);
+    UniqueFd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+    if (fd && ::bind(fd.get(), address->get(), address->size) < 0) fd.reset();
+    return fd;
+}
+
 }  // namespace
 
-Result<SocketLock> SocketLock::take(const std::string& socket, const std::string& tree_file) {
+Result<SocketLock> SocketLock::take(const std::string& socket, const std::string& tree_file, bool is_listed) {
     SocketLock lock;
     for (const std::string& path : locked_paths(socket, tree_file)) {
         const std::string name = lock_name(path);
-        const Result<protocol::SocketAddress> address = protocol::socket_address(name);
-        UniqueFd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-        if (fd && ::bind(fd.get(), address->get(), address->size) == 0) {
+        if (UniqueFd fd = bind_name(name)) {
             ::listen(fd.get(), SOMAXCONN);
             lock.names_.push_back(std::move(fd));
         } else if (is_held_by_own_user(name)) {
@@ -55,6 +61,8 @@ Result<SocketLock> SocketLock::take(const std::string& socket, const std::string
                          EADDRINUSE};
         }
     }
+    if (is_listed && socket.starts_with('/') && !protocol::is_default_socket(socket))
+        lock.names_.push_back(bind_name(protocol::listing_name(socket)));
     return lock;
 }
 

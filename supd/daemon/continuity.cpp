@@ -96,6 +96,7 @@ Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) 
     for (const report::HistoryEntry& each : interrupted.unrecorded_alerts)
         alerts_.raise(report::alert_of(state(), history_, each.time, each.event, loop::now()));
     log_recovery();
+    if (settings_.returns_at_boot) release_caller();
     if (is_shutting_down(state())) {
         announce_shutdown();
     } else if (is_running(state().nodes[engine::root_node])) {
@@ -141,7 +142,8 @@ void Daemon::restore_parts(Snapshot& snapshot) {
     log_error(requests);
     if (!requests) return;
     requests_ = std::move(*requests);
-    Result<control::SocketLock> lock = control::SocketLock::take(settings_.socket, settings_.file);
+    Result<control::SocketLock> lock =
+        control::SocketLock::take(settings_.socket, settings_.file, settings_.is_socket_listed);
     guard_socket(lock ? std::move(*lock) : control::SocketLock{});
 }
 

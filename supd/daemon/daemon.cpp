@@ -27,7 +27,7 @@ bool is_repeatable(const engine::Action& action) {
     using namespace engine;
     return std::holds_alternative<Forget>(action) || std::holds_alternative<SetAside>(action) ||
            std::holds_alternative<Sweep>(action) || std::holds_alternative<SweepForeground>(action) ||
-           std::holds_alternative<ReadTreeFile>(action);
+           std::holds_alternative<ReadTreeFile>(action) || std::holds_alternative<ReopenLogs>(action);
 }
 
 void add_evidence(engine::Reply& reply, const report::History& history) {
@@ -78,6 +78,7 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       foreground_(loop, post_, logs_, processes_, shared),
       alerts_({loop, logs_, journal_, helpers_, settings_, tree_.daemon, [this] { next_batch_.schedule(); }}),
       history_file_(loop, logs_, history_, std::bind_front(&Daemon::add_earlier_history, this)),
+      pid_file_(loop, logs_, settings_.keeper_pid),
       reloader_({loop, post_, journal_, state(), settings_, logs_, tree_,
                  [this] { return workers_.env_file_digests(); }, [this] { follow_daemon_keys(); },
                  [this] {
@@ -99,6 +100,8 @@ Result<> Daemon::open_parts() {
 
 void Daemon::signalled(const process::ReceivedSignal& received) {
     const int signal = received.signal;
+    if (const auto chosen = tree_.daemon.signals.find(signal); chosen != tree_.daemon.signals.end())
+        return post(engine::Signalled{.signal = signal, .action = chosen->second});
     post(engine::Signalled{signal, signal == SIGHUP && is_hang_up(received, settings_)});
     // An image inherits the STOPSIGNAL of its base, and the container would then be killed with no word of
     // why.
@@ -121,7 +124,7 @@ void Daemon::guard_socket(control::SocketLock lock) {
             keeper::listen_as_keeper(shared_, listener.state().fd);
             const Result<> replaced = requests_->server().replace_listener(std::move(listener));
             if (!replaced) logs_.log("warning: supctl cannot reach this supd: " + replaced.error().message);
-            requests_->read_group().update();
+            requests_->socket_access().update();
         });
 }
 
@@ -152,8 +155,9 @@ void Daemon::configure_logs() {
 void Daemon::follow_daemon_keys() {
     configure_logs();
     history_file_.use(tree_.daemon.history_file);
+    pid_file_.use(tree_.daemon.pid_file);
     watches_.specs_changed();
-    if (requests_) requests_->read_group().update();
+    if (requests_) requests_->socket_access().update();
 }
 
 Result<> Daemon::boot(std::optional<control::Listener> listener, control::SocketLock lock,
@@ -172,9 +176,11 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
     take_checkpoint();  // first, since the boot of an empty tree starts COMMAND at once
     follow_daemon_keys();
     history_file_.wait_until_read();
-    if (requests_) requests_->read_group().wait_for_update();
+    pid_file_.wait();
+    if (requests_) requests_->socket_access().wait_for_update();
     if (shared_.recoveries > 0)
         alerts_.raise_own_crash(describe_crash(shared_) + " before it had started anything");
+    if (settings_.returns_at_boot) release_caller();
     post_boot();
     processes_.reap();
     return {};
@@ -191,6 +197,10 @@ void Daemon::start_foreground() {
 
 void Daemon::announce_tree_up() {
     sd_notifier_.notify("READY=1");
+    release_caller();
+}
+
+void Daemon::release_caller() {
     if (settings_.detach_fd < 0) return;
     logs_.flush();
     let_caller_return(settings_.detach_fd);
@@ -222,6 +232,8 @@ int Daemon::run() {
     resources_.finish();
     if (settings_.keeper_pid == 1) terminate_strays();
     logs_.finish();
+    pid_file_.use("");
+    pid_file_.wait();
     if (requests_) requests_->close();
     return shared_.is_past_crash_limit ? exit_failure : finished_->status;
 }
@@ -277,70 +289,70 @@ void Daemon::perform_next_action() {
 
 void Daemon::perform(const engine::Action& action) {
     using namespace engine;
-    const Overloaded performer{[&](const Spawn& each) { spawn(each); },
-                               [&](const Stop& each) {
-                                   workers_.perform(each);
-                                   // With a stop command, the signal is only a second try within the same
-                                   // time.
-                                   if (each.subject.worker().stop_command.argv.empty())
-                                       timeouts_.stop_began(each.subject.run);
-                               },
-                               [&](const RunStopCommand& each) { hooks_.perform(each); },
-                               [&](const KillStopCommand& each) { hooks_.perform(each); },
-                               [&](const RunHook& each) {
-                                   if (each.kind == HookKind::before_start)
-                                       watches_.worker_starts(each.subject.run);
-                                   lifecycle_hooks_.perform(each);
-                               },
-                               [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
-                               [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
-                               [&](const RunReloadCommand& each) { reload_commands_.perform(each); },
-                               [&](const KillReloadCommand& each) { reload_commands_.perform(each); },
-                               [&](const Deliver& each) {
-                                   const Node* recipient = node_of(state(), each.to.run);
-                                   if (recipient == nullptr || !is_up(*recipient)) return;
-                                   workers_.perform(each);
-                                   hooks_.perform(each);
-                               },
-                               [&](const Forget& each) {
-                                   resources_.drop(each.name);
-                                   logs_.forget(each.name);
-                                   watches_.forget(each.name);
-                                   if (history_.last_crash(each.name) != nullptr) {
-                                       journal_.record(record::CrashForgotten{each.name});
-                                       history_file_.forget_crash(each.name);
-                                   }
-                                   history_.forget_crash(each.name);
-                                   sockets_may_be_unused_ = true;
-                               },
-                               [&](const SetAside& each) { resources_.set_aside(each.name); },
-                               [&](const Accepted& each) {
-                                   if (requests_) requests_->perform(each);
-                               },
-                               [&](const Reply& each) { reply(each); },
-                               [&](const StartForeground&) { start_foreground(); },
-                               [&](const StopForeground&) {
-                                   foreground_.signal(SIGTERM);
-                                   foreground_.signal(SIGCONT);
-                               },
-                               [&](const SweepForeground&) { foreground_.sweep(); },
-                               [&](const KillForeground&) { foreground_.kill(); },
-                               [&](const SignalForeground& each) { foreground_.signal(each.signal); },
-                               [&](const ReadTreeFile&) { reload_unasked({.by_signal = true}); },
-                               [&](const SpecsChanged&) {
-                                   resources_.specs_changed(state());
-                                   watches_.specs_changed();
-                                   wants_trim_ = true;
-                               },
-                               [&](const TreeUp&) {
-                                   announce_tree_up();
-                                   sd_notifier_.update_status();
-                                   wants_trim_ = true;
-                               },
-                               [&](const ShutdownRequested&) { announce_shutdown(); },
-                               [&](const Finished& each) { finished_ = each; },
-                               [&](const Note&) {},
-                               [&](const auto& each) { workers_.perform(each); }};
+    const Overloaded performer{
+        [&](const Spawn& each) { spawn(each); },
+        [&](const Stop& each) {
+            workers_.perform(each);
+            // With a stop command, the signal is only a second try within the same
+            // time.
+            if (each.subject.worker().stop_command.argv.empty()) timeouts_.stop_began(each.subject.run);
+        },
+        [&](const RunStopCommand& each) { hooks_.perform(each); },
+        [&](const KillStopCommand& each) { hooks_.perform(each); },
+        [&](const RunHook& each) {
+            if (each.kind == HookKind::before_start) watches_.worker_starts(each.subject.run);
+            lifecycle_hooks_.perform(each);
+        },
+        [&](const StopHook& each) { lifecycle_hooks_.perform(each); },
+        [&](const KillHook& each) { lifecycle_hooks_.perform(each); },
+        [&](const RunReloadCommand& each) { reload_commands_.perform(each); },
+        [&](const KillReloadCommand& each) { reload_commands_.perform(each); },
+        [&](const Deliver& each) {
+            const Node* recipient = node_of(state(), each.to.run);
+            if (recipient == nullptr || !is_up(*recipient)) return;
+            workers_.perform(each);
+            hooks_.perform(each);
+        },
+        [&](const Forget& each) {
+            resources_.drop(each.name);
+            logs_.forget(each.name);
+            watches_.forget(each.name);
+            if (history_.last_crash(each.name) != nullptr) {
+                journal_.record(record::CrashForgotten{each.name});
+                history_file_.forget_crash(each.name);
+            }
+            history_.forget_crash(each.name);
+            sockets_may_be_unused_ = true;
+        },
+        [&](const SetAside& each) { resources_.set_aside(each.name); },
+        [&](const Accepted& each) {
+            if (requests_) requests_->perform(each);
+        },
+        [&](const Reply& each) { reply(each); },
+        [&](const StartForeground&) { start_foreground(); },
+        [&](const StopForeground&) {
+            foreground_.signal(SIGTERM);
+            foreground_.signal(SIGCONT);
+        },
+        [&](const SweepForeground&) { foreground_.sweep(); },
+        [&](const KillForeground&) { foreground_.kill(); },
+        [&](const SignalForeground& each) { foreground_.signal(each.signal); },
+        [&](const ReadTreeFile& each) { reload_unasked({.by_signal = true, .restarts = each.restarts}); },
+        [&](const ReopenLogs&) { logs_.reopen_files(); },
+        [&](const SpecsChanged&) {
+            resources_.specs_changed(state());
+            watches_.specs_changed();
+            wants_trim_ = true;
+        },
+        [&](const TreeUp&) {
+            announce_tree_up();
+            sd_notifier_.update_status();
+            wants_trim_ = true;
+        },
+        [&](const ShutdownRequested&) { announce_shutdown(); },
+        [&](const Finished& each) { finished_ = each; },
+        [&](const Note&) {},
+        [&](const auto& each) { workers_.perform(each); }};
     std::visit(performer, action);
 }
 
@@ -374,19 +386,21 @@ void Daemon::reply(const engine::Reply& reply) {
         if (upgrade_) upgrade_->proceed_soon();
     };
     resources_.after_pending_work(
-        [this, send] { requests_ ? requests_->read_group().after_update(send) : send(); });
+        [this, send] { requests_ ? requests_->socket_access().after_update(send) : send(); });
 }
 
 // For a HUP, or for a client that a crash has cut off.
 void Daemon::reload_unasked(const record::ReloadPending& reload, std::optional<spec::Selection> selection) {
-    const auto on_read = [this, by_signal = reload.by_signal](const Result<std::string>& result) {
-        if (!result)
-            logs_.log((by_signal ? "got HUP, but cannot reload:\n" : "cannot reload:\n") +
-                      result.error().message);
+    const char* failed = reload.restarts    ? "cannot restart the tree:\n"
+                         : reload.by_signal ? "got HUP, but cannot reload:\n"
+                                            : "cannot reload:\n";
+    const auto on_read = [this, failed](const Result<std::string>& result) {
+        if (!result) logs_.log(failed + result.error().message);
         return state().last_request + 1;
     };
     reloader_.request({.by_signal = reload.by_signal,
                        .rolling = reload.rolling,
+                       .restarts = reload.restarts,
                        .on_read = on_read,
                        .selection = std::move(selection)});
 }

@@ -11,6 +11,7 @@
 #include "hooks.hpp"
 #include "job_clock.hpp"
 #include "lifecycle_hooks.hpp"
+#include "own_pid_file.hpp"
 #include "recovery.hpp"
 #include "reload_commands.hpp"
 #include "request_handler.hpp"
@@ -51,6 +52,7 @@ private:
     void post_boot();
     void start_foreground();
     void announce_tree_up();
+    void release_caller();
     void announce_shutdown();
 
     void post(const engine::Event& event);
@@ -113,6 +115,7 @@ private:
     ForegroundProcess foreground_;
     Alerts alerts_;
     HistoryFile history_file_;
+    OwnPidFile pid_file_;
     Reloader reloader_;
     std::unique_ptr<RequestHandler> requests_;  // null with no socket
     control::SocketLock socket_lock_;           // released before a client sees its connection close

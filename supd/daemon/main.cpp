@@ -7,6 +7,7 @@
 
 #include "supd/config/config.hpp"
 #include "supd/daemon/run.hpp"
+#include "supd/supervisord/supervisord.hpp"
 
 namespace {
 
@@ -81,6 +82,7 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
 // It catches nothing. Unwinding would close the descriptors that the next daemon needs.
 int main(int argc, char** argv) {
     const std::span arguments{argv, static_cast<size_t>(argc)};
+    if (supd::supervisord::is_called(arguments)) return supd::supervisord::run(arguments);
     // CLI11 would take the first word after "--" for FILE.
     const auto dashes = std::ranges::find(arguments, std::string_view{"--"});
     const std::span options{arguments.begin(), dashes};

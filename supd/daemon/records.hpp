@@ -80,9 +80,10 @@ struct ReloadPending {
     bool is_pending = false;
     bool by_signal = false;
     bool rolling = false;
+    bool restarts = false;
     std::vector<spec::Selection>
         selections;  // the reloads of only some children, which `is_pending` leaves out
-    SUPD_FIELDS(is_pending, by_signal, rolling, selections);
+    SUPD_FIELDS(is_pending, by_signal, rolling, restarts, selections);
 };
 
 struct ListenerChanged {

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <chrono>
 
-#include "forked_parse.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
+#include "supd/daemon/forked_parse.hpp"
 #include "supd/engine/query.hpp"
 #include "supd/protocol/socket_paths.hpp"
 #include "supd/spec/diff.hpp"
@@ -101,6 +101,9 @@ Result<config::Loaded> load_again(const Settings& settings, config::InputFiles& 
             "{} is empty, so the tree runs on as it was; to remove every child, leave a comment in it",
             printable(file));
     }
+    // This is a process of its own. If it cannot go back there, only a translation's relative paths can
+    // differ.
+    if (!settings.start_directory.empty()) std::ignore = ::chdir(settings.start_directory.c_str());
     config::Loaded loaded = config::load(file, {.mode = settings.mode()});
     if (settings.dev) inputs = with_targets_of_links(file, std::move(loaded.inputs));
     if (!loaded.tree) return failure("{}\nThe tree runs on as it was.", trim(loaded.report));
@@ -199,7 +202,10 @@ Reloader::Reloader(Dependencies uses)
 
 void Reloader::request(Request request) {
     // One read that has yet to begin serves any number of signals.
-    if (request.by_signal && requests_.size() > 1 && requests_.back().by_signal) return;
+    if (request.by_signal && requests_.size() > 1 && requests_.back().by_signal) {
+        requests_.back().restarts |= request.restarts;
+        return uses_.journal.record(pending());
+    }
     requests_.push_back(std::move(request));
     uses_.journal.record(pending());
     if (!call_ && !env_files_call_) read_env_files();
@@ -236,6 +242,7 @@ record::ReloadPending Reloader::pending() const {
         }
         if (!std::exchange(pending.is_pending, true)) pending.by_signal = request.by_signal;
         pending.rolling |= request.rolling;
+        pending.restarts |= request.restarts;
     }
     return pending;
 }
@@ -294,9 +301,9 @@ void Reloader::file_read(const Result<std::string>& bytes) {
         uses_.journal.record(
             record::TreeKeysChanged{uses_.tree.daemon, uses_.tree.defaults, uses_.tree.default_keys});
         uses_.tree_changed();
-        uses_.post(
-            engine::Command{id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal,
-                                                   request.rolling, request.by_edit, reloaded->replaced}});
+        uses_.post(engine::Command{
+            id, engine::ReloadTree{uses_.tree.root, reloaded->text, request.by_signal, request.rolling,
+                                   request.by_edit, reloaded->replaced, request.restarts}});
     }
     uses_.journal.record(pending());
     requests_.empty() ? uses_.became_idle() : read_env_files();

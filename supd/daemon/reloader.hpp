@@ -35,6 +35,7 @@ public:
         bool dry_run = false;
         bool by_signal = false;
         bool rolling = false;
+        bool restarts = false;  // see engine::ReloadTree
         // Gets the `result` of `reload`, or the error, which for a broken file is its whole report. Returns
         // the id for the engine's command.
         std::function<engine::RequestId(const Result<std::string>&)> on_read;

@@ -1,10 +1,10 @@
 #include "request_handler.hpp"
 
 #include "child_settings.hpp"
-#include "forked_parse.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/config/config.hpp"
+#include "supd/daemon/forked_parse.hpp"
 #include "supd/protocol/socket_paths.hpp"
 #include "supd/report/plan.hpp"
 #include "supd/report/progress.hpp"
@@ -95,8 +95,8 @@ Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> ser
     server_ = std::move(*server);
     subscriptions_.emplace(uses_.state, uses_.logs, *server_);
     attachments_.emplace(uses_.state, uses_.logs, uses_.workers, *server_);
-    read_group_.emplace(ReadGroup::Dependencies{uses_.loop, uses_.logs, uses_.journal, uses_.state,
-                                                uses_.settings, uses_.tree.daemon.read_group, *server_});
+    socket_access_.emplace(SocketAccess::Dependencies{uses_.loop, uses_.logs, uses_.journal, uses_.state,
+                                                      uses_.settings, uses_.tree.daemon, *server_});
     return {};
 }
 
@@ -152,7 +152,7 @@ void RequestHandler::handle(Caller caller, const request::Status& request) {
         const engine::Node& node = uses_.state.nodes[id];
         const bool has_socket = node.spec->is_supervisor_process() && node.pid != 0;
         std::string socket = has_socket ? protocol::child_socket(uses_.settings.keeper_pid, node.name) : "";
-        if (has_socket && server_->is_reader(caller.client)) read_group_->pass_on(socket);
+        if (has_socket && server_->is_reader(caller.client)) socket_access_->pass_on(socket);
         return report::ProcessStatus{uses_.workers.status_text(run_of(uses_.state, id)), std::move(socket)};
     };
     if (const auto id = look_up(caller, request.name)) {
@@ -274,14 +274,19 @@ void RequestHandler::handle(Caller caller, const request::Drop& request) {
     if (look_up(caller, request.names)) reload(caller, {.selection = spec::Selection{request.names, true}});
 }
 
+void RequestHandler::handle(Caller caller, const request::RestartTree&) {
+    reload(caller, {.restarts = true});
+}
+
 void RequestHandler::reload(Caller caller, Reloader::Request request) {
-    request.on_read = [this, caller, dry_run = request.dry_run](const Result<std::string>& result) {
+    request.on_read = [this, caller, dry_run = request.dry_run,
+                       restarts = request.restarts](const Result<std::string>& result) {
         if (dry_run || !result) {
             answer(caller, [&] { return result; });
             return engine::no_request;
         }
         const engine::RequestId id = expect_reply(caller);
-        unanswered_.at(id).result = *result;
+        if (!restarts) unanswered_.at(id).result = *result;
         return id;
     };
     uses_.reloader.request(std::move(request));
@@ -300,7 +305,7 @@ void RequestHandler::handle(Caller caller, const request::Shutdown& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::InheritGroup& request) {
-    const Result<> inherited = read_group_->inherit(request);
+    const Result<> inherited = socket_access_->inherit(request);
     inherited ? server_->reply(caller.client)
               : server_->fail(caller.client, ErrorCode::failed, inherited.error().message);
 }

@@ -5,9 +5,9 @@
 
 #include "attachments.hpp"
 #include "post_event.hpp"
-#include "read_group.hpp"
 #include "reloader.hpp"
 #include "settings.hpp"
+#include "socket_access.hpp"
 #include "subscriptions.hpp"
 #include "workers.hpp"
 
@@ -71,7 +71,7 @@ public:
     control::Server& server() { return *server_; }
     Subscriptions& subscriptions() { return *subscriptions_; }
     Attachments& attachments() { return *attachments_; }
-    ReadGroup& read_group() { return *read_group_; }
+    SocketAccess& socket_access() { return *socket_access_; }
 
     // With the client of a `shutdown --no-wait`, which has hung up but may not have exited.
     std::vector<pid_t> recent_client_pids() const;
@@ -101,6 +101,7 @@ private:
     void handle(Caller caller, const request::RollingReload& request);
     void handle(Caller caller, const request::ReloadChildren& request);
     void handle(Caller caller, const request::Drop& request);
+    void handle(Caller caller, const request::RestartTree& request);
     void handle(Caller caller, const request::Upgrade& request);
     void handle(Caller caller, const request::Shutdown& request);
     void handle(Caller caller, const request::InheritGroup& request);
@@ -118,7 +119,7 @@ private:
     std::unique_ptr<control::Server> server_;
     std::optional<Subscriptions> subscriptions_;
     std::optional<Attachments> attachments_;
-    std::optional<ReadGroup> read_group_;
+    std::optional<SocketAccess> socket_access_;
     std::map<engine::RequestId, Unanswered> unanswered_;
     std::map<control::ClientId, process::ForkedCall> parses_;  // for `add` and `exec`
     std::vector<pid_t> clients_at_shutdown_;

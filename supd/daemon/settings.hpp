@@ -28,16 +28,26 @@ struct Settings {
     bool had_terminal = false;
     std::vector<pid_t> shells;     // its ancestors on that terminal
     std::string linked_directory;  // its current directory, if the user entered that through a symbolic link
+    std::string start_directory;   // see Invocation
 
     std::string name_prefix;  // of a supervisor process: "NAME/" for each one that it is within
     std::optional<spec::LogFormat> log_format;  // from --log-format, or from the supd above
     std::vector<std::string> env_files;         // the `[daemon] env_file` of the supd above it
 
-    // These two are not saved.
+    // These are not saved.
     pid_t keeper_pid = 0;              // the pid that the user knows
-    bool has_distinct_status = false;  // see Invocation
+    bool has_distinct_status = false;  // see Invocation, also for the next three
+    bool returns_at_boot = false;
+    bool is_socket_listed = false;
+    config::Mode callers_mode;
 
-    config::Mode mode() const { return {dev, !name_prefix.empty(), env_files}; }
+    config::Mode mode() const {
+        config::Mode mode = callers_mode;
+        mode.dev = dev;
+        mode.is_supervisor_process = !name_prefix.empty();
+        mode.env_files = env_files;
+        return mode;
+    }
     process::DaemonId daemon_id() const { return {socket_hash, keeper_pid}; }
 };
 

@@ -35,6 +35,7 @@ void fields(Archive& a, daemon::Settings& settings) {
     a("had_terminal", settings.had_terminal);
     a("shells", settings.shells);
     a("linked_directory", settings.linked_directory);
+    a("start_directory", settings.start_directory);
     a("branch", settings.name_prefix);
     a("log_format", settings.log_format);
 }
@@ -143,6 +144,7 @@ void fields(Archive& a, control::SavedServer& server) {
     a("device", server.listener.device);
     a("inode", server.listener.inode);
     a("read_group", server.listener.read_group);
+    a("permissions", server.listener.permissions);
     a("clients", server.clients);
     a("last_id", server.last_id);
 }

@@ -22,7 +22,8 @@ Result<std::optional<control::Listener>> watch_or_replace(int inotify,
     if (control::has_its_file(current)) return std::optional<control::Listener>{};
     if (protocol::is_default_socket(current.address))
         std::ignore = protocol::runtime_directory({{current.address.substr(0, current.address.rfind('/'))}});
-    Result<control::Listener> opened = control::Listener::open(current.address, current.read_group);
+    Result<control::Listener> opened =
+        control::Listener::open(current.address, current.read_group, current.permissions);
     if (!opened) return opened.error();
     return std::optional{std::move(*opened)};
 }

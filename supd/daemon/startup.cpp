@@ -5,7 +5,6 @@
 
 #include "daemon.hpp"
 #include "detach.hpp"
-#include "forked_parse.hpp"
 #include "print_error.hpp"
 #include "supd/base/current_directory.hpp"
 #include "supd/base/files.hpp"
@@ -13,6 +12,7 @@
 #include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/config.hpp"
+#include "supd/daemon/forked_parse.hpp"
 #include "supd/engine/policy.hpp"
 #include "supd/keeper/keeper.hpp"
 #include "supd/process/job_control.hpp"
@@ -29,9 +29,10 @@ namespace supd::daemon {
 namespace {
 
 // Symbolic links stay, so that a reload or an upgrade follows one that has been pointed elsewhere.
-std::string absolute(const std::string& path) {
+std::string absolute(const std::string& path, const Invocation& invocation) {
     if (path.empty() || path.starts_with('/')) return path;
-    const std::string directory = current_directory();
+    const std::string directory =
+        invocation.start_directory.empty() ? current_directory() : invocation.start_directory;
     return (directory == "/" ? "" : directory) + "/" + (path.starts_with("./") ? path.substr(2) : path);
 }
 
@@ -56,12 +57,6 @@ bool is_asked_to_stop(const process::SharedState& shared) {
     });
 }
 
-struct LoadedTree {
-    spec::Tree tree;
-    std::vector<std::string> warnings;
-    SUPD_FIELDS(tree, warnings);
-};
-
 // The error is the whole report.
 Result<LoadedTree> load_tree(const std::string& file, const config::Mode& mode,
                              const process::SharedState& shared) {
@@ -82,15 +77,17 @@ std::string_view executed_path() {
 Settings settings_of(const Invocation& invocation, process::DescriptorLimit original_limit,
                      pid_t keeper_pid) {
     const bool is_child = executed_path() == running_program;
-    Settings settings{.program = absolute(is_child ? invocation.argv[0] : std::string{executed_path()}),
-                      .command = invocation.command,
-                      .only = invocation.only,
-                      .dev = invocation.dev,
-                      .original_limit = original_limit,
-                      .had_terminal = has_terminal(),
-                      .linked_directory = linked_directory(),
-                      .name_prefix = std::string{own_variable(name_prefix_variable)},
-                      .keeper_pid = keeper_pid};
+    Settings settings{
+        .program = absolute(is_child ? invocation.argv[0] : std::string{executed_path()}, invocation),
+        .command = invocation.command,
+        .only = invocation.only,
+        .dev = invocation.dev,
+        .original_limit = original_limit,
+        .had_terminal = has_terminal(),
+        .linked_directory = linked_directory(),
+        .start_directory = invocation.start_directory,
+        .name_prefix = std::string{own_variable(name_prefix_variable)},
+        .keeper_pid = keeper_pid};
     for (const std::string_view path : split(own_variable(env_files_variable), '\n')) {
         if (!path.empty()) settings.env_files.emplace_back(path);
     }
@@ -208,6 +205,9 @@ private:
     int run_daemon(Settings settings, spec::Tree tree, engine::Engine engine, const Begin& begin) {
         settings.keeper_pid = shared_.keeper_pid;
         settings.has_distinct_status = invocation_.has_distinct_status;
+        settings.returns_at_boot = invocation_.returns_at_boot;
+        settings.is_socket_listed = invocation_.is_socket_listed;
+        settings.callers_mode = invocation_.mode;
         if (shared_.keeper_pid != ::getpid()) process::tag_as_daemon(settings.daemon_id());
         const auto loop = loop::Loop::create();
         if (!loop) return fail(loop.error());
@@ -229,6 +229,11 @@ private:
         print_error(error);
         if (shared_.snapshot_fd != 0 || JournalFiles::exists(shared_)) ::_exit(exit_failure);
         return exit_failure;
+    }
+
+    int refuse_second_instance(const std::string& socket, const Error& error) const {
+        return invocation_.refuse_second_instance ? invocation_.refuse_second_instance(socket)
+                                                  : print_error(error);
     }
 
     int after_upgrade() {
@@ -264,13 +269,14 @@ private:
         }
         const Result<std::string> file = tree_file(invocation_);
         if (!file) return print_error(file.error(), exit_usage);
-        Result<LoadedTree> tree = load_tree(*file, settings.mode(), shared_);
+        Result<LoadedTree> tree =
+            invocation_.loaded ? *invocation_.loaded : load_tree(*file, settings.mode(), shared_);
         if (!tree && tree.error().code == ECANCELED) return print_error(tree.error(), 0);
         if (!tree) {
             journald::print_error(trim(tree.error().message));
             return exit_usage;
         }
-        settings.file = absolute(*file);
+        settings.file = absolute(*file, invocation_);
         return start_tree(std::move(settings), std::move(tree->tree), std::move(tree->warnings));
     }
 
@@ -279,22 +285,23 @@ private:
         if (const Result<> known = check_only(invocation_, engine.state()); !known)
             return print_error(known.error(), exit_usage);
         const std::string asked_for = socket_asked_for(invocation_);
-        const auto locations = tree.daemon.read_group.empty() ? protocol::default_locations()
-                                                              : protocol::locations_that_others_can_reach();
+        const auto locations = tree.daemon.admits_others() ? protocol::locations_that_others_can_reach()
+                                                           : protocol::default_locations();
         settings.socket = asked_for.empty() ? protocol::default_socket(settings.file, locations) : asked_for;
         settings.socket_hash = socket_hash_of(settings);
         const auto gives_up = [this] { return is_asked_to_stop(shared_); };
         if (wait_for_earlier_daemon(settings, gives_up) && gives_up()) return 0;
 
-        Result<control::SocketLock> lock = control::SocketLock::take(settings.socket, settings.file);
-        if (!lock) return print_error(lock.error());
+        Result<control::SocketLock> lock =
+            control::SocketLock::take(settings.socket, settings.file, invocation_.is_socket_listed);
+        if (!lock) return refuse_second_instance(settings.socket, lock.error());
         Result<control::Listener> opened = control::Listener::open(settings.socket);
         std::optional<control::Listener> listener;
         if (opened) {
             listener.emplace(std::move(*opened));
             keeper::listen_as_keeper(shared_, listener->state().fd);
         } else if (opened.error().code == EADDRINUSE) {
-            return print_error(opened.error());
+            return refuse_second_instance(settings.socket, opened.error());
         } else if (!asked_for.empty()) {
             return print_error(opened.error(), exit_usage);
         } else {
@@ -377,14 +384,15 @@ int clean_up(const Invocation& invocation) {
     const std::string asked_for = socket_asked_for(invocation);
     const Result<std::string> file = tree_file(invocation);
     if (!file) return print_error(file.error(), exit_usage);
-    const auto sockets = asked_for.empty() ? protocol::sockets_of(absolute(*file)) : std::vector{asked_for};
+    const auto sockets =
+        asked_for.empty() ? protocol::sockets_of(absolute(*file, invocation)) : std::vector{asked_for};
     std::vector<std::string> messages;
     for (const std::string& socket : sockets) {
         Settings settings{.socket = socket, .keeper_pid = ::getpid()};
         settings.socket_hash = socket_hash_of(settings);
         wait_for_earlier_daemon(settings, [] { return false; });
         // A supd that is running holds the lock.
-        if (const auto lock = control::SocketLock::take(socket, absolute(*file)))
+        if (const auto lock = control::SocketLock::take(socket, absolute(*file, invocation)))
             clear_after_predecessor(settings, ::access(socket.c_str(), F_OK) == 0, messages);
     }
     for (const std::string& message : messages) print_error(Error{message});

@@ -206,6 +206,7 @@ Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
         draft.pending.roll = RollKind::reload;
     if (state.next_root) {
         PendingCommand earlier = std::move(state.commands.extract(state.reloading).mapped());
+        draft.pending.restarts_tree = earlier.restarts_tree;
         draft.pending.replaced = std::move(earlier.replaced);
         draft.pending.superseded = std::move(earlier.superseded);
         draft.pending.superseded.push_back(state.reloading);
@@ -213,6 +214,8 @@ Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
                       [&](const auto& each) { return each.second.request == state.reloading; });
     }
     draft.pending.replaced.insert(reload.replaced.begin(), reload.replaced.end());
+    draft.pending.restarts_tree |= reload.restarts;
+    if (draft.pending.restarts_tree) draft.pending.roll = RollKind::none;
     state.next_root = reload.root;
     state.reloading = draft.request;
     draft.pending.tasks.push_back({TaskKind::apply_reload});

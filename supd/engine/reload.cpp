@@ -331,6 +331,20 @@ std::vector<NodeId> apply(Context& ctx) {
     return starts;
 }
 
+void replace_tree(Context& ctx) {
+    State& state = ctx.state;
+    while (!children_of(state, root_node).empty()) tree::remove(ctx, children_of(state, root_node).back());
+    state.asked_for_at_boot.clear();
+    Node& root = ctx.node(root_node);
+    root.spec = std::exchange(state.next_root, nullptr);
+    root.goal = Goal::supervised;
+    root.awaits_reload = false;
+    tree::create_children(ctx, root_node);
+    for (const NodeId id : left_out_by(state, {})) ctx.node(id).goal = Goal::stopped_by_user;
+    link_edges::rebuild(state);
+    ctx.emit(SpecsChanged{});
+}
+
 void renew(Context& ctx, NodeId instance) {
     const State& state = ctx.state;
     std::vector<Node> before;

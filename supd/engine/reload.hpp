@@ -14,6 +14,9 @@ std::vector<NodeId> children_to_stop(Context& ctx);
 // Changes the tree's shape and specs, all at once. Gives the children that are now to start, in start order.
 std::vector<NodeId> apply(Context& ctx);
 
+// In place of `apply`, once root is down: nothing below root is kept, so its next start is as a boot.
+void replace_tree(Context& ctx);
+
 // Gives an outdated instance that is down the spec of its pool.
 void renew(Context& ctx, NodeId instance);
 

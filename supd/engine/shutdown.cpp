@@ -60,6 +60,21 @@ void reload_on_hup(Context& ctx) {
     });
 }
 
+// Unlike the usual INT, a second signal to stop changes nothing.
+void act_as_chosen(Context& ctx, int signal, spec::SignalAction action) {
+    const bool is_under_way = is_shutting_down(ctx.state) || !ctx.state.foreground.shutdowns.empty();
+    switch (action) {
+    case spec::SignalAction::stop:
+        if (!is_under_way) ctx.follow_ups.emplace_back(Command{no_request, OwnShutdown{.number = signal}});
+        return;
+    case spec::SignalAction::restart_tree:
+        if (!is_under_way) ctx.emit(ReadTreeFile{.restarts = true});
+        return;
+    case spec::SignalAction::reopen_logs: return ctx.emit(ReopenLogs{});
+    case spec::SignalAction::ignore: return;
+    }
+}
+
 std::vector<std::string> unkillable_names(const State& state) {
     std::vector<std::string> names;
     if (state.foreground.unkillable) names.push_back(state.foreground.program);
@@ -84,6 +99,7 @@ void handle(Context& ctx, const Signalled& event) {
         state.foreground.state == ForegroundState::stopping) {
         return forward_to_foreground(ctx, signal);
     }
+    if (event.action) return act_as_chosen(ctx, signal, *event.action);
     if (signal == SIGHUP && !event.is_hang_up) return reload_on_hup(ctx);
     if (signal != SIGHUP && !is_shutdown_signal(signal)) return;
     if (signal == SIGINT) {

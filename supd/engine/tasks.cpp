@@ -127,6 +127,15 @@ void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
     }
 }
 
+void apply_restart(Context& ctx, PendingCommand& command) {
+    if (is_down(ctx.node(root_node))) {
+        reload::replace_tree(ctx);
+        return append(ctx, command, TaskKind::start, {root_node});
+    }
+    append(ctx, command, TaskKind::stop_for_reload, {root_node});
+    command.tasks.push_back({TaskKind::apply_reload});
+}
+
 // A reload has three steps: stop what cannot run on, change the tree within one event, and start what is new.
 void apply_reload(Context& ctx, PendingCommand& command) {
     if (is_shutting_down(ctx.state)) {
@@ -134,6 +143,7 @@ void apply_reload(Context& ctx, PendingCommand& command) {
         command.errors.emplace_back("the reload was dropped, as supd is shutting down");
         return;
     }
+    if (command.restarts_tree) return apply_restart(ctx, command);
     // The tree lives on while children stop, so the question is asked again after them.
     if (const std::vector<NodeId> running = reload::children_to_stop(ctx); !running.empty()) {
         append(ctx, command, TaskKind::stop_for_reload, running);

@@ -32,7 +32,8 @@ Result<Imported> translate(const std::string& path, std::string text, const Opti
     const Result<Source> source = source_of(path, std::move(text));
     if (!source) return source.error();
     TreeFileBuilder builder{options};
-    if (first_statement(source->text).starts_with('[') || looks_like_supervisord(source->text)) {
+    if (options.as_supervisord || first_statement(source->text).starts_with('[') ||
+        looks_like_supervisord(source->text)) {
         import_supervisord(*source, builder);
     } else {
         import_procfile(*source, options, builder);

@@ -35,6 +35,9 @@ public:
         heading_.comment("Made by supctl import from a supervisord configuration.");
         if (const Result<> read = ini_.read(source_); !read) return builder_.fail(read.error());
         read_includes(ini_, source_, builder_, heading_);
+        if (builder_.options().as_supervisord && ini_.find("supervisord") == nullptr)
+            return builder_.fail(
+                source_.path, ".ini file does not include supervisord section; add the line [supervisord]");
         warn_of_left_out_sections();
         Table& defaults = add_defaults();
         const std::vector<Group> groups = read_groups(ini_, globals_, builder_, heading_);

@@ -115,7 +115,7 @@ void TreeFileBuilder::fail(const Error& error) {
 }
 
 Imported TreeFileBuilder::result() const {
-    Imported imported{.warnings = warnings_, .includes = includes_};
+    Imported imported{.warnings = warnings_, .includes = includes_, .process = process};
     for (const Table& table : tables_) {
         if (table.lines.empty()) continue;
         const std::string name = table.name.empty() ? "" : "." + toml_key(table.name);

@@ -53,6 +53,8 @@ public:
     Imported result() const;
     const std::vector<std::string>& errors() const { return errors_; }
 
+    ProcessSettings process;
+
 private:
     Options options_;
     std::deque<Table> tables_;

@@ -146,6 +146,12 @@ void Destinations::answer_later(uint64_t handle, FilePrepared done, const Result
     schedule_deferred_work();
 }
 
+void Destinations::reopen_files() {
+    for (auto& [path, destination] : files_) {
+        if (destination.file) destination.file->reopen();
+    }
+}
+
 void Destinations::release(Destination& destination) {
     --destination.users;
     close_if_unused(destination);

@@ -37,6 +37,12 @@ void LogFile::open() {
     if (!is_open_) start_call();
 }
 
+void LogFile::reopen() {
+    if (!is_open_ || sink_) return;
+    wants_reopen_ = true;
+    if (!retry_.is_running()) start_call();
+}
+
 void LogFile::write(std::string_view lines, size_t queue_limit) {
     if (sink_) return sink_->write(lines, queue_limit);
     const std::string_view kept = lines_within(lines, queue_limit - std::min(queue_limit, backlog_));
@@ -61,9 +67,11 @@ void LogFile::start_call() {
             queue_.pop_front();
         }
     }
-    auto work = [file = file_, batch = batch_, wanted = settings]() -> Result<Outcome> {
+    auto work = [file = file_, batch = batch_, wanted = settings,
+                 reopens = std::exchange(wants_reopen_, false)]() -> Result<Outcome> {
         const Result<RotatingFile::Kind> kind = file->open(wanted);
         if (!kind) return kind.error();
+        if (reopens) std::ignore = file->follow_path();  // the next write reports a failure
         RotatingFile::Problems problems;
         if (*kind == RotatingFile::Kind::on_disk) problems = file->append(batch->lines, batch->done);
         return Outcome{file->fd(), *kind, std::move(problems), file->real_path()};
@@ -88,7 +96,7 @@ void LogFile::finish_call(const Result<Outcome>& outcome) {
         events_.lost(count_lines(batch_->rest()), outcome.error().message);
     }
     backlog_ -= std::exchange(batch_, nullptr)->lines.size();
-    if (backlog_ > 0 && !retry_.is_running()) start_call();
+    if ((backlog_ > 0 || wants_reopen_) && !retry_.is_running()) start_call();
     events_.backlog_shrank();
 }
 

@@ -121,6 +121,8 @@ void Logs::follow_notices(std::function<void(const Notice&)> follower) {
 
 void Logs::flush() { state_->destinations.flush_own_lines(); }
 
+void Logs::reopen_files() { state_->destinations.reopen_files(); }
+
 void Logs::finish() {
     const Time finish_began = loop::now();
     if (state_->lazy_streams) state_->lazy_streams->finish(finish_began);

@@ -220,6 +220,13 @@ bool only_reads(const request::Any& body) {
     return std::ranges::count(commands, command_of(body)) > 0;
 }
 
+bool only_operates(const request::Any& body) {
+    constexpr auto commands = std::to_array<std::string_view>(
+        {"start", "stop", "restart", "signal", "reload", "rolling_reload", "reload_workers",
+         "reload_children", "drop", "restart_tree", "shutdown"});
+    return std::ranges::count(commands, command_of(body)) > 0;
+}
+
 Result<Request> parse_request(std::string_view line) {
     auto members = read_members(line);
     if (!members) return members.error();

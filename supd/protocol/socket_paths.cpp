@@ -64,6 +64,27 @@ std::vector<std::string> own_directories() {
     return directories;
 }
 
+// The paths and abstract names in this network namespace.
+std::set<std::string> bound_addresses() {
+    const Result<std::string> table = read_file("/proc/net/unix", 64 * bounds::mib);
+    std::set<std::string> addresses;
+    for (const std::string_view line : split(table ? *table : std::string_view{}, '\n')) {
+        if (const size_t start = line.find_first_of("/@"); start != std::string_view::npos)
+            addresses.emplace(line.substr(start));
+    }
+    return addresses;
+}
+
+std::string listing_prefix(const std::string& socket) {
+    return fmt::format("@supd-listed-{:016x}-", stable_hash(socket));
+}
+
+bool is_listed(const std::string& socket, const std::set<std::string>& bound) {
+    const std::string prefix = listing_prefix(socket);
+    const auto next = bound.lower_bound(prefix);
+    return next != bound.end() && next->starts_with(prefix);
+}
+
 struct CloseDirectory {
     void operator()(DIR* directory) const { ::closedir(directory); }
 };
@@ -132,13 +153,27 @@ std::vector<std::string> own_sockets() {
 
 // Other users' runtime directories cannot be listed, and can be anywhere.
 std::vector<std::string> all_sockets() {
-    const Result<std::string> table = read_file("/proc/net/unix", 64 * bounds::mib);
     std::set<std::string> sockets{default_locations().fallback};
-    for (const std::string_view line : split(table ? *table : std::string_view{}, '\n')) {
-        const size_t path = line.find(" /");
-        if (path != std::string_view::npos && is_default_socket(line)) sockets.emplace(line.substr(path + 1));
+    const std::set<std::string> bound = bound_addresses();
+    for (const std::string& address : bound) {
+        if (address.starts_with('/') && (is_default_socket(address) || is_listed(address, bound)))
+            sockets.insert(address);
     }
     return {sockets.begin(), sockets.end()};
+}
+
+// The containers of a pod share these names, and may have the same path and pid.
+std::string listing_name(const std::string& socket) {
+    return fmt::format("{}{}-{}", listing_prefix(socket), pid_namespace(), ::getpid());
+}
+
+std::vector<std::string> listed_sockets() {
+    std::vector<std::string> sockets;
+    const std::set<std::string> bound = bound_addresses();
+    for (const std::string& address : bound) {
+        if (address.starts_with('/') && is_listed(address, bound)) sockets.push_back(address);
+    }
+    return sockets;
 }
 
 std::string default_socket_name(const std::string& real_tree_file) {

@@ -251,6 +251,9 @@ Words word(const Note&, const note::Commanded& what) {
             return told(fmt::format("add {} to {}", add.child->name, add.supervisor));
         },
         [&](const engine::ReloadTree& reload) {
+            if (reload.restarts)
+                return fmt::format("told by {} to stop the tree, and start it from the file",
+                                   reload.by_signal ? "a signal" : "hand");
             if (reload.by_edit) return "reloading: " + list_in_words(reload.changes);
             return fmt::format("told by {} to reload{}: {}", reload.by_signal ? "HUP" : "hand",
                                reload.rolling ? ", one instance at a time" : "",

@@ -8,6 +8,7 @@
 
 #include "supd/base/files.hpp"
 #include "supd/base/result.hpp"
+#include "supd/import/process_settings.hpp"
 #include "supd/spec/tree.hpp"
 
 // From a tree file to a spec::Tree, or to a report of the file's errors.
@@ -32,6 +33,8 @@ struct Mode {
     bool dev = false;
     bool is_supervisor_process = false;
     std::vector<std::string> env_files;  // the `[daemon] env_file` of the supd above
+    bool as_supervisord = false;         // see importer::Options, also for the next one
+    std::vector<importer::Override> overrides;
 };
 
 // `warn` looks up users, so a static program calls configure_name_lookup first.
@@ -59,6 +62,7 @@ struct Loaded {
     // Whole lines about what a Procfile has and the tree lacks. With `warn` they are in the report too.
     std::vector<std::string> translation_warnings;
     InputFiles inputs;
+    importer::ProcessSettings process;
 };
 
 Loaded load(const std::string& path, const Options& options = {});

@@ -41,7 +41,7 @@ struct SavedServer {
 struct Handlers {
     // To be answered, now or later, by one `reply` or `fail`. The client's next request waits until then.
     std::function<void(ClientId, protocol::Request)> request;
-    // The client has left before its reply. `free_descriptor` and `set_read_group` may call this too.
+    // The client has left before its reply. `free_descriptor` and `set_access` may call this too.
     std::function<void(ClientId)> gone;
 };
 
@@ -60,8 +60,8 @@ class Connection;
 // Serves docs/protocol.md. Only `flush` blocks. Sending to a client that has no unanswered request does
 // nothing.
 //
-// A *reader* is a client that is let in only as a member of the read group. Readers have limits of their own
-// on connections, memory and turns, so that they cannot use up those of other clients.
+// A *reader* is a client that is let in only by the read group or by the socket's permissions. Readers have
+// limits of their own on connections, memory and turns, so that they cannot use up those of other clients.
 class Server {
 public:
     static Result<std::unique_ptr<Server>> create(loop::Loop& loop, Listener listener, Handlers handlers);
@@ -84,8 +84,8 @@ public:
     // more.
     bool free_descriptor();
 
-    // Closes the connections of readers who are not in the new group.
-    void set_read_group(std::optional<uint32_t> group);
+    // Closes the connections of readers who are no longer let in.
+    void set_access(std::optional<uint32_t> read_group, const SocketPermissions& permissions);
     bool is_reader(ClientId id) const { return readers_.contains(id); }
 
     // Before exit: sends what is waiting, for `limit` at most.

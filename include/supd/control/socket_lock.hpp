@@ -13,8 +13,10 @@ namespace supd::control {
 // namespace, which nobody can delete, and which the kernel frees with the process.
 class SocketLock {
 public:
-    // Fails only if another supd of this user holds it.
-    static Result<SocketLock> take(const std::string& socket, const std::string& tree_file);
+    // Fails only if another supd of this user holds it. With `is_listed` it also holds the socket's
+    // protocol::listing_name.
+    static Result<SocketLock> take(const std::string& socket, const std::string& tree_file,
+                                   bool is_listed = false);
 
 private:
     std::vector<UniqueFd> names_;

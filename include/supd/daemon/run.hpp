@@ -1,13 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "supd/config/config.hpp"
 
 // The ways in which supd can be run. Each gives its exit status.
 namespace supd::daemon {
 
 inline constexpr int exit_failure = 1;
 inline constexpr int exit_usage = 2;
+
+struct LoadedTree {
+    spec::Tree tree;
+    std::vector<std::string> warnings;
+    SUPD_FIELDS(tree, warnings);
+};
 
 struct Invocation {
     char** argv = nullptr;  // for an upgrade
@@ -19,6 +29,14 @@ struct Invocation {
     std::vector<std::string> only;
     bool dev = false;
     bool detach = false;
+
+    // The rest are for a caller with a command line of its own, which has read `file` already.
+    std::optional<LoadedTree> loaded;
+    config::Mode mode;              // for each later read of the file
+    std::string start_directory;    // where relative paths start, since the caller may have left it
+    bool returns_at_boot = false;   // `detach` waits only until the socket answers
+    bool is_socket_listed = false;  // supctl finds `socket` without being told
+    std::function<int(const std::string& socket)> refuse_second_instance;  // gives the exit status
 
     bool has_tree() const { return !file.empty() || command.empty() || dev || !only.empty(); }
 };

@@ -152,7 +152,11 @@ struct SignalForeground {
 };
 
 // Read the tree file, and answer with a ReloadTree command.
-struct ReadTreeFile {};
+struct ReadTreeFile {
+    bool restarts = false;  // see ReloadTree
+};
+
+struct ReopenLogs {};
 
 struct SpecsChanged {};
 
@@ -170,7 +174,7 @@ struct Finished {
 using Action = std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand,
                             RunReloadCommand, KillReloadCommand, Sweep, Kill, SendSignal, Deliver, Forget,
                             SetAside, Accepted, Reply, StartForeground, StopForeground, SweepForeground,
-                            KillForeground, SignalForeground, ReadTreeFile, SpecsChanged, TreeUp,
+                            KillForeground, SignalForeground, ReadTreeFile, ReopenLogs, SpecsChanged, TreeUp,
                             ShutdownRequested, Finished, RunHook, StopHook, KillHook, FindMain, Note>;
 
 }  // namespace supd::engine

@@ -177,8 +177,9 @@ struct ReloadCommandExited {
 
 struct Signalled {
     int signal = 0;
-    bool is_hang_up = false;  // a HUP because supd's terminal has gone
-    SUPD_FIELDS(signal, is_hang_up);
+    bool is_hang_up = false;                   // a HUP because supd's terminal has gone
+    std::optional<spec::SignalAction> action;  // from `[daemon] signals`
+    SUPD_FIELDS(signal, is_hang_up, action);
 };
 
 // If its family remains, `ForegroundSwept` follows.
@@ -205,7 +206,8 @@ struct ReloadTree {
     bool rolling = false;
     bool by_edit = false;               // `--dev` has seen a file change
     std::vector<std::string> replaced;  // children of root of which nothing is kept, not even a stop by hand
-    SUPD_FIELDS(root, changes, by_signal, rolling, by_edit, replaced);
+    bool restarts = false;              // root stops, and starts with nothing but the new spec
+    SUPD_FIELDS(root, changes, by_signal, rolling, by_edit, replaced, restarts);
 };
 
 // A shutdown that no client has asked for.

@@ -155,8 +155,9 @@ struct PendingCommand {
     uint32_t awaited = 0;  // how many Waiters it has
     Cause cause = 0;
     bool force = false;
+    bool restarts_tree = false;  // see ReloadTree
     SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, replaced, rolled_pool,
-                extra_instance, roll, awaited, cause, force);
+                extra_instance, roll, awaited, cause, force, restarts_tree);
 
     bool is_rolling() const { return !rolled_pool.empty(); }
 };

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "supd/base/result.hpp"
+#include "supd/import/process_settings.hpp"
 
 // From a Procfile or a supervisord.conf to a tree file, for `supctl import` to print or for supd to run.
 namespace supd::importer {
@@ -16,6 +17,7 @@ struct Options {
     // supd runs the result at once, and nobody reads it. So %(ENV_name)s is expanded now, and not kept as
     // ${env:name}.
     bool to_run = false;
+    std::vector<Override> overrides;  // with `as_supervisord`
 };
 
 struct Imported {
@@ -23,6 +25,7 @@ struct Imported {
     std::vector<std::string> warnings;  // "FILE:LINE: warning: ...", each also a comment in the tree file
     std::vector<std::string> origins;   // for each line of the tree file: "FILE:LINE", or empty
     std::vector<std::string> includes;  // the patterns of the other files that were read
+    ProcessSettings process;            // with `as_supervisord`
 };
 
 // Whether supd should translate this file, given that it is not valid TOML. Otherwise it is a tree file with

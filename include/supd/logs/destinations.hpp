@@ -50,6 +50,7 @@ public:
     Destination& open_file(const std::string& path, const FileSettings& settings, EarlierFile earlier = {});
     Destination& open(const spec::Output& output);  // its file, or else stdout
     FileHandle prepare_file(const spec::Output& output, FilePrepared done);
+    void reopen_files();
     void release(Destination& destination);      // undoes `++users`
     void check_later(Destination& destination);  // resumes its pipes, or closes it if it is unused
 

@@ -120,6 +120,8 @@ public:
     void log_briefly(const BriefLine& line);
     bool is_pretty() const;
     void flush();
+    // Makes each log file again that has been renamed or deleted, without waiting for its next line.
+    void reopen_files();
 
     // The last lines given to `log`, oldest first. The follower gets each new one.
     const std::list<Notice>& notices() const;

@@ -42,6 +42,7 @@ public:
     // Writes `lines` from the offset `done`, which it advances as it goes. If the file has been renamed or
     // deleted, it first opens the path again.
     Problems append(std::string_view lines, std::atomic<size_t>& done);
+    Result<> follow_path();  // only that first step
 
 private:
     bool is_rotated() const { return rotates_ && !reopening_failed_ && settings_.max_size > 0; }
@@ -52,7 +53,6 @@ private:
     void move_to_high_number();
     void refresh_size();
     Result<> open_path();
-    Result<> follow_path();
     Result<> reopen(const Location& location);
     Result<> rotate();
 

@@ -23,6 +23,8 @@ std::string_view command_of(const request::Any& body);
 
 // Whether a member of `read_group` may send it.
 bool only_reads(const request::Any& body);
+// What a user whom the socket's mode lets in may ask as well.
+bool only_operates(const request::Any& body);
 
 // The error's code is EPROTONOSUPPORT for another version of the protocol.
 Result<Request> parse_request(std::string_view line);

@@ -47,6 +47,13 @@ std::vector<std::string> own_sockets();
 // The default sockets of all users, as far as the kernel lists them, and the fallback.
 std::vector<std::string> all_sockets();
 
+// An abstract name that a supd holds so that clients find its socket, although that is no default one.
+std::string listing_name(const std::string& socket);
+
+// The sockets of all users that have such a name. Anyone can hold one, so these are as little to be trusted
+// as those of `all_sockets`, which includes them.
+std::vector<std::string> listed_sockets();
+
 std::string default_socket_name(const std::string& real_tree_file);
 std::string_view socket_name(std::string_view socket);  // without its directory
 bool is_default_socket(std::string_view socket);

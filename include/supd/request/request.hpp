@@ -220,6 +220,10 @@ struct Drop {
     SUPD_FIELDS(names);
 };
 
+struct RestartTree {
+    static constexpr std::string_view command = "restart_tree", required{};
+};
+
 struct Upgrade {
     static constexpr std::string_view command = "upgrade", required{};
 };
@@ -237,9 +241,9 @@ struct InheritGroup {
     SUPD_FIELDS(gid);
 };
 
-using Any =
-    std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove, Link,
-                 Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Attach, TerminalInput, Plan,
-                 Reload, RollingReload, ReloadWorkers, ReloadChildren, Drop, Upgrade, Shutdown, InheritGroup>;
+using Any = std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove,
+                         Link, Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Attach,
+                         TerminalInput, Plan, Reload, RollingReload, ReloadWorkers, ReloadChildren, Drop,
+                         RestartTree, Upgrade, Shutdown, InheritGroup>;
 
 }  // namespace supd::request

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,6 +27,7 @@ SUPD_ENUM(LogOverflow, block, drop);
 SUPD_ENUM(LogLevel, info, warning, error);
 SUPD_ENUM(OwnLines, stderr_, stdout_, null);
 SUPD_ENUM(CgroupUse, auto_, off, required);
+SUPD_ENUM(SignalAction, stop, restart_tree, reopen_logs, ignore);
 
 struct Shutdown {
     Duration timeout = 5s;
@@ -99,9 +101,16 @@ struct Daemon {
     std::string history_file;
     std::string read_group;         // a name or a number
     std::vector<EnvFile> env_file;  // in a supervisor process, those of the supd above come first
+    std::string pid_file;
+    std::map<int, SignalAction> signals;  // in place of what those signals usually do
+    uint32_t socket_mode = 0600;
+    std::string socket_owner;  // "USER" or "USER:GROUP"
 
     SUPD_FIELDS(state_dir, shutdown_timeout, log_format, log_overflow, log_file, own_lines, log_level, cgroup,
-                on_failure, history_file, read_group, env_file);
+                on_failure, history_file, read_group, env_file, pid_file, signals, socket_mode, socket_owner);
+    bool admits_others() const {
+        return !read_group.empty() || (socket_mode & 0022) != 0 || !socket_owner.empty();
+    }
     bool operator==(const Daemon&) const = default;
 };
 

@@ -162,7 +162,9 @@ private:
         if (const auto* each = std::get_if<SendSignal>(&action))
             add(signal_name(each->signal) + " to " + name(each->run));
         if (std::holds_alternative<SweepForeground>(action)) add("sweep COMMAND");
-        if (std::holds_alternative<ReadTreeFile>(action)) add("read the file");
+        if (const auto* read = std::get_if<ReadTreeFile>(&action))
+            add(read->restarts ? "read the file to restart" : "read the file");
+        if (std::holds_alternative<ReopenLogs>(action)) add("reopen the logs");
         if (const auto* each = std::get_if<StopChecks>(&action)) add("stop checking " + name(each->run));
         if (std::holds_alternative<KillForeground>(action)) add("kill COMMAND");
         if (const auto* sweep = std::get_if<Sweep>(&action)) add("sweep " + name(sweep->run));

@@ -12,9 +12,9 @@
 
 namespace supd::daemon {
 
-// Opens the control socket to the members of `read_group`. A supervisor process has the group of the supd
-// above it, which sends it that in a request.
-class ReadGroup {
+// Opens the control socket to the members of `read_group`, and gives it its `socket_mode` and `socket_owner`.
+// A supervisor process has only the group of the supd above it, which sends it that in a request.
+class SocketAccess {
 public:
     struct Dependencies {
         loop::Loop& loop;
@@ -22,13 +22,13 @@ public:
         JournalFiles& journal;
         const engine::State& state;
         const Settings& settings;
-        const std::string& name;  // a reload may change it
+        const spec::Daemon& keys;  // a reload may change them
         control::Server& server;
     };
 
-    explicit ReadGroup(Dependencies uses);
+    explicit SocketAccess(Dependencies uses);
 
-    // Looks the group up, and gives the socket's file to it, off the loop.
+    // Looks the names up, and changes the socket's file, off the loop.
     void update();
     // Calls `callback` once that is done, or has taken 2 s.
     void after_update(loop::Callback callback);
@@ -41,7 +41,7 @@ public:
 private:
     bool is_inherited() const { return !uses_.settings.name_prefix.empty(); }
     std::optional<gid_t> current() const { return uses_.server.listener().state().read_group; }
-    void admit(std::optional<gid_t> group);
+    void admit(std::optional<gid_t> group, const control::SocketPermissions& permissions);
     void pass_on_to_all();
     void release_waiters();
 

@@ -1,0 +1,2 @@
+supd_module(supervisord supd_daemon)
+supd_favour_size(supd_supervisord)

@@ -36,7 +36,7 @@ void read_own_process(SectionReader& reader, ProcessSettings& process) {
 
 // Under its own name supd keeps its process as it is, so each program is given those settings.
 void import_as_defaults(SectionReader& reader, Table& defaults, GlobalSettings& globals) {
-    import_user(reader, defaults);
+    globals.user = user_of(reader, {});
     if (reader.clamped("minfds", 0, INT64_MAX) > 1024)
         reader.warn_left_out("minfds", "a worker that needs more descriptors takes limits = { nofile = N }");
     if (reader.flag("nodaemon") == true) return;

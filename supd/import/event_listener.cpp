@@ -48,7 +48,7 @@ std::vector<std::string> import_listener(SectionReader& reader, Table& worker, c
         add_option("--buffer-size", std::to_string(*size));
     if (globals.logs.identifier != LogSettings{}.identifier) add_option("--server", globals.logs.identifier);
     // The adapter needs supd's user to reach the socket, so only the listener itself changes its user.
-    if (const auto user = reader.text("user"); user && !user->empty()) add_option("--user", *user);
+    if (const std::string user = user_of(reader, globals); !user.empty()) add_option("--user", user);
     if (reader.resolved_text("result_handler").value_or(std::string{default_result_handler}) !=
         default_result_handler) {
         reader.warn_left_out("result_handler", "supd runs no Python, and takes any result but FAIL for OK");

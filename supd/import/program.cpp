@@ -8,11 +8,11 @@
 
 namespace supd::importer {
 
-void import_user(SectionReader& reader, Table& table) {
+std::string user_of(SectionReader& reader, const GlobalSettings& globals) {
     const std::string user = reader.text("user").value_or("");
     // supervisord changes nothing for the user that it is already, so root keeps its groups.
     const bool stays_root = reader.options().to_run && ::geteuid() == 0 && (user == "root" || user == "0");
-    if (!user.empty() && !stays_root) table.set("user", toml_string(user));
+    return user.empty() || stays_root ? globals.user : user;
 }
 
 void import_umask(SectionReader& reader, Table& table) {

@@ -10,11 +10,12 @@ struct GlobalSettings {
     Variables environment;
     std::string directory;   // empty if programs start in supervisord's working directory
     std::string server_url;  // for SUPERVISOR_SERVER_URL; empty if there is no server
+    std::string user;        // empty if supd itself changes to it
     LogSettings logs;
 };
 
 // `user` and `umask`, which a program and [supervisord] both have.
-void import_user(SectionReader& reader, Table& table);
+std::string user_of(SectionReader& reader, const GlobalSettings& globals);  // empty for supd's own
 void import_umask(SectionReader& reader, Table& table);
 
 // A path as supervisord would open it, from its own directory. For `supctl import` it is made relative to the

@@ -97,7 +97,8 @@ void import_process(Ini& ini, const Process& process, const GlobalSettings& glob
     if (!directory.empty()) directory = path_from(readers.own, "directory", directory, globals);
     import_command(readers.own, worker, process.name, directory, globals);
     if (!directory.empty()) worker.set("directory", toml_string(directory));
-    if (process.section->kind != "eventlistener") import_user(readers.shared, worker);
+    const std::string user = user_of(readers.shared, globals);
+    if (!user.empty() && process.section->kind != "eventlistener") worker.set("user", toml_string(user));
     import_umask(readers.shared, worker);
     import_start(readers.shared, worker);
     import_restart(readers.shared, worker);

@@ -192,9 +192,10 @@ def test_a_listener_in_sh_can_end_the_tree(start):
 
 
 @pytest.mark.root
-def test_it_is_the_main_process_with_its_own_user(start):
+@pytest.mark.parametrize("main, keys", [("", {"user": "nobody"}), ("user=nobody", {})])
+def test_it_is_the_main_process_with_its_own_user(start, main, keys):
     script = "echo READY;read line </dev/stdin;echo $line >>$JOURNAL;exec sleep inf"
-    tree = start(listener(command=f"sh -c '{script}'", user="nobody", stdout_logfile="ear.log"), wait=False)
+    tree = start(main, listener(command=f"sh -c '{script}'", **keys, stdout_logfile="ear.log"), wait=False)
     pid = eventually(lambda: tree.find("sleep", "inf"))[0]
     assert tree.pid("ear") == pid and proc_status(pid)["Uid"] == [str(NOBODY)] * 4 and not children(pid)
     assert int(proc_status(pid)["SigBlk"][0], 16) == 0 and "SUPD_STATE_DIR" not in environment(pid)

@@ -4,6 +4,7 @@
 #include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
 
 namespace supd::report {
@@ -21,8 +22,9 @@ JsonWriter begin_line(std::string_view type, WallTime time, const Event& event) 
     JsonWriter json;
     json.begin_object().field("type", type).field("time", format_wall_time(time));
     for_each_field_pair(event, Event{}, [&](std::string_view field, const auto& value, const auto& unset) {
-        if (value != unset || field == "kind") json.field(key_of(field), value);
+        if (field != "signal" && (value != unset || field == "kind")) json.field(key_of(field), value);
     });
+    if (event.signal != 0) json.field("signal", signal_name(event.signal));
     return json;
 }
 
@@ -67,8 +69,13 @@ public:
         if (!time) return;
         Crash crash{.time = *time};
         Event& event = crash.end;
-        for_each_field(event,
-                       [&](std::string_view field, auto& value) { read_member(line, key_of(field), value); });
+        for_each_field(event, [&](std::string_view field, auto& value) {
+            if (field != "signal") read_member(line, key_of(field), value);
+        });
+        if (line.contains("signal")) {
+            const Result<int> signal = parse_signal(line.at("signal").get<std::string>());
+            if (signal) event.signal = static_cast<uint8_t>(*signal);
+        }
         event.cause = renumbered(event.cause);
         if (type == "event") history.record(*time, Time{}, event);
         if (type != "crash") return;

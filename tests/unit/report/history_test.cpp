@@ -79,6 +79,19 @@ TEST_CASE("the history file of version 1 is read") {
     CHECK(contains(why, "root restarts a"));
 }
 
+TEST_CASE("a history file keeps how a process ended, with a signal by its name") {
+    const std::string text =
+        history_text({}) + event_line({}, {.kind = EventKind::ended, .exit_code = 0}) +
+        event_line({}, {.kind = EventKind::ended, .failed_starts = 2, .signal = SIGKILL});
+    CHECK(contains(text, R"("signal":"KILL")"));
+    const std::vector<HistoryEntry> read = parse_history(text).last(SIZE_MAX);
+    REQUIRE(read.size() == 2);
+    CHECK(read.front().event.exit_code == 0);
+    CHECK(!read.back().event.exit_code);
+    CHECK(read.back().event.signal == SIGKILL);
+    CHECK(read.back().event.failed_starts == 2);
+}
+
 TEST_CASE("a history file that is cut short anywhere gives the lines before the cut") {
     History history;
     crash(history, "a", 1, {"traceback"});

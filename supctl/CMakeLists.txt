@@ -4,4 +4,4 @@ foreach(module ${modules})
     add_subdirectory(${directory})
 endforeach()
 
-supd_program(supctl supd_commands)
+supd_program(supctl supd_commands supd_supervisorctl)

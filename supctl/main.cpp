@@ -1,3 +1,10 @@
-#include "supctl/commands/command_line.hpp"
+#include <cstring>
 
-int main(int argc, char** argv) { return supctl::run_command_line({argv + 1, argv + argc}, SUPD_VERSION); }
+#include "supctl/commands/command_line.hpp"
+#include "supctl/supervisorctl/supervisorctl.hpp"
+
+int main(int argc, char** argv) {
+    if (argc > 0 && std::string_view{::basename(argv[0])} == "supervisorctl")
+        return supctl::supervisorctl::run(argc, argv);
+    return supctl::run_command_line({argv + 1, argv + argc}, SUPD_VERSION);
+}

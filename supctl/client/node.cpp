@@ -55,6 +55,8 @@ public:
         if (key_ == "state"sv) node().state = text;
         if (key_ == "strategy"sv) node().strategy = text;
         if (key_ == "reason"sv) node().reason = text;
+        if (key_ == "spawn_error"sv) node().spawn_error = text;
+        if (key_ == "ended"sv) node().ended = time_since_epoch(text);
         if (key_ == "status_text"sv) node().status_text = text;
         if (key_ == "next_run"sv) node().next_run = time_since_epoch(text);
         if (key_ == "last_run"sv) node().last_run = time_since_epoch(text);
@@ -127,6 +129,7 @@ private:
         if (key_ == "restarts"sv) node().restarts = whole;
         if (key_ == "intensity"sv) node().intensity = whole;
         if (key_ == "recent_restarts"sv) node().recent_restarts = whole;
+        if (key_ == "failed_starts"sv) node().failed_starts = whole;
         if (key_ == "instances"sv) node().instances = whole;
         if (key_ == "uptime"sv) node().uptime = duration;
         if (key_ == "next_try"sv) node().next_try = duration;

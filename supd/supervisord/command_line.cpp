@@ -7,12 +7,10 @@
 #include <set>
 
 #include "supd/base/text.hpp"
+#include "supd/import/followed_release.hpp"
 
 namespace supd::supervisord {
 namespace {
-
-// Scripts compare what -v prints with supervisord's releases. This is the one that supd follows.
-constexpr std::string_view followed_release = "4.2.5";
 
 struct Option {
     char letter;       // 0 with none
@@ -131,7 +129,7 @@ Result<CommandLine> parse_command_line(std::span<char*> arguments) {
     for (const auto& [code, value] : *given) {
         const std::string name = option_of(code)->name;
         if (name == "help") return CommandLine{.answer = help_text(arguments.front())};
-        if (name == "version") return CommandLine{.answer = fmt::format("{}\n", followed_release)};
+        if (name == "version") return CommandLine{.answer = fmt::format("{}\n", importer::followed_release)};
         if (!seen.insert(name).second)
             return failure("conflicting command line option '{}'", spelling_of(code));
         if (name == "configuration") {

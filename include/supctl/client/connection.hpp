@@ -34,6 +34,9 @@ public:
     Result<bool> receive(Time deadline);
     int fd() const { return fd_.get(); }
 
+    // Otherwise a subscription ends once nothing reads supctl's stdout.
+    void outlive_stdout() { is_subscription_ = false; }
+
     // The pid is known only for `exec`.
     Result<Sender> sender() const;
 

@@ -16,6 +16,7 @@ struct Node {
     std::string state;
     std::string strategy;
     std::string reason;
+    std::string spawn_error;
     std::string status_text;
     std::string file;
     std::string socket;
@@ -24,6 +25,7 @@ struct Node {
     std::vector<std::string> monitors;
     std::optional<Duration> uptime;
     std::optional<Duration> next_try;
+    std::optional<Duration> ended;  // since the Unix epoch
     // Of a scheduled worker, since the Unix epoch.
     std::optional<Duration> next_run;
     std::optional<Duration> last_run;
@@ -36,6 +38,7 @@ struct Node {
     std::optional<uint32_t> intensity;
     std::optional<uint32_t> recoveries;  // of the root and of supervisor processes; see `tree_for_metrics`
     uint32_t recent_restarts = 0;
+    uint32_t failed_starts = 0;
     uint32_t instances = 0;  // that a pool is to have
     uint32_t running_children = 0;
     uint32_t pid = 0;

@@ -1,0 +1,2 @@
+supd_module(supervisorctl supd_client supd_import supd_config supd_process supd_snapshot)
+supd_favour_size(supd_supervisorctl)

@@ -5,7 +5,7 @@ from itertools import groupby
 
 
 def in_fixed_order(step, text):
-    """supervisord lists the processes of one start or stop in the order in which they finish, which is a race."""
+    """supervisord lists the processes of one start or stop as they finish, which is a race."""
     verb, *names = step["words"]
     if verb not in ("start", "stop", "restart"):
         return text

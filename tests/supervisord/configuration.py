@@ -37,7 +37,7 @@ class Configuration:
         self.choose_servers()
         self.includes = rng.random() < 0.45
         if self.includes:
-            patterns = ("conf.d/*.conf", f"{self.folder}/conf.d/*", "%(here)s/conf.d/*.conf none/*.ini")
+            patterns = ("conf.d/*.conf", f"{self.folder}/conf.d/*.conf", "%(here)s/conf.d/*.conf none/*.ini")
             self.sections["include"] = {"files": rng.choice(patterns)}
         self.traits = {}
         self.programs = []

@@ -85,7 +85,7 @@ class Script:
         ]
 
     def edit(self):
-        """supervisord's `add` uses the file as it last read it, so something reads the file after each edit."""
+        """supervisord's `add` uses the file as it last read it, so each edit is followed by a read."""
         rng = self.rng
         before = set(self.known)
         for _ in range(rng.randint(1, 3)):

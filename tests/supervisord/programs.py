@@ -217,6 +217,10 @@ def random_program(rng, name, users, nature="steady", listener=False):
         options["process_name"] = rng.choice(("%(program_name)s", f"{name}-main", "%(group_name)s_" + name))
     if rng.random() < 0.4:
         options["environment"] = variables(rng, OWN_VARIABLES)
+        if "@" in name:  # supervisord takes this character only between quotes
+            options["environment"] = options["environment"].replace(
+                "=%(program_name)s", '="%(program_name)s"'
+            )
     options["command"] = command(rng, program)
     choose_start(rng, program, nature)
     choose_stop(rng, program)

@@ -1,4 +1,4 @@
-"""Plays a scenario under supervisord, and returns the transcript: each step as it was taken, and all it led to."""
+"""Plays a scenario under supervisord. The transcript has each step as it was taken, and all it led to."""
 
 import http.client
 import io
@@ -62,7 +62,7 @@ class Reference(Session):
         )
 
     def settle(self):
-        """Returns when every state is one that lasts, and more passes of supervisord's loop change nothing."""
+        """Returns when every state is one that lasts, and further passes of the loop change nothing."""
         deadline = time.monotonic() + self.patience
         while time.monotonic() < deadline:
             self.flush()

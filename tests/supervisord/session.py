@@ -28,7 +28,7 @@ def is_shutdown(step):
 
 
 def stopped_together(step):
-    """A function of an actor, which is the same for those that the step must signal without a wait between."""
+    """A function that has one value for all the actors that the step must signal at once."""
     verb, *names = step.get("words", [""])
     if is_reload(step) or is_shutdown(step) or verb == "update":
         return lambda actor: actor.group

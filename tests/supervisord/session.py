@@ -114,6 +114,7 @@ class Session:
             os.remove(path)
         for path, text in files.items():
             os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.chown(os.path.dirname(path), self.scenario["owner"], 0)
             Path(path).write_bytes(text.encode())
         os.umask(umask)
         self.files = files

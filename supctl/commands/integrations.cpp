@@ -115,7 +115,7 @@ Examples:
   supctl metrics --listen 127.0.0.1:9465)"},
     {"import", "Print a Procfile or a supervisord.conf as a tree file", run_import, CommonOptions::none,
      import_parameters,
-     R"(Whatever cannot be carried over becomes a comment, and a warning on stderr.
+     R"(Whatever would behave differently gets a comment, and a warning on stderr.
 
 Example:
   supctl import /etc/supervisor/supervisord.conf >supd.toml)"},

@@ -25,6 +25,8 @@ Result<int> parse_signal(std::string_view text) {
     std::string word = keyword_form(text);
     if (word.starts_with("sig")) word.erase(0, word.starts_with("sig_") ? 4 : 3);
     if (word == "io") return SIGIO;
+    if (word == "iot") return SIGABRT;
+    if (word == "cld") return SIGCHLD;
     if (word == "rtmax") return SIGRTMAX;
     const std::optional<int> number = parse_number<int>(word);
     for (int signal = 1; signal <= SIGRTMAX; ++signal) {

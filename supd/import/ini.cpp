@@ -67,7 +67,7 @@ private:
     void open_section() {
         const std::string_view title = line_.substr(1, line_.rfind(']') - 1);
         const size_t colon = title.find(':');
-        const std::string kind{trim(title.substr(0, colon))};
+        const std::string kind{title.substr(0, colon)};
         const std::string name{colon == std::string_view::npos ? "" : trim(title.substr(colon + 1))};
         section_ = ini_.find(kind, name);
         if (section_ == nullptr) {

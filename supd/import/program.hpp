@@ -18,8 +18,8 @@ struct GlobalSettings {
 std::string user_of(SectionReader& reader, const GlobalSettings& globals);  // empty for supd's own
 void import_umask(SectionReader& reader, Table& table);
 
-// A path as supervisord would open it, from its own directory. For `supctl import` it is made relative to the
-// tree file, if it lies below that.
+// A path as supervisord would open it, from its own directory, and with "~" expanded where it does that. For
+// `supctl import` it is made relative to the tree file, if it lies below that.
 std::string path_from(SectionReader& reader, std::string_view key, const std::string& path,
                       const GlobalSettings& globals);
 

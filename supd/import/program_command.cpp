@@ -35,6 +35,20 @@ void look_up_as_supervisord(SectionReader& reader, std::string& program, const s
     program = sought;
 }
 
+// Most listeners only end the container when a program ends, which a tree file can say by itself.
+void suggest_auto_shutdown(SectionReader& reader, const std::string& line) {
+    const std::string text = keyword_form(reader.section().name + " " + line);
+    constexpr std::string_view signs[] = {"exit", "fatal", "kill", "quit", "shutdown", "stop"};
+    if (keyword_form(reader.raw_value("events")).find("process_state") == std::string::npos ||
+        std::ranges::none_of(signs,
+                             [&](std::string_view sign) { return text.find(sign) != std::string::npos; }))
+        return;
+    reader.warn("command",
+                fmt::format(R"(if {} only ends the tree when a program ends, you can remove it: give that )"
+                            R"(worker significant = true, and root auto_shutdown = "any_significant")",
+                            reader.section().title()));
+}
+
 // For a command whose words depend on a variable. `wrapper` comes before it.
 std::string command_to_split(const std::vector<std::string>& wrapper, std::string line) {
     if (line.find_first_of("'\"\\") == std::string::npos) std::ranges::replace(line, '\n', ' ');
@@ -65,8 +79,10 @@ void import_command(SectionReader& reader, Table& worker, const ProcessName& pro
                                 reader.section().title()));
     }
     if (reader.options().to_run) look_up_as_supervisord(reader, words[0], directory, globals);
-    if (reader.section().kind == "eventlistener")
+    if (reader.section().kind == "eventlistener") {
+        if (!reader.options().to_run) suggest_auto_shutdown(reader, *line);
         words = import_listener(reader, worker, process, globals, std::move(words));
+    }
     if (!has_variable(split->unquoted)) return worker.set("command", toml_array(words));
     words.resize(words.size() - std::min(words.size(), split->words.size()));
     worker.set("command", command_to_split(words, *line));

@@ -7,12 +7,17 @@
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/text.hpp"
+#include "supd/base/words.hpp"
 #include "supd/spec/tree.hpp"
 
 namespace supd::importer {
 namespace {
 
 constexpr size_t comment_columns = 108;
+
+// In [defaults] these would surprise whoever adds a worker to the file.
+constexpr std::string_view own_keys =
+    " command env.SUPERVISOR_GROUP_NAME env.SUPERVISOR_PROCESS_NAME start_at_boot ";
 
 std::string legal_name(std::string name) {
     if (!spec::name_problem(name)) return name;
@@ -85,7 +90,8 @@ void TreeFileBuilder::move_common_keys(Table& defaults) {
         }
     }
     const auto is_common = [&](const Line& line) {
-        return !line.key.empty() && line.key != "command" && uses_of_key[line.key] == workers.size() &&
+        return !line.key.empty() && !is_listed(line.key, own_keys) &&
+               uses_of_key[line.key] == workers.size() &&
                uses_of_text[line.text] > std::max<size_t>(workers.size() / 2, 1);
     };
     for (Table* worker : workers) {

@@ -67,8 +67,7 @@ def import_tree(folder, source):
 
 
 def is_shared(variable):
-    """docs/migrating.md names the variables that only one of the two supervisors sets."""
-    return not variable.startswith(("SUPERVISOR_", "SUPD_")) and variable not in ("HOME", "USER", "LOGNAME")
+    return not variable.startswith("SUPD_")
 
 
 def describe(pid):
@@ -105,9 +104,11 @@ def test_programs_run_as_they_do_under_supervisord(supd, folder, monkeypatch):
             original.terminate()
 
     imported = import_tree(folder, "supervisord.conf")
-    assert "queue.conf:8: warning: startsecs = 2 is left out" in imported.stderr
-    assert "# Warning: startsecs = 2 is left out" in imported.stdout
-    assert programs_below(supd().own_pid, 6) == expected
+    assert imported.stderr == "" and str(folder) not in imported.stdout
+    for file in ("supd.toml", "supervisord.conf"):
+        tree = supd(file=file, wait=False)
+        assert programs_below(tree.process.pid, 6) == expected
+        tree.terminate()
 
 
 def test_a_procfile_runs_in_its_folder_with_its_env_file_and_a_port(supd, folder, monkeypatch):

@@ -42,6 +42,7 @@ std::optional<TomlNode> parse_main_document(std::string text, const std::string&
         return std::nullopt;
     }
     sources.translation_warnings = std::move(imported->warnings);
+    sources.inputs.patterns = std::move(imported->includes);
     sources.process = std::move(imported->process);
     return parse_document(
         diagnostics.add_translation(path, std::move(imported->tree_file), std::move(imported->origins)),

@@ -59,8 +59,7 @@ std::string destination(SectionReader& reader, const Table& worker, const std::s
     }
     require_directory_of(reader, key, given);
     keys.emplace_back(R"(create_mode = "666")");
-    const std::string path = given.starts_with("~/") ? reference("env:HOME") + given.substr(1)
-                                                     : path_from(reader, key, plain_name_of(given), globals);
+    const std::string path = path_from(reader, key, plain_name_of(given), globals);
     return log_file_table(reader, key, path, keys);
 }
 

@@ -49,7 +49,7 @@ def test_starting_a_group_starts_its_members_that_do_not_autostart(start, name):
 def test_a_program_started_by_hand_is_restarted_after_a_normal_exit(start):
     tree = start(
         '[program:tick]\ncommand=sh -c "echo x >> ticks; sleep 0.1"\n'
-        'startsecs=0\nautostart=false\nautorestart=true'
+        "startsecs=0\nautostart=false\nautorestart=true"
     )
     tree.ctl("start", "tick")
     eventually(lambda: len(lines_of("ticks")) >= 3)
@@ -57,7 +57,7 @@ def test_a_program_started_by_hand_is_restarted_after_a_normal_exit(start):
 
 def test_an_early_exit_is_retried_whatever_autorestart_says(start):
     tree = start(
-        '[program:flaky]\n'
+        "[program:flaky]\n"
         'command=sh -c "echo x >> tries; [ $(wc -l < tries) -ge 3 ] && exec sleep 1000; exit 1"\n'
         "autorestart=false\n"
     )
@@ -97,7 +97,7 @@ def test_the_user_that_supd_is_already_needs_no_privilege(start, folder):
     os.chown(folder, NOBODY, 0)
     start(
         '[program:who]\ncommand=sh -c "echo $(id -u) $(id -g) > id"\n'
-        'user=nobody\nstartsecs=0\nautorestart=false\n',
+        "user=nobody\nstartsecs=0\nautorestart=false\n",
         under=["setpriv", f"--reuid={NOBODY}", "--regid=0", "--clear-groups"],
     )
     eventually(lambda: lines_of("id") == [f"{NOBODY} 0"])

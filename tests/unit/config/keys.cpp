@@ -263,7 +263,8 @@ TEST_CASE("a worker that is added by hand takes the defaults, and its text liter
 
 TEST_CASE("a command with split is cut into words after its substitutions") {
     ::setenv("SPLIT_FLAGS", R"(-a "b c" $HOME;*)", 1);
-    const spec::Tree tree = tree_of(R"(worker.w.command = { split = 'w ${env:SPLIT_FLAGS} ${env:SPLIT_NONE:-} ${env:SUPD_TREE_DIR}/x\ y' })");
+    const spec::Tree tree = tree_of(
+        R"(worker.w.command = { split = 'w ${env:SPLIT_FLAGS} ${env:SPLIT_NONE:-} ${env:SUPD_TREE_DIR}/x\ y' })");
     CHECK(child_named(tree, "w").command.argv == Strings{"w", "-a", "b c", "$HOME;*", "/etc/app/x y"});
     check_refused("worker.w.command = { split = ' ' }", "a program's name first");
     check_refused(R"(worker.w.command = { split = "w 'a" })", "a quote is not closed");

@@ -69,7 +69,7 @@ Result<ExitStatus> run_import(const Invocation& invocation) {
 }
 
 Result<ExitStatus> run_event_listener(const Invocation& invocation) {
-    if (invocation.trailing.empty()) return usage_error("event-listener needs a command, after --");
+    if (invocation.trailing.empty()) return usage_error("listener needs a command, after --");
     listener::Options options{.user = invocation.text("--user"),
                               .takes_any_result = invocation.has("--any-result"),
                               .command = invocation.trailing};
@@ -119,7 +119,7 @@ Examples:
 
 Example:
   supctl import /etc/supervisor/supervisord.conf >supd.toml)"},
-    {.name = "event-listener",
+    {.name = "listener",
      .summary = "Run one of supervisord's event listeners, as a worker's command",
      .run = run_event_listener,
      .common_options = CommonOptions::none,
@@ -128,7 +128,7 @@ Example:
          R"(An [eventlistener] section is translated to this command. The worker needs scratch_state = true.
 
 Example:
-  supctl event-listener --events PROCESS_STATE_FATAL,TICK_60 -- ./listener.py)",
+  supctl listener --events PROCESS_STATE_FATAL,TICK_60 -- ./listener.py)",
      .trailing_name = "COMMAND...",
      .runs_trailing = true},
     {"complete",

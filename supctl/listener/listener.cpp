@@ -37,7 +37,7 @@ Result<Surroundings> read_surroundings() {
                        ::getpid()};
     if (found.socket.empty() || found.worker.empty() || found.state_directory.empty())
         return usage_error(
-            "event-listener is the command of a worker; give that worker scratch_state = true");
+            "supctl listener is the command of a worker; give that worker scratch_state = true");
     return found;
 }
 

@@ -40,7 +40,7 @@ std::string event_list(SectionReader& reader) {
 
 std::vector<std::string> import_listener(SectionReader& reader, Table& worker, const ProcessName& /*process*/,
                                          const GlobalSettings& globals, std::vector<std::string> command) {
-    std::vector<std::string> words{path_of_supctl(), "event-listener", "--events", event_list(reader)};
+    std::vector<std::string> words{path_of_supctl(), "listener", "--events", event_list(reader)};
     const auto add_option = [&](const std::string& name, const std::string& value) {
         words.push_back(name + "=" + value);
     };

@@ -13,6 +13,18 @@ std::string with_member(std::string_view object, std::string_view key, std::stri
     return fmt::format(R"({},"{}":{}}})", object.substr(0, object.rfind('}')), key, value);
 }
 
+// Later events may have been recorded since this one.
+uint64_t sequence_of(const History& history, const Event& event) {
+    const Incident* incident = history.incident(event.cause);
+    if (incident == nullptr) return 0;
+    uint64_t latest = 0;
+    for (const HistoryEntry& entry : incident->kept) {
+        if (entry.event.kind == event.kind && entry.event.name == event.name)
+            latest = std::max(latest, entry.order);
+    }
+    return latest;
+}
+
 }  // namespace
 
 bool needs_alert(const engine::Note& note) {
@@ -25,7 +37,7 @@ bool needs_alert(const engine::Note& note) {
 Alert alert_of(const engine::State& state, const History& history, WallTime time, const Event& event,
                Time now) {
     const std::string text = JsonWriter{}.value(why_text(state, history, event, now)).take();
-    return {event.name, with_member(event_json(time, event), "text", text)};
+    return {event.name, with_member(event_json(time, event, sequence_of(history, event)), "text", text)};
 }
 
 Alert alert_of_own_crash(const std::string& name, WallTime time, const std::string& message) {

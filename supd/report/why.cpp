@@ -202,7 +202,7 @@ TextLines text_of(const engine::State& state, engine::NodeId id, const Explanati
 
 void write_events(JsonWriter& json, const Account& account) {
     json.key("events").begin_array();
-    for (const HistoryEntry& each : account.events) write_event(json, each.time, each.event);
+    for (const HistoryEntry& each : account.events) write_event(json, each.time, each.event, each.order);
     json.end_array();
 }
 

@@ -1,4 +1,4 @@
-"""[eventlistener] sections, and `supctl event-listener`, which they are translated to."""
+"""[eventlistener] sections, and `supctl listener`, which they are translated to."""
 
 import json
 import re
@@ -202,10 +202,7 @@ def test_it_is_the_main_process_with_its_own_user(start, main, keys):
     assert "eventname:PROCESS_STATE_STARTING" in tree.notes()[0]
     tree.ctl("stop", "ear")
     assert Path("ear.log").read_text() == "READY\n"
-    assert (
-        not [each for each in descendants() if "event-listener" in argv(each)]
-        and "killing" not in tree.stderr()
-    )
+    assert not [each for each in descendants() if "listener" in argv(each)] and "killing" not in tree.stderr()
 
 
 @pytest.mark.parametrize(
@@ -248,5 +245,5 @@ def test_a_bad_section_is_refused(folder, keys, said):
 
 
 def test_the_command_says_that_it_is_for_a_worker(folder):
-    result = run("supctl", "event-listener", "--events", "TICK", "--", "true", status=2)
+    result = run("supctl", "listener", "--events", "TICK", "--", "true", status=2)
     assert "scratch_state = true" in result.stderr

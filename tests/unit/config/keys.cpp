@@ -124,8 +124,11 @@ TEST_CASE("every supervisor and daemon key reaches the spec") {
         restart = "temporary"
         shutdown = "brutal_kill"
     )");
-    CHECK(tree.daemon == spec::Daemon{"/etc/app/state", 8s, spec::LogFormat::json, spec::LogOverflow::drop,
-                                      spec::CgroupUse::required});
+    CHECK(tree.daemon == spec::Daemon{.state_dir = "/etc/app/state",
+                                      .shutdown_timeout = 8s,
+                                      .log_format = spec::LogFormat::json,
+                                      .log_overflow = spec::LogOverflow::drop,
+                                      .cgroup = spec::CgroupUse::required});
     CHECK(tree.root->shutdown == spec::Shutdown{8s});
     const spec::Supervisor& root = *tree.root->supervisor;
     CHECK(root.parallel == spec::Parallel::always);

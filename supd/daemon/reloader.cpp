@@ -28,7 +28,7 @@ struct ReloadedTree {
     std::vector<std::string> text;
     std::string json;
     bool is_same = false;
-    std::vector<std::string> warnings;  // for the log, when no client gets them in `text`
+    std::vector<std::string> warnings;  // for the log, when no client gets them in `json`
     std::vector<std::string> replaced;  // see engine::ReloadTree
     SUPD_FIELDS(tree, text, json, is_same, warnings, replaced);
 };
@@ -175,20 +175,19 @@ Result<ReloadedTree> read_for_reload(const Settings& settings, const engine::Sta
         !report.empty()) {
         for (const std::string_view line : split(trim(report), '\n')) reloaded.text.emplace_back(line);
     }
+    std::vector<std::string> reply = reloaded.text;
     if (!request.dry_run) {
+        const bool has_client = !request.by_edit && !request.by_signal && !request.restarts;
         std::ranges::move(loaded.translation_warnings,
-                          std::back_inserter(request.by_edit ? reloaded.warnings : reloaded.text));
+                          std::back_inserter(has_client ? reply : reloaded.warnings));
     }
 
     JsonWriter json;
     json.begin_object().key("changes").begin_array();
     for (const spec::Change& change : changes)
         json.begin_object().field("change", change.kind).field("name", change.name).end_object();
-    reloaded.json = json.end_array()
-                        .field("needs_restart", needs_restart)
-                        .field("text", reloaded.text)
-                        .end_object()
-                        .take();
+    reloaded.json =
+        json.end_array().field("needs_restart", needs_restart).field("text", reply).end_object().take();
     return reloaded;
 }
 

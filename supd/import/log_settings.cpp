@@ -56,6 +56,7 @@ bool has_listener_that_prints_output(Ini& ini) {
 
 // Returns whether the level is one at which supervisord also logs its programs' output.
 bool import_log_level(SectionReader& reader, Table& daemon) {
+    if (reader.variable_text("loglevel")) return false;
     const std::string level = keyword_form(reader.resolved_text("loglevel").value_or("info"));
     if (level == "debug" || level == "trace" || level == "blather") return true;
     if (level != "info" && level != "warn" && level != "error" && level != "critical") {
@@ -110,6 +111,7 @@ LogSettings import_log_settings(Ini& ini, TreeFileBuilder& builder) {
     const bool prints_own_lines = reader.flag("silent") != true && reader.flag("nodaemon") == true;
     settings.echoes_all_output = import_log_level(reader, daemon) && prints_own_lines;
     if (reader.flag("strip_ansi") == true) reader.warn_left_out("strip_ansi", "log files keep their colours");
+    if (!reader.options().to_run) return settings;
 
     const std::optional<std::string> directory = reader.text("childlogdir");
     const std::string path = reader.text("logfile").value_or("supervisord.log");

@@ -10,6 +10,7 @@ TEST_CASE_FIXTURE(Rig, "a Procfile's release step comes first, and each process 
     CHECK(children("root") == Texts{"release", "api", "web", "jobs"});
     CHECK(child("release").worker->ready.kind == spec::Ready::Kind::exit);
     CHECK(argv("web") == Texts{"node", "${env:X}"});
+    CHECK(given("web").stdin_open);
     CHECK(given("api").port_offset == 0);
     CHECK(given("web").port_offset == 100);
     CHECK(given("jobs").port_offset == 300);

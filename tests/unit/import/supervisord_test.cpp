@@ -195,6 +195,8 @@ TEST_CASE_FIXTURE(Rig, "what is left out takes one warning, and what supervisord
 unheard = of
 [supervisord]
 logfile = /tmp/supervisord.log
+loglevel = %(ENV_IMPORT_UNSET)s
+logfile_backups = %(ENV_IMPORT_UNSET)s
 pidfile = /tmp/supervisord.pid
 [unix_http_server]
 file = /tmp/supervisor.sock
@@ -215,7 +217,7 @@ colour = %(red)s
     CHECK(children("root") == Texts{"a"});
     REQUIRE(imported.warnings.size() == 1);
     CHECK(
-        imported.warnings[0].ends_with("in:10: warning: supd leaves out [inet_http_server] (XML-RPC and the "
+        imported.warnings[0].ends_with("in:12: warning: supd leaves out [inet_http_server] (XML-RPC and the "
                                        "web page) and [fcgi-program:php] (FastCGI)"));
     CHECK(!mentions(imported.tree_file, "hunter2"));
 }

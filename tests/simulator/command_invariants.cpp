@@ -48,6 +48,10 @@ class StoppedByHandStaysStopped : public Invariant {
     void after(const Transition& m) override {
         if (const auto* boot = m.event_as<Boot>(); boot != nullptr && !boot->only.empty())
             note_left_out(m, boot->only);
+        for (const std::string& name : m.replaced) {
+            stopped_.erase(name);
+            known_.erase(name);
+        }
         note_new_workers(m);
         if (accepted_command(m) != nullptr) {
             if (const auto* stop = m.command<request::Stop>()) note_stopped(m, stop->names);

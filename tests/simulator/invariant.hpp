@@ -21,6 +21,7 @@ struct Transition {
     std::vector<NodeId> began_to_start;
     std::vector<NodeId> began_to_stop;
     bool reloaded = false;
+    std::set<std::string> replaced;  // the names of the nodes that this reload was to keep nothing of
 
     const Node& node(NodeId id) const { return state.nodes[id]; }
 

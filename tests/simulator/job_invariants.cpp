@@ -25,6 +25,7 @@ class SchedulesAreKept : public Invariant {
         if (const auto* set = m.event_as<ClockSet>())
             wall_offset_ = set->time.time_since_epoch() - m.now.time_since_epoch();
         note_command(m);
+        for (const std::string& name : m.replaced) seen_.erase(name);
         std::map<std::string, Seen> seen;
         for (const NodeId id : m.state.by_name) {
             const Node& node = m.node(id);

@@ -273,7 +273,11 @@ private:
         for (uint32_t left = dice_.below(4); left > 0; --left) file_.edit();
         const bool rolling = dice_.percent(35);
         if (rolling) file_.edit_pools();
-        return ReloadTree{.root = file_.build(), .rolling = rolling};
+        ReloadTree reloaded{.root = file_.build(), .rolling = rolling};
+        const std::vector<NodeId>& tops = children_of(state(), root_node);
+        if (!tops.empty() && !state().nodes[root_node].spec->is_pool() && dice_.percent(20))
+            reloaded.replaced = {state().nodes[tops[dice_.below(tops.size())]].name};
+        return reloaded;
     }
 
     void command() {
@@ -292,9 +296,23 @@ private:
         if (trial_.verbose) fmt::print("restored from a snapshot\n");
     }
 
+    void find_replaced(Transition& m) {
+        if (const auto* reload = m.command<ReloadTree>(); reload != nullptr && m.has<Accepted>())
+            tops_to_replace_.insert(reload->replaced.begin(), reload->replaced.end());
+        if (m.reloaded) {
+            for (const std::string& top : std::exchange(tops_to_replace_, {}))
+                m.replaced.merge(names_below_[top]);
+        }
+        if (!m.reloaded && !names_below_.empty()) return;
+        names_below_.clear();
+        for (const NodeId top : children_of(m.state, root_node))
+            walk(m.state, top, [&](NodeId id) { names_below_[m.node(top).name].insert(m.node(id).name); });
+    }
+
     void observer(const Event& event, const std::vector<Action>& actions) {
         Transition transition{state(), world_.now(), event, actions};
         transition.reloaded = transition.has<SpecsChanged>();
+        find_replaced(transition);
         wants_tree_file_ = wants_tree_file_ || transition.has<ReadTreeFile>();
         seen_.resize(state().nodes.size());
         for (NodeId id = 0; id < seen_.size(); ++id) {
@@ -374,6 +392,8 @@ private:
     std::optional<Daemon> daemon_;
     Invariants invariants_;
     std::vector<Seen> seen_;
+    std::set<std::string> tops_to_replace_;
+    std::map<std::string, std::set<std::string>> names_below_;  // each child of root, as of the last reload
     Outcome outcome_;
 };
 

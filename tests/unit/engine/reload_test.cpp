@@ -92,3 +92,13 @@ TEST_CASE("a worker that a reload mends in mid-boot keeps its place in the order
     CHECK(sim.reload("worker.db = { command = 'new', ready = 'notify' }\nworker.app = {}") ==
           "stop db, start db, [1s] start app, ok");
 }
+
+TEST_CASE("a reload keeps nothing of a child that it replaces, and touches no other") {
+    const std::string file = abc("") + "supervisor.pair = { children = ['b', 'c'] }";
+    Simulation sim{file};
+    sim.boot();
+    sim.command(request::Stop{{"a", "c"}});
+    CHECK(sim.command(engine::ReloadTree{.root = tree_of(file).root, .replaced = {"pair"}}) ==
+          "stop b, start b, start c, ok");
+    CHECK(sim.status("a") == "stopped");
+}

@@ -14,6 +14,14 @@ install(DIRECTORY packaging/container packaging/kubernetes DESTINATION ${docs}/e
 install(DIRECTORY etc/examples DESTINATION ${docs} USE_SOURCE_PERMISSIONS
         PATTERN prepare.sh EXCLUDE PATTERN run EXCLUDE PATTERN __pycache__ EXCLUDE)
 
+# Not in bin, where they would overwrite or hide a real supervisord.
+install(CODE [[
+    set(links "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/libexec/supd")
+    file(MAKE_DIRECTORY "${links}")
+    file(CREATE_LINK ../../bin/supd "${links}/supervisord" SYMBOLIC)
+    file(CREATE_LINK ../../bin/supctl "${links}/supervisorctl" SYMBOLIC)
+]])
+
 # Written straight to their place, so that a build needs no lowdown.
 install(CODE "set(man_pages \"${PROJECT_SOURCE_DIR}/packaging/man-pages\")
               set(version ${PROJECT_VERSION})")

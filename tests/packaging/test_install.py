@@ -8,6 +8,20 @@ import pytest
 from harness import run
 from shipped import BUILD, TOP, Container
 
+SUPERVISORD_CONF = """
+[supervisord]
+logfile=/dev/null
+pidfile=%(here)s/test.pid
+childlogdir=%(here)s
+[unix_http_server]
+file=%(here)s/test.sock
+[supervisorctl]
+serverurl=unix://%(here)s/test.sock
+[program:idle]
+command=true
+autostart=false
+"""
+
 
 def check_installed(prefix, zsh_folder="site-functions"):
     run(TOP / "tests/packaging/runs-a-tree", prefix / "bin")
@@ -24,6 +38,15 @@ def check_installed(prefix, zsh_folder="site-functions"):
         assert "supctl" in (prefix / "share" / completion).read_text()
     assert "worker" in json.loads((prefix / "share/supd/supd.schema.json").read_text())["properties"]
     run(prefix / "bin/supd", "--check", prefix / "share/doc/supd/examples/container/example/supd.toml")
+    assert sorted(os.listdir(prefix / "bin")) == ["supctl", "supd"]
+    conf = Path("supervisord.conf").resolve()
+    conf.write_text(SUPERVISORD_CONF)
+    links = [prefix / "libexec/supd" / name for name in ("supervisord", "supervisorctl")]
+    run(links[0], "-c", conf)
+    try:
+        assert "Not started" in run(links[1], "-c", conf, "status", status=3).stdout
+    finally:
+        run(prefix / "bin/supctl", "--socket", "test.sock", "shutdown")
     assert (prefix / "lib/systemd/system/supd.service").exists()
 
 

@@ -196,7 +196,7 @@ bool run_line(Session& session, std::string_view line) {
     const std::string_view name =
         line.starts_with('?') ? "?"
                               : std::string_view{line.begin(), std::ranges::find_if_not(line, is_in_name)};
-    const Command* command = name == "?" ? &help_command : find_command(name);
+    const Command* command = find_command(name == "?" ? "help" : name == "EOF" ? "quit" : name);
     if (command == nullptr) {
         session.say(fmt::format("*** Unknown syntax: {}", line), Exit::failure);
         return true;

@@ -131,9 +131,10 @@ bool print_items(Connection& connection, const LogSource& source) {
 Result<> follow_log(const Session& session, const LogSource& source) {
     const Interrupt interrupt;
     const bool is_file = source.kind == LogSource::Kind::file;
-    // For a file, the events only serve to tell when supd exits.
-    const request::Any stream =
-        is_file ? request::Any{request::Events{}} : source.request_for(first_lines(session, source), true);
+    // The events only serve to tell when supd exits.
+    const request::Any stream = source.kind == LogSource::Kind::memory
+                                    ? source.request_for(first_lines(session, source), true)
+                                    : request::Any{request::Events{}};
     Result<Connection> connection = Connection::open(session.daemon().socket, {stream}, never);
     if (!connection) return connection.error();
     Session::say(follow_heading);

@@ -57,8 +57,16 @@ Result<> explain_shutdown(Session& session, const Error& error, std::string_view
 }
 
 // It does not wait for their programs to start.
-Result<Json> add_groups(const Session& session, request::Names children) {
-    return session.ask({.body = request::ReloadChildren{std::move(children)}, .wait = false});
+Result<> apply_at_once(const Session& session, const std::vector<Change>& changes) {
+    request::Names children(changes.size());
+    std::ranges::transform(changes, children.begin(), [](const Change& each) { return each.group.child; });
+    const Result<Json> accepted =
+        session.ask({.body = request::ReloadChildren{std::move(children)}, .wait = false});
+    if (!accepted) return accepted.error();
+    for (const auto& [kind, group] : changes)
+        Session::say(fmt::format("{}: {} process group", group.name,
+                                 kind == ChangeKind::changed ? "updated" : name_of(kind)));
+    return {};
 }
 
 Result<> apply_changes(Session& session, const std::vector<Change>& changes) {
@@ -77,16 +85,8 @@ Result<> apply_changes(Session& session, const std::vector<Change>& changes) {
             continue;
         }
         unadded.push_back(change);
-        request::Names children(unadded.size());
-        std::ranges::transform(unadded, children.begin(),
-                               [](const Change& each) { return each.group.child; });
-        const Result<Json> added = add_groups(session, std::move(children));
-        last_addition = added ? Result<>{} : added.error();
-        if (!added) continue;
-        for (const Change& each : std::exchange(unadded, {})) {
-            Session::say(fmt::format("{}: {} process group", each.group.name,
-                                     each.kind == ChangeKind::added ? "added" : "updated"));
-        }
+        last_addition = apply_at_once(session, unadded);
+        if (last_addition) unadded.clear();
     }
     return last_addition;
 }
@@ -153,6 +153,11 @@ Result<> run_update(Session& session, const Words& names) {
         std::erase_if(comparison->changes,
                       [&](const Change& each) { return !wanted.contains(each.group.name); });
     }
+    const auto has_caller = [&](const Change& each) {
+        return session.runs_inside(comparison->running.in_group(each.group.name));
+    };
+    if (std::ranges::any_of(comparison->changes, has_caller))
+        return apply_at_once(session, comparison->changes);
     return apply_changes(session, comparison->changes);
 }
 

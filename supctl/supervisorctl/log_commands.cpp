@@ -31,11 +31,10 @@ Result<> refuse_argument(Session& session, std::string_view problem) {
 
 // `resource` is the path by which supervisorctl would ask for the stream. Its message names that.
 Result<> follow_or_refuse(const Session& session, const LogSource& source, const std::string& resource) {
-    if (source.kind == LogSource::Kind::file || source.kind == LogSource::Kind::memory)
-        return follow_log(session, source);
+    if (source.kind != LogSource::Kind::none) return follow_log(session, source);
     Session::say(follow_heading);
-    return write_all(STDERR_FILENO, fmt::format("{}{} Cannot read, status code {}\n", session.url(), resource,
-                                                source.kind == LogSource::Kind::none ? 404 : 500));
+    return write_all(STDERR_FILENO,
+                     fmt::format("{}{} Cannot read, status code 404\n", session.url(), resource));
 }
 
 Result<> print_tail(Session& session, const LogSource& source, std::string_view name, int64_t bytes) {

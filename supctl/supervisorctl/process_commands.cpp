@@ -130,6 +130,27 @@ Result<Outcomes> stop_for_restart(Session& session, Processes processes, Started
     return outcomes;
 }
 
+// Returns false, and does nothing, unless this program `runs_inside` one of the named processes.
+Result<bool> stop_own_process(Session& session, const Words& names, bool restarts) {
+    const Result<Snapshot> snapshot = session.look();
+    if (!snapshot) return snapshot.error();
+    Processes processes = snapshot->processes;
+    std::erase_if(processes, [&](const Process& process) {
+        const auto names_it = [&](const std::string& name) { return Target{name}.includes(process.name); };
+        return (!restarts && !needs_stop(process)) ||
+               (!has_all(names) && std::ranges::none_of(names, names_it));
+    });
+    if (!session.runs_inside(processes)) return false;
+    request::Names workers(processes.size());
+    std::ranges::transform(processes, workers.begin(), [](const Process& each) { return each.node.name; });
+    const Result<Json> done =
+        session.ask({restarts ? request::Any{request::Restart{workers}} : request::Stop{workers}});
+    if (!done) return done.error();
+    for (const Process& process : processes)
+        report(session, {process.name}, restarts ? "started" : "stopped");
+    return true;
+}
+
 // Signal 0 only asks whether there is a process.
 std::optional<int> signal_number(std::string_view word) {
     const std::string name = keyword_form(word);
@@ -168,12 +189,16 @@ Result<> run_start(Session& session, const Words& names) {
 
 Result<> run_stop(Session& session, const Words& names) {
     if (names.empty()) return refuse_once_connected(session, "stop", "a process name");
+    if (const Result<bool> own = stop_own_process(session, names, false); !own || *own)
+        return own ? Result<>{} : own.error();
     return act(session, stop_action([&](const Processes& each) { return stop_processes(session, each); }),
                names);
 }
 
 Result<> run_restart(Session& session, const Words& names) {
     if (names.empty()) return refuse_once_connected(session, "restart", "a process name");
+    if (const Result<bool> own = stop_own_process(session, names, true); !own || *own)
+        return own ? Result<>{} : own.error();
     StartedWorkers started;
     const auto stop = [&](const Processes& each) { return stop_for_restart(session, each, started); };
     if (Result<> stopped = act(session, stop_action(stop), names); !stopped) return stopped;

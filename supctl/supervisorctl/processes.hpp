@@ -42,6 +42,9 @@ struct Target {
 
     explicit Target(std::string_view word);
     ProcessName name() const { return {group, process.value_or("*")}; }
+    bool includes(const ProcessName& other) const {
+        return other.group == group && (!process || other.name == *process);
+    }
 };
 
 // The groups and processes are in start order, which is by priority.

@@ -35,16 +35,18 @@ std::optional<ProgramProblem> problem_with(const std::string& path, const struct
                                            std::string_view shown_path) {
     const std::string name = python_quoted(shown_path);
     if (S_ISDIR(file.st_mode))
-        return ProgramProblem{false, fmt::format("command at {} is a directory", name)};
+        return ProgramProblem{Fault::not_executable, fmt::format("command at {} is a directory", name)};
     if ((file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)
-        return ProgramProblem{false, fmt::format("command at {} is not executable", name)};
+        return ProgramProblem{Fault::not_executable, fmt::format("command at {} is not executable", name)};
     if (::access(path.c_str(), X_OK) < 0)
-        return ProgramProblem{false, "no permission to run command " + name};
+        return ProgramProblem{Fault::not_executable, "no permission to run command " + name};
     return std::nullopt;
 }
 
 ProgramProblem missing_program(std::string_view program) {
-    return {true, "can't find command " + python_quoted(program)};
+    if (program == importer::unusable_program)
+        return {Fault::not_executable, "can't parse command: it is empty, or a quote is not closed"};
+    return {Fault::no_such_file, "can't find command " + python_quoted(program)};
 }
 
 }  // namespace
@@ -59,14 +61,16 @@ std::optional<ProgramProblem> missing_program_in(std::string_view reason) {
     return missing_program(reason.substr(opening.size(), end - opening.size()));
 }
 
-std::optional<ProgramProblem> check_program(Session& session, const Process& process,
-                                            const Settings& settings) {
+std::optional<ProgramProblem> ProgramFinder::check(const Process& process, const Settings& settings) {
     const std::string program = settings["command.0"];
-    const bool may_be_made_first = !settings["before_start"].empty() || !settings["before_start.0"].empty();
+    const bool may_be_made_first = settings.has("before_start");
     if (program.empty() || program.find("${") != std::string::npos || may_be_made_first ||
-        !session.local_pid())
+        !session_.local_pid())
         return std::nullopt;
-    const std::vector<std::string> paths = candidates_for(session, process, program);
+    const bool has_path_from_file = settings.has("env_file") || settings.has("env.PATH.file");
+    std::vector<std::string>& paths = candidates_[{program, settings["directory"], settings["env.PATH"],
+                                                   has_path_from_file ? process.node.name : ""}];
+    if (paths.empty()) paths = candidates_for(session_, process, program);
     if (paths.empty()) return std::nullopt;
     std::optional<ProgramProblem> first;
     for (const std::string& path : paths) {

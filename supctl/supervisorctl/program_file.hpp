@@ -3,21 +3,31 @@
 #include <optional>
 #include <string>
 
-#include "session.hpp"
+#include "outcome.hpp"
 
 namespace supctl::supervisorctl {
 
 // Why a process's program cannot be run, in supervisord's words.
 struct ProgramProblem {
-    bool is_missing = false;  // else it is there, but cannot be executed
+    Fault fault = Fault::none;  // of a start
     std::string description;
 };
 
 // `reason` is that of a run's end.
 std::optional<ProgramProblem> missing_program_in(std::string_view reason);
 
-// Looks for the program as a start would. It reports nothing unless it is sure.
-std::optional<ProgramProblem> check_program(Session& session, const Process& process,
-                                            const Settings& settings);
+// Looks for programs as a start would.
+class ProgramFinder {
+public:
+    explicit ProgramFinder(Session& session) : session_(session) {}
+
+    // It reports nothing unless it is sure.
+    std::optional<ProgramProblem> check(const Process& process, const Settings& settings);
+
+private:
+    Session& session_;
+    // supd forks to tell a worker's PATH, so the processes of one program share an answer.
+    std::map<Words, std::vector<std::string>> candidates_;
+};
 
 }  // namespace supctl::supervisorctl

@@ -3,12 +3,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 
 #include "supctl/client/usage.hpp"
 #include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 #include "supd/config/shown_values.hpp"
+#include "supd/protocol/socket_paths.hpp"
 
 namespace supctl::supervisorctl {
 namespace {
@@ -27,6 +30,11 @@ bool has_other_mounts(pid_t pid) {
 std::string Settings::operator[](const std::string& key) const {
     const auto found = values.find(key);
     return found == values.end() ? "" : found->second;
+}
+
+bool Settings::has(const std::string& key) const {
+    const auto inside = values.lower_bound(key + ".");
+    return values.contains(key) || (inside != values.end() && inside->first.starts_with(key + "."));
 }
 
 Duration Settings::min_uptime() const {
@@ -82,6 +90,16 @@ Result<Json> Session::ask(Request request) const {
 Settings Session::settings_of(const Process& process) const {
     const Result<Json> shown = ask({request::Show{process.node.name}});
     return shown ? Settings{config::shown_values((*shown)["toml"].text())} : Settings{};
+}
+
+bool Session::runs_inside(const Processes& processes) const {
+    const char* worker = std::getenv("SUPD_NAME");
+    const char* socket = std::getenv("SUPD_SOCKET");
+    if (worker == nullptr || socket == nullptr ||
+        protocol::real_path(socket) != protocol::real_path(daemon_.socket))
+        return false;
+    return std::ranges::any_of(processes,
+                               [&](const Process& process) { return process.node.name == worker; });
 }
 
 std::optional<pid_t> Session::local_pid() {

@@ -31,6 +31,7 @@ struct Settings {
     std::map<std::string, std::string> values;
 
     std::string operator[](const std::string& key) const;  // empty if it is not set
+    bool has(const std::string& key) const;                // be it a value, a table or an array
     Duration min_uptime() const;
 };
 
@@ -60,6 +61,10 @@ public:
     Result<Json> ask(Request request) const;
     // They are empty for a user whom supd does not trust with them.
     Settings settings_of(const Process& process) const;
+
+    // Whether this program descends from one of them. Then supd ends it when that process stops, so all the
+    // work has to be in one request.
+    bool runs_inside(const Processes& processes) const;
 
     // supd's pid, if that and the paths that supd names mean the same here. They do not in another container.
     std::optional<pid_t> local_pid();

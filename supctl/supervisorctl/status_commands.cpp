@@ -37,7 +37,7 @@ std::string failure_text(Session& session, const Process& process) {
     const Node& node = process.node;
     std::optional<ProgramProblem> problem = missing_program_in(node.reason);
     if (!problem && !node.spawn_error.empty())
-        problem = check_program(session, process, session.settings_of(process));
+        problem = ProgramFinder{session}.check(process, session.settings_of(process));
     if (problem) return problem->description;
     const bool is_early_exit =
         !node.spawn_error.empty() || node.reason.find("before it was ready") != std::string::npos;
@@ -83,8 +83,7 @@ Processes named_processes(Session& session, const Snapshot& snapshot, const Word
     for (const std::string& name : names) {
         const Target target{name};
         Processes found = sorted_by_name(snapshot.in_group(target.group));
-        if (target.process)
-            std::erase_if(found, [&](const Process& each) { return each.name != target.name(); });
+        std::erase_if(found, [&](const Process& each) { return !target.includes(each.name); });
         if (found.empty()) {
             session.say(target.process ? name + ": ERROR (no such process)"
                                        : target.group + ": ERROR (no such group)",

@@ -23,6 +23,11 @@ struct Transition {
     size_t round = 0;
 };
 
+Fault fault_of_failed_start(std::string_view reason) {
+    const std::optional<ProgramProblem> problem = missing_program_in(reason);
+    return problem ? problem->fault : Fault::spawn_error;
+}
+
 std::optional<Fault> after_event(Direction direction, const Json& event, Transition& transition) {
     const std::string kind = event["event"].text();
     if (direction == Direction::stop) return kind == "ended" ? std::optional{Fault::none} : std::nullopt;
@@ -31,8 +36,7 @@ std::optional<Fault> after_event(Direction direction, const Json& event, Transit
     if (kind == "stopping") transition.is_being_stopped = true;
     if (kind != "ended" || std::exchange(transition.is_ending, false)) return std::nullopt;
     if (transition.is_being_stopped) return Fault::abnormal_termination;
-    if (missing_program_in(event["reason"].text())) return Fault::no_such_file;
-    return event["normal"].is_true() ? Fault::none : Fault::spawn_error;
+    return event["normal"].is_true() ? Fault::none : fault_of_failed_start(event["reason"].text());
 }
 
 // `process` is null if it has left the tree.
@@ -45,8 +49,7 @@ std::optional<Fault> in_state(Direction direction, const Process* process) {
     case State::RUNNING:
     case State::EXITED: return Fault::none;
     case State::BACKOFF:
-    case State::FATAL:
-        return missing_program_in(process->node.reason) ? Fault::no_such_file : Fault::spawn_error;
+    case State::FATAL: return fault_of_failed_start(process->node.reason);
     case State::STOPPED: return Fault::abnormal_termination;
     case State::STARTING:
     case State::STOPPING: break;
@@ -90,8 +93,10 @@ private:
         while (!awaited_.empty()) {
             const Result<bool> is_open = events->receive(never);
             if (!is_open) return is_open.error();
-            if (!*is_open) settle_by_states({});
-            if (take_events(*events) && !awaited_.empty()) {
+            if (!*is_open) return failure("supd went away before it had finished; see status");
+            const Result<bool> needs_states = take_events(*events);
+            if (!needs_states) return needs_states.error();
+            if (*needs_states && !awaited_.empty()) {
                 if (Result<Tree> tree = session_.daemon().local_tree())
                     settle_by_states(Snapshot{std::move(*tree)}.processes);
             }
@@ -112,9 +117,11 @@ private:
 
     // Returns whether a process may have come to rest with no event of its own: a command can cancel a start
     // that has not begun, and a stop of a process that waits for a retry ends nothing.
-    bool take_events(Connection& events) {
+    Result<bool> take_events(Connection& events) {
         bool needs_states = false;
         while (const auto line = events.take_line()) {
+            if (line->kind == protocol::Line::Kind::failure) return read_failure(line->json, "");
+            if (line->kind == protocol::Line::Kind::reply) settle_by_states({});  // supd is exiting
             const Json event{line->json};
             const auto found = awaited_.find(event["name"].text());
             if (line->kind == protocol::Line::Kind::item && found != awaited_.end())
@@ -161,10 +168,11 @@ bool needs_stop(const Process& process) {
 
 Result<Outcomes> start_processes(Session& session, const Processes& processes) {
     Batch batch{session, Direction::start};
+    ProgramFinder programs{session};
     for (const Process& process : processes) {
         const Settings settings = session.settings_of(process);
-        if (const auto problem = check_program(session, process, settings)) {
-            batch.refuse(process, problem->is_missing ? Fault::no_such_file : Fault::not_executable);
+        if (const auto problem = programs.check(process, settings)) {
+            batch.refuse(process, problem->fault);
         } else if (process.is_started()) {
             batch.refuse(process, Fault::already_started);
         } else if (process.state == State::STOPPING && process.node.stopped_by_hand) {

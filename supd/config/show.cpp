@@ -43,12 +43,20 @@ void add_key_names(const schema::Type& type, std::set<std::string_view>& names) 
     }
 }
 
+// Of every table.
+const std::set<std::string_view>& all_key_names() {
+    static const std::set<std::string_view> names = [] {
+        std::set<std::string_view> found;
+        add_key_names(file_schema(), found);
+        return found;
+    }();
+    return names;
+}
+
 class ValueWriter {
 public:
     explicit ValueWriter(std::string_view instance)
-        : instance_(instance.empty() ? reference("instance:id") : std::string{instance}) {
-        add_key_names(file_schema(), key_names_);
-    }
+        : instance_(instance.empty() ? reference("instance:id") : std::string{instance}) {}
 
     // Leaves out the fields that are not keys, since they have been worked out from others.
     template <HasFields T>
@@ -56,7 +64,7 @@ public:
         Members members;
         for_each_field_pair(object, T{},
                             [&](std::string_view field, const auto& value, const auto& built_in) {
-                                if (!key_names_.contains(spec::key_of_field(field))) return;
+                                if (!all_key_names().contains(spec::key_of_field(field))) return;
                                 std::string text = write(value, field);
                                 if (text != write(built_in, field) || !is_unset_or_off(text))
                                     members.emplace_back(spec::key_of_field(field), std::move(text));
@@ -224,7 +232,6 @@ private:
     }
 
     std::string instance_;
-    std::set<std::string_view> key_names_;  // of every table
 };
 
 std::vector<KeyTable> key_tables_of(const spec::Child& child) {

@@ -17,7 +17,7 @@ void set_unusable_command(SectionReader& reader, Table& worker, const std::strin
     if (!reader.options().to_run) return reader.refuse("command", cause);
     reader.warn("command",
                 fmt::format("{} cannot start, because of its command: {}", reader.section().title(), cause));
-    worker.set("command", toml_array({"(invalid command)"}));
+    worker.set("command", toml_array({std::string{unusable_program}}));
 }
 
 // supervisord executes a relative path from the program's directory, but only if it also finds that path from

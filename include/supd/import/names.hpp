@@ -28,6 +28,9 @@ std::string decode_name(std::string_view name);
 // A worker that is a child of root always has its group's name.
 std::string worker_name(const ProcessName& process, bool is_unique);
 
+// The program of a worker whose `command` is empty or cannot be split into words.
+inline constexpr std::string_view unusable_program = "(invalid command)";
+
 // The process that `worker`, a child of `supervisor`, stands for.
 ProcessName process_of(std::string_view worker, std::string_view supervisor);
 

@@ -6,6 +6,7 @@
 #include "supctl/listener/listener.hpp"
 #include "supctl/views/graph.hpp"
 #include "supctl/views/metrics.hpp"
+#include "supd/base/signals.hpp"
 #include "supd/import/event_types.hpp"
 #include "supd/import/import.hpp"
 
@@ -68,7 +69,16 @@ Result<ExitStatus> run_import(const Invocation& invocation) {
     return print(imported->tree_file);
 }
 
+Result<ExitStatus> stop_event_listener(const Invocation& invocation) {
+    const Result<int> signal = parse_signal(invocation.text("--stop"));
+    if (!signal) return usage_error("--stop: {}", signal.error().message);
+    const Result<> stopped = listener::stop(*signal, invocation.has("--whole-group"));
+    if (!stopped) return stopped.error();
+    return ExitStatus::done;
+}
+
 Result<ExitStatus> run_event_listener(const Invocation& invocation) {
+    if (invocation.has("--stop")) return stop_event_listener(invocation);
     if (invocation.trailing.empty()) return usage_error("listener needs a command, after --");
     listener::Options options{.user = invocation.text("--user"),
                               .takes_any_result = invocation.has("--any-result"),
@@ -97,7 +107,9 @@ constexpr Parameter event_listener_parameters[] = {
     {"--buffer-size", "COUNT", "How many events may wait for it; 10 by default"},
     {"--server", "NAME", "The server that each event names; supervisor by default"},
     {"--user", "USER", "Run COMMAND as this user"},
-    {"--any-result", "", "Take any result but FAIL for OK"}};
+    {"--any-result", "", "Take any result but FAIL for OK"},
+    {"--stop", "SIGNAL", "As its stop_command: let it answer the events that wait, and then signal it"},
+    {"--whole-group", "", "With --stop, signal its process group"}};
 constexpr Parameter metrics_parameters[] = {
     {"--listen", "ADDRESS", "Serve /metrics and /healthz over HTTP, on IP:PORT or :PORT"}};
 

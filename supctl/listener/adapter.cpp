@@ -1,6 +1,7 @@
 #include "adapter.hpp"
 
 #include <poll.h>
+#include <sys/stat.h>
 
 #include <array>
 #include <set>
@@ -136,6 +137,9 @@ private:
             if (tree && !needs_tree_) pool.catch_up_with(*tree);
             pool.add_ticks();
             if (conversation_.is_ready()) message = pool.dispatch();
+            if (pool.is_caught_up_for_stop())
+                ::mknod((surroundings_.state_directory + std::string{caught_up_mark}).c_str(), S_IFREG | 0600,
+                        0);
         });
         if (!updated) return updated;
         items_.clear();

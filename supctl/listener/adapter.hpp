@@ -5,6 +5,9 @@
 
 namespace supctl::listener {
 
+// The adapter makes this file in the scratch directory once the listener may get its stop signal.
+inline constexpr std::string_view caught_up_mark = "/caught-up";
+
 // What supd has told the listener's worker.
 struct Surroundings {
     std::string socket;

@@ -79,6 +79,7 @@ Result<> become_user(const std::string& user) {
 Error run(const Options& options) {
     const Result<Surroundings> surroundings = read_surroundings();
     if (!surroundings) return surroundings.error();
+    ::unlink((surroundings->state_directory + std::string{caught_up_mark}).c_str());
     Result<Pipe> input = make_pipe();
     Result<Pipe> output = input ? make_pipe() : input.error();
     if (!output) return output.error();

@@ -173,6 +173,7 @@ void Pool::enter_running(Process& process, const DaemonEvent& event) {
 }
 
 void Pool::enter(Process& process, ProcessState state, const std::string& details) {
+    process.serial_at_stop = process.state == ProcessState::RUNNING ? state_.next_serial : 0;
     add(fmt::format("PROCESS_STATE_{}", name_of(state)),
         fmt::format("processname:{} groupname:{} from_state:{}{}", process.name, process.group,
                     name_of(std::exchange(process.state, state)), details));
@@ -217,18 +218,29 @@ void Pool::take_back(const std::string& worker) {
     state_.waiting.insert(state_.waiting.begin(), std::move(taken.mapped()));
 }
 
-std::optional<std::string> Pool::dispatch() {
+const Process* Pool::own_process() const {
     const auto own = state_.processes.find(member_.worker);
-    if (own == state_.processes.end() || own->second.state != ProcessState::RUNNING ||
-        own->second.pid != member_.pid)
+    return own != state_.processes.end() && own->second.pid == member_.pid ? &own->second : nullptr;
+}
+
+bool Pool::is_caught_up_for_stop() const {
+    const Process* own = own_process();
+    return own != nullptr && own->state == ProcessState::STOPPING &&
+           !state_.unanswered.contains(member_.worker) &&
+           (state_.waiting.empty() || state_.waiting.front().serial >= own->serial_at_stop);
+}
+
+std::optional<std::string> Pool::dispatch() {
+    const Process* own = own_process();
+    if (own == nullptr || (own->state != ProcessState::RUNNING && own->state != ProcessState::STOPPING))
         return std::nullopt;
     take_back(member_.worker);  // in case supd's history has lost the end of the last run
-    if (state_.waiting.empty()) return std::nullopt;
+    if (state_.waiting.empty() || is_caught_up_for_stop()) return std::nullopt;
     const PoolEvent& event = state_.unanswered[member_.worker] = std::move(state_.waiting.front());
     state_.waiting.erase(state_.waiting.begin());
     return fmt::format("ver:3.0 server:{0} serial:{1} pool:{2} poolserial:{1} eventname:{3} len:{4}\n{5}",
-                       options_.server, event.serial, own->second.group, event.type,
-                       characters_in(event.payload), event.payload);
+                       options_.server, event.serial, own->group, event.type, characters_in(event.payload),
+                       event.payload);
 }
 
 }  // namespace supctl::listener

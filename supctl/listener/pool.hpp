@@ -50,6 +50,7 @@ public:
     void acknowledge() { state_.unanswered.erase(member_.worker); }
     void take_back(const std::string& worker);  // its unanswered event is the next again
 
+    bool is_caught_up_for_stop() const;
     size_t discarded() const { return discarded_; }  // events, for lack of room
 
 private:
@@ -63,6 +64,7 @@ private:
     void add_group_event(std::string_view type, const std::string& group);
     void add(std::string_view type, std::string payload);
     void make_room();
+    const Process* own_process() const;  // null until the events tell of this run
 
     PoolState& state_;
     const Options& options_;

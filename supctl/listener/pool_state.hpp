@@ -17,8 +17,9 @@ struct Process {
     std::string name;
     ProcessState state = ProcessState::STOPPED;
     uint32_t pid = 0;
-    uint64_t cause = 0;  // of its last end
-    SUPD_FIELDS(group, name, state, pid, cause);
+    uint64_t cause = 0;           // of its last end
+    uint64_t serial_at_stop = 0;  // a listener that is STOPPING is still sent the events before this one
+    SUPD_FIELDS(group, name, state, pid, cause, serial_at_stop);
 };
 
 struct PoolEvent {

@@ -28,7 +28,8 @@ Workers::Workers(loop::Loop& loop, PostEvent post, const engine::State& state, l
       resources_(resources),
       messages_(messages),
       out_of_descriptors_(std::move(out_of_descriptors)),
-      main_finder_(loop, post_, state, processes, [this](engine::Run run) { main_replaced(run); }) {
+      main_finder_(loop, post_, state, processes, [this](engine::Run run) { main_replaced(run); }),
+      spawn_order_(loop) {
     processes.families.use_output_pipes(std::bind_front(&Workers::slot_of_pipe, this));
 }
 
@@ -62,12 +63,17 @@ void Workers::add_message_pipe(LiveRun& live, engine::Run run, UniqueFd pipe) {
 
 void Workers::perform(const engine::Spawn& action) {
     const engine::Subject& subject = action.subject;
-    if (!Preparation::is_needed(*subject.spec, Preparation::Scope::resources))
+    const bool is_ordered = SpawnOrder::applies_to(state_, subject.run.node);
+    if (!Preparation::is_needed(*subject.spec, Preparation::Scope::resources) &&
+        (!is_ordered || spawn_order_.is_empty()))
         return start(subject, launcher_.for_worker(action));
+    if (is_ordered) spawn_order_.add(subject.run);
     preparations_[subject.run] =
         launcher_.prepare_worker(action, [this, subject](Result<process::Launch> launch) {
-            const auto holds_files = preparations_.extract(subject.run);
-            start(subject, std::move(launch), holds_files.mapped()->take_notify_socket());
+            spawn_order_.when_its_turn(subject.run, [this, subject, launch = std::move(launch)]() mutable {
+                const auto holds_files = preparations_.extract(subject.run);
+                start(subject, std::move(launch), holds_files.mapped()->take_notify_socket());
+            });
         });
 }
 
@@ -126,6 +132,7 @@ void Workers::spawn_failed(engine::Run run, const Error& error) {
 // Returns whether its program had yet to be executed, so that there is nothing to stop gently.
 bool Workers::cancel_spawn(engine::Run run) {
     if (const auto preparation = preparations_.extract(run)) {
+        spawn_order_.remove(run);
         spawn_failed(run, preparation.mapped()->hang_error());
         return true;
     }
@@ -247,6 +254,7 @@ void Workers::pause_checks(engine::Run run, bool is_paused) {
 }
 
 bool Workers::spawn_waits_for_supd(engine::Run run) {
+    if (spawn_order_.is_holding(run)) return true;
     const auto preparation = preparations_.find(run);
     return preparation != preparations_.end() ? preparation->second->waits_for_supd() : !has_process(run);
 }

@@ -8,6 +8,7 @@
 #include "health_monitor.hpp"
 #include "main_finder.hpp"
 #include "message_pipe.hpp"
+#include "spawn_order.hpp"
 #include "supd/engine/state.hpp"
 #include "worker_resources.hpp"
 
@@ -109,6 +110,7 @@ private:
     MainFinder main_finder_;
     std::deque<LiveRun> runs_;  // by NodeId
     std::map<engine::Run, std::unique_ptr<Preparation>> preparations_;
+    SpawnOrder spawn_order_;
 };
 
 }  // namespace supd::daemon

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include "supd/base/text.hpp"
@@ -20,7 +21,7 @@ std::string path_of_supctl() {
     return !error && ::access(beside.c_str(), X_OK) == 0 ? beside : "supctl";
 }
 
-std::string event_list(SectionReader& reader) {
+std::vector<std::string> event_types_of(SectionReader& reader) {
     const Result<std::vector<std::string>> types =
         parse_event_types(reader.resolved_text("events").value_or(""));
     if (!types) {
@@ -33,14 +34,31 @@ std::string event_list(SectionReader& reader) {
         reader.warn("events", fmt::format("{} gets no {} events, since supd has none",
                                           reader.section().title(), list_in_words(unsent, "or")));
     }
-    return join(*types, ",");
+    return *types;
+}
+
+bool hears_of_shutdown(const std::vector<std::string>& types) {
+    return std::ranges::any_of(types, [](const std::string& wanted) {
+        return includes_event_type(wanted, "PROCESS_STATE_STOPPING") ||
+               includes_event_type(wanted, "PROCESS_STATE_STOPPED") ||
+               includes_event_type(wanted, "SUPERVISOR_STATE_CHANGE_STOPPING");
+    });
+}
+
+void set_stop_command(SectionReader& reader, Table& worker) {
+    std::vector<std::string> words{path_of_supctl(), "listener", "--stop",
+                                   reader.text("stopsignal").value_or("TERM")};
+    if (reader.flag("stopasgroup") == true) words.emplace_back("--whole-group");
+    worker.set("stop_command", toml_array(words));
 }
 
 }  // namespace
 
 std::vector<std::string> import_listener(SectionReader& reader, Table& worker, const ProcessName& /*process*/,
                                          const GlobalSettings& globals, std::vector<std::string> command) {
-    std::vector<std::string> words{path_of_supctl(), "listener", "--events", event_list(reader)};
+    const std::vector<std::string> types = event_types_of(reader);
+    if (hears_of_shutdown(types)) set_stop_command(reader, worker);
+    std::vector<std::string> words{path_of_supctl(), "listener", "--events", join(types, ",")};
     const auto add_option = [&](const std::string& name, const std::string& value) {
         words.push_back(name + "=" + value);
     };

@@ -175,6 +175,15 @@ def test_groups_and_the_shutdown_have_events(start):
     assert notes(name="late")[0]["payload"] == "groupname:late\n"
 
 
+@pytest.mark.parametrize("group", ["false", "true"])
+def test_it_answers_what_came_before_its_stop_and_then_gets_its_signal(start, group):
+    tree = start(listener(events="PROCESS_STATE_STOPPED", stopsignal="HUP", stopasgroup=group), program("a"))
+    tree.ctl("restart", "a")
+    notes(1)
+    assert tree.terminate() == 0 and len(notes()) == 2
+    assert "ear (pid" in tree.stderr() and not re.search("killing|stop_command of", tree.stderr())
+
+
 def test_ticks_come_at_whole_periods(start):
     began = time.time()
     start(listener(events="TICK_5"))

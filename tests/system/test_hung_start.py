@@ -166,3 +166,14 @@ def test_term_ends_a_supd_whose_tree_file_hangs_at_the_start(supd, mount, folder
     eventually(lambda: len(descendants(tree.own_pid)) == 2, "the process that reads the file")
     tree.send(signal.SIGTERM)
     assert tree.wait_exit() == 0 and "gave up waiting to read the tree file" in tree.stderr()
+
+
+def test_with_parallel_start_a_hung_log_file_only_delays_the_next_worker(supd, mount):
+    first = worker("a", ["sleep", "7321"], start_at_boot=False, **HUNG_KEYS["log_file"])
+    group = supervisor("group", "a", "b", parallel="start")
+    mount.answer()
+    tree = supd(group, first, actor("b", start_at_boot=False), under=mount.enter)
+    mount.hang()
+    tree.ctl("start", "--no-wait", "group")
+    tree.wait_state("b")
+    assert tree.state("a") == "starting"

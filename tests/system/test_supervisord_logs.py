@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, eventually, run, stays
+from harness import NOBODY, PID_1, eventually, run, stays
 
 SAYS = r"""sh -c "printf 'out\r\377';printf err >&2;exec sleep inf" """
 
@@ -149,6 +149,19 @@ def test_an_automatic_name_that_another_user_has_taken_is_passed_over(supervisor
 def test_a_file_in_a_missing_directory_is_refused(supervisord, keys):
     tree = supervisord(conf(**keys), wait=False)
     assert tree.wait_exit() == 2 and "as part of the path no/a.log does not exist" in tree.stderr()
+
+
+@pytest.mark.namespaces
+def test_programs_start_by_priority_whichever_log_opens_first(supervisord):
+    logs = ["AUTO", "NONE", "shared.log"]
+    more = "".join(
+        f"[program:p{n}]\ncommand=sleep inf\npriority={n}\n"
+        f"stdout_logfile={logs[n % 3]}\nstderr_logfile={logs[n % 3]}\n"
+        for n in range(12)
+    )
+    tree = supervisord(conf(more=more), under=PID_1)
+    pids = [tree.node(f"p{n}")["pid"] for n in range(12)]
+    assert pids == sorted(pids)
 
 
 def test_under_its_own_name_supd_makes_no_file_that_is_not_named(supd):

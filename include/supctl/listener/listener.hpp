@@ -20,4 +20,8 @@ struct Options {
 // Starts the adapter in a process of its own, and then executes the listener. It returns only if that fails.
 Error run(const Options& options);
 
+// For the worker's `stop_command`. It signals the listener once that has answered the events from before its
+// stop, or after half a second. supd would otherwise end a shutdown before the listener had heard of it.
+Result<> stop(int signal, bool whole_group);
+
 }  // namespace supctl::listener

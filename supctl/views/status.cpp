@@ -53,7 +53,10 @@ std::string notes_on(const Node& node, bool with_budget) {
     if (!node.file.empty()) note("runs " + node.file);
     note(node.unreachable);
     if (node.stopped_by_hand) {
-        note("stopped by hand");
+        // So is a worker that `start_at_boot` or `--only` has left out, which nobody has stopped.
+        const bool has_never_run =
+            !node.is_supervisor && node.state == "stopped" && !node.ended && node.reason.empty();
+        note(has_never_run ? "waits for supctl start" : "stopped by hand");
     } else if (!node.reason.empty()) {
         const bool runs_again =
             node.state == "running" || node.state == "starting" || node.state == "stopping";

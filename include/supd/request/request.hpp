@@ -72,7 +72,10 @@ struct Spawn {
     std::string pool;
     std::string id;
     std::vector<std::string> args;
-    SUPD_FIELDS(pool, id, args);
+    std::vector<std::string> env;  // each is NAME=VALUE
+    bool follow = false;
+    std::string owner;
+    SUPD_FIELDS(pool, id, args, env, follow, owner);
 };
 
 struct Scale {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "supd/control/server.hpp"
+#include "answers.hpp"
 
 namespace supd::control {
 
-// One client's bytes, in and out.
+// One client: its input, its open requests and their answers.
 class Connection {
 public:
     enum class Input : uint8_t { line, partial, none, too_large, ended };
@@ -14,46 +14,41 @@ public:
     int fd() const { return fd_.get(); }
     SavedClient save();
 
+    // Whether the next request may be read now.
+    bool is_ready_for_request() const;
     // Reads at most once. After `partial` there may be more to read, and after `none` there is not.
     Input receive(std::string& line);
 
-    void queue(std::string line);
-    void queue_item(std::string_view json);
-    void queue_missed_count();
-    void queue_past_items(std::unique_ptr<PastItems> items) { past_items_ = std::move(items); }
-    bool has_past_items() const { return past_items_ != nullptr; }
-    size_t past_items_memory() const { return past_items_->memory_used(); }
-    void end_past_items();  // those that are left count as missed
-
-    void send();  // as much as the socket takes, but at most one batch of past items
-    size_t unsent() const { return output_.size() - sent_; }
+    const std::map<ClientId, OpenRequest>& requests() const { return requests_; }
+    bool has_request_without_id() const { return requests_.contains(id); }
+    const OpenRequest* find(const request::Id& request_id) const;
+    // The error names the limit that the request would exceed.
+    Result<> check_room(const OpenRequest& request) const;
+    void open(OpenRequest request);
+    OpenRequest close(ClientId request);
 
     size_t memory_used() const;
-    size_t most_request_bytes() const;
+    Time last_active() const { return answers.last_active; }
 
-    const ClientId id;
+    const ConnectionId id;
     const bool is_reader;  // it is neither root nor supd's own user
-    bool busy;
+    const Limits& limits;
+    Answers answers;
+    bool has_used_ids;
     bool is_scheduled = false;
-    bool hung_up = false;  // it has closed the connection, and not only shut down its writing side
-    Time last_active = loop::now();
+    bool has_too_many_unread_replies = false;
 
 private:
     Input take_line(std::string& line);
-    void take_past_items(size_t up_to_unsent);
-    std::string lines_after_past_items() const;
-    size_t most_backlog_bytes() const;
-    size_t backlog() const { return past_items_ ? behind_past_items_.size() : unsent(); }
 
     UniqueFd fd_;
     std::string input_;
     size_t taken_ = 0;    // input before here has been handled
     size_t scanned_ = 0;  // input from `taken_` to here has no newline
-    std::string output_;
-    size_t sent_ = 0;
-    std::unique_ptr<PastItems> past_items_;  // they come after `output_`
-    std::string behind_past_items_;
-    uint64_t missed_;
+    std::map<ClientId, OpenRequest> requests_;
+    std::map<request::Id, ClientId> by_request_id_;
+    size_t request_bytes_ = 0;
+    size_t streams_ = 0;
 };
 
 }  // namespace supd::control

@@ -11,7 +11,6 @@
 #include "access.hpp"
 #include "connection.hpp"
 #include "supd/base/bounds.hpp"
-#include "supd/base/memory.hpp"
 #include "supd/base/text.hpp"
 #include "supd/loop/task.hpp"
 #include "supd/protocol/socket.hpp"
@@ -37,10 +36,6 @@ size_t most_readers() {
 void refuse(int fd, ErrorCode code, std::string_view message) {
     const std::string line = protocol::failure_line(code, message);
     ::send(fd, line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-std::string privileged_users() {
-    return ::geteuid() == 0 ? "root" : fmt::format("root, or supd's own user (uid {})", ::geteuid());
 }
 
 UniqueFd spare_copy_of(const UniqueFd& fd) { return UniqueFd{::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0)}; }
@@ -95,7 +90,7 @@ void Server::set_access(std::optional<uint32_t> read_group, const SocketPermissi
     listener_.set_access(read_group, permissions);
     for (const Connection* reader : readers_by_last_activity()) {
         if (access_of(reader->fd(), listener_.state()) != Access::none) continue;
-        if (reader->unsent() == 0) refuse(reader->fd(), ErrorCode::denied, cause);
+        if (reader->answers.unsent() == 0) refuse(reader->fd(), ErrorCode::denied, cause);
         drop(reader->id);
     }
 }
@@ -180,12 +175,14 @@ bool Server::admit(UniqueFd fd) {
 }
 
 Result<> Server::add(UniqueFd fd, SavedClient state, bool is_reader) {
-    const ClientId id = state.id;
+    const ConnectionId id = state.id;
     epoll_event event{.events = EPOLLIN | EPOLLOUT | EPOLLET, .data = {.u64 = id}};
     if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &event) < 0)
         return errno_error("cannot watch a client");
     clients_[id] = std::make_unique<Connection>(std::move(fd), std::move(state), is_reader);
     if (is_reader) readers_.insert(id);
+    for (const auto& [request, open] : clients_[id]->requests())
+        connections_by_request_[request] = clients_[id].get();
     schedule(*clients_[id]);
     return {};
 }
@@ -200,7 +197,7 @@ bool Server::free_descriptor() {
 std::vector<Connection*> Server::readers_by_last_activity() const {
     std::vector<Connection*> readers;
     readers.reserve(readers_.size());
-    for (const ClientId id : readers_) readers.push_back(clients_.at(id).get());
+    for (const ConnectionId id : readers_) readers.push_back(clients_.at(id).get());
     std::ranges::sort(readers, std::greater{}, &Connection::last_active);
     return readers;
 }
@@ -222,11 +219,11 @@ void Server::limit_memory_of_readers() {
 bool Server::drop_longest_idle(Duration at_least, bool among_readers) {
     const Connection* idlest = nullptr;
     for (const auto& [id, client] : clients_) {
-        if (client->busy || client->is_reader != among_readers) continue;
-        if (idlest == nullptr || client->last_active < idlest->last_active) idlest = client.get();
+        if (!client->requests().empty() || client->is_reader != among_readers) continue;
+        if (idlest == nullptr || client->last_active() < idlest->last_active()) idlest = client.get();
     }
-    if (idlest == nullptr || loop::now() - idlest->last_active < at_least) return false;
-    if (idlest->unsent() == 0) {
+    if (idlest == nullptr || loop::now() - idlest->last_active() < at_least) return false;
+    if (idlest->answers.unsent() == 0) {
         refuse(idlest->fd(), ErrorCode::too_many_clients,
                "this idle connection was closed to make room for another");
     }
@@ -234,23 +231,29 @@ bool Server::drop_longest_idle(Duration at_least, bool among_readers) {
     return true;
 }
 
-void Server::drop(ClientId id) {
+void Server::drop(ConnectionId id) {
     const Connection& client = *clients_.at(id);
-    const bool unanswered = client.busy;
+    std::vector<ClientId> unanswered;
+    unanswered.reserve(client.requests().size());
+    for (const auto& [request, open] : client.requests()) {
+        unanswered.push_back(request);
+        connections_by_request_.erase(request);
+    }
     // Closing is not enough while a child that is being spawned holds a copy.
     ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, client.fd(), nullptr);
     clients_.erase(id);
     readers_.erase(id);
     if (!spare_fd_) spare_fd_ = spare_copy_of(epoll_);
-    if (unanswered && handlers_.gone) handlers_.gone(id);
+    if (!handlers_.gone) return;
+    for (const ClientId request : unanswered) handlers_.gone(request);
 }
 
 void Server::collect_events() {
     std::array<epoll_event, clients_per_batch> events;
     const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
     for (int i = 0; i < count; ++i) {
-        Connection& client = *clients_.at(ClientId{events[i].data.u64});
-        if ((events[i].events & (EPOLLHUP | EPOLLERR)) != 0) client.hung_up = true;
+        Connection& client = *clients_.at(ConnectionId{events[i].data.u64});
+        if ((events[i].events & (EPOLLHUP | EPOLLERR)) != 0) client.answers.hung_up = true;
         schedule(client);
     }
 }
@@ -272,7 +275,7 @@ void Server::serve_batch() {
     if (!scheduled_.empty() || !scheduled_readers_.empty()) next_batch_.schedule();
 }
 
-void Server::serve_next(std::deque<ClientId>& queue) {
+void Server::serve_next(std::deque<ConnectionId>& queue) {
     const auto found = clients_.find(queue.front());
     queue.pop_front();
     if (found == clients_.end()) return;
@@ -283,101 +286,31 @@ void Server::serve_next(std::deque<ClientId>& queue) {
 // epoll is edge-triggered, so each path here must leave the client waiting for an event or a reply, or
 // schedule it again.
 void Server::serve(Connection& client) {
-    client.send();
-    if (client.busy && client.hung_up) return drop(client.id);
-    // A client that does not read its replies is not read either, which bounds what it can make supd hold.
-    if (client.unsent() > 0) return;
-    if (client.has_past_items()) return schedule(client);
-    if (client.busy) return;
+    Answers& answers = client.answers;
+    if (client.has_too_many_unread_replies) return drop(client.id);
+    answers.send();
+    if (answers.hung_up && client.has_request_without_id()) return drop(client.id);
+    if (answers.unsent() == 0 && answers.histories() > 0) schedule(client);
+    if (!client.is_ready_for_request()) return;
 
+    const bool owes_replies = answers.unsent_replies() > 0 || answers.histories() > 0;
     std::string line;
     switch (client.receive(line)) {
     case Connection::Input::none: return;
     case Connection::Input::partial: return schedule(client);
     case Connection::Input::line: schedule(client); return handle(client, line);
     case Connection::Input::too_large:
-        refuse(client.fd(), ErrorCode::too_large,
-               fmt::format("a request may have {} bytes at most", client.most_request_bytes()));
+        if (owes_replies) return;
+        answers.queue_reply({}, protocol::failure_line(ErrorCode::too_large,
+                                                       fmt::format("a request may have {} bytes at most",
+                                                                   client.limits.request_bytes)));
+        answers.send();
         return drop(client.id);
-    case Connection::Input::ended: return drop(client.id);
-    }
-}
-
-void Server::handle(Connection& client, std::string_view line) {
-    if (trim(line).empty()) return;
-    client.busy = true;
-    auto request = catch_out_of_memory("read the request", [&] { return protocol::parse_request(line); });
-    if (request && client.is_reader && !protocol::only_reads(request->body)) {
-        const bool may_operate = access_of(client.fd(), listener_.state()) == Access::operate;
-        if (!may_operate || !protocol::only_operates(request->body)) {
-            return fail(client.id, ErrorCode::denied,
-                        fmt::format("{} is not allowed to use {}; that takes {}",
-                                    may_operate ? "this user" : "a member of read_group",
-                                    protocol::command_of(request->body), privileged_users()));
-        }
-    }
-    if (request) return handlers_.request(client.id, std::move(*request));
-    const bool other_version = request.error().code == EPROTONOSUPPORT;
-    fail(client.id, other_version ? ErrorCode::unsupported_version : ErrorCode::bad_request,
-         request.error().message);
-}
-
-Connection* Server::find_busy_client(ClientId id) {
-    const auto found = clients_.find(id);
-    return found != clients_.end() && found->second->busy ? found->second.get() : nullptr;
-}
-
-void Server::finish(ClientId id, std::string line) {
-    Connection* client = find_busy_client(id);
-    if (client == nullptr) return;
-    client->busy = false;
-    client->last_active = loop::now();
-    client->queue_missed_count();
-    client->queue(std::move(line));
-    client->send();
-    schedule(*client);
-}
-
-void Server::reply(ClientId id, std::string_view json) { finish(id, protocol::reply_line(json)); }
-
-void Server::fail(ClientId id, ErrorCode code, std::string_view message) {
-    finish(id, protocol::failure_line(code, message));
-}
-
-void Server::progress(ClientId id, std::string_view message) {
-    if (Connection* client = find_busy_client(id); client != nullptr && client->unsent() == 0) {
-        client->queue(protocol::progress_line(message));
-        schedule(*client);
-    }
-}
-
-void Server::item(ClientId id, std::string_view json) {
-    if (Connection* client = find_busy_client(id)) {
-        client->queue_item(json);
-        schedule(*client);
-    }
-}
-
-void Server::past_items(ClientId id, std::unique_ptr<PastItems> items) {
-    Connection* client = find_busy_client(id);
-    if (client == nullptr) return;
-    limit_past_items();
-    client->queue_past_items(std::move(items));
-    schedule(*client);
-}
-
-void Server::limit_past_items() {
-    std::vector<Connection*> holders;
-    for (const auto& [id, client] : clients_) {
-        if (client->has_past_items() && !client->is_reader) holders.push_back(client.get());
-    }
-    std::ranges::sort(holders, std::greater{}, &Connection::last_active);
-    size_t bytes = 0;
-    for (Connection* holder : holders) {
-        bytes += holder->past_items_memory();
-        if (bytes <= bounds::past_items_bytes) continue;
-        holder->end_past_items();
-        schedule(*holder);
+    case Connection::Input::ended:
+        // A client that has only shut down its writing side still gets all its answers.
+        if (answers.hung_up || (client.requests().empty() && !owes_replies && answers.unsent() == 0))
+            drop(client.id);
+        return;
     }
 }
 
@@ -386,8 +319,8 @@ void Server::flush(Duration limit) {
     while (true) {
         std::vector<pollfd> behind;
         for (const auto& [id, client] : clients_) {
-            client->send();
-            if (client->unsent() > 0 || client->has_past_items())
+            client->answers.send();
+            if (client->answers.unsent() > 0 || client->answers.histories() > 0)
                 behind.push_back({client->fd(), POLLOUT, 0});
         }
         const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - loop::now());

@@ -260,7 +260,7 @@ void Daemon::post(const engine::Event& event) {
         if (note != nullptr && alerts_.is_wanted() && report::needs_alert(*note))
             alerts_.raise(report::alert_of(state(), history_, wall_time, report::event_of(*note), now));
     }
-    if (requests_) requests_->subscriptions().state_changed();
+    if (requests_) requests_->subscriptions().waits().state_changed();
     sd_notifier_.update_status_soon();
     next_batch_.schedule();
 }

@@ -123,6 +123,16 @@ std::optional<std::vector<engine::NodeId>> RequestHandler::look_up(Caller caller
     return ids;
 }
 
+// Each parse has a process, which lasts a minute on a hung file system. After false the caller has had its
+// answer.
+bool RequestHandler::has_room_to_parse(Caller caller) {
+    if (parses_.size() < bounds::clients) return true;
+    server_->fail(caller.client, ErrorCode::too_many_requests,
+                  fmt::format("supd is still reading files for {} requests of add and exec; try again later",
+                              parses_.size()));
+    return false;
+}
+
 void RequestHandler::answer(Caller caller, const std::function<Result<std::string>()>& make_result) {
     const Result<> sent = catch_out_of_memory("answer", [&]() -> Result<> {
         const Result<std::string> result = make_result();
@@ -180,6 +190,7 @@ void RequestHandler::handle(Caller caller, const request::Show& request) {
 void RequestHandler::handle(Caller caller, const request::Exec& request) {
     const Result<NamedChild> child = find_named_child(uses_.state, request.name);
     if (!child) return server_->fail(caller.client, ErrorCode::no_such_name, child.error().message);
+    if (!has_room_to_parse(caller)) return;
     const auto described = [this, caller](const Result<std::string>& result) {
         answer(caller, [&] { return result; });
         parses_.erase(caller.client);
@@ -220,11 +231,11 @@ void RequestHandler::handle(Caller caller, const request::Signal& request) {
 
 void RequestHandler::handle(Caller caller, const request::Wait& request) {
     if (const auto id = look_up(caller, request.name))
-        subscriptions_->wait(caller.client, *id, request.state);
+        subscriptions_->waits().wait(caller.client, *id, request.state);
 }
 
 void RequestHandler::handle(Caller caller, const request::Monitor& request) {
-    if (const auto id = look_up(caller, request.name)) subscriptions_->monitor(caller.client, *id);
+    if (const auto id = look_up(caller, request.name)) subscriptions_->waits().monitor(caller.client, *id);
 }
 
 void RequestHandler::handle(Caller caller, const request::Logs& request) {
@@ -240,10 +251,15 @@ void RequestHandler::handle(Caller caller, const request::Logs& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Events& request) {
-    subscriptions_->events(caller.client, uses_.history.last(request.recent));
+    subscriptions_->events(caller.client, request, uses_.history);
+}
+
+void RequestHandler::handle(Caller caller, const request::Cancel& request) {
+    server_->cancel(caller.client, request.target);
 }
 
 void RequestHandler::handle(Caller caller, const request::Add& request) {
+    if (!has_room_to_parse(caller)) return;
     const auto parse = [&] {
         return config::parse_worker(request.name, request.keys, request.folder, *uses_.tree.defaults,
                                     uses_.tree.default_keys, uses_.settings.dev);

@@ -96,6 +96,7 @@ private:
     void handle(Caller caller, const request::Monitor& request);
     void handle(Caller caller, const request::Logs& request);
     void handle(Caller caller, const request::Events& request);
+    void handle(Caller caller, const request::Cancel& request);
     void handle(Caller caller, const request::Add& request);
     void handle(Caller caller, const request::Reload& request);
     void handle(Caller caller, const request::RollingReload& request);
@@ -111,6 +112,7 @@ private:
     void reload(Caller caller, Reloader::Request request);
     std::optional<engine::NodeId> look_up(Caller caller, const std::string& name);
     std::optional<std::vector<engine::NodeId>> look_up(Caller caller, const request::Names& names);
+    bool has_room_to_parse(Caller caller);
     void answer(Caller caller, const std::function<Result<std::string>()>& make_result);
     engine::RequestId expect_reply(Caller caller);
     void send_progress();

@@ -136,6 +136,8 @@ void fields(Archive& a, control::SavedClient& client) {
     a("output", client.output);
     a("busy", client.busy);
     a("missed", client.missed);
+    a("has_used_ids", client.has_used_ids);
+    a("requests", client.requests);
 }
 
 void fields(Archive& a, control::SavedServer& server) {

@@ -26,64 +26,42 @@ private:
 
 }  // namespace
 
-void Subscriptions::wait(control::ClientId client, engine::NodeId id, engine::Status status) {
-    subscribers_.states.push_back({client, state_.nodes[id].name, status});
-    state_changed();
-}
-
-void Subscriptions::state_changed() {
-    std::erase_if(subscribers_.states, [&](const StateSubscriber& subscriber) {
-        const engine::NodeId id = engine::find(state_, subscriber.name);
-        // An instance that is stopped leaves the tree at the same moment.
-        const auto status = id == engine::no_node ? engine::Status::stopped : status_of(state_.nodes[id]);
-        if (status == subscriber.state) {
-            server_.reply(subscriber.client);
-            return true;
-        }
-        const bool job_has_failed =
-            subscriber.state == engine::Status::done && status == engine::Status::failed;
-        if (id != engine::no_node && !job_has_failed) return false;
-        server_.fail(subscriber.client, protocol::ErrorCode::failed,
-                     job_has_failed ? fmt::format("{} has failed: it {}", subscriber.name,
-                                                  describe(state_.nodes[id].exit))
-                                    : fmt::format("{} left the tree before it was {}", subscriber.name,
-                                                  name_of(subscriber.state)));
-        return true;
-    });
-}
-
-// As in Erlang, a monitor on what is already down fires at once.
-void Subscriptions::monitor(control::ClientId client, engine::NodeId id) {
-    const engine::Node& node = state_.nodes[id];
-    if (!engine::is_down(node)) return subscribers_.ends.push_back({client, node.name});
-    server_.reply(client,
-                  report::message_json(
-                      {.name = node.name, .reason = describe(node.exit), .summary = summary_of(node.exit)}));
-}
-
-void Subscriptions::events(control::ClientId client, std::vector<report::HistoryEntry> past) {
+void Subscriptions::events(control::ClientId client, const request::Events& request,
+                           const report::History& history) {
+    NameSet tops{request.names.begin(), request.names.end()};
+    std::vector<report::HistoryEntry> past = history.last(tops.empty() ? request.recent : SIZE_MAX);
+    // A child that has left the tree is known for as long as an event of it is kept.
+    std::set<std::string_view> remembered;
+    for (const report::HistoryEntry& entry : past) remembered.insert(entry.event.name);
+    for (const std::string& name : request.names) {
+        if (engine::find(state_, name) != engine::no_node || remembered.contains(name)) continue;
+        return server_.fail(client, protocol::ErrorCode::no_such_name, no_such_child(state_, name).message);
+    }
+    std::erase_if(past, [&](const auto& entry) { return !tops.empty() && !is_within(tops, entry.event); });
+    past.erase(past.begin(),
+               past.end() - static_cast<ptrdiff_t>(std::min<size_t>(request.recent, past.size())));
     server_.past_items(client, std::make_unique<PastEvents>(std::move(past)));
-    subscribers_.events.push_back({client});
+    subscribers_.events.push_back({client, std::move(tops)});
 }
 
 void Subscriptions::publish(report::WallTime time, const report::Event& event, uint64_t sequence) {
-    if (!subscribers_.events.empty()) {
-        const std::string json = report::event_json(time, event, sequence);
-        for (const Subscriber& subscriber : subscribers_.events) server_.item(subscriber.client, json);
+    std::string json;
+    for (const EventSubscriber& subscriber : subscribers_.events) {
+        if (!subscriber.names.empty() && !is_within(subscriber.names, event)) continue;
+        if (json.empty()) json = report::event_json(time, event, sequence);
+        server_.item(subscriber.client, json);
     }
     for (const OutputSubscriber& subscriber : subscribers_.output) {
-        if (subscriber.wants_events && !event.routine && is_within(subscriber.names, event.name))
+        if (subscriber.wants_events && !event.routine && is_within(subscriber.names, event))
             server_.item(subscriber.client, log_item(time, event));
     }
-    if (event.kind != report::EventKind::ended) return;
-    std::erase_if(subscribers_.ends, [&](const Subscriber& subscriber) {
-        if (subscriber.name != event.name) return false;
-        server_.reply(
-            subscriber.client,
-            report::message_json(
-                {.pid = event.pid, .name = event.name, .reason = event.reason, .summary = event.summary()}));
-        return true;
-    });
+    if (event.kind == report::EventKind::ended) waits_.child_ended(event);
+}
+
+// The child may have left the tree since. An event that an older release has kept lists no supervisors.
+bool Subscriptions::is_within(const NameSet& tops, const report::Event& event) const {
+    const auto is_top = [&](const std::string& name) { return tops.contains(name); };
+    return std::ranges::any_of(event.supervisors, is_top) || is_within(tops, event.name);
 }
 
 // Root also has what is no longer in the tree.
@@ -119,7 +97,7 @@ void Subscriptions::logs(control::ClientId client, const std::vector<engine::Nod
     }
     const bool needs_merging = !others.empty();
     for (const report::HistoryEntry& entry : history.last(request.events ? SIZE_MAX : 0)) {
-        if (entry.time >= since && accepts(entry.event.name))
+        if (entry.time >= since && is_within(tops, entry.event))
             others.push_back({entry.time, log_item(entry.time, entry.event)});
     }
     if (needs_merging) std::ranges::stable_sort(others, {}, &LogItem::time);
@@ -158,27 +136,27 @@ void Subscriptions::follow_output() {
 
 void Subscriptions::remove(control::ClientId client) {
     const auto is_it = [client](const auto& subscriber) { return subscriber.client == client; };
-    std::erase_if(subscribers_.states, is_it);
-    std::erase_if(subscribers_.ends, is_it);
+    waits_.remove(client);
     std::erase_if(subscribers_.events, is_it);
     if (std::erase_if(subscribers_.output, is_it) > 0) follow_output();
 }
 
 void Subscriptions::end_all() {
     for (const OutputSubscriber& subscriber : subscribers_.output) server_.reply(subscriber.client);
-    for (const Subscriber& subscriber : subscribers_.events) server_.reply(subscriber.client);
-    for (const Subscriber& subscriber : subscribers_.ends) {
-        server_.fail(subscriber.client, protocol::ErrorCode::failed,
-                     fmt::format("supd ended before {} did", subscriber.name));
-    }
-    for (const StateSubscriber& subscriber : subscribers_.states) {
-        server_.fail(subscriber.client, protocol::ErrorCode::failed,
-                     fmt::format("supd ended before {} was {}", subscriber.name, name_of(subscriber.state)));
-    }
+    for (const EventSubscriber& subscriber : subscribers_.events) server_.reply(subscriber.client);
+    waits_.end_all();
     subscribers_ = {};
 }
 
+Subscribers Subscriptions::save() const {
+    Subscribers saved = subscribers_;
+    saved.states = waits_.save_waits();
+    saved.ends = waits_.save_monitors();
+    return saved;
+}
+
 void Subscriptions::restore(Subscribers subscribers) {
+    waits_.restore(std::exchange(subscribers.states, {}), std::exchange(subscribers.ends, {}));
     subscribers_ = std::move(subscribers);
     for (OutputSubscriber& subscriber : subscribers_.output) subscriber.names.insert(subscriber.name);
     follow_output();

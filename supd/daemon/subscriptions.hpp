@@ -9,23 +9,11 @@
 #include "supd/logs/logs.hpp"
 #include "supd/report/history.hpp"
 #include "supd/request/request.hpp"
+#include "waits.hpp"
 
 namespace supd::daemon {
 
 using NameSet = std::set<std::string, std::less<>>;
-
-struct Subscriber {
-    control::ClientId client = 0;
-    std::string name;
-    SUPD_FIELDS(client, name);
-};
-
-struct StateSubscriber {
-    control::ClientId client = 0;
-    std::string name;
-    engine::Status state = engine::Status::running;
-    SUPD_FIELDS(client, name, state);
-};
 
 struct OutputSubscriber {
     control::ClientId client = 0;
@@ -36,11 +24,17 @@ struct OutputSubscriber {
     SUPD_FIELDS(client, name, wants_unfinished, names, wants_events);
 };
 
+struct EventSubscriber {
+    control::ClientId client = 0;
+    NameSet names;  // empty for all
+    SUPD_FIELDS(client, names);
+};
+
 struct Subscribers {
     std::vector<StateSubscriber> states;   // `wait`
     std::vector<Subscriber> ends;          // `monitor`
     std::vector<OutputSubscriber> output;  // `logs --follow`
-    std::vector<Subscriber> events;
+    std::vector<EventSubscriber> events;
     SUPD_FIELDS(states, ends, output, events);
 };
 
@@ -48,7 +42,7 @@ struct Subscribers {
 class Subscriptions {
 public:
     Subscriptions(const engine::State& state, logs::Logs& logs, control::Server& server)
-        : state_(state), logs_(logs), server_(server) {}
+        : state_(state), logs_(logs), server_(server), waits_(state, server) {}
     Subscriptions(const Subscriptions&) = delete;
     Subscriptions& operator=(const Subscriptions&) = delete;
     ~Subscriptions() {
@@ -56,30 +50,30 @@ public:
         logs_.follow_notices(nullptr);
     }
 
-    void wait(control::ClientId client, engine::NodeId id, engine::Status status);
-    void monitor(control::ClientId client, engine::NodeId id);
+    Waits& waits() { return waits_; }
     void logs(control::ClientId client, const std::vector<engine::NodeId>& ids, const request::Logs& request,
               const report::History& history);
-    void events(control::ClientId client, std::vector<report::HistoryEntry> past);
+    void events(control::ClientId client, const request::Events& request, const report::History& history);
 
-    void state_changed();
     bool wants_routine_events() const { return !subscribers_.events.empty(); }
     void publish(report::WallTime time, const report::Event& event, uint64_t sequence);
     void remove(control::ClientId client);
     // As supd exits.
     void end_all();
 
-    const Subscribers& save() const { return subscribers_; }
+    Subscribers save() const;
     void restore(Subscribers subscribers);
 
 private:
     bool is_within(const NameSet& tops, std::string_view name) const;
+    bool is_within(const NameSet& tops, const report::Event& event) const;
     void follow_output();
 
     const engine::State& state_;
     logs::Logs& logs_;
     control::Server& server_;
-    Subscribers subscribers_;
+    Waits waits_;
+    Subscribers subscribers_;  // `waits_` has those of `wait` and `monitor`
 };
 
 }  // namespace supd::daemon

@@ -17,7 +17,7 @@ Time kill_time(const RunningHooks& hooks, const AfterExit& hook) {
 
 void finish(Context& ctx, const std::string& name, const std::string& error) {
     const AfterExit hook = std::move(ctx.state.hooks.after_exits.extract(name).mapped());
-    ctx.emit(Note{name, hook.spec, hook.pid, hook.cause, note::AfterExitEnded{error}});
+    ctx.emit(Note{name, hook.spec, hook.pid, hook.cause, note::AfterExitEnded{error}, 0, hook.supervisors});
     const NodeId id = find(ctx.state, name);
     // The worker was forgotten when it left the tree, but the hook may have written output since.
     if (id == no_node && hook.is_forgotten) ctx.emit(Forget{name});
@@ -30,7 +30,8 @@ void start(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
     if (!n.spec->worker || n.spec->worker->after_exit.argv.empty() || !n.exit.main_exited) return;
     const AfterExit& hook = ctx.state.hooks.after_exits[n.name] = {
-        run_of(ctx.state, id), n.spec, n.pid, n.cause, n.exit, ctx.now};
+        run_of(ctx.state, id),           n.spec, n.pid, n.cause, n.exit, ctx.now, false,
+        supervisors_above(ctx.state, id)};
     ctx.emit(action_of(n.name, hook));
 }
 

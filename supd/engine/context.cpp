@@ -4,8 +4,8 @@ namespace supd::engine {
 
 Note& Context::note(NodeId id, note::Any what) {
     const Node& n = node(id);
-    return std::get<Note>(
-        actions.emplace_back(Note{n.name, n.spec, n.pid, n.cause, std::move(what), n.failed_starts}));
+    return std::get<Note>(actions.emplace_back(Note{n.name, n.spec, n.pid, n.cause, std::move(what),
+                                                    n.failed_starts, supervisors_above(state, id)}));
 }
 
 void Context::set_deadline(NodeId id, Time deadline) {

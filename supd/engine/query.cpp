@@ -111,6 +111,14 @@ NodeId find(const State& state, std::string_view name) {
     return found != state.by_name.end() && state.nodes[*found].name == name ? *found : no_node;
 }
 
+std::vector<std::string> supervisors_above(const State& state, NodeId id) {
+    std::vector<std::string> names;
+    for (NodeId above = state.nodes[id].parent; above != no_node && above != root_node;
+         above = state.nodes[above].parent)
+        names.push_back(state.nodes[above].name);
+    return names;
+}
+
 Result<NodeId> look_up(const State& state, std::string_view name) {
     if (const NodeId id = find(state, name); id != no_node) return id;
     return no_such_child(state, name);

@@ -40,7 +40,8 @@ void add(Context& ctx, NodeId id) {
     const Run run = run_of(ctx.state, id);
     ctx.note(id, note::Unkillable{});
     n.exit.unkillable = true;
-    ctx.state.unkillable.by_run.emplace(run, UnkillableRun{n.name, n.pid, n.cause, ctx.now, n.exit});
+    ctx.state.unkillable.by_run.emplace(
+        run, UnkillableRun{n.name, n.pid, n.cause, ctx.now, n.exit, supervisors_above(ctx.state, id)});
     ctx.state.unkillable.by_name.emplace(n.name, run);
     tell_waiting_commands(ctx, id);
 }
@@ -50,7 +51,8 @@ NodeId remove(Context& ctx, Run run) {
     const UnkillableRun ended = std::move(state.unkillable.by_run.extract(run).mapped());
     state.unkillable.by_name.erase(ended.name);
     if (!ctx.node(run.node).spec) state.free_nodes.push_back(run.node);
-    ctx.emit(Note{ended.name, nullptr, ended.pid, ended.cause, note::UnkillableExited{}});
+    ctx.emit(
+        Note{ended.name, nullptr, ended.pid, ended.cause, note::UnkillableExited{}, 0, ended.supervisors});
 
     const NodeId id = find(state, ended.name);
     if (id == no_node || !std::exchange(ctx.node(id).exit.unkillable, false)) return no_node;

@@ -38,6 +38,11 @@ std::string missed_line(uint64_t count) {
     return end_line(JsonWriter{}.begin_object().field("missed", count));
 }
 
+std::string with_request_id(std::string line, const request::Id& id) {
+    if (id) line.insert(1, fmt::format(R"("request_id":{},)", id.json));
+    return line;
+}
+
 Line parse_line(std::string_view text) {
     static_assert(version == 1);
     static constexpr auto prefixes = std::to_array<Line>({

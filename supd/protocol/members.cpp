@@ -18,15 +18,19 @@ public:
 
     bool null() { return take(std::monostate{}); }
     bool boolean(bool value) { return take(value); }
-    bool number_integer(int64_t) { return null(); }
+    bool number_integer(int64_t value) { return take(OtherInteger{std::to_string(value)}); }
     bool number_float(double, const std::string&) { return null(); }
     bool binary(Json::binary_t&) { return null(); }
     bool number_unsigned(uint64_t value) {
-        return value > UINT32_MAX ? null() : take(static_cast<uint32_t>(value));
+        return value > UINT32_MAX ? take(OtherInteger{std::to_string(value)})
+                                  : take(static_cast<uint32_t>(value));
     }
 
     bool string(std::string& text) {
-        if (text.find('\0') != std::string::npos) return refuse(failure("text cannot hold a NUL character"));
+        if (text.find('\0') != std::string::npos) {
+            refuse(failure("text cannot hold a NUL character"));
+            return null();  // reading goes on, as the request's id may be still to come
+        }
         if (depth_ < 2) return take(std::move(text));
         if (auto* list = std::get_if<std::vector<std::string>>(&members.back().value)) {
             list->push_back(std::move(text));
@@ -65,7 +69,7 @@ private:
     }
 
     bool refuse(Error cause) {
-        error = std::move(cause);
+        if (error.message.empty()) error = std::move(cause);
         return false;
     }
 
@@ -74,17 +78,15 @@ private:
 
 }  // namespace
 
-Result<std::vector<Member>> read_members(std::string_view line) {
+Members read_members(std::string_view line) {
     MemberReader reader;
     // The parser would take a NUL for the end of the line, and ignore what follows.
-    if (line.find('\0') != std::string_view::npos) {
-        reader.error = failure("it holds a NUL byte");
-    } else if (Json::sax_parse(line, &reader)) {
-        return std::move(reader.members);
-    }
-    return failure(
-        R"(cannot read the request: {}; send one line such as {{"version": 1, "command": "ping"}})",
-        reader.error.message);
+    if (line.find('\0') != std::string_view::npos) reader.error = failure("it holds a NUL byte");
+    if (Json::sax_parse(line, &reader) && reader.error.message.empty()) return {std::move(reader.members)};
+    return {
+        std::move(reader.members),
+        failure(R"(cannot read the request: {}; send one line such as {{"version": 1, "command": "ping"}})",
+                reader.error.message)};
 }
 
 }  // namespace supd::protocol

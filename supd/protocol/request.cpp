@@ -15,6 +15,9 @@ namespace {
 
 using Strings = std::vector<std::string>;
 
+// Each line of an answer repeats the id.
+constexpr size_t request_id_bytes = 256;
+
 template <typename Body>
 constexpr bool has_field([[maybe_unused]] std::string_view key) {
     if constexpr (std::is_empty_v<Body>) {
@@ -61,6 +64,7 @@ void for_each_request_field(Request& request, const Visit& visit) {
     std::visit([&](auto& body) { for_each_field(body, visit); }, request.body);
     visit("wait", request.wait);
     visit("progress", request.progress);
+    visit("request_id", request.id);
 }
 
 // The type that a field of this type has in `Member::value`.
@@ -77,10 +81,24 @@ std::string excerpt(std::string_view text) {
     return printable(JsonWriter{}.value(text.substr(0, 64)).take());
 }
 
+// Empty if the value cannot be an id.
+request::Id id_of(const Member& member) {
+    if (const auto* number = std::get_if<uint32_t>(&member.value)) return {std::to_string(*number)};
+    if (const auto* number = std::get_if<OtherInteger>(&member.value)) return {number->digits};
+    const auto* text = std::get_if<std::string>(&member.value);
+    if (text == nullptr || text->size() > request_id_bytes) return {};
+    return {JsonWriter{}.value(*text).take()};
+}
+
 template <typename Value>
 Value* value_of(std::vector<Member>& members, std::string_view key) {
     const auto member = std::ranges::find(members, key, &Member::key);
     return member == members.end() ? nullptr : std::get_if<Value>(&member->value);
+}
+
+request::Id id_of(const std::vector<Member>& members, std::string_view key) {
+    const auto member = std::ranges::find(members, key, &Member::key);
+    return member == members.end() ? request::Id{} : id_of(*member);
 }
 
 Result<> check_version(std::vector<Member>& members) {
@@ -113,6 +131,13 @@ Result<> check_type(const Member& member, [[maybe_unused]] bool required) {
     return {};
 }
 
+template <>
+Result<> check_type<request::Id>(const Member& member, bool) {
+    if (id_of(member)) return {};
+    return failure(R"("{}" must be a string of up to {} bytes, or a whole number that fits in 64 bits)",
+                   member.key, request_id_bytes);
+}
+
 // The member must be a field of the request, and have that field's type.
 Result<> check_member(Request& request, const Member& member) {
     Strings keys;
@@ -142,19 +167,30 @@ Result<> check_members(Request& request, const std::vector<Member>& members) {
     return {};
 }
 
+template <typename Field>
+Result<> fill_field(std::vector<Member>& members, std::string_view key, Field& field) {
+    auto* value = value_of<WireType<Field>>(members, key);
+    if (value == nullptr) return {};
+    if constexpr (!NamedEnum<Field>) {
+        field = std::move(*value);
+    } else if (const auto choice = parse_enum<Field>(*value)) {
+        field = *choice;
+    } else {
+        const Strings choices{enum_names<Field>.begin(), enum_names<Field>.end()};
+        return failure(R"("{}" is {}, not {})", key, list_in_words(choices, "or"), excerpt(*value));
+    }
+    return {};
+}
+
+Result<> fill_field(std::vector<Member>& members, std::string_view key, request::Id& field) {
+    field = id_of(members, key);
+    return {};
+}
+
 Result<> fill_fields(Request& request, std::vector<Member>& members) {
     Result<> outcome;
-    for_each_request_field(request, [&]<typename Field>(std::string_view key, Field& field) {
-        auto* value = value_of<WireType<Field>>(members, key);
-        if (value == nullptr) return;
-        if constexpr (!NamedEnum<Field>) {
-            field = std::move(*value);
-        } else if (const auto choice = parse_enum<Field>(*value)) {
-            field = *choice;
-        } else {
-            const Strings choices{enum_names<Field>.begin(), enum_names<Field>.end()};
-            outcome = failure(R"("{}" is {}, not {})", key, list_in_words(choices, "or"), excerpt(*value));
-        }
+    for_each_request_field(request, [&](std::string_view key, auto& field) {
+        if (outcome) outcome = fill_field(members, key, field);
     });
     return outcome;
 }
@@ -216,7 +252,7 @@ std::string_view command_of(const request::Any& body) {
 
 bool only_reads(const request::Any& body) {
     constexpr auto commands = std::to_array<std::string_view>(
-        {"ping", "status", "health", "wait", "monitor", "why", "plan", "logs", "events"});
+        {"ping", "status", "health", "wait", "monitor", "why", "plan", "logs", "events", "cancel"});
     return std::ranges::count(commands, command_of(body)) > 0;
 }
 
@@ -228,23 +264,31 @@ bool only_operates(const request::Any& body) {
 }
 
 Result<Request> parse_request(std::string_view line) {
-    auto members = read_members(line);
-    if (!members) return members.error();
-    if (const auto supported = check_version(*members); !supported) return supported.error();
-    auto request = read_command(*members);
+    auto [members, outcome] = read_members(line);
+    if (!outcome) return outcome.error();
+    if (const auto supported = check_version(members); !supported) return supported.error();
+    auto request = read_command(members);
     if (!request) return request;
-    if (const auto valid = check_members(*request, *members); !valid) return valid.error();
-    if (const auto filled = fill_fields(*request, *members); !filled) return filled.error();
+    if (const auto valid = check_members(*request, members); !valid) return valid.error();
+    if (const auto filled = fill_fields(*request, members); !filled) return filled.error();
     const auto valid = std::visit([](const auto& body) { return check_values(body); }, request->body);
     if (!valid) return valid.error();
     return request;
 }
 
+request::Id read_request_id(std::string_view line) { return id_of(read_members(line).members, "request_id"); }
+
 std::string encode(const Request& request) {
     JsonWriter json;
     json.begin_object().field("version", version).field("command", command_of(request.body));
-    const auto write_field = [&](std::string_view key, const auto& value, const auto& default_value) {
-        if (value != default_value || is_required(request.body, key)) json.field(key, value);
+    const auto write_field = [&]<typename Field>(std::string_view key, const Field& value,
+                                                 const Field& default_value) {
+        if (value == default_value && !is_required(request.body, key)) return;
+        if constexpr (std::is_same_v<Field, request::Id>) {
+            json.key(key).raw(value.json);
+        } else {
+            json.field(key, value);
+        }
     };
     const auto write_body = [&]<typename Body>([[maybe_unused]] const Body& body) {
         if constexpr (!std::is_empty_v<Body>) for_each_field_pair(body, Body{}, write_field);
@@ -252,6 +296,7 @@ std::string encode(const Request& request) {
     std::visit(write_body, request.body);
     write_field("wait", request.wait, Request{}.wait);
     write_field("progress", request.progress, Request{}.progress);
+    write_field("request_id", request.id, Request{}.id);
     return json.end_object().take() + '\n';
 }
 

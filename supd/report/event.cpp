@@ -308,6 +308,7 @@ Event event_of(const engine::Note& n) {
     Words said = std::visit([&](const auto& what) { return word(n, what); }, n.what);
     Event event{said.kind, is_routine(n),           false,          n.cause, n.pid,
                 n.name,    std::move(said.message), n.failed_starts};
+    event.supervisors = n.supervisors;
     if (const auto* end = n.as<note::Ended>()) {
         event.failure = is_failure(end->exit);
         event.reason = describe(end->exit);

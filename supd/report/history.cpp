@@ -9,7 +9,9 @@ namespace supd::report {
 namespace {
 
 size_t text_bytes(const Event& event) {
-    return event.name.size() + event.message.size() + event.reason.size();
+    size_t bytes = event.name.size() + event.message.size() + event.reason.size();
+    for (const std::string& name : event.supervisors) bytes += sizeof(std::string) + name.size();
+    return bytes;
 }
 
 size_t memory_used(const LastCrash& last) {

@@ -178,7 +178,9 @@ std::string health_json(const engine::State& state, std::span<const NodeId> tops
     for (const NodeId id : problems) {
         const Node& node = state.nodes[id];
         json.begin_object().field("name", node.name).field("state", engine::status_of(node));
-        json.field("reason", reason_of(node)).end_object();
+        write_reason(json, reason_of(node),
+                     has_exited_before(node) ? summary_of(node.exit) : engine::ExitSummary{});
+        json.end_object();
     }
     return json.end_array().end_object().take();
 }

@@ -13,6 +13,7 @@
 #include "supd/import/import.hpp"
 #include "supd/probes/notify_message.hpp"
 #include "supd/process/dotenv.hpp"
+#include "supd/protocol/lines.hpp"
 #include "supd/protocol/request.hpp"
 #include "supd/report/status.hpp"
 #include "supd/report/why.hpp"
@@ -98,12 +99,16 @@ bool same_request(const protocol::Request& a, const protocol::Request& b) {
             return other != nullptr && body.field_values() == other->field_values();
         }
     };
-    return a.wait == b.wait && a.progress == b.progress && std::visit(same_body, a.body);
+    return a.wait == b.wait && a.progress == b.progress && a.id == b.id && std::visit(same_body, a.body);
 }
 
 bool take_request(std::string_view input) {
     const Result<protocol::Request> request = protocol::parse_request(input);
+    const request::Id id = protocol::read_request_id(input);
+    const std::string answer = protocol::with_request_id(protocol::reply_line("{}"), id);
+    promise(protocol::read_request_id(answer) == id, "an answer repeats the request's id", answer);
     if (!request) return refused(request.error().message);
+    promise(request->id == id, "a request has one id");
     const std::string line = protocol::encode(*request);
     const Result<protocol::Request> again = protocol::parse_request(line);
     promise(again && same_request(*again, *request), "a request is the same once encoded", line);

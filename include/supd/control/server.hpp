@@ -18,16 +18,36 @@
 namespace supd::control {
 
 // Never 0, and never used again.
+using ConnectionId = uint64_t;
+// Stands for one request, from its arrival to its reply. A request with a `request_id` gets a new number, and
+// one without gets that of its connection. It is never 0.
 using ClientId = uint64_t;
+
+// A request that has no reply yet.
+struct OpenRequest {
+    ClientId id = 0;
+    request::Id request_id;
+    size_t bytes = 0;        // of its line
+    bool is_stream = false;  // it may send items for ever
+    SUPD_FIELDS(id, request_id, bytes, is_stream);
+};
+
+struct SavedRequest {
+    OpenRequest request;
+    uint64_t missed = 0;  // items left out that the client has not been told of
+    SUPD_FIELDS(request, missed);
+};
 
 // `input` and `output` are bytes, and may be cut in the middle of a character.
 struct SavedClient {
-    ClientId id = 0;
+    ConnectionId id = 0;
     int fd = -1;
     std::string input;    // read, and not yet handled
     std::string output;   // not yet sent
-    bool busy = false;    // its request has no reply yet
-    uint64_t missed = 0;  // items left out that it has not been told of
+    bool busy = false;    // a request without an id is open
+    uint64_t missed = 0;  // by that request
+    bool has_used_ids = false;
+    std::vector<SavedRequest> requests;  // those with ids
 };
 
 // A server's whole state, to be carried across an exec.
@@ -39,9 +59,10 @@ struct SavedServer {
 
 // Called from the loop. They may call the server, but not destroy it.
 struct Handlers {
-    // To be answered, now or later, by one `reply` or `fail`. The client's next request waits until then.
+    // To be answered, now or later, by one `reply` or `fail`.
     std::function<void(ClientId, protocol::Request)> request;
-    // The client has left before its reply. `free_descriptor` and `set_access` may call this too.
+    // The client has left before this request's reply, or has cancelled it. `free_descriptor`, `set_access`
+    // and `cancel` may call this too.
     std::function<void(ClientId)> gone;
 };
 
@@ -57,8 +78,7 @@ public:
 
 class Connection;
 
-// Serves docs/protocol.md. Only `flush` blocks. Sending to a client that has no unanswered request does
-// nothing.
+// Serves docs/protocol.md. Only `flush` blocks. Sending for a request that is no longer open does nothing.
 //
 // A *reader* is a client that is let in only by the read group or by the socket's permissions. Readers have
 // limits of their own on connections, memory and turns, so that they cannot use up those of other clients.
@@ -72,7 +92,9 @@ public:
     // Sent whole, however large.
     void reply(ClientId id, std::string_view json = "{}");
     void fail(ClientId id, protocol::ErrorCode code, std::string_view message);
-    // Left out while the client has earlier lines to read.
+    // Answers the request `id`, which asks to cancel another on its connection.
+    void cancel(ClientId id, const request::Id& target);
+    // Left out while the client is behind.
     void progress(ClientId id, std::string_view message);
     // Left out, and counted in a `missed` line, while the client is too far behind.
     void item(ClientId id, std::string_view json);
@@ -86,7 +108,7 @@ public:
 
     // Closes the connections of readers who are no longer let in.
     void set_access(std::optional<uint32_t> read_group, const SocketPermissions& permissions);
-    bool is_reader(ClientId id) const { return readers_.contains(id); }
+    bool is_reader(ClientId id) const;
 
     // Before exit: sends what is waiting, for `limit` at most.
     void flush(Duration limit = 500ms);
@@ -113,26 +135,27 @@ private:
     bool drop_longest_idle(Duration at_least, bool among_readers = false);
     std::vector<Connection*> readers_by_last_activity() const;
     void limit_memory_of_readers();
-    void drop(ClientId id);
+    void drop(ConnectionId id);
     void limit_past_items();
 
     void collect_events();
     void schedule(Connection& client);
     void serve_batch();
-    void serve_next(std::deque<ClientId>& queue);
+    void serve_next(std::deque<ConnectionId>& queue);
     void serve(Connection& client);
     void handle(Connection& client, std::string_view line);
-    Connection* find_busy_client(ClientId id);
+    Connection* connection_of(ClientId id) const;
     void finish(ClientId id, std::string line);
 
     loop::Loop& loop_;
     // Destroyed after the listener, so a client that sees its connection close finds the socket free.
-    std::map<ClientId, std::unique_ptr<Connection>> clients_;
+    std::map<ConnectionId, std::unique_ptr<Connection>> clients_;
+    std::map<ClientId, Connection*> connections_by_request_;
     Listener listener_;
     Handlers handlers_;
-    std::set<ClientId> readers_;
-    std::deque<ClientId> scheduled_;
-    std::deque<ClientId> scheduled_readers_;
+    std::set<ConnectionId> readers_;
+    std::deque<ConnectionId> scheduled_;
+    std::deque<ConnectionId> scheduled_readers_;
     bool skips_turn_of_readers_ = false;
     ClientId last_id_ = 0;
     UniqueFd epoll_;

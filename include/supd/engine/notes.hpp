@@ -181,6 +181,7 @@ struct Note {
     Cause cause = 0;
     note::Any what;
     uint32_t failed_starts = 0;
+    std::vector<std::string> supervisors;  // see `supervisors_above`
 
     template <typename Kind>
     const Kind* as() const {

@@ -110,6 +110,8 @@ bool is_outdated(const State& state, NodeId id);
 // touches nothing else.
 bool is_on_trial(const State& state, NodeId id);
 bool is_within(const State& state, NodeId id, NodeId top);
+// Their names, from the nearest up, without root. They place a child that has since left the tree.
+std::vector<std::string> supervisors_above(const State& state, NodeId id);
 
 // "@ID" for each pool above it.
 std::string_view suffix_of(const Node& node);

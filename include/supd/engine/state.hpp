@@ -186,7 +186,8 @@ struct AfterExit {
     ExitInfo exit;
     Time since{};
     bool is_forgotten = false;
-    SUPD_FIELDS(run, spec, pid, cause, exit, since, is_forgotten);
+    std::vector<std::string> supervisors;
+    SUPD_FIELDS(run, spec, pid, cause, exit, since, is_forgotten, supervisors);
 };
 
 struct RunningHooks {
@@ -232,7 +233,8 @@ struct UnkillableRun {
     Cause cause = 0;
     Time since{};   // when the tree stopped waiting for it
     ExitInfo exit;  // for a new worker of that name
-    SUPD_FIELDS(name, pid, cause, since, exit);
+    std::vector<std::string> supervisors;
+    SUPD_FIELDS(name, pid, cause, since, exit, supervisors);
 };
 
 struct UnkillableRuns {

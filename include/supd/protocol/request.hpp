@@ -11,11 +11,13 @@ namespace supd::protocol {
 
 inline constexpr unsigned version = 1;
 
-// `wait` and `progress` are the fields that every command accepts. No string holds a NUL.
+// `wait`, `progress` and `id` (on the wire, `request_id`) are the fields that every command accepts. No
+// string holds a NUL.
 struct Request {
     request::Any body;
     bool wait = true;
     bool progress = false;
+    request::Id id;
 };
 
 // The value of "command" on the wire.
@@ -28,6 +30,8 @@ bool only_operates(const request::Any& body);
 
 // The error's code is EPROTONOSUPPORT for another version of the protocol.
 Result<Request> parse_request(std::string_view line);
+// For the answer to a line that `parse_request` refuses. It is empty if no valid id could be read.
+request::Id read_request_id(std::string_view line);
 
 // One line, with its newline. Optional fields that have their default values are left out, so that an older
 // supd accepts the request unless it uses a field that is new.

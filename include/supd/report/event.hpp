@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "supd/base/json_writer.hpp"
 #include "supd/engine/actions.hpp"
@@ -33,8 +34,10 @@ struct Event {
     std::optional<uint8_t> exit_code;
     uint8_t signal = 0;
 
+    std::vector<std::string> supervisors;  // see `engine::supervisors_above`
+
     SUPD_FIELDS(kind, routine, failure, cause, pid, name, message, failed_starts, reason, requested,
-                spawn_error, exit_code, signal);
+                spawn_error, exit_code, signal, supervisors);
     engine::ExitSummary summary() const { return {exit_code, signal, !failure}; }
 };
 

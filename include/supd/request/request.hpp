@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -20,6 +21,15 @@ SUPD_ENUM(ChildStatus, starting, running, stopping, restarting, stopped, done, f
 SUPD_ENUM(PlanAction, crash, stop, restart, shutdown);
 
 using Names = std::vector<std::string>;
+
+// A client's own name for a request, which is a string or a whole number.
+struct Id {
+    std::string json;  // empty for none
+    SUPD_FIELDS(json);
+
+    explicit operator bool() const { return !json.empty(); }
+    auto operator<=>(const Id&) const = default;
+};
 
 struct Ping {
     static constexpr std::string_view command = "ping", required{};
@@ -146,7 +156,14 @@ struct Logs {
 struct Events {
     static constexpr std::string_view command = "events", required{};
     uint32_t recent = 0;
-    SUPD_FIELDS(recent);
+    Names names;
+    SUPD_FIELDS(recent, names);
+};
+
+struct Cancel {
+    static constexpr std::string_view command = "cancel", required = "target";
+    Id target;
+    SUPD_FIELDS(target);
 };
 
 struct Why {
@@ -247,6 +264,6 @@ struct InheritGroup {
 using Any = std::variant<Ping, Status, Start, Stop, Restart, SurgeRestart, Signal, Spawn, Scale, Add, Remove,
                          Link, Unlink, Monitor, Wait, Health, Logs, Events, Why, Show, Exec, Attach,
                          TerminalInput, Plan, Reload, RollingReload, ReloadWorkers, ReloadChildren, Drop,
-                         RestartTree, Upgrade, Shutdown, InheritGroup>;
+                         RestartTree, Upgrade, Shutdown, InheritGroup, Cancel>;
 
 }  // namespace supd::request

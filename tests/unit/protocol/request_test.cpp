@@ -32,6 +32,7 @@ void change(std::string_view key, std::string& value) {
             : key == "keys"  ? "00ff"
                              : fmt::format("{}\n\"é\\", key);
 }
+void change(std::string_view, request::Id& value) { value.json = R"("a\n")"; }
 template <NamedEnum Enum>
 void change(std::string_view, Enum& value) {
     value = static_cast<Enum>((static_cast<size_t>(value) + 1) % enum_names<Enum>.size());
@@ -59,13 +60,14 @@ std::optional<std::string> documented_fields(std::string_view command) {
 TEST_CASE("every field of every request survives encode and parse") {
     for_each_request_type([]<typename Body>(Body body) {
         for_each_field(body, [](std::string_view key, auto& value) { change(key, value); });
-        const std::string line = encode({.body = body, .wait = false, .progress = true});
+        const std::string line = encode({.body = body, .wait = false, .progress = true, .id = {"-7"}});
         CAPTURE(line);
         CHECK(line.find('\n') == line.size() - 1);
         const auto parsed = parse_request(line);
         REQUIRE(parsed);
         CHECK_FALSE(parsed->wait);
         CHECK(parsed->progress);
+        CHECK(parsed->id.json == "-7");
         REQUIRE(std::holds_alternative<Body>(parsed->body));
         if constexpr (!std::is_empty_v<Body>) {
             CHECK((std::get<Body>(parsed->body).field_values() == body.field_values()));
@@ -104,6 +106,17 @@ TEST_CASE("a field that is left out has its default value") {
     CHECK(std::get<request::Logs>(parsed->body).lines == 100);
 }
 
+TEST_CASE("the id of a refused request is read if it can be") {
+    const auto id_in = [](std::string_view line) { return protocol::read_request_id(line).json; };
+    CHECK(id_in(R"({"command": "stpo", "request_id": 18446744073709551615})") == "18446744073709551615");
+    CHECK(id_in(R"({"request_id": "\u0061", "command": )") == R"("a")");
+    CHECK(id_in(R"({"name": "\u0000", "request_id": 0})") == "0");
+    CHECK(id_in(R"({"request_id": ""})") == R"("")");
+    CHECK(id_in(R"({"inner": {"request_id": 1}})").empty());
+    CHECK(id_in(R"({"request_id": 18446744073709551616})").empty());
+    CHECK(id_in(fmt::format(R"({{"request_id": "{}"}})", std::string(257, 'x'))).empty());
+}
+
 TEST_CASE("a bad request is refused with its cause") {
     const std::pair<std::string_view, std::string_view> cases[] = {
         {R"([1])", "not a JSON object"},
@@ -121,6 +134,10 @@ TEST_CASE("a bad request is refused with its cause") {
         {R"({"version": 1, "command": "plan", "action": "x"})", R"(stop, restart or shutdown, not "x")"},
         {R"({"version": 1, "command": "plan", "action": "stop"})", "plan stop takes a name"},
         {R"({"version": 1, "command": "plan", "action": "shutdown", "name": "a"})", "takes no name"},
+        {R"({"version": 1, "command": "ping", "request_id": 1.5})", "or a whole number"},
+        {R"({"version": 1, "command": "ping", "request_id": null})", "or a whole number"},
+        {R"({"version": 1, "command": "cancel"})", R"(needs the field "target")"},
+        {R"({"version": 1, "command": "cancel", "target": ["a"]})", R"("target" must be a string)"},
     };
     for (const auto& each : cases) {
         const auto parsed = parse_request(each.first);

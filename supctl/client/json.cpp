@@ -22,8 +22,9 @@ void prefix_names(Document& value, std::string_view prefix, bool holds_names = f
         for (Document& item : value) prefix_names(item, prefix, holds_names);
     } else if (value.is_object()) {
         for (auto& [key, member] : value.get_ref<Document::object_t&>()) {
-            prefix_names(member, prefix,
-                         key == "name" || key == "child" || key == "links" || key == "monitors");
+            prefix_names(
+                member, prefix,
+                key == "name" || key == "child" || key == "links" || key == "monitors" || key == "owner");
         }
     }
 }

@@ -62,6 +62,7 @@ public:
         if (key_ == "last_run"sv) node().last_run = time_since_epoch(text);
         if (key_ == "last_success"sv) node().last_success = time_since_epoch(text);
         if (key_ == "file"sv) node().file = text;
+        if (key_ == "owner"sv) node().owner = text;
         if (key_ == "socket"sv) node().socket = text;
         if (key_ == "unreachable"sv) node().unreachable = text;
         return true;
@@ -96,7 +97,7 @@ public:
 
     bool end_array() { return end_object(); }
     bool end_object() {
-        if (is_in(Context::node) && node().depth > 0 && node().state == "running"sv)
+        if (is_in(Context::node) && node().depth > 0 && node().state == "running"sv && node().owner.empty())
             ++tree[node().parent].running_children;
         open_.pop_back();
         return true;

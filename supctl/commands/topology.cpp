@@ -6,11 +6,29 @@
 namespace supctl {
 namespace {
 
+// Its name within the supd of the pool, or nothing without --owner.
+Result<std::string> resolve_owner(const Invocation& invocation, const ResolvedName& pool) {
+    if (!invocation.has("--owner")) return std::string{};
+    const std::string name = invocation.text("--owner");
+    if (name.empty()) {
+        return with_exit_status(
+            ExitStatus::usage_error,
+            failure("--owner is empty; give a worker's name, which inside that worker is $SUPD_NAME"));
+    }
+    const auto owner = invocation.resolve(name);
+    if (!owner) return owner.error();
+    if (owner->daemon.socket == pool.daemon.socket) return owner->name;
+    return failure("{} and {} run under different supd processes, and a link cannot cross between them",
+                   printable(name), printable(invocation.text("POOL")));
+}
+
 Result<ExitStatus> run_spawn(const Invocation& invocation) {
     const auto pool = invocation.resolve(invocation.text("POOL"));
     if (!pool) return pool.error();
+    const auto owner = resolve_owner(invocation, *pool);
+    if (!owner) return owner.error();
     const request::Spawn spawn{
-        .pool = pool->name, .id = invocation.text("--name"), .args = invocation.trailing};
+        .pool = pool->name, .id = invocation.text("--name"), .args = invocation.trailing, .owner = *owner};
     return print_result(invocation, send_request(invocation, pool->daemon, spawn), [](const Json& instance) {
         const std::string name = instance["name"].text();
         return name.empty() ? name : printable(name) + "\n";
@@ -66,8 +84,11 @@ Result<ExitStatus> run_on_pair(const Invocation& invocation) {
 
 constexpr Parameter pool_parameter{"POOL", "", "A simple_one_for_one supervisor", Arity::one,
                                    Completion::pools};
-constexpr Parameter spawn_parameters[] = {pool_parameter,
-                                          {"--name", "ID", "The instance's ID (the next free number)"}};
+constexpr Parameter spawn_parameters[] = {
+    pool_parameter,
+    {"--name", "ID", "The instance's ID (the next free number)"},
+    {"--owner", "WORKER", "Link it to this worker, and remove it when that worker's run ends",
+     Arity::at_most_one, Completion::workers}};
 constexpr Parameter scale_parameters[] = {pool_parameter,
                                           {"N", "", "How many instances it is to have", Arity::one}};
 constexpr Parameter remove_parameters[] = {
@@ -82,6 +103,7 @@ constexpr Command topology_table[] = {
 
 Examples:
   supctl spawn jobs
+  supctl spawn jobs --owner "$SUPD_NAME"      (from inside a worker)
   supctl spawn jobs --name mail -- --queue mail)",
      "[ARG...]"},
     {"scale", "Set the number of instances in a pool", run_scale, CommonOptions::change, scale_parameters,

@@ -20,6 +20,7 @@ struct EdgeKind {
 constexpr EdgeKind supervises{"supervises", "", "-->"};
 constexpr EdgeKind linked{"link", R"( [label="link", dir=both, style=bold, constraint=false])",
                           "<== link ==>"};
+constexpr EdgeKind owning{"owns", R"( [label="owns", style=dotted, constraint=false])", "-. owns .->"};
 constexpr EdgeKind monitoring{"monitor", R"( [label="monitor", style=dashed, constraint=false])",
                               "-. monitor .->"};
 
@@ -55,6 +56,8 @@ std::vector<Edge> edges_of(const Tree& tree) {
                 edges.push_back({i, other->second, &linked});
             }
         }
+        if (const auto owner = index_of.find(tree[i].owner); owner != index_of.end())
+            edges.push_back({owner->second, i, &owning});
         for (const std::string& name : tree[i].monitors) {
             const auto other = index_of.find(name);
             if (other != index_of.end()) edges.push_back({i, other->second, &monitoring});
@@ -137,6 +140,7 @@ std::string graph_json(const Tree& tree) {
     json.begin_object().key("nodes").begin_array();
     for (const Node& node : tree) {
         json.begin_object().field("name", node.name).field("type", node.type()).field("state", node.state);
+        if (!node.owner.empty()) json.field("owner", node.owner);
         json.end_object();
     }
     json.end_array().key("edges").begin_array();

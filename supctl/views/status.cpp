@@ -67,7 +67,11 @@ std::string notes_on(const Node& node, bool with_budget) {
     if (node.last_run && node.pid == 0) note(fmt::format("last run {} ago", distance_to(*node.last_run)));
     if (node.last_success) note(fmt::format("last success {} ago", distance_to(*node.last_success)));
     if (node.outdated) note("has the old settings");
-    if (node.added_by_hand) note(node.extra ? "extra instance" : "added by hand");
+    if (!node.owner.empty()) {
+        note("owned by " + node.owner);
+    } else if (node.added_by_hand) {
+        note(node.extra ? "extra instance" : "added by hand");
+    }
     if (!node.status_text.empty()) note(fmt::format(R"(says "{}")", node.status_text));
     return printable(notes);
 }

@@ -309,7 +309,7 @@ void Daemon::perform(const engine::Action& action) {
         [&](const KillReloadCommand& each) { reload_commands_.perform(each); },
         [&](const Deliver& each) {
             const Node* recipient = node_of(state(), each.to.run);
-            if (recipient == nullptr || !is_up(*recipient)) return;
+            if (recipient == nullptr || (!is_up(*recipient) && !each.even_if_stopping)) return;
             workers_.perform(each);
             hooks_.perform(each);
         },

@@ -64,6 +64,10 @@ void handle_body(Context& ctx, const Command& command, const Body& body) {
     };
     Result<std::vector<NodeId>> targets = look_up_all(ctx.state, names_in(body));
     if (!targets) return refuse(targets.error(), Reply::Outcome::no_such_name);
+    if constexpr (requires { body.owner; }) {
+        if (!body.owner.empty() && find(ctx.state, body.owner) == no_node)
+            return refuse(no_such_child(ctx.state, body.owner), Reply::Outcome::no_such_name);
+    }
     Draft draft{command.request, std::move(*targets), {.cause = ctx.new_cause()}};
     if (is_shutting_down(ctx.state) && !std::is_same_v<Body, request::Stop>)
         return refuse(failure("supd is shutting down"));

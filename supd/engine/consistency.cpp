@@ -18,7 +18,7 @@ public:
         const bool sound = slots_add_up() && is_sound(root_node, 0) && totals_add_up() &&
                            added_names_are_free() && workers_are_sound() && hooks_are_sound() &&
                            unkillable_runs_are_sound() && jobs_are_sound() && links_are_sound() &&
-                           commands_are_sound();
+                           owners_are_sound() && commands_are_sound();
         if (sound) return {};
         return failure("{} breaks the rule that {}", subject_, broken_rule_);
     }
@@ -295,6 +295,31 @@ private:
                rule(std::ranges::all_of(state_.pending_exit_messages,
                                         [&](const auto& owed) { return is_live_worker(owed.first); }),
                     "an EXIT message waits for a live worker");
+    }
+
+    bool owners_are_sound() {
+        const Owners& owners = state_.owners;
+        size_t listed = 0;
+        for (const auto& [name, instances] : owners.by_owner) {
+            if (!rule(!instances.empty(), "an owner has an instance")) return false;
+            listed += instances.size();
+            for (const auto& [order, id] : instances) {
+                const Ownership* ownership = ownership_of(state_, id);
+                if (!rule(exists(id) && is_instance(state_, id) && ownership != nullptr &&
+                              ownership->owner == name && ownership->order == order &&
+                              order <= state_.last_cause,
+                          "an owner lists its own instances")) {
+                    return false;
+                }
+                const Node* owner = node_of(state_, ownership->run);
+                if (!rule(owner != nullptr ? owner->name == name && owner->spec->worker
+                                           : node(id).goal == Goal::remove_when_down && !is_down(node(id)),
+                          "an instance has a live owner, or is on its way out")) {
+                    return false;
+                }
+            }
+        }
+        return rule(listed == owners.by_instance.size(), "each owned instance is listed by its owner");
     }
 
     bool commands_are_sound() {

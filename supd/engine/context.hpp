@@ -18,7 +18,8 @@ struct Context {
 
     std::vector<NodeId> supervisors_to_advance;
     std::vector<RequestId> commands_to_advance;
-    std::list<Event> follow_ups;  // events that the engine had been holding back
+    std::vector<std::string> released_owners;  // their last instance has left the tree
+    std::list<Event> follow_ups;               // events that the engine had been holding back
 
     Node& node(NodeId id) { return state.nodes[id]; }
     Supervision& supervision(NodeId id) { return state.supervisions.at(id); }

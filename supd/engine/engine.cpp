@@ -14,6 +14,7 @@
 //   worker_reloads   reload_command and reload_signal
 //   strategies  restarts, the restart limit, and escalation
 //   links       links and monitors
+//   owners      instances that are removed when a run of their owner ends
 //   after_exit  the hook that follows a run, and what waits for it
 //   lifecycle   starts, stops and kills one child; the only part that brings a child up or down
 //   main_process  which process of a run is its main one
@@ -108,6 +109,13 @@ void dispatch(Context& ctx, const Event& event) {
         event);
 }
 
+void start_released_owners(Context& ctx) {
+    for (const std::string& name : std::exchange(ctx.released_owners, {})) {
+        const NodeId id = find(ctx.state, name);
+        if (id != no_node && is_down(ctx.node(id))) lifecycle::start_if_due(ctx, id);
+    }
+}
+
 // Supervisors go before commands, so that a command sees the tree once it has taken every step that it can.
 void finish_work(Context& ctx) {
     size_t supervisors = 0;
@@ -115,6 +123,10 @@ void finish_work(Context& ctx) {
     for (;;) {
         if (supervisors < ctx.supervisors_to_advance.size()) {
             supervisor::advance(ctx, ctx.supervisors_to_advance[supervisors++]);
+            continue;
+        }
+        if (!ctx.released_owners.empty()) {
+            start_released_owners(ctx);
             continue;
         }
         shutdown::advance(ctx);

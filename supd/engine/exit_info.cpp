@@ -49,6 +49,7 @@ std::string what_happened(const ExitInfo& exit) {
     case ExitReason::by_reload: return stopped("for a reload");
     case ExitReason::by_watch: return stopped("for a change of its files");
     case ExitReason::by_shutdown: return stopped("for the shutdown");
+    case ExitReason::with_owner: return stopped("with its owner " + exit.detail);
     case ExitReason::with_supervisor: return stopped("with its supervisor");
     }
     return {};

@@ -26,8 +26,9 @@ Result<NodeId> add(Context& ctx, NodeId model) {
 
 std::vector<NodeId> spare(Context& ctx, NodeId pool, NodeId newest) {
     const std::vector<NodeId> others = pools::rolling_order(ctx, pool);
-    const auto not_running = static_cast<uint32_t>(
-        std::ranges::count_if(others, [&](NodeId id) { return ctx.node(id).state != ChildState::running; }));
+    const auto not_running = static_cast<uint32_t>(std::ranges::count_if(others, [&](NodeId id) {
+        return ctx.node(id).state != ChildState::running && !is_owned(ctx.state, id);
+    }));
     const uint32_t missing = missing_instances(ctx.state, pool);
     uint32_t kept = 0;
     std::vector<NodeId> found;

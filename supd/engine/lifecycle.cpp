@@ -150,7 +150,7 @@ void start_unless_held_back(Context& ctx, NodeId id) {
     if (n.state != ChildState::down || n.awaits_reload) return;
     if (ctx.now < n.pending_start.not_before) return ctx.set_deadline(id, n.pending_start.not_before);
     if (n.exit.unkillable) return unkillable::hold_start(ctx, id);
-    if (ctx.state.hooks.after_exits.contains(n.name)) return;
+    if (ctx.state.hooks.after_exits.contains(n.name) || waits_for_owned_instances(ctx.state, id)) return;
     start(ctx, id);
 }
 

@@ -44,7 +44,7 @@ NodeId instance_to_wait_for(Context& ctx, NodeId instance, KeepRunning others) {
     NodeId coming_up = no_node;
     for (const NodeId id : ctx.supervision(ctx.node(instance).parent).children) {
         const Node& other = ctx.node(id);
-        if (id == instance || !is_supervised(other)) continue;
+        if (id == instance || !is_supervised(other) || is_owned(ctx.state, id)) continue;
         if (other.state == ChildState::running && others == KeepRunning::one) return no_node;
         if (other.state == ChildState::running) continue;
         const bool comes_back =

@@ -205,13 +205,13 @@ uint32_t wanted_instances(const State& state, NodeId pool) {
 bool is_wanted_instance(const State& state, NodeId instance) {
     const Node& node = state.nodes[instance];
     const uint32_t number = parse_number<uint32_t>(instance_id(node)).value_or(0);
-    return number > 0 && number <= wanted_instances(state, node.parent);
+    return number > 0 && number <= wanted_instances(state, node.parent) && !is_owned(state, instance);
 }
 
 uint32_t missing_instances(const State& state, NodeId pool) {
     const auto counts = [&](NodeId id) {
         const Node& node = state.nodes[id];
-        if (state.extra_instances.contains(id)) return false;
+        if (state.extra_instances.contains(id) || is_owned(state, id)) return false;
         return is_supervised(node) && (node.state != ChildState::finished_instance || needs_reviving(node) ||
                                        is_wanted_instance(state, id));
     };
@@ -327,13 +327,19 @@ bool waits_for_earlier_roll(const State& state, RequestId request) {
 }
 
 std::vector<NodeId> links_of(const State& state, NodeId id, const std::function<bool(NodeRange)>& skips) {
-    if (!state.nodes[id].spec->worker) return {};
-    std::vector<NodeId> partners = recipients(state, id, true, skips);
+    std::vector<NodeId> partners;
+    if (state.nodes[id].spec->worker) partners = recipients(state, id, true, skips);
     const auto& links = state.user_links;
     std::erase_if(partners, [&](NodeId partner) { return links.contains({id, partner}); });
     for (auto link = links.lower_bound({id, 0}); link != links.end() && link->first.first == id; ++link) {
         if (link->second) partners.push_back(link->first.second);
     }
+    if (state.owners.by_instance.empty()) return partners;
+    const NodeId owner = linked_owner_of(state, id);
+    const auto is_own = [&](NodeId other) { return is_linked_instance_of(state, id, other); };
+    std::erase_if(partners, [&](NodeId other) { return other == owner || is_own(other); });
+    if (owner != no_node) partners.push_back(owner);
+    std::ranges::copy_if(instances_owned_by(state, id), std::back_inserter(partners), is_own);
     return partners;
 }
 

@@ -6,6 +6,7 @@
 #include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "link_edges.hpp"
+#include "pools.hpp"
 #include "queues.hpp"
 #include "supd/base/text.hpp"
 #include "supd/spec/diff.hpp"
@@ -207,11 +208,18 @@ void grow_pool(Context& ctx, NodeId pool, const spec::Child& before, std::set<No
     if (!same_template || before.supervisor->instances != rules.instances)
         ctx.supervision(pool).scaled_to.reset();
     if (!same_template) ctx.supervision(pool).unlisted_jobs = 0;
+    uint32_t& last_id = ctx.supervision(pool).last_id;
     for (uint32_t number = same_template ? before.supervisor->instances + 1 : 1; number <= rules.instances;
          ++number) {
         NodeId id = find(ctx.state, fmt::format("{}{}@{}", pattern.name, suffix_of(ctx.node(pool)), number));
         if (id == no_node) id = tree::create_instance(ctx, pool, std::to_string(number));
-        ctx.node(id).added_by_user = false;
+        // An owned instance that has this number stays its owner's, so the pool gets one with another.
+        const bool is_taken = is_owned(ctx.state, id);
+        if (is_taken) {
+            last_id = std::max(last_id, rules.instances);
+            id = tree::create_instance(ctx, pool, pools::next_instance_id(ctx, pool));
+        }
+        ctx.node(id).added_by_user = is_taken;
         ctx.state.extra_instances.erase(id);
         to_start.insert(id);
     }

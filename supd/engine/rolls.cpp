@@ -43,6 +43,8 @@ NodeId extra_of(const State& state, const PendingCommand& command) {
 
 // Another instance that has to be running before this one may stop, or `no_node`.
 Result<NodeId> instance_to_start_first(Context& ctx, PendingCommand& command, NodeId instance) {
+    // It is no part of the pool's service, and an extra instance would do its job a second time.
+    if (is_owned(ctx.state, instance)) return no_node;
     if (!surges(command)) return pools::instance_to_wait_for(ctx, instance, pools::KeepRunning::one);
     const NodeId extra = extra_of(ctx.state, command);
     if (extra == no_node) {

@@ -5,6 +5,7 @@
 #include "job_times.hpp"
 #include "lifecycle.hpp"
 #include "links.hpp"
+#include "owners.hpp"
 #include "queues.hpp"
 #include "strategies.hpp"
 #include "supd/base/text.hpp"
@@ -56,8 +57,8 @@ std::string describe_loss(Context& ctx, NodeId id) {
     for (const NodeId child : s.children) {
         const Node& c = ctx.node(child);
         const bool comes_back = n.spec->is_pool() && is_wanted_instance(ctx.state, child);
-        if (c.added_by_user && !comes_back && c.state != ChildState::finished_instance)
-            added.push_back(c.name);
+        const bool is_expected = c.state == ChildState::finished_instance || is_owned(ctx.state, child);
+        if (c.added_by_user && !comes_back && !is_expected) added.push_back(c.name);
     }
     if (added.empty()) return {};
     return fmt::format("{} loses {}, which the tree file does not have", n.name, list_in_words(added));
@@ -113,6 +114,8 @@ void record_exit(Context& ctx, NodeId id) {
     }
     after_exit::start(ctx, id);
     links::propagate_exit(ctx, id);
+    owners::run_ended(ctx, id);
+    owners::instance_ended(ctx, id);
     worker_reloads::worker_is_down(ctx, id);
     n.pid = 0;
     job_times::run_ended(ctx, id);

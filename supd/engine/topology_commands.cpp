@@ -7,6 +7,7 @@
 #include "job_times.hpp"
 #include "link_edges.hpp"
 #include "links.hpp"
+#include "owners.hpp"
 #include "pools.hpp"
 #include "supd/base/text.hpp"
 #include "tasks.hpp"
@@ -32,6 +33,15 @@ Result<> check_links_and_monitors(Context& ctx, const spec::Worker& worker, Node
     return {};
 }
 
+Result<> check_owner(const Node& owner) {
+    if (!is_linkable(owner))
+        return failure("{} is a supervisor, and only a worker can own an instance; name a worker",
+                       owner.name);
+    if (is_up(owner) && owner.state != ChildState::stop_announced) return {};
+    return failure("{} {}, so it cannot own an instance; an owner must be starting or running", owner.name,
+                   status_in_words(owner));
+}
+
 // A new child that fails to start leaves nothing behind.
 void start_or_discard(PendingCommand& pending, const std::vector<std::string>& names) {
     pending.tasks.push_back({TaskKind::start, names});
@@ -40,6 +50,10 @@ void start_or_discard(PendingCommand& pending, const std::vector<std::string>& n
 
 Result<> prepare_link(Context& ctx, const std::vector<NodeId>& targets, bool linked) {
     if (targets.size() != 2) return failure("a link joins two different workers");
+    const auto can_link = [&](NodeId id) { return is_linkable(ctx.node(id)) && is_up(ctx.node(id)); };
+    // The link to an owner also holds for a supervisor, and between two runs of the instance.
+    const bool is_to_owner = links::set_owner_link(ctx, targets[0], targets[1], linked);
+    if (is_to_owner && !std::ranges::all_of(targets, can_link)) return {};
     for (const NodeId id : targets) {
         const Node& n = ctx.node(id);
         if (!is_linkable(n)) return not_linkable(n.name);
@@ -61,6 +75,10 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
     }
     if (Result<> room = tree::check_room(ctx, pool, spec::size_of(*ctx.rules(pool).children.front())); !room)
         return room;
+    const NodeId owner = spawn.owner.empty() ? no_node : find(ctx.state, spawn.owner);
+    if (owner != no_node) {
+        if (Result<> able = check_owner(ctx.node(owner)); !able) return able;
+    }
     if (!spawn.id.empty()) {
         if (const auto problem = spec::name_problem(spawn.id)) {
             return failure(R"("{}" cannot be an instance's ID: {})", printable(spawn.id), *problem);
@@ -75,6 +93,7 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
         tree::create_instance(ctx, pool, spawn.id.empty() ? pools::next_instance_id(ctx, pool) : spawn.id);
     ctx.node(id).added_by_user = true;
     if (!spawn.args.empty()) ctx.state.instance_args.emplace(id, spawn.args);
+    if (owner != no_node) owners::add(ctx, id, owner, draft.pending.cause);
     draft.spawned_name = ctx.node(id).name;
     start_or_discard(draft.pending, {draft.spawned_name});
     return {};
@@ -88,7 +107,7 @@ Result<> prepare(Context& ctx, const request::Scale& scale, Draft& draft) {
     std::vector<NodeId> live;
     std::ranges::copy_if(s.children, std::back_inserter(live), [&](NodeId id) {
         return ctx.node(id).state != ChildState::finished_instance &&
-               ctx.node(id).goal != Goal::remove_when_down &&
+               ctx.node(id).goal != Goal::remove_when_down && !is_owned(ctx.state, id) &&
                !extra_instances::outlasts_scale(ctx.state, id, scale.count);
     });
     const size_t missing = scale.count - std::min<size_t>(scale.count, live.size());

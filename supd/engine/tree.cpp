@@ -16,6 +16,17 @@ auto position_by_name(State& state, const std::string& name) {
                                     [&](NodeId id) -> const std::string& { return state.nodes[id].name; });
 }
 
+void end_ownership(Context& ctx, NodeId id) {
+    Owners& owners = ctx.state.owners;
+    const auto entry = owners.by_instance.extract(id);
+    if (!entry) return;
+    const auto of_owner = owners.by_owner.find(entry.mapped().owner);
+    of_owner->second.erase(entry.mapped().order);
+    if (!of_owner->second.empty()) return;
+    ctx.released_owners.push_back(of_owner->first);
+    owners.by_owner.erase(of_owner);
+}
+
 void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     State& state = ctx.state;
     Node& n = ctx.node(id);
@@ -34,6 +45,7 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     state.instance_args.erase(id);
     state.extra_instances.erase(id);
     state.watched_since.erase(id);
+    end_ownership(ctx, id);
     job_times::forget(ctx, id);
     if (!state.unkillable.by_run.contains(run_of(state, id))) state.free_nodes.push_back(id);
     n = Node{};

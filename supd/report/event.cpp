@@ -239,7 +239,10 @@ Words word(const Note&, const note::Commanded& what) {
                                     list_in_words(restart.names)));
         },
         [&](const request::ReloadWorkers& reload) { return told("reload " + list_in_words(reload.names)); },
-        [&](const request::Spawn& spawn) { return told("spawn " + spawn.pool); },
+        [&](const request::Spawn& spawn) {
+            if (spawn.owner.empty()) return told("spawn " + spawn.pool);
+            return fmt::format("told to spawn an instance of {}, owned by {}", spawn.pool, spawn.owner);
+        },
         [&](const request::Scale& scale) {
             return told(fmt::format("scale {} to {}", scale.pool, scale.count));
         },

@@ -37,7 +37,7 @@ bool LinkLists::is_abridged(NodeRange range) const {
     return range.size() > many && times_listed_.at({range.data(), range.size()}) > many;
 }
 
-LinkLists::Lists LinkLists::of(NodeId worker) const {
+LinkLists::Lists LinkLists::of(NodeId child) const {
     Lists lists;
     if (!has_any()) return lists;
     const auto abridge = [&](NodeRange range, std::vector<NodeId>& list) {
@@ -48,10 +48,11 @@ LinkLists::Lists LinkLists::of(NodeId worker) const {
         return true;
     };
     const std::vector<NodeId> partners =
-        engine::links_of(state_, worker, [&](NodeRange range) { return abridge(range, lists.links); });
+        engine::links_of(state_, child, [&](NodeRange range) { return abridge(range, lists.links); });
     lists.links.insert(lists.links.end(), partners.begin(), partners.end());
-    for (const std::string& name : state_.nodes[worker].spec->worker->monitors) {
-        const NodeRange watched = engine::resolve_name(state_, worker, name);
+    if (!state_.nodes[child].spec->worker) return lists;
+    for (const std::string& name : state_.nodes[child].spec->worker->monitors) {
+        const NodeRange watched = engine::resolve_name(state_, child, name);
         if (!abridge(watched, lists.monitors))
             lists.monitors.insert(lists.monitors.end(), watched.begin(), watched.end());
     }

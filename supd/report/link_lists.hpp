@@ -19,10 +19,12 @@ public:
 
     LinkLists(const engine::State& state, engine::NodeId top);
 
-    Lists of(engine::NodeId worker) const;
+    Lists of(engine::NodeId child) const;
 
 private:
-    bool has_any() const { return !state_.link_edges.empty() || !state_.user_links.empty(); }
+    bool has_any() const {
+        return !state_.link_edges.empty() || !state_.user_links.empty() || !state_.owners.by_instance.empty();
+    }
     bool is_abridged(engine::NodeRange range) const;
 
     const engine::State& state_;

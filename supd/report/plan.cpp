@@ -122,6 +122,11 @@ std::optional<std::string> decision_in(const engine::Action& action, const DryRu
     return decides ? std::optional{event_of(*n).message} : std::nullopt;
 }
 
+std::string tie_behind(const engine::ExitInfo& exit) {
+    if (exit.reason == engine::ExitReason::link) return ", which is linked to " + exit.detail;
+    return exit.reason == engine::ExitReason::with_owner ? ", which is owned by " + exit.detail : "";
+}
+
 Result<Forecast> forecast_steps(const Scenario& scenario) {
     DryRun dry_run{scenario, {}};
     Forecast forecast;
@@ -130,9 +135,8 @@ Result<Forecast> forecast_steps(const Scenario& scenario) {
         const engine::Node& node = dry_run.state().nodes[run.node];
         if (!dry_run.is_consequence(node.cause)) return;
         forecast.steps.push_back({verb, node.name});
-        const bool by_link = verb != "start" && node.exit.reason == engine::ExitReason::link;
-        forecast.text.push_back(fmt::format("  {} {}{}", verb, node.name,
-                                            by_link ? ", which is linked to " + node.exit.detail : ""));
+        forecast.text.push_back(
+            fmt::format("  {} {}{}", verb, node.name, verb != "start" ? tie_behind(node.exit) : ""));
     };
     const bool settles = dry_run.run([&](const engine::Action& action) {
         if (const auto* spawn = std::get_if<engine::Spawn>(&action)) record("start", spawn->subject.run);

@@ -18,6 +18,8 @@ std::string obstacle(const State& state, NodeId id, Time now) {
     }
     if (n.exit.unkillable) return fmt::format("{} to exit; KILL has not ended it", n.name);
     if (state.hooks.after_exits.contains(n.name)) return "the after_exit of " + n.name;
+    if (waits_for_owned_instances(state, id))
+        return obstacle(state, state.owners.by_owner.at(n.name).begin()->second, now);
     if (n.state == ChildState::starting && state.hooks.before_starts.contains(id))
         return "the before_start of " + n.name;
     const bool is_queued = is_down(n) ? n.pending_start.in_order : is_up(n) && has_pending_stop(n);
@@ -25,7 +27,8 @@ std::string obstacle(const State& state, NodeId id, Time now) {
         const Node& o = state.nodes[other];
         const bool is_starting = o.state == ChildState::starting ||
                                  (o.pending_start && (now < o.pending_start.not_before ||
-                                                      state.hooks.after_exits.contains(o.name)));
+                                                      state.hooks.after_exits.contains(o.name) ||
+                                                      waits_for_owned_instances(state, other)));
         if (is_stopping(o) || (is_starting && !has_pending_stop(o))) return obstacle(state, other, now);
     }
     if (state.min_uptimes.contains(id))

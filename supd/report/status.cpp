@@ -40,11 +40,13 @@ public:
         json.field("pid", pid != 0 ? std::optional{pid} : std::nullopt).field("restarts", node.restarts);
         write_past(node);
         write_job_fields(json, state_, id);
-        write_policy(node);
+        write_policy(id);
         flag("extra", state_.extra_instances.contains(id));
         flag("outdated", engine::is_outdated(state_, id));
         if (!process.status_text.empty()) json.field("status_text", process.status_text);
-        if (child.worker) write_links(id);
+        if (const engine::Ownership* ownership = engine::ownership_of(state_, id))
+            json.field("owner", ownership->owner);
+        write_links(id);
         if (child.is_supervisor_process()) {
             json.field("file",
                        spec::for_instance(child.worker->exec_context.tree_file, engine::instance_id(node)));
@@ -78,10 +80,11 @@ private:
         flag("crash_loop", engine::is_crash_looping(node, now_));
     }
 
-    void write_policy(const Node& node) {
+    void write_policy(NodeId id) {
+        const Node& node = state_.nodes[id];
         const spec::Child& child = *node.spec;
         if (child.restart != spec::Restart::permanent) json.field("restart", child.restart);
-        flag("stopped_by_hand", !is_supervised(node));
+        flag("stopped_by_hand", !is_supervised(node) && !engine::is_leaving_with_owner(state_, id));
         flag("added_by_hand", node.added_by_user);
         flag("optional", child.optional);
         flag("significant", child.significant);
@@ -133,6 +136,7 @@ bool is_down_on_purpose(const engine::State& state, NodeId id) {
 bool is_ending_job(const engine::State& state, NodeId id) {
     const Node& node = state.nodes[id];
     const Status status = engine::status_of(node);
+    if (engine::is_leaving_with_owner(state, id)) return true;
     return engine::is_instance(state, id) && node.spec->restart == spec::Restart::temporary &&
            (status == Status::failed || status == Status::stopping);
 }

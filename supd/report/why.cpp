@@ -116,8 +116,26 @@ std::string describe_state(const engine::State& state, const engine::Node& node,
     if (state.hooks.before_starts.contains(find(state, node.name))) text += " Its before_start is running.";
     if (state.hooks.after_exits.contains(node.name)) text += " Its after_exit is running.";
     if (node.exit.unkillable) text += " It cannot start again until it has exited.";
-    if (stays_down(state, node)) text += fmt::format(" It stays down until {}.", what_starts_it(node));
+    if (stays_down(state, node) && !is_leaving_with_owner(state, find(state, node.name)))
+        text += fmt::format(" It stays down until {}.", what_starts_it(node));
     return text;
+}
+
+void describe_ownership(const engine::State& state, engine::NodeId id, TextLines& lines) {
+    if (const engine::Ownership* ownership = ownership_of(state, id)) {
+        lines.push_back(is_leaving_with_owner(state, id)
+                            ? fmt::format("It is being removed with its owner {}.", ownership->owner)
+                            : fmt::format("It is {} its owner {}, and is removed when this run of {} ends.",
+                                          ownership->is_linked ? "linked to" : "unlinked from",
+                                          ownership->owner, ownership->owner));
+    }
+    std::vector<std::string> names;
+    for (const engine::NodeId each : instances_owned_by(state, id)) names.push_back(state.nodes[each].name);
+    if (names.empty()) return;
+    lines.push_back(waits_for_owned_instances(state, id)
+                        ? fmt::format("It cannot start before {}, which its last run owned, {} stopped.",
+                                      list_in_words(names), names.size() == 1 ? "has" : "have")
+                        : fmt::format("It owns {}.", list_in_words(names)));
 }
 
 Duration time_between(const HistoryEntry& first, const HistoryEntry& second) {
@@ -191,6 +209,7 @@ TextLines text_of(const engine::State& state, engine::NodeId id, const Explanati
     const engine::Node& node = state.nodes[id];
     TextLines lines{describe_state(state, node, now)};
     describe_job(state, id, now, lines);
+    describe_ownership(state, id, lines);
     describe_accounts(explanation, now, lines);
     describe_crash_loops(state, id, now, lines);
     // What its supervisor would still put up with says nothing of a child that is not going to be restarted.

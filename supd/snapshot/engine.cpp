@@ -154,8 +154,8 @@ void fields(Archive& a, engine::State& state) {
     auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
            stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances,
            asked_for_at_boot, postponed, unkillable, jobs, watched_since, link_edges, user_links,
-           pending_exit_messages, commands, waiters, next_root, reloading, foreground, tree, root_exit,
-           was_interrupted, interrupted_at, last_request, last_serial, last_cause] = state;
+           pending_exit_messages, owners, commands, waiters, next_root, reloading, foreground, tree,
+           root_exit, was_interrupted, interrupted_at, last_request, last_serial, last_cause] = state;
     a("nodes", nodes);
     a("free_nodes", free_nodes);
     a("by_name", by_name);
@@ -177,6 +177,7 @@ void fields(Archive& a, engine::State& state) {
     a("ties", link_edges);
     a("links_by_hand", user_links);
     a("owed_exits", pending_exit_messages);
+    a("owners", owners);
     a("pending", commands);
     a("waiters", waiters);
     a("next_root", next_root);

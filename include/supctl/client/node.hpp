@@ -21,6 +21,7 @@ struct Node {
     std::string file;
     std::string socket;
     std::string unreachable;
+    std::string owner;
     std::vector<std::string> links;
     std::vector<std::string> monitors;
     std::optional<Duration> uptime;
@@ -39,8 +40,8 @@ struct Node {
     std::optional<uint32_t> recoveries;  // of the root and of supervisor processes; see `tree_for_metrics`
     uint32_t recent_restarts = 0;
     uint32_t failed_starts = 0;
-    uint32_t instances = 0;  // that a pool is to have
-    uint32_t running_children = 0;
+    uint32_t instances = 0;         // that a pool is to have
+    uint32_t running_children = 0;  // without those that have an owner
     uint32_t pid = 0;
     uint32_t parent = 0;  // an index; the first node is its own parent
     uint16_t depth = 0;

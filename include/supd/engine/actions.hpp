@@ -115,6 +115,7 @@ struct ExitMessage {
 struct Deliver {
     Subject to;
     ExitMessage message;
+    bool even_if_stopping = false;  // else it is only for a worker that is up
 };
 
 // A worker has left the tree for good, so what is kept in its name can go.

@@ -26,7 +26,7 @@ SUPD_ENUM(ExitReason,
           gave_up, start_failed, auto_shutdown,
 
           // It was asked to stop, through no fault of its own. Only root is stopped `by_shutdown`.
-          by_user, by_strategy, by_reload, with_supervisor, by_shutdown, by_watch);
+          by_user, by_strategy, by_reload, with_supervisor, by_shutdown, by_watch, with_owner);
 
 // How a child exited or, while it is stopping, as much of that as is known.
 struct ExitInfo {
@@ -40,7 +40,7 @@ struct ExitInfo {
     uint8_t code = 0;            // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;
     uint8_t spawn_errno = 0;  // with `not_run`, if a system call was the cause
-    // A probe's answer, a linked worker's name, or the exit that made a supervisor give up.
+    // A probe's answer, the name of a linked worker or an owner, or the exit that made a supervisor give up.
     std::string detail;
 };
 

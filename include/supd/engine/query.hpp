@@ -144,6 +144,7 @@ bool is_short_of_time(const State& state, NodeId id, Time now);
 // A part of State::by_name, which is valid until a node is added or removed.
 using NodeRange = std::span<const NodeId>;
 
+// Those of the tree file, of `link`, and between an owner and its instances, which may be supervisors.
 // Two linked pools have as many links as the product of their sizes. So `skips` is asked about each range of
 // partners that a name in the tree file stands for, and can leave it out at no cost.
 std::vector<NodeId> links_of(const State& state, NodeId id,
@@ -152,6 +153,21 @@ std::vector<NodeId> monitors_on(const State& state, NodeId id);
 
 // The nodes that `name`, as written in the tree file, means to the node `from`.
 NodeRange resolve_name(const State& state, NodeId from, const std::string& name);
+
+// Null unless `spawn` has given this instance an owner.
+const Ownership* ownership_of(const State& state, NodeId instance);
+inline bool is_owned(const State& state, NodeId instance) { return ownership_of(state, instance) != nullptr; }
+// `no_node` after `unlink`, and once the owner's run has ended.
+NodeId linked_owner_of(const State& state, NodeId instance);
+// Whether the instance belongs to the latest run of that worker.
+bool owns(const State& state, NodeId owner, NodeId instance);
+bool is_linked_instance_of(const State& state, NodeId owner, NodeId instance);
+// Oldest first. Those of a run that has ended are all stopping.
+std::vector<NodeId> instances_owned_by(const State& state, NodeId owner);
+// Whether it is down, and cannot start before the instances of the last run of its name have gone.
+bool waits_for_owned_instances(const State& state, NodeId id);
+// Whether its goal is its removal because of its owner, and not because of a command.
+bool is_leaving_with_owner(const State& state, NodeId instance);
 
 bool is_being_rolled(const State& state, NodeId pool);
 // Whether the command has come to a pool that another command is rolling.

@@ -10,6 +10,7 @@
 
 #include "supd/engine/events.hpp"
 #include "supd/engine/job_state.hpp"
+#include "supd/engine/owner_state.hpp"
 
 // The engine's whole state, as plain data that can be copied, saved and shown.
 //
@@ -29,7 +30,7 @@ SUPD_ENUM(ChildState,
           exiting,         // on its way down by itself or for a fault, which its supervisor will act on
           stopping);       // on its way down on request, which is no crash
 
-// What users have asked for. Only a command changes it.
+// What users have asked for. Only a command changes it, or the end of an instance's owner.
 SUPD_ENUM(Goal,
           supervised,       // it runs as its spec and its supervisor say
           stopped_by_user,  // nothing starts it, until a command does
@@ -291,6 +292,7 @@ struct State {
     std::multimap<std::string, LinkEdge> link_edges;
     std::map<std::pair<NodeId, NodeId>, bool> user_links;  // in both directions; false is `unlink`
     std::multimap<NodeId, Run> pending_exit_messages;      // each is sent once that linked worker is down
+    Owners owners;
 
     std::map<RequestId, PendingCommand> commands;
     std::multimap<NodeId, Waiter> waiters;

@@ -1,12 +1,9 @@
 #include "supctl/client/daemon.hpp"
 
-#include <poll.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <map>
 #include <utility>
 
+#include "merged_streams.hpp"
 #include "supctl/client/json.hpp"
 #include "supctl/client/usage.hpp"
 #include "supd/base/text.hpp"
@@ -19,26 +16,11 @@ using Kind = protocol::Line::Kind;
 // A supervisor process that hangs must not block `status` for the rest of the tree.
 constexpr Duration nested_status_timeout = 1s;
 
-void call_handler(const protocol::Line& line, const StreamHandlers& handlers, std::string_view prefix) {
-    if (line.kind == Kind::progress && handlers.progress) handlers.progress(Json{line.json}.text());
-    if (line.kind == Kind::item && handlers.item) handlers.item(qualify_names(line.json, prefix));
-    if (line.kind == Kind::missed && handlers.missed) {
-        handlers.missed(parse_number<uint64_t>(line.json).value_or(0));
-    }
-}
-
 // Release 1.0.0 refuses a field that it does not know, and may still be running under a newer supctl.
 bool drop_newer_fields(Request& request, const Error& error) {
     auto* logs = std::get_if<request::Logs>(&request.body);
     return logs != nullptr && exit_status_of(error) == ExitStatus::usage_error &&
            std::exchange(logs->unfinished, false);
-}
-
-Error cut_off(const std::string& socket) {
-    return with_exit_status(ExitStatus::no_daemon,
-                            failure("the supd on {} went away before it answered; after a crash it recovers, "
-                                    "and the work that it had begun goes on (see supctl status)",
-                                    printable(socket)));
 }
 
 std::optional<uint32_t> recoveries_of(const Daemon& daemon) {
@@ -54,67 +36,6 @@ Result<> await_close(Connection& connection, Time deadline) {
     }
 }
 
-// The connections of one `logs` that names children of several daemons.
-class MergedLogs {
-public:
-    explicit MergedLogs(const StreamHandlers& handlers) : handlers_(handlers) {}
-
-    Result<> add(const Daemon& daemon, const request::Logs& logs) {
-        Result<Connection> connection = Connection::open(daemon.socket, {logs}, daemon.deadline);
-        if (!connection) return connection.error();
-        sources_.push_back({daemon, std::move(*connection)});
-        return {};
-    }
-
-    bool has_ended() const { return sources_.empty(); }
-
-    // Returns once something has arrived, or at the deadline.
-    Result<> receive(Time deadline) {
-        std::vector<pollfd> watched{{STDOUT_FILENO, 0, 0}};
-        for (const Source& source : sources_) watched.push_back({source.connection.fd(), POLLIN, 0});
-        const auto wait = std::clamp<Duration>(deadline - from_now(0s), 0s, 24h);
-        ::poll(watched.data(), watched.size(),
-               static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(wait).count()));
-        for (size_t index = 0; index < sources_.size(); ++index) {
-            if (watched[0].revents == 0 && watched[index + 1].revents == 0) continue;
-            if (Result<> read = receive_from(sources_[index]); !read) return read;
-        }
-        std::erase_if(sources_, [](const Source& source) { return source.has_ended; });
-        return {};
-    }
-
-    Result<> pass_on(size_t most) {
-        while (items_.size() > most) items_.erase(items_.begin());
-        for (const auto& [time, item] : std::exchange(items_, {})) handlers_.item(item);
-        return handlers_.end_of_batch();
-    }
-
-private:
-    struct Source {
-        Daemon daemon;
-        Connection connection;
-        bool has_ended = false;
-    };
-
-    Result<> receive_from(Source& source) {
-        const Result<bool> is_open = source.connection.receive(source.daemon.deadline);
-        if (!is_open) return is_open.error();
-        if (!*is_open) return cut_off(source.daemon.socket);
-        StreamHandlers holding = handlers_;
-        holding.item = [this](const std::string& item) { items_.emplace(Json{item}["time"].text(), item); };
-        while (const auto line = source.connection.take_line()) {
-            if (line->kind == Kind::failure) return read_failure(line->json, source.daemon.process_name());
-            source.has_ended |= line->kind == Kind::reply;
-            call_handler(*line, holding, source.daemon.prefix);
-        }
-        return {};
-    }
-
-    const StreamHandlers& handlers_;
-    std::vector<Source> sources_;
-    std::multimap<std::string, std::string> items_;  // by time
-};
-
 }  // namespace
 
 Error read_failure(std::string_view json, std::string_view process) {
@@ -126,27 +47,6 @@ Error read_failure(std::string_view json, std::string_view process) {
     const bool is_usage_error = error["code"].text() == name_of(protocol::ErrorCode::bad_request);
     return with_exit_status(is_usage_error ? ExitStatus::usage_error : ExitStatus::failed,
                             {std::move(message)});
-}
-
-Result<std::string> ask_for_logs(const LogRequests& requests, const StreamHandlers& handlers) {
-    const auto& [first, logs] = requests.front();
-    if (requests.size() == 1) return first.ask({logs}, handlers);
-    MergedLogs merged{handlers};
-    for (const auto& [daemon, each] : requests) {
-        if (const Result<> added = merged.add(daemon, each); !added) return added.error();
-    }
-    // Nothing marks the end of the past lines of a stream that follows, so they get a moment to arrive.
-    const Time hold_until = logs.follow ? from_now(200ms) : never;
-    for (bool is_holding = true; !merged.has_ended();) {
-        const Result<> received = merged.receive(std::min(first.deadline, is_holding ? hold_until : never));
-        if (!received) return received.error();
-        const bool is_late = from_now(0s) >= first.deadline;
-        is_holding = from_now(0s) < hold_until && !merged.has_ended() && !is_late;
-        const Result<> passed = is_holding ? Result<>{} : merged.pass_on(logs.follow ? SIZE_MAX : logs.lines);
-        if (!passed) return passed.error();
-        if (is_late) return with_exit_status(ExitStatus::timed_out, failure("supd had not finished in time"));
-    }
-    return std::string{"{}"};
 }
 
 Result<std::string> Daemon::ask(Request request, const StreamHandlers& handlers) const {

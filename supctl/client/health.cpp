@@ -9,13 +9,24 @@ namespace {
 
 constexpr Duration nested_health_timeout = 1s;
 
+Problem unreachable_process(const std::string& name, const std::string& reason) {
+    JsonWriter json;
+    json.begin_object()
+        .field("name", name)
+        .field("state", "unreachable")
+        .field("reason", reason)
+        .end_object();
+    return {name, "unreachable", reason, json.take()};
+}
+
 Result<> collect_problems(const Daemon& daemon, const std::string& name, std::vector<Problem>& problems) {
     request::Health health;
     if (!name.empty()) health.names = {name};
     const auto answer = daemon.ask({health});
     if (!answer) return answer.error();
     for (const Json& problem : Json{*answer}["problems"].items()) {
-        problems.push_back({problem["name"].text(), problem["state"].text(), problem["reason"].text()});
+        problems.push_back(
+            {problem["name"].text(), problem["state"].text(), problem["reason"].text(), problem.dump()});
     }
 
     const auto tree = daemon.local_tree(name);
@@ -26,7 +37,7 @@ Result<> collect_problems(const Daemon& daemon, const std::string& name, std::ve
         if (node.socket.empty() || node.state != "running" || is_optional.back()) continue;
         const auto inner =
             collect_problems(daemon.nested_daemon(node).with_timeout(nested_health_timeout), {}, problems);
-        if (!inner) problems.push_back({node.name, "unreachable", inner.error().message});
+        if (!inner) problems.push_back(unreachable_process(node.name, inner.error().message));
     }
     return {};
 }
@@ -47,7 +58,7 @@ Result<std::vector<Problem>> find_problems(const Daemon& daemon, const std::vect
 
 std::string health_text(const std::vector<Problem>& problems) {
     std::string text = problems.empty() ? "healthy\n" : "";
-    for (const auto& [name, state, reason] : problems) {
+    for (const auto& [name, state, reason, json] : problems) {
         const std::string_view lead = state == "unreachable"                       ? ": "
                                       : state == "starting" || state == "stopping" ? "; last time, it "
                                                                                    : ": it ";
@@ -61,9 +72,7 @@ std::string health_text(const std::vector<Problem>& problems) {
 std::string health_json(const std::vector<Problem>& problems) {
     JsonWriter json;
     json.begin_object().field("healthy", problems.empty()).key("problems").begin_array();
-    for (const auto& [name, state, reason] : problems) {
-        json.begin_object().field("name", name).field("state", state).field("reason", reason).end_object();
-    }
+    for (const Problem& problem : problems) json.raw(problem.json);
     return json.end_array().end_object().take();
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "output.hpp"
+#include "supctl/client/events.hpp"
 #include "supctl/client/health.hpp"
 #include "supctl/client/usage.hpp"
 #include "supctl/top/top.hpp"
@@ -203,10 +204,14 @@ Result<ExitStatus> run_events(const Invocation& invocation) {
     const auto daemon = invocation.daemon();
     if (!daemon) return daemon.error();
     const auto ask = [&](const StreamHandlers& handlers) {
-        return daemon->ask({request::Events{*recent}}, handlers);
+        return ask_for_events(*daemon, invocation.texts("NAME"), *recent, handlers);
     };
     return print_items(invocation, ask, [](std::string& out, LinePrinter&, const Json& event) {
-        out += printable(fmt::format("{} {}", event["time"].text(), event["message"].text())) + "\n";
+        // The message of a supervisor process has that process's own names.
+        const std::string name = event["name"].text();
+        const size_t slash = name.rfind('/');
+        const std::string place = slash == std::string::npos ? "" : "in " + name.substr(0, slash) + ": ";
+        out += printable(fmt::format("{} {}{}", event["time"].text(), place, event["message"].text())) + "\n";
     });
 }
 
@@ -245,7 +250,8 @@ constexpr Parameter logs_parameters[] = {
      .value_name = "DURATION",
      .help = "Print only the lines of this last stretch of time (90s, 8h)"},
     {.name = "--events", .help = "Also print supd's own lines about these children"}};
-constexpr Parameter events_parameters[] = {{.name = "--recent",
+constexpr Parameter events_parameters[] = {logs_parameters[0],
+                                           {.name = "--recent",
                                             .value_name = "N",
                                             .help = "Begin with this many past events (0)",
                                             .short_name = "-n"}};
@@ -287,6 +293,7 @@ Examples:
     {"events", "Print what happens, as it happens", run_events, CommonOptions::query, events_parameters,
      R"(Examples:
   supctl events -n 20
+  supctl events db jobs
   supctl events --json | jq 'select(.event == "giving_up")')"},
     {"health", "Exit 0 only if every child is running", run_health, CommonOptions::query, health_parameters,
      R"(Children that are done, optional or stopped on purpose are ignored. So is a failed temporary instance

@@ -4,7 +4,7 @@ import json
 import signal
 from datetime import datetime, timedelta, timezone
 
-from harness import actor, daemon, eventually, supervisor, worker
+from harness import actor, daemon, eventually, pool, supervisor, worker
 
 FIELDS = ("exit_code", "signal", "normal", "spawn_error", "failed_starts")
 
@@ -42,6 +42,33 @@ def test_a_node_its_event_and_monitor_agree_on_how_it_ended(supd):
     assert fields(tree.call("why", name="killed")["last_crash"]) == expected["killed"]
     assert not fields(tree.call("monitor", name="unused"))
     assert "start_at_boot = false" in tree.ctl("why", "unused").stdout
+
+
+def test_health_and_messages_say_how_it_ended(supd):
+    tree = supd(
+        actor("a", restart="temporary"),
+        actor("linked", links=["a"], trap_exit=True),
+        actor("watcher", monitors=["a"]),
+    )
+    tree.take_notes()
+    tree.crash("a")
+    messages = [json.loads(note[note.index("{") :]) for note in tree.take_notes(2)]
+    assert sorted(message["event"] for message in messages) == ["DOWN", "EXIT"]
+    problems = tree.call("health")["problems"]
+    assert json.loads(tree.ctl("health", "--json", status=1).stdout)["problems"] == problems
+    assert [fields(each) for each in messages + problems] == [{"exit_code": 3, "normal": False}] * 3
+
+
+def test_a_pool_tells_how_many_instances_are_wanted(supd, folder):
+    (folder / "sub.toml").write_text(pool("root", "inner", 1) + actor("inner"))
+    tree = supd(pool("p", "t", 2), actor("t"), supervisor("sub", file="sub.toml"))
+    tree.ctl("spawn", "p")
+    nodes = json.loads(tree.ctl("status", "--json").stdout)["children"]
+    assert {node["name"]: node["instances"] for node in nodes} == {"p": 2, "sub": 1}
+    assert "instances" not in tree.node("root")
+    tree.ctl("scale", "p", 0)
+    tree.ctl("upgrade")
+    assert tree.node("p")["instances"] == 0
 
 
 def test_every_report_says_that_a_worker_which_stays_down_has_failed(supd, folder):

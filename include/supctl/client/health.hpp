@@ -11,6 +11,7 @@ struct Problem {
     std::string name;
     std::string state;
     std::string reason;
+    std::string json;  // the whole object, as the protocol has it
 };
 
 // The reasons why `names`, or the whole tree, are not healthy, including those inside supervisor processes.

@@ -8,7 +8,7 @@ from harness import actor, daemon, eventually, pool, supervisor, worker
 
 @contextlib.contextmanager
 def following(tree, *arguments):
-    """Gives a function that returns all the events so far, as "EVENT NAME", once the given one is among them."""
+    """Gives a function that waits for an event, and returns all so far, each as "EVENT NAME"."""
     path = tree.folder / "events"
 
     def events():

@@ -66,5 +66,31 @@ TEST_CASE("when histories hold too much memory, an earlier client is told how mu
     CHECK(cut_short == 1);
 }
 
+TEST_CASE("a connection is closed when the replies to its open requests pile up unread") {
+    const auto loop = std::move(*loop::Loop::create());
+    const std::string address = fmt::format("@supd-server-test-{}", ::getpid());
+    std::vector<ClientId> open;
+    std::vector<ClientId> gone;
+    const auto keep_open = [&](ClientId client, const protocol::Request&) {
+        open.push_back(client);
+        if (open.size() == 3) loop->stop();
+    };
+    const auto note_gone = [&](ClientId client) {
+        gone.push_back(client);
+        loop->stop();
+    };
+    const auto server =
+        std::move(*Server::create(*loop, std::move(*Listener::open(address)), {keep_open, note_gone}));
+    const UniqueFd client = std::move(*protocol::connect_to(address));
+    for (const char* id : {"1", "2", "3"})
+        REQUIRE(write_all(client.get(), protocol::encode({.body = request::Reload{}, .id = {id}})));
+    loop->run();
+
+    server->reply(open.at(0), std::string(65 * bounds::mib, '1'));
+    server->reply(open.at(1));
+    loop->run();
+    CHECK(gone == std::vector{open.at(2)});
+}
+
 }  // namespace
 }  // namespace supd::control

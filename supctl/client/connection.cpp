@@ -39,6 +39,7 @@ Error explain_connect_error(const Error& error, const std::string& socket) {
 }
 
 bool is_subscription(const request::Any& body) {
+    if (const auto* spawn = std::get_if<request::Spawn>(&body)) return spawn->follow;
     return std::holds_alternative<request::Monitor>(body) || std::holds_alternative<request::Logs>(body) ||
            std::holds_alternative<request::Events>(body);
 }

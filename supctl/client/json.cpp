@@ -1,6 +1,9 @@
 #include "supctl/client/json.hpp"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
+
+#include "supd/base/json_writer.hpp"
 
 namespace supctl {
 namespace {
@@ -83,6 +86,11 @@ std::string Json::text() const {
 bool Json::is_true() const { return value_->is_boolean() && value_->get<bool>(); }
 
 std::string Json::dump() const { return write_document(*value_); }
+
+bool is_utf8(const std::string& word) {
+    return std::ranges::all_of(word, [](char byte) { return static_cast<unsigned char>(byte) < 0x80; }) ||
+           Json{JsonWriter{}.value(word).text()}.text() == word;
+}
 
 std::string qualify_names(std::string_view json, std::string_view prefix) {
     if (prefix.empty()) return std::string{json};

@@ -32,12 +32,6 @@ Error unknown_command(const std::string& word) {
                        suggestion.empty() ? "; supctl --help lists them" : suggestion);
 }
 
-// JSON can carry only UTF-8, and it is better to refuse an argument than to send it changed.
-bool is_utf8(const std::string& word) {
-    return std::ranges::all_of(word, [](char byte) { return static_cast<unsigned char>(byte) < 0x80; }) ||
-           Json{JsonWriter{}.value(word).text()}.text() == word;
-}
-
 Result<Invocation> parse_invocation(const Command& command, std::vector<std::string> words,
                                     std::vector<std::string> trailing) {
     if (command.trailing_name.empty()) words.insert(words.end(), trailing.begin(), trailing.end());

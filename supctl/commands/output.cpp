@@ -19,11 +19,6 @@ void show_progress(std::string_view message) {
     write_to_stderr(fmt::format("\r{}\033[K", cut_to(printable(message), room)));
 }
 
-void print_notices(const Daemon& daemon, const Json& result) {
-    const std::string place = daemon.prefix.empty() ? "" : fmt::format("in {}: ", daemon.process_name());
-    for (const Json& notice : result["notices"].items()) print_diagnostic(place + notice.text());
-}
-
 }  // namespace
 
 Result<ExitStatus> print(std::string_view text) {
@@ -34,6 +29,11 @@ Result<ExitStatus> print(std::string_view text) {
 
 void print_diagnostic(std::string_view message) {
     write_to_stderr(fmt::format("supctl: {}\n", printable_lines(message)));
+}
+
+void print_notices(const Daemon& daemon, const Json& result) {
+    const std::string place = daemon.prefix.empty() ? "" : fmt::format("in {}: ", daemon.process_name());
+    for (const Json& notice : result["notices"].items()) print_diagnostic(place + notice.text());
 }
 
 std::string result_text(const Json& result) {

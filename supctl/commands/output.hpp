@@ -11,6 +11,9 @@ Result<ExitStatus> print(std::string_view text);
 // Writes "supctl: MESSAGE" to stderr.
 void print_diagnostic(std::string_view message);
 
+// Writes a result's `notices` to stderr.
+void print_notices(const Daemon& daemon, const Json& result);
+
 // The lines of a result's `text` field, with control characters escaped.
 std::string result_text(const Json& result);
 

@@ -78,8 +78,9 @@ Result<ExitStatus> run_on_host(const Invocation& invocation) {
     const std::optional<int> status =
         await_status(ssh, sigchld_set, after(invocation.deadline, ssh_grace_period));
     if (!status) return with_exit_status(ExitStatus::timed_out, failure("{} did not answer in time", host));
+    const bool has_any_status = invocation.command->runs_trailing || invocation.has("--wait");
     const int highest_status =
-        invocation.command->runs_trailing ? ssh_failure_status - 1 : static_cast<int>(ExitStatus::timed_out);
+        has_any_status ? ssh_failure_status - 1 : static_cast<int>(ExitStatus::timed_out);
     if (*status <= highest_status) return static_cast<ExitStatus>(*status);
     if (*status == ssh_failure_status) {
         return with_exit_status(ExitStatus::no_daemon, failure("ssh could not reach {}, or lost it", host));

@@ -1,4 +1,5 @@
 #include "output.hpp"
+#include "spawn_wait.hpp"
 #include "supd/base/current_directory.hpp"
 #include "supd/base/text.hpp"
 #include "worker_keys.hpp"
@@ -23,12 +24,18 @@ Result<std::string> resolve_owner(const Invocation& invocation, const ResolvedNa
 }
 
 Result<ExitStatus> run_spawn(const Invocation& invocation) {
+    if (const Result<> valid = check_assignments(invocation.texts("--env")); !valid) return valid.error();
     const auto pool = invocation.resolve(invocation.text("POOL"));
     if (!pool) return pool.error();
     const auto owner = resolve_owner(invocation, *pool);
     if (!owner) return owner.error();
-    const request::Spawn spawn{
-        .pool = pool->name, .id = invocation.text("--name"), .args = invocation.trailing, .owner = *owner};
+    const request::Spawn spawn{.pool = pool->name,
+                               .id = invocation.text("--name"),
+                               .args = invocation.trailing,
+                               .env = invocation.texts("--env"),
+                               .follow = invocation.has("--wait"),
+                               .owner = *owner};
+    if (spawn.follow) return spawn_and_wait(invocation, pool->daemon, spawn);
     return print_result(invocation, send_request(invocation, pool->daemon, spawn), [](const Json& instance) {
         const std::string name = instance["name"].text();
         return name.empty() ? name : printable(name) + "\n";
@@ -87,6 +94,8 @@ constexpr Parameter pool_parameter{"POOL", "", "A simple_one_for_one supervisor"
 constexpr Parameter spawn_parameters[] = {
     pool_parameter,
     {"--name", "ID", "The instance's ID (the next free number)"},
+    {"--env", "NAME=VALUE", "A variable for this instance; may be repeated", Arity::any},
+    {"--wait", "", "Print its output in place of its name, and exit as it does"},
     {"--owner", "WORKER", "Link it to this worker, and remove it when that worker's run ends",
      Arity::at_most_one, Completion::workers}};
 constexpr Parameter scale_parameters[] = {pool_parameter,
@@ -99,12 +108,14 @@ constexpr Parameter pair_parameters[] = {{"A", "", "A worker", Arity::one, Compl
 constexpr Command topology_table[] = {
     {"spawn", "Start one more instance in a pool, and print its name", run_spawn, CommonOptions::change,
      spawn_parameters,
-     R"(Any ARGs are appended to the instance's command, as they are.
+     R"(Any ARGs are appended to the instance's command, as they are. With --wait the pool does not
+restart the instance, and supd stops it if supctl is ended.
 
 Examples:
   supctl spawn jobs
   supctl spawn jobs --owner "$SUPD_NAME"      (from inside a worker)
-  supctl spawn jobs --name mail -- --queue mail)",
+  supctl spawn jobs --name mail -- --queue mail
+  supctl spawn jobs --wait --env QUALITY=80 -- photo.png)",
      "[ARG...]"},
     {"scale", "Set the number of instances in a pool", run_scale, CommonOptions::change, scale_parameters,
      R"(The newest go first.

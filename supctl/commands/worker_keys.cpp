@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "supctl/client/json.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 
@@ -40,12 +41,10 @@ std::string toml_probe(std::string_view text) {
 }
 
 Result<std::string> toml_env(const std::vector<std::string>& assignments) {
+    if (const Result<> valid = check_assignments(assignments); !valid) return valid.error();
     std::vector<std::string> members;
     for (const std::string_view assignment : assignments) {
         const size_t equals = assignment.find('=');
-        if (equals == 0 || equals == std::string_view::npos) {
-            return usage_error(R"(--env takes NAME=VALUE, not "{}")", printable(assignment));
-        }
         members.push_back(fmt::format("{} = {}", JsonWriter{}.value(assignment.substr(0, equals)).text(),
                                       toml_literal(assignment.substr(equals + 1))));
     }
@@ -61,6 +60,19 @@ Result<std::string> toml_value(const Parameter& option, const std::vector<std::s
 }
 
 }  // namespace
+
+Result<> check_assignments(const std::vector<std::string>& assignments) {
+    for (const std::string& assignment : assignments) {
+        const size_t equals = assignment.find('=');
+        if (equals == 0 || equals == std::string::npos)
+            return usage_error(R"(--env takes NAME=VALUE, not "{}")", printable(assignment));
+        if (!is_utf8(assignment)) {
+            return usage_error("--env {} is not UTF-8, so it cannot be sent to supd",
+                               printable(JsonWriter{}.value(assignment.substr(0, equals)).text()));
+        }
+    }
+    return {};
+}
 
 Result<std::string> worker_keys(const Invocation& invocation, const std::string& directory) {
     if (invocation.trailing.empty()) return usage_error("add needs the worker's command, after --");

@@ -32,6 +32,9 @@ inline constexpr Parameter add_parameters[] = {
     {"--set", "'KEY = VALUE'", "Any other worker key, in TOML; may be repeated", Arity::any},
 };
 
+// The values of --env.
+Result<> check_assignments(const std::vector<std::string>& assignments);
+
 // The body of the worker's table, in TOML, from the options and the COMMAND of `supctl add`.
 Result<std::string> worker_keys(const Invocation& invocation, const std::string& directory);
 

@@ -27,6 +27,8 @@ public:
     size_t unsent() const { return outbox_.unsent(); }
     size_t unsent_replies() const { return unsent() - outbox_.unsent(Outbox::Kind::live); }
     size_t backlog() const { return outbox_.unsent(Outbox::Kind::live) + behind_bytes_; }
+    // It leaves most of the backlog to the streams that cannot wait.
+    bool has_room() const { return backlog() < limits_.backlog_bytes / 4; }
     size_t histories() const { return histories_.size(); }
     bool has_history(const request::Id& request_id) const;
     size_t history_memory() const;

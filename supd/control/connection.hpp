@@ -36,6 +36,7 @@ public:
     Answers answers;
     bool has_used_ids;
     bool is_scheduled = false;
+    bool is_room_awaited = false;
     bool has_too_many_unread_replies = false;
 
 private:

@@ -135,6 +135,13 @@ void Server::item(ClientId id, std::string_view json) {
     }
 }
 
+bool Server::has_room(ClientId id) {
+    Connection* client = connection_of(id);
+    if (client == nullptr || client->answers.has_room()) return true;
+    client->is_room_awaited = true;
+    return false;
+}
+
 void Server::past_items(ClientId id, std::unique_ptr<PastItems> items) {
     Connection* client = connection_of(id);
     if (client == nullptr || items->left() == 0) return;

@@ -290,6 +290,7 @@ void Server::serve(Connection& client) {
     if (client.has_too_many_unread_replies) return drop(client.id);
     answers.send();
     if (answers.hung_up && client.has_request_without_id()) return drop(client.id);
+    if (answers.has_room() && std::exchange(client.is_room_awaited, false)) handlers_.has_room();
     if (answers.unsent() == 0 && answers.histories() > 0) schedule(client);
     if (!client.is_ready_for_request()) return;
 

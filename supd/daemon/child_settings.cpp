@@ -18,6 +18,16 @@ spec::ChildPtr find_in_template(const spec::Child& parent, const std::string& na
     return nullptr;
 }
 
+void add_variables(spec::Child& shown, const std::vector<std::string>& assignments) {
+    const auto worker = std::make_shared<spec::Worker>(*shown.worker);
+    for (const std::string& assignment : assignments) {
+        const auto [name, value] = process::variable_of(assignment);
+        worker->exec_context.secrets.erase(name);
+        worker->exec_context.env[name] = value;
+    }
+    shown.worker = worker;
+}
+
 }  // namespace
 
 Result<NamedChild> find_named_child(const engine::State& state, const std::string& name) {
@@ -39,6 +49,7 @@ std::string show_json(const engine::State& state, const NamedChild& child) {
         shown.supervisor = std::make_shared<spec::Supervisor>(std::move(in_effect));
     } else if (node != nullptr) {
         shown.command.argv = spec::arguments_of(shown.command, instance, instance_args(state, child.node));
+        add_variables(shown, instance_env(state, child.node));
     } else if (shown.command.through_shell && shown.command.argv.size() > 4) {
         // A script with substituted values is shown as an array, and then `spawn` would not add this.
         shown.command.argv[2] += R"( "$@")";

@@ -169,11 +169,19 @@ void Daemon::resume_work(const Snapshot& snapshot) {
     lifecycle_hooks_.resume(actions_);
     reload_commands_.resume(state());
     timeouts_.resume();
+    stop_instances_without_caller();
 
     if (shared_.is_past_crash_limit)
         post(engine::Command{engine::no_request, engine::OwnShutdown{engine::ShutdownTrigger::crash_limit}});
     wants_trim_ = true;
     next_batch_.schedule();
+}
+
+// A crash closes every connection.
+void Daemon::stop_instances_without_caller() {
+    for (const auto& [id, request] : std::map{state().followed}) {
+        if (!requests_ || !requests_->followed_spawns().has(request)) post(engine::CallerLeft{request});
+    }
 }
 
 // A stop command or COMMAND that is due has a process, or its action is still in the queue, or it was lost

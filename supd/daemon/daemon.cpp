@@ -329,6 +329,9 @@ void Daemon::perform(const engine::Action& action) {
             if (requests_) requests_->perform(each);
         },
         [&](const Reply& each) { reply(each); },
+        [&](const FollowedEnded& each) {
+            if (requests_) requests_->followed_spawns().perform(each);
+        },
         [&](const StartForeground&) { start_foreground(); },
         [&](const StopForeground&) {
             foreground_.signal(SIGTERM);

@@ -85,6 +85,7 @@ private:
     void restore_parts(Snapshot& snapshot);
     void resume_work(const Snapshot& snapshot);
     void redo_lost_starts();
+    void stop_instances_without_caller();
 
     const engine::State& state() const { return engine_.state(); }
 

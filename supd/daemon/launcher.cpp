@@ -26,9 +26,15 @@ Launcher::Launcher(const Settings& settings, const spec::Daemon& daemon_keys, Pr
       logs_(uses.logs),
       can_run_itself_(::access(running_program, X_OK) == 0) {}
 
-std::vector<process::EnvVariable> Launcher::variables_of(const engine::Subject& subject) const {
+// A later one overrides an earlier one, so supd's own come last.
+std::vector<process::EnvVariable> Launcher::variables_of(const engine::Subject& subject,
+                                                         std::vector<process::EnvVariable> of_hook) const {
     const std::string_view instance = subject.instance();
-    std::vector<process::EnvVariable> variables{{"SUPD_NAME", subject.name}};
+    std::vector<process::EnvVariable> variables;
+    variables.reserve(subject.env.size());
+    for (const std::string& assignment : subject.env) variables.push_back(process::variable_of(assignment));
+    std::ranges::move(of_hook, std::back_inserter(variables));
+    variables.push_back({"SUPD_NAME", subject.name});
     if (!settings_.socket.empty()) variables.push_back({"SUPD_SOCKET", settings_.socket});
     if (!instance.empty()) variables.push_back({"SUPD_INSTANCE", std::string{instance}});
     return variables;
@@ -79,7 +85,7 @@ std::unique_ptr<Preparation> Launcher::prepare_helper(const engine::Subject& sub
                                                       const spec::Command& command, Preparation::Scope scope,
                                                       std::vector<process::EnvVariable> variables,
                                                       Preparation::Done done) const {
-    std::ranges::move(variables_of(subject), std::back_inserter(variables));
+    variables = variables_of(subject, std::move(variables));
     if (subject.pid != 0) variables.push_back({"SUPD_PID", std::to_string(subject.pid)});
     return std::make_unique<Preparation>(
         preparation_uses_, subject, scope, std::move(variables),

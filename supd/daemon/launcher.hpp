@@ -49,7 +49,8 @@ public:
 private:
     struct OutputEnd;
 
-    std::vector<process::EnvVariable> variables_of(const engine::Subject& subject) const;
+    std::vector<process::EnvVariable> variables_of(const engine::Subject& subject,
+                                                   std::vector<process::EnvVariable> of_hook = {}) const;
     Result<> set_program(const engine::Spawn& spawn, process::Launch& launch) const;
     Result<OutputEnd> open_output(const engine::Subject& subject, spec::Output output, int standard_fd,
                                   ChildEnds& ends);

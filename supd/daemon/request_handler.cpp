@@ -70,6 +70,7 @@ Result<std::unique_ptr<RequestHandler>> RequestHandler::restore(Dependencies use
     if (!serving) return serving.error();
     handler->subscriptions().restore(std::move(saved.subscribers));
     handler->attachments().restore(std::move(saved.attached));
+    handler->followed_spawns().restore(std::move(saved.followed));
     handler->unanswered_ = std::move(saved.unanswered);
     if (!handler->unanswered_.empty()) handler->progress_timer_.start(progress_interval);
     return handler;
@@ -84,10 +85,14 @@ control::Handlers RequestHandler::handlers() {
         };
         std::visit(dispatch, request.body);
     };
-    return {.request = on_request, .gone = [this](control::ClientId client) {
-                subscriptions_->remove(client);
-                attachments_->remove(client);
-            }};
+    return {.request = on_request,
+            .gone =
+                [this](control::ClientId client) {
+                    subscriptions_->remove(client);
+                    attachments_->remove(client);
+                    followed_spawns_->remove(client);
+                },
+            .has_room = [this] { followed_spawns_->send_more(); }};
 }
 
 Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> server) {
@@ -95,6 +100,8 @@ Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> ser
     server_ = std::move(*server);
     subscriptions_.emplace(uses_.state, uses_.logs, *server_);
     attachments_.emplace(uses_.state, uses_.logs, uses_.workers, *server_);
+    followed_spawns_.emplace(FollowedSpawns::Dependencies{uses_.loop, uses_.post, uses_.state, uses_.history,
+                                                          uses_.logs, uses_.workers, *server_});
     socket_access_.emplace(SocketAccess::Dependencies{uses_.loop, uses_.logs, uses_.journal, uses_.state,
                                                       uses_.settings, uses_.tree.daemon, *server_});
     return {};
@@ -258,6 +265,16 @@ void RequestHandler::handle(Caller caller, const request::Cancel& request) {
     server_->cancel(caller.client, request.target);
 }
 
+void RequestHandler::handle(Caller caller, const request::Spawn& request) {
+    if (request.follow && !caller.waits_for_effect) {
+        return server_->fail(caller.client, ErrorCode::bad_request,
+                             R"("follow" waits for the instance's end; leave out "wait": false)");
+    }
+    const engine::RequestId id = expect_reply(caller);
+    if (request.follow) followed_spawns_->add(id, caller.client);
+    uses_.post(engine::Command{id, request});
+}
+
 void RequestHandler::handle(Caller caller, const request::Add& request) {
     if (!has_room_to_parse(caller)) return;
     const auto parse = [&] {
@@ -340,6 +357,10 @@ engine::RequestId RequestHandler::expect_reply(Caller caller) {
 void RequestHandler::perform(const engine::Accepted& accepted) {
     const auto found = unanswered_.find(accepted.request);
     if (found == unanswered_.end()) return;
+    if (followed_spawns_->begin(accepted)) {
+        unanswered_.erase(found);
+        return;
+    }
     if (!accepted.name.empty())
         found->second.result = JsonWriter{}.begin_object().field("name", accepted.name).end_object().take();
     if (!found->second.caller.waits_for_effect) perform(engine::Reply{accepted.request});
@@ -348,6 +369,7 @@ void RequestHandler::perform(const engine::Accepted& accepted) {
 void RequestHandler::perform(const engine::Reply& reply) {
     const auto entry = unanswered_.extract(reply.request);
     if (!entry) return;
+    followed_spawns_->forget(reply.request);
     const control::ClientId client = entry.mapped().caller.client;
     using Outcome = engine::Reply::Outcome;
     if (reply.outcome == Outcome::done)
@@ -382,6 +404,7 @@ void RequestHandler::close() {
         server_->fail(each.caller.client, ErrorCode::failed, ended.message);
     subscriptions_->end_all();
     attachments_->end_all();
+    followed_spawns_->end_all();
     server_->flush();
 }
 

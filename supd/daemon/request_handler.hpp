@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "attachments.hpp"
+#include "followed_spawns.hpp"
 #include "post_event.hpp"
 #include "reloader.hpp"
 #include "settings.hpp"
@@ -34,6 +35,7 @@ struct SavedRequests {
     Subscribers subscribers;
     std::map<engine::RequestId, Unanswered> unanswered;
     std::vector<Attachment> attached;
+    SavedFollowedSpawns followed;
 };
 
 // Answers the control socket's requests. Those that change the tree become the engine's commands.
@@ -59,7 +61,8 @@ public:
     static Result<std::unique_ptr<RequestHandler>> create(Dependencies uses, control::Listener listener);
     static Result<std::unique_ptr<RequestHandler>> restore(Dependencies uses, SavedRequests saved);
     SavedRequests save() const {
-        return {server_->save(), subscriptions_->save(), unanswered_, attachments_->save()};
+        return {server_->save(), subscriptions_->save(), unanswered_, attachments_->save(),
+                followed_spawns_->save()};
     }
     bool is_parsing() const { return !parses_.empty(); }
 
@@ -71,6 +74,7 @@ public:
     control::Server& server() { return *server_; }
     Subscriptions& subscriptions() { return *subscriptions_; }
     Attachments& attachments() { return *attachments_; }
+    FollowedSpawns& followed_spawns() { return *followed_spawns_; }
     SocketAccess& socket_access() { return *socket_access_; }
 
     // With the client of a `shutdown --no-wait`, which has hung up but may not have exited.
@@ -97,6 +101,7 @@ private:
     void handle(Caller caller, const request::Logs& request);
     void handle(Caller caller, const request::Events& request);
     void handle(Caller caller, const request::Cancel& request);
+    void handle(Caller caller, const request::Spawn& request);
     void handle(Caller caller, const request::Add& request);
     void handle(Caller caller, const request::Reload& request);
     void handle(Caller caller, const request::RollingReload& request);
@@ -121,6 +126,7 @@ private:
     std::unique_ptr<control::Server> server_;
     std::optional<Subscriptions> subscriptions_;
     std::optional<Attachments> attachments_;
+    std::optional<FollowedSpawns> followed_spawns_;
     std::optional<SocketAccess> socket_access_;
     std::map<engine::RequestId, Unanswered> unanswered_;
     std::map<control::ClientId, process::ForkedCall> parses_;  // for `add` and `exec`

@@ -174,6 +174,7 @@ void fields(Archive& a, daemon::Snapshot& whole) {
     a("server", whole.requests.server);
     a("watchers", whole.requests.subscribers);
     a("attached", whole.requests.attached);
+    a("followed_spawns", whole.requests.followed);
     a("unanswered", whole.requests.unanswered);
     a("upgrade_clients", whole.upgrade_clients);
     a("command_pid", whole.foreground.pid);

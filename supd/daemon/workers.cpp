@@ -246,6 +246,11 @@ logs::StreamId Workers::output_of(engine::Run run) {
     return live != nullptr ? live->output : 0;
 }
 
+bool Workers::writes_to(engine::Run run, logs::StreamId stream) {
+    const LiveRun* live = find(run);
+    return live != nullptr && (stream == live->streams().out || stream == live->streams().error);
+}
+
 void Workers::pause_checks(engine::Run run, bool is_paused) {
     LiveRun* live = find(run);
     if (live == nullptr) return;

@@ -36,7 +36,8 @@ public:
     Result<> signal(engine::Run run, int signal);
     std::string status_text(engine::Run run);
 
-    logs::StreamId output_of(engine::Run run);  // 0 if it has none
+    logs::StreamId output_of(engine::Run run);               // 0 if it has none
+    bool writes_to(engine::Run run, logs::StreamId stream);  // as its stdout or its stderr
     // Its health checks and its watchdog, while someone is attached.
     void pause_checks(engine::Run run, bool is_paused);
 

@@ -29,9 +29,15 @@ void finish(Context& ctx, const std::string& name, const std::string& error) {
 void start(Context& ctx, NodeId id) {
     const Node& n = ctx.node(id);
     if (!n.spec->worker || n.spec->worker->after_exit.argv.empty() || !n.exit.main_exited) return;
-    const AfterExit& hook = ctx.state.hooks.after_exits[n.name] = {
-        run_of(ctx.state, id),           n.spec, n.pid, n.cause, n.exit, ctx.now, false,
-        supervisors_above(ctx.state, id)};
+    const AfterExit& hook = ctx.state.hooks.after_exits[n.name] = {run_of(ctx.state, id),
+                                                                   n.spec,
+                                                                   n.pid,
+                                                                   n.cause,
+                                                                   n.exit,
+                                                                   ctx.now,
+                                                                   false,
+                                                                   supervisors_above(ctx.state, id),
+                                                                   instance_env(ctx.state, id)};
     ctx.emit(action_of(n.name, hook));
 }
 

@@ -166,7 +166,7 @@ private:
     bool totals_add_up() {
         subject_ = "the tree";
         const auto is_an_instance = [&](NodeId id) { return exists(id) && is_instance(state_, id); };
-        const auto is_instance_with_args = [&](const auto& entry) { return is_an_instance(entry.first); };
+        const auto is_of_instance = [&](const auto& entry) { return is_an_instance(entry.first); };
         const auto in_use =
             std::ranges::count_if(state_.nodes, [](const Node& n) { return n.spec != nullptr; });
         return rule(nodes_ == state_.by_name.size() && nodes_ == static_cast<size_t>(in_use),
@@ -175,8 +175,11 @@ private:
                     "a free slot is down") &&
                rule(supervisions_ == state_.supervisions.size(), "each supervision has its supervisor") &&
                rule(deadlines_ == state_.deadlines.size(), "each deadline has its node") &&
-               rule(std::ranges::all_of(state_.instance_args, is_instance_with_args),
+               rule(std::ranges::all_of(state_.instance_args, is_of_instance),
                     "only instances have arguments") &&
+               rule(std::ranges::all_of(state_.instance_env, is_of_instance),
+                    "only instances have variables") &&
+               rule(std::ranges::all_of(state_.followed, is_of_instance), "only instances are followed") &&
                rule(std::ranges::all_of(state_.extra_instances, is_an_instance),
                     "an extra instance is in a pool");
     }

@@ -7,6 +7,7 @@
 //   worker      what a worker's processes report, and its timeouts
 //   jobs        scheduled starts, and the end of a `max_runtime`
 //   file_changes  restarts for the files that a worker watches
+//   callers     stops an instance whose caller has gone
 //   delays      puts timeouts off when supd itself is late
 //   shutdown    signals to supd, the foreground command, and supd's exit status
 //   supervisor  takes a supervisor's next step, and routes each child's exit
@@ -29,6 +30,7 @@
 #include "supd/engine/engine.hpp"
 
 #include "after_exit.hpp"
+#include "callers.hpp"
 #include "commands.hpp"
 #include "delays.hpp"
 #include "file_changes.hpp"
@@ -95,6 +97,7 @@ void dispatch(Context& ctx, const Event& event) {
                    [&](const JobTick& each) { jobs::handle(ctx, each); },
                    [&](const ClockSet& each) { jobs::handle(ctx, each); },
                    [&](const FilesChanged& each) { file_changes::handle(ctx, each); },
+                   [&](const CallerLeft& each) { callers::handle(ctx, each); },
                    [&](const Delayed& each) { delays::handle(ctx, each); },
                    [&](const RunDelayed& each) { delays::handle(ctx, each); },
                    [&](const Command& each) { commands::handle(ctx, each); },

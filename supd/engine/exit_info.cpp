@@ -45,6 +45,7 @@ std::string what_happened(const ExitInfo& exit) {
     case ExitReason::start_failed: return caused("failed to start");
     case ExitReason::auto_shutdown: return caused("shut itself down");
     case ExitReason::by_user: return stopped("by hand");
+    case ExitReason::without_caller: return stopped("as the caller that waited for it had gone");
     case ExitReason::by_strategy: return stopped("for a restart of its group");
     case ExitReason::by_reload: return stopped("for a reload");
     case ExitReason::by_watch: return stopped("for a change of its files");

@@ -21,6 +21,8 @@ Result<NodeId> add(Context& ctx, NodeId model) {
     ctx.state.extra_instances.insert(id);
     if (auto args = instance_args(ctx.state, model); !args.empty())
         ctx.state.instance_args.emplace(id, std::move(args));
+    if (const auto env = ctx.state.instance_env.find(model); env != ctx.state.instance_env.end())
+        ctx.state.instance_env.emplace(id, env->second);
     return id;
 }
 

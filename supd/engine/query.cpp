@@ -168,7 +168,7 @@ bool runs_before_start(const State& state, Run run) {
 }
 
 RunHook action_of(const std::string& name, const AfterExit& hook) {
-    return {{hook.run, name, hook.spec, hook.pid}, HookKind::after_exit, hook.exit};
+    return {{hook.run, name, hook.spec, hook.pid, hook.env}, HookKind::after_exit, hook.exit};
 }
 
 bool awaits_successor(const State& state, Run run) {
@@ -256,13 +256,22 @@ std::string_view Subject::instance() const {
 
 Subject subject_of(const State& state, NodeId id) {
     const Node& node = state.nodes[id];
-    return {{id, node.serial}, node.name, node.spec, node.pid};
+    return {{id, node.serial}, node.name, node.spec, node.pid, instance_env(state, id)};
 }
 
 std::vector<std::string> instance_args(const State& state, NodeId id) {
     while (id != no_node && !is_instance(state, id)) id = state.nodes[id].parent;
     const auto found = state.instance_args.find(id);
     return found == state.instance_args.end() ? std::vector<std::string>{} : found->second;
+}
+
+std::vector<std::string> instance_env(const State& state, NodeId id) {
+    std::vector<std::string> env;
+    for (; id != no_node && !state.instance_env.empty(); id = state.nodes[id].parent) {
+        if (const auto found = state.instance_env.find(id); found != state.instance_env.end())
+            env.insert(env.begin(), found->second.begin(), found->second.end());
+    }
+    return env;
 }
 
 bool starts_before(const State& state, NodeId a, NodeId b) {

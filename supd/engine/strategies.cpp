@@ -109,6 +109,7 @@ void recycle(Context& ctx, NodeId child) {
 
 // A supervisor that has failed to start goes by the worker that was the cause of its first failure.
 bool keeps_trying(Context& ctx, NodeId child) {
+    if (ctx.state.followed.contains(child)) return false;
     const std::string_view worker = failed_worker_of(ctx.state, child);
     const bool is_trying = ctx.node(child).pending_start.tries > 0;
     bool found = false;
@@ -229,6 +230,9 @@ void on_failed_start(Context& ctx, NodeId child) {
 
 void on_exit(Context& ctx, NodeId child) {
     const Node& c = ctx.node(child);
+    // Its caller decides whether to run it again. If it stayed listed, a `start` of the pool would revive it.
+    if (ctx.state.followed.contains(child) && needs_restart(*c.spec, c.exit))
+        return c.pending_start ? lifecycle::start_if_due(ctx, child) : tree::remove(ctx, child);
     if (is_recycled(*c.spec, c.exit)) return recycle(ctx, child);
     if (needs_restart(*c.spec, c.exit)) {
         if (restarts_groups(ctx.rules(c.parent).strategy)) return queues::queue_exit(ctx, child, true);

@@ -93,6 +93,8 @@ Result<> prepare(Context& ctx, const request::Spawn& spawn, Draft& draft) {
         tree::create_instance(ctx, pool, spawn.id.empty() ? pools::next_instance_id(ctx, pool) : spawn.id);
     ctx.node(id).added_by_user = true;
     if (!spawn.args.empty()) ctx.state.instance_args.emplace(id, spawn.args);
+    if (!spawn.env.empty()) ctx.state.instance_env.emplace(id, spawn.env);
+    if (spawn.follow) ctx.state.followed.emplace(id, draft.request);
     if (owner != no_node) owners::add(ctx, id, owner, draft.pending.cause);
     draft.spawned_name = ctx.node(id).name;
     start_or_discard(draft.pending, {draft.spawned_name});

@@ -27,9 +27,15 @@ void end_ownership(Context& ctx, NodeId id) {
     owners.by_owner.erase(of_owner);
 }
 
+void end_following(Context& ctx, NodeId id) {
+    if (const auto entry = ctx.state.followed.extract(id))
+        ctx.emit(FollowedEnded{entry.mapped(), ctx.node(id).exit});
+}
+
 void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     State& state = ctx.state;
     Node& n = ctx.node(id);
+    end_following(ctx, id);
     for (const NodeId child : children_of(state, id)) free_subtree(ctx, child, saved_state);
     if (state.waiters.contains(id)) {
         waiters::wake(ctx, id, WaitFor::ready, fmt::format("{} was removed before it was ready", n.name));
@@ -43,6 +49,7 @@ void free_subtree(Context& ctx, NodeId id, SavedState saved_state) {
     state.by_name.erase(position_by_name(state, n.name));
     state.supervisions.erase(id);
     state.instance_args.erase(id);
+    state.instance_env.erase(id);
     state.extra_instances.erase(id);
     state.watched_since.erase(id);
     end_ownership(ctx, id);
@@ -168,6 +175,7 @@ void mark_finished(Context& ctx, NodeId id) {
     Node& n = ctx.node(id);
     if (n.state != ChildState::down || n.pending_start || !is_instance(ctx.state, id)) return;
     n.state = ChildState::finished_instance;
+    end_following(ctx, id);
     std::vector<NodeId>& finished = ctx.supervision(n.parent).finished_instances;
     finished.push_back(id);
     // A pool of short jobs must not grow for ever.

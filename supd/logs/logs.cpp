@@ -165,6 +165,10 @@ void Logs::follow(Follower follower) {
     state_->follower = follower ? std::make_shared<Follower>(std::move(follower)) : nullptr;
 }
 
+void Logs::follow_chunks(ChunkFollower follower) { state_->streams().follow_chunks(std::move(follower)); }
+
+void Logs::hold(StreamId id, bool is_held) { state_->streams().hold(id, is_held); }
+
 uint64_t Logs::lines_lost() const { return state_->destinations.losses.total; }
 
 Saved Logs::save() {

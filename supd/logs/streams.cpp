@@ -212,6 +212,7 @@ void Streams::on_readable(int fd) {
     if (static_cast<size_t>(fd) >= by_fd_.size()) return;
     const Stream& stream = by_fd_[fd];
     if (stream.destination == nullptr || stream.is_paused()) return;
+    if (stream.is_held) return poll_set_->remove(fd);
     Destination& destination = *stream.destination;
     // Another worker's flood must not delay this one's readiness.
     const bool is_searched = stream.read_state && stream.read_state->search &&
@@ -277,6 +278,7 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
 
 // Formats the whole lines in `chunk` and writes them. An empty `chunk` flushes the unfinished line.
 void Streams::forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase) {
+    pass_chunk(fd, time, chunk);
     Stream& stream = by_fd_[fd];
     const auto append_lines = [&](std::string_view lines) {
         unfinished_.note_finished(fd);

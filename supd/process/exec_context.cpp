@@ -65,6 +65,11 @@ uint64_t digest_of(const Variables& variables) {
     return stable_hash(text) | 1U;
 }
 
+EnvVariable variable_of(const std::string& assignment) {
+    const size_t equals = assignment.find('=');
+    return {assignment.substr(0, equals), assignment.substr(equals + 1)};
+}
+
 Result<> set_arguments(Launch& launch, std::vector<std::string> argv) {
     if (!argv.empty() && spec::has_env_reference(argv.front())) {
         launch.shown_program = spec::replace_env_references(

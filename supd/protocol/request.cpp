@@ -219,6 +219,14 @@ Result<> check_values(const request::Signal& signal) {
     return {};
 }
 
+Result<> check_values(const request::Spawn& spawn) {
+    for (const std::string& assignment : spawn.env) {
+        if (assignment.starts_with('=') || assignment.find('=') == std::string::npos)
+            return failure(R"(each item of "env" is NAME=VALUE, not {})", excerpt(assignment));
+    }
+    return {};
+}
+
 Result<> check_values(const request::Logs& logs) {
     if (logs.since.empty()) return {};
     const Result<Duration> since = parse_duration(logs.since);

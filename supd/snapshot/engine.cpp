@@ -151,8 +151,8 @@ void fields(Archive& a, engine::LinkEdge& edge) {
 }
 
 void fields(Archive& a, engine::State& state) {
-    auto& [nodes, free_nodes, by_name, supervisions, instance_args, deadlines, stop_commands,
-           stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances,
+    auto& [nodes, free_nodes, by_name, supervisions, instance_args, instance_env, followed, deadlines,
+           stop_commands, stop_announcements, hooks, handovers, min_uptimes, reload_commands, extra_instances,
            asked_for_at_boot, postponed, unkillable, jobs, watched_since, link_edges, user_links,
            pending_exit_messages, owners, commands, waiters, next_root, reloading, foreground, tree,
            root_exit, was_interrupted, interrupted_at, last_request, last_serial, last_cause] = state;
@@ -161,6 +161,8 @@ void fields(Archive& a, engine::State& state) {
     a("by_name", by_name);
     a("supervisions", supervisions);
     a("instance_args", instance_args);
+    a("instance_env", instance_env);
+    a("followed", followed);
     a("deadlines", deadlines);
     a("stop_commands", stop_commands);
     a("stop_announcements", stop_announcements);

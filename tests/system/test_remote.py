@@ -96,6 +96,18 @@ def test_exec_gets_stdin_and_gives_its_exit_status(host, supd):
     assert run(*line, input="for ", status=42).stdout == "for db\n"
 
 
+def test_spawn_waits_on_the_far_side_and_its_job_ends_with_the_caller(host, supd):
+    tree = supd(pool("jobs", "job"), worker("job", ["sh", "-c"], stderr={"file": "errors.log"}))
+    line = ["supctl", "--host", host, "spawn", "jobs", "--wait", "--env", "A=$b c", "--env", "D=e", "--"]
+    result = run(*line, 'printf "$A"; echo $D >&2; exit 127', status=127)
+    assert (result.stdout, result.stderr) == ("$b c", "e\n")
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*line, "echo up; exec sleep inf"], **streams) as near:
+        assert near.stdout.readline() == b"up\n"
+        near.kill()
+    assert tree.wait_event("ended", "job@2")["signal"] == "TERM"
+
+
 def test_attach_gets_stdin(host, supd):
     supd(worker("db", 'while read x; do echo "got $x"; done', tty=True))
     assert "got this" in run("supctl", "--host", host, "attach", "db", input="this\n").stdout

@@ -28,6 +28,9 @@ private:
     std::shared_ptr<const nlohmann::ordered_json> value_;
 };
 
+// JSON can carry only UTF-8, and it is better to refuse an argument than to send it changed.
+bool is_utf8(const std::string& word);
+
 // Puts `prefix` before every child's name, so that names from a supervisor process become SUPERVISOR/NAME.
 std::string qualify_names(std::string_view json, std::string_view prefix);
 

@@ -64,6 +64,8 @@ struct Handlers {
     // The client has left before this request's reply, or has cancelled it. `free_descriptor`, `set_access`
     // and `cancel` may call this too.
     std::function<void(ClientId)> gone;
+    // A connection for which `Server::has_room` has returned false has room again.
+    std::function<void()> has_room;
 };
 
 // The history with which a stream begins. Its items are made only as fast as the client reads them.
@@ -98,6 +100,8 @@ public:
     void progress(ClientId id, std::string_view message);
     // Left out, and counted in a `missed` line, while the client is too far behind.
     void item(ClientId id, std::string_view json);
+    // For a stream that must miss nothing: after true, its next item is not left out.
+    bool has_room(ClientId id);
     // Call it before any other answer to the request. Later items and the reply wait behind these. If the
     // histories of all clients hold too much memory, the longest idle clients miss the rest of theirs.
     void past_items(ClientId id, std::unique_ptr<PastItems> items);

@@ -15,7 +15,8 @@ struct Subject {
     std::string name;
     spec::ChildPtr spec;
     int pid = 0;
-    SUPD_FIELDS(run, name, spec, pid);
+    std::vector<std::string> env;  // of `supctl spawn`; each is NAME=VALUE
+    SUPD_FIELDS(run, name, spec, pid, env);
 
     const spec::Worker& worker() const { return *spec->worker; }
     std::string_view instance() const;  // its ID, in a pool
@@ -144,6 +145,12 @@ struct Reply {
     std::string failed_worker;  // its last output may explain the message
 };
 
+// The instance that this `spawn` follows has left the tree, or is down and will not start again.
+struct FollowedEnded {
+    RequestId request = no_request;
+    ExitInfo exit;
+};
+
 struct StartForeground {};
 struct StopForeground {};  // TERM and CONT
 struct SweepForeground {};
@@ -172,10 +179,11 @@ struct Finished {
     std::vector<std::string> unkillable;  // the workers, or the foreground, that KILL has not ended
 };
 
-using Action = std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand,
-                            RunReloadCommand, KillReloadCommand, Sweep, Kill, SendSignal, Deliver, Forget,
-                            SetAside, Accepted, Reply, StartForeground, StopForeground, SweepForeground,
-                            KillForeground, SignalForeground, ReadTreeFile, ReopenLogs, SpecsChanged, TreeUp,
-                            ShutdownRequested, Finished, RunHook, StopHook, KillHook, FindMain, Note>;
+using Action =
+    std::variant<Spawn, StartChecks, StopChecks, Stop, RunStopCommand, KillStopCommand, RunReloadCommand,
+                 KillReloadCommand, Sweep, Kill, SendSignal, Deliver, Forget, SetAside, Accepted, Reply,
+                 StartForeground, StopForeground, SweepForeground, KillForeground, SignalForeground,
+                 ReadTreeFile, ReopenLogs, SpecsChanged, TreeUp, ShutdownRequested, Finished, RunHook,
+                 StopHook, KillHook, FindMain, FollowedEnded, Note>;
 
 }  // namespace supd::engine

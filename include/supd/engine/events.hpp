@@ -48,6 +48,12 @@ struct FilesChanged {
     SUPD_FIELDS(workers, files, at);
 };
 
+// Nobody waits any longer for the instance that this `spawn` follows.
+struct CallerLeft {
+    RequestId request = no_request;
+    SUPD_FIELDS(request);
+};
+
 // Events about one run of a worker
 
 struct Spawned {
@@ -236,6 +242,6 @@ using Event =
     std::variant<Boot, Tick, Spawned, SpawnFailed, BecameReady, Exited, Swept, HealthFailed, ExtendTimeout,
                  StopAnnounced, StopWithdrawn, StopCommandExited, Signalled, ForegroundExited,
                  ForegroundSwept, Delayed, RunDelayed, Command, JobTick, ClockSet, HookExited, MainNamed,
-                 MainFound, MainNotFound, ReloadCommandExited, MemoryExceeded, FilesChanged>;
+                 MainFound, MainNotFound, ReloadCommandExited, MemoryExceeded, FilesChanged, CallerLeft>;
 
 }  // namespace supd::engine

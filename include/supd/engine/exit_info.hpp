@@ -26,7 +26,8 @@ SUPD_ENUM(ExitReason,
           gave_up, start_failed, auto_shutdown,
 
           // It was asked to stop, through no fault of its own. Only root is stopped `by_shutdown`.
-          by_user, by_strategy, by_reload, with_supervisor, by_shutdown, by_watch, with_owner);
+          by_user, by_strategy, by_reload, with_supervisor, by_shutdown, by_watch, with_owner,
+          without_caller);
 
 // How a child exited or, while it is stopping, as much of that as is known.
 struct ExitInfo {

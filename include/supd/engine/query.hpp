@@ -119,6 +119,8 @@ std::string_view suffix_of(const Node& node);
 // Those of the nearest instance at or above the node, or nothing outside a pool.
 std::string_view instance_id(const Node& node);
 std::vector<std::string> instance_args(const State& state, NodeId id);
+// The variables of each instance that the child is in, from the outermost on.
+std::vector<std::string> instance_env(const State& state, NodeId id);
 
 // Whether `a` comes before `b` in the tree's start order, where a supervisor precedes its children.
 bool starts_before(const State& state, NodeId a, NodeId b);

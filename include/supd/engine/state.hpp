@@ -188,7 +188,8 @@ struct AfterExit {
     Time since{};
     bool is_forgotten = false;
     std::vector<std::string> supervisors;
-    SUPD_FIELDS(run, spec, pid, cause, exit, since, is_forgotten, supervisors);
+    std::vector<std::string> env;  // see Subject
+    SUPD_FIELDS(run, spec, pid, cause, exit, since, is_forgotten, supervisors, env);
 };
 
 struct RunningHooks {
@@ -273,6 +274,8 @@ struct State {
     std::vector<NodeId> by_name;
     std::map<NodeId, Supervision> supervisions;
     std::map<NodeId, std::vector<std::string>> instance_args;
+    std::map<NodeId, std::vector<std::string>> instance_env;
+    std::map<NodeId, RequestId> followed;  // the instances that a `spawn` with `follow` waits for
     std::set<std::pair<Time, NodeId>> deadlines;
 
     std::map<NodeId, StopCommand> stop_commands;

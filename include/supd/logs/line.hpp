@@ -76,6 +76,21 @@ struct WorkerLines {
     bool is_from_child_supd = false;  // so they are formatted already
 };
 
+// An id is never 0, and stays valid across `Logs::save` and `Logs::restore`. A call with 0, or for a stream
+// that has ended, does nothing.
+using StreamId = uint64_t;
+
+// Bytes as a worker wrote them. They are empty when the stream is drained or has ended.
+struct Chunk {
+    StreamId id = 0;
+    WallTime time;
+    std::string_view name;
+    std::string_view bytes;
+    StandardStream stream = StandardStream::out;
+};
+
+using ChunkFollower = std::function<void(const Chunk&)>;
+
 using NameFilter = std::function<bool(std::string_view name)>;
 
 }  // namespace supd::logs

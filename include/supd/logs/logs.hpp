@@ -14,10 +14,6 @@
 
 namespace supd::logs {
 
-// An id is never 0, and stays valid across `save` and `restore`. A call with 0, or for a stream that has
-// ended, does nothing.
-using StreamId = uint64_t;
-
 struct OpenStream {
     StreamId id = 0;
     UniqueFd write_end;  // close it once the worker has its copy
@@ -144,6 +140,10 @@ public:
     // The follower gets whole lines. It also gets each new state of an unfinished line, alone and without a
     // newline. nullptr removes the follower.
     void follow(Follower follower);
+    // The follower gets all that is read, and may call `hold`. nullptr removes it, but not from within it.
+    void follow_chunks(ChunkFollower follower);
+    // Only `drain` reads a stream that is held, so its writer waits once the pipe is full.
+    void hold(StreamId id, bool is_held);
 
     uint64_t lines_lost() const;
 

@@ -31,6 +31,8 @@ public:
     void search_now(StreamId id);
     void drain(StreamId id);
     std::vector<Line> unfinished(const NameFilter& accepts) const;
+    void follow_chunks(ChunkFollower follower) { chunk_follower_ = std::move(follower); }
+    void hold(StreamId id, bool is_held);
 
     Result<OpenStream> open_terminal(std::string_view name, const spec::Output& output);
     int terminal_master(StreamId id);
@@ -67,6 +69,7 @@ private:
         StandardStream origin = StandardStream::out;
         bool verbatim = false;
         bool echo = false;
+        bool is_held = false;
 
         ReadState& ensure_read_state();
         bool is_paused() const { return read_state && read_state->paused_at; }
@@ -89,6 +92,7 @@ private:
     size_t read_once(int fd, ReadPhase phase);
     void read_remaining(int fd, ReadPhase phase);
     void forward(int fd, WallTime time, std::string_view chunk, ReadPhase phase);
+    void pass_chunk(int fd, WallTime time, std::string_view chunk);
     void format_lines(const Stream& stream, WallTime time, std::string_view lines);
     void append_formatted(std::string& out, Destination& destination, const WorkerLines& lines);
     std::string_view unfinished_line_of(int fd) const;
@@ -113,6 +117,7 @@ private:
     NameFilter is_urgent_;
     ModesChanged modes_changed_;
     Observer observer_;
+    ChunkFollower chunk_follower_;
     std::deque<Stream> by_fd_;  // a deque keeps references valid when a callback opens a stream
     uint32_t last_serial_ = 0;
     Time finish_began_{};

@@ -19,6 +19,9 @@ using Variables = std::map<std::string, std::string>;
 Result<Launch> make_launch(const spec::ExecContext& exec_context, std::string_view instance,
                            const std::vector<EnvVariable>& from_supd);
 
+// From NAME=VALUE.
+EnvVariable variable_of(const std::string& assignment);
+
 // Sets its argv, with each spec::env_reference filled in from its `daemon_variables`.
 Result<> set_arguments(Launch& launch, std::vector<std::string> argv);
 

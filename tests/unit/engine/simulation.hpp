@@ -173,6 +173,8 @@ private:
             add(fmt::format("{} {} to {}", message->message.from_link ? "EXIT" : "DOWN",
                             message->message.name, message->to.name));
         }
+        if (const auto* end = std::get_if<FollowedEnded>(&action))
+            add(fmt::format("end of request {}", end->request));
         if (const auto* down = std::get_if<Finished>(&action)) add(fmt::format("exit {}", down->status));
         if (const auto* reply = std::get_if<Reply>(&action)) {
             add(reply->outcome == Reply::Outcome::done ? "ok" : "error");

@@ -25,7 +25,10 @@ void for_each_request_type(const Visit& visit) {
 // Each gives a field a value that is not its default.
 void change(std::string_view, bool& value) { value = !value; }
 void change(std::string_view key, uint32_t& value) { value += static_cast<uint32_t>(key.size()); }
-void change(std::string_view key, std::vector<std::string>& value) { value = {std::string{key}, ""}; }
+void change(std::string_view key, std::vector<std::string>& value) {
+    value =
+        key == "env" ? std::vector<std::string>{"A=b=c", "D="} : std::vector{std::string{key}, std::string{}};
+}
 void change(std::string_view key, std::string& value) {
     value = key == "signal"  ? "HUP"
             : key == "since" ? "90s"
@@ -128,6 +131,8 @@ TEST_CASE("a bad request is refused with its cause") {
         {R"({"version": 1, "command": "stop", "names": ["a\u0000"]})", "NUL"},
         {R"({"version": 1, "command": "stop", "forse": true})", R"(no field "forse"; did you mean "force"?)"},
         {R"({"version": 1, "command": "scale", "pool": "p", "count": -1})", "whole number"},
+        {R"({"version": 1, "command": "spawn", "pool": "p", "env": ["A"]})", R"(NAME=VALUE, not "A")"},
+        {R"({"version": 1, "command": "spawn", "pool": "p", "env": ["=1"]})", R"(NAME=VALUE, not "=1")"},
         {R"({"version": 1, "command": "link", "names": ["a"]})", "two names"},
         {R"({"version": 1, "command": "why", "name": "a", "name": "b"})", "given twice"},
         {R"({"version": 1, "command": "wait", "name": "a", "state": 1})", R"("state" must be a string)"},

@@ -1,0 +1,86 @@
+"""Ten thousand short jobs leave nothing behind in supd."""
+
+import os
+from pathlib import Path
+
+import pytest
+from harness import daemon, descriptors, eventually, pool, proc_status, worker
+
+pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
+
+AT_ONCE = 20
+# The smallest allocation takes 32 bytes, so one that each of 10,000 jobs left behind would exceed this.
+MOST_GROWTH_KIB = 256
+
+TREE = (
+    pool("printers", "printer"),
+    worker("printer", ["printenv", "WORD"], restart="temporary"),
+    pool("failers", "failer"),
+    worker("failer", ["printenv", "SUPD_NAME", "UNSET"], restart="transient", output={"file": "failer.log"}),
+    pool("others", "other"),
+    worker("other", ["printenv"], restart="temporary", ready="exit", scratch_state=True, directory="."),
+    pool("absent", "missing"),
+    worker("missing", ["/nonexistent"]),
+)
+
+# Each request, and whether it succeeds. The ends differ, since each leaves the tree in another way.
+JOBS = [
+    *[({"pool": "printers", "env": ["WORD=" + "w" * 100], "follow": True}, True)] * 5,
+    *[({"pool": "failers", "follow": True}, True)] * 2,
+    ({"pool": "others", "args": ["SUPD_NAME"]}, True),
+    ({"pool": "others", "args": ["SUPD_NAME", "UNSET"]}, False),
+    ({"pool": "absent"}, False),
+]
+
+
+def run_jobs(client, count):
+    for number in range(count + AT_ONCE):
+        if number >= AT_ONCE:
+            reply = client.reply()
+            assert reply["ok"] == JOBS[reply["request_id"] % len(JOBS)][1], reply
+        if number < count:
+            client.send("spawn", request_id=number, **JOBS[number % len(JOBS)][0])
+
+
+def heap_kib(tree):
+    return sum(int(proc_status(pid)["RssAnon"][0]) for pid in (tree.own_pid, tree.daemon_pid))
+
+
+def journal_kib(tree):
+    fds = [fd for fd, path in descriptors(tree.own_pid).items() if "supd-journal" in path]
+    return sum(Path(f"/proc/{tree.own_pid}/fd/{fd}").stat().st_size for fd in fds) // 1024
+
+
+def count_directories(top):
+    return sum(1 for _ in os.walk(top))
+
+
+def test_ten_thousand_jobs_leave_memory_flat(supd, folder):
+    tree = supd(daemon(history_file="history", state_dir="state"), *TREE)
+    with tree.client() as client:
+
+        def least_over(count):
+            """A checkpoint takes memory for a moment, and the journal grows until the next one."""
+            samples = []
+            for _ in range(10):
+                run_jobs(client, count // 10)
+                samples.append((heap_kib(tree), journal_kib(tree)))
+            return [min(each) for each in zip(*samples)]
+
+        open_at_start = len(descriptors(tree.own_pid))
+        run_jobs(client, 1000)  # which fill the history, and the pools' lists of finished instances
+        heap, journal = least_over(500)
+        run_jobs(client, 9500)
+        later_heap, later_journal = least_over(500)
+    print(f"heap: {heap} to {later_heap} KiB; journal: {journal} to {later_journal} KiB")
+    assert later_heap - heap < MOST_GROWTH_KIB
+    assert later_journal < 2 * journal
+    eventually(lambda: len(descriptors(tree.own_pid)) <= open_at_start + 5)
+    eventually(lambda: count_directories(folder / "state") < 300)
+
+
+def test_jobs_use_the_same_few_cgroups(cgroup, supd):
+    tree = supd(daemon(cgroup="required", state_dir="state"), *TREE, under=cgroup.enter)
+    with tree.client() as client:
+        run_jobs(client, 200)
+    assert count_directories(cgroup.path) < 2 * AT_ONCE

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -39,6 +40,16 @@ static void obey(char order) {
     }
 }
 
+/* Passes on one EXIT message. It reads no further, so that poll sees the next. */
+static int pass_on_message(int fd) {
+    char report[4096] = "heard ";
+    for (size_t size = strlen(report); size < sizeof report - 1 && report[size - 1] != '\n'; ++size) {
+        if (read(fd, &report[size], 1) != 1) return 0;
+    }
+    say(report);
+    return 1;
+}
+
 int main(int argc, char** argv) {
     if (argc < 3) return NO_ORACLE;
     sigemptyset(&term);
@@ -58,9 +69,13 @@ int main(int argc, char** argv) {
     snprintf(hello, sizeof hello, "start %d %s %s", (int)getpid(), argv[2], argc > 3 ? argv[3] : "");
     say(hello);
 
-    struct pollfd watch[] = {{oracle, POLLIN, 0}, {signalfd(-1, &term, 0), POLLIN, 0}};
+    const char* messages = getenv("SUPD_EVENTS_FD");
+    struct pollfd watch[] = {{oracle, POLLIN, 0},
+                             {signalfd(-1, &term, 0), POLLIN, 0},
+                             {messages ? atoi(messages) : -1, POLLIN, 0}};
     for (;;) {
-        if (poll(watch, 2, -1) < 0) continue;
+        if (poll(watch, 3, -1) < 0) continue;
+        if (watch[2].revents && !pass_on_message(watch[2].fd)) watch[2].fd = -1;
         if (watch[1].revents) {
             watch[1].fd = -1; /* only the first request is reported */
             say("asked-to-stop");

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import json
 import os
 import select
 import socket
@@ -42,6 +43,7 @@ class Actors:
 
     def expect(self, events):
         self.expectation = Expectation(self.root, events)
+        self.heard = []
         self.step_began = self.last_order = time.monotonic()
 
     def running(self):
@@ -81,13 +83,17 @@ class Actors:
 
     def read(self, actor):
         try:
-            words = actor.connection.recv(512).decode().split()
+            words = actor.connection.recv(4096).decode().split()
         except ConnectionError:
             words = []
         if not words:
             self.connected.remove(actor)
             actor.connection.close()
             return None if actor.exiting else "killed"
+        if words[0] == "heard":
+            message = json.loads(" ".join(words[1:]))
+            self.heard.append((actor.label, message["name"], "normal" if message["normal"] else "abnormal"))
+            return None
         if words[0] == "start":
             actor.pid = int(words[1])
             self.pids.append(actor.pid)

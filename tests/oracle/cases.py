@@ -17,6 +17,8 @@ class Case:
 def features_of(root, script):
     """The smallest feature set that has all that a case uses."""
     nodes = [node for node, _ in walk(root)]
+    if any(len(step.split()) == 4 for step in script.split(",")):  # only a spawn with an owner is so long
+        return "owners"
     if "add " in script or "link " in script or any(subtree_pool(root, node.name) for node in nodes):
         return "extended"
     if any(is_pool(node) or getattr(node, "auto_shutdown", "never") != "never" for node in nodes):
@@ -164,3 +166,28 @@ case(
     W("c", **TRANSIENT),
 )
 case("link-quiet", "link a b, exit a, link a b, restart a, link a b, unlink b a, kill a", W("a"), W("b"))
+case(
+    "owner-ends",
+    "spawn p o1 a, spawn p o2 a, spawn p x, crash a, spawn p o3 a, exit a, spawn p o4 a, restart a,"
+    "spawn p o5 a, kill a, spawn p o6 a, stop a",
+    pool("p", W("w", **TEMPORARY)),
+    W("a"),
+)
+case(
+    "owner-linked",
+    "spawn p o1 a, spawn p o2 a, spawn p o3 a, exit w@o1, crash w@o2, spawn p o4 a",
+    pool("p", W("w", failing_starts=(4,), **TEMPORARY)),
+    S("s", W("a"), W("after"), **REST),
+)
+case(
+    "owner-traps",
+    "spawn p o1 a, spawn p o2 a, spawn p o3 a, crash w@o1, exit w@o1, stop w@o2, exit a",
+    pool("p", W("w", failing_starts=(3,), **TRANSIENT)),
+    W("a", trap_exit=True),
+)
+case(
+    "owner-chain",
+    "spawn p o1 a, spawn p o2 w@o1, crash w@o2, spawn p o3 a, spawn p o4 w@o3, stop a",
+    pool("p", W("w", **TEMPORARY)),
+    W("a", trap_exit=True),
+)

@@ -6,9 +6,10 @@ A lane is one event, (kind, name), or else an order of its own.
 
 import itertools
 
-from tree import UNNAMED, branch_of, is_instance, subtree_pool
+from tree import UNNAMED, branch_of, is_instance, is_owned, subtree_pool
 
-REMARKS = ("gave-up", "pool-starts", "link-fires")  # they explain, and end a stage, but are not compared
+# They explain, and end a stage, but are not compared.
+REMARKS = ("gave-up", "pool-starts", "link-fires", "owner-link")
 
 
 class Difference(Exception):
@@ -28,6 +29,9 @@ def stages_of(root, events):
     if any(kind == "link-fires" for kind, _ in events):
         branches = split(events, lambda event: branch_of(root, event[1]))
         return [[list(stages_in_a_branch(root, branch)) for branch in branches]]
+    if any(kind == "owner-link" for kind, _ in events):
+        lanes = split(events, lambda event: event[1] if is_owned(event[1]) else "")
+        return [[list(stages_in_a_branch(root, lane)) for lane in lanes]]
     return list(stages_in_a_branch(root, events))
 
 
@@ -89,6 +93,7 @@ class Expectation:
         self.root = root
         self.pending = without_remarks(stages_of(root, events))
         self.has_lanes = any(isinstance(lane, list) for stage in self.pending for lane in stage)
+        self.follows_owners = any(kind == "owner-link" for kind, _ in events)
         self.seen = []
 
     def allows(self, event):
@@ -103,6 +108,8 @@ class Expectation:
             return False
         template = label.partition("@")[0]
         waiting = [name for kind, name in next_events(self.pending) if kind == "asked-to-stop"]
+        if self.follows_owners:  # each owned instance is stopped at a time of its own
+            waiting = [name for name in waiting if not (is_owned(name) or is_owned(label))]
         return any(name.partition("@")[0] == template for name in waiting)
 
     def see(self, event):

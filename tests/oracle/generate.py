@@ -4,7 +4,9 @@ import itertools
 import random
 
 from tree import (
+    LINGER,
     LONG,
+    OWNED,
     SHORT,
     UNNAMED,
     Supervisor,
@@ -21,15 +23,22 @@ from tree import (
 MAX_DEPTH = 3  # levels of supervisors, root included
 
 
+def is_killed_when_stopped(worker):
+    return worker.shutdown in (SHORT, "brutal_kill")
+
+
 class Generated:
     def __init__(self, seed, features):
         self.name = f"seed {seed} ({features})"
         self.rng = random.Random(f"{features}/{seed}")
         self.extras = features != "core"
-        self.extended = features == "extended"
+        self.owning = features == "owners"
+        self.extended = features == "extended" or self.owning
         self.numbers = itertools.count(1)
         self.root = self.supervisor("root", 1)
-        self.linking = self.extended and not is_pool(self.root) and self.chance(0.4)
+        if self.owning:
+            self.prepare_for_owners()
+        self.linking = features == "extended" and not is_pool(self.root) and self.chance(0.4)
         if self.linking:
             self.isolate_branches()
         self.unused_spares = [node.name for node, parent in walk(self.root) if is_spare(node, parent)]
@@ -47,6 +56,23 @@ class Generated:
         self.root.strategy, self.root.intensity, self.root.auto_shutdown = "one_for_one", 1000, "never"
         for child in (*self.root.children, *self.root.spares):
             child.significant = False
+
+    def prepare_for_owners(self):
+        """Adds a pool for jobs, and takes from each pool of workers what would make OTP's outcome a race."""
+        if not is_pool(self.root):
+            job = self.worker()
+            job.restart = self.weighted({"temporary": 3, "transient": 1, "permanent": 1})
+            jobs = Supervisor(f"s{next(self.numbers)}", children=[job], strategy="simple_one_for_one")
+            self.root.children.insert(self.rng.randint(0, len(self.root.children)), jobs)
+        for node, parent in walk(self.root):
+            if not isinstance(node, Worker) or is_spare(node, parent):
+                continue
+            node.trap_exit = self.chance(0.5)
+            if is_pool(parent):
+                # To OTP's pool, an instance that ends with its owner has exited by itself.
+                parent.intensity, parent.auto_shutdown, node.significant = 1000, "never", False
+                if is_killed_when_stopped(node):
+                    node.shutdown, node.cleanup = None, LINGER
 
     def supervisor(self, name, depth, in_template=False):
         node = Supervisor(name)
@@ -140,11 +166,16 @@ class Generated:
         ]
         if self.extended:
             menu += self.extended_menu(last)
+        if self.owning:
+            menu.append(("spawn_link", self.pools_and_owners(last), 70))
         menu = [entry for entry in menu if entry[1]]
         verb, names, _ = self.rng.choices(menu, [entry[2] for entry in menu])[0]
         name = self.rng.choice(names)
         if verb == "spawn":
             return (verb, name, f"i{next(self.numbers)}")
+        if verb == "spawn_link":
+            pool, self.last_target = name
+            return ("spawn", pool, f"{OWNED}{next(self.numbers)}", self.last_target)
         if verb in ("link", "unlink"):
             self.last_target = name[0]
             return (verb, *name)
@@ -163,6 +194,18 @@ class Generated:
         linkable = self.linkable_pairs(last) if self.linking else []
         return [("add", addable, 20), ("remove", added, 8), ("link", linkable, 50), ("unlink", last.links, 4)]
 
+    def pools_and_owners(self, last):
+        """OTP's pool would restart an instance while its crash is still taking the owner down."""
+        nodes = {name: find(self.root, name)[0] for name in last.running if not name.endswith(UNNAMED)}
+        jobs = {name: node.children[0] for name, node in nodes.items() if is_pool(node)}
+        return [
+            (pool, name)
+            for (pool, job), (name, owner) in itertools.product(jobs.items(), nodes.items())
+            if isinstance(job, Worker)
+            and isinstance(owner, Worker)
+            and (owner.trap_exit or job.restart == "temporary" and not is_killed_when_stopped(owner))
+        ]
+
     def linkable_pairs(self, last):
         """Pairs whose link would leave at most one worker of each branch in any cascade."""
 
@@ -178,7 +221,7 @@ class Generated:
         workers = [
             name
             for name, node in nodes.items()
-            if isinstance(node, Worker) and node.shutdown not in (SHORT, "brutal_kill")
+            if isinstance(node, Worker) and not is_killed_when_stopped(node)
         ]
         pairs = itertools.permutations(workers, 2)
         return [pair for pair in pairs if pair not in last.links and hits_no_branch_twice(cascade(*pair))]

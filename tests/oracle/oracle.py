@@ -15,7 +15,7 @@ from generate import Generated
 from otp import Otp
 from tree import to_toml
 
-FEATURES = ("core", "all", "extended")  # each has all of the one before
+FEATURES = ("core", "all", "extended", "owners")  # each has all of the one before
 
 
 def print_list(heading, items, otherwise="nothing"):
@@ -32,6 +32,8 @@ def print_steps(root, records):
         refusal = "" if record.result == "ok" else f"  (fails: {record.result})"
         print(f"step {number}: {' '.join(record.step)}{refusal}")
         print_list("OTP", [text(stage) for stage in stages_of(root, record.events)])
+        if record.heard:
+            print_list("heard", [" ".join(message) for message in record.heard])
         print_list("running", record.running, f"nothing (root: {record.outcome()})")
 
 

@@ -17,6 +17,11 @@ class Record:
     running: list = field(default_factory=list)  # workers and supervisors; empty once root is gone
     stopped: list = field(default_factory=list)  # children that restart_child could start
     links: list = field(default_factory=list)  # pairs of workers
+    heard: list = field(default_factory=list)  # (owner, instance, "normal" or "abnormal")
+
+    def untouched(self):
+        """What runs from before this step until after it."""
+        return set(self.running) - {name for _, name in self.events}
 
     def outcome(self):
         """What became of root."""
@@ -90,6 +95,8 @@ class Otp:
                 record.events.append(tuple(words))
             elif fact == "link":
                 record.links.append(tuple(words))
+            elif fact == "heard":
+                record.heard.append(tuple(words))
             elif fact == "result":
                 record.result = words[0]
             elif fact in ("running", "stopped"):

@@ -4,12 +4,14 @@
 %% Once the tree is quiet it prints what happened, one fact a line, then "done".
 -module(otp_runner).
 -mode(compile).
--export([main/1, init/1, log/2, start_supervisor/1, start_worker/1, unless_held/2, unless_held/3, worker/2]).
+-export([main/1, init/1, log/2, start_supervisor/1, start_worker/1, unless_held/2, unless_held/3, unless_held/4,
+         worker/2]).
 
 main(_) ->
     register(runner, self()),
     process_flag(trap_exit, true),
     ets:new(facts, [named_table, public]),
+    ets:new(heard, [named_table, public, duplicate_bag]),
     logger:remove_handler(default),
     logger:add_handler(watch, ?MODULE, #{}),
     serve().
@@ -22,6 +24,7 @@ serve() ->
             [say([event, Kind, Name]) || {_, Kind, Name} <- lists:sort(events())],
             [say([if is_pid(Pid) -> running; true -> stopped end, Name]) || {Name, Pid} <- Children],
             [say([link, Name, name(Other)]) || {Name, Pid} <- Children, is_pid(Pid), Other <- partners(Pid)],
+            [say([heard | Message]) || {_, Message} <- ets:take(heard, message)],
             say([result, outcome(Result)]),
             say([done]),
             serve();
@@ -61,6 +64,7 @@ apply_step({restart, Name, Parent, Subtree}) ->
     ok = call(terminate_child, Parent, Name),
     apply_step({start, Name, Parent, Subtree});
 apply_step({spawn, Pool, Id}) -> call(start_child, Pool, [Id]);
+apply_step({spawn, Pool, Id, Owner}) -> call(start_child, Pool, [Id, pid(Owner)]);
 apply_step({add, Parent, Node}) -> call(start_child, Parent, spec(Node));
 apply_step({remove, Parent, #{name := Name, restart := Restart}}) ->
     ok = call(terminate_child, Parent, Name),
@@ -94,7 +98,9 @@ is_worker(Pid) -> is_pid(Pid) andalso ets:member(facts, {worker, Pid}).
 
 partners(Pid) ->
     {links, Links} = process_info(Pid, links),
-    [Other || is_worker(Pid), Other <- Links, is_worker(Other)].
+    [Other || is_worker(Pid), Other <- Links, is_worker(Other), not owns(Pid, Other), not owns(Other, Pid)].
+
+owns(Owner, Instance) -> ets:member(facts, {owns, Owner, Instance}).
 
 %% Quiet means that two looks in a row find the same tree, all of it alive.
 
@@ -114,7 +120,8 @@ look({_, Pid, Type, _}) ->
     true = is_process_alive(Pid),
     Type =:= worker andalso ask_if_staying(Pid),
     Below = case Type of supervisor -> supervisor:which_children(Pid); worker -> [] end,
-    [{name(Pid), Pid} | lists:flatmap(fun look/1, lists:reverse(Below))].
+    Named = [Child || {_, Each, _, _} = Child <- Below, not is_pid(Each) orelse ets:member(facts, Each)],
+    [{name(Pid), Pid} | lists:flatmap(fun look/1, lists:reverse(Named))].
 
 %% A worker that a link is taking down never answers, so the look fails when it has gone.
 ask_if_staying(Pid) ->
@@ -196,6 +203,14 @@ unless_held(Start, #{name := Name} = Node) ->
 unless_held(start_worker, Node, '*') -> start_worker(instance(maps:remove(failing_starts, Node), '*'));
 unless_held(Start, Node, Id) -> ?MODULE:Start(instance(Node, Id)).
 
+%% The pool may restart an instance that has ended with its owner. It takes no `ignore` at a restart, so it
+%% gets an idle process, which has no name and is never shown.
+unless_held(start_worker, Node, Id, Owner) ->
+    case is_process_alive(Owner) of
+        true -> start_worker(instance(Node#{owner => Owner}, Id));
+        false -> {ok, spawn_link(timer, sleep, [infinity])}
+    end.
+
 %% Workers
 
 start_worker(#{name := Name} = Node) -> proc_lib:start_link(?MODULE, worker, [Name, Node]).
@@ -204,11 +219,13 @@ worker(Label, Node) ->
     process_flag(trap_exit, true),
     ets:insert(facts, [{self(), Label}, {{worker, self()}, true}]),
     erlang:trace(self(), true, [procs, strict_monotonic_timestamp, {tracer, whereis(runner)}]),
+    [begin link(Owner), ets:insert(facts, {{owns, Owner, self()}, true}) end || #{owner := Owner} <- [Node]],
     event(start, Label),
     case start_fails(Node) of
         true ->
             event('start-failed', Label),
-            proc_lib:init_ack({error, start_failed});
+            proc_lib:init_ack({error, start_failed}),
+            is_map_key(owner, Node) andalso exit(start_failed);
         false ->
             event(ready, Label),
             proc_lib:init_ack({ok, self()}),
@@ -224,15 +241,22 @@ work(Label, Node) ->
         {Verb, Other} when Verb =:= link; Verb =:= unlink ->
             erlang:Verb(Other),
             runner ! {Verb, done};
+        {'EXIT', Owner, _} when Owner =:= map_get(owner, Node) ->
+            %% So does a gen_server whose parent has exited, for any reason.
+            event('owner-link', Label),
+            clean_up(Label, Node),
+            exit(shutdown);
         {'EXIT', From, Reason} ->
-            case {is_worker(From), Reason} of
-                {true, normal} ->
+            case {relation_to(From), Reason} of
+                {instance, _} ->
+                    instance_ended(Label, Node, name(From), Reason =:= normal orelse Reason =:= shutdown);
+                {partner, normal} ->
                     ok;
-                {true, _} ->
+                {partner, _} ->
                     event('link-fires', Label),
                     clean_up(Label, Node),
                     exit(linked);
-                {false, _} ->
+                {supervisor, _} ->
                     %% supd's links do not pass on a stop, so here they are undone first.
                     lists:foreach(fun erlang:unlink/1, partners(self())),
                     clean_up(Label, Node),
@@ -240,6 +264,22 @@ work(Label, Node) ->
             end
     end,
     work(Label, Node).
+
+relation_to(Pid) ->
+    case {owns(self(), Pid), is_worker(Pid)} of
+        {true, _} -> instance;
+        {_, true} -> partner;
+        _ -> supervisor
+    end.
+
+instance_ended(Label, #{trap_exit := true}, Instance, IsNormal) ->
+    ets:insert(heard, {message, [Label, Instance, if IsNormal -> normal; true -> abnormal end]});
+instance_ended(_, _, _, true) ->
+    ok;
+instance_ended(Label, Node, Instance, false) ->
+    event('owner-link', Instance),
+    clean_up(Label, Node),
+    exit(linked).
 
 start_fails(#{name := Name, failing_starts := Failing} = Node) ->
     lists:member(count({starts, maps:get(template, Node, Name)}), Failing);
@@ -256,6 +296,7 @@ clean_up(Label, Node) ->
     timer:sleep(maps:get(cleanup, Node, infinity)),
     event(ended, Label).
 
+stop_reason(#{owner := _}) -> shutdown;
 stop_reason(#{stop_status := '0'}) -> normal;
 stop_reason(#{stop_status := '1'}) -> crashed;
 stop_reason(_) -> shutdown.

@@ -100,20 +100,23 @@ class Run:
             self.supd.send_signal(SIGNALS[verb])
         else:
             command = self.supctl = self.launch("supctl", verb, *self.command_arguments(verb, arguments))
-        self.await_events(command)
+        # A failed spawn is reported at once, while its link is still taking the owner down.
+        self.await_events(None if verb == "spawn" and self.actors.expectation.follows_owners else command)
         if command:
             self.check_command(record)
         if record.running:
             self.await_status(record.running)
+            self.await_messages(record)
         else:
             self.check_exit(record.outcome())
         self.watch(SETTLE_TIME)
 
     def command_arguments(self, verb, arguments):
         if verb == "spawn":
-            pool, instance = arguments
+            pool, instance, *owner = arguments
             has_subtrees = subtree_pool(self.root, find(self.root, pool)[0].children[0].name)
-            return [pool, "--name", instance, *([] if has_subtrees else ["--", instance])]
+            options = ["--name", instance, *(f"--owner={name}" for name in owner)]
+            return [pool, *options, *([] if has_subtrees else ["--", instance])]
         if verb == "add":
             worker, parent = find(self.root, arguments[0])
             keys = child_keys(worker).items()
@@ -184,6 +187,18 @@ class Run:
             if time.monotonic() > deadline:
                 raise Difference(f"after {self.patience:g}s, {problem}")
             self.watch(SETTLE_TIME)
+
+    def await_messages(self, record):
+        """What an owner still hears in the step that ends it is a race, so only the others count."""
+
+        def of_survivors(messages):
+            return sorted(message for message in messages if message[0] in record.untouched())
+
+        deadline = time.monotonic() + self.patience
+        while (heard := of_survivors(self.actors.heard)) != (expected := of_survivors(record.heard)):
+            if time.monotonic() > deadline:
+                raise Difference(f"expected the EXIT messages {expected}; saw {heard}")
+            self.actors.poll(TICK)
 
     def status_problem(self, running):
         self.supctl = self.launch("supctl", "status", "--json")

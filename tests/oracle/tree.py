@@ -8,6 +8,7 @@ LONG = 60_000  # ms: one that is not
 PERIOD = 3600  # s: no restart is ever forgotten
 LINGER = 5  # ms that an actor takes to become ready, and to clean up
 UNNAMED = "*"  # the ID shown for the instances a pool starts by itself
+OWNED = "o"  # begins the ID of an instance that has an owner
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Worker(Child):
     stop_status: str = "0"  # how it then ends: "0", "1" or "signal"
     failing_starts: tuple = ()  # which starts fail, counted from 1
     takes_down: object = None  # a worker that crashes when this one is first asked to stop
+    trap_exit: bool = False
 
 
 @dataclass
@@ -59,6 +61,10 @@ def is_spare(node, parent):
 def is_instance(root, name):
     """True for a child of a pool, but not for what is below that child."""
     return is_pool(find(root, name)[1])
+
+
+def is_owned(name):
+    return name.partition("@")[2].startswith(OWNED)
 
 
 def subtree_pool(root, name):
@@ -111,7 +117,7 @@ def to_toml(root, actor=("actor", "SOCKET")):
                 f"command = {json.dumps(command)}",
                 "ready = { fd = 3 }",
             ]
-            keys = {}
+            keys = {"trap_exit": True} if node.trap_exit else {}
         else:
             lines = [f"[supervisor.{node.name}]"]
             lines.append('backoff = { min = "1ms", max = "2ms" }')

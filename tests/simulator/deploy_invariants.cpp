@@ -49,7 +49,8 @@ class SurgesKeepPoolsFull : public Invariant {
                                      node.cause == command.cause && is_supervised(node) &&
                                      was_running_.contains(run_of(m.state, id)) &&
                                      std::ranges::count(m.began_to_stop, id) > 0;
-            if (is_replaced && command.roll != RollKind::restart && m.state.commands.size() == 1)
+            if (is_replaced && command.roll != RollKind::restart && m.state.commands.size() == 1 &&
+                !is_owned(m.state, id))
                 check_others(m, node);
         }
         was_running_.clear();
@@ -63,7 +64,7 @@ class SurgesKeepPoolsFull : public Invariant {
         for (const NodeId id : children_of(m.state, node.parent)) {
             const Node& other = m.node(id);
             has_extra |= m.state.extra_instances.contains(id) && other.was_ready;
-            require(other.state != ChildState::starting || !is_supervised(other),
+            require(other.state != ChildState::starting || !is_supervised(other) || is_owned(m.state, id),
                     "{} is stopped while {} is starting", node.name, other.name);
         }
         require(has_extra, "{} is stopped with no extra instance", node.name);

@@ -88,5 +88,6 @@ void add_shutdown_invariants(Invariants& all);
 void add_strategy_invariants(Invariants& all);
 void add_command_invariants(Invariants& all);
 void add_deploy_invariants(Invariants& all);
+void add_owner_invariants(Invariants& all);
 
 }  // namespace supd::simulator

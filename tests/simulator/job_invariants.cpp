@@ -67,9 +67,10 @@ class SchedulesAreKept : public Invariant {
             asked_for_, [&](const auto& each) { return std::ranges::count(each.second, node.name) > 0; });
         require(!starts || is_due || is_asked_for || before.was_starting, "{} runs out of its time",
                 node.name);
-        const bool awaits_hook =
-            !before.was_starting && node.pending_start && m.state.hooks.after_exits.contains(node.name);
-        require(!is_due || (starts || awaits_hook ? 1 : 0) + count_notes<note::RunSkipped>(m, node.name) == 1,
+        const bool is_held =
+            !before.was_starting && node.pending_start &&
+            (m.state.hooks.after_exits.contains(node.name) || waits_for_owned_instances(m.state, id));
+        require(!is_due || (starts || is_held ? 1 : 0) + count_notes<note::RunSkipped>(m, node.name) == 1,
                 "{} is due, and does not either run or get skipped", node.name);
     }
 

@@ -191,10 +191,11 @@ class LinksFire : public Invariant {
     static void check_partners(const Transition& m, NodeId id) {
         if (id == no_node || !is_abnormal(m.node(id).exit) || m.node(id).exit.reason == ExitReason::link)
             return;
-        if (m.node(id).spec->is_scheduled()) return;
+        if (m.node(id).spec->is_scheduled() || m.node(id).spec->supervisor) return;
         for (const NodeId partner : links_of(m.state, id)) {
             const Node& node = m.node(partner);
-            const bool is_spared = node.spec->worker->trap_exit || is_being_stopped(m.state, partner) ||
+            const bool is_spared = node.spec->supervisor || node.spec->worker->trap_exit ||
+                                   is_being_stopped(m.state, partner) ||
                                    std::ranges::count(m.began_to_start, partner) > 0;
             require(!is_up(node) || is_spared, "{} outlives its link to {}", node.name, m.node(id).name);
         }

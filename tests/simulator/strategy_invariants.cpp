@@ -117,7 +117,8 @@ class ParallelStartsDoNotWait : public Invariant {
             // It was queued before a reload made its supervisor parallel.
             if (start.in_order && has_reloaded_) continue;
             const bool is_held = node.awaits_reload || node.exit.unkillable ||
-                                 m.state.hooks.after_exits.contains(node.name) || node.deadline != never;
+                                 m.state.hooks.after_exits.contains(node.name) ||
+                                 waits_for_owned_instances(m.state, id) || node.deadline != never;
             require(node.state != ChildState::down || !start || is_held, "{} waits for a sibling", node.name);
         }
     }

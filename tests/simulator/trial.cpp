@@ -27,6 +27,7 @@ public:
           restore_dice_(~trial.seed),
           file_(dice_),
           fault_percent_(dice_.pick({0, 3, 10, 25})),
+          has_owners_(dice_.percent(40)),
           world_(
               Engine{file_.build()}.state(), Time{1s}, [this](const Node&) { return random_behaviour(); },
               [this](const Event& event, const std::vector<Action>& actions) { observer(event, actions); }) {
@@ -41,6 +42,7 @@ public:
         add_strategy_invariants(invariants_);
         add_command_invariants(invariants_);
         add_deploy_invariants(invariants_);
+        add_owner_invariants(invariants_);
     }
 
     Outcome run() {
@@ -58,6 +60,7 @@ public:
             if (dice_.percent(5)) set_clock();
             if (dice_.percent(4)) shortage_ends_ = after(world_.now(), dice_.pick<Duration>({50ms, 1s, 5s}));
             if (dice_.percent(12)) change_files();
+            if (has_owners_ && dice_.percent(35)) use_owners();
             dice_.percent(45) ? inject_fault() : command();
             pass_time();
             if (dice_.percent(2)) plan_shutdown();
@@ -280,6 +283,16 @@ private:
         return reloaded;
     }
 
+    void use_owners() {
+        const auto& owned = state().owners.by_instance;
+        if (owned.empty() || dice_.percent(75))
+            return send(request::Spawn{.pool = any_name(is_pool), .owner = any_name(is_running_worker)});
+        const auto& [id, ownership] = *std::next(owned.begin(), dice_.below(owned.size()));
+        const request::Names pair{ownership.owner, state().nodes[id].name};
+        send(dice_.pick<CommandBody>({request::Unlink{pair}, request::Link{pair}, request::Stop{{pair[0]}},
+                                      request::Restart{{pair[0]}}}));
+    }
+
     void command() {
         const CommandBody body = random_command();
         send(is_shutting_down(state()) && dice_.percent(30) ? request::Shutdown{dice_.percent(70)} : body);
@@ -382,6 +395,7 @@ private:
     Dice restore_dice_;  // apart, so that the same run can be made without snapshots
     RandomTree file_;
     uint32_t fault_percent_;  // the chance, in percent, of each thing that can go wrong with a run
+    bool has_owners_;
     bool faults_are_off_ = true;
     Time shortage_ends_{};
     Duration wall_offset_ = 500'000h;

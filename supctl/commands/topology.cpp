@@ -11,11 +11,6 @@ namespace {
 Result<std::string> resolve_owner(const Invocation& invocation, const ResolvedName& pool) {
     if (!invocation.has("--owner")) return std::string{};
     const std::string name = invocation.text("--owner");
-    if (name.empty()) {
-        return with_exit_status(
-            ExitStatus::usage_error,
-            failure("--owner is empty; give a worker's name, which inside that worker is $SUPD_NAME"));
-    }
     const auto owner = invocation.resolve(name);
     if (!owner) return owner.error();
     if (owner->daemon.socket == pool.daemon.socket) return owner->name;

@@ -34,6 +34,7 @@ public:
     const bool is_reader;  // it is neither root nor supd's own user
     const Limits& limits;
     Answers answers;
+    uint32_t epoch = 0;  // see Server::begin_epoch
     bool has_used_ids;
     bool is_scheduled = false;
     bool is_room_awaited = false;

@@ -180,6 +180,8 @@ Result<> Server::add(UniqueFd fd, SavedClient state, bool is_reader) {
     if (::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd.get(), &event) < 0)
         return errno_error("cannot watch a client");
     clients_[id] = std::make_unique<Connection>(std::move(fd), std::move(state), is_reader);
+    clients_[id]->epoch = epoch_of_new_clients_;
+    update_epoch_of_new_clients();
     if (is_reader) readers_.insert(id);
     for (const auto& [request, open] : clients_[id]->requests())
         connections_by_request_[request] = clients_[id].get();

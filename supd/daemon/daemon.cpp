@@ -261,6 +261,7 @@ void Daemon::post(const engine::Event& event) {
             alerts_.raise(report::alert_of(state(), history_, wall_time, report::event_of(*note), now));
     }
     if (requests_) requests_->subscriptions().waits().state_changed();
+    if (requests_) requests_->server().begin_epoch(state().last_serial);
     sd_notifier_.update_status_soon();
     next_batch_.schedule();
 }

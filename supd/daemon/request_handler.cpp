@@ -81,6 +81,9 @@ control::Handlers RequestHandler::handlers() {
         const Caller caller{client, request.wait, request.progress};
         const auto dispatch = [&](auto& body) {
             if constexpr (requires { body.names; }) remove_repeats(body.names);
+            if constexpr (requires { body.owner; }) {
+                if (!may_be_from_present_run(caller, body.owner)) return;
+            }
             handle(caller, body);
         };
         std::visit(dispatch, request.body);
@@ -98,6 +101,7 @@ control::Handlers RequestHandler::handlers() {
 Result<> RequestHandler::use_server(Result<std::unique_ptr<control::Server>> server) {
     if (!server) return server.error();
     server_ = std::move(*server);
+    server_->begin_epoch(uses_.state.last_serial);
     subscriptions_.emplace(uses_.state, uses_.logs, *server_);
     attachments_.emplace(uses_.state, uses_.logs, uses_.workers, *server_);
     followed_spawns_.emplace(FollowedSpawns::Dependencies{uses_.loop, uses_.post, uses_.state, uses_.history,
@@ -128,6 +132,22 @@ std::optional<std::vector<engine::NodeId>> RequestHandler::look_up(Caller caller
     }
     if (ids.empty()) ids.push_back(engine::root_node);
     return ids;
+}
+
+// Nothing of a run is left when the next begins, so a client that was part of an earlier one has hung up.
+// The server's epochs are the serial numbers of runs. After false the caller has had its answer.
+bool RequestHandler::may_be_from_present_run(Caller caller, const std::string& owner) {
+    const engine::NodeId id = engine::find(uses_.state, owner);
+    if (id == engine::no_node ||
+        !server_->is_left_over_from_before(caller.client, uses_.state.nodes[id].serial)) {
+        return true;
+    }
+    const std::string message = fmt::format(
+        "a spawn for the owner {0} is dropped: its sender has gone, and had connected before this run of {0}",
+        owner);
+    uses_.logs.log(message);
+    server_->fail(caller.client, ErrorCode::failed, message);
+    return false;
 }
 
 // Each parse has a process, which lasts a minute on a hung file system. After false the caller has had its

@@ -117,6 +117,7 @@ private:
     void reload(Caller caller, Reloader::Request request);
     std::optional<engine::NodeId> look_up(Caller caller, const std::string& name);
     std::optional<std::vector<engine::NodeId>> look_up(Caller caller, const request::Names& names);
+    bool may_be_from_present_run(Caller caller, const std::string& owner);
     bool has_room_to_parse(Caller caller);
     void answer(Caller caller, const std::function<Result<std::string>()>& make_result);
     engine::RequestId expect_reply(Caller caller);

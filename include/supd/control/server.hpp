@@ -114,6 +114,12 @@ public:
     void set_access(std::optional<uint32_t> read_group, const SocketPermissions& permissions);
     bool is_reader(ClientId id) const;
 
+    // The caller counts time in epochs, which rise. A connection is of the last one that is known to have
+    // begun before the client connected, which may be long before it was accepted.
+    void begin_epoch(uint32_t epoch);
+    // Whether the client of this request has closed its connection, which is of an earlier epoch than that.
+    bool is_left_over_from_before(ClientId id, uint32_t epoch) const;
+
     // Before exit: sends what is waiting, for `limit` at most.
     void flush(Duration limit = 500ms);
 
@@ -135,6 +141,7 @@ private:
     void accept_clients();
     UniqueFd accept_client();
     bool admit(UniqueFd fd);
+    void update_epoch_of_new_clients();
     Result<> add(UniqueFd fd, SavedClient state, bool is_reader);
     bool drop_longest_idle(Duration at_least, bool among_readers = false);
     std::vector<Connection*> readers_by_last_activity() const;
@@ -162,6 +169,8 @@ private:
     std::deque<ConnectionId> scheduled_readers_;
     bool skips_turn_of_readers_ = false;
     ClientId last_id_ = 0;
+    uint32_t epoch_ = 0;
+    uint32_t epoch_of_new_clients_ = 0;  // it lags while earlier ones wait in the listen queue
     UniqueFd epoll_;
     UniqueFd spare_fd_;  // given up for a client when the process has no other descriptor left
     loop::Watch accept_watch_;

@@ -12,7 +12,19 @@ install(DIRECTORY docs/ DESTINATION ${docs})
 install(DIRECTORY packaging/container packaging/kubernetes DESTINATION ${docs}/examples)
 # Without the scripts that build supd, which need the checkout.
 install(DIRECTORY etc/examples DESTINATION ${docs} USE_SOURCE_PERMISSIONS
-        PATTERN prepare.sh EXCLUDE PATTERN run EXCLUDE PATTERN __pycache__ EXCLUDE)
+        PATTERN prepare.sh EXCLUDE PATTERN run EXCLUDE PATTERN __pycache__ EXCLUDE PATTERN build EXCLUDE)
+
+# The clients. Under the prefix /usr, Debian's python3 imports from this directory.
+install(FILES python/supd_client.py DESTINATION lib/python3/dist-packages)
+install(FILES include/supd/client.hpp DESTINATION include/supd)
+add_library(client INTERFACE)
+target_compile_features(client INTERFACE cxx_std_17)
+install(TARGETS client EXPORT supdTargets INCLUDES DESTINATION include)
+install(EXPORT supdTargets NAMESPACE supd:: DESTINATION share/cmake/supd)
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(supdConfigVersion.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+install(FILES packaging/cmake/supdConfig.cmake ${PROJECT_BINARY_DIR}/supdConfigVersion.cmake
+        DESTINATION share/cmake/supd)
 
 # Not in bin, where they would overwrite or hide a real supervisord.
 install(CODE [[

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import processes, run, sandbox
+from harness import Supd, processes, run, sandbox
 from shipped import BUILD, TOP
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -39,3 +39,34 @@ def folder(monkeypatch):
     yield path
     processes.end_children(spared=older)
     shutil.rmtree(path)
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """An installation that has been moved, as the tarball's is."""
+    parent = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", parent / "first")
+    return (parent / "first").rename(parent / "moved")
+
+
+@pytest.fixture
+def installed_supd(prefix, folder, monkeypatch):
+    """Starts a `Supd`, with the installed programs and Python client where a user would have them."""
+    for name in ("SUPD_SOCKET", "SUPD_EVENTS_FD", "NOTIFY_SOCKET"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("PATH", f"{prefix}/bin:/usr/bin:/bin")
+    monkeypatch.setenv("PYTHONPATH", f"{prefix}/lib/python3/dist-packages")
+    monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
+    (folder / "journal").touch()
+    trees = []
+
+    def start(*parts, **options):
+        trees.append(Supd(folder, *parts, **options))
+        trees[-1].wait_state("root")
+        return trees[-1]
+
+    yield start
+    for tree in trees:
+        tree.close()
+        print(tree.stderr()[-3000:], tree.stdout()[-3000:])  # pytest shows it for a test that has failed
+        tree.check_no_crash()

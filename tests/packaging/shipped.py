@@ -21,6 +21,12 @@ exec "$@"
 """
 
 
+def build_against(prefix, source, build):
+    """Builds a CMake project that uses the installed C++ client."""
+    run("cmake", "-S", source, "-B", build, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", build, timeout=15 * PATIENCE)
+
+
 def build_images(store, programs=BUILD / "bin"):
     """Builds `supd` and `supd-example` in the folder `store`, and returns the buildah command that has them.
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import run
+from harness import PYTHON, run
 from shipped import BUILD, TOP, Container
 
 SUPERVISORD_CONF = """
@@ -48,6 +48,10 @@ def check_installed(prefix, zsh_folder="site-functions"):
     finally:
         run(prefix / "bin/supctl", "--socket", "test.sock", "shutdown")
     assert (prefix / "lib/systemd/system/supd.service").exists()
+    assert [path.name for path in prefix.glob("include/**/*.*")] == ["client.hpp"]
+    assert (prefix / "share/cmake/supd/supdConfig.cmake").exists()
+    assert "/usr/lib/python3/dist-packages" in run(PYTHON, "-c", "import sys; print(sys.path)").stdout
+    run(PYTHON, "-Sc", "import supd_client", env={"PYTHONPATH": prefix / "lib/python3/dist-packages"})
 
 
 def test_cmake_installs_under_any_prefix(folder):

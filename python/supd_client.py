@@ -1,4 +1,4 @@
-"""A client for supd, the process supervisor. It needs Python 3.10 and nothing else, so it can be copied.
+"""A client for supd, the process supervisor. It needs Python 3.9 and nothing else, so it can be copied.
 
     with supd_client.Client() as client:
         client.call("restart", {"names": ["web"]})
@@ -123,7 +123,7 @@ class Client:
         self._connection: sockets.socket | None = None
         # The caller polls one descriptor, which outlives connections and also tells of lines that are held.
         self._epoll = select.epoll()
-        self._always_writable = open(os.eventfd(0), "wb", buffering=0)
+        self._always_writable = sockets.socket(sockets.AF_UNIX, sockets.SOCK_DGRAM)
         self._epoll.register(self._always_writable, 0)
         try:
             self._open()
@@ -329,11 +329,11 @@ class Client:
             if command == "ping" and (request := self._requests.get(int(about))):
                 request.tries = 0
                 if line["ok"] and request.body["command"] in ("events", "monitor"):
-                    request.body.setdefault("after", line["result"]["sequence"])
+                    request.body.setdefault("from_sequence", line["result"]["sequence"] + 1)
         elif request := self._requests.get(request_id):
             item = line.get("item", {})
             if request.body["command"] == "events" and "sequence" in item:
-                request.body.update(after=item["sequence"], recent=0)
+                request.body.update(from_sequence=item["sequence"] + 1, recent=0)
             if request.body["command"] == "logs" and "time" in item:
                 if item["time"] <= request.repeats_until:
                     return True

@@ -467,6 +467,8 @@ private:
         return !requests_.empty() && detail::Clock::now() < deadline;
     }
 
+    static uint64_t sequence_after(const Json& object) { return object.at("sequence").get<uint64_t>() + 1; }
+
     void take_own(const Json& reply) {
         const auto id = reply["request_id"].get<std::string>();
         const auto found = requests_.find(std::stoull(id.substr(id.find(' '))));
@@ -474,7 +476,7 @@ private:
         Request& request = found->second;
         request.tries = 0;
         if (reply.contains("result") && request.is({"events", "monitor"}))
-            request.body.emplace("after", reply["result"].at("sequence"));
+            request.body.emplace("from_sequence", sequence_after(reply["result"]));
     }
 
     void take(Json line) {
@@ -483,7 +485,7 @@ private:
         Request& request = found->second;
         if (const auto item = line.find("item"); item != line.end()) {
             if (request.command == "events" && item->contains("sequence"))
-                request.body.update({{"after", item->at("sequence")}, {"recent", 0}});
+                request.body.update({{"from_sequence", sequence_after(*item)}, {"recent", 0}});
             if (request.command == "logs" && item->contains("time")) {
                 if (item->value("time", "") <= request.repeats_until) return;
                 request.last_time = item->value("time", "");

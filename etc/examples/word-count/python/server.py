@@ -39,7 +39,7 @@ def start(number: int) -> None:
             client.call("spawn", spawn)
             return
         except Error as error:
-            # "cut_off" means that supd has crashed, and may have started the job. To count twice does no harm.
+            # With "cut_off", supd has crashed and may have started the job. To count twice does no harm.
             if error.code != "cut_off":
                 job["result"] = f"refused: {error}"
                 save()

@@ -44,6 +44,10 @@ void Answers::queue_item(const OpenRequest& request, std::string_view json) {
     queue(request.request_id, Kind::live, protocol::item_line(json));
 }
 
+void Answers::queue_missed(const OpenRequest& request, uint64_t count) {
+    queue(request.request_id, Kind::live, protocol::missed_line(count));
+}
+
 void Answers::queue_missed_count(ClientId id) {
     if (const auto missed = missed_.extract(id))
         queue(missed.mapped().request_id, Kind::live, protocol::missed_line(missed.mapped().count));

@@ -16,6 +16,7 @@ public:
     void queue_reply(const OpenRequest& request, std::string line);
     void queue_progress(const OpenRequest& request, std::string_view message);
     void queue_item(const OpenRequest& request, std::string_view json);
+    void queue_missed(const OpenRequest& request, uint64_t count);
     void queue_past_items(const OpenRequest& request, std::unique_ptr<PastItems> items);
 
     // Past items that have not been queued yet count as missed.

@@ -142,6 +142,13 @@ bool Server::has_room(ClientId id) {
     return false;
 }
 
+void Server::missed(ClientId id, uint64_t count) {
+    if (Connection* client = connection_of(id)) {
+        client->answers.queue_missed(client->requests().at(id), count);
+        schedule(*client);
+    }
+}
+
 void Server::past_items(ClientId id, std::unique_ptr<PastItems> items) {
     Connection* client = connection_of(id);
     if (client == nullptr || items->left() == 0) return;

@@ -177,6 +177,7 @@ void RequestHandler::handle(Caller caller, const request::Ping&) {
     json.field("file", file.empty() ? std::nullopt : std::optional{file});
     json.field("daemon_pid", ::getpid())
         .field("recoveries", uses_.recoveries)
+        .field("sequence", uses_.history.last_order)
         .field("socket", uses_.settings.socket)
         .field("log_format", uses_.settings.log_format.value_or(uses_.tree.daemon.log_format));
     const std::optional<spec::Output>& log_file = uses_.tree.daemon.log_file;
@@ -262,6 +263,9 @@ void RequestHandler::handle(Caller caller, const request::Wait& request) {
 }
 
 void RequestHandler::handle(Caller caller, const request::Monitor& request) {
+    const report::Event* end =
+        request.from_sequence != 0 ? uses_.history.first_end(request.name, request.from_sequence) : nullptr;
+    if (end != nullptr) return server_->reply(caller.client, down_json(*end));
     if (const auto id = look_up(caller, request.name)) subscriptions_->waits().monitor(caller.client, *id);
 }
 

@@ -29,17 +29,26 @@ private:
 void Subscriptions::events(control::ClientId client, const request::Events& request,
                            const report::History& history) {
     NameSet tops{request.names.begin(), request.names.end()};
-    std::vector<report::HistoryEntry> past = history.last(tops.empty() ? request.recent : SIZE_MAX);
+    const bool resumes = request.from_sequence != 0;
+    std::vector<report::HistoryEntry> past =
+        history.last(tops.empty() && !resumes ? request.recent : SIZE_MAX);
     // A child that has left the tree is known for as long as an event of it is kept.
     std::set<std::string_view> remembered;
     for (const report::HistoryEntry& entry : past) remembered.insert(entry.event.name);
     for (const std::string& name : request.names) {
-        if (engine::find(state_, name) != engine::no_node || remembered.contains(name)) continue;
+        if (resumes || engine::find(state_, name) != engine::no_node || remembered.contains(name)) continue;
         return server_.fail(client, protocol::ErrorCode::no_such_name, no_such_child(state_, name).message);
     }
+    const uint64_t next = history.last_order + 1;
+    const uint64_t from = resumes ? std::min(request.from_sequence, next) : next;
+    const auto first_wanted = [&] {
+        return std::ranges::lower_bound(past, from, {}, &report::HistoryEntry::order);
+    };
+    const uint64_t forgotten = next - from - static_cast<uint64_t>(past.end() - first_wanted());
+    if (forgotten > 0) server_.missed(client, forgotten);
     std::erase_if(past, [&](const auto& entry) { return !tops.empty() && !is_within(tops, entry.event); });
     past.erase(past.begin(),
-               past.end() - static_cast<ptrdiff_t>(std::min<size_t>(request.recent, past.size())));
+               first_wanted() - std::min<ptrdiff_t>(request.recent, first_wanted() - past.begin()));
     server_.past_items(client, std::make_unique<PastEvents>(std::move(past)));
     subscribers_.events.push_back({client, std::move(tops)});
 }

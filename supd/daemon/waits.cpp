@@ -2,6 +2,11 @@
 
 namespace supd::daemon {
 
+std::string down_json(const report::Event& end) {
+    return report::message_json(
+        {.pid = end.pid, .name = end.name, .reason = end.reason, .summary = end.summary()});
+}
+
 void Waits::add(const StateSubscriber& wait) {
     waits_[wait.name].wanted[wait.client] = wait.state;
     names_[wait.client] = wait.name;
@@ -65,8 +70,7 @@ void Waits::monitor(control::ClientId client, engine::NodeId id) {
 void Waits::child_ended(const report::Event& event) {
     const auto monitors = monitors_.extract(event.name);
     if (!monitors) return;
-    const std::string down = report::message_json(
-        {.pid = event.pid, .name = event.name, .reason = event.reason, .summary = event.summary()});
+    const std::string down = down_json(event);
     for (const control::ClientId client : monitors.mapped()) {
         names_.erase(client);
         server_.reply(client, down);

@@ -11,6 +11,9 @@
 
 namespace supd::daemon {
 
+// The result of `monitor` for an `ended` event.
+std::string down_json(const report::Event& end);
+
 struct Subscriber {
     control::ClientId client = 0;
     std::string name;

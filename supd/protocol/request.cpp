@@ -90,6 +90,12 @@ request::Id id_of(const Member& member) {
     return {JsonWriter{}.value(*text).take()};
 }
 
+std::optional<uint64_t> large_number_of(const Member& member) {
+    if (const auto* number = std::get_if<uint32_t>(&member.value)) return *number;
+    const auto* number = std::get_if<OtherInteger>(&member.value);
+    return number != nullptr ? parse_number<uint64_t>(number->digits) : std::nullopt;
+}
+
 template <typename Value>
 Value* value_of(std::vector<Member>& members, std::string_view key) {
     const auto member = std::ranges::find(members, key, &Member::key);
@@ -138,6 +144,12 @@ Result<> check_type<request::Id>(const Member& member, bool) {
                    member.key, request_id_bytes);
 }
 
+template <>
+Result<> check_type<uint64_t>(const Member& member, bool) {
+    if (large_number_of(member)) return {};
+    return failure(R"("{}" must be a whole number from 0 to {})", member.key, UINT64_MAX);
+}
+
 // The member must be a field of the request, and have that field's type.
 Result<> check_member(Request& request, const Member& member) {
     Strings keys;
@@ -184,6 +196,12 @@ Result<> fill_field(std::vector<Member>& members, std::string_view key, Field& f
 
 Result<> fill_field(std::vector<Member>& members, std::string_view key, request::Id& field) {
     field = id_of(members, key);
+    return {};
+}
+
+Result<> fill_field(std::vector<Member>& members, std::string_view key, uint64_t& field) {
+    const auto member = std::ranges::find(members, key, &Member::key);
+    if (member != members.end()) field = large_number_of(*member).value_or(field);
     return {};
 }
 

@@ -164,4 +164,15 @@ std::vector<HistoryEntry> History::last(size_t count) const {
     return all;
 }
 
+const Event* History::first_end(std::string_view name, uint64_t from_order) const {
+    const HistoryEntry* first = nullptr;
+    for (const auto& [cause, each] : incidents) {
+        for (const HistoryEntry& entry : each.kept) {
+            if (entry.order < from_order || (first != nullptr && entry.order > first->order)) continue;
+            if (entry.event.kind == EventKind::ended && entry.event.name == name) first = &entry;
+        }
+    }
+    return first != nullptr ? &first->event : nullptr;
+}
+
 }  // namespace supd::report

@@ -178,10 +178,8 @@ def test_events_that_supd_no_longer_has_are_counted(connect):
     client.send("events")
     client.call("ping")
     tree.crash_daemon()
-    for _ in range(600):
-        tree.call("signal", signal="CONT", names=["a"])
-        tree.call("signal", signal="CONT", names=["b"])
-    last = tree.call("ping")["sequence"]
+    while (last := tree.call("ping")["sequence"]) < begin + 1100:
+        tree.call("restart", names=["a", "b"])
     lines = client.lines_until(lambda lines: last in [item["sequence"] for item in items(lines)])
     assert lines[0]["missed"] + len(items(lines)) == last - begin
 

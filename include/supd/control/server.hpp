@@ -102,7 +102,9 @@ public:
     void item(ClientId id, std::string_view json);
     // For a stream that must miss nothing: after true, its next item is not left out.
     bool has_room(ClientId id);
-    // Call it before any other answer to the request. Later items and the reply wait behind these. If the
+    // Tells of items that cannot be sent.
+    void missed(ClientId id, uint64_t count);
+    // Call it before any item or reply to the request. Later items and the reply wait behind these. If the
     // histories of all clients hold too much memory, the longest idle clients miss the rest of theirs.
     void past_items(ClientId id, std::unique_ptr<PastItems> items);
 

@@ -66,6 +66,8 @@ struct History {
     // Null once it is forgotten.
     const Incident* incident(engine::Cause cause) const;
     std::vector<HistoryEntry> last(size_t count) const;
+    // The child's first `ended` event that is kept and has at least that order, or null.
+    const Event* first_end(std::string_view name, uint64_t from_order) const;
 
 private:
     void drop_oldest_incidents(engine::Cause spared);

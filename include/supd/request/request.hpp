@@ -125,7 +125,8 @@ struct Unlink {
 struct Monitor {
     static constexpr std::string_view command = "monitor", required = "name";
     std::string name;
-    SUPD_FIELDS(name);
+    uint64_t from_sequence = 0;  // 0 for the next event
+    SUPD_FIELDS(name, from_sequence);
 };
 
 struct Wait {
@@ -157,7 +158,8 @@ struct Events {
     static constexpr std::string_view command = "events", required{};
     uint32_t recent = 0;
     Names names;
-    SUPD_FIELDS(recent, names);
+    uint64_t from_sequence = 0;  // 0 for the next event
+    SUPD_FIELDS(recent, names, from_sequence);
 };
 
 struct Cancel {

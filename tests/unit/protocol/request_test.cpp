@@ -29,6 +29,7 @@ void change(std::string_view key, std::vector<std::string>& value) {
     value =
         key == "env" ? std::vector<std::string>{"A=b=c", "D="} : std::vector{std::string{key}, std::string{}};
 }
+void change(std::string_view, uint64_t& value) { value = UINT64_MAX; }
 void change(std::string_view key, std::string& value) {
     value = key == "signal"  ? "HUP"
             : key == "since" ? "90s"
@@ -133,6 +134,7 @@ TEST_CASE("a bad request is refused with its cause") {
         {R"({"version": 1, "command": "scale", "pool": "p", "count": -1})", "whole number"},
         {R"({"version": 1, "command": "spawn", "pool": "p", "env": ["A"]})", R"(NAME=VALUE, not "A")"},
         {R"({"version": 1, "command": "spawn", "pool": "p", "env": ["=1"]})", R"(NAME=VALUE, not "=1")"},
+        {R"({"version": 1, "command": "events", "from_sequence": -1})", "whole number"},
         {R"({"version": 1, "command": "link", "names": ["a"]})", "two names"},
         {R"({"version": 1, "command": "why", "name": "a", "name": "b"})", "given twice"},
         {R"({"version": 1, "command": "wait", "name": "a", "state": 1})", R"("state" must be a string)"},

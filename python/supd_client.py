@@ -173,6 +173,8 @@ class Client:
 
     def send(self, command: str, fields: Mapping[str, Any] | None = None) -> int:
         """Makes a request without waiting. Returns the `request_id` that its lines have in `receive`."""
+        if self._epoll.closed:
+            raise Error("failed", "this client has been closed; make another")
         self._last_id += 1
         body = {**(fields or {}), "version": 1, "command": command, "request_id": self._last_id}
         try:

@@ -3,7 +3,6 @@
 import json
 import os
 import select
-import signal
 import socket
 import subprocess
 import threading
@@ -11,7 +10,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, PYTHON, eventually, pool, run, send, supervisor, worker
+from harness import PATIENCE, PYTHON, eventually, pool, run, supervisor, suspend, worker
 from shipped import TOP, build_against
 
 DRIVER = TOP / "tests/packaging/driver"
@@ -138,8 +137,8 @@ def test_many_requests_share_the_connection_and_one_descriptor_tells_of_their_li
 
 def test_sending_does_not_wait_for_supd(connect):
     tree, client = connect(*TREE)
-    daemon = tree.daemon_pid
-    send(daemon, signal.SIGSTOP)
+    client.call("ping")  # A connection that supd has not accepted yet would outlive the crash.
+    suspend(tree.daemon_pid)
     sent = [client.send("signal", {"signal": "CONT", "names": ["a"] * 20000}) for _ in range(8)]
     tree.crash_daemon()
     replies = client.replies(8)

@@ -24,6 +24,13 @@ void WorkerWatches::worker_starts(engine::Run run) {
         if (watcher_) watcher_->retry();
     }
     if (const engine::Node* node = watcher_ ? node_of(uses_.state, run) : nullptr) ignore_files_of(*node);
+    // Each of a pool's jobs may have a log file of its own, and the list must not grow with them.
+    constexpr size_t least_starts_between_expiries = 500;
+    if (!watcher_ || ++starts_since_expiry_ < least_starts_between_expiries + uses_.state.nodes.size())
+        return;
+    starts_since_expiry_ = 0;
+    watcher_->expire_ignored();
+    ignore_own_files();
 }
 
 void WorkerWatches::worker_crashed(const std::string& name, Time now) {

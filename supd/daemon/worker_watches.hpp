@@ -52,6 +52,7 @@ private:
     std::optional<watch::Watcher> watcher_;
     std::map<Files, Group> groups_;
     std::map<std::string, std::map<Files, Group>::iterator> group_of_;
+    size_t starts_since_expiry_ = 0;
 };
 
 }  // namespace supd::daemon

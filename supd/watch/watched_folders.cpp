@@ -57,6 +57,7 @@ std::string without_rotation(const std::string& name) {
 }  // namespace
 
 Findings WatchedFolders::update(Orders&& orders) {
+    if (orders.replaces_ignored) ignored_.clear();
     for (const std::string& path : orders.ignored) {
         auto [folder, name] = folder_and_name(path);
         ignored_.emplace(std::move(name), or_top(folder));

@@ -21,6 +21,7 @@ struct Orders {
     std::map<RequestId, Addition> added;
     std::vector<RequestId> removed;
     std::vector<std::string> ignored;
+    bool replaces_ignored = false;
     bool retries = false;
 
     bool is_empty() const { return added.empty() && removed.empty() && ignored.empty() && !retries; }

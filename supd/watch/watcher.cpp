@@ -51,7 +51,21 @@ void Watcher::remove(RequestId id) {
 }
 
 void Watcher::ignore(const std::string& path) {
-    if (path.starts_with('/') && ignored_.insert(path).second) orders_->ignored.push_back(path);
+    if (!path.starts_with('/') || !ignored_.insert_or_assign(path, true).second) return;
+    orders_->ignored.push_back(path);
+    if (update_) ignored_during_update_.insert(path);
+}
+
+void Watcher::expire_ignored() {
+    std::erase_if(ignored_, [](const auto& each) { return !each.second; });
+    for (auto& [path, is_recent] : ignored_) is_recent = false;
+    order_all_ignored();
+}
+
+void Watcher::order_all_ignored() {
+    orders_->replaces_ignored = true;
+    orders_->ignored.clear();
+    for (const auto& [path, is_recent] : ignored_) orders_->ignored.push_back(path);
 }
 
 void Watcher::retry() {
@@ -83,8 +97,10 @@ void Watcher::close() {
     next_update_.stop();
     events_ = {};
     update_ = {};
+    ignored_during_update_.clear();
     is_incomplete_ = false;
-    *orders_ = {.ignored = {ignored_.begin(), ignored_.end()}};
+    *orders_ = {};
+    order_all_ignored();
     if (!folders_) return;
     folders_->abandon();
     auto release = [folders = std::move(folders_)]() mutable {
@@ -113,10 +129,12 @@ void Watcher::update() {
 
 void Watcher::updated(Time began, const Result<Findings>& findings) {
     update_ = {};
+    const std::set<std::string> ignored = std::exchange(ignored_during_update_, {});
     if (!findings) return start_afresh(began);
     is_incomplete_ = findings->is_incomplete;
     for (const ChangedFile& file : findings->files) {
-        if (const auto found = entries_.find(file.request); found != entries_.end())
+        if (const auto found = entries_.find(file.request);
+            found != entries_.end() && !ignored.contains(file.path))
             add_to_burst(found->second.burst, file);
     }
     const bool pauses = findings->has_read_events && findings->files.empty();

@@ -9,16 +9,18 @@ from harness import daemon, descriptors, eventually, pool, proc_status, worker
 pytestmark = [pytest.mark.unsanitized, pytest.mark.slow]
 
 AT_ONCE = 20
-# The smallest allocation takes 32 bytes, so one that each of 10,000 jobs left behind would exceed this.
-MOST_GROWTH_KIB = 256
+# That is 50 bytes for each job. With no leak, fragments of the heap add about 200 KiB.
+MOST_GROWTH_KIB = 512
 
+OWN_LOG = {"file": "logs/" + "x" * 200 + "${instance:id}"}
 TREE = (
+    worker("watcher", ["sleep", "inf"], watch=["logs/*"]),
     pool("printers", "printer"),
-    worker("printer", ["printenv", "WORD"], restart="temporary"),
+    worker("printer", ["exit_with", "0"], restart="temporary"),
     pool("failers", "failer"),
-    worker("failer", ["printenv", "SUPD_NAME", "UNSET"], restart="transient", output={"file": "failer.log"}),
+    worker("failer", ["exit_with", "1"], restart="transient", output=OWN_LOG),
     pool("others", "other"),
-    worker("other", ["printenv"], restart="temporary", ready="exit", scratch_state=True, directory="."),
+    worker("other", ["exit_with"], restart="temporary", ready="exit", scratch_state=True),
     pool("absent", "missing"),
     worker("missing", ["/nonexistent"]),
 )
@@ -27,8 +29,8 @@ TREE = (
 JOBS = [
     *[({"pool": "printers", "env": ["WORD=" + "w" * 100], "follow": True}, True)] * 5,
     *[({"pool": "failers", "follow": True}, True)] * 2,
-    ({"pool": "others", "args": ["SUPD_NAME"]}, True),
-    ({"pool": "others", "args": ["SUPD_NAME", "UNSET"]}, False),
+    ({"pool": "others", "args": ["0"]}, True),
+    ({"pool": "others", "args": ["1"]}, False),
     ({"pool": "absent"}, False),
 ]
 
@@ -43,6 +45,9 @@ def run_jobs(client, count):
 
 
 def heap_kib(tree):
+    """After a reload supd gives back the memory that it has freed, such as that of the last checkpoint."""
+    tree.call("reload")
+    tree.call("ping")
     return sum(int(proc_status(pid)["RssAnon"][0]) for pid in (tree.own_pid, tree.daemon_pid))
 
 
@@ -56,30 +61,32 @@ def count_directories(top):
 
 
 def test_ten_thousand_jobs_leave_memory_flat(supd, folder):
-    tree = supd(daemon(history_file="history", state_dir="state"), *TREE)
+    (folder / "logs").mkdir()
+    tree = supd(daemon(state_dir="state"), *TREE)
     with tree.client() as client:
 
         def least_over(count):
-            """A checkpoint takes memory for a moment, and the journal grows until the next one."""
+            """The journal grows from one checkpoint to the next."""
             samples = []
             for _ in range(10):
                 run_jobs(client, count // 10)
                 samples.append((heap_kib(tree), journal_kib(tree)))
             return [min(each) for each in zip(*samples)]
 
-        open_at_start = len(descriptors(tree.own_pid))
+        watcher, open_at_start = tree.pid("watcher"), len(descriptors(tree.own_pid))
         run_jobs(client, 1000)  # which fill the history, and the pools' lists of finished instances
         heap, journal = least_over(500)
         run_jobs(client, 9500)
         later_heap, later_journal = least_over(500)
-    print(f"heap: {heap} to {later_heap} KiB; journal: {journal} to {later_journal} KiB")
     assert later_heap - heap < MOST_GROWTH_KIB
     assert later_journal < 2 * journal
+    assert tree.pid("watcher") == watcher  # no job's log file has counted as a change
     eventually(lambda: len(descriptors(tree.own_pid)) <= open_at_start + 5)
     eventually(lambda: count_directories(folder / "state") < 300)
 
 
-def test_jobs_use_the_same_few_cgroups(cgroup, supd):
+def test_jobs_use_the_same_few_cgroups(cgroup, supd, folder):
+    (folder / "logs").mkdir()
     tree = supd(daemon(cgroup="required", state_dir="state"), *TREE, under=cgroup.enter)
     with tree.client() as client:
         run_jobs(client, 200)

@@ -46,6 +46,8 @@ public:
 
     // A wildcard no longer matches this file, nor its rotated copies.
     void ignore(const std::string& path);
+    // Wildcards match again the files that `ignore` has not been given since the last call of this.
+    void expire_ignored();
 
     // Whether some folder could not be watched. `retry` does nothing otherwise.
     bool is_incomplete() const { return is_incomplete_; }
@@ -70,6 +72,7 @@ private:
 
     Result<> open();
     void close();
+    void order_all_ignored();
     void update();
     void updated(Time began, const Result<Findings>& findings);
     void start_afresh(Time began);
@@ -80,9 +83,10 @@ private:
     loop::Loop& loop_;
     std::map<RequestId, Entry> entries_;
     RequestId last_id_ = 0;
-    std::set<std::string> ignored_;
-    std::unique_ptr<Orders> orders_;           // for the next update
-    std::shared_ptr<WatchedFolders> folders_;  // while there is an `update_`, only its thread uses them
+    std::map<std::string, bool> ignored_;          // true if it was given since `expire_ignored`
+    std::set<std::string> ignored_during_update_;  // which may find them, as it has not been told
+    std::unique_ptr<Orders> orders_;               // for the next update
+    std::shared_ptr<WatchedFolders> folders_;      // while there is an `update_`, only its thread uses them
     loop::BlockingCall update_;
     loop::Watch events_;
     loop::Timer next_update_;

@@ -39,10 +39,17 @@ def comparable_files(files):
     return {path: sorted(alike, key=repr) for path, alike in result.items()}
 
 
+def without_supds_variables(start):
+    own = ("SUPD_NAME", "SUPD_SOCKET", "SUPD_FAMILY")
+    return start | {"environment": {k: v for k, v in start["environment"].items() if k not in own}}
+
+
 def comparable(step, seen):
     seen = dict(seen)
     if seen.get("command"):
         seen["command"] = seen["command"] | {"stdout": in_fixed_order(step, seen["command"]["stdout"])}
+    if "starts" in seen:
+        seen["starts"] = {label: without_supds_variables(start) for label, start in seen["starts"].items()}
     if "events" in seen:
         seen["events"] = {listener: by_process(events) for listener, events in seen["events"].items()}
     if "tick" in seen:

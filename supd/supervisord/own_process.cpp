@@ -39,11 +39,14 @@ Result<> raise_limit(decltype(RLIMIT_NOFILE) resource, rlim_t least, std::string
 }  // namespace
 
 Result<> set_up_process(const importer::ProcessSettings& settings,
-                        const std::optional<process::Identity>& user) {
+                        const std::optional<process::Identity>& user,
+                        const std::optional<spec::Output>& log) {
     Result<> step = user ? become(*user, settings.user) : Result<>{};
     if (step) step = raise_limit(RLIMIT_NOFILE, settings.minfds, "minfds", "open files");
     if (step) step = raise_limit(RLIMIT_NPROC, settings.minprocs, "minprocs", "processes");
     if (!step || settings.nodaemon) return step;
+    // supervisord makes its log before it takes the umask. If this fails, the first line written says why.
+    if (log) std::ignore = ::mknod(log->path.c_str(), S_IFREG | 0666, 0);
     ::umask(settings.umask);
     if (!settings.directory.empty() && ::chdir(settings.directory.c_str()) < 0)
         return errno_error("cannot enter the directory {}", printable(settings.directory));

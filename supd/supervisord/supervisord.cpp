@@ -84,7 +84,7 @@ Result<> prepare_start(std::string_view program, const std::string& given_file,
     invocation.start_directory = current_directory();
     // If PID 1 went to the background, its container would end.
     invocation.detach = invocation.returns_at_boot = !settings.nodaemon && ::getpid() != 1;
-    return set_up_process(settings, configuration->user);
+    return set_up_process(settings, configuration->user, invocation.loaded->tree.daemon.log_file);
 }
 
 }  // namespace

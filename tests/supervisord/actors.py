@@ -156,6 +156,8 @@ class Actors:
             self.changes += 1
 
     def signalled(self, actor, name):
+        if name == "CONT":  # supd sends it after each stop signal
+            return
         self.note(actor, name)
         if name in ("TERM", "INT", actor.traits.stop_signal) and not actor.asked:
             actor.asked = time.monotonic()

@@ -4,6 +4,16 @@ import re
 from itertools import groupby
 
 
+class Matching:
+    """Stands in what is expected for any value that passes the test."""
+
+    def __init__(self, description, test):
+        self.description, self.test = description, test
+
+    def __repr__(self):
+        return self.description
+
+
 def in_fixed_order(step, text):
     """supervisord lists the processes of one start or stop as they finish, which is a race."""
     verb, *names = step["words"]
@@ -30,26 +40,23 @@ def without_counters(event):
     return re.sub(r"\b(serial|poolserial|len):\d+", r"\1:N", event)
 
 
+def without_random_part(path):
+    return re.sub(r"(---\w+-)\w{8}\.log", r"\1RANDOM.log", path)
+
+
 def comparable_files(files):
     result = {}
     for path, file in files.items():
         if "shared" in path and file:
             file = file | {"text": "".join(sorted(file["text"].splitlines(True)))}
-        result.setdefault(re.sub(r"(---\w+-)\w{8}\.log", r"\1RANDOM.log", path), []).append(file)
+        result.setdefault(without_random_part(path), []).append(file)
     return {path: sorted(alike, key=repr) for path, alike in result.items()}
-
-
-def without_supds_variables(start):
-    own = ("SUPD_NAME", "SUPD_SOCKET", "SUPD_FAMILY")
-    return start | {"environment": {k: v for k, v in start["environment"].items() if k not in own}}
 
 
 def comparable(step, seen):
     seen = dict(seen)
     if seen.get("command"):
         seen["command"] = seen["command"] | {"stdout": in_fixed_order(step, seen["command"]["stdout"])}
-    if "starts" in seen:
-        seen["starts"] = {label: without_supds_variables(start) for label, start in seen["starts"].items()}
     if "events" in seen:
         seen["events"] = {listener: by_process(events) for listener, events in seen["events"].items()}
     if "tick" in seen:
@@ -60,11 +67,15 @@ def comparable(step, seen):
 
 
 def differences(expected, actual, place=()):
-    """Yields the place of each difference, and the two values there."""
-    if isinstance(expected, dict) and isinstance(actual, dict):
+    """Yields the place of each difference, and the two values. The key `...` stands for any further key."""
+    if isinstance(expected, Matching):
+        if not expected.test(actual):
+            yield place, repr(expected), repr(actual)
+    elif isinstance(expected, dict) and isinstance(actual, dict):
         for key in expected | actual:
-            yield from differences(expected.get(key), actual.get(key), (*place, key))
+            if key is not ...:
+                yield from differences(expected.get(key, expected.get(...)), actual.get(key), (*place, key))
     elif isinstance(expected, list) and isinstance(actual, list) and len(expected) == len(actual) == 1:
         yield from differences(expected[0], actual[0], place)
     elif expected != actual:
-        yield place, expected, actual
+        yield place, repr(expected), repr(actual)

@@ -2,7 +2,7 @@
 
 import random
 
-from programs import NAMES, boolean, command, random_program, variables
+from programs import ENVIRONMENT, NAMES, boolean, command, random_program, variables
 from sandbox import UIDS
 
 NATURES = ["steady"] * 15 + ["broken", "broken", "absent", "absent", "slow"]
@@ -21,6 +21,11 @@ def section_text(rng, header, options):
         remark = rng.choice(("  ; (default 1)", " # it's so")) if rng.random() < 0.1 else ""
         lines.append(f"{key.upper() if rng.random() < 0.02 else key}{separator}{value}{remark}")
     return "\n".join(lines) + "\n\n"
+
+
+def daemon_variables(rng):
+    """supervisord remembers these when it reads the file again, so none refers to itself or is removed."""
+    return variables(rng).replace("%(ENV_PATH)s", ENVIRONMENT["PATH"]).replace("ENV_PORT", "ENV_TWO")
 
 
 class Configuration:
@@ -78,7 +83,7 @@ class Configuration:
             ("minfds", 0.2, ("1024", "2048")),
             ("minprocs", 0.1, ("200",)),
             ("identifier", 0.1, ("main",)),
-            ("environment", 0.25, (variables(rng),)),
+            ("environment", 0.25, (daemon_variables(rng),)),
         ):
             if rng.random() < chance:
                 options[key] = rng.choice(values)
@@ -163,12 +168,16 @@ class Configuration:
                 (("priority", "7"), ("umask", "007"), ("exitcodes", "0"), ("autorestart", "true"))
             )
             options[key] = value
+            if key == "priority":  # alone, it would not make supd restart the group
+                options["command"] += " --sooner"
         elif kind == "group" and self.groups:
             del self.groups[rng.choice(list(self.groups))]
         elif kind == "group":
             self.add_group("extra")
         elif rng.random() < 0.4:
-            self.sections["supervisord"]["environment"] = variables(rng)
+            daemon = self.sections["supervisord"]
+            kept = daemon.get("environment", "").rstrip(",")
+            daemon["environment"] = f"{kept},{daemon_variables(rng)}".lstrip(",")
         else:
             self.style = rng.random()
 

@@ -54,7 +54,7 @@ def report(seed, scenario, records, outcome, brief):
     width = 400 if brief else 4000
     for keys, expected, actual in outcome.get("differences", [])[: 3 if brief else None]:
         lines.append(f"  {' / '.join(keys)}")
-        lines += [f"    supervisord: {expected!r:.{width}}", f"    tested:      {actual!r:.{width}}"]
+        lines += [f"    supervisord: {expected:.{width}}", f"    tested:      {actual:.{width}}"]
     if not brief:
         lines += story(scenario, records[: (number or 0) + 1])
         lines += ["--- the daemon's last output", *outcome.get("output", "").splitlines()[-25:], ""]

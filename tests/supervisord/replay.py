@@ -3,6 +3,8 @@
 import time
 
 from compare import comparable, differences
+from deliberate import Expectations, as_supervisord_would
+from launch import launch_reference
 from session import Session, Stuck
 
 
@@ -12,7 +14,7 @@ class Disagreement(Exception):
 
 class Replay(Session):
     def differences(self, step, expected, seen):
-        seen = comparable(step, seen)
+        seen = comparable(step, as_supervisord_would(seen))
         return list(differences({key: expected[key] for key in seen}, seen))
 
     def expect(self, step, expected, look, interval):
@@ -39,10 +41,11 @@ class Replay(Session):
             raise Disagreement(found)
 
     def play(self, records):
+        expectation = comparable if self.launch is launch_reference else Expectations(self.scenario).of
         for number, record in enumerate(records):
             step = record["step"]
             try:
-                self.check(step, comparable(step, record["seen"]))
+                self.check(step, expectation(step, record["seen"]))
             except (Stuck, Disagreement) as error:
                 output = b"".join(self.streams.values()).decode(errors="replace")
                 if isinstance(error, Stuck):

@@ -7,6 +7,7 @@ import os
 import resource
 import signal
 import socket
+import stat
 import struct
 import traceback
 from pathlib import Path
@@ -37,6 +38,16 @@ def mount(source, target, kind="", flags=0, data=""):
     call("mount", source.encode(), target.encode(), kind.encode(), ctypes.c_ulong(flags), data.encode())
 
 
+def make_devices():
+    """supervisord deletes or renames a log file even if it is /dev/null, so it must not see the machine's."""
+    mount("none", "/dev", "tmpfs", data="mode=755")
+    for name, minor in (("null", 3), ("urandom", 9)):
+        os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(1, minor))
+        os.chmod(f"/dev/{name}", 0o666)
+    for name, target in (("fd", ""), ("stdin", "/0"), ("stdout", "/1"), ("stderr", "/2")):
+        os.symlink(f"/proc/self/fd{target}", f"/dev/{name}")
+
+
 def furnish(tools, owner):
     call("unshare", CLONE_NEWNS | CLONE_NEWNET)
     mount("none", "/", flags=MS_REC | MS_PRIVATE)
@@ -50,6 +61,7 @@ def furnish(tools, owner):
     os.chdir("/")
     # As in a container of Docker's, there is no cgroup to write to.
     mount("none", "/sys/fs/cgroup", "tmpfs", MS_RDONLY)
+    make_devices()
     for folder in PRIVATE:
         mount("none", folder, "tmpfs", data="mode=1777" if folder == "/tmp" else f"mode=755,uid={owner}")
     for folder in FOLDERS:

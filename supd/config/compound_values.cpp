@@ -140,7 +140,7 @@ constexpr Key<spec::Output> output_keys[] = {
      schema::boolean,
      [](const Value& v, spec::Output& to) { to.owner_only = v.boolean(); }},
     {"clear_at_boot",
-     "When supd starts, it empties the file and deletes the rotated ones.",
+     "When the worker joins the tree, supd empties the file and deletes the rotated ones.",
      {"true", "file = 'app.log'"},
      schema::boolean,
      [](const Value& v, spec::Output& to) { to.clear_at_boot = v.boolean(); }},

@@ -153,6 +153,7 @@ void Daemon::resume_work(const Snapshot& snapshot) {
     follow_daemon_keys();
     redo_lost_starts();
     if (state().last_serial == 0) post_boot();  // the crash came between the first checkpoint and the boot
+    cleared_logs_.resume();
     resources_.close_unused_sockets(state());
     for (const SavedRun& run : snapshot.runs) workers_.resume(run);
     processes_.reap();

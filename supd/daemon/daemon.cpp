@@ -11,7 +11,6 @@
 #include "supd/keeper/keeper.hpp"
 #include "supd/process/leftovers.hpp"
 #include "supd/process/strays.hpp"
-#include "supd/process/worker_files.hpp"
 #include "supd/protocol/socket.hpp"
 #include "terminal.hpp"
 
@@ -171,7 +170,6 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
         guard_socket(std::move(lock));
     }
     for (const std::string& message : messages) logs_.log(message);
-    for (const Error& error : process::clear_log_files(*tree_.root)) logs_.log("warning: " + error.message);
     resources_.open_sockets(state(), engine::left_out_by(state(), settings_.only));
     take_checkpoint();  // first, since the boot of an empty tree starts COMMAND at once
     follow_daemon_keys();
@@ -188,6 +186,7 @@ Result<> Daemon::boot(std::optional<control::Listener> listener, control::Socket
 
 void Daemon::post_boot() {
     brief_log_.begin_tree();
+    cleared_logs_.clear_those_of_new_workers();
     post(engine::Boot{settings_.command.empty() ? "" : settings_.command.front(), settings_.only});
 }
 
@@ -316,6 +315,7 @@ void Daemon::perform(const engine::Action& action) {
         [&](const Forget& each) {
             resources_.drop(each.name);
             logs_.forget(each.name);
+            cleared_logs_.forget(each.name);
             watches_.forget(each.name);
             if (history_.last_crash(each.name) != nullptr) {
                 journal_.record(record::CrashForgotten{each.name});
@@ -341,6 +341,7 @@ void Daemon::perform(const engine::Action& action) {
         [&](const ReopenLogs&) { logs_.reopen_files(); },
         [&](const SpecsChanged&) {
             resources_.specs_changed(state());
+            cleared_logs_.clear_those_of_new_workers();
             watches_.specs_changed();
             wants_trim_ = true;
         },

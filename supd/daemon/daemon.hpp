@@ -6,6 +6,7 @@
 
 #include "alerts.hpp"
 #include "brief_log.hpp"
+#include "cleared_logs.hpp"
 #include "foreground.hpp"
 #include "history_file.hpp"
 #include "hooks.hpp"
@@ -98,6 +99,7 @@ private:
     report::History history_;
 
     logs::Logs logs_;
+    ClearedLogs cleared_logs_{state(), logs_};
     BriefLog brief_log_;
     JournalFiles journal_;
     Processes processes_;

@@ -76,8 +76,8 @@ std::vector<std::string> import_listener(SectionReader& reader, Table& worker, c
         reader.refuse("redirect_stderr", "a listener's stdout is only for its answers; remove this line");
     worker.set("scratch_state", "true", "holds the events that wait for the listener");
     words.emplace_back("--");
-    words.insert(words.end(), command.begin(), command.end());
-    return words;
+    command.insert(command.begin(), words.begin(), words.end());
+    return command;
 }
 
 }  // namespace supd::importer

@@ -43,6 +43,13 @@ void LogFile::reopen() {
     if (!retry_.is_running()) start_call();
 }
 
+void LogFile::clear() {
+    if (sink_) return;
+    for (const std::string& block : std::exchange(queue_, {})) backlog_ -= block.size();
+    wants_clear_ = true;
+    if (!retry_.is_running()) start_call();
+}
+
 void LogFile::write(std::string_view lines, size_t queue_limit) {
     if (sink_) return sink_->write(lines, queue_limit);
     const std::string_view kept = lines_within(lines, queue_limit - std::min(queue_limit, backlog_));
@@ -67,13 +74,15 @@ void LogFile::start_call() {
             queue_.pop_front();
         }
     }
-    auto work = [file = file_, batch = batch_, wanted = settings,
+    auto work = [file = file_, batch = batch_, wanted = settings, clears = std::exchange(wants_clear_, false),
                  reopens = std::exchange(wants_reopen_, false)]() -> Result<Outcome> {
         const Result<RotatingFile::Kind> kind = file->open(wanted);
         if (!kind) return kind.error();
         if (reopens) std::ignore = file->follow_path();  // the next write reports a failure
+        const Result<> cleared = clears ? file->clear() : Result<>{};
         RotatingFile::Problems problems;
         if (*kind == RotatingFile::Kind::on_disk) problems = file->append(batch->lines, batch->done);
+        if (!cleared) problems.warning = cleared.error().message;
         return Outcome{file->fd(), *kind, std::move(problems), file->real_path()};
     };
     call_ = loop::BlockingCall::start(loop_, std::move(work),
@@ -96,7 +105,7 @@ void LogFile::finish_call(const Result<Outcome>& outcome) {
         events_.lost(count_lines(batch_->rest()), outcome.error().message);
     }
     backlog_ -= std::exchange(batch_, nullptr)->lines.size();
-    if ((backlog_ > 0 || wants_reopen_) && !retry_.is_running()) start_call();
+    if ((backlog_ > 0 || wants_reopen_ || wants_clear_) && !retry_.is_running()) start_call();
     events_.backlog_shrank();
 }
 

@@ -60,6 +60,11 @@ FileHandle Logs::prepare_file(const spec::Output& output, FilePrepared done) {
     return state_->destinations.prepare_file(output, std::move(done));
 }
 
+void Logs::clear_file(const spec::Output& file) {
+    if (Destination& destination = state_->destinations.open(file); destination.file)
+        destination.file->clear();
+}
+
 Result<OpenStream> Logs::open(std::string_view name, const spec::Output& output, StandardStream stream) {
     return state_->streams().open(name, output, stream);
 }

@@ -112,6 +112,18 @@ Result<RotatingFile::Kind> RotatingFile::open(const FileSettings& settings) {
     return *kind_;
 }
 
+Result<> RotatingFile::clear() {
+    if (!rotates_) return {};
+    const Result<Location> location = locate_safely(path_);
+    const Result<UniqueFd> file = location ? open_safely(*location, O_WRONLY) : location.error();
+    if (!file) return failure("cannot clear log file {}: {}", printable(path_), file.error().message);
+    if (::ftruncate(file->get(), 0) < 0) return errno_error("cannot clear log file {}", printable(path_));
+    uint32_t age = 1;
+    while (::unlinkat(location->directory.get(), fmt::format("{}.{}", location->name, age).c_str(), 0) == 0)
+        ++age;
+    return {};
+}
+
 RotatingFile::Problems RotatingFile::append(std::string_view lines, std::atomic<size_t>& done) {
     Problems problems;
     if (done == lines.size()) return problems;

@@ -101,37 +101,7 @@ Result<> make_owned_file(const spec::Output& file) {
     return opened ? apply(wanted, opened->get()) : opened.error();
 }
 
-Result<> clear_log_file(const spec::Output& file) {
-    const Result<Location> location = locate_safely(file.path);
-    if (!location) return location.error().code == ENOENT ? Result<>{} : location.error();
-    struct stat status {};
-    if (location->path_is_link || (status_at(*location, status) && !S_ISREG(status.st_mode))) return {};
-    const int directory = location->directory.get();
-    for (uint32_t age = 1; ::unlinkat(directory, fmt::format("{}.{}", location->name, age).c_str(), 0) == 0;)
-        ++age;
-    // An `owner_only` file is made now, so that no other user can take its name before its worker starts.
-    const Result<UniqueFd> opened = open_safely(*location, O_WRONLY | (file.owner_only ? O_CREAT : 0), 0600);
-    if (!opened) return opened.error().code == ENOENT ? Result<>{} : opened.error();
-    return ::ftruncate(opened->get(), 0) == 0 ? Result<>{} : last_error();
-}
-
 }  // namespace
-
-std::vector<Error> clear_log_files(const spec::Child& top) {
-    std::vector<Error> errors;
-    const auto clear = [&](const spec::Output& file) {
-        if (!file.clear_at_boot) return;
-        if (const Result<> cleared = clear_log_file(file); !cleared)
-            errors.push_back(cannot("clear log file", file.path, cleared.error()));
-    };
-    spec::walk(top, [&](const spec::Child& child) {
-        if (!child.worker) return;
-        const spec::ExecContext& exec = child.worker->exec_context;
-        clear(exec.output);
-        if (exec.error_output) clear(*exec.error_output);
-    });
-    return errors;
-}
 
 Result<> make_directories(const spec::ExecContext& exec_context, std::string_view instance,
                           const std::optional<Identity>& identity) {

@@ -130,6 +130,19 @@ def test_automatic_files_are_private_keep_their_names_and_begin_empty(supervisor
         tree.terminate()
 
 
+def test_an_automatic_file_begins_empty_again_only_when_its_program_is_added_again(supervisord):
+    tree = supervisord(conf())
+    path = eventually(lambda: automatic("stdout"))[0]
+    tree.ctl("upgrade")
+    for request, startretries in [("restart_tree", 3), ("reload_children", 4)]:
+        wait_bytes(path, b"out\r\xff")
+        tree.ctl("restart", "a")
+        wait_bytes(path, b"out\r\xff" * 2)
+        tree.write(conf(f"startretries={startretries}"))
+        tree.call(request)
+    wait_bytes(path, b"out\r\xff")
+
+
 @pytest.mark.root
 @pytest.mark.parametrize("user", ["root", "nobody"])
 def test_an_automatic_name_that_another_user_has_taken_is_passed_over(supervisord, folder, user):

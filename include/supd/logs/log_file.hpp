@@ -30,6 +30,7 @@ public:
     // Does nothing if the file is open, or is being opened. After a failure, each write tries again.
     void open();
     void reopen();  // if the path now leads elsewhere
+    void clear();   // see RotatingFile. The queued lines are dropped
     bool is_open() const { return is_open_; }
     const std::string& real_path() const { return real_path_; }
     Sink* sink() { return sink_ ? &*sink_ : nullptr; }
@@ -82,6 +83,7 @@ private:
     std::list<std::string> queue_;
     size_t backlog_ = 0;  // of the batch and the queue
     bool is_open_ = false;
+    bool wants_clear_ = false;
     bool wants_reopen_ = false;
     Time batch_began_{};
     loop::BlockingCall call_;

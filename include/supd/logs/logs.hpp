@@ -84,6 +84,9 @@ public:
     // destroy the handle.
     [[nodiscard]] FileHandle prepare_file(const spec::Output& output, FilePrepared done);
 
+    // Creates or empties the file, and deletes the rotated ones, before anything more is written to it.
+    void clear_file(const spec::Output& file);
+
     // `output` is a capture or a file. The caller has already put the instance ID in the file's path. A file
     // that has not been prepared opens in the background, and a failure then shows as lost lines.
     Result<OpenStream> open(std::string_view name, const spec::Output& output,

@@ -39,6 +39,9 @@ public:
     int fd() const { return fd_.get(); }
     const std::string& real_path() const { return real_path_; }
 
+    // Empties the open file, and deletes the rotated ones. A link, a device or a FIFO is left alone.
+    Result<> clear();
+
     // Writes `lines` from the offset `done`, which it advances as it goes. If the file has been renamed or
     // deleted, it first opens the path again.
     Problems append(std::string_view lines, std::atomic<size_t>& done);

@@ -5,7 +5,7 @@
 
 #include "supd/base/result.hpp"
 #include "supd/process/identity.hpp"
-#include "supd/spec/tree.hpp"
+#include "supd/spec/worker.hpp"
 
 // What supd makes in the file system for a worker's user. Each call may block, and follows no link that
 // another user could have planted.
@@ -17,8 +17,5 @@ Result<> make_directories(const spec::ExecContext& exec_context, std::string_vie
 
 // Gives a log file its `mode` and `owner`, and creates it if need be. A pipe or a device is left as it is.
 Result<> set_log_permissions(const spec::Output& file);
-
-// Empties each log file with `clear_at_boot` from `top` down, and deletes its rotated files.
-std::vector<Error> clear_log_files(const spec::Child& top);
 
 }  // namespace supd::process

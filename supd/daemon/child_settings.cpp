@@ -28,7 +28,7 @@ Result<NamedChild> find_named_child(const engine::State& state, const std::strin
     return engine::no_such_child(state, name);
 }
 
-std::string show_json(const engine::State& state, const NamedChild& child) {
+std::string show_json(const engine::State& state, const NamedChild& child, Variables variables) {
     const engine::Node* node = child.node == engine::no_node ? nullptr : &state.nodes[child.node];
     spec::Child shown = *child.spec;
     const std::string_view instance = node != nullptr ? engine::instance_id(*node) : "";
@@ -42,6 +42,12 @@ std::string show_json(const engine::State& state, const NamedChild& child) {
     } else if (shown.command.through_shell && shown.command.argv.size() > 4) {
         // A script with substituted values is shown as an array, and then `spawn` would not add this.
         shown.command.argv[2] += R"( "$@")";
+    }
+    if (shown.worker && variables == Variables::hidden) {
+        spec::Worker worker = *shown.worker;
+        worker.exec_context.env.clear();
+        worker.exec_context.secrets.clear();
+        shown.worker = std::make_shared<spec::Worker>(std::move(worker));
     }
     JsonWriter json;
     json.begin_object().field("name", node != nullptr ? node->name : shown.name);

@@ -15,7 +15,9 @@ struct NamedChild {
 };
 Result<NamedChild> find_named_child(const engine::State& state, const std::string& name);
 
-std::string show_json(const engine::State& state, const NamedChild& child);
+// Variables often hold passwords, which only root and supd's own user may see.
+enum class Variables : uint8_t { shown, hidden };
+std::string show_json(const engine::State& state, const NamedChild& child, Variables variables);
 
 // It reads the worker's files, so it may block.
 Result<std::string> exec_json(const engine::State& state, const NamedChild& child, const Launcher& launcher);

@@ -174,7 +174,8 @@ void RequestHandler::handle(Caller caller, const request::Why& request) {
 void RequestHandler::handle(Caller caller, const request::Show& request) {
     const Result<NamedChild> child = find_named_child(uses_.state, request.name);
     if (!child) return server_->fail(caller.client, ErrorCode::no_such_name, child.error().message);
-    answer(caller, [&] { return show_json(uses_.state, *child); });
+    const Variables variables = server_->is_reader(caller.client) ? Variables::hidden : Variables::shown;
+    answer(caller, [&] { return show_json(uses_.state, *child, variables); });
 }
 
 void RequestHandler::handle(Caller caller, const request::Exec& request) {

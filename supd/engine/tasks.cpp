@@ -130,6 +130,7 @@ void perform(Context& ctx, RequestId request, TaskKind kind, NodeId id) {
 void apply_restart(Context& ctx, PendingCommand& command) {
     if (is_down(ctx.node(root_node))) {
         reload::replace_tree(ctx);
+        ctx.note(root_node, note::Reloaded{}).cause = command.cause;
         return append(ctx, command, TaskKind::start, {root_node});
     }
     append(ctx, command, TaskKind::stop_for_reload, {root_node});

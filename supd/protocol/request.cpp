@@ -222,7 +222,7 @@ bool only_reads(const request::Any& body) {
 
 bool only_operates(const request::Any& body) {
     constexpr auto commands = std::to_array<std::string_view>(
-        {"start", "stop", "restart", "signal", "reload", "rolling_reload", "reload_workers",
+        {"show", "start", "stop", "restart", "signal", "reload", "rolling_reload", "reload_workers",
          "reload_children", "drop", "restart_tree", "shutdown"});
     return std::ranges::count(commands, command_of(body)) > 0;
 }

@@ -1,5 +1,6 @@
 #include "supd/supervisord/supervisord.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -65,6 +66,13 @@ bool has_pending_stop_signal() {
            sigismember(&pending, SIGQUIT) == 1;
 }
 
+// Many images have `touch /var/run/supervisor.sock`, and supervisord replaces that file.
+void remove_empty_file(const std::string& path) {
+    if (struct stat status{};
+        ::lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0)
+        ::unlink(path.c_str());
+}
+
 // The file is read before `user` takes effect, since that user may not be able to read it.
 Result<> prepare_start(std::string_view program, const std::string& given_file,
                        daemon::Invocation& invocation) {
@@ -84,7 +92,12 @@ Result<> prepare_start(std::string_view program, const std::string& given_file,
     invocation.start_directory = current_directory();
     // If PID 1 went to the background, its container would end.
     invocation.detach = invocation.returns_at_boot = !settings.nodaemon && ::getpid() != 1;
-    return set_up_process(settings, configuration->user, invocation.loaded->tree.daemon.log_file);
+    if (Result<> set_up =
+            set_up_process(settings, configuration->user, invocation.loaded->tree.daemon.log_file);
+        !set_up)
+        return set_up;
+    remove_empty_file(settings.socket);
+    return {};
 }
 
 }  // namespace

@@ -58,6 +58,7 @@ class StoppedByHandStaysStopped : public Invariant {
             if (const auto* start = m.command<request::Start>()) note_started(m, start->names);
             if (const auto* restart = m.command<request::Restart>()) note_started(m, restart->names);
         }
+        note_restart_of_tree(m);
         // A reload can also give the name to a new supervisor, which running workers move into.
         std::erase_if(stopped_, [&](const std::string& name) {
             const NodeId id = find(m.state, name);
@@ -67,6 +68,16 @@ class StoppedByHandStaysStopped : public Invariant {
         for (const NodeId id : m.began_to_start)
             require(!stopped_.contains(m.node(id).name), "{} starts though it was stopped by hand",
                     m.node(id).name);
+    }
+
+    // Every child is new after it, even if the event that let it finish was a stop.
+    void note_restart_of_tree(const Transition& m) {
+        const auto* reload = accepted_command(m) != nullptr ? m.command<ReloadTree>() : nullptr;
+        awaits_restart_ |= reload != nullptr && reload->restarts;
+        if (!m.reloaded || !std::exchange(awaits_restart_, false)) return;
+        stopped_.clear();
+        known_.clear();
+        note_new_workers(m);
     }
 
     // One that has no `start_at_boot` enters the tree as if it had been stopped.
@@ -124,6 +135,7 @@ class StoppedByHandStaysStopped : public Invariant {
     std::set<std::string> stopped_;
     std::set<std::string> known_;
     bool is_booted_ = false;
+    bool awaits_restart_ = false;
 };
 
 // A start that has to wait can be undone before it is answered, so only one that is answered at once is

@@ -277,6 +277,7 @@ private:
         const std::vector<NodeId>& tops = children_of(state(), root_node);
         if (!tops.empty() && !state().nodes[root_node].spec->is_pool() && dice_.percent(20))
             reloaded.replaced = {state().nodes[tops[dice_.below(tops.size())]].name};
+        reloaded.restarts = !rolling && reloaded.replaced.empty() && dice_.percent(15);
         return reloaded;
     }
 

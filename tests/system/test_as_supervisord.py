@@ -138,6 +138,14 @@ def test_a_file_with_no_programs_runs(start, folder):
     assert tree.wait_exit() == 0
 
 
+def test_the_socket_replaces_an_empty_file_and_no_other(start, link, folder):
+    write(program("a"))
+    (folder / "control").write_text("data")
+    assert "not a socket" in run(link, status=2).stderr
+    (folder / "control").write_text("")
+    start(notes=["start a"]).wait_state("a")
+
+
 def test_hup_restarts_everything_also_after_an_upgrade_and_a_crash(start, folder):
     write(program("a"), program("b"), program("idle", more="autostart=false"), main="pidfile=ignored.pid")
     tree = start("--pid", "given.pid", notes=["start a", "start b"])

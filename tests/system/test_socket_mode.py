@@ -32,18 +32,20 @@ def permissions(path):
 
 
 def test_a_member_controls_the_children_of_the_file_and_runs_nothing_else(supd):
-    tree = supd(FOR_GROUP, actor("a"), pool("p", "t"), actor("t"))
+    tree = supd(FOR_GROUP, actor("a", env={"TOKEN": "hunter2"}), pool("p", "t"), actor("t"))
     assert permissions(tree.socket) == (0, GID, 0o660)
     for line in ["status", "stop a", "start a", "restart a", "signal WINCH a", "reload"]:
         ctl(tree, MEMBER, *line.split())
     tree.expect("stop a", "start a", "stop a", "start a", "WINCH a")
+    shown = ctl(tree, MEMBER, "show", "a").stdout
+    assert "command = " in shown and "hunter2" not in shown and "hunter2" in tree.ctl("show", "a").stdout
     refused = {
         "add": {"supervisor": "root", "name": "x", "keys": "command = 'true'", "folder": "/"},
         "spawn": {"pool": "p"},
         "scale": {"pool": "p", "count": 1},
         "upgrade": {},
         "inherit_group": {},
-        **{command: {"name": "a"} for command in ("exec", "attach", "terminal_input", "show", "remove")},
+        **{command: {"name": "a"} for command in ("exec", "attach", "terminal_input", "remove")},
     }
     with client_of(tree, UID, GID) as client:
         for command, fields in refused.items():

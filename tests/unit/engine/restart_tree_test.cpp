@@ -93,5 +93,5 @@ TEST_CASE("after a chosen stop, a second INT kills nothing and HUP restarts noth
 TEST_CASE("COMMAND gets a signal, whatever was chosen for it") {
     Simulation sim{"worker.a = {}"};
     sim.boot_with_command();
-    CHECK(sim.send(chosen(SIGHUP, spec::SignalAction::restart_tree)) == "HUP to COMMAND");
+    CHECK(sim.send(chosen(SIGHUP, spec::SignalAction::restart_tree)) == "HUP to COMMAND, stop a, exit 129");
 }

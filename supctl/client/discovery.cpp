@@ -130,6 +130,22 @@ const RunningSupd* init_among(const Supds& supds) {
     return found != supds.end() ? &*found : nullptr;
 }
 
+Result<std::string> socket_of_tree(const std::string& file) {
+    Supds supds = own_supds();
+    std::ranges::move(own_supds(protocol::listed_sockets()), std::back_inserter(supds));
+    if (const RunningSupd* supd = supd_of_file(supds, file)) return socket_of(*supd);
+    const Supds others = other_users_supds();
+    if (const RunningSupd* supd = supd_of_file(others, file)) return socket_of(*supd);
+    supds.insert(supds.end(), others.begin(), others.end());
+    if (const RunningSupd* supd = init_among(supds)) return socket_of(*supd);
+
+    std::erase_if(supds, [](const RunningSupd& supd) { return !supd.is_allowed; });
+    std::string cure = "start it with supd, or give the --socket that it was given";
+    if (!supds.empty()) cure += ". These others run:" + list_daemons(supds);
+    return with_exit_status(ExitStatus::no_daemon,
+                            failure("no supd is running {}; {}", printable(file), cure));
+}
+
 Result<std::string> socket_of_only_supd() {
     Supds supds = own_supds();
     if (supds.empty()) supds = own_supds(protocol::listed_sockets());
@@ -158,20 +174,11 @@ bool runs_procfile_elsewhere(const RunningSupd& supd, std::string_view own_procf
 
 }  // namespace
 
-Result<std::string> socket_of_tree(const std::string& file) {
-    Supds supds = own_supds();
-    std::ranges::move(own_supds(protocol::listed_sockets()), std::back_inserter(supds));
-    if (const RunningSupd* supd = supd_of_file(supds, file)) return socket_of(*supd);
-    const Supds others = other_users_supds();
-    if (const RunningSupd* supd = supd_of_file(others, file)) return socket_of(*supd);
-    supds.insert(supds.end(), others.begin(), others.end());
-    if (const RunningSupd* supd = init_among(supds)) return socket_of(*supd);
-
-    std::erase_if(supds, [](const RunningSupd& supd) { return !supd.is_allowed; });
-    std::string cure = "start it with supd, or give the --socket that it was given";
-    if (!supds.empty()) cure += ". These others run:" + list_daemons(supds);
-    return with_exit_status(ExitStatus::no_daemon,
-                            failure("no supd is running {}; {}", printable(file), cure));
+std::optional<std::string> find_socket_of(const std::string& file) {
+    Supds supds = own_supds(protocol::all_sockets());
+    std::ranges::move(other_users_supds(), std::back_inserter(supds));
+    const RunningSupd* supd = supd_of_file(supds, file);
+    return supd != nullptr && supd->is_allowed ? std::optional{supd->socket} : std::nullopt;
 }
 
 Result<std::string> find_socket() {

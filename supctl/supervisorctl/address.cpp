@@ -88,6 +88,7 @@ Result<Address> find_address(const AddressOptions& options) {
     } else if (!address.url.starts_with(unix_scheme)) {
         return failure("the server's URL {} must begin with unix:// or http://", printable(address.url));
     }
+    address.file = file;
     // With -c, a worker may mean another supd than its own.
     if (const char* own = std::getenv("SUPD_SOCKET"); own != nullptr && options.file.empty())
         address.sockets.emplace_back(own);
@@ -107,6 +108,10 @@ Result<std::string> listening_socket(const Address& address) {
         if (&socket != &address.sockets.front() || !address.url.starts_with(unix_scheme)) continue;
         if (error != ENOENT && error != ECONNREFUSED) return connection.error();
         code = error;
+    }
+    if (!address.file.empty()) {
+        if (std::optional<std::string> socket = find_socket_of(protocol::real_path(address.file)))
+            return *socket;
     }
     if (address.may_discover) {
         if (Result<std::string> socket = find_socket(); socket && protocol::is_listening(*socket))

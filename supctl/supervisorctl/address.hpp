@@ -13,6 +13,7 @@ struct Address {
     std::vector<std::string> sockets;  // in the order in which they are tried
     bool may_discover = false;         // nothing names a supd, so supctl's own rules apply
     bool is_remote = false;
+    std::string file;  // whose supd is looked for if no socket answers, since it may run as another user
 };
 
 struct AddressOptions {

@@ -74,7 +74,9 @@ class StoppedByHandStaysStopped : public Invariant {
     void note_restart_of_tree(const Transition& m) {
         const auto* reload = accepted_command(m) != nullptr ? m.command<ReloadTree>() : nullptr;
         awaits_restart_ |= reload != nullptr && reload->restarts;
-        if (!m.reloaded || !std::exchange(awaits_restart_, false)) return;
+        bool has_applied = false;
+        m.each<Note>([&](const Note& note) { has_applied |= note.as<note::Reloaded>() != nullptr; });
+        if (!has_applied || !std::exchange(awaits_restart_, false)) return;
         stopped_.clear();
         known_.clear();
         note_new_workers(m);

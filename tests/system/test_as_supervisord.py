@@ -234,14 +234,39 @@ def test_chmod_and_chown_let_users_in_unless_there_is_a_password(start, folder):
     assert "secret" not in tree.stderr()
 
 
+@pytest.mark.root
+def test_a_user_whom_chmod_lets_in_has_all_of_supervisorctl(start, folder):
+    folder.chmod(0o777)
+    (folder / "supervisorctl").symlink_to(shutil.which("supctl"))
+    talker = "[program:talker]\ncommand=sh -c 'echo hello; exec sleep 1000'\n"
+    talker += "startsecs=0\nstdout_logfile=talk.log\n"
+    client = "[supervisorctl]\nserverurl=unix://%(here)s/control\n"
+    write(program("a"), talker, client, main="user=nobody", server=SERVER + "chmod=0766\n")
+    tree = start(notes=["start a"])
+
+    def ask_as_other(*words):
+        return run(*as_user(4243), "./supervisorctl", *words).stdout
+
+    eventually(lambda: "hello" in ask_as_other("tail", "talker"))
+    for line in ["status", "restart a", "signal WINCH a", "stop a", "remove a", "add a", "reread", "update"]:
+        assert "ERROR" not in ask_as_other(*line.split()), line
+    tree.expect("stop a", "start a", "WINCH a", "stop a", "start a")
+    ask_as_other("reload")
+    tree.expect("stop a", "start a")
+    ask_as_other("shutdown")
+    assert tree.wait_exit() == 0
+
+
 @pytest.mark.parametrize("server", [SERVER, "", "[inet_http_server]\nport=127.0.0.1:9001\n"])
 @pytest.mark.parametrize("user", [0, NOBODY])
 def test_plain_supctl_finds_it(start, sandbox, link, folder, server, user):
     folder.chmod(0o777)
+    (folder / "supervisorctl").symlink_to(shutil.which("supctl"))
     write(program("a"), server=server)
     start(notes=["start a"], under=[*sandbox, *as_user(user)])
     for asker in {0, user}:
         assert "a is " in run(*sandbox, *as_user(asker), "env", "-C", "/", "supctl", "why", "a").stdout
+        assert "RUNNING" in run(*sandbox, *as_user(asker), "./supervisorctl", "status").stdout
     run(*sandbox, *as_user(user), link, "-n", status=2)
 
 

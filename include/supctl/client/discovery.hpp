@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "supctl/client/exit_status.hpp"
@@ -10,7 +11,7 @@ namespace supctl {
 // that of the only supd that runs. A supd that is PID 1 is taken where those find none.
 Result<std::string> find_socket();
 
-// That of the supd, of any user, that runs this file, or else of one that is PID 1. `file` is a real path.
-Result<std::string> socket_of_tree(const std::string& file);
+// That of the supd, of any user, that runs just this file. `file` is a real path.
+std::optional<std::string> find_socket_of(const std::string& file);
 
 }  // namespace supctl

@@ -144,7 +144,12 @@ class Configuration:
             names.setdefault(group, []).extend(program.process_names(group))
         return names
 
+    def processes_with_shared_logs(self):
+        sharing = [p for p in self.programs if any("shared" in value for value in p.options.values())]
+        return {name for p in sharing for name in p.process_names(self.group_of(p) or p.name)}
+
     def edit(self):
+        """Returns whether it has moved programs between groups."""
         rng = self.rng
         program = rng.choice(self.programs)
         options = program.options
@@ -171,15 +176,21 @@ class Configuration:
             if key == "priority":  # alone, it would not make supd restart the group
                 options["command"] += " --sooner"
         elif kind == "group" and self.groups:
-            del self.groups[rng.choice(list(self.groups))]
+            name = rng.choice(list(self.groups))
+            members, _ = self.groups.pop(name)
+            if name in members:  # the group goes on, perhaps with nothing new but its priority
+                next(p for p in self.programs if p.name == name).options["command"] += " --alone"
+            return True
         elif kind == "group":
             self.add_group("extra")
+            return True
         elif rng.random() < 0.4:
             daemon = self.sections["supervisord"]
             kept = daemon.get("environment", "").rstrip(",")
             daemon["environment"] = f"{kept},{daemon_variables(rng)}".lstrip(",")
         else:
             self.style = rng.random()
+        return False
 
     def files(self):
         sections = [("", header, options) for header, options in self.sections.items()]

@@ -1,10 +1,13 @@
 """Changes what supervisord did into what is expected of supd. Each rule is a row of docs/supervisord.md."""
 
+import configparser
 import re
 from itertools import groupby
 
 from compare import Matching, comparable, without_random_part
+from session import is_reload
 
+CHANGED = "(added|updated|removed) process group"
 NEVER_SPAWNED = re.compile(r"(?m)^supervisor: (couldn't chdir to .*|child process was not spawned)\n")
 EMPTY_TAIL = {"stdout": "\n", "stderr": "", "exit": 0}
 
@@ -19,8 +22,26 @@ def as_supervisord_would(seen):
     return seen | {"starts": starts} if starts else seen
 
 
+def empty_or_missing(files):
+    """supd makes the AUTO file of a program that was added only when that starts."""
+    return Matching(f"{files}, or nothing", lambda found: found in (files, None))
+
+
 def groups_of(names):
     return [group for group, _ in groupby(name.partition(":")[0] for name in names)]
+
+
+def groups_by_priority(texts):
+    ini = configparser.RawConfigParser(strict=False, inline_comment_prefixes=(";", "#"))
+    for text in texts.values():
+        ini.read_string(text)
+    priorities, members = {}, set()
+    for kind, default in (("group", 999), ("program", 999), ("eventlistener", -1)):
+        for title in ini.sections():
+            if title.startswith(f"{kind}:") and title not in members:
+                priorities[title.partition(":")[2]] = ini.getint(title, "priority", fallback=default)
+                members |= {f"program:{name.strip()}" for name in ini[title].get("programs", "").split(",")}
+    return sorted(priorities, key=lambda name: (priorities[name], name))
 
 
 class Expectations:
@@ -30,11 +51,13 @@ class Expectations:
         self.has_password = any("dummy" in text for text in scenario["files"].values())
         self.automatic_files = {}  # by the name less its random part: every such file so far, oldest first
         self.renewed = set()  # of those names, the ones whose first file is no longer in use
+        self.texts = scenario["files"]
+        self.order_in_file = None  # of the groups, if an update or an add has changed any since the boot
         self.started = set()
         self.never_spawned = set()
 
     def of(self, step, seen):
-        self.take_note(seen)
+        self.take_note(step, seen)
         expected = comparable(step, seen)
         expected["files"] = self.files(expected["files"], seen["files"])
         if seen["command"]:
@@ -43,9 +66,21 @@ class Expectations:
             expected["order of starts"] = Matching(
                 f"the groups in the order of {order}", lambda actual: groups_of(actual) == groups_of(order)
             )
+        if (stops := seen.get("order of stops")) and (order := self.order_in_file):
+            in_file = [group for group in reversed(order) if group in stops]
+            expected["order of stops"] = Matching(
+                f"{stops}, in the order of {in_file}",
+                lambda actual: sorted(actual) == sorted(stops)
+                and [g for g in actual if g in order] == in_file,
+            )
+        if is_reload(step):
+            self.order_in_file = None
         return expected
 
-    def take_note(self, seen):
+    def take_note(self, step, seen):
+        self.texts = step.get("files", self.texts)
+        if step.get("words", [""])[0] in ("add", "update") and re.search(CHANGED, seen["command"]["stdout"]):
+            self.order_in_file = groups_by_priority(self.texts)
         for path in seen["files"]:
             if (name := without_random_part(path)) != path:
                 known = self.automatic_files.setdefault(name, [])
@@ -66,6 +101,9 @@ class Expectations:
                     "a socket for one user", lambda found: found and found[0]["mode"] == "srwx------"
                 )
             expected[name] = alike
+        for name in self.automatic_files:
+            if name in files and not files[name][0]["text"]:
+                expected[name] = empty_or_missing(files[name])
         for name in self.renewed:
             expected[name] = self.continued(by_real_name.get(self.automatic_files[name][-1]))
         if self.never_spawned:
@@ -80,7 +118,8 @@ class Expectations:
         text = NEVER_SPAWNED.sub("", newest["text"])
         return Matching(
             f"a file that ends as {newest}",
-            lambda found: any(
+            lambda found: (found is None and not text)
+            or any(
                 file and file["text"].endswith(text) and file | {"text": ""} == newest | {"text": ""}
                 for file in found or ()
             ),

@@ -29,6 +29,7 @@ class Script:
         self.rng = rng
         self.configuration = configuration
         self.known = configuration.processes()  # also what an edit has removed, which may still be active
+        self.sharing = configuration.processes_with_shared_logs()
 
     def group(self):
         return self.rng.choice(list(self.known))
@@ -76,7 +77,9 @@ class Script:
         group = self.group()
         size = rng.choice(([], [], ["-20"], ["-5000"]))
         name = self.process(group) if rng.random() < 0.85 else self.name(group)
-        return [ctl("tail", *size, name, *rng.choice(([], [], ["stdout"], ["stderr"])))]
+        stream = rng.choice(([], [], ["stdout"], ["stderr"]))
+        # The order of the lines in a shared file is a race.
+        return [] if name.rpartition(":")[2] in self.sharing else [ctl("tail", *size, name, *stream)]
 
     def crash(self):
         rng = self.rng
@@ -88,11 +91,11 @@ class Script:
         """supervisord's `add` uses the file as it last read it, so each edit is followed by a read."""
         rng = self.rng
         before = set(self.known)
-        for _ in range(rng.randint(1, 3)):
-            self.configuration.edit()
+        moves = [self.configuration.edit() for _ in range(rng.randint(1, 3))]
+        self.sharing |= self.configuration.processes_with_shared_logs()
         self.known |= self.configuration.processes()
         group = rng.choice(sorted(set(self.known) - before) or [self.group()])
-        return [{"do": "edit", "files": self.configuration.files()}] + rng.choice(
+        commands = rng.choice(
             (
                 [ctl("reread"), ctl("update")],
                 [ctl("reread"), ctl("update"), ctl("reread")],
@@ -104,6 +107,9 @@ class Script:
                 self.reload(),
             )
         )
+        if any(moves):  # supd does not run a program in its old group and its new one at once
+            commands = [ctl("reread"), ctl("update")]
+        return [{"do": "edit", "files": self.configuration.files()}, *commands]
 
     def bad_edit(self):
         files = self.configuration.files()

@@ -130,7 +130,9 @@ class Configuration:
     def add_group(self, name):
         free = [p.name for p in self.programs if self.group_of(p) is None and not p.traits.events]
         members = self.rng.sample(free, min(len(free), self.rng.randint(1, 3)))
-        if members and name not in self.groups and (name in members or name not in free):
+        # A name that ceases to be unique, or becomes so, makes supd rename its worker at an update.
+        clashes = name not in members and any(program.name == name for program in self.programs)
+        if members and name not in self.groups and not clashes:
             self.groups[name] = members, self.rng.choice(("", "", "5", "10", "999"))
 
     def group_of(self, program):

@@ -22,13 +22,17 @@ def as_supervisord_would(seen):
     return seen | {"starts": starts} if starts else seen
 
 
-def empty_or_missing(files):
-    """supd makes the AUTO file of a program that was added only when that starts."""
-    return Matching(f"{files}, or nothing", lambda found: found in (files, None))
-
-
 def groups_of(names):
     return [group for group, _ in groupby(name.partition(":")[0] for name in names)]
+
+
+def in_any_order_of_groups(text):
+    def by_group(output):
+        return sorted(output.splitlines(), key=lambda line: line.partition(":")[0])
+
+    return Matching(
+        f"{text!r}, in any order of the groups", lambda actual: by_group(actual) == by_group(text)
+    )
 
 
 def groups_by_priority(texts):
@@ -48,81 +52,91 @@ class Expectations:
     """Takes the records of one transcript, in order."""
 
     def __init__(self, scenario):
-        self.has_password = any("dummy" in text for text in scenario["files"].values())
-        self.automatic_files = {}  # by the name less its random part: every such file so far, oldest first
-        self.renewed = set()  # of those names, the ones whose first file is no longer in use
         self.texts = scenario["files"]
-        self.order_in_file = None  # of the groups, if an update or an add has changed any since the boot
+        self.has_password = any("dummy" in text for text in self.texts.values())
+        self.order_in_file = None  # of the groups, if `update` or `add` has changed any since the boot
+        self.last_files = {}
+        self.automatic_files = {}  # by the name less its random part: every such file so far, oldest first
+        self.emptied = {}  # for some of those files, the text that supd has dropped
         self.started = set()
         self.never_spawned = set()
 
     def of(self, step, seen):
-        self.take_note(step, seen)
         expected = comparable(step, seen)
+        self.note_processes(seen)
+        self.note_automatic_files(step, seen)
         expected["files"] = self.files(expected["files"], seen["files"])
         if seen["command"]:
             expected["command"] = self.command(step["words"], expected["command"])
-        if order := seen.get("order of starts"):
+        if starts := seen.get("order of starts"):
             expected["order of starts"] = Matching(
-                f"the groups in the order of {order}", lambda actual: groups_of(actual) == groups_of(order)
+                f"the groups in the order of {starts}", lambda actual: groups_of(actual) == groups_of(starts)
             )
-        if (stops := seen.get("order of stops")) and (order := self.order_in_file):
-            in_file = [group for group in reversed(order) if group in stops]
-            expected["order of stops"] = Matching(
-                f"{stops}, in the order of {in_file}",
-                lambda actual: sorted(actual) == sorted(stops)
-                and [g for g in actual if g in order] == in_file,
-            )
-        if is_reload(step):
-            self.order_in_file = None
+        if seen.get("order of stops") and self.order_in_file:
+            expected["order of stops"] = self.stops_after_update(seen["order of stops"])
+        self.note_order(step, seen)
         return expected
 
-    def take_note(self, step, seen):
-        self.texts = step.get("files", self.texts)
-        if step.get("words", [""])[0] in ("add", "update") and re.search(CHANGED, seen["command"]["stdout"]):
-            self.order_in_file = groups_by_priority(self.texts)
-        for path in seen["files"]:
-            if (name := without_random_part(path)) != path:
-                known = self.automatic_files.setdefault(name, [])
-                known += [] if path in known else [path]
-        for name, paths in self.automatic_files.items():
-            if len(paths) > 1 or paths[0] not in seen["files"]:
-                self.renewed.add(name)
+    def note_processes(self, seen):
         self.started |= {label.partition("#")[0].partition(":")[2] for label in seen["starts"]}
-        failed = re.findall(r"(?m)([^:\s]+) +FATAL ", seen.get("status", {}).get("stdout", ""))
-        self.never_spawned |= set(failed) - self.started
+        failed = re.findall(r"([^:\s]+) +FATAL ", seen.get("status", {}).get("stdout", ""))
+        self.never_spawned = (self.never_spawned | set(failed)) - self.started
+
+    def note_automatic_files(self, step, seen):
+        added = []
+        if step.get("words", [""])[0] == "add" and re.search(CHANGED, seen["command"]["stdout"]):
+            names = [line.split()[0] for line in seen["status"]["stdout"].splitlines()]
+            added = [name.rpartition(":")[2] for name in names if name.partition(":")[0] == step["words"][1]]
+        for path in seen["files"]:
+            if (name := without_random_part(path)) == path:
+                continue
+            known = self.automatic_files.setdefault(name, [])
+            if path not in known:
+                known.append(path)
+            elif any(f"/{process}-std" in path for process in added):
+                self.emptied[path] = self.last_files[path]["text"]
+        self.last_files = seen["files"]
+
+    def note_order(self, step, seen):
+        self.texts = step.get("files", self.texts)
+        if is_reload(step):
+            self.order_in_file = None
+        elif step.get("words", [""])[0] in ("add", "update") and re.search(
+            CHANGED, seen["command"]["stdout"]
+        ):
+            self.order_in_file = groups_by_priority(self.texts)
+
+    def stops_after_update(self, stops):
+        in_file = [group for group in reversed(self.order_in_file) if group in stops]
+        return Matching(
+            f"{stops}, in the order of {in_file}",
+            lambda actual: sorted(actual) == sorted(stops) and [g for g in actual if g in in_file] == in_file,
+        )
 
     def files(self, files, by_real_name):
         expected = {}
         for name, alike in files.items():
-            alike = [file | {"text": NEVER_SPAWNED.sub("", file["text"])} for file in alike]
+            expected[name] = [file | {"text": NEVER_SPAWNED.sub("", file["text"])} for file in alike]
             if name.endswith(".sock") and self.has_password:
-                alike = Matching(
-                    "a socket for one user", lambda found: found and found[0]["mode"] == "srwx------"
+                expected[name] = Matching(
+                    "mode 0700", lambda found: found and found[0]["mode"] == "srwx------"
                 )
-            expected[name] = alike
-        for name in self.automatic_files:
-            if name in files and not files[name][0]["text"]:
-                expected[name] = empty_or_missing(files[name])
-        for name in self.renewed:
-            expected[name] = self.continued(by_real_name.get(self.automatic_files[name][-1]))
+            elif re.search(r"\.log\.\d+$", name) and NEVER_SPAWNED.search(alike[0]["text"]):
+                del expected[name]
+        for name, paths in self.automatic_files.items():
+            if len(paths) > 1 or paths[0] in self.emptied or paths[0] not in by_real_name:
+                expected[name] = self.renewed(paths[-1], by_real_name.get(paths[-1]))
         if self.never_spawned:
             expected[...] = Matching("nothing, or an empty file", lambda found: not found[0].get("text"))
         return expected
 
-    @staticmethod
-    def continued(newest):
-        """supd goes on writing to an AUTO file where supervisord begins a new one or deletes it."""
+    def renewed(self, path, newest):
+        """supd empties an AUTO file where supervisord begins a new one, and it deletes none."""
         if newest is None:
             return Matching("anything", lambda _: True)
-        text = NEVER_SPAWNED.sub("", newest["text"])
+        text = NEVER_SPAWNED.sub("", newest["text"].removeprefix(self.emptied.get(path, "")))
         return Matching(
-            f"a file that ends as {newest}",
-            lambda found: (found is None and not text)
-            or any(
-                file and file["text"].endswith(text) and file | {"text": ""} == newest | {"text": ""}
-                for file in found or ()
-            ),
+            f"among others, {newest | {'text': text}}", lambda found: newest | {"text": text} in (found or ())
         )
 
     def command(self, words, result):
@@ -130,15 +144,19 @@ class Expectations:
         if text.startswith("ERROR: CANT_REREAD: "):
             cause = r"ERROR: CANT_REREAD: .*supervisord.conf:\d+: .*\[program:mistake\]"
             return result | {"stdout": Matching(cause, lambda actual: re.match(cause, actual))}
-        if words[0] != "tail" or not (names := [word for word in words[1:] if word[0] != "-"]):
-            return result
-        process, stream = names[0].rpartition(":")[2], (*names, "stdout")[1]
-        if "ExpatError" in text:
+        if self.order_in_file and (words[0] == "update" or (words[0] == "signal" and "all" in words)):
+            return result | {"stdout": in_any_order_of_groups(text)}
+        if words[0] == "tail" and (names := [word for word in words[1:] if word[0] != "-"]):
+            return self.tail(names[0].rpartition(":")[2], (*names, "stdout")[1], result)
+        return result
+
+    def tail(self, process, stream, result):
+        if "ExpatError" in result["stdout"]:
             return EMPTY_TAIL | {"stdout": Matching("text with an escape", lambda actual: "\x1b" in actual)}
         if process in self.never_spawned:
             return Matching(f"{result}, or an empty log", lambda actual: actual in (result, EMPTY_TAIL))
-        if result["exit"] == 0 and any(f"/{process}-{stream}---" in name for name in self.renewed):
-            return result | {
-                "stdout": Matching(f"text that ends in {text!r}", lambda actual: actual.endswith(text))
-            }
+        for paths in self.automatic_files.values():
+            if f"/{process}-{stream}---" in paths[-1] and paths[-1] in self.emptied and result["exit"] == 0:
+                kept = len(self.last_files[paths[-1]]["text"]) - len(self.emptied[paths[-1]])
+                return result | {"stdout": result["stdout"][-kept - 1 :]}
         return result

@@ -13,13 +13,21 @@ EMPTY_TAIL = {"stdout": "\n", "stderr": "", "exit": 0}
 
 
 def as_supervisord_would(seen):
-    """Removes from what supd did the variables that it adds."""
+    """Removes from what supd did its own variables, and its TERM for what a program leaves behind."""
+    if "starts" not in seen:
+        return seen
     own = ("SUPD_NAME", "SUPD_SOCKET", "SUPD_FAMILY")
     starts = {
         label: start | {"environment": {k: v for k, v in start["environment"].items() if k not in own}}
-        for label, start in seen.get("starts", {}).items()
+        for label, start in seen["starts"].items()
     }
-    return seen | {"starts": starts} if starts else seen
+    histories = dict(seen["signals and ends"])
+    for label, history in seen["signals and ends"].items():
+        if history == ["TERM", "exits"] and histories.get(label.removeprefix("the child of ")) == [
+            "is killed"
+        ]:
+            histories[label] = ["exits"]
+    return seen | {"starts": starts, "signals and ends": histories}
 
 
 def groups_of(names):

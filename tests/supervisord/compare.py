@@ -17,6 +17,9 @@ class Matching:
 def in_fixed_order(step, text):
     """supervisord lists the processes of one start or stop as they finish, which is a race."""
     verb, *names = step["words"]
+    if verb == "update":  # It goes through its bad names in the order of a hash.
+        errors = re.match(r"(ERROR: no such group: .*\n)*", text)[0]
+        return "".join(sorted(errors.splitlines(True))) + text.removeprefix(errors)
     if verb not in ("start", "stop", "restart"):
         return text
 

@@ -1,4 +1,4 @@
-"""Changes what supervisord did into what is expected of supd. Each rule is a row of docs/supervisord.md."""
+"""Changes what supervisord did into what is expected of supd. The rules follow docs/supervisord.md."""
 
 import configparser
 import re
@@ -43,6 +43,14 @@ def in_any_order_of_groups(text):
     )
 
 
+def ending_with(events):
+    return Matching(
+        f"events that end with {events}",
+        lambda actual: actual is not None
+        and all(actual.get(process, [])[-len(last) :] == last for process, last in events.items()),
+    )
+
+
 def groups_by_priority(texts):
     ini = configparser.RawConfigParser(strict=False, inline_comment_prefixes=(";", "#"))
     for text in texts.values():
@@ -66,6 +74,7 @@ class Expectations:
         self.last_files = {}
         self.automatic_files = {}  # by the name less its random part: every such file so far, oldest first
         self.emptied = {}  # for some of those files, the text that supd has dropped
+        self.behind = set()  # the starts that, if they are listeners, may have old events yet to come
         self.started = set()
         self.never_spawned = set()
 
@@ -82,8 +91,17 @@ class Expectations:
             )
         if seen.get("order of stops") and self.order_in_file:
             expected["order of stops"] = self.stops_after_update(seen["order of stops"])
+        self.allow_for_backlogs(seen, expected["events"])
         self.note_order(step, seen)
         return expected
+
+    def allow_for_backlogs(self, seen, events):
+        """Only a later event shows that a new listener has had those from before its start."""
+        for listener in self.behind & events.keys():
+            if events[listener]:
+                self.behind.remove(listener)
+            events[listener] = ending_with(events[listener])
+        self.behind |= seen["starts"].keys() - events.keys()
 
     def note_processes(self, seen):
         self.started |= {label.partition("#")[0].partition(":")[2] for label in seen["starts"]}

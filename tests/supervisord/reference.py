@@ -13,7 +13,7 @@ from launch import launch_reference
 from session import Session, Stuck
 
 # After this many failed starts, a BACKOFF lasts as many seconds.
-LONG_BACKOFF = 4
+LONG_BACKOFF = 5
 
 
 class Reference(Session):

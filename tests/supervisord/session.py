@@ -101,7 +101,7 @@ class Session:
 
     def wait_for_startsecs(self):
         """Saves the cost of asking for a status that cannot be the settled one yet."""
-        steady = [actor for actor in self.actors.mains() if actor.traits.nature == "steady"]
+        steady = [a for a in self.actors.mains() if a.traits.nature == "steady" and not a.leaving]
         self.pause(max((a.began + a.traits.startsecs for a in steady), default=0) - time.monotonic())
 
     def hear_from_actors(self):

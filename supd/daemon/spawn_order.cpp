@@ -1,5 +1,7 @@
 #include "spawn_order.hpp"
 
+#include <algorithm>
+
 #include "supd/loop/task.hpp"
 
 namespace supd::daemon {
@@ -16,9 +18,7 @@ bool SpawnOrder::applies_to(const engine::State& state, engine::NodeId worker) {
     return false;
 }
 
-void SpawnOrder::add(engine::Run run) {
-    by_run_[run] = queue_.insert(queue_.end(), {run, loop::now() + longest_wait_for_earlier_spawn});
-}
+void SpawnOrder::add(engine::Run run) { by_run_[run] = queue_.insert(queue_.end(), {run, loop::now()}); }
 
 void SpawnOrder::when_its_turn(engine::Run run, loop::Callback spawn) {
     const auto found = by_run_.find(run);
@@ -43,12 +43,16 @@ void SpawnOrder::release() {
     const Time end_of_batch = loop::now() + loop::longest_batch;
     while (!queue_.empty()) {
         Entry& first = queue_.front();
-        if (!first.spawn && loop::now() < first.loses_place_at) return timer_.start_at(first.loses_place_at);
+        // The loop takes a preparation no further while it is busy with the spawns before it.
+        const Time loses_place_at = std::max(first.added, last_spawn_) + longest_wait_for_earlier_spawn;
+        if (!first.spawn && loop::now() < loses_place_at) return timer_.start_at(loses_place_at);
         if (loop::now() >= end_of_batch) return timer_.start(0s);
         const loop::Callback spawn = std::move(first.spawn);
         by_run_.erase(first.run);
         queue_.pop_front();
-        if (spawn) spawn();
+        if (!spawn) continue;
+        spawn();
+        last_spawn_ = loop::now();
     }
     timer_.stop();
 }

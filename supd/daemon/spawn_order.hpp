@@ -26,7 +26,7 @@ public:
 private:
     struct Entry {
         engine::Run run;
-        Time loses_place_at;
+        Time added;
         loop::Callback spawn;  // once it is prepared
     };
 
@@ -34,6 +34,7 @@ private:
 
     std::list<Entry> queue_;
     std::map<engine::Run, std::list<Entry>::iterator> by_run_;
+    Time last_spawn_{};
     loop::Timer timer_;
 };
 

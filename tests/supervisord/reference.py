@@ -78,6 +78,13 @@ class Reference(Session):
                 self.wait_for_startsecs()
         raise Stuck(f"supervisord did not settle: {processes}")
 
+    def check_pace(self):
+        """A starved supervisord sees an exit after the startsecs. Such a run must not become a transcript."""
+        failed = [name for name, times in self.actors.failed.items() if times]
+        states = {name: state for name, state, _ in self.processes()} if failed and self.is_up else {}
+        if self.actors.faults or any(states.get(name) == "EXITED" for name in failed):
+            raise Stuck(f"the machine was too slow for it: {self.actors.faults or states}")
+
     def open_logs(self):
         folder = f"/proc/{self.daemon}/fd"
         paths = {os.path.realpath(f"{folder}/{fd}") for fd in os.listdir(folder)}
@@ -121,6 +128,7 @@ class Reference(Session):
                     else:
                         self.settle()
                     self.pause(0)
+                    self.check_pace()
                     seen = {"command": result} | self.seen_by_actors(step) | self.seen_in_files()
                     if self.is_up and not is_query(step):
                         seen["status"] = self.status()

@@ -2,7 +2,7 @@
 
 import random
 
-from programs import NAMES, boolean, command, random_program, variables
+from programs import ENVIRONMENT, NAMES, boolean, command, random_program, variables
 from sandbox import UIDS
 
 NATURES = ["steady"] * 15 + ["broken", "broken", "absent", "absent", "slow"]
@@ -21,6 +21,11 @@ def section_text(rng, header, options):
         remark = rng.choice(("  ; (default 1)", " # it's so")) if rng.random() < 0.1 else ""
         lines.append(f"{key.upper() if rng.random() < 0.02 else key}{separator}{value}{remark}")
     return "\n".join(lines) + "\n\n"
+
+
+def daemon_variables(rng):
+    """supervisord remembers these when it reads the file again, so none refers to itself or is removed."""
+    return variables(rng).replace("%(ENV_PATH)s", ENVIRONMENT["PATH"]).replace("ENV_PORT", "ENV_TWO")
 
 
 class Configuration:
@@ -78,7 +83,7 @@ class Configuration:
             ("minfds", 0.2, ("1024", "2048")),
             ("minprocs", 0.1, ("200",)),
             ("identifier", 0.1, ("main",)),
-            ("environment", 0.25, (variables(rng),)),
+            ("environment", 0.25, (daemon_variables(rng),)),
         ):
             if rng.random() < chance:
                 options[key] = rng.choice(values)
@@ -125,7 +130,9 @@ class Configuration:
     def add_group(self, name):
         free = [p.name for p in self.programs if self.group_of(p) is None and not p.traits.events]
         members = self.rng.sample(free, min(len(free), self.rng.randint(1, 3)))
-        if members and name not in self.groups and (name in members or name not in free):
+        # A name that ceases to be unique, or becomes so, makes supd rename its worker at an update.
+        clashes = name not in members and any(program.name == name for program in self.programs)
+        if members and name not in self.groups and not clashes:
             self.groups[name] = members, self.rng.choice(("", "", "5", "10", "999"))
 
     def group_of(self, program):
@@ -139,7 +146,12 @@ class Configuration:
             names.setdefault(group, []).extend(program.process_names(group))
         return names
 
+    def processes_with_shared_logs(self):
+        sharing = [p for p in self.programs if any("shared" in value for value in p.options.values())]
+        return {name for p in sharing for name in p.process_names(self.group_of(p) or p.name)}
+
     def edit(self):
+        """Returns whether it has moved programs between groups."""
         rng = self.rng
         program = rng.choice(self.programs)
         options = program.options
@@ -163,14 +175,24 @@ class Configuration:
                 (("priority", "7"), ("umask", "007"), ("exitcodes", "0"), ("autorestart", "true"))
             )
             options[key] = value
+            if key == "priority":  # alone, it would not make supd restart the group
+                options["command"] += " --sooner"
         elif kind == "group" and self.groups:
-            del self.groups[rng.choice(list(self.groups))]
+            name = rng.choice(list(self.groups))
+            members, _ = self.groups.pop(name)
+            if name in members:  # the group goes on, perhaps with nothing new but its priority
+                next(p for p in self.programs if p.name == name).options["command"] += " --alone"
+            return True
         elif kind == "group":
             self.add_group("extra")
+            return True
         elif rng.random() < 0.4:
-            self.sections["supervisord"]["environment"] = variables(rng)
+            daemon = self.sections["supervisord"]
+            kept = daemon.get("environment", "").rstrip(",")
+            daemon["environment"] = f"{kept},{daemon_variables(rng)}".lstrip(",")
         else:
             self.style = rng.random()
+        return False
 
     def files(self):
         sections = [("", header, options) for header, options in self.sections.items()]

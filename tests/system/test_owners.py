@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from harness import actor, alive, eventually, pool, python, send, supervisor, suspend, worker
+from harness import PATIENCE, actor, alive, eventually, pool, python, send, supervisor, suspend, worker
 
 ROOT, JOBS = supervisor("root", "jobs", "server"), pool("jobs", "job")
 JOB = actor("job", restart="temporary")
@@ -87,6 +87,15 @@ def test_a_server_spawns_before_it_is_ready_and_waits_for_its_job_while_it_stops
     assert tree.node("job@1")["owner"] == "server"
     tree.ctl("stop", "server")
     tree.wait_output('"event": "EXIT", "name": "job@1"')
+
+
+def test_a_caller_that_waits_for_an_owned_instance_hears_of_its_removal(supd):
+    tree = supd(ROOT, JOBS, worker("job", ["sleep", "1000"]), actor("server"))
+    caller = tree.ctl_later("spawn", "jobs", "--owner", "server", "--wait")
+    tree.wait_state("job@1")
+    tree.ctl("stop", "server")
+    assert "was stopped with its owner server" in caller.communicate(timeout=PATIENCE)[1]
+    assert caller.returncode != 0
 
 
 def test_an_owner_that_cannot_be_one_is_refused_with_the_cause(supd):

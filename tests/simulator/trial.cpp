@@ -312,7 +312,10 @@ private:
     void find_replaced(Transition& m) {
         if (const auto* reload = m.command<ReloadTree>(); reload != nullptr && m.has<Accepted>())
             tops_to_replace_.insert(reload->replaced.begin(), reload->replaced.end());
-        if (m.reloaded) {
+        // The end of a roll counts as `reloaded` too, but replaces nothing.
+        bool has_applied = false;
+        m.each<Note>([&](const Note& note) { has_applied |= note.as<note::Reloaded>() != nullptr; });
+        if (has_applied) {
             for (const std::string& top : std::exchange(tops_to_replace_, {}))
                 m.replaced.merge(names_below_[top]);
         }

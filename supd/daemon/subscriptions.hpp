@@ -26,8 +26,9 @@ struct OutputSubscriber {
 
 struct EventSubscriber {
     control::ClientId client = 0;
-    NameSet names;  // empty for all
-    SUPD_FIELDS(client, names);
+    NameSet names;     // empty for all
+    std::string name;  // release 1.0.0 saves this, and always leaves it empty
+    SUPD_FIELDS(client, names, name);
 };
 
 struct Subscribers {

@@ -28,6 +28,7 @@ struct Id {
     SUPD_FIELDS(json);
 
     explicit operator bool() const { return !json.empty(); }
+    // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 mistakes the 0 that the compiler compares with
     auto operator<=>(const Id&) const = default;
 };
 

@@ -137,7 +137,8 @@ private:
         for (const Process& process : processes) by_worker[process.node.name] = &process;
         for (auto next = awaited_.begin(); next != awaited_.end();) {
             const auto each = next++;
-            settle(each, in_state(direction_, by_worker[each->first]));
+            const auto found = by_worker.find(each->first);
+            settle(each, in_state(direction_, found == by_worker.end() ? nullptr : found->second));
         }
     }
 

@@ -88,7 +88,7 @@ engine::OomKill Processes::take_oom_kill(Slot slot, const process::Exit& exit) {
     const std::optional<process::OomEvents> own = families.oom_events(slot);
     if (own && own->kills == 0) return OomKill::none;
     if (own && own->has_memory_max) {
-        oom_counter_.claim(own->kills);
+        oom_counter_.claim(claimed_oom_kills_[slot] = own->kills);
         return own->reached_limit ? OomKill::memory_max : OomKill::outer_limit;
     }
     constexpr int shell_status_for_kill = 128 + SIGKILL;
@@ -163,6 +163,12 @@ void Processes::claim(Slot slot, ProcessOwner& owner, uint32_t key) {
 
 // Only after the owner has recorded the exit, so that the journal never has two families in one slot.
 void Processes::release(Slot slot) {
+    // The kernel may kill the rest of a family after its main process has been reaped. Those kills must not
+    // be taken for the cause of another worker's exit.
+    if (const auto claimed = claimed_oom_kills_.extract(slot)) {
+        const std::optional<process::OomEvents> own = families.oom_events(slot);
+        if (own && own->kills > claimed.mapped()) oom_counter_.claim(own->kills - claimed.mapped());
+    }
     limits.remove(slot);
     families.release(slot);
     free_slots_.push_back(slot);

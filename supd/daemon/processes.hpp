@@ -102,6 +102,7 @@ private:
     Duration execution_interval_{};
     std::unique_ptr<process::Reaper> reaper_;
     process::OomCounter oom_counter_;
+    std::map<Slot, uint64_t> claimed_oom_kills_;  // of families whose main process has exited
 
     // Main processes that belonged to a keeper that has died. No signal tells of their exits.
     std::vector<pid_t> lost_children_;

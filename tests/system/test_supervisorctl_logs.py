@@ -40,7 +40,8 @@ def test_tail_follows_a_file_through_a_rotation_until_supd_exits(as_supervisord,
         tree = as_supervisord(program("a", "cat %(here)s/in", **keys))
         tail = ctl.later("tail -f a")
         assert tail.stdout.readline() == "==> Press Ctrl-C to exit <==\n"
-        for line in "one\n", "number two\n", "number three\n", "four\n":
+        # A short line shows that tail has opened the new file, before a long one has that rotated too.
+        for line in "one\n", "number two\n", "three\n", "number four\n", "five\n":
             pipe.write(line.encode())
             assert tail.stdout.readline() == line
         assert (folder / "out.1").exists()

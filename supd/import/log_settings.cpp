@@ -8,7 +8,6 @@
 #include <filesystem>
 
 #include "supd/base/bounds.hpp"
-#include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 #include "supd/import/supervisord_paths.hpp"
 
@@ -41,7 +40,6 @@ std::string temporary_directory() {
 uid_t uid_of(const std::string& user) {
     if (user.empty()) return ::geteuid();
     if (const std::optional<uid_t> number = parse_number<uid_t>(user)) return *number;
-    configure_name_lookup();
     const passwd* account = ::getpwnam(user.c_str());
     return account != nullptr ? account->pw_uid : ::geteuid();
 }

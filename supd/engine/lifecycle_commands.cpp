@@ -208,12 +208,17 @@ Result<> prepare(Context& ctx, const ReloadTree& reload, Draft& draft) {
         PendingCommand earlier = std::move(state.commands.extract(state.reloading).mapped());
         draft.pending.restarts_tree = earlier.restarts_tree;
         draft.pending.replaced = std::move(earlier.replaced);
+        draft.pending.later_stops = std::move(earlier.later_stops);
         draft.pending.superseded = std::move(earlier.superseded);
         draft.pending.superseded.push_back(state.reloading);
         std::erase_if(state.waiters,
                       [&](const auto& each) { return each.second.request == state.reloading; });
     }
-    draft.pending.replaced.insert(reload.replaced.begin(), reload.replaced.end());
+    for (const std::string& name : reload.replaced) {
+        draft.pending.replaced.insert(name);
+        if (const NodeId top = find(state, name); top != no_node)
+            walk(state, top, [&](NodeId id) { draft.pending.later_stops.erase(ctx.node(id).name); });
+    }
     draft.pending.restarts_tree |= reload.restarts;
     if (draft.pending.restarts_tree) draft.pending.roll = RollKind::none;
     state.next_root = reload.root;

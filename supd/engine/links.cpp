@@ -42,7 +42,7 @@ bool has_unlinked_any(const State& state, NodeId id) {
 // Whether the end of this child passes along its links, and not only to its owner.
 bool breaks_links(const State& state, NodeId id) {
     const Node& n = state.nodes[id];
-    return n.spec->worker && n.pid != 0 && is_abnormal(n.exit);
+    return n.spec->worker && n.pid != 0 && is_abnormal(n.exit) && !is_on_trial(state, id);
 }
 
 // Follows the links breadth first from the child that failed. Each worker is visited once, so a cycle ends.
@@ -102,8 +102,7 @@ void propagate_exit(Context& ctx, NodeId id) {
     const NodeId owner = linked_owner_of(state, id);
     const bool passes_on = breaks_links(state, id) || (owner != no_node && is_failure(n.exit));
     // If a link stopped this worker, the one that crashed has reached all the others already.
-    if (passes_on && n.exit.reason != ExitReason::link && !is_on_trial(state, id))
-        stop_linked_workers(ctx, id);
+    if (passes_on && n.exit.reason != ExitReason::link) stop_linked_workers(ctx, id);
     tell_owner_and_instances(ctx, id);
     const auto [first, last] = state.pending_exit_messages.equal_range(id);
     for (auto message = first; message != last; ++message) {

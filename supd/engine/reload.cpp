@@ -36,6 +36,11 @@ public:
         return replaced_.contains(node(id).name);
     }
 
+    bool keeps_stop_by_hand(NodeId id) const {
+        return node(id).goal == Goal::stopped_by_user &&
+               (!is_replaced(id) || state_.commands.at(state_.reloading).later_stops.contains(node(id).name));
+    }
+
     // Whether the node is still in the tree afterwards, be it running or not.
     bool survives(NodeId id) const {
         const Node& n = node(id);
@@ -180,8 +185,7 @@ void find_changes(const State& state, const Comparison& comparison, NodeId paren
         find_changes(state, comparison, id, changes);
         if (!comparison.survives(id)) {
             changes.removed.push_back(id);
-            if (state.nodes[id].goal == Goal::stopped_by_user && !comparison.is_replaced(id))
-                changes.stopped_names.push_back(state.nodes[id].name);
+            if (comparison.keeps_stop_by_hand(id)) changes.stopped_names.push_back(state.nodes[id].name);
         } else if (const spec::TreePosition* position = comparison.new_position(id)) {
             if (comparison.moves(id)) changes.moved.push_back(id);
             if (should_start(comparison, id, state.nodes[id], *position->child)) changes.to_start.insert(id);

@@ -228,6 +228,7 @@ void stop_all(Context& ctx, PendingCommand& pending, const std::vector<NodeId>& 
     for (const NodeId id : targets) {
         Node& n = ctx.node(id);
         n.goal = is_instance(ctx.state, id) ? Goal::remove_when_down : std::max(n.goal, goal);
+        if (ctx.state.next_root) ctx.state.commands.at(ctx.state.reloading).later_stops.insert(n.name);
         queues::cancel_start(ctx, id, "was stopped by hand before it was ready");
         queues::clear_exit(ctx, id);
     }

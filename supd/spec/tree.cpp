@@ -103,6 +103,7 @@ bool same_process(const Child& before, const Child& after) {
 bool finishes_its_run(const Child& before, const Child& after) {
     return before.is_scheduled() && after.is_scheduled() &&
            before.worker->exec_context.watchdog == after.worker->exec_context.watchdog &&
+           before.worker->exec_context.pid_file == after.worker->exec_context.pid_file &&
            before.worker->receives_messages() == after.worker->receives_messages();
 }
 

@@ -48,10 +48,7 @@ class StoppedByHandStaysStopped : public Invariant {
     void after(const Transition& m) override {
         if (const auto* boot = m.event_as<Boot>(); boot != nullptr && !boot->only.empty())
             note_left_out(m, boot->only);
-        for (const std::string& name : m.replaced) {
-            stopped_.erase(name);
-            known_.erase(name);
-        }
+        note_replacements(m);
         note_new_workers(m);
         if (accepted_command(m) != nullptr) {
             if (const auto* stop = m.command<request::Stop>()) note_stopped(m, stop->names);
@@ -80,6 +77,24 @@ class StoppedByHandStaysStopped : public Invariant {
         stopped_.clear();
         known_.clear();
         note_new_workers(m);
+    }
+
+    // A reload that replaces a child forgets only the stops that came before it.
+    void note_replacements(const Transition& m) {
+        if (accepted_command(m) != nullptr) {
+            if (const auto* stop = m.command<request::Stop>())
+                later_stops_.insert(stop->names.begin(), stop->names.end());
+            if (const auto* reload = m.command<ReloadTree>()) {
+                for (const std::string& top : reload->replaced) {
+                    if (const NodeId id = find(m.state, top); id != no_node)
+                        walk(m.state, id, [&](NodeId below) { later_stops_.erase(m.node(below).name); });
+                }
+            }
+        }
+        for (const std::string& name : m.replaced) {
+            if (!later_stops_.contains(name)) stopped_.erase(name);
+            known_.erase(name);
+        }
     }
 
     // One that has no `start_at_boot` enters the tree as if it had been stopped.
@@ -136,6 +151,7 @@ class StoppedByHandStaysStopped : public Invariant {
 
     std::set<std::string> stopped_;
     std::set<std::string> known_;
+    std::set<std::string> later_stops_;
     bool is_booted_ = false;
     bool awaits_restart_ = false;
 };
@@ -177,8 +193,11 @@ class RollsTakeTurns : public Invariant {
     void after(const Transition& m) override {
         std::map<NodeId, RequestId> rolls;
         for (const auto& [id, waiter] : m.state.waiters) {
-            if (!m.state.commands.at(waiter.request).is_rolling()) continue;
+            const PendingCommand& command = m.state.commands.at(waiter.request);
+            if (!command.is_rolling()) continue;
             const NodeId pool = m.node(id).parent;
+            // A roll that stops an owner also waits for the owner's instances, in whatever pool they are.
+            if (ownership_of(m.state, id) != nullptr && m.node(pool).name != command.rolled_pool) continue;
             require(rolls.try_emplace(pool, waiter.request).first->second == waiter.request,
                     "two rolling restarts work on {} at once", m.node(pool).name);
         }

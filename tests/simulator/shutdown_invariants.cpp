@@ -62,7 +62,7 @@ class CommandRunsWithinTheTree : public Invariant {
             if (passed.signal == SIGTERM && kill_due_ == never && killed_at_ == never)
                 kill_due_ = supd::after(m.now, m.node(root_node).spec->shutdown.timeout);
         });
-        if (m.has<ShutdownRequested>() || m.has<StopForeground>()) {
+        if ((m.has<ShutdownRequested>() || m.has<StopForeground>()) && killed_at_ == never) {
             const Duration timeout = m.node(root_node).spec->shutdown.timeout;
             kill_due_ = std::min(kill_due_, m.now + (is_forced(m) ? 0s : timeout == forever ? 10s : timeout));
         }

@@ -210,9 +210,10 @@ struct ReloadTree {
     std::vector<std::string> changes;  // for the log
     bool by_signal = false;
     bool rolling = false;
-    bool by_edit = false;               // `--dev` has seen a file change
-    std::vector<std::string> replaced;  // children of root of which nothing is kept, not even a stop by hand
-    bool restarts = false;              // root stops, and starts with nothing but the new spec
+    bool by_edit = false;  // `--dev` has seen a file change
+    std::vector<std::string>
+        replaced;           // children of root of which nothing is kept, not even an earlier stop by hand
+    bool restarts = false;  // root stops, and starts with nothing but the new spec
     SUPD_FIELDS(root, changes, by_signal, rolling, by_edit, replaced, restarts);
 };
 

@@ -146,19 +146,20 @@ struct PendingCommand {
     std::deque<Task> tasks;
     std::vector<RequestId> superseded;  // earlier reloads, which get the same answer
     std::vector<std::string> errors;
-    std::vector<std::string> notices;  // what it has done or left undone that the caller may not expect
-    std::string failed_worker;         // behind the first start that has failed
-    std::set<std::string> unkillable;  // the workers that it has met whose run KILL has not ended
-    std::set<std::string> replaced;    // see ReloadTree
-    std::string rolled_pool;           // the one that it is rolling now
-    std::string extra_instance;        // that it has added to that pool
+    std::vector<std::string> notices;   // what it has done or left undone that the caller may not expect
+    std::string failed_worker;          // behind the first start that has failed
+    std::set<std::string> unkillable;   // the workers that it has met whose run KILL has not ended
+    std::set<std::string> replaced;     // see ReloadTree
+    std::set<std::string> later_stops;  // by hand, since it came; these hold even for a replaced child
+    std::string rolled_pool;            // the one that it is rolling now
+    std::string extra_instance;         // that it has added to that pool
     RollKind roll = RollKind::none;
     uint32_t awaited = 0;  // how many Waiters it has
     Cause cause = 0;
     bool force = false;
     bool restarts_tree = false;  // see ReloadTree
-    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, replaced, rolled_pool,
-                extra_instance, roll, awaited, cause, force, restarts_tree);
+    SUPD_FIELDS(tasks, superseded, errors, notices, failed_worker, unkillable, replaced, later_stops,
+                rolled_pool, extra_instance, roll, awaited, cause, force, restarts_tree);
 
     bool is_rolling() const { return !rolled_pool.empty(); }
 };

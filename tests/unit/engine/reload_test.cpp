@@ -102,3 +102,12 @@ TEST_CASE("a reload keeps nothing of a child that it replaces, and touches no ot
           "stop b, start b, start c, ok");
     CHECK(sim.status("a") == "stopped");
 }
+
+TEST_CASE("a stop that comes while a reload is replacing that child still holds afterwards") {
+    Simulation sim{abc("")};
+    sim.always("b", ignores_stop);
+    sim.boot();
+    CHECK(sim.command(engine::ReloadTree{.root = tree_of(abc("")).root, .replaced = {"b"}}, 1s) == "stop b");
+    sim.command(request::Stop{{"b"}});
+    CHECK(sim.status("b") == "stopped");
+}

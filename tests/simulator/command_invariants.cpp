@@ -95,6 +95,7 @@ class StoppedByHandStaysStopped : public Invariant {
             if (!later_stops_.contains(name)) stopped_.erase(name);
             known_.erase(name);
         }
+        if (!m.state.next_root) later_stops_.clear();
     }
 
     // One that has no `start_at_boot` enters the tree as if it had been stopped.

@@ -55,8 +55,11 @@ class OwnersKeepTheirRules : public Invariant {
         }
         if (m.command<request::Scale>() == nullptr) return;
         for (const NodeId id : m.began_to_stop) {
-            require(!owned_.contains(m.node(id).name) || m.node(id).exit.reason != ExitReason::by_user,
-                    "scale stops {}, which has an owner", m.node(id).name);
+            // The scale may let an earlier command go on to restart the instance, which does not remove it.
+            const bool is_removed =
+                m.node(id).exit.reason == ExitReason::by_user && m.node(id).goal == Goal::remove_when_down;
+            require(!owned_.contains(m.node(id).name) || !is_removed, "scale stops {}, which has an owner",
+                    m.node(id).name);
         }
     }
 

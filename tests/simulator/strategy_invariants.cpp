@@ -113,6 +113,7 @@ class OrderIsKept : public Invariant {
 class ParallelStartsDoNotWait : public Invariant {
     void after(const Transition& m) override {
         has_reloaded_ = has_reloaded_ || m.reloaded;
+        if (is_shutting_down(m.state)) return;  // a reload that it drops leaves starts that never come
         for (const NodeId id : m.state.by_name) {
             const Node& node = m.node(id);
             if (id == root_node || !m.node(node.parent).spec->supervisor->starts_in_parallel()) continue;

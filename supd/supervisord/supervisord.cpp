@@ -47,11 +47,11 @@ Result<std::string> choose_file(std::string_view program, const std::string& giv
 }
 
 Result<Configuration> read_configuration(const std::string& file, const config::Mode& mode) {
+    configure_name_lookup();
     config::Loaded loaded = config::load(file, {.pipes = Pipes::allowed, .mode = mode});
     if (!loaded.tree) return Error{loaded.report};
     Configuration read{{std::move(*loaded.tree), std::move(loaded.translation_warnings)}, loaded.process};
     if (read.process.user.empty()) return read;
-    configure_name_lookup();
     const Result<process::Account> account = process::find_account(read.process.user);
     if (!account)
         return failure("Invalid user name {}: {}", printable(read.process.user), account.error().message);

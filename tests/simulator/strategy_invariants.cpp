@@ -68,7 +68,11 @@ class OrderIsKept : public Invariant {
         if (rules.starts_in_parallel() || node.spec->is_scheduled()) return;
         // The tries of `keep_trying` are outside the order, so that they hold up no sibling.
         const PendingStart& start = node.pending_start;
-        if (start.reason == StartReason::command && start.tries > 0 && !start.in_order) return;
+        bool keeps_trying = false;
+        spec::walk(*node.spec,
+                   [&](const spec::Child& each) { keeps_trying |= each.worker && each.worker->keep_trying; });
+        if (keeps_trying && start.reason == StartReason::command && start.tries > 0 && !start.in_order)
+            return;
         const bool is_group = rules.strategy != spec::Strategy::one_for_one;
         for (const NodeId id : children_of(m.state, node.parent)) {
             const Node& sibling = m.node(id);

@@ -111,3 +111,11 @@ def test_the_fields_and_the_count_outlast_an_upgrade_and_a_crash_of_the_daemon(s
         tree.wait_until("a", lambda node: node.get("failed_starts") == count + 1, "tried again")
     assert (tree.state("a"), tree.state("root")) == ("failed", "running")
     assert 'parallel = "start"' in tree.ctl("show", "root").stdout
+
+
+def test_status_calls_a_worker_stopped_by_hand_only_once_it_has_run(supd):
+    tree = supd(actor("a", start_at_boot=False))
+    assert "waits for supctl start" in tree.ctl("status").stdout
+    tree.ctl("start", "a")
+    tree.ctl("stop", "a")
+    assert "stopped by hand" in tree.ctl("status").stdout

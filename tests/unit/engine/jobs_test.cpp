@@ -103,6 +103,13 @@ TEST_CASE("a reload keeps the next time of a schedule that has not changed, and 
     CHECK(sim.reload(job_between_two("", "schedule = { every = '5m' }"), 5min) == "ok, [5m] start job");
 }
 
+TEST_CASE("a reload stops a scheduled run that was started without the pid_file that it now has") {
+    Simulation sim{job_between_two("", every_minute)};
+    sim.always("job", {.lifetime = 30s, .code = 0});
+    sim.boot(70s);
+    CHECK(sim.reload(job_between_two("", every_minute + ", pid_file = 'job.pid'"), 1s) == "stop job, ok");
+}
+
 TEST_CASE("a reload turns a service into a scheduled worker, and back") {
     Simulation sim{job_between_two("", "")};
     sim.boot();

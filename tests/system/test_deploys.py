@@ -1,17 +1,12 @@
 """min_uptime, restart --rolling --surge, reload --rolling and reload NAME."""
 
-import contextlib
-import os
 import re
-import signal
-import subprocess
 from urllib.request import urlopen
 
 import pytest
-from harness import PATIENCE, actor, alive, eventually, free_port, pool, supervisor, worker
+from harness import PATIENCE, actor, alive, eventually, free_port, no_request_fails, pool, supervisor, worker
 
 APP = """
-import os
 
 RELEASE = os.environ["RELEASE"].encode()
 
@@ -65,21 +60,8 @@ class Site:
         with urlopen(f"http://127.0.0.1:{self.port}/", timeout=PATIENCE) as response:
             return response.read().decode()
 
-    @contextlib.contextmanager
     def load(self):
-        """Every request that wrk makes during the block must succeed."""
-        # It has the lowest priority, so as not to starve the tests beside this one.
-        line = ["nice", "-n19", "wrk", "-t1", "-c4", "-d1h", f"--timeout={PATIENCE:.0f}s"]
-        wrk = subprocess.Popen([*line, f"http://127.0.0.1:{self.port}/"], stdout=subprocess.PIPE, text=True)
-        try:
-            eventually(lambda: len(os.listdir(f"/proc/{wrk.pid}/task")) > 1)
-            yield
-        finally:
-            wrk.send_signal(signal.SIGINT)
-            report = wrk.communicate()[0]
-        print(report)
-        assert int(re.search(r"(\d+) requests in", report)[1]) > 0
-        assert not re.search("Socket errors|Non-2xx", report), report
+        return no_request_fails(self.port, connections=4)
 
 
 DEPLOYS = pytest.mark.parametrize("command", ["restart web --rolling --surge", "reload --rolling"])

@@ -2,19 +2,17 @@
 
 import os
 import re
-import signal
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
 from harness import (
     NOBODY,
     PATIENCE,
+    Load,
     actor,
     daemon,
     environment,
-    eventually,
     free_port,
     pool,
     python,
@@ -51,20 +49,12 @@ def low_intensity(name):
 def test_a_server_killed_100_times_under_load_refuses_no_connection(supd):
     port = free_port()
     tree = supd(supervisor("root", intensity="infinity", backoff=False), server(port))
-    # It has the lowest priority, so as not to starve the tests beside this one.
-    load = ["nice", "-n19", "wrk", "-t1", "-c8", "-d1h", f"http://127.0.0.1:{port}/"]
-    wrk = subprocess.Popen(load, stdout=subprocess.PIPE, text=True)
-    eventually(
-        lambda: len(os.listdir(f"/proc/{wrk.pid}/task")) > 1 and len(os.listdir(f"/proc/{wrk.pid}/fd")) > 8
-    )
-    for _ in range(100):
-        old = tree.kill("web")
-        # wrk would take a refusal for a read error, of which each kill causes one.
-        assert answering_pid(ask(port)) == tree.wait_replaced("web", old)["pid"]
-    wrk.send_signal(signal.SIGINT)
-    report = wrk.communicate()[0]
-    assert int(re.search(r"(\d+) requests in", report)[1]) > 0
-    assert not re.search(r"connect [1-9]", report), report
+    with Load(port) as load:
+        for _ in range(100):
+            old = tree.kill("web")
+            # wrk would take a refusal for a read error, of which each kill causes one.
+            assert answering_pid(ask(port)) == tree.wait_replaced("web", old)["pid"]
+    assert not re.search(r"connect [1-9]", load.report), load.report
 
 
 def test_a_connection_made_while_the_worker_is_stopped_is_served_by_the_next_run(supd):

@@ -1,19 +1,16 @@
 """etc/examples/shop: PostgreSQL, Redis, gunicorn, nginx and Celery as one tree. It is slow to start, so
 each test takes it through a long story."""
 
-import contextlib
 import http.client
 import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, descendants, eventually, free_port, run
+from harness import PATIENCE, descendants, eventually, free_port, no_request_fails, run
 from harness.sandbox import PID_1
 
 SHOP = Path(__file__).parents[2] / "etc/examples/shop"
@@ -51,23 +48,6 @@ def ships_an_order(port):
     count = visit(port, "book")["orders"]
     eventually(lambda: visit(port)["shipped"] == count)
     return count
-
-
-@contextlib.contextmanager
-def no_request_fails(port):
-    # It has the lowest priority, so as not to starve the tests beside this one.
-    load = ["nice", "-n19", "wrk", "-t1", "-c8", "-d1h", f"--timeout={PATIENCE:.0f}s"]
-    wrk = subprocess.Popen([*load, f"http://127.0.0.1:{port}/"], stdout=subprocess.PIPE, text=True)
-    eventually(
-        lambda: len(os.listdir(f"/proc/{wrk.pid}/task")) > 1 and len(os.listdir(f"/proc/{wrk.pid}/fd")) > 8
-    )
-    yield
-    assert wrk.poll() is None
-    wrk.send_signal(signal.SIGINT)
-    report = wrk.communicate()[0]
-    print(report)
-    assert int(re.search(r"(\d+) requests in", report)[1]) > 0
-    assert not re.search("Socket errors|Non-2xx", report), report
 
 
 def edit(file, old, new):

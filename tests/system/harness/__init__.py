@@ -11,6 +11,7 @@ supd, supctl and the programs in programs/ are on the PATH of everything that a 
 from .client import Client
 from .daemon import Supd, flatten
 from .hung_mount import HungMount
+from .load import Load, no_request_fails
 from .processes import (
     PYTHON,
     alive,

@@ -7,6 +7,7 @@ import pytest
 from harness import PATIENCE, actor, alive, eventually, free_port, no_request_fails, pool, supervisor, worker
 
 APP = """
+import os
 
 RELEASE = os.environ["RELEASE"].encode()
 

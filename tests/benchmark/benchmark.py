@@ -18,10 +18,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from sandbox import NAMESPACE, build_helpers
-from metrics import METRICS, Benchmark
+from metrics import METRICS
 from peers import PEERS, Supd
 from report import markdown, notes
+from rounds import Benchmark
+from sandbox import NAMESPACE, build_helpers
 
 
 def parse_args():
@@ -71,8 +72,8 @@ def busy_cpus():
         return float(Path("/proc/uptime").read_text().split()[1])
 
     before = idle_s()
-    time.sleep(0.5)
-    return max(0, round(os.cpu_count() - (idle_s() - before) / 0.5, 1))
+    time.sleep(0.25)
+    return max(0, round(os.cpu_count() - (idle_s() - before) / 0.25, 1))
 
 
 def machine():

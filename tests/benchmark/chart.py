@@ -1,6 +1,8 @@
 """The main rows of a run as an SVG of bar charts."""
 from xml.sax.saxutils import escape
 
+from peers import FRESH
+
 PANELS = {
     "restart/1000": "Crash to replacement, among 1,000",
     "start/1000": "Start 1,000",
@@ -23,8 +25,12 @@ def text(x, y, words, style=""):
     return f'<text x="{x:.0f}" y="{y}" {style}>{escape(words)}</text>'
 
 
+def bars(result):
+    return sorted((figures["median"], name) for name, figures in result["peers"].items() if name in FRESH)
+
+
 def panel(title, result, left, top):
-    medians = sorted((figures["median"], name) for name, figures in result["peers"].items())
+    medians = bars(result)
     best = next((value for value, name in medians if name != "floor"), medians[0][0])
     longest = max(value for value, _ in medians if value <= best * WIDEST_SPREAD) or 1
     yield text(left, top, f"{title} ({result['unit']})", 'font-weight="bold"')
@@ -37,12 +43,12 @@ def panel(title, result, left, top):
 
 
 def svg(results):
-    panels = [(title, results[row]) for row, title in PANELS.items() if row in results]
+    panels = [(title, results[row]) for row, title in PANELS.items() if row in results and bars(results[row])]
     parts, top = [], 26
     for pair in (panels[first : first + 2] for first in range(0, len(panels), 2)):
         for column, (title, result) in enumerate(pair):
             parts += panel(title, result, 16 + column * PANEL_WIDTH, top)
-        top += (max(len(result["peers"]) for _, result in pair) + 2) * LINE
+        top += (max(len(bars(result)) for _, result in pair) + 2) * LINE
     parts.append(text(16, top, "Medians; shorter is better. » marks a bar that is cut short."))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{2 * PANEL_WIDTH + 32}" height="{top + 16}" '

@@ -17,7 +17,6 @@ from pathlib import Path
 from chart import number
 from report import table
 
-REPEATS = 9
 PR_SET_CHILD_SUBREAPER = 36
 
 
@@ -206,20 +205,24 @@ def cost(program, kind, size):
     return (trial.usage.ru_utime + trial.usage.ru_stime) * 1e3, trial.usage.ru_maxrss
 
 
-def median_cost(program, kind, size):
-    return map(statistics.median, zip(*(cost(program, kind, size) for _ in range(REPEATS))))
+def median_cost(program, kind, size, repeats):
+    return map(statistics.median, zip(*(cost(program, kind, size) for _ in range(repeats))))
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--supd-bin", type=Path, default="build/bin", help="the folder that holds supd")
-    program = parser.parse_args().supd_bin.resolve() / "supd"
+    parser.add_argument("--rounds", type=int, default=9, help="how often each input is repeated")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("give at least one round")
+    program = options.supd_bin.resolve() / "supd"
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     rows = [["input", "sizes", "CPU, ms", "peak memory, KiB"]]
     for what, kind, size in KINDS:
-        pairs = zip(median_cost(program, kind, size), median_cost(program, kind, 10 * size))
+        pairs = zip(*(median_cost(program, kind, each, options.rounds) for each in (size, 10 * size)))
         cells = (f"{number(small)} → {number(large)} (× {large / small:.1f})" for small, large in pairs)
         rows.append([what, f"{size:,} → {10 * size:,}", *cells])
     print(table(rows))

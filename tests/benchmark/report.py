@@ -4,7 +4,7 @@ import argparse
 import json
 
 from chart import number, svg
-from peers import PEERS
+from peers import FRESH, HISTORIES, PEERS
 from targets import TARGETS, evaluate
 
 FURTHER_FIGURES = {"restart": ["p90", "p99"], "storm.status": ["max"], "logs.lost": ["max"]}
@@ -16,8 +16,12 @@ def table(rows):
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows)
 
 
-def figures_table(results):
-    names = [name for name in PEERS if any(name in result["peers"] for result in results.values())]
+def figures_table(results, names):
+    """Those peers' figures, or an empty text if they have none."""
+    results = {row: result for row, result in results.items() if set(names) & set(result["peers"])}
+    if not results:
+        return ""
+    names = [name for name in names if any(name in result["peers"] for result in results.values())]
     rows = [["median of", "unit", *names]]
     for row, result in results.items():
         for figure in ["median", *FURTHER_FIGURES.get(row.partition("/")[0], [])]:
@@ -26,16 +30,23 @@ def figures_table(results):
     return table(rows)
 
 
+def target_row(target, results):
+    outcomes = {history: evaluate(target, history, results) for history in target.histories}
+    measured = {history: outcome for history, outcome in outcomes.items() if outcome}
+    cells = dict.fromkeys(outcomes, "not run")
+    cells.update({history: f"{number(each.value)} {each.measure}" for history, each in measured.items()})
+    if not measured:
+        verdict = "not run"
+    elif not all(each.met for each in measured.values()):
+        verdict = "missed: " + ", ".join(history for history, each in measured.items() if not each.met)
+    else:
+        verdict = "met" if measured == outcomes else "met where run"
+    wanted = f"{'at least' if target.at_least else 'at most'} {target.bound:,}"
+    return [target.what, wanted, *(cells.get(history, "-") for history in HISTORIES), verdict]
+
+
 def targets_table(results):
-    rows = [["target", "wanted", "measured", "verdict"]]
-    for target in TARGETS:
-        wanted = f"{'at least' if target.at_least else 'at most'} {target.bound}"
-        if verdict := evaluate(target, results):
-            value, measure, met = verdict
-            rows.append([target.what, wanted, f"{number(value)} {measure}", "met" if met else "missed"])
-        else:
-            rows.append([target.what, wanted, "-", "not measured"])
-    return table(rows)
+    return table([["target", "wanted", *HISTORIES, "verdict"], *(target_row(t, results) for t in TARGETS)])
 
 
 def markdown(report):
@@ -47,9 +58,10 @@ def markdown(report):
         targets_table(results),
     ]
     for as_init in (False, True):
-        if some := {row: result for row, result in results.items() if row.endswith("/pid1") == as_init}:
-            parts.append(figures_table(some))
-    return "\n\n".join(parts)
+        some = {row: result for row, result in results.items() if ("/pid1" in row) == as_init}
+        parts.append(figures_table(some, FRESH))
+    parts.append(figures_table(results, [name for name in PEERS if name not in FRESH]))
+    return "\n\n".join(filter(None, parts))
 
 
 def notes(report):

@@ -11,6 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from procfs import field_sums, memory_files_kib
+
 LOG_LINES = 500_000
 STALL_S = 10  # a wait fails after this long without a new event
 EVENT = struct.Struct("iiq")  # as report() in c/bare.h writes it
@@ -57,6 +59,11 @@ def build_helpers(into):
         )
 
 
+def sleep_until(ns, seconds):
+    """Returns once `seconds` have passed since that reading of CLOCK_MONOTONIC."""
+    time.sleep(max(0, seconds - (time.monotonic_ns() - ns) / 1e9))
+
+
 def scratch_root():
     """A tmpfs if there is a usable one, so that the disk's speed is not measured."""
     shm = "/dev/shm"
@@ -71,11 +78,16 @@ class Sandbox:
         self.events = collections.defaultdict(list)
         self.event_file = open(self.dir / "events", "w+b", buffering=0)
         self.unshare = self.proc = None
+        self.renewals = []  # when each upgrade or recovery was over
+        self.inherited = 0  # how many workers had started before the latest
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         if self.proc is not None:
             with contextlib.suppress(Failed):
                 self.signal(1, signal.SIGKILL)  # unshare then returns once the namespace is empty
@@ -84,20 +96,63 @@ class Sandbox:
             self.unshare.kill()
         if self.unshare:
             self.unshare.wait()
+        self.unshare = self.proc = None
         self.event_file.close()
         shutil.rmtree(self.dir, ignore_errors=True)
 
     def start(self):
+        """Returns when all n workers are in main(), and the peer has been through its history."""
+        return self.boot().renew()
+
+    def boot(self):
         """Launches the peer under the tiny init; returns when all n workers are in main()."""
         self._launch([self.peer.helpers / "nsinit", *self.peer.setup(self.dir, self.n, self.metric)])
         self.supervisor = self.wait("L")[0].value
         self.not_measured = {1}
         return self
 
-    def start_as_pid1(self):
-        self._launch(self.peer.wrap(self.dir, self.peer.worker))
+    def start_as_pid1(self, wrap):
+        self._launch(wrap(self.dir, self.peer.worker))
         self.supervisor, self.not_measured = 1, set()
+        return self.renew()
+
+    def renew(self):
+        """Has a peer that is not fresh replace its daemon, which must leave every worker as it is."""
+        if self.peer.replace_daemon:
+            before = self._live_workers()
+            self.peer.replace_daemon(self)
+            self.renewals.append(time.monotonic_ns())
+            self.inherited = len(self.events["U"])
+            time.sleep(0.02)
+            self._read_events()
+            if self._live_workers() != before or len(self.events["U"]) != self.inherited:
+                raise Failed(f"was not {self.peer.history} with the same workers")
         return self
+
+    def inherit(self, index):
+        """Renews if need be, so that the worker of the 'U' event at `index` is from an earlier daemon.
+
+        The exit of such a worker takes another path than that of the daemon's own child.
+        """
+        if index >= self.inherited:
+            self.renew()
+
+    def workers(self):
+        """The 'U' events of the latest n workers."""
+        return self.events["U"][-self.n :]
+
+    def path_of(self, pid):
+        return Path(f"/proc/self/fd/{self.proc}/{pid}")
+
+    def _live_workers(self):
+        return {str(event.value) for event in self.workers()} & set(os.listdir(self.proc))
+
+    def _read_events(self):
+        """Whether there were any new ones."""
+        data = self.event_file.read()
+        for code, value, ns in EVENT.iter_unpack(data):
+            self.events[chr(code)].append(Event(value, ns))
+        return bool(data)
 
     def _launch(self, argv):
         with open(self.dir / "stdout", "ab") as out, open(self.dir / "stderr", "ab") as err:
@@ -124,8 +179,7 @@ class Sandbox:
         while len(self.events[kind]) < count:
             time.sleep(poll)
             ended = self.unshare.poll() is not None
-            for code, value, ns in EVENT.iter_unpack(self.event_file.read()):
-                self.events[chr(code)].append(Event(value, ns))
+            if self._read_events():
                 progress = time.monotonic()
             seen = len(self.events[kind])
             if seen < count and (ended or time.monotonic() - progress > stall):
@@ -206,25 +260,3 @@ class Sandbox:
         if check and done.returncode:
             raise Failed(f"{Path(argv[0]).name} exited {done.returncode}: {done.stderr[:200]!r}")
         return int(done.stderr.split()[-1]) / 1e6, (self.dir / "output").read_bytes()
-
-
-def memory_files_kib(processes):
-    """The size of their memfds, such as supd's journal, which no mapping shows."""
-    sizes = {}  # by inode, since processes can share one
-    for fd in (fd for process in processes for fd in (process / "fd").iterdir()):
-        with contextlib.suppress(FileNotFoundError):
-            if os.readlink(fd).startswith("/memfd:"):
-                sizes[fd.stat().st_ino] = fd.stat().st_blocks // 2
-    return sum(sizes.values())
-
-
-def field_sums(files, *names):
-    sums = collections.Counter()
-    for file in files:
-        for line in file.read_text().splitlines():
-            name, _, value = line.partition(":")
-            if name in names:
-                sums[name] += int(value.split()[0])
-    if missing := [name for name in names if name not in sums]:
-        raise Failed(f"this kernel's /proc does not report {missing[0]}")
-    return [sums[name] for name in names]

@@ -1,7 +1,6 @@
 #!/usr/bin/python3
 """Measures what `watch` adds to a start, and how soon a saved fix brings back a worker that is in backoff."""
 import argparse
-import contextlib
 import os
 import socket
 import statistics
@@ -11,9 +10,9 @@ import time
 from pathlib import Path
 
 from chart import number
+from procfs import count_watches
 from report import table
 
-REPEATS = 9
 FOLDERS, FILES_IN_EACH = 5000, 10
 
 TREE = """
@@ -33,15 +32,6 @@ def make_project(project):
             (folder / f"{file_number}.py").touch()
 
 
-def count_watches(keeper):
-    """The keeper has the same descriptors as the daemon."""
-    count = 0
-    for info in Path(f"/proc/{keeper}/fdinfo").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            count += info.read_text().count("inotify wd:")
-    return count
-
-
 def trial(program, folder, watches):
     """The times in ms until the tree is up, until every folder is watched, and from a fix to the new run."""
     script = folder / "project/app.sh"
@@ -59,7 +49,8 @@ def trial(program, folder, watches):
                     pass
                 times = [time.monotonic() - began]
                 if watches:
-                    while count_watches(supd.pid) < FOLDERS * 1.01:
+                    # The keeper has the same descriptors as the daemon.
+                    while count_watches(Path(f"/proc/{supd.pid}")) < FOLDERS * 1.01:
                         time.sleep(0.02)
                     times.append(time.monotonic() - began)
                     next(line for line in supd.stdout if " in 1h" in line)
@@ -76,11 +67,15 @@ def trial(program, folder, watches):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--supd-bin", type=Path, default="build/bin", help="the folder that holds supd")
-    program = parser.parse_args().supd_bin.resolve() / "supd"
+    parser.add_argument("--rounds", type=int, default=9, help="how often each trial is repeated")
+    options = parser.parse_args()
+    if options.rounds < 1:
+        parser.error("give at least one round")
+    program = options.supd_bin.resolve() / "supd"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         make_project(folder / "project")
-        runs = [trial(program, folder, False) + trial(program, folder, True) for _ in range(REPEATS)]
+        runs = [trial(program, folder, False) + trial(program, folder, True) for _ in range(options.rounds)]
     names = [
         "until the tree is up, without `watch`",
         "until the tree is up, with `watch`",

@@ -1,48 +1,9 @@
-"""One adapter per peer. Each docstring is that peer's settings, and is printed with the results."""
-import json
-import math
+"""The floor, the other supervisors and the container inits."""
 import os
-import shutil
 import signal
-import socket
-import subprocess
 import time
 
-
-class Peer:
-    programs = ()  # looked up on PATH; the peer is skipped if one is missing
-    max_n = math.inf
-    stop_signal = signal.SIGTERM
-    stop_age = 0.2  # seconds the workers run before a timed stop
-    runs_every_size = False  # even when a smaller one was slow
-    restarts_groups = False  # one crash can restart all the workers
-
-    # A peer is left out of the metrics that need what it lacks. `d` is the sandbox's directory.
-    setup = None  # (d, n, metric) -> argv that supervises n workers
-    status = None  # (d, n) -> (argv for one service, argv for all)
-    log_files = None  # (d) -> the files that hold the captured output
-    wrap = None  # (d, command) -> argv that runs command as a container's init does
-    ask = None  # (d, command) -> the result; only for a peer that recovers from a crash of its own
-
-    def __init__(self, helpers, path=None):
-        self.helpers, self.worker = helpers, helpers / "worker"
-        found = {name: shutil.which(name, path=path) for name in self.programs}
-        self.missing = [name for name in found if not found[name]]
-        self.bin = {name: os.path.abspath(file) for name, file in found.items() if file}
-
-    def env(self, d):
-        return {}
-
-    def service_dirs(self, d, n, logger=None):
-        """The daemontools layout: sv/wI/run, a symlink to the worker."""
-        for i in range(n):
-            (d / f"sv/w{i}").mkdir(parents=True)
-            (d / f"sv/w{i}/run").symlink_to(self.worker)
-        if logger:
-            (d / "sv/w0/log/out").mkdir(parents=True)
-            (d / "sv/w0/log/run").write_text(f"#!/bin/sh\nexec {logger} ./out\n")
-            (d / "sv/w0/log/run").chmod(0o755)
-        return d / "sv"
+from .base import Peer
 
 
 class Floor(Peer):
@@ -90,7 +51,7 @@ class Runit(Peer):
 
 
 class S6(Peer):
-    """run is a symlink to the worker, no finish; s6-svscan -c N+2, no periodic scan; restart:
+    """run is a symlink to the worker, no finish; s6-svscan -c N+2, no periodic scan; restart, storm:
     notification-fd (s6 waits 1 s unless the service had been ready for 1 s); status of all is a sh loop
     (s6-svstat takes one service); logs: s6-log -b T, no rotation"""
 
@@ -98,7 +59,7 @@ class S6(Peer):
 
     def setup(self, d, n, metric):
         sv = self.service_dirs(d, n, metric == "logs" and "s6-log -b s200000000 T")
-        if metric == "restart":
+        if metric in ("restart", "storm"):
             for service in sv.iterdir():
                 (service / "notification-fd").write_text("19\n")  # READY_FD in c/worker.c
         return [self.bin["s6-svscan"], "-c", str(n + 2), sv]
@@ -208,60 +169,6 @@ stdout_logfile_maxbytes = 0
         return [d / "out.log"]
 
 
-class Supd(Peer):
-    """a one_for_one root with N workers (stops them one by one), intensity = "infinity", no backoff, argv
-    commands, all else default; logs: its stdout redirected to a file"""
-
-    name, programs = "supd", ("supd", "supctl")
-    runs_every_size = restarts_groups = True
-
-    def tree(self, n, command, metric):
-        strategy = "one_for_all" if metric == "one_for_all" else "one_for_one"
-        return (
-            f'[supervisor.root]\nstrategy = "{strategy}"\nintensity = "infinity"\nbackoff = false\n'
-            + "".join(f"[worker.w{i}]\ncommand = {command}\n" for i in range(n))
-        )
-
-    def setup(self, d, n, metric):
-        (d / "tree.toml").write_text(self.tree(n, json.dumps([str(self.worker)]), metric))
-        return [self.bin["supd"], "--socket", d / "sock", d / "tree.toml"]
-
-    def status(self, d, n):
-        ctl = [self.bin["supctl"], "--socket", d / "sock", "status"]
-        node = json.loads(
-            subprocess.run([*ctl, "--json"], capture_output=True, check=True, timeout=30).stdout
-        )
-        while node["type"] == "supervisor":  # instance names are supd's to choose, so ask for one
-            node = node["children"][len(node["children"]) // 2]
-        return [*ctl, node["name"]], ctl
-
-    def ask(self, d, command):
-        with socket.socket(socket.AF_UNIX) as client:
-            client.settimeout(30)
-            client.connect(str(d / "sock"))
-            client.sendall(json.dumps({"version": 1, "command": command}).encode() + b"\n")
-            with client.makefile() as replies:
-                return json.loads(replies.readline())["result"]
-
-    def log_files(self, d):
-        return [d / "stdout"]
-
-    def wrap(self, d, command):
-        return [self.bin["supd"], "--", command]
-
-
-class SupdPool(Supd):
-    """as supd, but a simple_one_for_one pool with instances = N (stops them all at once)"""
-
-    name, wrap, restarts_groups = "supd-pool", None, False
-
-    def tree(self, n, command, metric):
-        return (
-            '[supervisor.pool]\nstrategy = "simple_one_for_one"\nintensity = "infinity"\nbackoff = false\n'
-            f'instances = {n}\nchildren = ["w"]\n[worker.w]\ncommand = {command}\n'
-        )
-
-
 class Wrapper(Peer):
     def wrap(self, d, command):
         return [self.bin[self.name], "--", command]
@@ -271,4 +178,3 @@ WRAPPERS = [
     type(name, (Wrapper,), dict(name=name, programs=(name,), __doc__="defaults, as PID 1"))
     for name in ("tini", "tini-static", "dumb-init", "catatonit")
 ]
-PEERS = {peer.name: peer for peer in (Floor, Supd, SupdPool, Runit, S6, Dinit, Nitro, Supervisord, *WRAPPERS)}

@@ -24,8 +24,8 @@ A command returns when its effect is complete, unless --no-wait or --timeout DUR
 otherwise. --json prints its result for a program. A child of a supervisor process is
 SUPERVISOR/NAME.
 
-Without --socket or SUPD_SOCKET, supctl talks to the supd of ./supd.toml if that file exists,
-else to the only one running.
+Without --socket or SUPD_SOCKET, supctl talks to the supd of the nearest supd.toml or Procfile,
+in this directory or above it. If there is no such file, it talks to the only supd that is running.
 
 Exit status: 0 done, 1 failed or no such name, 2 usage error, 3 no supd there, 4 timed out.
 )";

@@ -126,7 +126,10 @@ Examples:
      "COMMAND..."},
     {"remove", "Stop a child, and take it out of the tree", run_remove, CommonOptions::change,
      remove_parameters,
-     R"(Example:
+     R"(It removes a pool's instance, or a worker that add has made. To remove any other child, take it out
+of the tree file and reload.
+
+Example:
   supctl remove cache)"},
     {"link", "Make two workers crash together", run_on_pair<request::Link>, CommonOptions::change,
      pair_parameters,

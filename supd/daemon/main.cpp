@@ -21,18 +21,18 @@ constexpr const char* examples = R"(
   supd --dev              run a project's supd.toml or Procfile while you work on it
   supd tree.toml -- CMD   run CMD once the tree is up, and end with it
   supd -- CMD             be a container's init for CMD alone
-  supd --check tree.toml  report every error and trap, and start nothing
+  supd --check tree.toml  report every error and likely mistake, and start nothing
 
 TERM, INT and QUIT stop the tree in order, a second INT kills it, and HUP reloads the file.
-Exit status: 0 after a stop; 1 if root gave up, failed to start or was killed; 2 for a bad
-call or a bad file; with CMD, its own. `supctl --help` shows what a running supd can be told.)";
+Exit status: 0 after a stop; 1 if root gave up, failed to start or was killed; 2 for an invalid
+command line or file; with CMD, its own. `supctl --help` lists the commands for a running supd.)";
 
 // Gives an exit status, unless supd is to run.
 std::optional<int> read_options(std::span<char*> arguments, Invocation& invocation) try {
     CLI::App app{description, "supd"};
     app.footer(examples);
-    app.set_version_flag("--version", "supd " SUPD_VERSION, "Print the release");
-    app.add_option("FILE", invocation.file, "The tree file, or a Procfile")->type_name("");
+    app.set_version_flag("--version", "supd " SUPD_VERSION, "Print the version");
+    app.add_option("FILE", invocation.file, "A tree file, a Procfile or a supervisord.conf")->type_name("");
     app.add_option("--socket", invocation.socket,
                    "Where supctl reaches this supd [SUPD_SOCKET, or one for each FILE]")
         ->type_name("PATH");
@@ -41,17 +41,17 @@ std::optional<int> read_options(std::span<char*> arguments, Invocation& invocati
         ->check(CLI::IsMember(std::vector<std::string>(formats.begin(), formats.end())).description(""))
         ->type_name("FORMAT");
     app.add_flag("--distinct-status", invocation.has_distinct_status,
-                 "Exit 2 only for a bad call or file: a child's 2 becomes 1");
+                 "Exit 2 only for an invalid command line or file: a child's 2 becomes 1");
     app.add_flag("--dev", invocation.dev, "Defaults for development: never give up, read .env, follow edits");
     app.add_option("--only", invocation.only, "Start only these children; supctl can start the rest")
         ->delimiter(',')
         ->allow_extra_args(false)
         ->option_text("NAME,...");
     app.add_flag("--detach", invocation.detach, "Return once the tree is up, and run on in the background");
-    auto* check = app.add_flag("--check")->description("Validate FILE, warn of traps, and start nothing");
+    auto* check = app.add_flag("--check")->description("Validate FILE, warn of likely mistakes, and exit");
     auto* strict = app.add_flag("--strict")->description("Let a warning fail the check")->needs(check);
     auto* clean_up = app.add_flag("--clean-up")
-                         ->description("If FILE's supd was killed, see its workers stopped; start nothing")
+                         ->description("If FILE's supd was killed, stop the workers that it left, and exit")
                          ->excludes(check);
     auto* schema = app.add_flag("--schema")->description("Print the JSON Schema of a tree file, for editors");
     std::string snapshot;

@@ -23,6 +23,12 @@ bool drop_newer_fields(Request& request, const Error& error) {
            std::exchange(logs->unfinished, false);
 }
 
+// Such a message begins with the name of the command, which is one word.
+bool is_about_unknown_field(std::string_view message) {
+    const size_t space = message.find(' ');
+    return space != std::string_view::npos && message.substr(space).starts_with(" has no field ");
+}
+
 std::optional<uint32_t> recoveries_of(const Daemon& daemon) {
     const Result<std::string> json = daemon.ask({request::Ping{}});
     return json ? parse_number<uint32_t>(Json{*json}["recoveries"].text()) : std::nullopt;
@@ -41,7 +47,7 @@ Result<> await_close(Connection& connection, Time deadline) {
 Error read_failure(std::string_view json, std::string_view process) {
     const Json error{json};
     std::string message = error["message"].text();
-    if (message.starts_with("there is no command "))
+    if (message.starts_with("there is no command ") || is_about_unknown_field(message))
         message = "this supd is older than supctl, and cannot do that; `supctl upgrade` replaces it";
     if (!process.empty()) message = fmt::format("in {}: {}", process, message);
     const bool is_usage_error = error["code"].text() == name_of(protocol::ErrorCode::bad_request);

@@ -3,8 +3,11 @@
 import pytest
 from harness import actor, pool
 
+NEWER_COMMANDS = ["reload app@1", "reload --rolling", "restart web --rolling --surge"]
+NEWER_FIELDS = ["spawn web --wait", "spawn web --env A=1", "events web", "logs --since 1m"]
 
-@pytest.mark.parametrize("line", ["reload app@1", "reload --rolling", "restart web --rolling --surge"])
+
+@pytest.mark.parametrize("line", NEWER_COMMANDS + NEWER_FIELDS)
 def test_a_newer_command_is_refused_and_not_taken_for_an_older_one(supd, release, line):
     tree = supd(pool("web", "app", 1), actor("app"), program=release / "supd")
     before = tree.pids()

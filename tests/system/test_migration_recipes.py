@@ -75,6 +75,12 @@ def test_s6(supd, folder):
     tree.expect("INT")
 
 
+def ask_shop_as_nobody():
+    as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
+    socat = ["socat", "-t30", "-", "UNIX-CONNECT:run/shop.sock"]
+    return run(*as_nobody, *socat, input="GET / HTTP/1.0\r\n\r\n").stdout
+
+
 @pytest.mark.root
 def test_systemd(supd, folder):
     Path("srv/shop").mkdir(parents=True)
@@ -89,15 +95,13 @@ def test_systemd(supd, folder):
     tree.expect("warm", "migrate as www-data")
     tree.wait_state("web")
     assert Path("run/shop").owner() == "www-data"
-    as_nobody = ["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups"]
-    answer = run(
-        *as_nobody, "socat", "-t30", "-", "UNIX-CONNECT:run/shop.sock", input="GET / HTTP/1.0\r\n\r\n"
-    )
-    assert answer.stdout.endswith("for sale")
+    assert ask_shop_as_nobody().endswith("for sale")
     pid = tree.pid("web")
     tree.ctl("stop", "web")
     tree.expect(f"drain {pid}")
     tree.ctl("start", "web")
+    # A gunicorn worker that is still booting misses the TERM, and its master then waits for 30 s.
+    assert ask_shop_as_nobody().endswith("for sale")
     tree.kill("web", signal.SIGTERM)  # gunicorn then exits 0, which `success` must still list
     tree.wait_state("web", "done")
 

@@ -5,8 +5,9 @@
 #include "supd/base/name_lookup.hpp"
 
 int main(int argc, char** argv) {
-    supd::configure_name_lookup();
-    if (argc > 0 && std::string_view{::basename(argv[0])} == "supervisorctl")
+    if (argc > 0 && std::string_view{::basename(argv[0])} == "supervisorctl") {
+        supd::configure_name_lookup();
         return supctl::supervisorctl::run(argc, argv);
+    }
     return supctl::run_command_line({argv + 1, argv + argc}, SUPD_VERSION);
 }

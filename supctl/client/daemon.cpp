@@ -18,9 +18,11 @@ constexpr Duration nested_status_timeout = 1s;
 
 // Release 1.0.0 refuses a field that it does not know, and may still be running under a newer supctl.
 bool drop_newer_fields(Request& request, const Error& error) {
+    if (exit_status_of(error) != ExitStatus::usage_error) return false;
+    if (auto* status = std::get_if<request::Status>(&request.body))
+        return std::exchange(status->brief, false);
     auto* logs = std::get_if<request::Logs>(&request.body);
-    return logs != nullptr && exit_status_of(error) == ExitStatus::usage_error &&
-           std::exchange(logs->unfinished, false);
+    return logs != nullptr && std::exchange(logs->unfinished, false);
 }
 
 // Such a message begins with the name of the command, which is one word.
@@ -126,16 +128,18 @@ Result<Tree> Daemon::local_tree(const std::string& name) const {
     return parse_tree(*json);
 }
 
-Result<std::string> Daemon::status(const std::string& name) const {
-    auto json = ask({request::Status{name}});
+Result<std::string> Daemon::status(const request::Status& request) const {
+    auto json = ask({request});
     if (!json) return json;
-    return expand_processes(std::move(*json), [this](const std::string& process_socket) {
-        return Daemon{process_socket, deadline}.with_timeout(nested_status_timeout).status();
+    return expand_processes(std::move(*json), [&](const std::string& process_socket) {
+        return Daemon{process_socket, deadline}
+            .with_timeout(nested_status_timeout)
+            .status({.brief = request.brief});
     });
 }
 
 Result<Tree> Daemon::tree(const std::string& name) const {
-    const auto json = status(name);
+    const auto json = status({name});
     if (!json) return json.error();
     return parse_tree(*json);
 }

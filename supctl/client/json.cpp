@@ -19,12 +19,20 @@ std::string write_document(const Document& document) {
     return document.dump(-1, ' ', false, Document::error_handler_t::replace);
 }
 
+void prefix_if_brief_worker(Document& node, std::string_view prefix) {
+    if (node.is_array() && !node.empty() && node.front().is_string())
+        node.front().get_ref<std::string&>().insert(0, prefix);
+}
+
 void prefix_names(Document& value, std::string_view prefix, bool holds_names = false) {
     if (value.is_string() && holds_names) value.get_ref<std::string&>().insert(0, prefix);
     if (value.is_array()) {
         for (Document& item : value) prefix_names(item, prefix, holds_names);
     } else if (value.is_object()) {
         for (auto& [key, member] : value.get_ref<Document::object_t&>()) {
+            if (key == "children") {
+                for (Document& child : member) prefix_if_brief_worker(child, prefix);
+            }
             prefix_names(
                 member, prefix,
                 key == "name" || key == "child" || key == "links" || key == "monitors" || key == "owner");
@@ -95,6 +103,7 @@ bool is_utf8(const std::string& word) {
 std::string qualify_names(std::string_view json, std::string_view prefix) {
     if (prefix.empty()) return std::string{json};
     Document document = read_document(json);
+    prefix_if_brief_worker(document, prefix);
     prefix_names(document, prefix);
     return write_document(document);
 }

@@ -27,13 +27,25 @@ std::optional<Duration> time_since_epoch(const std::string& text) {
 // of `status`.
 class TreeReader {
 public:
-    Tree tree;
+    explicit TreeReader(const NodeVisitor& visit) : visit_(visit) {}
 
-    bool null() { return true; }
+    bool null() {
+        if (is_in(Context::brief_worker)) next_item();
+        return true;
+    }
     bool binary(nlohmann::json::binary_t&) { return true; }
     bool number_integer(int64_t) { return true; }
-    bool number_unsigned(uint64_t value) { return number(static_cast<double>(value)); }
     bool number_float(double value, const std::string&) { return number(value); }
+
+    bool number_unsigned(uint64_t value) {
+        if (!is_in(Context::brief_worker)) return number(static_cast<double>(value));
+        const auto whole = static_cast<uint32_t>(std::min<uint64_t>(value, UINT32_MAX));
+        const Item item = next_item();
+        if (item == Item::pid) node().pid = whole;
+        if (item == Item::restarts) node().restarts = whole;
+        if (item == Item::uptime) node().uptime = std::chrono::seconds{whole};
+        return true;
+    }
 
     bool boolean(bool value) {
         if (!is_in(Context::node)) return true;
@@ -47,6 +59,7 @@ public:
     }
 
     bool string(std::string& text) {
+        if (is_in(Context::brief_worker) && next_item() == Item::name) node().name = text;
         if (is_in(Context::links)) node().links.push_back(text);
         if (is_in(Context::monitors)) node().monitors.push_back(text);
         if (!is_in(Context::node)) return true;
@@ -74,52 +87,76 @@ public:
     }
 
     bool start_object(size_t) {
-        if (!open_.empty() && !is_in(Context::children)) return enter(Context::ignored);
-        const auto index = static_cast<uint32_t>(tree.size());
-        Node& added = tree.emplace_back();
-        if (!open_.empty()) {
-            Frame& siblings = open_.back();
-            added.parent = siblings.node;
-            added.depth = tree[siblings.node].depth + 1;
-            if (siblings.last_child != 0) tree[siblings.last_child].is_last = false;
-            siblings.last_child = index;
-        }
-        open_.push_back({Context::node, index});
-        return true;
+        if (is_in(Context::brief_worker)) return enter(Context::node);
+        return expects_node() ? begin_node(Context::node) : enter(Context::ignored);
     }
 
     bool start_array(size_t) {
-        if (!is_in(Context::node)) return !open_.empty() && enter(Context::ignored);
+        if (expects_node()) return begin_node(Context::brief_worker);
+        if (!is_in(Context::node)) return enter(Context::ignored);
         if (key_ == "children"sv) return enter(Context::children);
         if (key_ == "links"sv) return enter(Context::links);
         return enter(key_ == "monitors"sv ? Context::monitors : Context::ignored);
     }
 
-    bool end_array() { return end_object(); }
+    bool end_array() {
+        if (is_in(Context::brief_worker) && node().name.empty()) return false;
+        if (is_in(Context::children)) pass_on_latest(open_.back().depth + 1, true);
+        return end_object();
+    }
+
     bool end_object() {
-        if (is_in(Context::node) && node().depth > 0 && node().state == "running"sv && node().owner.empty())
-            ++tree[node().parent].running_children;
         open_.pop_back();
+        if (open_.empty()) pass_on_latest(0, true);
         return true;
     }
 
     bool parse_error(size_t, const std::string&, const nlohmann::json::exception&) { return false; }
 
+    bool has_read_any() const { return nodes_ > 0; }
+
 private:
-    enum class Context : uint8_t { node, children, links, monitors, ignored };
+    enum class Context : uint8_t { node, brief_worker, children, links, monitors, ignored };
+    enum class Item : uint8_t { name, pid, restarts, uptime };  // of a brief worker
 
     struct Frame {
         Context context;
-        uint32_t node;
-        uint32_t last_child = 0;
+        size_t depth;  // of the node that it belongs to
+        uint8_t items = 0;
     };
 
     bool is_in(Context context) const { return !open_.empty() && open_.back().context == context; }
-    Node& node() { return tree[open_.back().node]; }
+    bool expects_node() const { return open_.empty() || is_in(Context::children); }
+    Node& node() { return path_[open_.back().depth]; }
+    Item next_item() { return static_cast<Item>(open_.back().items++); }
 
     bool enter(Context context) {
-        open_.push_back({context, open_.back().node});
+        open_.push_back({context, open_.back().depth});
         return true;
+    }
+
+    bool begin_node(Context context) {
+        const size_t depth = open_.empty() ? 0 : open_.back().depth + 1;
+        if (depth > UINT16_MAX) return false;
+        pass_on_latest(depth, false);
+        Node& added = path_.emplace_back();
+        added.index = nodes_++;
+        added.depth = static_cast<uint16_t>(depth);
+        if (depth > 0) added.parent = path_[depth - 1].index;
+        if (context == Context::brief_worker) added.state = "running"sv;
+        open_.push_back({context, depth});
+        return true;
+    }
+
+    // A node is held until it is known whether a sibling follows it.
+    void pass_on_latest(size_t depth, bool is_last) {
+        if (path_.size() <= depth) return;
+        Node& latest = path_.back();
+        latest.is_last = is_last;
+        if (depth > 0 && latest.state == "running"sv && latest.owner.empty())
+            ++path_[depth - 1].running_children;
+        visit_(latest);
+        path_.pop_back();
     }
 
     bool number(double value) {
@@ -138,19 +175,30 @@ private:
         return true;
     }
 
+    const NodeVisitor& visit_;
+    std::vector<Node> path_;  // the latest node at each depth
+    uint32_t nodes_ = 0;
     std::vector<Frame> open_;
     std::string key_;
 };
 
 }  // namespace
 
+Result<> read_nodes(std::string_view status, const NodeVisitor& visit) {
+    TreeReader reader{visit};
+    if (nlohmann::json::sax_parse(status, &reader) && reader.has_read_any()) return {};
+    return failure("supd's answer to status is not a tree");
+}
+
 Result<Tree> parse_tree(std::string_view status) {
-    TreeReader reader;
-    reader.tree.reserve(status.size() / shortest_node_bytes);
-    if (!nlohmann::json::sax_parse(status, &reader) || reader.tree.empty()) {
-        return failure("supd's answer to status is not a tree");
-    }
-    return std::move(reader.tree);
+    Tree tree;
+    tree.reserve(status.size() / shortest_node_bytes);
+    const Result<> read = read_nodes(status, [&](Node& node) {
+        if (node.index >= tree.size()) tree.resize(node.index + size_t{1});
+        tree[node.index] = std::move(node);
+    });
+    if (!read) return read.error();
+    return tree;
 }
 
 std::string state_in_words(const std::string& state) { return (state == "failed" ? "has " : "is ") + state; }

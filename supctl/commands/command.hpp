@@ -44,6 +44,7 @@ struct Command {
     std::string_view trailing_name;  // what the words after "--" are called, if it takes any
     bool runs_trailing = false;  // they are a command, which gets supctl's stdin and gives its exit status
     bool reads_stdin = false;
+    bool may_look_up_names = true;  // of users or hosts; to prepare for that, the C library reads a file
 };
 
 struct CommandGroup {

@@ -7,6 +7,7 @@
 #include "parser.hpp"
 #include "ssh.hpp"
 #include "supd/base/json_writer.hpp"
+#include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
 
 namespace supctl {
@@ -73,6 +74,7 @@ Result<ExitStatus> dispatch(const std::vector<std::string>& all_words, std::stri
     words.erase(words.begin() + static_cast<ptrdiff_t>(position));
     const auto invocation = parse_invocation(*command, std::move(words), std::move(trailing));
     if (!invocation) return invocation.error();
+    if (command->may_look_up_names) configure_name_lookup();
     return invocation->has("--host") ? run_on_host(*invocation) : command->run(*invocation);
 }
 

@@ -21,6 +21,13 @@ CLI::Option* declare(CLI::App& app, const Parameter& parameter) {
     return option;
 }
 
+// CLI11 takes longer to declare an option than to parse it. Short options can be run together, as in -fn.
+bool may_be_given(const Parameter& parameter, const std::vector<std::string>& words) {
+    return !parameter.is_option() || !parameter.short_name.empty() ||
+           std::ranges::any_of(words,
+                               [&](const std::string& word) { return word.starts_with(parameter.name); });
+}
+
 Error explain_extra(const Command& command, const std::string& word) {
     if (word.starts_with('-')) {
         std::vector<std::string> options;
@@ -59,7 +66,8 @@ Result<std::vector<Invocation::Argument>> parse_arguments(const Command& command
     app.allow_extras();
     std::vector<CLI::Option*> options;
     options.reserve(parameters.size());
-    for (const Parameter* parameter : parameters) options.push_back(declare(app, *parameter));
+    for (const Parameter* parameter : parameters)
+        options.push_back(may_be_given(*parameter, words) ? declare(app, *parameter) : nullptr);
     try {
         std::ranges::reverse(words);
         app.parse(std::move(words));
@@ -71,7 +79,8 @@ Result<std::vector<Invocation::Argument>> parse_arguments(const Command& command
     std::vector<Invocation::Argument> arguments;
     for (size_t i = 0; i < parameters.size(); ++i) {
         const Parameter& parameter = *parameters[i];
-        std::vector<std::string> values = options[i]->results();
+        std::vector<std::string> values;
+        if (options[i] != nullptr) values = options[i]->results();
         if (values.empty() && (parameter.arity == Arity::one || parameter.arity == Arity::at_least_one)) {
             return usage_error("{} needs {}", command.name, parameter.name);
         }

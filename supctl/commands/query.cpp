@@ -15,7 +15,7 @@ namespace supctl {
 namespace {
 
 Result<ExitStatus> print_status_with_usage(const Invocation& invocation, const ResolvedName& child) {
-    const auto status = child.daemon.status(child.name);
+    const auto status = child.daemon.status({child.name});
     if (!status) return status.error();
     auto tree = parse_tree(*status);
     if (!tree) return tree.error();
@@ -28,10 +28,12 @@ Result<ExitStatus> run_status(const Invocation& invocation) {
     const auto child = invocation.resolve(invocation.text("NAME"));
     if (!child) return child.error();
     if (invocation.has("--usage")) return print_status_with_usage(invocation, *child);
-    if (invocation.has("--json")) return print_result(invocation, child->daemon.status(child->name));
-    const auto tree = child->daemon.tree(child->name);
-    if (!tree) return tree.error();
-    return print(draw_status(*tree, Style::of_stdout()));
+    if (invocation.has("--json")) return print_result(invocation, child->daemon.status({child->name}));
+    const auto status = child->daemon.status({.name = child->name, .brief = true});
+    if (!status) return status.error();
+    const auto table = draw_status(*status, Style::of_stdout());
+    if (!table) return table.error();
+    return print(*table);
 }
 
 Result<ExitStatus> run_top(const Invocation& invocation) {
@@ -257,10 +259,15 @@ constexpr Parameter events_parameters[] = {logs_parameters[0],
                                             .short_name = "-n"}};
 
 constexpr Command query_table[] = {
-    {"status", "Show the tree, in start order", run_status, CommonOptions::query, status_parameters,
-     R"(Examples:
+    {.name = "status",
+     .summary = "Show the tree, in start order",
+     .run = run_status,
+     .common_options = CommonOptions::query,
+     .parameters = status_parameters,
+     .details = R"(Examples:
   supctl status
-  supctl status web --json | jq .pid)"},
+  supctl status web --json | jq .pid)",
+     .may_look_up_names = false},
     {"top",
      "Show the tree live, with its CPU, memory and output",
      run_top,

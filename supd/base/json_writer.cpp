@@ -10,14 +10,18 @@ void append_json_string(std::string& out, std::string_view text) {
         return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
     };
     if (std::ranges::all_of(text, is_plain)) {
-        out.append(1, '"').append(text).push_back('"');
+        out += '"';
+        out += text;
+        out += '"';
     } else {
         out += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     }
 }
 
 void JsonWriter::separate() {
-    if (std::exchange(needs_comma_, true)) text_ += style_ == Style::spaced ? ", " : ",";
+    if (!std::exchange(needs_comma_, true)) return;
+    text_ += ',';
+    if (style_ == Style::spaced) text_ += ' ';
 }
 
 JsonWriter& JsonWriter::open(char bracket) {
@@ -37,7 +41,8 @@ JsonWriter& JsonWriter::close(char bracket) {
 
 JsonWriter& JsonWriter::key(std::string_view name) {
     value(name);
-    text_ += style_ == Style::spaced ? ": " : ":";
+    text_ += ':';
+    if (style_ == Style::spaced) text_ += ' ';
     needs_comma_ = false;
     return *this;
 }

@@ -194,7 +194,9 @@ void RequestHandler::handle(Caller caller, const request::Status& request) {
         return report::ProcessStatus{uses_.workers.status_text(run_of(uses_.state, id)), std::move(socket)};
     };
     if (const auto id = look_up(caller, request.name)) {
-        answer(caller, [&] { return report::status_json(uses_.state, *id, loop::now(), process_status_of); });
+        answer(caller, [&] {
+            return report::status_json(uses_.state, *id, loop::now(), process_status_of, request.brief);
+        });
     }
 }
 

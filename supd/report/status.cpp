@@ -24,87 +24,115 @@ std::string reason_of(const Node& node) {
     return is_up(node) ? describe_briefly(node.exit) : describe(node.exit);
 }
 
+void write_flag(JsonWriter& json, std::string_view name, bool is_set) {
+    if (is_set) json.field(name, true);
+}
+
 class StatusWriter {
 public:
-    StatusWriter(const engine::State& state, NodeId top, Time now, const ProcessStatusOf& process_status_of)
-        : state_(state), now_(now), process_status_of_(process_status_of), link_lists_(state, top) {}
+    StatusWriter(const engine::State& state, NodeId top, Time now, const ProcessStatusOf& process_status_of,
+                 bool brief)
+        : state_(state),
+          now_(now),
+          process_status_of_(process_status_of),
+          link_lists_(state, top),
+          is_brief_(brief) {}
 
-    void write(NodeId id) {
+    void write(JsonWriter& json, NodeId id) const {
         const Node& node = state_.nodes[id];
         const spec::Child& child = *node.spec;
-        const ProcessStatus process = child.worker ? process_status_of_(id) : ProcessStatus{};
         const bool is_supervisor = child.supervisor || child.is_supervisor_process();
+        if (is_brief_ && !is_supervisor) return write_brief_worker(json, id, node);
         json.begin_object().field("name", node.name).field("type", is_supervisor ? "supervisor" : "worker");
         json.field("state", engine::status_of(node));
-        const int pid = node.exit.unkillable ? engine::unkillable_run(state_, node.name)->pid : node.pid;
-        json.field("pid", pid != 0 ? std::optional{pid} : std::nullopt).field("restarts", node.restarts);
-        write_past(node);
-        write_job_fields(json, state_, id);
-        write_policy(id);
-        flag("extra", state_.extra_instances.contains(id));
-        flag("outdated", engine::is_outdated(state_, id));
-        if (!process.status_text.empty()) json.field("status_text", process.status_text);
-        if (const engine::Ownership* ownership = engine::ownership_of(state_, id))
-            json.field("owner", ownership->owner);
-        write_links(id);
-        if (child.is_supervisor_process()) {
-            json.field("file",
-                       spec::for_instance(child.worker->exec_context.tree_file, engine::instance_id(node)));
-            if (!process.socket.empty()) json.field("socket", process.socket);
-        }
-        if (child.supervisor) write_rules(id);
+        json.field("pid", pid_of(node)).field("restarts", node.restarts);
+        if (is_running(node)) json.field("uptime", now_ - node.since);
+        write_details(json, id, node);
+        if (child.supervisor) write_rules(json, id);
         if (is_supervisor) {
             json.key("children").begin_array();
-            for (const NodeId each : engine::children_of(state_, id)) write(each);
+            for (const NodeId each : engine::children_of(state_, id)) write(json, each);
             json.end_array();
         }
         json.end_object();
     }
 
-    JsonWriter json;
-
 private:
-    void flag(std::string_view name, bool is_set) {
-        if (is_set) json.field(name, true);
+    std::optional<int> pid_of(const Node& node) const {
+        const int pid = node.exit.unkillable ? engine::unkillable_run(state_, node.name)->pid : node.pid;
+        return pid != 0 ? std::optional{pid} : std::nullopt;
     }
 
-    void write_past(const Node& node) {
-        if (is_running(node)) json.field("uptime", now_ - node.since);
-        if (has_exited_before(node)) write_reason(json, reason_of(node), summary_of(node.exit));
-        if (node.ended != spec::WallTime{}) json.field("ended", format_wall_time(node.ended));
+    // The time that a large `status` takes goes with its bytes, and this form has a fifth of them.
+    void write_brief_worker(JsonWriter& json, NodeId id, const Node& node) const {
+        json.begin_array().value(node.name).value(pid_of(node)).value(node.restarts);
+        json.value(is_running(node) ? std::optional{(now_ - node.since) / 1s} : std::nullopt);
+        JsonWriter others;
+        if (const Status status = engine::status_of(node); status != Status::running)
+            others.field("state", status);
+        write_details(others, id, node);
+        if (!others.text().empty()) json.begin_object().raw(others.text()).end_object();
+        json.end_array();
+    }
+
+    void write_details(JsonWriter& json, NodeId id, const Node& node) const {
+        const spec::Child& child = *node.spec;
+        const ProcessStatus process = child.worker ? process_status_of_(id) : ProcessStatus{};
+        write_past(json, node);
+        write_job_fields(json, state_, id);
+        write_policy(json, id, node);
+        write_flag(json, "extra", state_.extra_instances.contains(id));
+        write_flag(json, "outdated", engine::is_outdated(state_, id));
+        if (!process.status_text.empty()) json.field("status_text", process.status_text);
+        if (const engine::Ownership* ownership = engine::ownership_of(state_, id))
+            json.field("owner", ownership->owner);
+        if (!is_brief_) write_links(json, id);
+        if (child.is_supervisor_process()) {
+            json.field("file",
+                       spec::for_instance(child.worker->exec_context.tree_file, engine::instance_id(node)));
+            if (!process.socket.empty()) json.field("socket", process.socket);
+        }
+    }
+
+    void write_past(JsonWriter& json, const Node& node) const {
+        const bool has_reason = has_exited_before(node);
+        if (has_reason)
+            write_reason(json, reason_of(node), is_brief_ ? engine::ExitSummary{} : summary_of(node.exit));
+        if (node.ended != spec::WallTime{} && !(is_brief_ && has_reason))
+            json.field("ended", format_wall_time(node.ended));
         if (node.failed_starts > 0) json.field("failed_starts", node.failed_starts);
         if (is_down(node) && node.exit.reason == engine::ExitReason::not_run)
             json.field("spawn_error", spawn_error_of(node.exit));
         if (is_down(node) && now_ < node.pending_start.not_before)
             json.field("next_try", node.pending_start.not_before - now_);
-        flag("crash_loop", engine::is_crash_looping(node, now_));
+        write_flag(json, "crash_loop", engine::is_crash_looping(node, now_));
     }
 
-    void write_policy(NodeId id) {
-        const Node& node = state_.nodes[id];
+    void write_policy(JsonWriter& json, NodeId id, const Node& node) const {
         const spec::Child& child = *node.spec;
         if (child.restart != spec::Restart::permanent) json.field("restart", child.restart);
-        flag("stopped_by_hand", !is_supervised(node) && !engine::is_leaving_with_owner(state_, id));
-        flag("added_by_hand", node.added_by_user);
-        flag("optional", child.optional);
-        flag("significant", child.significant);
+        write_flag(json, "stopped_by_hand",
+                   !is_supervised(node) && !engine::is_leaving_with_owner(state_, id));
+        write_flag(json, "added_by_hand", node.added_by_user);
+        write_flag(json, "optional", child.optional);
+        write_flag(json, "significant", child.significant);
     }
 
-    void write_names(std::string_view key, const std::vector<NodeId>& ids) {
+    void write_names(JsonWriter& json, std::string_view key, const std::vector<NodeId>& ids) const {
         if (ids.empty()) return;
         json.key(key).begin_array();
         for (const NodeId each : ids) json.value(state_.nodes[each].name);
         json.end_array();
     }
 
-    void write_links(NodeId id) {
+    void write_links(JsonWriter& json, NodeId id) const {
         const LinkLists::Lists lists = link_lists_.of(id);
-        write_names("links", lists.links);
-        write_names("monitors", lists.monitors);
-        flag("links_abridged", lists.is_abridged);
+        write_names(json, "links", lists.links);
+        write_names(json, "monitors", lists.monitors);
+        write_flag(json, "links_abridged", lists.is_abridged);
     }
 
-    void write_rules(NodeId id) {
+    void write_rules(JsonWriter& json, NodeId id) const {
         const spec::Supervisor& rules = *state_.nodes[id].spec->supervisor;
         const engine::Budget budget = engine::budget_of(state_, id, now_);
         json.field("strategy", rules.strategy);
@@ -117,6 +145,7 @@ private:
     Time now_;
     const ProcessStatusOf& process_status_of_;
     LinkLists link_lists_;
+    bool is_brief_;
 };
 
 // Whether a child that is down is meant to be: it or a supervisor above it has finished, was stopped by hand,
@@ -168,10 +197,10 @@ void find_problems(const engine::State& state, NodeId top, NodeId id, std::vecto
 }  // namespace
 
 std::string status_json(const engine::State& state, NodeId top, Time now,
-                        const ProcessStatusOf& process_status_of) {
-    StatusWriter writer{state, top, now, process_status_of};
-    writer.write(top);
-    return writer.json.take();
+                        const ProcessStatusOf& process_status_of, bool brief) {
+    JsonWriter json;
+    StatusWriter{state, top, now, process_status_of, brief}.write(json, top);
+    return json.take();
 }
 
 std::string health_json(const engine::State& state, std::span<const NodeId> tops) {

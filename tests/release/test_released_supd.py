@@ -14,3 +14,8 @@ def test_a_newer_command_is_refused_and_not_taken_for_an_older_one(supd, release
     tree.write(pool("web", "app", 1), actor("app", "--deaf"))
     assert "supctl upgrade" in tree.ctl(*line.split(), status=2).stderr
     assert (tree.pids(), tree.take_notes()) == (before, [])
+
+
+def test_status_does_without_the_brief_form(supd, release):
+    tree = supd(actor("app"), program=release / "supd")
+    assert f"app running {tree.pid('app')} " in " ".join(tree.ctl("status").stdout.split())

@@ -53,6 +53,8 @@ def test_status_shows_through_it_and_commands_reach_its_children(nested):
     nodes = list(flatten(json.loads(tree.ctl("status", "--json").stdout)))
     assert [node["name"].removeprefix("sub/") for node in nodes] == ["root", "a", "sub", "x", "y", "z"]
     assert tree.pid("sub/x") in descendants(tree.pid("sub"))
+    for name in ("sub", "sub/x"):
+        assert f"sub/x running {tree.pid('sub/x')} " in " ".join(tree.ctl("status", name).stdout.split())
     tree.ctl("restart", "sub/x")
     assert tree.take_notes() == ["stop x", "start x"]
     tree.ctl("stop", "sub/a", status=1)

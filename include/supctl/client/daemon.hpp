@@ -45,7 +45,7 @@ struct Daemon {
     Result<Tree> local_tree(const std::string& name = {}) const;
 
     // As `local_tree`, but with the children of supervisor processes filled in.
-    Result<std::string> status(const std::string& name = {}) const;
+    Result<std::string> status(const request::Status& request = {}) const;
     Result<Tree> tree(const std::string& name = {}) const;
     // The whole tree, with its usage, and the counts of recoveries that only `ping` gives.
     Result<Tree> tree_for_metrics() const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -43,6 +44,7 @@ struct Node {
     uint32_t instances = 0;         // that a pool is to have
     uint32_t running_children = 0;  // without those that have an owner
     uint32_t pid = 0;
+    uint32_t index = 0;   // in its Tree
     uint32_t parent = 0;  // an index; the first node is its own parent
     uint16_t depth = 0;
     bool is_last = true;  // among its siblings
@@ -61,6 +63,10 @@ struct Node {
 using Tree = std::vector<Node>;
 
 Result<Tree> parse_tree(std::string_view status);
+
+// For a caller that needs no Tree. Each node is passed on when it is complete, which is after its children.
+using NodeVisitor = std::function<void(Node&)>;
+Result<> read_nodes(std::string_view status, const NodeVisitor& visit);
 
 // What follows a child's name in a sentence: "is stopped", "has failed".
 std::string state_in_words(const std::string& state);

@@ -55,7 +55,8 @@ public:
 
     template <std::integral Number>
     JsonWriter& value(Number number) {
-        return raw(std::string_view{fmt::format_int{number}.c_str()});
+        const fmt::format_int digits{number};
+        return raw({digits.data(), digits.size()});
     }
 
     template <NamedEnum Enum>

@@ -7,8 +7,9 @@
 
 namespace supd::loop {
 
-// How long one kind of work may keep the loop from all the others.
-inline constexpr Duration longest_batch = 5ms;
+// How long one kind of work may keep the loop from all the others. A client may have to wait for a batch of
+// each kind, and a turn of the loop costs only microseconds.
+inline constexpr Duration longest_batch = 1ms;
 
 // Work that thousands may have to do at the same moment, such as starting a probe. Tasks run in the order in
 // which they were scheduled, and only for `longest_batch` in each loop iteration.

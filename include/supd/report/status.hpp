@@ -17,7 +17,7 @@ struct ProcessStatus {
 using ProcessStatusOf = std::function<ProcessStatus(engine::NodeId)>;
 
 std::string status_json(const engine::State& state, engine::NodeId top, Time now,
-                        const ProcessStatusOf& process_status_of);
+                        const ProcessStatusOf& process_status_of, bool brief = false);
 
 std::string health_json(const engine::State& state, std::span<const engine::NodeId> tops);
 

@@ -39,7 +39,8 @@ struct Ping {
 struct Status {
     static constexpr std::string_view command = "status", required{};
     std::string name;
-    SUPD_FIELDS(name);
+    bool brief = false;
+    SUPD_FIELDS(name, brief);
 };
 
 struct Start {

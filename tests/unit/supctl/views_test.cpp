@@ -40,6 +40,24 @@ TEST_CASE("status draws the tree in order, with what there is to say of each chi
         contains(draw_status(tree, {.colour = true, .unicode = true}), "└─ café    \033[32mrunning\033[0m"));
 }
 
+TEST_CASE("a brief status gives the same table") {
+    const auto table = draw_status(R"({"name": "root", "state": "running", "children": [
+        {"name": "pool", "state": "running", "instances": 2, "children": [
+            ["job@1", 70, 0, 61],
+            ["job@2", null, 2, null, {"state": "restarting", "reason": "exited 3", "next_try": 0.25}]]},
+        ["café", 4211, 1, 5, {"reason": "exited 1"}]]})",
+                                   {});
+
+    REQUIRE(table);
+    CHECK(*table ==
+          "NAME         STATE           PID  UPTIME  RESTARTS\n"
+          "root         running           -       -         0\n"
+          "|- pool      running           -       -         0  1 of 2 running\n"
+          "|  |- job@1  running          70    1m1s         0\n"
+          "|  `- job@2  restarting        -       -         2  exited 3; next try in 250ms\n"
+          "`- café      running        4211      5s         1  last run exited 1\n");
+}
+
 TEST_CASE("a user's text stays text in every view") {
     const Tree tree =
         tree_of(R"({"name": "a\"b\\c<d>\n", "state": "running", "status_text": "\u001b[2J\u009b"})");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "supd/base/text.hpp"
 
@@ -87,7 +88,7 @@ public:
     }
 
     bool start_object(size_t) {
-        if (is_in(Context::brief_worker)) return enter(Context::node);
+        if (is_in(Context::brief_worker)) return begin_other_fields();
         return expects_node() ? begin_node(Context::node) : enter(Context::ignored);
     }
 
@@ -101,7 +102,10 @@ public:
 
     bool end_array() {
         if (is_in(Context::brief_worker) && node().name.empty()) return false;
-        if (is_in(Context::children)) pass_on_latest(open_.back().depth + 1, true);
+        if (const size_t depth = open_.back().depth + 1; is_in(Context::children)) {
+            pass_on_latest(depth, true);
+            path_.resize(depth);
+        }
         return end_object();
     }
 
@@ -121,8 +125,9 @@ private:
 
     struct Frame {
         Context context;
-        size_t depth;  // of the node that it belongs to
-        uint8_t items = 0;
+        size_t depth;                  // of the node that it belongs to
+        uint8_t items = 0;             // of a brief worker, so far
+        bool is_latest_brief = false;  // of children
     };
 
     bool is_in(Context context) const { return !open_.empty() && open_.back().context == context; }
@@ -139,13 +144,35 @@ private:
         const size_t depth = open_.empty() ? 0 : open_.back().depth + 1;
         if (depth > UINT16_MAX) return false;
         pass_on_latest(depth, false);
-        Node& added = path_.emplace_back();
+        const bool is_brief = context == Context::brief_worker;
+        const bool follows_brief = depth > 0 && std::exchange(open_.back().is_latest_brief, is_brief);
+        if (!is_brief || !follows_brief) {
+            path_.resize(depth);
+            path_.emplace_back().state = is_brief ? "running"sv : ""sv;
+        }
+        // A brief worker keeps the other fields of the one before it.
+        Node& added = path_.back();
+        added.name.clear();
+        added.pid = 0;
+        added.uptime.reset();
         added.index = nodes_++;
         added.depth = static_cast<uint16_t>(depth);
         if (depth > 0) added.parent = path_[depth - 1].index;
-        if (context == Context::brief_worker) added.state = "running"sv;
         open_.push_back({context, depth});
         return true;
+    }
+
+    bool begin_other_fields() {
+        Node& worker = node();
+        worker = {.name = std::move(worker.name),
+                  .state = "running",
+                  .uptime = worker.uptime,
+                  .restarts = worker.restarts,
+                  .pid = worker.pid,
+                  .index = worker.index,
+                  .parent = worker.parent,
+                  .depth = worker.depth};
+        return enter(Context::node);
     }
 
     // A node is held until it is known whether a sibling follows it.
@@ -156,7 +183,6 @@ private:
         if (depth > 0 && latest.state == "running"sv && latest.owner.empty())
             ++path_[depth - 1].running_children;
         visit_(latest);
-        path_.pop_back();
     }
 
     bool number(double value) {
@@ -193,9 +219,9 @@ Result<> read_nodes(std::string_view status, const NodeVisitor& visit) {
 Result<Tree> parse_tree(std::string_view status) {
     Tree tree;
     tree.reserve(status.size() / shortest_node_bytes);
-    const Result<> read = read_nodes(status, [&](Node& node) {
+    const Result<> read = read_nodes(status, [&](const Node& node) {
         if (node.index >= tree.size()) tree.resize(node.index + size_t{1});
-        tree[node.index] = std::move(node);
+        tree[node.index] = node;
     });
     if (!read) return read.error();
     return tree;

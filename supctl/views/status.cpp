@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "supd/base/text.hpp"
 
@@ -52,13 +53,15 @@ public:
     }
 
     void add(const Node& node) {
+        // Neighbours have mostly started together, and formatting a duration is slow.
+        if (std::exchange(latest_uptime_, node.uptime) != node.uptime) uptime_text_ = uptime_of(node);
         const fmt::format_int pid{node.pid};
         const fmt::format_int restarts{node.restarts};
         add_row(node.index + size_t{1},
                 {.depth = node.depth, .is_last = node.is_last, .tone = tone_of_state(node.state)},
                 printable(node.name), printable(node.state),
                 {node.pid == 0 ? "-"sv : std::string_view{pid.data(), pid.size()},
-                 uptime_of(node),
+                 uptime_text_,
                  {restarts.data(), restarts.size()},
                  node.memory_bytes ? std::string_view{memory_in_words(*node.memory_bytes)} : "-"sv,
                  node.cpu_time ? std::string_view{format_duration(*node.cpu_time)} : "-"sv},
@@ -124,6 +127,8 @@ private:
     bool with_usage_;
     std::vector<Row> rows_;
     std::string text_;
+    std::optional<Duration> latest_uptime_;
+    std::string uptime_text_ = "-";
     size_t name_width_ = 0;
     size_t state_width_ = "running"sv.size();
 };

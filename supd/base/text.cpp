@@ -108,6 +108,9 @@ std::string did_you_mean(std::string_view word, const std::vector<std::string>& 
 }
 
 std::string printable(std::string_view text) {
+    // Most text is plain ASCII, and a copy is several times faster than the loop below.
+    if (std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte < 0x7f; }))
+        return std::string{text};
     std::string shown;
     shown.reserve(text.size());
     for (size_t i = 0; i < text.size(); ++i) {

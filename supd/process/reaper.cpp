@@ -15,7 +15,7 @@ namespace supd::process {
 namespace {
 
 // A burst of exits must not keep the loop from its other work.
-constexpr Duration max_batch_time = 2ms;
+constexpr Duration max_batch_time = 1ms;
 
 // `pkill supd` and Ctrl-C reach both the keeper and the daemon within this time.
 constexpr Duration pairing_time = 500ms;

@@ -38,7 +38,7 @@ public:
           link_lists_(state, top),
           is_brief_(brief) {}
 
-    void write(JsonWriter& json, NodeId id) const {
+    void write(JsonWriter& json, NodeId id) {
         const Node& node = state_.nodes[id];
         const spec::Child& child = *node.spec;
         const bool is_supervisor = child.supervisor || child.is_supervisor_process();
@@ -51,7 +51,9 @@ public:
         if (child.supervisor) write_rules(json, id);
         if (is_supervisor) {
             json.key("children").begin_array();
+            shared_fields_.clear();
             for (const NodeId each : engine::children_of(state_, id)) write(json, each);
+            shared_fields_.clear();
             json.end_array();
         }
         json.end_object();
@@ -64,14 +66,17 @@ private:
     }
 
     // The time that a large `status` takes goes with its bytes, and this form has a fifth of them.
-    void write_brief_worker(JsonWriter& json, NodeId id, const Node& node) const {
+    void write_brief_worker(JsonWriter& json, NodeId id, const Node& node) {
         json.begin_array().value(node.name).value(pid_of(node)).value(node.restarts);
         json.value(is_running(node) ? std::optional{(now_ - node.since) / 1s} : std::nullopt);
         JsonWriter others;
         if (const Status status = engine::status_of(node); status != Status::running)
             others.field("state", status);
         write_details(others, id, node);
-        if (!others.text().empty()) json.begin_object().raw(others.text()).end_object();
+        if (others.text() != shared_fields_) {
+            shared_fields_ = others.take();
+            json.begin_object().raw(shared_fields_).end_object();
+        }
         json.end_array();
     }
 
@@ -146,6 +151,7 @@ private:
     const ProcessStatusOf& process_status_of_;
     LinkLists link_lists_;
     bool is_brief_;
+    std::string shared_fields_;  // those that the next brief worker has, unless it gives others
 };
 
 // Whether a child that is down is meant to be: it or a supervisor above it has finished, was stopped by hand,

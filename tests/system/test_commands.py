@@ -29,17 +29,15 @@ def test_status_as_json_nests(supd):
     ]
 
 
-def test_a_brief_status_has_a_list_for_each_worker(supd):
-    tree = supd(actor("a"), actor("b", links=["a"], restart="transient"), actor("c"))
-    tree.wait_replaced("c", tree.crash("c"))
-    tree.wait_state("c")
-    tree.ctl("stop", "b")
-    a, b, c = tree.call("status", brief=True)["children"]
-    assert a[:3] == ["a", tree.pid("a"), 0] and [type(item) for item in a[3:]] == [int]
-    others = {key: tree.node("b")[key] for key in ("state", "reason", "restart", "stopped_by_hand")}
-    assert b == ["b", None, 0, None, others]
-    assert (c[:3], c[4]) == (["c", tree.pid("c"), 1], {"reason": tree.node("c")["reason"]})
-    assert tree.call("status", name="b", brief=True) == b
+def test_a_brief_status_has_a_list_for_each_worker_and_repeats_nothing(supd):
+    tree = supd(actor("a"), actor("b", links=["a"]), actor("c"), actor("d"), actor("e"))
+    tree.ctl("stop", "c", "d")
+    a, b, c, d, e = tree.call("status", brief=True)["children"]
+    for name, row in {"a": a, "b": b}.items():
+        assert row[:3] == [name, tree.pid(name), 0] and [type(item) for item in row[3:]] == [int]
+    others = {key: tree.node("c")[key] for key in ("state", "reason", "stopped_by_hand")}
+    assert (c, d, e[4]) == (["c", None, 0, None, others], ["d", None, 0, None], {})
+    assert tree.call("status", name="d", brief=True) == [*d, others]
 
 
 def test_status_has_colour_only_on_a_terminal_without_no_color(supd):

@@ -65,7 +65,7 @@ using Tree = std::vector<Node>;
 Result<Tree> parse_tree(std::string_view status);
 
 // For a caller that needs no Tree. Each node is passed on when it is complete, which is after its children.
-using NodeVisitor = std::function<void(Node&)>;
+using NodeVisitor = std::function<void(const Node&)>;
 Result<> read_nodes(std::string_view status, const NodeVisitor& visit);
 
 // What follows a child's name in a sentence: "is stopped", "has failed".

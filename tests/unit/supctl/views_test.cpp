@@ -40,22 +40,28 @@ TEST_CASE("status draws the tree in order, with what there is to say of each chi
         contains(draw_status(tree, {.colour = true, .unicode = true}), "└─ café    \033[32mrunning\033[0m"));
 }
 
-TEST_CASE("a brief status gives the same table") {
+TEST_CASE("a brief worker has the other fields of the one before it, unless it gives its own") {
     const auto table = draw_status(R"({"name": "root", "state": "running", "children": [
-        {"name": "pool", "state": "running", "instances": 2, "children": [
+        ["café", 4211, 1, 5, {"reason": "exited 1"}],
+        {"name": "pool", "state": "running", "instances": 4, "children": [
             ["job@1", 70, 0, 61],
-            ["job@2", null, 2, null, {"state": "restarting", "reason": "exited 3", "next_try": 0.25}]]},
-        ["café", 4211, 1, 5, {"reason": "exited 1"}]]})",
+            ["job@2", 71, 0, 61, {"status_text": "idle"}],
+            ["job@3", null, 2, null, {"state": "failed", "reason": "exited 3"}],
+            ["job@4", null, 0, null]]},
+        ["web", 72, 0, 5]]})",
                                    {});
 
     REQUIRE(table);
     CHECK(*table ==
-          "NAME         STATE           PID  UPTIME  RESTARTS\n"
-          "root         running           -       -         0\n"
-          "|- pool      running           -       -         0  1 of 2 running\n"
-          "|  |- job@1  running          70    1m1s         0\n"
-          "|  `- job@2  restarting        -       -         2  exited 3; next try in 250ms\n"
-          "`- café      running        4211      5s         1  last run exited 1\n");
+          "NAME         STATE        PID  UPTIME  RESTARTS\n"
+          "root         running        -       -         0\n"
+          "|- café      running     4211      5s         1  last run exited 1\n"
+          "|- pool      running        -       -         0  2 of 4 running\n"
+          "|  |- job@1  running       70    1m1s         0\n"
+          "|  |- job@2  running       71    1m1s         0  says \"idle\"\n"
+          "|  |- job@3  failed         -       -         2  exited 3\n"
+          "|  `- job@4  failed         -       -         0  exited 3\n"
+          "`- web       running       72      5s         0\n");
 }
 
 TEST_CASE("a user's text stays text in every view") {

@@ -247,7 +247,7 @@ private:
     }
 
     void read_tables(const std::optional<Value>& section,
-                     const std::function<ParsedChild(const Value&)>& read) {
+                     FunctionRef<ParsedChild(const Value&)> read) {
         if (!section) return;
         const std::string_view kind = section->name();
         if (!section->is(TomlNode::Type::table)) {

@@ -41,7 +41,7 @@ std::string directory_of(const std::string& path) {
     return slash == std::string::npos ? "" : path.substr(0, std::max<size_t>(slash, 1));
 }
 
-bool Value::try_read(const std::function<void()>& read) const {
+bool Value::try_read(FunctionRef<void()> read) const {
     const size_t before = context_.diagnostics.errors();
     try {
         read();
@@ -67,12 +67,12 @@ void Value::expected(std::string_view what) const {
     refuse(fmt::format("{} takes {}, not {}", name_, what, found));
 }
 
-void Value::each_member(const std::function<void(const Value&)>& read) const {
+void Value::each_member(FunctionRef<void(const Value&)> read) const {
     if (!is(Type::table)) expected("a table");
     for (const TomlNode& member : node_.children) try_read([&] { read({member, context_}); });
 }
 
-void Value::each_item(std::string_view what, const std::function<void(const Value&)>& read) const {
+void Value::each_item(std::string_view what, FunctionRef<void(const Value&)> read) const {
     if (!is(Type::array)) expected(what);
     for (const TomlNode& item : node_.children) try_read([&] { read({item, context_, name_}); });
 }

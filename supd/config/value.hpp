@@ -1,12 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
 #include "document.hpp"
+#include "supd/base/function_ref.hpp"
 #include "supd/base/time.hpp"
 #include "supd/config/substitution.hpp"
 #include "supd/spec/worker.hpp"
@@ -37,7 +37,7 @@ public:
     bool is(TomlNode::Type type) const { return node_.type == type; }
 
     // Runs `read` and reports the error that it throws. Returns whether there was none.
-    bool try_read(const std::function<void()>& read) const;
+    bool try_read(FunctionRef<void()> read) const;
     [[noreturn]] void refuse(std::string message) const;
     [[noreturn]] void refuse_key(std::string message) const;
     [[noreturn]] void expected(std::string_view what) const;
@@ -48,8 +48,8 @@ public:
         return std::move(*result);
     }
 
-    void each_member(const std::function<void(const Value&)>& read) const;
-    void each_item(std::string_view what, const std::function<void(const Value&)>& read) const;
+    void each_member(FunctionRef<void(const Value&)> read) const;
+    void each_item(std::string_view what, FunctionRef<void(const Value&)> read) const;
 
     // The results of these may hold spec::instance_placeholder.
     std::string scalar() const;                     // a string, a whole number or a boolean, as text

@@ -40,13 +40,13 @@ public:
 
     bool present(bool is_present) override { return boolean(is_present); }
     size_t length(size_t count) override { return natural(count, 0); }
-    void item(size_t, const Visit& visit) override { visit(*this); }
-    void field(std::string_view, const Visit& visit) override { visit(*this); }
+    void item(size_t, Visit visit) override { visit(*this); }
+    void field(std::string_view, Visit visit) override { visit(*this); }
     size_t choice(size_t index, std::span<const std::string_view>) override { return natural(index, 0); }
 
     // 0 for null, 1 and then the object where it first appears, and afterwards 2 plus its number.
-    Shared shared(const Shared& value, const std::type_info&,
-                  const std::function<Shared(Archive&)>& visit) override {
+    Shared shared(const Shared& value, TypeTag,
+                  FunctionRef<Shared(Archive&)> visit) override {
         const auto known = numbers_.find(value.get());
         if (natural(!value ? 0 : known == numbers_.end() ? 1 : 2 + known->second, 0) != 1) return value;
         visit(*this);
@@ -104,14 +104,14 @@ public:
 
     bool present(bool) override { return boolean(false); }
     size_t length(size_t) override { return natural(0, in_.size()); }
-    void item(size_t, const Visit& visit) override { visit(*this); }
-    void field(std::string_view, const Visit& visit) override { visit(*this); }
+    void item(size_t, Visit visit) override { visit(*this); }
+    void field(std::string_view, Visit visit) override { visit(*this); }
     size_t choice(size_t, std::span<const std::string_view> names) override {
         return natural(0, names.size() - 1);
     }
 
-    Shared shared(const Shared&, const std::type_info&,
-                  const std::function<Shared(Archive&)>& visit) override {
+    Shared shared(const Shared&, TypeTag,
+                  FunctionRef<Shared(Archive&)> visit) override {
         const size_t number = natural(0, 1 + objects_.size());
         if (number != 1) return number == 0 ? nullptr : objects_[number - 2];
         Shared object = visit(*this);
@@ -126,12 +126,12 @@ private:
 
 }  // namespace
 
-void Archive::write_binary(std::string& out, const Visit& visit) {
+void Archive::write_binary(std::string& out, Visit visit) {
     BinaryWriter writer{out};
     visit(writer);
 }
 
-Result<> Archive::read_binary(std::string_view in, const Visit& visit) {
+Result<> Archive::read_binary(std::string_view in, Visit visit) {
     BinaryReader reader{in};
     visit(reader);
     return reader.outcome();

@@ -45,7 +45,7 @@ std::optional<std::string> utf8_to_latin1(std::string_view text) {
 struct Document {
     struct Object {
         Archive::Shared pointer;
-        const std::type_info* type = nullptr;
+        TypeTag type = nullptr;
     };
 
     bool loading = false;
@@ -75,7 +75,7 @@ struct Cursor {
 
 class JsonArchive final : public Archive {
 public:
-    static void enter(Document& document, const Cursor& cursor, const Visit& visit);
+    static void enter(Document& document, const Cursor& cursor, Visit visit);
 
     bool loading() const override;
     void refuse(std::string_view why) override;
@@ -86,11 +86,11 @@ public:
     void bytes(std::string& value) override;
     bool present(bool is_present) override;
     size_t length(size_t count) override;
-    void item(size_t index, const Visit& visit) override;
-    void field(std::string_view name, const Visit& visit) override;
+    void item(size_t index, Visit visit) override;
+    void field(std::string_view name, Visit visit) override;
     size_t choice(size_t index, std::span<const std::string_view> names) override;
-    Shared shared(const Shared& value, const std::type_info& type,
-                  const std::function<Shared(Archive&)>& visit) override;
+    Shared shared(const Shared& value, TypeTag type,
+                  FunctionRef<Shared(Archive&)> visit) override;
 
 private:
     JsonArchive(Document& document, const Cursor& cursor) : document_(document), cursor_(cursor) {}
@@ -100,7 +100,7 @@ private:
     const Cursor& cursor_;
 };
 
-void JsonArchive::enter(Document& document, const Cursor& cursor, const Visit& visit) {
+void JsonArchive::enter(Document& document, const Cursor& cursor, Visit visit) {
     const size_t start = document.loading ? 0 : cursor.out->text().size();
     JsonArchive inner{document, cursor};
     visit(inner);
@@ -122,7 +122,7 @@ bool JsonArchive::expect(bool holds, std::string_view what) {
     return !failed();
 }
 
-void JsonArchive::field(std::string_view name, const Visit& visit) {
+void JsonArchive::field(std::string_view name, Visit visit) {
     Cursor inner{.out = cursor_.out, .above = &cursor_, .name = name};
     if (loading()) {
         const std::string key{name};
@@ -142,7 +142,7 @@ size_t JsonArchive::length(size_t count) {
     return count;
 }
 
-void JsonArchive::item(size_t index, const Visit& visit) {
+void JsonArchive::item(size_t index, Visit visit) {
     enter(document_, {loading() ? &(*cursor_.json)[index] : nullptr, cursor_.out, &cursor_, {}, index},
           visit);
 }
@@ -196,8 +196,8 @@ size_t JsonArchive::choice(size_t index, std::span<const std::string_view> names
 
 bool JsonArchive::present(bool is_present) { return loading() ? !cursor_.json->is_null() : is_present; }
 
-Archive::Shared JsonArchive::shared(const Shared& value, const std::type_info& type,
-                                    const std::function<Shared(Archive&)>& visit) {
+Archive::Shared JsonArchive::shared(const Shared& value, TypeTag type,
+                                    FunctionRef<Shared(Archive&)> visit) {
     if (!present(value != nullptr)) return nullptr;
     const auto visit_in = [&](Json* json, JsonWriter* out) {
         Shared found;
@@ -223,15 +223,15 @@ Archive::Shared JsonArchive::shared(const Shared& value, const std::type_info& t
     Document::Object& object = document_.loaded[index];
     if (object.type == nullptr) {
         ++document_.pointer_depth;
-        object = {visit_in(&document_.shared[index], nullptr), &type};
+        object = {visit_in(&document_.shared[index], nullptr), type};
         --document_.pointer_depth;
     }
-    return expect(*object.type == type, "a shared object of another type") ? object.pointer : nullptr;
+    return expect(object.type == type, "a shared object of another type") ? object.pointer : nullptr;
 }
 
 }  // namespace
 
-std::string Archive::write_json(const Visit& visit) {
+std::string Archive::write_json(Visit visit) {
     Document document;
     document.shared_out.begin_array();
     JsonWriter out;
@@ -239,7 +239,7 @@ std::string Archive::write_json(const Visit& visit) {
     return out.key("shared").raw(document.shared_out.end_array().text()).end_object().take();
 }
 
-Result<> Archive::read_json(std::string_view text, const Visit& visit) {
+Result<> Archive::read_json(std::string_view text, Visit visit) {
     Json whole = Json::parse(text, nullptr, false);
     if (!whole.is_object() || !whole["shared"].is_array() || !whole.contains("value")) {
         return failure("this is not a snapshot, or only part of one");

@@ -2,18 +2,17 @@
 
 #include <chrono>
 #include <concepts>
-#include <functional>
 #include <limits>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
-#include <typeinfo>
 #include <variant>
 
 #include "supd/base/enums.hpp"
 #include "supd/base/fields.hpp"
+#include "supd/base/function_ref.hpp"
 #include "supd/base/result.hpp"
 
 // Plain data to JSON text or to bytes, and back. A type with SUPD_FIELDS or SUPD_ENUM needs nothing more. Any
@@ -34,15 +33,20 @@
 // fields.
 namespace supd::snapshot {
 
+// Its address tells one type from another. The programs are built without typeid.
+template <typename T>
+inline constexpr char type_tag = 0;
+using TypeTag = const char*;
+
 // Saves or loads one value of the document.
 class Archive {
 public:
-    using Visit = std::function<void(Archive&)>;
+    using Visit = FunctionRef<void(Archive&)>;
 
-    static std::string write_json(const Visit& visit);
-    static Result<> read_json(std::string_view text, const Visit& visit);
-    static void write_binary(std::string& out, const Visit& visit);
-    static Result<> read_binary(std::string_view in, const Visit& visit);
+    static std::string write_json(Visit visit);
+    static Result<> read_json(std::string_view text, Visit visit);
+    static void write_binary(std::string& out, Visit visit);
+    static Result<> read_binary(std::string_view in, Visit visit);
 
     virtual bool loading() const = 0;
 
@@ -69,12 +73,12 @@ public:
     virtual void bytes(std::string& value) = 0;
     virtual bool present(bool is_present) = 0;
     virtual size_t length(size_t count) = 0;
-    virtual void item(size_t index, const Visit& visit) = 0;
-    virtual void field(std::string_view name, const Visit& visit) = 0;
+    virtual void item(size_t index, Visit visit) = 0;
+    virtual void field(std::string_view name, Visit visit) = 0;
     virtual size_t choice(size_t index, std::span<const std::string_view> names) = 0;
     using Shared = std::shared_ptr<const void>;
-    virtual Shared shared(const Shared& value, const std::type_info& type,
-                          const std::function<Shared(Archive&)>& visit) = 0;
+    virtual Shared shared(const Shared& value, TypeTag type,
+                          FunctionRef<Shared(Archive&)> visit) = 0;
 
 protected:
     ~Archive() = default;
@@ -203,7 +207,7 @@ void fields(Archive& a, Container& items) {
 // Pointers that were equal come back equal.
 template <typename T>
 void fields(Archive& a, std::shared_ptr<const T>& pointer) {
-    const Archive::Shared found = a.shared(pointer, typeid(T), [&](Archive& inner) {
+    const Archive::Shared found = a.shared(pointer, &type_tag<T>, [&](Archive& inner) {
         auto object = inner.loading() ? std::make_shared<T>() : std::const_pointer_cast<T>(pointer);
         fields(inner, *object);
         return object;

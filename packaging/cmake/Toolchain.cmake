@@ -3,8 +3,9 @@
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
+# Most of the time goes in the kernel, so code is optimised for size unless supd_favour_speed names it.
 # No NDEBUG: under clang it turns toml++'s input checks into optimiser assumptions.
-set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_FLAGS_RELEASE "-Os -fno-rtti")
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -16,6 +17,12 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
+# With -Os, GCC would copy each string with x86's `rep movsb`, which is slow for short ones.
+include(CheckCXXCompilerFlag)
+check_cxx_compiler_flag(-mstringop-strategy=libcall HAS_STRINGOP_STRATEGY)
+if(HAS_STRINGOP_STRATEGY)
+    add_compile_options($<$<CONFIG:Release>:-mstringop-strategy=libcall>)
+endif()
 include_directories(${PROJECT_SOURCE_DIR}/include)
 
 if(SUPD_SANITIZE)
@@ -39,12 +46,31 @@ function(supd_module name)
     target_link_libraries(supd_${name} PUBLIC ${ARGN})
 endfunction()
 
-# For code that runs once or seldom. It then compiles faster, and leaves fewer pages to map at each start.
-# Not for what is linked first: its slow copies of std::string's functions would serve the whole program.
-function(supd_favour_size)
-    foreach(target ${ARGN})
-        target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-Os>)
-    endforeach()
+# For the sources of the current directory that work on each byte or each worker. Each is then compiled on its own.
+function(supd_favour_speed)
+    if(CMAKE_BUILD_TYPE STREQUAL Release)
+        set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O2)
+    endif()
+endfunction()
+
+# Templates give many functions the same code, and gold can keep one copy. Not every system has gold.
+function(supd_fold_identical_code program)
+    set(options -fuse-ld=gold -Wl,--icf=safe)
+    include(CheckLinkerFlag)
+    check_linker_flag(CXX "${options}" HAS_CODE_FOLDING)
+    if(HAS_CODE_FOLDING AND CMAKE_BUILD_TYPE STREQUAL Release)
+        target_link_options(${program} PRIVATE ${options})
+    endif()
+endfunction()
+
+# Strips the program, since images and users copy it straight from the build. gdb and perf find its symbols in .debug.
+function(supd_set_symbols_aside program)
+    set(file $<TARGET_FILE:${program}>)
+    set(symbols $<TARGET_FILE_DIR:${program}>/.debug/${program}.debug)
+    add_custom_command(TARGET ${program} POST_BUILD VERBATIM
+                       COMMAND ${CMAKE_COMMAND} -E make_directory $<TARGET_FILE_DIR:${program}>/.debug
+                       COMMAND ${CMAKE_OBJCOPY} --only-keep-debug ${file} ${symbols}
+                       COMMAND ${CMAKE_OBJCOPY} --strip-all --add-gnu-debuglink=${symbols} ${file})
 endfunction()
 
 # A program is the main.cpp of the current directory.
@@ -52,4 +78,7 @@ function(supd_program name)
     add_executable(${name} main.cpp)
     target_compile_definitions(${name} PRIVATE SUPD_VERSION="${PROJECT_VERSION}")
     target_link_libraries(${name} PRIVATE ${ARGN})
+    if(CMAKE_BUILD_TYPE STREQUAL Release)
+        supd_set_symbols_aside(${name})
+    endif()
 endfunction()

@@ -1,2 +1,1 @@
 supd_module(attach supd_client)
-supd_favour_size(supd_attach)

@@ -1,2 +1,1 @@
 supd_module(listener supd_client supd_import supd_process supd_snapshot)
-supd_favour_size(supd_listener)

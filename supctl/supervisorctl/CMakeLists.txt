@@ -1,2 +1,1 @@
 supd_module(supervisorctl supd_client supd_import supd_config supd_process supd_snapshot)
-supd_favour_size(supd_supervisorctl)

@@ -1,7 +1,6 @@
 supd_library(ncurses curses.h libncurses-dev SHARED ncursesw STATIC libncursesw.a)
 supd_library(tinfo term.h libncurses-dev SHARED tinfo STATIC libtinfo.a)
 supd_module(top supd_views supd_attach PRIVATE lib_ncurses lib_tinfo)
-supd_favour_size(supd_top)
 
 # For a terminal that the machine has no description of. Nearly every terminal understands this one.
 execute_process(COMMAND infocmp -0 -q -Q1 screen OUTPUT_VARIABLE terminfo OUTPUT_STRIP_TRAILING_WHITESPACE)

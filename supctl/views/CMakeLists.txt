@@ -1,1 +1,2 @@
 supd_module(views supd_client)
+supd_favour_speed(status.cpp)

@@ -246,8 +246,7 @@ private:
                            [](auto& a, auto& b) { return a.table->key_position < b.table->key_position; });
     }
 
-    void read_tables(const std::optional<Value>& section,
-                     FunctionRef<ParsedChild(const Value&)> read) {
+    void read_tables(const std::optional<Value>& section, FunctionRef<ParsedChild(const Value&)> read) {
         if (!section) return;
         const std::string_view kind = section->name();
         if (!section->is(TomlNode::Type::table)) {

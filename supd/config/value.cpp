@@ -190,7 +190,7 @@ bool Value::boolean() const {
 
 int64_t Value::integer(int64_t least, int64_t most, std::string_view otherwise) const {
     const bool is_number = is(Type::integer) || is(Type::string);
-    const std::optional<int64_t> number = is_number ? parse_number<int64_t>(trim(scalar())) : std::nullopt;
+    const std::optional<int64_t> number = parse_number<int64_t>(is_number ? trim(scalar()) : "");
     if (!number || *number < least || *number > most) {
         expected(fmt::format("a whole number from {} to {}{}", least, most, otherwise));
     }

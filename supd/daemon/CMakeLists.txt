@@ -2,3 +2,4 @@ supd_module(daemon supd_config supd_control supd_engine supd_journal supd_keeper
             supd_snapshot supd_watch)
 target_compile_definitions(supd_daemon PRIVATE SUPD_VERSION="${PROJECT_VERSION}")
 supd_program(supd supd_daemon supd_supervisord lib_cli11)
+supd_fold_identical_code(supd)

@@ -1,3 +1,2 @@
 supd_library(inih ini.h libinih-dev SHARED inih STATIC libinih.a)
 supd_module(import supd_spec lib_inih)
-supd_favour_size(supd_import)

@@ -45,8 +45,7 @@ public:
     size_t choice(size_t index, std::span<const std::string_view>) override { return natural(index, 0); }
 
     // 0 for null, 1 and then the object where it first appears, and afterwards 2 plus its number.
-    Shared shared(const Shared& value, TypeTag,
-                  FunctionRef<Shared(Archive&)> visit) override {
+    Shared shared(const Shared& value, TypeTag, FunctionRef<Shared(Archive&)> visit) override {
         const auto known = numbers_.find(value.get());
         if (natural(!value ? 0 : known == numbers_.end() ? 1 : 2 + known->second, 0) != 1) return value;
         visit(*this);
@@ -110,8 +109,7 @@ public:
         return natural(0, names.size() - 1);
     }
 
-    Shared shared(const Shared&, TypeTag,
-                  FunctionRef<Shared(Archive&)> visit) override {
+    Shared shared(const Shared&, TypeTag, FunctionRef<Shared(Archive&)> visit) override {
         const size_t number = natural(0, 1 + objects_.size());
         if (number != 1) return number == 0 ? nullptr : objects_[number - 2];
         Shared object = visit(*this);

@@ -89,8 +89,7 @@ public:
     void item(size_t index, Visit visit) override;
     void field(std::string_view name, Visit visit) override;
     size_t choice(size_t index, std::span<const std::string_view> names) override;
-    Shared shared(const Shared& value, TypeTag type,
-                  FunctionRef<Shared(Archive&)> visit) override;
+    Shared shared(const Shared& value, TypeTag type, FunctionRef<Shared(Archive&)> visit) override;
 
 private:
     JsonArchive(Document& document, const Cursor& cursor) : document_(document), cursor_(cursor) {}
@@ -196,8 +195,7 @@ size_t JsonArchive::choice(size_t index, std::span<const std::string_view> names
 
 bool JsonArchive::present(bool is_present) { return loading() ? !cursor_.json->is_null() : is_present; }
 
-Archive::Shared JsonArchive::shared(const Shared& value, TypeTag type,
-                                    FunctionRef<Shared(Archive&)> visit) {
+Archive::Shared JsonArchive::shared(const Shared& value, TypeTag type, FunctionRef<Shared(Archive&)> visit) {
     if (!present(value != nullptr)) return nullptr;
     const auto visit_in = [&](Json* json, JsonWriter* out) {
         Shared found;

@@ -1,2 +1,1 @@
 supd_module(supervisord supd_daemon)
-supd_favour_size(supd_supervisord)

@@ -77,8 +77,7 @@ public:
     virtual void field(std::string_view name, Visit visit) = 0;
     virtual size_t choice(size_t index, std::span<const std::string_view> names) = 0;
     using Shared = std::shared_ptr<const void>;
-    virtual Shared shared(const Shared& value, TypeTag type,
-                          FunctionRef<Shared(Archive&)> visit) = 0;
+    virtual Shared shared(const Shared& value, TypeTag type, FunctionRef<Shared(Archive&)> visit) = 0;
 
 protected:
     ~Archive() = default;

@@ -44,6 +44,15 @@ void Daemon::take_checkpoint() {
     wants_trim_ = true;
 }
 
+// A checkpoint of a large tree takes milliseconds, so it waits for a burst of events to end if it can.
+void Daemon::keep_journal_short() {
+    constexpr Duration pause_after_burst = 20ms;
+    if (!journal_.wants_checkpoint() || !journal::can_take_checkpoint(state(), actions_)) return;
+    const Time due = last_event_ + pause_after_burst;
+    if (journal_.needs_checkpoint() || loop::now() >= due) return take_checkpoint();
+    if (!checkpoint_timer_.is_running()) checkpoint_timer_.start_at(due);
+}
+
 Snapshot Daemon::upgrade_snapshot() {
     Snapshot snapshot = supervision_state();
     snapshot.logs = logs_.save();

@@ -239,7 +239,7 @@ int Daemon::run() {
 
 void Daemon::post(const engine::Event& event) {
     job_clock_.check();
-    const Time now = loop::now();
+    const Time now = last_event_ = loop::now();
     const report::WallTime wall_time = std::chrono::system_clock::now();
     std::vector<engine::Action> actions = engine_.handle(now, event);
     journal_.record(record::EventHandled{now, wall_time, event});
@@ -268,11 +268,17 @@ void Daemon::post(const engine::Event& event) {
 void Daemon::perform_actions() {
     // Ten thousand spawns take seconds, and requests, exits and output must not wait for them all.
     const Time end_of_batch = loop::now() + loop::longest_batch;
-    while (!actions_.empty()) {
+    do {
+        // The next child is made while the last few are still on their way to their exec, on other CPUs.
+        const bool is_spawn_next = !actions_.empty() && actions_.has_only_spawns();
+        if (!(is_spawn_next && processes_.has_room_to_overlap()) && processes_.wait_for_oldest_spawn())
+            continue;
+        if (actions_.empty()) break;
         perform_next_action();
-        if (loop::now() >= end_of_batch) break;
+    } while (loop::now() < end_of_batch);
+    while (processes_.wait_for_oldest_spawn()) {
     }
-    if (journal_.wants_checkpoint() && journal::can_take_checkpoint(state(), actions_)) take_checkpoint();
+    keep_journal_short();
     if (upgrade_) upgrade_->proceed_soon();
     timeouts_.update();
     job_clock_.update();

@@ -80,6 +80,7 @@ private:
     bool can_take_snapshot() const;
     Snapshot supervision_state() const;
     void take_checkpoint();
+    void keep_journal_short();
     Snapshot upgrade_snapshot();
     void log_recovery();
     void add_earlier_history(report::History earlier);
@@ -129,10 +130,12 @@ private:
     journal::ActionQueue actions_;
     size_t held_replies_ = 0;
     loop::Deferred next_batch_;
+    loop::Timer checkpoint_timer_{loop_, [this] { next_batch_.schedule(); }};
     bool sockets_may_be_unused_ = false;
     bool wants_trim_ = false;
     bool has_lost_keeper_ = false;
     std::bitset<NSIG> ignored_signals_;  // those that have been logged
+    Time last_event_{};
     Time shutdown_began_ = never;
     std::optional<engine::Finished> finished_;
     loop::Timer exit_deadline_;

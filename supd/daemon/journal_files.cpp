@@ -73,8 +73,9 @@ void JournalFiles::record(const record::Any& record) {
     if (wants_checkpoint()) has_grown_();
 }
 
-bool JournalFiles::wants_checkpoint() const {
-    return file_ >= 0 && size_ - checkpoint_size_ > std::max(checkpoint_size_, min_bytes_between_checkpoints);
+bool JournalFiles::records_outweigh_checkpoint(size_t times) const {
+    return file_ >= 0 &&
+           size_ - checkpoint_size_ > times * std::max(checkpoint_size_, min_bytes_between_checkpoints);
 }
 
 void JournalFiles::give_up(const Error& error) {

@@ -25,12 +25,15 @@ public:
 
     void record(const record::Any& record);
     // True once the records outweigh their checkpoint, which keeps the cost of both linear.
-    bool wants_checkpoint() const;
+    bool wants_checkpoint() const { return records_outweigh_checkpoint(1); }
+    // True once they do so several times over, which bounds the time that a replay takes.
+    bool needs_checkpoint() const { return records_outweigh_checkpoint(8); }
 
     static bool exists(const process::SharedState& shared);
     static Result<std::string> read(const process::SharedState& shared);
 
 private:
+    bool records_outweigh_checkpoint(size_t times) const;
     void give_up(const Error& error);
 
     process::SharedState& shared_;

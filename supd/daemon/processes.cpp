@@ -25,7 +25,7 @@ std::optional<bool> own_child_has_exited(pid_t pid) {
 
 Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFiles& journal, logs::Logs& logs,
                      const Settings& settings)
-    : spawner(settings.original_limit, &shared.spawn),
+    : spawner(settings.original_limit),
       families(spawner, settings.daemon_id(),
                shared.keeper_pid != ::getpid() ? &shared.reap_sequence : nullptr,
                [this](Slot slot) { family_exited(slot); }),
@@ -68,7 +68,11 @@ Result<Started> Processes::spawn(ProcessOwner& owner, uint32_t key, process::Lau
         worker != nullptr ? limits.limits_for_kernel(*worker) : process::FamilyLimits{};
     const Slot slot = record.slot =
         free_slots_.empty() ? static_cast<Slot>(claims_.size()) : free_slots_.back();
-    shared_.spawn.pid = 0;
+    const bool overlaps = launch.may_overlap;
+    const uint8_t progress = overlaps ? next_progress_ : process::most_overlapping_spawns;
+    launch.progress = &shared_.spawns[progress];
+    launch.progress->pid = 0;
+    shared_.latest_spawn = progress;
     journal_.record(std::move(record));
     Result<process::Child> child = families.start(slot, std::move(launch), for_kernel);
     journal_.record(record::Cloned{child ? child->pid() : 0});
@@ -78,9 +82,44 @@ Result<Started> Processes::spawn(ProcessOwner& owner, uint32_t key, process::Lau
     claim(slot, owner, key);
     if (worker != nullptr) limits.add(slot, *worker);
     const Started started{slot, child->pid()};
-    if (const auto outcome = child->outcome(); !outcome || !*outcome)
-        watch_execution(slot, {started.pid, std::move(*child)});
+    if (overlaps) {
+        overlapping_.push_back(slot);
+        next_progress_ = (next_progress_ + 1) % process::most_overlapping_spawns;
+    } else if (const auto outcome = child->outcome(); outcome && *outcome) {
+        return started;
+    } else {
+        watch_executions();
+    }
+    executing_.emplace(slot, Execution{started.pid, std::move(*child)});
     return started;
+}
+
+bool Processes::has_room_to_overlap() const {
+    return overlapping_.size() < process::most_overlapping_spawns && spawner.has_room();
+}
+
+bool Processes::wait_for_oldest_spawn() {
+    if (overlapping_.empty()) return false;
+    const Slot slot = overlapping_.front();
+    overlapping_.erase(overlapping_.begin());
+    const auto execution = executing_.find(slot);
+    if (execution == executing_.end()) return true;  // it has been reaped
+    execution->second.child->wait();
+    const std::optional<Result<>> outcome = execution->second.outcome();
+    if (!outcome) {
+        watch_executions();
+        return true;
+    }
+    executing_.erase(execution);
+    const Claim claim = claims_[slot];
+    if (*outcome) {
+        claim.owner->executed(claim.key, families.main_of(slot));
+    } else {
+        families.abandon(slot);
+        claim.owner->exec_failed(claim.key, outcome->error());
+        release(slot);
+    }
+    return true;
 }
 
 engine::OomKill Processes::take_oom_kill(Slot slot, const process::Exit& exit) {
@@ -111,16 +150,17 @@ Result<> Processes::Execution::outcome_after(const process::Exit& exit) const {
     return {};
 }
 
-void Processes::watch_execution(Slot slot, Execution execution) {
-    executing_.emplace(slot, std::move(execution));
+void Processes::watch_executions() {
     execution_interval_ = shortest_poll_interval;
     execution_timer_.start(execution_interval_);
 }
 
 bool Processes::resume_execution(Slot slot) {
     Execution execution{families.main_of(slot)};
-    if (!execution.outcome()) watch_execution(slot, std::move(execution));
-    return is_executing(slot);
+    if (execution.outcome()) return false;
+    executing_.emplace(slot, std::move(execution));
+    watch_executions();
+    return true;
 }
 
 // A failure is reported only once the process has been reaped.

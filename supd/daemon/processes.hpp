@@ -45,6 +45,11 @@ public:
     // `record` tells the journal whose process this is. The family gets the limits of `worker`.
     Result<Started> spawn(ProcessOwner& owner, uint32_t key, process::Launch launch, record::Spawning record,
                           const spec::Child* worker = nullptr);
+    // A launch that `may_overlap` needs room, and `is_executing` until it has been waited for. Wait for them
+    // all before anything but another spawn is done.
+    bool has_room_to_overlap() const;
+    // Waits a moment for the exec of the oldest such spawn. Returns false if there is none.
+    bool wait_for_oldest_spawn();
     // Call it once, from `main_exited`.
     engine::OomKill take_oom_kill(Slot slot, const process::Exit& exit);
     // On a slow file system, a process can take any time to enter its directory and execute its program.
@@ -83,7 +88,7 @@ private:
     };
 
     void release(Slot slot);
-    void watch_execution(Slot slot, Execution execution);
+    void watch_executions();
     void poll_executions();
     void reaped(const process::Exit& exit);
     void family_exited(Slot slot);
@@ -98,6 +103,8 @@ private:
     std::vector<Claim> claims_;  // by slot
     std::vector<Slot> free_slots_;
     std::map<Slot, Execution> executing_;
+    std::vector<Slot> overlapping_;  // oldest first
+    uint8_t next_progress_ = 0;      // the entry of SharedState::spawns for the next of those
     loop::Timer execution_timer_;
     Duration execution_interval_{};
     std::unique_ptr<process::Reaper> reaper_;

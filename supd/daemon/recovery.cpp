@@ -179,14 +179,15 @@ private:
     std::deque<report::HistoryEntry> unrecorded_alerts_;
 };
 
-// The child of a spawn that was under way still shares the descriptors, which must not be closed under it.
-pid_t settle_last_spawn(const process::SpawnProgress& spawn) {
+// The children that were being spawned still share the descriptors, which must not be closed under them.
+void wait_for_last_spawns(const process::SharedState& shared) {
     const Time deadline = loop::now() + 1s;
-    while (spawn.pid > 0 && !spawn.has_own_descriptors && loop::now() < deadline &&
-           !process::has_exited(spawn.pid)) {
-        std::this_thread::sleep_for(100us);
+    for (const process::SpawnProgress& spawn : shared.spawns) {
+        while (spawn.pid > 0 && !spawn.has_own_descriptors && loop::now() < deadline &&
+               !process::has_exited(spawn.pid)) {
+            std::this_thread::sleep_for(100us);
+        }
     }
-    return spawn.pid;
 }
 
 }  // namespace
@@ -209,9 +210,10 @@ Result<Recovered> replay_journal(const process::SharedState& shared) {
             return failure("cannot load a record of the journal: {}", loaded.error().message);
         std::visit([&](auto& each) { replayer.apply(std::move(each)); }, record);
     }
+    wait_for_last_spawns(shared);
     std::optional<record::Cloned> unrecorded;
     if (replayer.is_spawning())
-        replayer.apply(unrecorded.emplace(record::Cloned{settle_last_spawn(shared.spawn)}));
+        replayer.apply(unrecorded.emplace(record::Cloned{shared.spawns[shared.latest_spawn].pid}));
 
     Recovered recovered = std::move(replayer).finish();
     recovered.interrupted.unrecorded_clone = unrecorded;

@@ -65,8 +65,11 @@ void Workers::perform(const engine::Spawn& action) {
     const engine::Subject& subject = action.subject;
     const bool is_ordered = SpawnOrder::applies_to(state_, subject.run.node);
     if (!Preparation::is_needed(*subject.spec, Preparation::Scope::resources) &&
-        (!is_ordered || spawn_order_.is_empty()))
-        return start(subject, launcher_.for_worker(action));
+        (!is_ordered || spawn_order_.is_empty())) {
+        Result<process::Launch> launch = launcher_.for_worker(action);
+        if (launch) launch->may_overlap = true;
+        return start(subject, std::move(launch));
+    }
     if (is_ordered) spawn_order_.add(subject.run);
     preparations_[subject.run] =
         launcher_.prepare_worker(action, [this, subject](Result<process::Launch> launch) {

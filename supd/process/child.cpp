@@ -34,7 +34,7 @@ struct KernelSigaction {
 // Copies only the low descriptors out of the table that we share with the parent.
 bool unshare_descriptors(ChildPlan& plan) {
     const Launch& launch = plan.launch;
-    int highest = std::max(launch.cgroup_procs, launch.ruleset ? launch.ruleset->fd.get() : -1);
+    int highest = std::max(plan.cgroup_procs, launch.ruleset ? launch.ruleset->fd.get() : -1);
     for (const FdMapping& each : plan.descriptors) highest = std::max(highest, each.source);
     return succeeds(plan, Step::unshare, raw_syscall(SYS_close_range, highest + 1, ~0U, close_range_unshare));
 }
@@ -141,8 +141,8 @@ bool prepare_child(ChildPlan& plan) {
         if (!unshare_descriptors(plan)) return false;
         plan.progress->has_own_descriptors = true;
     }
-    if (launch.cgroup_procs >= 0 &&
-        !succeeds(plan, Step::cgroup, raw_syscall(SYS_write, launch.cgroup_procs, "0", 1)))
+    if (plan.cgroup_procs >= 0 &&
+        !succeeds(plan, Step::cgroup, raw_syscall(SYS_write, plan.cgroup_procs, "0", 1)))
         return false;
     if (launch.oom_score_adj && !set_oom_score_adj(plan, *launch.oom_score_adj)) return false;
     // After the last write to a file, and before the ruleset's descriptor is replaced or closed.

@@ -50,7 +50,11 @@ struct ChildPlan {
     Capabilities to_drop_from_bounding_set = 0;
     bool no_new_privileges = false;
     uint64_t ignored_signals = 0;
-    SpawnProgress* progress = nullptr;
+    int cgroup_procs = -1;
+    LowDescriptors* lender = nullptr;  // until Child::wait
+    LowDescriptors::Loan loan;
+    SpawnProgress own_progress{};
+    SpawnProgress* progress = &own_progress;
     bool restores_dumpable = false;
     bool keeps_session = false;
 

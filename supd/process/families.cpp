@@ -75,6 +75,11 @@ Result<Child> Families::start(Slot slot, Launch launch, const FamilyLimits& limi
     return child;
 }
 
+void Families::abandon(Slot slot) {
+    state_->mains.erase(state_->find_main(main_of(slot)));
+    state_->free_slot(slot);
+}
+
 std::string Families::limited_cgroup(Slot slot) const {
     const Cgroups* cgroups = state_->cgroups.get();
     return cgroups != nullptr && cgroups->limited_slots().contains(slot) ? cgroups->limited_name(slot) : "";

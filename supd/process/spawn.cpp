@@ -1,6 +1,5 @@
 #include "supd/process/spawn.hpp"
 
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -12,13 +11,10 @@
 #include "supd/base/files.hpp"
 #include "supd/base/text.hpp"
 #include "supd/process/own_descriptors.hpp"
-#include "supd/process/standard_streams.hpp"
 
 namespace supd::process {
 namespace {
 
-constexpr size_t low_descriptor_count = 8;
-constexpr int min_table_size = 64;  // the kernel copies no fewer descriptors than this
 constexpr std::string_view default_path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 bool assigns(std::string_view entry, std::string_view name) {
@@ -91,6 +87,24 @@ void plan_descriptors(ChildPlan& plan, int null) {
     std::sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.child < b.child; });
 }
 
+// Returns whether the child no longer depends on any descriptor that the caller may close.
+bool borrow_descriptors(ChildPlan& plan, LowDescriptors& low, bool borrows_all) {
+    plan.lender = &low;
+    bool is_independent = true;
+    std::vector<std::pair<int, int>> copies;
+    const auto borrow = [&](int& fd) {
+        if (fd <= STDERR_FILENO || fd == low.null()) return;
+        auto copy = std::ranges::find(copies, fd, &std::pair<int, int>::first);
+        if (copy == copies.end())
+            copy = copies.insert(copy, {fd, borrows_all || low.is_high(fd) ? low.lend(fd, plan.loan) : fd});
+        is_independent = is_independent && copy->second != fd;
+        fd = copy->second;
+    };
+    for (FdMapping& each : plan.descriptors) borrow(each.source);
+    borrow(plan.cgroup_procs);
+    return is_independent;
+}
+
 std::string shown_program(const ChildPlan& plan) {
     return printable(plan.launch.shown_program.empty() ? plan.program : plan.launch.shown_program);
 }
@@ -157,47 +171,9 @@ Error child_error(const ChildPlan& plan) {
 
 }  // namespace
 
-// Duplicates a child's descriptors onto reserved low numbers for one spawn, so that the child has to copy
-// only the start of supd's descriptor table.
-class Spawner::LowDescriptorLoan {
-public:
-    LowDescriptorLoan(const Spawner& spawner, std::vector<FdMapping>& descriptors) : spawner_(spawner) {
-        for (const FdMapping& each : descriptors) {
-            if (used_ == spawner.low_descriptors_.size()) break;
-            const int high = each.source;
-            const int low = spawner.low_descriptors_[used_].get();
-            if (high < min_table_size || high <= spawner.low_descriptors_.back().get()) continue;
-            if (::dup3(high, low, O_CLOEXEC) < 0) continue;
-            ++used_;
-            for (FdMapping& same : descriptors) {
-                if (same.source == high) same.source = low;
-            }
-        }
-    }
-    LowDescriptorLoan(const LowDescriptorLoan&) = delete;
-    LowDescriptorLoan& operator=(const LowDescriptorLoan&) = delete;
-    ~LowDescriptorLoan() {
-        while (used_ > 0) ::dup3(spawner_.null_.get(), spawner_.low_descriptors_[--used_].get(), O_CLOEXEC);
-    }
-
-private:
-    const Spawner& spawner_;
-    size_t used_ = 0;
-};
-
 void Launch::set_env(std::string_view name, std::string_view value) {
     std::erase_if(env, [&](const std::string& entry) { return assigns(entry, name); });
     env.emplace_back(name).append("=").append(value);
-}
-
-void Spawner::reserve_descriptors() {
-    if (null_) return;
-    null_ = open_null();
-    while (null_ && low_descriptors_.size() < low_descriptor_count) {
-        UniqueFd low{::fcntl(null_.get(), F_DUPFD_CLOEXEC, 0)};
-        if (!low) break;
-        low_descriptors_.push_back(std::move(low));
-    }
 }
 
 Child::Child(std::unique_ptr<ChildPlan> plan) : plan_(std::move(plan)) {}
@@ -210,8 +186,21 @@ Child& Child::operator=(Child&& other) noexcept {
 }
 
 Child::~Child() {
+    if (plan_) wait();
     // The process is still running in the plan's memory. That happens only as supd exits.
     if (plan_ && pid_ > 0 && plan_->is_running != 0) std::ignore = plan_.release();
+}
+
+void Child::wait() {
+    ChildPlan& plan = *plan_;
+    if (plan.lender == nullptr) return;
+    // Until it has descriptors of its own the child touches no file system, so this wait is short.
+    while (pid_ > 0 && plan.is_running != 0) {
+        wait_for_exec(plan, usual_exec_time);
+        if (plan.progress->has_own_descriptors) break;
+    }
+    plan.progress->has_own_descriptors = true;  // or it has exited
+    std::exchange(plan.lender, nullptr)->take_back(plan.loan);
 }
 
 std::optional<Result<>> Child::outcome() const {
@@ -236,31 +225,29 @@ Result<Child> Spawner::start(Launch launch) {
     plan.launch = std::move(launch);
     if (!plan.launch.foreground) {
         reserve_descriptors();
-        if (!null_) return errno_error("cannot open /dev/null");
+        if (low_descriptors_.null() < 0) return errno_error("cannot open /dev/null");
         plan.shares_descriptors = !inherited_;
         if (inherited_) plan.inherited = *inherited_;
     }
     if (const Result<> planned = plan_confinement(plan); !planned) return planned.error();
     plan_arguments(plan);
     plan_environment(plan);
-    plan_descriptors(plan, null_.get());
+    plan_descriptors(plan, low_descriptors_.null());
+    plan.cgroup_procs = plan.launch.cgroup_procs;
     if (original_ && original_->soft != original_->hard) plan.descriptor_limit = &*original_;
     constexpr uint64_t ignored_by_nohup = uint64_t{1} << (SIGHUP - 1);
     plan.ignored_signals = *ignored_signals_ & ~(plan.launch.foreground ? ignored_by_nohup : 0);
     if (plan.launch.directory.empty()) plan.default_directory = default_directory_;
-    plan.progress = progress_;
+    if (plan.launch.progress != nullptr) plan.progress = plan.launch.progress;
     // A child's change of user marks the memory that it shares with us as not dumpable.
     plan.restores_dumpable = plan.launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
-    {
-        const LowDescriptorLoan loan{*this, plan.descriptors};
-        child.pid_ = start_child(plan, waits_for_exec_);
-        if (child.pid_ < 0 && (errno != EINVAL || waits_for_exec_)) return clone_error(plan);
-        // Until it has descriptors of its own the child touches no file system, so this wait is short.
-        while (child.pid_ > 0 && plan.is_running != 0) {
-            wait_for_exec(plan, usual_exec_time);
-            if (progress_->has_own_descriptors) break;
-        }
-    }
+    // That mark must stay for as long as any such child shares the memory, so those go one at a time.
+    const bool may_overlap = plan.launch.may_overlap && sharing_works_ && !plan.launch.identity;
+    const bool is_independent = borrow_descriptors(plan, low_descriptors_, may_overlap);
+    child.pid_ = start_child(plan, waits_for_exec_);
+    if (child.pid_ < 0 && (errno != EINVAL || waits_for_exec_)) return clone_error(plan);
+    if (child.pid_ > 0 && may_overlap && is_independent) return child;
+    child.wait();
     if (child.pid_ < 0) {
         // qemu's user emulation, which runs containers of another architecture, has only a plain vfork.
         waits_for_exec_ = true;
@@ -268,8 +255,9 @@ Result<Child> Spawner::start(Launch launch) {
     }
     const bool is_refused =
         plan.is_running == 0 && plan.failed == Step::unshare && plan.error != ENOMEM && plan.error != EMFILE;
+    if (plan.shares_descriptors && plan.is_running == 0) sharing_works_ |= plan.failed != Step::unshare;
     if (!is_refused) return child;
-    progress_->pid = 0;
+    plan.progress->pid = 0;
     ::waitpid(child.pid_, nullptr, 0);
     return start_without_sharing(std::move(plan.launch));
 }

@@ -64,6 +64,8 @@ public:
 
     // If the child is known to have failed already, this is its error, and the slot stays free.
     Result<Child> start(Slot slot, Launch launch, const FamilyLimits& limits = {});
+    // For a child that turns out to have failed after `start`. Its exit then belongs to no family.
+    void abandon(Slot slot);
     // These two answer for a family that has a cgroup with limits, until `release`. The first gives a part of
     // that cgroup's path.
     std::string limited_cgroup(Slot slot) const;

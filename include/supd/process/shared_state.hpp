@@ -63,11 +63,14 @@ struct ForwardedSignal {
     std::atomic<pid_t> sender;
 };
 
-// The latest spawn. The kernel itself stores the pid, before the child runs, so no child goes unrecorded.
+// One spawn. The kernel itself stores the pid, before the child runs, so no child goes unrecorded.
 struct SpawnProgress {
     pid_t pid;
     std::atomic<bool> has_own_descriptors;  // until then it needs the daemon's to stay as they are
 };
+
+// How many children may be on their way to their exec while the daemon makes the next.
+inline constexpr size_t most_overlapping_spawns = 5;
 
 enum class JournalState : uint8_t {
     unused,  // nothing has been started, so a new daemon can begin afresh
@@ -94,7 +97,8 @@ struct SharedState {
 
     // From one daemon to the next
     siginfo_t reaped;  // waitid() writes straight to this, so a status is never only in the daemon's memory
-    SpawnProgress spawn;
+    std::array<SpawnProgress, most_overlapping_spawns + 1> spawns;  // the last is for all other spawns
+    std::atomic<uint8_t> latest_spawn;
     std::atomic<JournalState> journal;
     std::array<int, 2> journal_files;
     std::atomic<uint64_t> actions_taken;

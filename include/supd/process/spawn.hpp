@@ -15,6 +15,7 @@
 #include "supd/process/confinement.hpp"
 #include "supd/process/identity.hpp"
 #include "supd/process/limits.hpp"
+#include "supd/process/low_descriptors.hpp"
 #include "supd/process/shared_state.hpp"
 #include "supd/spec/worker.hpp"
 
@@ -63,6 +64,11 @@ struct Launch {
     // its program.
     bool is_trial = false;
 
+    // Spawner::start need not wait for the exec, so that the caller can make more children meanwhile. The
+    // caller must then call Child::wait soon.
+    bool may_overlap = false;
+    SpawnProgress* progress = nullptr;  // where another process can see it; one for each child that overlaps
+
     // Families::start fills these in.
     uint64_t tag = 0;
     int cgroup_procs = -1;
@@ -81,6 +87,8 @@ public:
 
     pid_t pid() const { return pid_; }
 
+    // Waits a moment for the outcome, which is nearly always enough. Only the first call does anything.
+    void wait();
     // Nothing until it has executed its program, has failed to, or has been killed. After a failure it exits
     // by itself, and Error::code is the errno of the step that the message names.
     std::optional<Result<>> outcome() const;
@@ -99,24 +107,22 @@ private:
 class Spawner {
 public:
     // `original` is the limit that children get, if supd has raised its own. Makes no system call.
-    explicit Spawner(std::optional<DescriptorLimit> original = std::nullopt,
-                     SpawnProgress* progress = nullptr)
-        : original_(original), progress_(progress != nullptr ? progress : &own_progress_) {}
+    explicit Spawner(std::optional<DescriptorLimit> original = std::nullopt) : original_(original) {}
 
     // Reserves a few low descriptor numbers. The first `start` does so too, but after an upgrade call this
     // before anything else is opened.
-    void reserve_descriptors();
+    void reserve_descriptors() { low_descriptors_.reserve(); }
 
     // A path to supd's own directory. A child that is given none enters it anew, and so follows a link on it.
     void set_default_directory(std::string path) { default_directory_ = std::move(path); }
 
-    // Waits a moment for the outcome, which is nearly always enough. The descriptors in `launch` can then be
-    // closed, whether it is known or not.
+    // Calls Child::wait, unless the launch `may_overlap`. The descriptors in `launch` can then be closed,
+    // whether the outcome is known or not.
     Result<Child> start(Launch launch);
+    // False while the children that have not been waited for hold too many of the low descriptors.
+    bool has_room() const { return 2 * low_descriptors_.free_count() >= LowDescriptors::count; }
 
 private:
-    class LowDescriptorLoan;
-
     Result<Child> start_without_sharing(Launch launch);
 
     std::optional<DescriptorLimit> original_;
@@ -124,11 +130,9 @@ private:
     std::optional<uint64_t> ignored_signals_;
     // Set once the system has refused to share the descriptor table.
     std::optional<std::vector<int>> inherited_;
-    UniqueFd null_;
-    std::vector<UniqueFd> low_descriptors_;
+    bool sharing_works_ = false;
+    LowDescriptors low_descriptors_;
     bool waits_for_exec_ = false;
-    SpawnProgress own_progress_{};
-    SpawnProgress* progress_;
 };
 
 // All the variables that a child would get, as "NAME=value".

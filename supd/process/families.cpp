@@ -205,9 +205,10 @@ void Families::batch_began() {
 // reported. Checking after each batch of exits therefore finds every family that has emptied.
 void Families::batch_ended() {
     State& state = *state_;
-    state.orphans_are_current = false;
+    if (!state.sweeps.empty()) state.orphans_are_current = false;
     // Also with no sweep under way: after the keeper has reaped, the whole list is read now, not at a crash.
     state.update_orphans();
+    state.orphans_are_current = false;
     if (!state.search_method()) state.note_change(ending_families);
     for (const Slot slot : std::exchange(state.changed, {})) {
         if (!state.sweeps.contains(slot) || state.families[slot].has_main()) continue;

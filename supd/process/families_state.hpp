@@ -66,6 +66,7 @@ struct Families::State {
     std::set<Slot> changed;              // families that have gained or lost an orphan in this batch
     uint64_t orphans_found = 0;
     bool orphans_are_current = false;
+    pid_t self = 0;
     std::unique_ptr<Cgroups> cgroups;
     std::string why_no_cgroups = "supd had no cgroup of its own when it started; start it with one";
     std::map<Slot, std::string> moved_mains;  // the cgroups that they have been moved to
@@ -215,7 +216,7 @@ struct Families::State {
     // forked since the list was read, so the list is then read again. The last pass counts the dead too.
     void read_orphans() {
         constexpr int max_passes = 10;
-        const pid_t self = ::getpid();
+        if (self == 0) self = ::getpid();
         std::set<pid_t> dead;
         for (int pass = 1; pass <= max_passes; ++pass) {
             const size_t dead_before = dead.size();

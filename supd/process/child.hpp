@@ -51,7 +51,7 @@ struct ChildPlan {
     bool no_new_privileges = false;
     uint64_t ignored_signals = 0;
     int cgroup_procs = -1;
-    LowDescriptors* lender = nullptr;  // until Child::wait
+    Spawner* spawner = nullptr;  // until Child::wait
     LowDescriptors::Loan loan;
     SpawnProgress own_progress{};
     SpawnProgress* progress = &own_progress;

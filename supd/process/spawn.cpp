@@ -89,7 +89,6 @@ void plan_descriptors(ChildPlan& plan, int null) {
 
 // Returns whether the child no longer depends on any descriptor that the caller may close.
 bool borrow_descriptors(ChildPlan& plan, LowDescriptors& low, bool borrows_all) {
-    plan.lender = &low;
     bool is_independent = true;
     std::vector<std::pair<int, int>> copies;
     const auto borrow = [&](int& fd) {
@@ -193,14 +192,16 @@ Child::~Child() {
 
 void Child::wait() {
     ChildPlan& plan = *plan_;
-    if (plan.lender == nullptr) return;
+    Spawner* spawner = std::exchange(plan.spawner, nullptr);
+    if (spawner == nullptr) return;
+    if (pid_ > 0) spawner->exec_poller_.poll(plan.is_running);
     // Until it has descriptors of its own the child touches no file system, so this wait is short.
     while (pid_ > 0 && plan.is_running != 0) {
         wait_for_exec(plan, usual_exec_time);
         if (plan.progress->has_own_descriptors) break;
     }
     plan.progress->has_own_descriptors = true;  // or it has exited
-    std::exchange(plan.lender, nullptr)->take_back(plan.loan);
+    spawner->low_descriptors_.take_back(plan.loan);
 }
 
 std::optional<Result<>> Child::outcome() const {
@@ -243,6 +244,7 @@ Result<Child> Spawner::start(Launch launch) {
     plan.restores_dumpable = plan.launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
     // That mark must stay for as long as any such child shares the memory, so those go one at a time.
     const bool may_overlap = plan.launch.may_overlap && sharing_works_ && !plan.launch.identity;
+    plan.spawner = this;
     const bool is_independent = borrow_descriptors(plan, low_descriptors_, may_overlap);
     child.pid_ = start_child(plan, waits_for_exec_);
     if (child.pid_ < 0 && (errno != EINVAL || waits_for_exec_)) return clone_error(plan);

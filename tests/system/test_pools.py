@@ -1,6 +1,8 @@
 """simple_one_for_one: instances, spawn, scale and rolling restarts."""
 
-from harness import actor, argv, environment, pool, stays, supervisor, worker
+import shutil
+
+from harness import actor, argv, descendants, environment, pool, stays, supervisor, worker
 
 ROOT = supervisor("root", "jobs")
 
@@ -21,6 +23,23 @@ def test_thirty_instances_start_side_by_side_and_stop_side_by_side(supd, folder)
     tree.expect_in_any_order(*(f"stop {name}" for name in names))
     (folder / "linger").unlink()
     assert tree.wait_exit() == 0
+
+
+def test_instances_that_start_together_each_get_their_own_descriptors(supd):
+    job = worker("job", 'echo "$SUPD_NAME" $(ls /proc/$$/fd | head -n 4); exec sleep inf')
+    tree = supd(ROOT, pool("jobs", "job", 40), job)
+    for number in range(1, 41):
+        tree.wait_output(f" job@{number} job@{number} 0 1 2")
+
+
+def test_an_instance_that_cannot_be_executed_among_many_that_can_is_named(supd, folder):
+    for number in set(range(1, 21)) - {12}:
+        (folder / f"job-{number}").symlink_to(shutil.which("sleep"))
+    job = worker("job", ["./job-${instance:id}", "inf"])
+    tree = supd(ROOT, pool("jobs", "job", 20), job, wait=False)
+    assert tree.wait_exit() == 1
+    assert "job@12 could not be started: cannot run ./job-12: No such file" in tree.log()
+    assert descendants() == []
 
 
 def test_instances_are_killed_under_one_deadline(supd):

@@ -80,6 +80,25 @@ def test_a_boot_a_command_and_its_exit(supd):
     at_each_moment(start, story)
 
 
+def test_spawns_that_overlap(supd):
+    names = [f"w@{number}" for number in range(1, 8)]
+    says_name = 'echo "I am $SUPD_NAME"; echo "ran $SUPD_NAME" >>"$JOURNAL"; exec sleep inf'
+
+    def start():
+        return supd(
+            supervisor("root", "p"), pool("p", "w", len(names), autostart=False), worker("w", says_name)
+        )
+
+    def story(tree):
+        ask(tree, "start", names=["p"])
+        tree.expect_in_any_order(*(f"ran {name}" for name in names))
+        assert tree.terminate() == 0
+        # The line can be lost if the daemon had read it, but it can never be in another's pipe.
+        assert all(line.split()[1] == line.split()[-1] for line in tree.output().splitlines())
+
+    at_each_moment(start, story)
+
+
 def test_a_group_restart_and_a_shutdown(supd):
     check = {"command": ["sleep", "inf"], "interval": "1ms", "timeout": "1h"}
 

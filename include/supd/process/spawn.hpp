@@ -13,6 +13,7 @@
 #include "supd/base/result.hpp"
 #include "supd/base/unique_fd.hpp"
 #include "supd/process/confinement.hpp"
+#include "supd/process/exec_poller.hpp"
 #include "supd/process/identity.hpp"
 #include "supd/process/limits.hpp"
 #include "supd/process/low_descriptors.hpp"
@@ -123,6 +124,8 @@ public:
     bool has_room() const { return 2 * low_descriptors_.free_count() >= LowDescriptors::count; }
 
 private:
+    friend class Child;
+
     Result<Child> start_without_sharing(Launch launch);
 
     std::optional<DescriptorLimit> original_;
@@ -132,6 +135,7 @@ private:
     std::optional<std::vector<int>> inherited_;
     bool sharing_works_ = false;
     LowDescriptors low_descriptors_;
+    ExecPoller exec_poller_;
     bool waits_for_exec_ = false;
 };
 

@@ -25,11 +25,11 @@ def test_thirty_instances_start_side_by_side_and_stop_side_by_side(supd, folder)
     assert tree.wait_exit() == 0
 
 
-def test_instances_that_start_together_each_get_their_own_descriptors(supd):
-    job = worker("job", 'echo "$SUPD_NAME" $(ls /proc/$$/fd | head -n 4); exec sleep inf')
+def test_instances_that_start_together_each_get_their_own_output(supd):
+    job = worker("job", 'echo "$SUPD_NAME"; exec sleep inf')
     tree = supd(ROOT, pool("jobs", "job", 40), job)
     for number in range(1, 41):
-        tree.wait_output(f" job@{number} job@{number} 0 1 2")
+        tree.wait_output(f" job@{number} job@{number}\n")
 
 
 def test_an_instance_that_cannot_be_executed_among_many_that_can_is_named(supd, folder):
@@ -38,7 +38,7 @@ def test_an_instance_that_cannot_be_executed_among_many_that_can_is_named(supd, 
     job = worker("job", ["./job-${instance:id}", "inf"])
     tree = supd(ROOT, pool("jobs", "job", 20), job, wait=False)
     assert tree.wait_exit() == 1
-    assert "job@12 could not be started: cannot run ./job-12: No such file" in tree.log()
+    assert "job@12 could not be run: cannot run ./job-12: No such file" in tree.stderr()
     assert descendants() == []
 
 

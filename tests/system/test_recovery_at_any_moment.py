@@ -90,11 +90,11 @@ def test_spawns_that_overlap(supd):
         )
 
     def story(tree):
-        ask(tree, "start", names=["p"])
+        eventually(lambda: tree.ctl("start", "p", status=None).returncode == 0)
         tree.expect_in_any_order(*(f"ran {name}" for name in names))
         assert tree.terminate() == 0
         # The line can be lost if the daemon had read it, but it can never be in another's pipe.
-        assert all(line.split()[1] == line.split()[-1] for line in tree.output().splitlines())
+        assert all(line.split()[1] == line.split()[-1] for line in tree.stdout().splitlines())
 
     at_each_moment(start, story)
 

@@ -55,7 +55,10 @@ void TerminalModes::feed(std::string_view output) {
 }
 
 void TerminalModes::obey(std::string_view sequence) {
-    if (sequence.starts_with("\033[?") && sequence.find(';') != std::string_view::npos) {
+    // A sequence that another has cut off has no final letter, and may end with its ";".
+    const bool sets_modes =
+        sequence.starts_with("\033[?") && (sequence.ends_with('h') || sequence.ends_with('l'));
+    if (sets_modes && sequence.find(';') != std::string_view::npos) {
         for (const std::string_view number : split(sequence.substr(3, sequence.size() - 4), ';'))
             obey(fmt::format("\033[?{}{}", number, sequence.back()));
         return;

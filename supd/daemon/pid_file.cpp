@@ -45,8 +45,10 @@ Result<PidFile> read_pid_file(const std::string& path) {
     if (count < 0) return errno_error("cannot read {}", name);
     // PostgreSQL's has further lines.
     const std::string_view text{start.data(), static_cast<size_t>(count)};
-    const pid_t pid = parse_number<pid_t>(trim(text.substr(0, text.find('\n')))).value_or(0);
-    if (pid <= 0) return failure("{} has no pid on its first line", name);
+    const std::string_view line = text.substr(0, text.find('\n'));
+    const pid_t pid = parse_number<pid_t>(trim(line)).value_or(0);
+    // A line that fills the buffer may have been cut in the middle of its number.
+    if (pid <= 0 || line.size() == start.size()) return failure("{} has no pid on its first line", name);
     return PidFile{pid, std::chrono::system_clock::time_point{duration_of(status.st_mtim)}};
 }
 

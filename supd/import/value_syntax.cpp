@@ -20,6 +20,13 @@ std::string_view take_front(std::string_view& text, size_t count) {
     return front;
 }
 
+// What Python puts before the digits.
+std::string number_prefix(int64_t number, std::string_view flags, char conversion) {
+    std::string prefix = number < 0 ? "-" : is_one_of('+', flags) ? "+" : is_one_of(' ', flags) ? " " : "";
+    if (is_one_of('#', flags) && is_one_of(conversion, "oxX")) prefix += {'0', conversion};
+    return prefix;
+}
+
 // `layout` is what stands between the name and the conversion, such as "02", "-8" or ".7".
 Result<std::string> formatted(std::string value, std::string_view layout, char conversion) {
     if (conversion == 'r') value = parse_integer(value) ? value : "'" + value + "'";
@@ -36,15 +43,13 @@ Result<std::string> formatted(std::string value, std::string_view layout, char c
     if (!is_string) {
         const std::optional<int64_t> number = parse_number<int32_t>(value);
         if (!number) return failure(R"("{}" is not a number; write %(name)s for text)", value);
-        const std::string sign = *number < 0             ? "-"
-                                 : is_one_of('+', flags) ? "+"
-                                 : is_one_of(' ', flags) ? " "
-                                                         : "";
-        const bool fills = is_one_of('0', flags) && !is_one_of('-', flags) && *width > sign.size();
-        const size_t digits = std::max<size_t>(*precision, fills ? *width - sign.size() : 1);
-        value = sign + fmt::format(fmt::runtime(fmt::format("{{:0>{}{}}}", digits,
-                                                            is_one_of(conversion, "oxX") ? conversion : 'd')),
-                                   std::abs(*number));
+        const std::string prefix = number_prefix(*number, flags, conversion);
+        const bool fills = is_one_of('0', flags) && !is_one_of('-', flags) && *width > prefix.size();
+        const size_t digits = std::max<size_t>(*precision, fills ? *width - prefix.size() : 1);
+        value =
+            prefix + fmt::format(fmt::runtime(fmt::format("{{:0>{}{}}}", digits,
+                                                          is_one_of(conversion, "oxX") ? conversion : 'd')),
+                                 std::abs(*number));
     }
     const std::string padding(*width - std::min<size_t>(*width, value.size()), ' ');
     return is_one_of('-', flags) ? value + padding : padding + value;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ctime>
 #include <nlohmann/json.hpp>
+#include <stdexcept>
+#include <utility>
 
 #include "supd/base/signals.hpp"
 #include "supd/base/text.hpp"
@@ -30,6 +32,14 @@ JsonWriter begin_line(std::string_view type, WallTime time, const Event& event) 
 
 std::string end_line(JsonWriter& json) { return json.end_object().take() + '\n'; }
 
+// nlohmann-json would cast any number to the type, even one that does not fit.
+template <typename Number>
+Number whole_number(const Json& json) {
+    const auto number = json.get_ref<const Json::number_unsigned_t&>();
+    if (!std::in_range<Number>(number)) throw std::out_of_range{"a number is too large"};
+    return static_cast<Number>(number);
+}
+
 // Throws if the member has the wrong type.
 template <typename Value>
 void read_member(const Json& object, std::string_view key, Value& value) {
@@ -38,7 +48,9 @@ void read_member(const Json& object, std::string_view key, Value& value) {
     if constexpr (NamedEnum<Value>) {
         value = parse_enum<Value>(member->get<std::string>()).value();
     } else if constexpr (requires { value.emplace(); }) {
-        member->get_to(value.emplace());
+        read_member(object, key, value.emplace());
+    } else if constexpr (std::integral<Value> && !std::same_as<Value, bool>) {
+        value = whole_number<Value>(*member);
     } else {
         member->get_to(value);
     }
@@ -62,8 +74,8 @@ public:
         const auto type = line.at("type").get<std::string>();
         if (type == "forget") return history.forget_crash(line.at("name").get<std::string>());
         if (type == "left_out") {
-            return history.add_left_out(renumbered(line.at("cause").get<engine::Cause>()),
-                                        line.at("count").get<uint32_t>());
+            return history.add_left_out(renumbered(whole_number<engine::Cause>(line.at("cause"))),
+                                        whole_number<uint32_t>(line.at("count")));
         }
         const std::optional<WallTime> time = parse_wall_time(line.at("time").get<std::string>());
         if (!time) return;
@@ -160,6 +172,8 @@ History parse_history(std::string_view text) {
             reader.read(line);
         } catch (const Json::exception&) {
             continue;  // a damaged line
+        } catch (const std::out_of_range&) {
+            continue;  // a damaged number
         } catch (const std::bad_optional_access&) {
             continue;  // an event of a later release
         }

@@ -1,6 +1,7 @@
 #include <map>
 #include <vector>
 
+#include "pointer_depth.hpp"
 #include "supd/snapshot/archive.hpp"
 
 // The binary form has no names and no types: just each value in the order of its `fields`. A number takes
@@ -109,17 +110,31 @@ public:
         return natural(0, names.size() - 1);
     }
 
-    Shared shared(const Shared&, TypeTag, FunctionRef<Shared(Archive&)> visit) override {
+    Shared shared(const Shared&, TypeTag type, FunctionRef<Shared(Archive&)> visit) override {
         const size_t number = natural(0, 1 + objects_.size());
-        if (number != 1) return number == 0 ? nullptr : objects_[number - 2];
-        Shared object = visit(*this);
-        return objects_.emplace_back(std::move(object));
+        if (number == 0) return nullptr;
+        if (number == 1 ? pointer_depth_ == max_pointer_depth : objects_[number - 2].type != type) {
+            refuse("it is damaged");
+            return nullptr;
+        }
+        if (number > 1) return objects_[number - 2].pointer;
+        ++pointer_depth_;
+        Shared pointer = visit(*this);
+        --pointer_depth_;
+        objects_.push_back({pointer, type});
+        return pointer;
     }
 
 private:
+    struct Object {
+        Shared pointer;
+        TypeTag type = nullptr;
+    };
+
     std::string_view in_;
     std::optional<Error> error_;
-    std::vector<Shared> objects_;
+    std::vector<Object> objects_;
+    size_t pointer_depth_ = 0;
 };
 
 }  // namespace

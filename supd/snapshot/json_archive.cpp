@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <vector>
 
-#include "supd/base/bounds.hpp"
+#include "pointer_depth.hpp"
 #include "supd/base/json_writer.hpp"
 #include "supd/base/text.hpp"
 #include "supd/snapshot/archive.hpp"
@@ -12,10 +12,6 @@ namespace supd::snapshot {
 namespace {
 
 using Json = nlohmann::json;
-
-// Each level of a tree takes two pointers, a spec::Child and its spec::Supervisor. The limit also ends a
-// cycle.
-constexpr size_t max_pointer_depth = 2 * (bounds::nesting + 2);
 
 // JSON holds only Unicode, so each byte is written as the character that has its number.
 std::string latin1_to_utf8(std::string_view bytes) {

@@ -14,6 +14,12 @@ struct TreeAndState {
     engine::State state;
 };
 
+struct Chain {
+    std::shared_ptr<const std::string> text;
+    std::shared_ptr<const Chain> next;
+    SUPD_FIELDS(text, next);
+};
+
 void fields(snapshot::Archive& a, TreeAndState& both) {
     a("tree", both.tree);
     a("state", both.state);
@@ -106,6 +112,18 @@ TEST_CASE("a broken snapshot is refused, with the place and the cause") {
     CHECK(complaint_about(
               R"({"value": {"nodes": [{"spec": 0}]}, "shared": [{"supervisor": 1}, {"children": [0]}]})")
               .ends_with("nest less deeply"));
+}
+
+TEST_CASE("damaged bytes can neither give a pointer to another type, nor nest without end") {
+    using namespace std::string_view_literals;
+    Chain chain;
+    REQUIRE(snapshot::load_binary("\1\1a\1\2\0"sv, chain));
+    CHECK(chain.next->text == chain.text);
+    CHECK_FALSE(snapshot::load_binary("\1\1a\2"sv, chain));
+
+    std::string endless;
+    for (int level = 0; level < 100'000; ++level) endless += "\0\1"sv;
+    CHECK_FALSE(snapshot::load_binary(endless, chain));
 }
 
 TEST_CASE("whichever number of a state is changed, it is refused or the engine can run on") {

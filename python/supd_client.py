@@ -95,8 +95,12 @@ class Messages:
         while _wait(self._fd, select.POLLIN, deadline):
             if not (chunk := os.read(self._fd, 65536)):
                 raise Error("no_supd", "supd has closed SUPD_EVENTS_FD")
-            if messages := _take_lines(self._input, chunk):
-                return messages
+            try:
+                if messages := _take_lines(self._input, chunk):
+                    return messages
+            except ValueError:
+                problem = "SUPD_EVENTS_FD has a line that is not JSON; let only one reader use it"
+                raise Error("failed", problem) from None
         return []
 
 
@@ -304,8 +308,14 @@ class Client:
             return False
         except ConnectionError:
             chunk = b""
-        if not chunk or not all(map(self._take, _take_lines(self._input, chunk))):
-            self._connection_lost()
+        try:
+            if chunk and all(map(self._take, _take_lines(self._input, chunk))):
+                return True
+        except (AttributeError, LookupError, TypeError, ValueError):
+            problem = f"what answers on {self._name} is not supd; give the socket of a supd"
+            for request_id in list(self._requests):
+                self._fail(request_id, "no_supd", problem)
+        self._connection_lost()
         return True
 
     def _exchange(self, deadline: float | None) -> bool:
@@ -341,6 +351,8 @@ class Client:
                     return True
                 request.last_time, request.repeats_until = item["time"], ""
             if "ok" in line:
+                with contextlib.suppress(Error):
+                    _result(line)  # A malformed one must fail here, and not in `call`.
                 del self._requests[request_id]
             self._lines.append(line)
         return True

@@ -210,7 +210,7 @@ public:
     int fileno() const { return fd_; }
 
     // Waits for messages, and returns them. There are none if the time passes first.
-    std::vector<Json> receive(Timeout timeout = {}) {
+    std::vector<Json> receive(Timeout timeout = {}) try {
         const auto deadline = detail::deadline(timeout);
         while (detail::wait(fd_, POLLIN, deadline)) {
             auto messages = detail::read_lines(fd_, input_);
@@ -218,6 +218,9 @@ public:
             if (!messages->empty()) return std::move(*messages);
         }
         return {};
+    } catch (const Json::exception&) {
+        input_.clear();
+        throw Error{"failed", "SUPD_EVENTS_FD has a line that is not JSON; let only one reader use it"};
     }
 
 private:
@@ -445,7 +448,7 @@ private:
         update_epoll();
     }
 
-    void read() {
+    void read() try {
         auto lines = detail::read_lines(connection_.get(), input_);
         if (!lines) return connection_lost();
         for (Json& line : *lines) {
@@ -456,6 +459,9 @@ private:
             was_answered_ = true;
             line["request_id"].is_string() ? take_own(line) : take(std::move(line));
         }
+    } catch (const Json::exception&) {
+        fail_all({"no_supd", "what answers on " + name_ + " is not supd; give the socket of a supd"});
+        connection_lost();
     }
 
     // False if the time has passed, or there is nothing more to wait for.
@@ -469,11 +475,13 @@ private:
         return !requests_.empty() && detail::Clock::now() < deadline;
     }
 
-    static uint64_t sequence_after(const Json& object) { return object.at("sequence").get<uint64_t>() + 1; }
+    // `get` would cast a fraction too.
+    static uint64_t whole_number(const Json& json) { return json.get_ref<const Json::number_unsigned_t&>(); }
+    static uint64_t sequence_after(const Json& object) { return whole_number(object.at("sequence")) + 1; }
 
     void take_own(const Json& reply) {
         const auto id = reply["request_id"].get<std::string>();
-        const auto found = requests_.find(std::stoull(id.substr(id.find(' '))));
+        const auto found = requests_.find(std::strtoull(id.substr(id.find(' ') + 1).c_str(), nullptr, 10));
         if (found == requests_.end()) return;
         Request& request = found->second;
         request.tries = 0;
@@ -482,7 +490,7 @@ private:
     }
 
     void take(Json line) {
-        const auto found = requests_.find(line["request_id"].get<uint64_t>());
+        const auto found = requests_.find(whole_number(line["request_id"]));
         if (found == requests_.end()) return;
         Request& request = found->second;
         if (const auto item = line.find("item"); item != line.end()) {
@@ -494,7 +502,11 @@ private:
                 request.repeats_until.clear();
             }
         }
-        if (line.contains("ok")) requests_.erase(found);
+        if (line.contains("ok")) {
+            if (!line["ok"].get<bool>())
+                error_of(line);  // A malformed one must fail here, and not in `call`.
+            requests_.erase(found);
+        }
         lines_.push_back(std::move(line));
     }
 

@@ -250,16 +250,27 @@ def test_requests_end_with_their_supd_and_later_ones_reach_the_next(connect, ins
         client.call("ping")
 
 
-@pytest.mark.parametrize("code, connections", [("cut_off", 4), ("denied", 1)])
-def test_a_server_that_closes_every_connection_is_given_up(command, installed_supd, code, connections):
+@pytest.mark.parametrize(
+    "answer, code, connections",
+    [
+        (b"", "cut_off", 4),
+        (b'{"ok": false, "error": {"code": "denied", "message": "no"}}\n', "denied", 1),
+        (b"HTTP/1.1 400 Bad Request\r\n", "no_supd", 1),
+        (b'{"request_id": 1, "ok": false}\n', "no_supd", 1),
+    ],
+    ids=["silent", "denied", "not_json", "other_json"],
+)
+def test_a_server_that_closes_every_connection_is_given_up(
+    command, installed_supd, answer, code, connections
+):
     requests = []
 
     def serve():
         for _ in range(connections):
             with listener.accept()[0] as connection:
                 requests.append(connection.recv(1000))
-                if code == "denied":
-                    connection.sendall(b'{"ok": false, "error": {"code": "denied", "message": "no"}}\n')
+                if answer:
+                    connection.sendall(answer)
 
     with socket.create_server("mock", family=socket.AF_UNIX) as listener:
         threading.Thread(target=serve, daemon=True).start()

@@ -1,14 +1,18 @@
-// libFuzzer's entry points. SUPD_FUZZ_TARGET names the target, and the current directory is its scratch
-// directory.
+// libFuzzer's entry points. SUPD_FUZZ_TARGET names the target, SUPD_FUZZ_SECONDS bounds its CPU time, and the
+// current directory is its scratch directory. libFuzzer's own limits go by the clock, so on a busy machine
+// they would cut a run short, and take a pause for a hang.
 
 #include <fcntl.h>
 #include <glob.h>
+#include <sys/time.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <csignal>
 #include <cstdarg>
 #include <cstdint>
 #include <cstdlib>
+#include <ctime>
 #include <filesystem>
 #include <random>
 #include <string>
@@ -17,13 +21,24 @@
 
 namespace {
 
+constexpr time_t most_seconds_for_input = 30;
+
 const supd::fuzz::Target* chosen_target = nullptr;
+long most_seconds = 0;  // 0 for no limit
 bool is_taking_input = false;
 
+// Inputs may name the files of the scratch directory, and those of the time zones.
 // A pattern such as ".*" matches the directory above, so no part of a path may begin with a dot or hide one.
-bool leaves_scratch_directory(std::string_view path) {
+bool is_out_of_bounds(std::string_view path) {
     static const std::string scratch = std::filesystem::current_path().string() + "/";
-    if (path.starts_with(scratch)) path.remove_prefix(scratch.size());
+    constexpr std::string_view zones = "/usr/share/zoneinfo/";
+    if (path.starts_with(scratch)) {
+        path.remove_prefix(scratch.size());
+    } else if (path.starts_with(zones)) {
+        path.remove_prefix(zones.size());
+    }
+    if (path.starts_with("./")) path.remove_prefix(2);
+    if (path == "." || path == ".env") return false;
     return path.find_first_of("./") == 0 || path.find("/.") != std::string_view::npos ||
            path.find('\\') != std::string_view::npos;
 }
@@ -50,13 +65,13 @@ int __wrap_open(const char* path, int flags, ...) {
     va_start(rest, flags);
     const mode_t mode = (flags & O_CREAT) != 0 ? va_arg(rest, mode_t) : 0;
     va_end(rest);
-    if (!is_taking_input || !leaves_scratch_directory(path)) return __real_open(path, flags, mode);
+    if (!is_taking_input || !is_out_of_bounds(path)) return __real_open(path, flags, mode);
     errno = EACCES;
     return -1;
 }
 
 int __wrap_glob(const char* pattern, int flags, int (*on_error)(const char*, int), glob_t* found) {
-    return leaves_scratch_directory(pattern) ? GLOB_NOMATCH : __real_glob(pattern, flags, on_error, found);
+    return is_out_of_bounds(pattern) ? GLOB_NOMATCH : __real_glob(pattern, flags, on_error, found);
 }
 
 int LLVMFuzzerInitialize(int*, char***) {
@@ -64,15 +79,21 @@ int LLVMFuzzerInitialize(int*, char***) {
     for (const supd::fuzz::Target& target : supd::fuzz::targets()) {
         if (name != nullptr && target.name == name) chosen_target = &target;
     }
+    if (const char* seconds = std::getenv("SUPD_FUZZ_SECONDS")) most_seconds = std::atol(seconds);
+    std::signal(SIGPROF, [](int) { std::abort(); });  // libFuzzer then keeps the input
     if (chosen_target != nullptr) return 0;
     std::fputs("fuzzer: SUPD_FUZZ_TARGET must name a folder of tests/fuzz/corpus\n", stderr);
     std::exit(2);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    const itimerval limit{.it_value = {most_seconds_for_input}};
+    ::setitimer(ITIMER_PROF, &limit, nullptr);
     is_taking_input = true;
     chosen_target->take({reinterpret_cast<const char*>(data), size});
     is_taking_input = false;
+    // At this signal libFuzzer prints its figures, and exits.
+    if (most_seconds > 0 && std::clock() / CLOCKS_PER_SEC >= most_seconds) std::raise(SIGUSR1);
     return 0;
 }
 

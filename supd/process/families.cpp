@@ -3,6 +3,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include "directories.hpp"
 #include "families_state.hpp"
 #include "supd/base/signals.hpp"
 
@@ -310,8 +311,8 @@ void Families::restore(const SavedFamilies& saved) {
         }
     }
     // The keeper reaps these main processes, so their zombies will be gone too soon. Only pam_systemd is
-    // known to move them, and it does nothing unless this directory exists.
-    if (state.search_method() && ::access("/run/systemd/seats", F_OK) == 0) state.note_moved_mains();
+    // known to move them, into a session that then has a file in this directory.
+    if (state.search_method() && !list_directory("/run/systemd/sessions").empty()) state.note_moved_mains();
     state.update_orphans();
     for (auto& [slot, sweep] : state.sweeps) {
         state.changed.insert(slot);

@@ -106,3 +106,10 @@ using Any =
                  EarlierHistory, report::Alert, AlertDropped, TerminalModesChanged>;
 
 }  // namespace supd::daemon::record
+
+namespace supd::snapshot {
+
+// It is no template, as the code for all the records is slow to compile.
+void fields(Archive& a, daemon::record::Any& record);
+
+}  // namespace supd::snapshot

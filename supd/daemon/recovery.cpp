@@ -11,6 +11,8 @@
 #include "supd/engine/query.hpp"
 #include "supd/process/leftovers.hpp"
 
+void supd::snapshot::fields(Archive& a, daemon::record::Any& record) { fields<>(a, record); }
+
 namespace supd::daemon {
 namespace {
 

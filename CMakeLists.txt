@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(supd VERSION 1.0.0 LANGUAGES CXX
+project(supd VERSION 1.1.0 LANGUAGES CXX
         DESCRIPTION "A process supervisor with Erlang/OTP's supervision trees")
 
 option(SUPD_STATIC "Link the programs statically, which starts faster and takes less memory" ON)

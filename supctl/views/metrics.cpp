@@ -17,7 +17,10 @@ struct NodeMetric {
 };
 
 SampleValue in_seconds(std::optional<Duration> time) {
-    return time ? SampleValue{seconds(*time)} : std::nullopt;
+    // A double cannot hold the nanoseconds since 1970, and a time would then end in digits such as 9999.
+    using Seconds = std::chrono::duration<double>;
+    return time ? SampleValue{Seconds{std::chrono::floor<std::chrono::microseconds>(*time)}.count()}
+                : std::nullopt;
 }
 
 constexpr NodeMetric node_metrics[] = {

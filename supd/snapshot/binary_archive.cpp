@@ -5,9 +5,12 @@
 #include "supd/snapshot/archive.hpp"
 
 // The binary form has no names and no types: just each value in the order of its `fields`. A number takes
-// seven bits to the byte, with the top bit set on all but its last.
+// seven bits to the byte, with the top bit set on all but its last. Most numbers are 0, so a 0 is followed by
+// a count of the further ones that come straight after it.
 namespace supd::snapshot {
 namespace {
+
+constexpr char max_further_zeros = 15;
 
 class BinaryWriter final : public Archive {
 public:
@@ -28,6 +31,7 @@ public:
     }
 
     uint64_t natural(uint64_t value, uint64_t) override {
+        if (value == 0) return zero();
         uint64_t rest = value;
         for (; rest >= 0x80; rest >>= 7) out_ += static_cast<char>(rest | 0x80);
         out_ += static_cast<char>(rest);
@@ -55,7 +59,17 @@ public:
     }
 
 private:
+    uint64_t zero() {
+        if (out_.size() == end_of_zeros_ && out_.back() < max_further_zeros) {
+            ++out_.back();
+        } else {
+            end_of_zeros_ = out_.append(2, '\0').size();
+        }
+        return 0;
+    }
+
     std::string& out_;
+    size_t end_of_zeros_ = std::string::npos;
     std::map<const void*, size_t> numbers_;
 };
 
@@ -64,7 +78,7 @@ public:
     explicit BinaryReader(std::string_view in) : in_(in) {}
 
     Result<> outcome() {
-        if (!in_.empty()) refuse("it is too long");
+        if (!in_.empty() || zeros_left_ > 0) refuse("it is too long");
         return error_ ? *error_ : Result<>{};
     }
 
@@ -83,13 +97,21 @@ public:
     }
 
     uint64_t natural(uint64_t, uint64_t most) override {
+        if (zeros_left_ == 0 && in_.size() >= 2 && in_[0] == 0) {
+            zeros_left_ = 1 + (in_[1] & max_further_zeros);
+            in_.remove_prefix(2);
+        }
+        if (zeros_left_ > 0) {
+            --zeros_left_;
+            return 0;
+        }
         uint64_t value = 0;
         for (int shift = 0; shift < 64 && !in_.empty(); shift += 7) {
             const auto byte = static_cast<unsigned char>(in_.front());
             in_.remove_prefix(1);
             value |= uint64_t{byte & 0x7fU} << shift;
             if (byte >= 0x80) continue;
-            if (value <= most) return value;
+            if (value != 0 && value <= most) return value;
             break;
         }
         refuse("it is cut short or damaged");
@@ -97,13 +119,14 @@ public:
     }
 
     void bytes(std::string& value) override {
-        const size_t size = std::min(length(0), in_.size());
+        const size_t size = length(0);
+        if (size > in_.size()) return refuse("it is cut short or damaged");
         value = in_.substr(0, size);
         in_.remove_prefix(size);
     }
 
     bool present(bool) override { return boolean(false); }
-    size_t length(size_t) override { return natural(0, in_.size()); }
+    size_t length(size_t) override { return natural(0, in_.size() * (size_t{1} + max_further_zeros)); }
     void item(size_t, Visit visit) override { visit(*this); }
     void field(std::string_view, Visit visit) override { visit(*this); }
     size_t choice(size_t, std::span<const std::string_view> names) override {
@@ -132,6 +155,7 @@ private:
     };
 
     std::string_view in_;
+    int zeros_left_ = 0;
     std::optional<Error> error_;
     std::vector<Object> objects_;
     size_t pointer_depth_ = 0;

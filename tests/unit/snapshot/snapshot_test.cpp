@@ -117,12 +117,12 @@ TEST_CASE("a broken snapshot is refused, with the place and the cause") {
 TEST_CASE("damaged bytes can neither give a pointer to another type, nor nest without end") {
     using namespace std::string_view_literals;
     Chain chain;
-    REQUIRE(snapshot::load_binary("\1\1a\1\2\0"sv, chain));
+    REQUIRE(snapshot::load_binary("\1\1a\1\2\0\0"sv, chain));
     CHECK(chain.next->text == chain.text);
     CHECK_FALSE(snapshot::load_binary("\1\1a\2"sv, chain));
 
     std::string endless;
-    for (int level = 0; level < 100'000; ++level) endless += "\0\1"sv;
+    for (int level = 0; level < 100'000; ++level) endless += "\0\0\1"sv;
     CHECK_FALSE(snapshot::load_binary(endless, chain));
 }
 
@@ -148,4 +148,19 @@ TEST_CASE("whichever number of a state is changed, it is refused or the engine c
         leaf = value;
     }
     CHECK(refused > 50);
+}
+
+TEST_CASE("runs of zeros of any length survive the binary form, and a part of that form is refused") {
+    using Values = std::pair<std::vector<uint32_t>, std::vector<std::string>>;
+    for (size_t count = 0; count < 40; ++count) {
+        Values saved{std::vector<uint32_t>(count), {"", std::string(count, '\0'), "", "a"}};
+        saved.first.push_back(static_cast<uint32_t>(count % 2));
+        std::string bytes;
+        snapshot::append_binary(bytes, saved);
+        Values loaded;
+        REQUIRE(snapshot::load_binary(bytes, loaded));
+        CHECK(loaded == saved);
+        for (size_t size = 0; size < bytes.size(); ++size)
+            CHECK_FALSE(snapshot::load_binary(std::string_view{bytes}.substr(0, size), loaded));
+    }
 }

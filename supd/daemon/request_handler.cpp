@@ -1,6 +1,9 @@
 #include "request_handler.hpp"
 
+#include <malloc.h>
+
 #include "child_settings.hpp"
+#include "supd/base/bounds.hpp"
 #include "supd/base/memory.hpp"
 #include "supd/base/signals.hpp"
 #include "supd/config/config.hpp"
@@ -52,7 +55,9 @@ std::string with_notices(const std::string& result, const std::vector<std::strin
 }  // namespace
 
 RequestHandler::RequestHandler(Dependencies uses)
-    : uses_(std::move(uses)), progress_timer_(uses_.loop, [this] { send_progress(); }) {}
+    : uses_(std::move(uses)),
+      progress_timer_(uses_.loop, [this] { send_progress(); }),
+      trim_timer_(uses_.loop, [] { ::malloc_trim(0); }) {}
 
 Result<std::unique_ptr<RequestHandler>> RequestHandler::create(Dependencies uses,
                                                                control::Listener listener) {
@@ -165,6 +170,8 @@ void RequestHandler::answer(Caller caller, const std::function<Result<std::strin
         const Result<std::string> result = make_result();
         if (!result) return result.error();
         server_->reply(caller.client, *result);
+        // malloc would keep the pages of a large reply for good. The wait lets a run of requests share them.
+        if (result->size() > 64 * bounds::kib) trim_timer_.start(100ms);
         return {};
     });
     if (!sent) server_->fail(caller.client, ErrorCode::failed, sent.error().message);

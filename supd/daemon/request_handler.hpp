@@ -133,6 +133,7 @@ private:
     std::map<control::ClientId, process::ForkedCall> parses_;  // for `add` and `exec`
     std::vector<pid_t> clients_at_shutdown_;
     loop::Timer progress_timer_;
+    loop::Timer trim_timer_;
 };
 
 }  // namespace supd::daemon

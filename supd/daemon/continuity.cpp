@@ -62,7 +62,7 @@ Snapshot Daemon::upgrade_snapshot() {
 }
 
 // The workers run on whatever fails here, so only the loss of signals is worth exiting for.
-Result<> Daemon::resume_after_upgrade(Snapshot snapshot) {
+Result<> Daemon::resume_after_upgrade(Snapshot& snapshot) {
     if (Result<> opened = open_parts(); !opened) return opened;
     const bool is_old_binary = !shared_.is_new_binary;
     if (const Result<> restored = logs_.restore(snapshot.logs); !restored)
@@ -93,7 +93,7 @@ Result<> Daemon::resume_after_upgrade(Snapshot snapshot) {
     return {};
 }
 
-Result<> Daemon::resume_after_crash(Snapshot snapshot, Interrupted interrupted) {
+Result<> Daemon::resume_after_crash(Snapshot& snapshot, Interrupted& interrupted) {
     if (Result<> opened = open_parts(); !opened) return opened;
     journal_.continue_at(interrupted.checkpoint_size, interrupted.journal_size);
     if (interrupted.unrecorded_clone) journal_.record(*interrupted.unrecorded_clone);

@@ -35,8 +35,8 @@ public:
     // One of these, and then `run`.
     Result<> boot(std::optional<control::Listener> listener, control::SocketLock lock,
                   const std::vector<std::string>& messages);
-    Result<> resume_after_upgrade(Snapshot snapshot);
-    Result<> resume_after_crash(Snapshot snapshot, Interrupted interrupted);
+    Result<> resume_after_upgrade(Snapshot& snapshot);
+    Result<> resume_after_crash(Snapshot& snapshot, Interrupted& interrupted);
 
     // Gives supd's exit status.
     int run();

@@ -21,7 +21,7 @@ using process::FamilyStage;
 // Applies records to a checkpoint.
 class Replayer {
 public:
-    Replayer(Snapshot checkpoint, uint64_t taken_at_checkpoint, uint64_t taken)
+    Replayer(Snapshot&& checkpoint, uint64_t taken_at_checkpoint, uint64_t taken)
         : snapshot_(std::move(checkpoint)), replay_(std::move(snapshot_.state), taken_at_checkpoint, taken) {
         for (SavedRun& run : std::exchange(snapshot_.runs, {})) runs_.emplace(run.run, std::move(run));
         for (SavedHelper& helper : std::exchange(snapshot_.helpers, {}))
@@ -194,7 +194,7 @@ void wait_for_last_spawns(const process::SharedState& shared) {
 
 }  // namespace
 
-Result<Recovered> replay_journal(const process::SharedState& shared) {
+Result<std::unique_ptr<Recovered>> replay_journal(const process::SharedState& shared) {
     const Result<std::string> bytes = JournalFiles::read(shared);
     if (!bytes) return bytes.error();
     std::string_view rest = *bytes;
@@ -217,10 +217,10 @@ Result<Recovered> replay_journal(const process::SharedState& shared) {
     if (replayer.is_spawning())
         replayer.apply(unrecorded.emplace(record::Cloned{shared.spawns[shared.latest_spawn].pid}));
 
-    Recovered recovered = std::move(replayer).finish();
-    recovered.interrupted.unrecorded_clone = unrecorded;
-    recovered.interrupted.checkpoint_size = checkpoint_size;
-    recovered.interrupted.journal_size = bytes->size() - rest.size();
+    auto recovered = std::make_unique<Recovered>(std::move(replayer).finish());
+    recovered->interrupted.unrecorded_clone = unrecorded;
+    recovered->interrupted.checkpoint_size = checkpoint_size;
+    recovered->interrupted.journal_size = bytes->size() - rest.size();
     return recovered;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "records.hpp"
@@ -25,7 +26,7 @@ struct Recovered {
 };
 
 // Replays the journal. It changes nothing, so a crash in the middle of it does no harm.
-Result<Recovered> replay_journal(const process::SharedState& shared);
+Result<std::unique_ptr<Recovered>> replay_journal(const process::SharedState& shared);
 
 // As in "the daemon (pid 7) was killed by signal KILL".
 std::string describe_crash(const process::SharedState& shared);

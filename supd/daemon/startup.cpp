@@ -8,6 +8,7 @@
 #include "print_error.hpp"
 #include "supd/base/current_directory.hpp"
 #include "supd/base/files.hpp"
+#include "supd/base/function_ref.hpp"
 #include "supd/base/journald.hpp"
 #include "supd/base/name_lookup.hpp"
 #include "supd/base/text.hpp"
@@ -67,6 +68,12 @@ Result<LoadedTree> load_tree(const std::string& file, const config::Mode& mode,
     };
     return decode<LoadedTree>(process::ForkedCall::run("read the tree file", encoding(load),
                                                        [&] { return is_asked_to_stop(shared); }));
+}
+
+Result<std::unique_ptr<Snapshot>> load_snapshot(int fd) {
+    Result<Snapshot> snapshot = read_snapshot(fd);
+    if (!snapshot) return snapshot.error();
+    return std::make_unique<Snapshot>(std::move(*snapshot));
 }
 
 std::string_view executed_path() {
@@ -201,8 +208,9 @@ private:
         stale_files_ = process::close_own_descriptors(std::move(keep));
     }
 
-    template <typename Begin>
-    int run_daemon(Settings settings, spec::Tree tree, engine::Engine engine, const Begin& begin) {
+    // The frames above this one last as long as the daemon, so they keep no large copies or snapshots.
+    using Begin = FunctionRef<Result<>(Daemon&)>;
+    int run_daemon(Settings&& settings, spec::Tree&& tree, engine::Engine&& engine, Begin begin) {
         settings.keeper_pid = shared_.keeper_pid;
         settings.has_distinct_status = invocation_.has_distinct_status;
         settings.returns_at_boot = invocation_.returns_at_boot;
@@ -239,25 +247,31 @@ private:
     int after_upgrade() {
         ::lseek(shared_.snapshot_fd, 0, SEEK_SET);
         ::fcntl(shared_.snapshot_fd, F_SETFD, FD_CLOEXEC);
-        Result<Snapshot> snapshot = read_snapshot(shared_.snapshot_fd);
-        if (!snapshot) return fail(snapshot.error());
-        set_close_on_exec(descriptors_of(*snapshot), true);
-        close_stale_descriptors(descriptors_of(*snapshot));
-        return run_daemon(std::move(snapshot->settings), std::move(snapshot->tree),
-                          engine::Engine{std::move(snapshot->state)},
-                          [&](Daemon& daemon) { return daemon.resume_after_upgrade(std::move(*snapshot)); });
+        Result<std::unique_ptr<Snapshot>> loaded = load_snapshot(shared_.snapshot_fd);
+        if (!loaded) return fail(loaded.error());
+        Snapshot& snapshot = **loaded;
+        set_close_on_exec(descriptors_of(snapshot), true);
+        close_stale_descriptors(descriptors_of(snapshot));
+        return resume(snapshot, [&](Daemon& daemon) {
+            const std::unique_ptr<Snapshot> used = std::move(*loaded);
+            return daemon.resume_after_upgrade(*used);
+        });
     }
 
     int after_crash() {
-        Result<Recovered> recovered = replay_journal(shared_);
+        Result<std::unique_ptr<Recovered>> recovered = replay_journal(shared_);
         if (!recovered) return fail(recovered.error());
-        Snapshot& snapshot = recovered->snapshot;
+        Snapshot& snapshot = (*recovered)->snapshot;
         close_stale_descriptors(descriptors_of(snapshot));
+        return resume(snapshot, [&](Daemon& daemon) {
+            const std::unique_ptr<Recovered> used = std::move(*recovered);
+            return daemon.resume_after_crash(used->snapshot, used->interrupted);
+        });
+    }
+
+    int resume(Snapshot& snapshot, Begin begin) {
         return run_daemon(std::move(snapshot.settings), std::move(snapshot.tree),
-                          engine::Engine{std::move(snapshot.state)}, [&](Daemon& daemon) {
-                              return daemon.resume_after_crash(std::move(snapshot),
-                                                               std::move(recovered->interrupted));
-                          });
+                          engine::Engine{std::move(snapshot.state)}, begin);
     }
 
     int afresh() {
@@ -280,7 +294,7 @@ private:
         return start_tree(std::move(settings), std::move(tree->tree), std::move(tree->warnings));
     }
 
-    int start_tree(Settings settings, spec::Tree tree, std::vector<std::string> messages) {
+    int start_tree(Settings&& settings, spec::Tree&& tree, std::vector<std::string> messages) {
         engine::Engine engine{tree.root};
         if (const Result<> known = check_only(invocation_, engine.state()); !known)
             return print_error(known.error(), exit_usage);

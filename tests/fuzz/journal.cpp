@@ -105,14 +105,14 @@ public:
         shared.journal_files[0] = file.get();
         shared.actions_taken = actions_ - left;
 
-        Result<daemon::Recovered> recovered = daemon::replay_journal(shared);
+        const auto recovered = daemon::replay_journal(shared);
         promise(recovered, "a journal that is cut short can be replayed");
-        promise(recovered->interrupted.journal_size == journal_.size(), "the torn record is left out");
-        promise(recovered->interrupted.actions.others().size() == left, "each action is performed once");
-        promise(bytes_of(recovered->snapshot.state) == bytes_of(world_.state()),
+        promise((*recovered)->interrupted.journal_size == journal_.size(), "the torn record is left out");
+        promise((*recovered)->interrupted.actions.others().size() == left, "each action is performed once");
+        promise(bytes_of((*recovered)->snapshot.state) == bytes_of(world_.state()),
                 "a replay gives the same state");
-        check_families(recovered->snapshot);
-        return std::move(recovered->snapshot);
+        check_families((*recovered)->snapshot);
+        return std::move((*recovered)->snapshot);
     }
 
 private:

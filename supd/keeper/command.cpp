@@ -23,7 +23,10 @@ int failed_start(const Error& error) {
 class CommandRunner {
 public:
     int run(const std::vector<std::string>& argv) {
-        const Result<process::Child> child = families_.start(slot, process::foreground_launch(argv));
+        process::Launch launch = process::foreground_launch(argv);
+        launch.may_overlap =
+            true;  // a failed exec is reported at its exit, so supd need not wake for the exec
+        const Result<process::Child> child = families_.start(slot, std::move(launch));
         if (!child) return failed_start(child.error());
         pid_ = child->pid();
         while (has_processes_) {

@@ -243,7 +243,8 @@ Result<Child> Spawner::start(Launch launch) {
     // A child's change of user marks the memory that it shares with us as not dumpable.
     plan.restores_dumpable = plan.launch.identity && ::prctl(PR_GET_DUMPABLE) == 1;
     // That mark must stay for as long as any such child shares the memory, so those go one at a time.
-    const bool may_overlap = plan.launch.may_overlap && sharing_works_ && !plan.launch.identity;
+    const bool may_overlap =
+        plan.launch.may_overlap && (sharing_works_ || plan.launch.foreground) && !plan.launch.identity;
     plan.spawner = this;
     const bool is_independent = borrow_descriptors(plan, low_descriptors_, may_overlap);
     child.pid_ = start_child(plan, waits_for_exec_);

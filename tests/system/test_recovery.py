@@ -117,6 +117,7 @@ def test_more_exits_in_the_gap_than_the_keeper_can_queue_are_all_handled(supd):
             send(pid, signal.SIGKILL)
         eventually(lambda: not any(map(alive, pids)))
     eventually(lambda: not tree.pids())
+    eventually(lambda: tree.stderr().count("signal KILL") > 1100)  # a reply can overtake the log
     assert len(pids) == tree.stderr().count("signal KILL") - 1 == 1100
 
 

@@ -56,7 +56,7 @@ size_t try_seed(uint64_t seed, bool verbose) {
 }  // namespace
 
 int main(int argc, char** argv) {
-    const auto first = argc == 2 || argc == 3 ? parse_number<uint32_t>(argv[1]) : std::nullopt;
+    const auto first = parse_number<uint32_t>(argc == 2 || argc == 3 ? argv[1] : "");
     const auto last = parse_number<uint32_t>(argv[argc - 1]);
     if (!first || !last || *first > *last) {
         fmt::print(stderr, "{}", usage);

@@ -1,5 +1,6 @@
 // Debian has no static fmt. Used header-only, it would be compiled again for every module, which is a third
 // of the build; so its functions are compiled here, once.
+#define FMT_STATIC_THOUSANDS_SEPARATOR ','  // keeps std::locale out of supd
 #include <fmt/format-inl.h>
 
 // The header leaves these two to the library.

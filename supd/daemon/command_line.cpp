@@ -88,7 +88,7 @@ Result<> check_combination(const CommandLine& line) {
 Result<CommandLine> read_options(std::span<char*> arguments) {
     std::array<option, command_line_options.size() + 1> names{};
     std::ranges::transform(command_line_options, names.begin(), [](const CommandLineOption& each) {
-        return option{each.name, each.value.empty() ? no_argument : required_argument, nullptr, 0};
+        return option{each.name, each.value.empty() ? optional_argument : required_argument, nullptr, 0};
     });
     // The "-" keeps the arguments in their order, which an upgrade needs, and gives FILE the code 1.
     constexpr const char* letters = "-:h";
@@ -110,6 +110,9 @@ Result<CommandLine> read_options(std::span<char*> arguments) {
         // An abbreviation is refused, since a later option could make it ambiguous.
         if (code != 'h' && (code != 0 || word.substr(2, word.find('=') - 2) != known.name))
             return failure("the argument {} was not expected", printable(word));
+        // Release 1.0.0 took `--check=true`. It took any other value to mean the same, which was a trap.
+        if (code == 0 && known.value.empty() && optarg != nullptr && optarg != std::string_view{"true"})
+            return failure("--{} takes no value; give it alone, or leave it out", known.name);
         if (given.test(static_cast<size_t>(index)) && !known.value.empty() && known.apply != add_only)
             return failure("--{} is given twice", known.name);
         given.set(static_cast<size_t>(index));

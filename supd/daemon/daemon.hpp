@@ -57,14 +57,16 @@ private:
     void announce_shutdown();
 
     void post(const engine::Event& event);
+    void hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run);
+    void reload_unasked(const record::ReloadPending& reload, std::optional<spec::Selection> selection = {});
+    void stop_without_keeper();
+
+    // In actions.cpp
     void perform_actions();
     void perform_next_action();
     void perform(const engine::Action& action);
     void spawn(const engine::Spawn& action);
-    void hook_finished(const SavedHelper& hook, const Result<>& outcome, bool was_run);
     void reply(const engine::Reply& reply);
-    void reload_unasked(const record::ReloadPending& reload, std::optional<spec::Selection> selection = {});
-    void stop_without_keeper();
     void close_unused_sockets();
     void when_idle();
 

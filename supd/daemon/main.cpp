@@ -18,6 +18,19 @@ int print_answer(std::string_view text) {
     return written ? 0 : print_error(written.error());
 }
 
+// Gives an exit status, unless supd is to run.
+std::optional<int> answer(const CommandLine& line) try {
+    if (line.help) return print_answer(usage_text());
+    if (line.version) return print_answer("supd " SUPD_VERSION "\n");
+    if (line.check) return check(line.invocation, line.strict);
+    if (line.clean_up) return clean_up(line.invocation);
+    if (line.snapshot_to_check) return check_snapshot(*line.snapshot_to_check);
+    if (line.schema) return print_answer(config::json_schema());
+    return std::nullopt;
+} catch (const std::exception& error) {
+    return print_error(Error{error.what()});
+}
+
 int follow_command_line(std::span<char*> arguments) {
     const auto dashes = std::ranges::find(arguments, std::string_view{"--"});
     if (dashes != arguments.end() && dashes + 1 == arguments.end())
@@ -30,14 +43,8 @@ int follow_command_line(std::span<char*> arguments) {
     Invocation& invocation = line->invocation;
     invocation.argv = arguments.data();
     if (dashes != arguments.end()) invocation.command.assign(dashes + 1, arguments.end());
-
-    if (line->help) return print_answer(usage_text());
-    if (line->version) return print_answer("supd " SUPD_VERSION "\n");
-    if (line->check) return check(invocation, line->strict);
-    if (line->clean_up) return clean_up(invocation);
-    if (line->snapshot_to_check) return check_snapshot(*line->snapshot_to_check);
-    if (line->schema) return print_answer(config::json_schema());
-    return run(invocation);
+    const std::optional<int> status = answer(*line);
+    return status ? *status : run(invocation);
 }
 
 }  // namespace

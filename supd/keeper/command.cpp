@@ -24,8 +24,8 @@ class CommandRunner {
 public:
     int run(const std::vector<std::string>& argv) {
         process::Launch launch = process::foreground_launch(argv);
-        launch.may_overlap =
-            true;  // a failed exec is reported at its exit, so supd need not wake for the exec
+        // A failed exec is reported at its exit, so supd need not wake for the exec.
+        launch.may_overlap = true;
         const Result<process::Child> child = families_.start(slot, std::move(launch));
         if (!child) return failed_start(child.error());
         pid_ = child->pid();

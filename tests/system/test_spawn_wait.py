@@ -159,7 +159,7 @@ def test_a_recovery_stops_the_instance_whose_caller_it_has_cut_off(supd):
 )
 def test_a_stop_by_someone_else_is_told_and_is_no_success(supd, command, on_term, status, reason):
     tree = supd(*shells())
-    caller = begin(tree, f"trap {on_term} TERM; sleep inf & echo up; wait")
+    caller = begin(tree, f"trap {on_term} TERM; sh -c 'echo up; exec sleep inf' & wait")
     tree.ctl(*command)
     assert finish(caller) == (status, "", f"supctl: job@1 {reason}\n")
 

@@ -66,6 +66,30 @@ def test_a_bad_call_exits_2(folder, monkeypatch, call):
     assert result.stderr or result.stdout
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--sock x", "the argument --sock was not expected"),
+        ("-x", "the argument -x was not expected"),
+        ("--socket", "--socket needs a value"),
+        ("--socket a --socket=b", "--socket is given twice"),
+        ("--dev=false", "--dev takes no value; give it alone, or leave it out"),
+        ("--strict", "--strict requires --check"),
+        ("--log-format xml", '--log-format takes text, json, raw or pretty, and not "xml"'),
+    ],
+)
+def test_a_bad_option_of_supd_is_named(folder, options, message):
+    assert run("supd", *options.split(), status=2).stderr.startswith(f"supd: {message}\n")
+
+
+@pytest.mark.parametrize(
+    "line", ["--check t.toml", "t.toml --check", "--check=true --socket=s t.toml --strict"]
+)
+def test_the_options_of_supd_go_in_any_order(folder, line):
+    (folder / "t.toml").write_text('worker.a.command = ["sleep", "inf"]\n')
+    assert run("supd", *line.split()).stdout == "t.toml is valid, with 1 worker\n"
+
+
 @pytest.mark.parametrize("program", ["supd", "supctl"])
 def test_help_and_version_need_no_tree(program):
     assert "--socket" in run(program, "--help").stdout

@@ -12,6 +12,7 @@ namespace {
 void deliver(Context& ctx, Run to, NodeId about, bool from_link, bool even_if_stopping = false) {
     const Node* recipient = node_of(ctx.state, to);
     if (recipient == nullptr || (!is_up(*recipient) && !even_if_stopping)) return;
+    if (!is_up(*recipient) && recipient->exit.killed) return;   // it will read no more
     if (!recipient->spec->worker->receives_messages()) return;  // it is outdated, and has no pipe for them
     const Node& n = ctx.node(about);
     ctx.emit(Deliver{subject_of(ctx.state, to.node),

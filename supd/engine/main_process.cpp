@@ -115,7 +115,9 @@ void handle(Context& ctx, const MainFound& event) {
         ctx.follow_ups.emplace_back(StopWithdrawn{event.run});  // only its predecessor has stopped
     } else if (n.state == ChildState::running || ctx.state.min_uptimes.contains(id)) {
         if (has_checks(*n.spec->worker)) ctx.emit(StartChecks{subject_of(ctx.state, id)});
-    } else if (handover.is_ready || std::ranges::count(handover.ready_senders, event.pid) > 0) {
+    } else if (handover.is_ready || std::ranges::count(handover.ready_senders, event.pid) > 0 ||
+               n.spec->worker->ready.kind == spec::Ready::Kind::exec) {
+        // With no condition to meet, it can be starting only because its predecessor has sent STOPPING=1.
         ctx.follow_ups.emplace_back(BecameReady{event.run});
     }
 }

@@ -292,9 +292,9 @@ void World::deliver(Event event) {
     send(event);
 }
 
-bool World::step(Time limit) {
+bool World::step(Time limit, bool runs_jobs) {
     const Time next_event = future_.empty() ? never : future_.begin()->first;
-    const Time next_job = limit == never ? never : state().jobs.next_deadline();
+    const Time next_job = runs_jobs ? state().jobs.next_deadline() : never;
     const Time next = std::min({next_event, engine_.next_deadline(), next_job});
     if (next == never || next > limit) return false;
     now_ = std::max(now_, next);

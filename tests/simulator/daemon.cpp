@@ -63,7 +63,7 @@ Daemon::Daemon(sim::World& world, uint64_t seed, uint32_t crash_percent, bool ve
 
 bool Daemon::step(Time limit) {
     if (actions_.empty()) return world_.step(limit);
-    if (!world_.step(world_.now())) perform_actions();
+    if (!world_.step(world_.now(), limit != never)) perform_actions();
     return true;
 }
 

@@ -93,7 +93,8 @@ class OwnersKeepTheirRules : public Invariant {
             if (end == nullptr || owned == owned_.end() || m.reloaded) return;
             const Run run = owned->second.owner;
             const Node* owner = node_of(m.state, run);
-            if (owner == nullptr || (!is_up(*owner) && owner->exit.main_exited)) return;
+            if (owner == nullptr || (!is_up(*owner) && (owner->exit.main_exited || owner->exit.killed)))
+                return;
             if (owner->spec->worker->trap_exit) {
                 // After `unlink`, another link between the two can still tell of a failure.
                 if (owned->second.is_linked || !is_failure(end->exit))

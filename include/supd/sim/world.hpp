@@ -67,7 +67,8 @@ public:
 
     // Handles the next event. False if none is due by `limit`. With no limit, schedules and `max_runtime` are
     // left out, since a tree that has them would never come to rest.
-    bool step(Time limit = never);
+    bool step(Time limit = never) { return step(limit, limit != never); }
+    bool step(Time limit, bool runs_jobs);
 
     void run_for(Duration time);
 

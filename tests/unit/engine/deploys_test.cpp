@@ -56,6 +56,14 @@ TEST_CASE("a worker that says STOPPING=1 within min_uptime does not become ready
     CHECK(sim.announce_stop("a") == "stop checking a, [4s] error");
 }
 
+TEST_CASE("the successor of such a worker gets a min_uptime of its own") {
+    Simulation sim{"worker.a = { pid_file = 'a.pid', min_uptime = '2s', autostart = false }"};
+    sim.boot();
+    sim.command(request::Start{.names = {"a"}}, 1s);
+    sim.send(engine::StopAnnounced{sim.run("a")}, 0s);
+    CHECK(sim.hand_over("a", 0, 0s) == "[2s] ok");
+}
+
 TEST_CASE("a surge keeps the pool at its size, and takes the same extra ID each time") {
     Simulation sim{release("old", 2)};
     sim.boot();

@@ -128,6 +128,15 @@ TEST_CASE("an owner that is stopping still hears of its instances, but gets no m
     CHECK(sim.said("server is stopping, so it cannot own an instance"));
 }
 
+TEST_CASE("an owner that has been killed is sent nothing") {
+    JobServer sim{job_server(trapping), 0};
+    sim.always("server", {.time_to_die = 1s});
+    sim.command(request::Restart{{"server"}});
+    sim.command(job_of("server"));
+    CHECK(sim.command(request::Stop{.names = {"server"}, .force = true}, 0s) == "kill server");
+    CHECK(sim.exit("job@1", 0, 0s).empty());
+}
+
 TEST_CASE("an instance that traps exits hears of its owner's end, and is removed all the same") {
     JobServer sim{job_server("", trapping), 1};
     CHECK(sim.crash("server") == "EXIT server to job@1, stop job@1, start server");

@@ -92,7 +92,8 @@ bool take_cron(std::string_view input) {
     if (!times) return refused(printable(times.error().message));
     check_fields(*times);
     const std::string zone{take_until(input, '\n')};
-    if (zone.empty()) return true;
+    // The zones below "right" count leap seconds, which the clock that supd reads does not.
+    if (zone.empty() || zone.find("right/") != std::string::npos) return true;
     const auto offsets = config::offsets_of_zone(zone);
     if (!offsets) return refused(printable(offsets.error().message));
 

@@ -12,22 +12,6 @@ bool is_written_as_text(spec::LogFormat format) {
     return format == spec::LogFormat::text || format == spec::LogFormat::pretty;
 }
 
-// A flood spends its time here, so the room is made for many lines at once, and not by an append for each
-// part.
-void append_with_head(std::string& out, std::string_view head, std::string_view lines) {
-    size_t used = out.size();
-    while (!lines.empty()) {
-        const std::string_view line = take_line(lines);
-        const size_t end = used + head.size() + line.size() + 1;
-        if (end > out.size()) out.resize(end + lines.size());
-        head.copy(&out[used], head.size());
-        line.copy(&out[used + head.size()], line.size());
-        out[end - 1] = '\n';
-        used = end;
-    }
-    out.resize(used);
-}
-
 }  // namespace
 
 std::string_view lines_within(std::string_view lines, size_t bytes) {
@@ -94,7 +78,8 @@ void Formatter::append(std::string& out, WallTime time, std::string_view name, s
     if (format == spec::LogFormat::raw) {
         out += lines;
     } else if (format != spec::LogFormat::json) {
-        append_with_head(out, text_head(time, name), lines);
+        const std::string head = text_head(time, name);
+        while (!lines.empty()) out.append(head).append(take_line(lines)).push_back('\n');
     } else {
         // The lines share all but their message, so that part is written once.
         JsonWriter json;

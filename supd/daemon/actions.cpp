@@ -26,6 +26,7 @@ bool is_repeatable(const engine::Action& action) {
 void Daemon::perform_actions() {
     // Ten thousand spawns take seconds, and requests, exits and output must not wait for them all.
     const Time end_of_batch = loop::now() + loop::longest_batch;
+    is_performing_ = true;
     do {
         // The next child is made while the last few are still on their way to their exec, on other CPUs.
         const bool is_spawn_next = !actions_.empty() && actions_.has_only_spawns();
@@ -33,9 +34,12 @@ void Daemon::perform_actions() {
             continue;
         if (actions_.empty()) break;
         perform_next_action();
+        report_notes();
     } while (loop::now() < end_of_batch);
     while (processes_.wait_for_oldest_spawn()) {
     }
+    is_performing_ = false;
+    report_notes();
     keep_journal_short();
     if (upgrade_) upgrade_->proceed_soon();
     timeouts_.update();

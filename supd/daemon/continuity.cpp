@@ -54,6 +54,7 @@ void Daemon::keep_journal_short() {
 }
 
 Snapshot Daemon::upgrade_snapshot() {
+    report_notes();
     Snapshot snapshot = supervision_state();
     snapshot.logs = logs_.save();
     snapshot.requests = requests_->save();

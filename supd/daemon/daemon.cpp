@@ -78,8 +78,11 @@ Result<> Daemon::open_parts() {
     processes_.spawner.reserve_descriptors();
     processes_.spawner.set_default_directory(settings_.linked_directory);
     configure_logs();
-    return processes_.start_reaping(std::bind_front(&Daemon::signalled, this),
-                                    [this] { stop_without_keeper(); });
+    return processes_.start_reaping(
+        std::bind_front(&Daemon::signalled, this), [this] { stop_without_keeper(); },
+        [this] {
+            if (!unreported_notes_.empty()) perform_actions();
+        });
 }
 
 void Daemon::signalled(const process::ReceivedSignal& received) {
@@ -224,25 +227,22 @@ int Daemon::run() {
 
 void Daemon::post(const engine::Event& event) {
     job_clock_.check();
+    report_notes();
     const Time now = last_event_ = loop::now();
     const report::WallTime wall_time = std::chrono::system_clock::now();
     std::vector<engine::Action> actions = engine_.handle(now, event);
     journal_.record(record::EventHandled{now, wall_time, event});
+    take_notes(wall_time, now, actions);
+    // Notes are reported at once, since behind a thousand spawns they would be seconds late. But a lone spawn
+    // goes first if it is about to be performed, and they are then put into words while its child executes.
+    const bool is_followed_by_actions = is_performing_ || std::holds_alternative<engine::Exited>(event);
+    const bool is_spawn_first = is_followed_by_actions && actions_.empty() && actions.size() == 1 &&
+                                std::holds_alternative<engine::Spawn>(actions.front());
+    if (!is_spawn_first) report_notes();
     for (engine::Action& action : actions) {
-        // Log at once: queued behind a thousand spawns, the line would be seconds late.
-        if (const auto* note = std::get_if<engine::Note>(&action)) {
-            log_note(wall_time, now, *note);
-            continue;
-        }
         // Now, since a failed `add` or `spawn` has its worker forgotten before the reply is sent.
         if (auto* answer = std::get_if<engine::Reply>(&action)) add_evidence(*answer, history_);
         actions_.push(std::move(action));
-    }
-    // After all the notes, so that each alert tells what has followed from its event too.
-    for (const engine::Action& action : actions) {
-        const auto* note = std::get_if<engine::Note>(&action);
-        if (note != nullptr && alerts_.is_wanted() && report::needs_alert(*note))
-            alerts_.raise(report::alert_of(state(), history_, wall_time, report::event_of(*note), now));
     }
     if (requests_) requests_->subscriptions().waits().state_changed();
     if (requests_) requests_->server().begin_epoch(state().last_serial);

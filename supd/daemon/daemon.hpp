@@ -42,6 +42,13 @@ public:
     int run();
 
 private:
+    struct TakenNote {
+        report::WallTime wall_time;
+        Time now{};
+        engine::Note note;
+        std::vector<std::string> last_output;  // of a crash; the worker's next run must not come into it
+    };
+
     Result<> open_parts();
     RequestHandler::Dependencies request_dependencies();
     void guard_socket(control::SocketLock lock);
@@ -71,8 +78,9 @@ private:
     void when_idle();
 
     // In reporting.cpp
-    void log_note(report::WallTime wall_time, Time now, const engine::Note& note);
-    void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
+    void take_notes(report::WallTime wall_time, Time now, std::vector<engine::Action>& actions);
+    void report_notes();
+    void log_note(TakenNote& taken);
     void keep_crash(report::Crash crash);
     void log_failure();
     std::string status_line() const;
@@ -130,6 +138,8 @@ private:
     SdNotifier sd_notifier_;
 
     journal::ActionQueue actions_;
+    std::vector<TakenNote> unreported_notes_;
+    bool is_performing_ = false;
     size_t held_replies_ = 0;
     loop::Deferred next_batch_;
     loop::Timer checkpoint_timer_{loop_, [this] { next_batch_.schedule(); }};

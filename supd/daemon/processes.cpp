@@ -43,7 +43,7 @@ Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFile
       successors_timer_(loop, [this] { poll_successors(); }) {}
 
 Result<> Processes::start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
-                                  loop::Callback keeper_died) {
+                                  loop::Callback keeper_died, loop::Callback before_other_work) {
     auto reaper =
         process::Reaper::create(loop_, shared_,
                                 {.signal = std::move(on_signal),
@@ -55,7 +55,8 @@ Result<> Processes::start_reaping(std::function<void(const process::ReceivedSign
                                          keeper_died();  // first, so that no exit leads to a restart
                                          carry_on_without_keeper();
                                      },
-                                 .before_reaping = [this] { families.look_for_orphans(); }});
+                                 .before_reaping = [this] { families.look_for_orphans(); },
+                                 .before_other_work = std::move(before_other_work)});
     if (!reaper) return reaper.error();
     reaper_ = std::move(*reaper);
     oom_counter_.open();

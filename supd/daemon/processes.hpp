@@ -39,7 +39,7 @@ public:
               const Settings& settings);
 
     Result<> start_reaping(std::function<void(const process::ReceivedSignal&)> on_signal,
-                           loop::Callback keeper_died);
+                           loop::Callback keeper_died, loop::Callback before_other_work);
     void reap() { reaper_->reap(); }
 
     // `record` tells the journal whose process this is. The family gets the limits of `worker`.

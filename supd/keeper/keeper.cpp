@@ -155,7 +155,12 @@ private:
             if (const int socket = shared_.new_control_socket.exchange(0)) ::listen(socket, SOMAXCONN);
             follow_stop_of_command();
             const Time now = loop::now();
-            if (wants_scan_ && now >= throttle_.next_scan()) scan();
+            // A long scan would hold up the restart for an exit that has just been reported, so it is put off
+            // once.
+            const bool delays_restart = has_news_ && !throttle_.is_scan_cheap();
+            if (wants_scan_ && now >= throttle_.next_scan() &&
+                (!delays_restart || std::exchange(has_put_off_scan_, true)))
+                scan();
             if (daemon_exit_) return *std::exchange(daemon_exit_, std::nullopt);
             if (std::exchange(has_news_, false)) ::kill(daemon_pid_, SIGCHLD);
 
@@ -226,7 +231,7 @@ private:
     }
 
     void scan() {
-        wants_scan_ = false;
+        wants_scan_ = has_put_off_scan_ = false;
         for (const pid_t pid : std::exchange(reported_, {})) reap(pid);
         for (pid_t pid = -1; pid != 0;) {
             throttle_.begin_scan();
@@ -282,6 +287,7 @@ private:
     // Each scan that reaps makes the daemon read the whole list, which costs several times as much as a scan.
     process::ScanThrottle throttle_{100};
     bool wants_scan_ = true;  // after an upgrade, a CHLD may have been taken by the binary before
+    bool has_put_off_scan_ = false;
     bool has_news_ = false;
     std::vector<Time> recoveries_;
 };

@@ -68,8 +68,11 @@ Result<std::unique_ptr<Reaper>> Reaper::create(loop::Loop& loop, SharedState& sh
     UniqueFd fd{::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK)};
     if (!fd) return errno_error("cannot open a descriptor for signals");
     std::unique_ptr<Reaper> reaper{new Reaper{loop, shared, std::move(fd), std::move(handlers)}};
-    auto watch = loop::Watch::create(loop, reaper->signals_.get(), loop::readable,
-                                     [self = reaper.get()](unsigned) { self->read_signals(); });
+    auto watch =
+        loop::Watch::create(loop, reaper->signals_.get(), loop::readable, [self = reaper.get()](unsigned) {
+            self->read_signals();
+            if (self->handlers_.before_other_work) self->handlers_.before_other_work();
+        });
     if (!watch) return watch.error();
     reaper->watch_ = std::move(*watch);
     return reaper;
@@ -87,8 +90,7 @@ void Reaper::read_signals() {
         const auto sender = static_cast<pid_t>(info.ssi_pid);
         if (signal == SIGCHLD) {
             child_changed = true;
-            if (handlers_.before_reaping && sender != shared_.keeper_pid) handlers_.before_reaping();
-            is_explained |= info.ssi_code > 0 && sender > 0 && reap_one(sender);
+            is_explained |= reap_sender(info.ssi_code, sender);
             continue;
         }
         const bool is_from_own_write = (signal == SIGPIPE || signal == SIGXFSZ) && sender == ::getpid();
@@ -100,11 +102,24 @@ void Reaper::read_signals() {
     report_stop_of_command();
     take_forwarded_signals();
     is_explained |= take_forwarded_exits();
-    if (!is_explained || throttle_.is_scan_cheap()) return reap();
+    if (!is_explained || throttle_.is_scan_cheap()) return scan(is_explained);
     // Several exits can share one CHLD, so the scan for the others is postponed, never skipped. It then also
     // comes after the replacement of this one has been spawned.
     if (!deferred_scan_.is_running()) deferred_scan_.start_at(throttle_.next_scan());
+}
+
+// Each batch costs a look for orphans, which after an upgrade walks past every worker. So an exit gets just
+// one.
+bool Reaper::reap_sender(int code, pid_t sender) {
+    const bool has_exited = sender > 0 && (code == CLD_EXITED || code == CLD_KILLED || code == CLD_DUMPED);
+    if (!has_exited) {
+        if (handlers_.before_reaping && sender != shared_.keeper_pid) handlers_.before_reaping();
+        return false;
+    }
+    handlers_.batch_began();
+    const bool found = reap_one(sender);
     handlers_.batch_ended();
+    return found;
 }
 
 void Reaper::deliver(const ReceivedSignal& received, bool was_forwarded) {
@@ -154,7 +169,9 @@ bool Reaper::take_forwarded_exits() {
     return true;
 }
 
-void Reaper::reap() {
+void Reaper::reap() { scan(false); }
+
+void Reaper::scan(bool has_ended_batch) {
     deferred_scan_.stop();
     hand_over_reaped();
     take_forwarded_exits();
@@ -168,7 +185,7 @@ void Reaper::reap() {
     }
     throttle_.end_scan(found_any);
     if (is_cut_short) ::raise(SIGCHLD);
-    handlers_.batch_ended();
+    if (found_any || !has_ended_batch) handlers_.batch_ended();
     take_forwarded_signals();
     if (has_keeper_ && ::getppid() != shared_.keeper_pid) {
         has_keeper_ = false;

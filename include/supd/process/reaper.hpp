@@ -49,9 +49,10 @@ public:
         std::function<void(const ReceivedSignal&)> signal;
         std::function<void(const Exit&)> reaped;  // called for orphans too
         std::function<void()> batch_began;        // all exits until `batch_ended` have happened by now
-        std::function<void()> batch_ended;        // called after each batch of exits, even an empty one
+        std::function<void()> batch_ended;        // called after each batch of exits, and some empty ones
         std::function<void()> keeper_died;
-        std::function<void()> before_reaping;  // optional; the children that have exited are still zombies
+        std::function<void()> before_reaping;     // optional; the children that have exited are still zombies
+        std::function<void()> before_other_work;  // optional; the loop is about to go on to other descriptors
     };
 
     static Result<std::unique_ptr<Reaper>> create(loop::Loop& loop, SharedState& shared, Handlers handlers);
@@ -69,6 +70,8 @@ private:
 
     Reaper(loop::Loop& loop, SharedState& shared, UniqueFd signals, Handlers handlers);
     void read_signals();
+    bool reap_sender(int code, pid_t sender);
+    void scan(bool has_ended_batch);
     void deliver(const ReceivedSignal& received, bool was_forwarded);
     void take_forwarded_signals();
     void report_stop_of_command();

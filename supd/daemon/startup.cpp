@@ -252,6 +252,9 @@ private:
         Snapshot& snapshot = **loaded;
         set_close_on_exec(descriptors_of(snapshot), true);
         close_stale_descriptors(descriptors_of(snapshot));
+        Needs needs;  // the exec has shrunk the table to the descriptors that were open
+        count_needs(*snapshot.tree.root, 1, needs);
+        process::grow_descriptor_table(needs.descriptors);
         return resume(snapshot, [&](Daemon& daemon) {
             const std::unique_ptr<Snapshot> used = std::move(*loaded);
             return daemon.resume_after_upgrade(*used);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 
 #include "supd/base/bounds.hpp"
 #include "supd/base/escapes.hpp"
@@ -15,6 +16,7 @@ namespace supd::logs {
 namespace {
 
 constexpr size_t read_bytes = 128 * bounds::kib;
+constexpr size_t page_bytes = 4 * bounds::kib;
 static_assert(read_bytes <= bounds::line_bytes);
 
 // Under `block`, a file on a disk pauses its pipes at this backlog, which a crash of supd would lose.
@@ -41,6 +43,12 @@ constexpr Duration review_interval_per_stream = std::chrono::microseconds{20};
 constexpr size_t pass_through_line_bytes = 7 * bounds::line_bytes;
 
 }  // namespace
+
+// The kernel copies a pipe's pages fastest when it takes them whole, and puts them at the start of a cache
+// line.
+struct Streams::InputBuffer {
+    alignas(64) std::array<char, read_bytes> bytes;
+};
 
 Streams::ReadState& Streams::Stream::ensure_read_state() {
     if (!read_state) read_state = std::make_unique<ReadState>();
@@ -237,12 +245,13 @@ size_t Streams::read_once(int fd, ReadPhase phase) {
         std::exchange(read_state.on_match, nullptr)();
     };
     Stream& stream = by_fd_[fd];
-    if (!input_) input_.reset(new char[read_bytes]);  // uninitialised, so unused pages take no memory
+    if (!input_) input_.reset(new InputBuffer);  // uninitialised, so unused pages take no memory
     // Bound the formatted size: each byte may be an empty line, which gains a time and a name.
     const size_t added_bytes = destinations_.formatter.format == spec::LogFormat::json ? 80 : 64;
     const size_t max_read =
         exit_queue_bytes / (added_bytes + destinations_.formatter.name_prefix.size() + stream.name.size());
-    const std::span buffer{input_.get(), std::min(read_bytes, max_read)};
+    const std::span buffer{input_->bytes.data(),
+                           std::clamp(max_read - max_read % page_bytes, page_bytes, read_bytes)};
     // The text is reported while it is still in the pipe, so that a crash of the daemon cannot lose it.
     const std::string_view searched =
         stream.read_state && stream.read_state->search && stream.terminal() == nullptr ? peek_pipe(fd, buffer)

@@ -125,7 +125,8 @@ private:
     loop::Timer review_timer_;  // runs while a pipe is paused
     UnfinishedLines unfinished_;
     std::optional<ReadThrottle> throttle_;
-    std::unique_ptr<char[]> input_;
+    struct InputBuffer;
+    std::unique_ptr<InputBuffer> input_;
     std::string output_;
 };
 

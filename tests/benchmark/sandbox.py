@@ -237,11 +237,14 @@ class Sandbox:
 
     def activity(self):
         """(context switches, CPU ns) so far, over every thread of the supervisor's own processes."""
-        tasks = [task for p in self.own() for task in (p / "task").iterdir()]
-        switches = field_sums(
-            [t / "status" for t in tasks], "voluntary_ctxt_switches", "nonvoluntary_ctxt_switches"
-        )
-        return sum(switches), sum(int((t / "schedstat").read_text().split()[0]) for t in tasks)
+        switches = cpu = 0
+        for task in [task for p in self.own() for task in (p / "task").iterdir()]:
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # an idle thread can end
+                cpu += int((task / "schedstat").read_text().split()[0])
+                switches += sum(
+                    field_sums([task / "status"], "voluntary_ctxt_switches", "nonvoluntary_ctxt_switches")
+                )
+        return switches, cpu
 
     def timed(self, argv, pid1=False, check=True):
         """Runs a command in a namespace of its own (pid1) or as a user would: (ms, its stdout)."""

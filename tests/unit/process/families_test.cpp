@@ -40,8 +40,10 @@ public:
             loop_->stop();
         };
         shared_->keeper_pid = ::getpid();
-        reaper_ =
-            std::move(*Reaper::create(*loop_, *shared_, {.reaped = reaped, .batch_ended = batch_ended}));
+        reaper_ = std::move(*Reaper::create(*loop_, *shared_,
+                                            {.reaped = reaped,
+                                             .batch_began = [this] { families.batch_began(); },
+                                             .batch_ended = batch_ended}));
         if (::getenv(cgroup_switch))
             REQUIRE(error_of(families.use_cgroups(spec::CgroupUse::required)) == "no error");
     }

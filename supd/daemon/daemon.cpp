@@ -50,8 +50,9 @@ Daemon::Daemon(loop::Loop& loop, process::SharedState& shared, char** argv, Sett
       helpers_(loop, journal_, launcher_, processes_,
                {std::bind_front(&Daemon::hook_finished, this), [this] { next_batch_.schedule(); }}),
       messages_(journal_, logs_),
-      workers_(loop, post_, state(), logs_, journal_, launcher_, processes_, helpers_, resources_, messages_,
-               [this] { requests_ && requests_->server().free_descriptor(); }),
+      workers_(
+          loop, post_, state(), logs_, journal_, launcher_, processes_, helpers_, resources_, messages_,
+          [this] { requests_ && requests_->server().free_descriptor(); }, [this] { report_notes(); }),
       timeouts_(loop, {post_, engine_, actions_, workers_, helpers_}),
       job_clock_(loop, {post_, state().jobs, [this] { processes_.reap(); }}),
       hooks_(loop, post_, logs_, helpers_, workers_, messages_, timeouts_),

@@ -46,7 +46,6 @@ private:
         report::WallTime wall_time;
         Time now{};
         engine::Note note;
-        std::vector<std::string> last_output;  // of a crash; the worker's next run must not come into it
     };
 
     Result<> open_parts();
@@ -80,7 +79,8 @@ private:
     // In reporting.cpp
     void take_notes(report::WallTime wall_time, Time now, std::vector<engine::Action>& actions);
     void report_notes();
-    void log_note(TakenNote& taken);
+    void log_note(report::WallTime wall_time, Time now, const engine::Note& note);
+    void record_crash(report::WallTime wall_time, Time now, const engine::Note& note);
     void keep_crash(report::Crash crash);
     void log_failure();
     std::string status_line() const;

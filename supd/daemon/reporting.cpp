@@ -10,33 +10,24 @@ namespace supd::daemon {
 
 void Daemon::take_notes(report::WallTime wall_time, Time now, std::vector<engine::Action>& actions) {
     for (engine::Action& action : actions) {
-        auto* note = std::get_if<engine::Note>(&action);
-        if (note == nullptr) continue;
-        std::vector<std::string> output;
-        if (report::is_crash(*note) && (note->pid != 0 || !note->spec->worker->before_start.argv.empty())) {
-            for (logs::Replay rest = logs_.replay_run(note->name, report::Crash::output_lines);
-                 rest.left() > 0;)
-                output.push_back(rest.take().message);
-        }
-        unreported_notes_.push_back({wall_time, now, std::move(*note), std::move(output)});
+        if (auto* note = std::get_if<engine::Note>(&action))
+            unreported_notes_.push_back({wall_time, now, std::move(*note)});
     }
     std::erase_if(actions,
                   [](const engine::Action& each) { return std::holds_alternative<engine::Note>(each); });
 }
 
 void Daemon::report_notes() {
-    std::vector<TakenNote> notes = std::exchange(unreported_notes_, {});
-    for (TakenNote& each : notes) log_note(each);
+    const std::vector<TakenNote> notes = std::exchange(unreported_notes_, {});
+    for (const auto& [wall_time, now, note] : notes) log_note(wall_time, now, note);
     // After all the notes, so that each alert tells what has followed from its event too.
-    for (const TakenNote& each : notes) {
-        if (alerts_.is_wanted() && report::needs_alert(each.note))
-            alerts_.raise(
-                report::alert_of(state(), history_, each.wall_time, report::event_of(each.note), each.now));
+    for (const auto& [wall_time, now, note] : notes) {
+        if (alerts_.is_wanted() && report::needs_alert(note))
+            alerts_.raise(report::alert_of(state(), history_, wall_time, report::event_of(note), now));
     }
 }
 
-void Daemon::log_note(TakenNote& taken) {
-    auto& [wall_time, now, note, last_output] = taken;
+void Daemon::log_note(report::WallTime wall_time, Time now, const engine::Note& note) {
     if (report::is_routine(note) && !(requests_ && requests_->subscriptions().wants_routine_events())) return;
     const report::Event event = report::event_of(note);
     const bool is_root = event.name == state().nodes[engine::root_node].name;
@@ -48,7 +39,7 @@ void Daemon::log_note(TakenNote& taken) {
     history_.record(wall_time, now, event);
     history_file_.record(wall_time, event);
     if (report::is_crash(note)) {
-        keep_crash(report::crash_of(note, wall_time, now, std::move(last_output)));
+        record_crash(wall_time, now, note);
         watches_.worker_crashed(note.name, now);
     }
     const report::Crash* crash =
@@ -58,6 +49,15 @@ void Daemon::log_note(TakenNote& taken) {
     if (!requests_) return;
     requests_->subscriptions().publish(wall_time, event, event.routine ? 0 : history_.last_order);
     requests_->attachments().publish(event);
+}
+
+void Daemon::record_crash(report::WallTime wall_time, Time now, const engine::Note& note) {
+    const bool has_output = note.pid != 0 || !note.spec->worker->before_start.argv.empty();
+    std::vector<std::string> output;
+    for (logs::Replay rest = logs_.replay_run(note.name, has_output ? report::Crash::output_lines : 0);
+         rest.left() > 0;)
+        output.push_back(rest.take().message);
+    keep_crash(report::crash_of(note, wall_time, now, std::move(output)));
 }
 
 void Daemon::keep_crash(report::Crash crash) {

@@ -18,7 +18,8 @@ int first_free_descriptor(const process::Launch& launch) {
 
 Workers::Workers(loop::Loop& loop, PostEvent post, const engine::State& state, logs::Logs& logs,
                  JournalFiles& journal, Launcher& launcher, Processes& processes, HelperProcesses& helpers,
-                 WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors)
+                 WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors,
+                 loop::Callback before_new_output)
     : monitor_uses_{loop, post, logs, journal, helpers, processes, resources.store},
       post_(std::move(post)),
       state_(state),
@@ -28,6 +29,7 @@ Workers::Workers(loop::Loop& loop, PostEvent post, const engine::State& state, l
       resources_(resources),
       messages_(messages),
       out_of_descriptors_(std::move(out_of_descriptors)),
+      before_new_output_(std::move(before_new_output)),
       main_finder_(loop, post_, state, processes, [this](engine::Run run) { main_replaced(run); }),
       spawn_order_(loop) {
     processes.families.use_output_pipes(std::bind_front(&Workers::slot_of_pipe, this));
@@ -96,12 +98,15 @@ Result<> Workers::spawn(const engine::Subject& subject, process::Launch launch, 
         if (Result<> done = connected.monitor()->open_notify_socket(launch, std::move(notify_socket)); !done)
             return done;
     }
-    if (subject.worker().before_start.argv.empty()) logs_.begin_run(subject.name);  // else the hook began it
     ChildEnds ends;
-    if (Result<> done = connect(subject, connected, launch, ends); !done) return done;
-    const Result<Started> started = processes_.spawn(
-        *this, id, std::move(launch), {saved_form(id, connected), launcher_.describe(connected.streams())},
-        subject.spec.get());
+    const Result<> has_streams = connect(subject, connected, launch, ends);
+    const Result<Started> started =
+        !has_streams ? has_streams.error()
+                     : processes_.spawn(*this, id, std::move(launch),
+                                        {saved_form(id, connected), launcher_.describe(connected.streams())},
+                                        subject.spec.get());
+    before_new_output_();
+    if (subject.worker().before_start.argv.empty()) logs_.begin_run(subject.name);  // else the hook began it
     if (!started) return started.error();
 
     LiveRun& live = entry_of(id) = std::move(connected);

@@ -19,7 +19,8 @@ class Workers final : public ProcessOwner {
 public:
     Workers(loop::Loop& loop, PostEvent post, const engine::State& state, logs::Logs& logs,
             JournalFiles& journal, Launcher& launcher, Processes& processes, HelperProcesses& helpers,
-            WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors);
+            WorkerResources& resources, MessageQueues& messages, loop::Callback out_of_descriptors,
+            loop::Callback before_new_output);
     ~Workers();
 
     void perform(const engine::Spawn& action);
@@ -108,6 +109,7 @@ private:
     WorkerResources& resources_;
     MessageQueues& messages_;
     loop::Callback out_of_descriptors_;
+    loop::Callback before_new_output_;  // the last moment to log what belongs to a worker's earlier run
     MainFinder main_finder_;
     std::deque<LiveRun> runs_;  // by NodeId
     std::map<engine::Run, std::unique_ptr<Preparation>> preparations_;

@@ -74,6 +74,10 @@ Exit status: 0 after a stop; 1 if root gave up, failed to start or was killed; 2
 command line or file; with CMD, its own. `supctl --help` lists the commands for a running supd.
 )";
 
+bool is_one_of(std::string_view value, std::string_view words) {
+    return std::ranges::count(split(words, ' '), value) > 0;
+}
+
 Result<> check_combination(const CommandLine& line) {
     const std::string& format = line.invocation.log_format;
     if (!format.empty() && !parse_enum<spec::LogFormat>(format))
@@ -110,9 +114,11 @@ Result<CommandLine> read_options(std::span<char*> arguments) {
         // An abbreviation is refused, since a later option could make it ambiguous.
         if (code != 'h' && (code != 0 || word.substr(2, word.find('=') - 2) != known.name))
             return failure("the argument {} was not expected", printable(word));
-        // Release 1.0.0 took `--check=true`. It took any other value to mean the same, which was a trap.
-        if (code == 0 && known.value.empty() && optarg != nullptr && optarg != std::string_view{"true"})
+        // Release 1.0.0 let a flag have a value, as in `--check=1` or `--strict=false`.
+        if (code == 0 && known.value.empty() && optarg != nullptr && !is_one_of(optarg, "true yes on 1")) {
+            if (word.starts_with("--strict=") && is_one_of(optarg, "false no off 0")) continue;
             return failure("--{} takes no value; give it alone, or leave it out", known.name);
+        }
         if (given.test(static_cast<size_t>(index)) && !known.value.empty() && known.apply != add_only)
             return failure("--{} is given twice", known.name);
         given.set(static_cast<size_t>(index));

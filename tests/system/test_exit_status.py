@@ -90,6 +90,12 @@ def test_the_options_of_supd_go_in_any_order(folder, line):
     assert run("supd", *line.split()).stdout == "t.toml is valid, with 1 worker\n"
 
 
+@pytest.mark.parametrize(("value", "status"), [("1", 2), ("yes", 2), ("false", 0), ("0", 0)])
+def test_strict_still_takes_a_value(folder, value, status):
+    (folder / "t.toml").write_text('worker.a.command = ["no-such-program"]\n')
+    assert "warning" in run("supd", "--check=1", f"--strict={value}", "t.toml", status=status).stderr
+
+
 @pytest.mark.parametrize("program", ["supd", "supctl"])
 def test_help_and_version_need_no_tree(program):
     assert "--socket" in run(program, "--help").stdout

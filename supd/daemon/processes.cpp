@@ -138,7 +138,7 @@ engine::OomKill Processes::take_oom_kill(Slot slot, const process::Exit& exit) {
 
 std::optional<Result<>> Processes::Execution::outcome() const {
     if (child) return child->outcome();
-    return process::is_before_exec(pid) ? std::nullopt : std::optional{Result<>{}};
+    return process::may_be_before_exec(pid) ? std::nullopt : std::optional{Result<>{}};
 }
 
 // The step that failed was noted in the memory of the daemon that spawned it.
@@ -158,7 +158,7 @@ void Processes::watch_executions() {
 
 bool Processes::resume_execution(Slot slot) {
     Execution execution{families.main_of(slot)};
-    if (execution.outcome()) return false;
+    if (!families.has_main(slot) || execution.outcome()) return false;
     executing_.emplace(slot, std::move(execution));
     watch_executions();
     return true;

@@ -138,9 +138,9 @@ bool has_exited(pid_t pid) {
     return process ? process->dead : ::kill(pid, 0) < 0 && errno == ESRCH;
 }
 
-bool is_before_exec(pid_t pid) {
+bool may_be_before_exec(pid_t pid) {
     const std::optional<Process> process = proc_is_ours() ? find_process(pid) : std::nullopt;
-    return process && !process->has_executed;
+    return process ? !process->has_executed : ::kill(pid, 0) < 0 && errno == ESRCH;
 }
 
 }  // namespace supd::process

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import PATIENCE, HungMount, actor, descendants, eventually, supervisor, worker
+from harness import PATIENCE, HungMount, actor, alive, descendants, eventually, supervisor, worker
 
 pytestmark = pytest.mark.namespaces
 
@@ -84,6 +84,19 @@ def test_a_program_that_proves_missing_after_a_crash_fails_its_start(supd, mount
     check_the_rest_is_supervised(tree)
     tree.crash_daemon()
     mount.answer()
+    node = tree.wait_until("a", lambda node: node["state"] != "starting", "done with its start")
+    assert "cannot run its program" in node["reason"] and node["restarts"] == 0
+
+
+def test_a_program_that_proves_missing_before_the_recovery_fails_its_start(supd, mount):
+    tree = tree_with(supd, mount, "program")
+    others = set(descendants(tree.own_pid))
+    tree.ctl("start", "a", "--no-wait")
+    check_the_rest_is_supervised(tree)
+    (waiting,) = set(descendants(tree.own_pid)) - others - {tree.pid("other")}
+    with tree.daemon_down():
+        mount.answer()
+        eventually(lambda: not alive(waiting))
     node = tree.wait_until("a", lambda node: node["state"] != "starting", "done with its start")
     assert "cannot run its program" in node["reason"] and node["restarts"] == 0
 

@@ -32,7 +32,8 @@ void terminate_descendants(Duration grace = 5s);
 // True for a zombie too.
 bool has_exited(pid_t pid);
 
-// Whether a process has been forked, and has executed no program since. False if /proc does not tell.
-bool is_before_exec(pid_t pid);
+// Whether a process has been forked, and has executed no program since. It is true of one that has been
+// reaped, since only its exit status can then tell. It is false of a live one that /proc does not show.
+bool may_be_before_exec(pid_t pid);
 
 }  // namespace supd::process

@@ -109,18 +109,18 @@ def restore_tree(harness):
 
 
 def usage_now(keeper, daemon):
-    """The two share their descriptors. The few epoll sets are left out, as each is made when first needed."""
+    """The two share their descriptors. Those that are made when first needed have a bound of their own."""
     targets, journal_bytes = [], 0
     for fd in Path(f"/proc/{keeper}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             targets.append(os.readlink(fd))
             journal_bytes += fd.stat().st_blocks * 512 if targets[-1].startswith("/memfd:supd-") else 0
-    sets = targets.count("anon_inode:[eventpoll]")
-    if sets > 8:
-        raise CheckFailed(f"supd holds {sets} epoll sets")
+    sets, watches = targets.count("anon_inode:[eventpoll]"), targets.count("anon_inode:inotify")
+    if sets > 8 or watches > 2:
+        raise CheckFailed(f"supd holds {sets} epoll sets and {watches} inotify descriptors")
     statuses = read_proc(keeper, "status") + read_proc(daemon, "status")
     resident_kib = sum(map(int, re.findall(rb"Rss(?:Anon|Shmem):\s*(\d+)", statuses)))
-    return Usage(len(targets) - sets, resident_kib + journal_bytes // 1024)
+    return Usage(len(targets) - sets - watches, resident_kib + journal_bytes // 1024)
 
 
 def measure(harness):

@@ -342,18 +342,16 @@ def test_descriptors_neither_accumulate_nor_reach_workers(supd):
     a = worker("a", "sleep 7305", output={"file": "a.log"}, **keys)
     tree = supd(a, worker("b", "sleep 7306"), actor("c"))
 
-    def count_after_a_crash():
+    def crash_and_restart():
         with tree.client() as cut_off:
             cut_off.call("ping")
             tree.crash_daemon()
             assert cut_off.read() is None
         tree.ctl("restart", "a", "b", "c")
-        return len(descriptors(tree.own_pid))
 
-    first = count_after_a_crash()
+    crash_and_restart()
+    first = tree.count_descriptors()
     for _ in range(9):
-        count_after_a_crash()
-    eventually(
-        lambda: len(descriptors(tree.own_pid)) <= first, lambda: f"{first}: {descriptors(tree.own_pid)}"
-    )
-    assert sorted(descriptors(tree.pid("b"))) == [0, 1, 2]
+        crash_and_restart()
+    eventually(lambda: tree.count_descriptors() <= first, lambda: f"{first}: {descriptors(tree.own_pid)}")
+    eventually(lambda: sorted(descriptors(tree.pid("b"))) == [0, 1, 2])  # the loader opens some for a moment

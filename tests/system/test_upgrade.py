@@ -404,7 +404,7 @@ def test_descriptors_neither_reach_workers_nor_accumulate(supd):
     with tree.client() as client:
         for _ in range(4):
             assert client.call("upgrade")["ok"] and client.call("ping")["ok"]
-            counts.append(len(descriptors(tree.own_pid)))
+            counts.append(tree.count_descriptors())
     assert counts[1:] == [counts[1]] * 3
     tree.ctl("restart", "b")
     pid = tree.pid("b")

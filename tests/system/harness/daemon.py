@@ -10,7 +10,17 @@ import subprocess
 from textwrap import dedent
 
 from .client import Client
-from .processes import SANITIZER_REPORT, alive, argv, children, descendants, proc_status, run, send
+from .processes import (
+    SANITIZER_REPORT,
+    alive,
+    argv,
+    children,
+    descendants,
+    descriptors,
+    proc_status,
+    run,
+    send,
+)
 from .terminal import Terminal
 from .waiting import eventually
 
@@ -121,6 +131,11 @@ class Supd:
 
     def daemon_crashes(self):
         return DAEMON_CRASH.findall(self.stderr())
+
+    def count_descriptors(self):
+        """Once the daemon watches its socket's file, which it begins a moment after its start."""
+        eventually(lambda: "anon_inode:inotify" in descriptors(self.own_pid).values())
+        return len(descriptors(self.own_pid))
 
     def send(self, number):
         send(self.own_pid, number)

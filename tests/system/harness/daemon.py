@@ -226,8 +226,14 @@ class Supd:
 
     def pid(self, name):
         """As the test sees it, also from outside a PID namespace."""
-        pid = self.node(name).get("pid")
-        assert pid, f"{name} has no process: {self.node(name)}"
+
+        def settled():  # its program can be running a moment before supd has seen the exec
+            node = self.node(name)
+            return [node] if node.get("pid") or node.get("state") != "starting" else None
+
+        (node,) = eventually(settled, f"{name} to have a process")
+        pid = node.get("pid")
+        assert pid, f"{name} has no process: {node}"
         if not self.forks:
             return pid
         return next(p for p in descendants(self.own_pid) if proc_status(p).get("NSpid", [0])[-1] == str(pid))

@@ -54,7 +54,7 @@ def run_rounds(options, programs):
         recoveries = checks.check_recoveries(harness)
         checks.restore_tree(harness)
         checks.check_processes(harness)
-        usages.append(usage := checks.measure(harness))
+        usages.append(usage := checks.measure(harness, usages[0].descriptors if usages else math.inf))
         print(
             f"{number:5} {faults.counts.total():8} {faults.upgrades:9} {harness.kills.total:7}"
             f" {recoveries:11} {usage.descriptors:12} {usage.memory_kib:11} {time.monotonic() - began:8.1f}",

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 from daemons import read_proc
@@ -13,6 +14,8 @@ from harness import BYSTANDER, CheckFailed, encode
 
 Process = collections.namedtuple("Process", "name state parent")
 Usage = collections.namedtuple("Usage", "descriptors memory_kib")
+
+LONGEST_HEALTH_CHECK_S = 5  # its timeout in tree.toml
 
 
 def processes():
@@ -123,11 +126,13 @@ def usage_now(keeper, daemon):
     return Usage(len(targets) - sets - watches, resident_kib + journal_bytes // 1024)
 
 
-def measure(harness):
-    """The least of several samples, since a health check has a pipe while it runs."""
+def measure(harness, expected_descriptors):
+    """The least of several samples, since a health check has a pipe while it runs, and may be held up."""
     harness.close_idle_clients()
-    samples = []
-    for _ in range(10):
+    samples, deadline = [], time.monotonic() + LONGEST_HEALTH_CHECK_S
+    while len(samples) < 10 or (
+        min(each.descriptors for each in samples) > expected_descriptors and time.monotonic() < deadline
+    ):
         daemon = harness.call("ping")["result"]["daemon_pid"]
         harness.poll(0.01)
         samples.append(usage_now(harness.supd.pid, daemon))

@@ -90,7 +90,8 @@ def test_workers_see_the_limits_of_the_unit_and_su_does_not_run_twice(unit):
 def test_a_default_container_measures_memory_warns_of_the_rest_and_names_an_oom_kill(container):
     tree = container(
         ROOT,
-        once("leaks", hog(20), memory_max="16MiB", user="12345:12345"),
+        # It may be measured as soon as it passes the limit, before its 20 MiB are full.
+        once("leaks", hog(20), memory_max="20MB", user="12345:12345"),
         worker("plain", "sleep 1000", cpu_max=0.5, processes_max=9),
         once("big", ["dd", "if=/dev/zero", "of=/dev/null", "bs=100M"], autostart=False),
         options="--memory 64m",

@@ -39,9 +39,11 @@ def test_a_killed_supd_leaves_its_workers_time_to_stop_and_is_restarted(unit):
     tree = unit(supervisor("root", "db", "app"), graceful("db"), graceful("app"))
     tree.run(f"kill -KILL {tree.property('MainPID')}")
     tree.wait_log(r"(?s)app goodbye.*stopping db.*db goodbye.*app hello")
+    patiently(lambda: tree.property("ActiveState") == "active")  # a reload would be merged into the start
 
     # With no daemon left to read their output, only a file can show that the workers had their time.
-    tree.write(worker("app", "trap 'sleep 0.3; : >/run/goodbye; exit' TERM; sleep 1000 & wait"))
+    script = "trap 'sleep 0.3; : >/run/goodbye; exit' TERM; echo hello; sleep 1000 & wait"
+    tree.write(worker("app", script, ready={"log": "hello"}))
     tree.run("systemctl reload supd")
     both = "{pid} {daemon_pid}".format(**tree.ping())
     tree.run(f"kill -STOP {both}; kill -KILL {both}")
@@ -56,13 +58,13 @@ def test_a_workers_exit_2_restarts_the_unit_but_a_bad_tree_file_does_not(unit):
     tree = unit(supervisor("root", auto_shutdown="any_significant"), job, wait=False)
     patiently(lambda: tree.property("ActiveState") == "failed")
     assert (tree.property("NRestarts"), tree.property("ExecMainStatus")) == ("1", "2")
-    assert "/etc/supd/supd.toml:1" in tree.journal("cat", priority="err")
+    patiently(lambda: "/etc/supd/supd.toml:1" in tree.journal("cat", priority="err"))
 
 
 def test_the_journal_has_priorities_and_one_time_and_systemctl_has_a_status_line(unit):
     app = worker("app", "echo plain; echo '<4>careful'; exec sleep 1000", ready={"log": "careful"})
     tree = unit(supervisor("root", backoff={"min": "1h", "max": "1h"}), app)
-    assert 'Status: "1 worker running"' in tree.run("systemctl status supd").stdout
+    patiently(lambda: 'Status: "1 worker running"' in tree.run("systemctl status supd").stdout)
 
     def crash_until_it_waits():
         tree.ctl("signal", "KILL", "app", status=None)

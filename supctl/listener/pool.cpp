@@ -113,6 +113,7 @@ void Pool::take(const DaemonEvent& event, uint64_t sequence_before) {
 }
 
 void Pool::take_for_root(const DaemonEvent& event) {
+    if (event.kind == "reloaded") state_.reload_cause = event.cause;
     if (event.kind == "stopping" && !std::exchange(state_.is_shutting_down, true))
         add("SUPERVISOR_STATE_CHANGE_STOPPING", "");
     if (event.kind != "ended") return;
@@ -162,6 +163,10 @@ void Pool::enter_starting(Process& process, const DaemonEvent& event, uint32_t t
     // A retry has the cause of the failure before it. Any other start has come after a stop.
     if (process.state == BACKOFF && event.kind == "starting" && event.cause != process.cause)
         enter(process, STOPPED, " pid:0");
+    // `update` may have removed the program and added it again before the adapter saw the tree without it.
+    const bool has_ended = process.state == FATAL || process.state == EXITED;
+    if (has_ended && event.cause != 0 && event.cause == state_.reload_cause && event.cause != process.cause)
+        process.state = STOPPED;
     process.pid = event.pid;
     enter(process, STARTING, fmt::format(" tries:{}", tries));
 }

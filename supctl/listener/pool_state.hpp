@@ -36,12 +36,13 @@ struct PoolState {
     bool is_shutting_down = false;
     int64_t last_tick = 0;  // in seconds since 1970
     uint64_t next_serial = 0;
+    uint64_t reload_cause = 0;                 // of the last reload
     std::vector<std::string> groups;           // in start order
     std::map<std::string, Process> processes;  // by the worker's name
     std::vector<PoolEvent> waiting;
     std::map<std::string, PoolEvent> unanswered;  // by the worker that was sent it
-    SUPD_FIELDS(sequence, has_begun, is_shutting_down, last_tick, next_serial, groups, processes, waiting,
-                unanswered);
+    SUPD_FIELDS(sequence, has_begun, is_shutting_down, last_tick, next_serial, reload_cause, groups,
+                processes, waiting, unanswered);
 };
 
 }  // namespace supctl::listener

@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
+import signal
 import time
 from pathlib import Path
 
 import pytest
 from harness import NOBODY, PYTHON, argv, descendants, environment, eventually, proc_status, run, stays
-from harness.processes import children
+from harness.processes import children, send
 
 LISTENER = f"{PYTHON} -S {Path(__file__).parent}/programs/listener.py"
 
@@ -157,6 +159,18 @@ def test_it_goes_on_after_an_upgrade_and_a_recovery(start):
         run("sh", "-c", f"kill -9 {victim}")
     tree.kill("c")
     assert [(note["payload"][12], note["listener"]) for note in notes(3)] == [(name, pid) for name in "abc"]
+
+
+def test_a_program_that_update_replaces_starts_from_stopped_even_for_a_slow_adapter(start, folder):
+    tree = start(listener(), program("a", "false", startsecs=1, startretries=0))
+    assert states_of("a", 3)[-1] == "FATAL from_state:BACKOFF"
+    (adapter,) = [pid for pid in descendants() if argv(pid)[1:2] == ["listener"]]
+    send(adapter, signal.SIGSTOP)
+    tree.write("[supervisord]\nnodaemon=true\n", listener(), program("a"))
+    (folder / "supervisorctl").symlink_to(shutil.which("supctl"))
+    run("./supervisorctl", "-s", f"unix://{tree.socket}", "update")
+    send(adapter, signal.SIGCONT)
+    assert states_of("a", 4)[3] == "STARTING from_state:STOPPED tries:0"
 
 
 def test_groups_and_the_shutdown_have_events(start):

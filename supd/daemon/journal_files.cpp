@@ -12,8 +12,6 @@ namespace {
 
 using process::JournalState;
 
-constexpr size_t min_bytes_between_checkpoints = 32 * bounds::kib;
-
 size_t index_in_use(const process::SharedState& shared) {
     return shared.journal == JournalState::second_file ? 1 : 0;
 }
@@ -73,9 +71,12 @@ void JournalFiles::record(const record::Any& record) {
     if (wants_checkpoint()) has_grown_();
 }
 
-bool JournalFiles::records_outweigh_checkpoint(size_t times) const {
-    return file_ >= 0 &&
-           size_ - checkpoint_size_ > times * std::max(checkpoint_size_, min_bytes_between_checkpoints);
+bool JournalFiles::wants_checkpoint() const {
+    return record_bytes() > std::max(checkpoint_size_ / 8, 8 * bounds::kib);
+}
+
+bool JournalFiles::needs_checkpoint() const {
+    return record_bytes() > std::max(checkpoint_size_ * 8, 256 * bounds::kib);
 }
 
 void JournalFiles::give_up(const Error& error) {

@@ -24,16 +24,16 @@ public:
     void continue_at(size_t checkpoint_size, size_t size);
 
     void record(const record::Any& record);
-    // True once the records outweigh their checkpoint, which keeps the cost of both linear.
-    bool wants_checkpoint() const { return records_outweigh_checkpoint(1); }
-    // True once they do so several times over, which bounds the time that a replay takes.
-    bool needs_checkpoint() const { return records_outweigh_checkpoint(8); }
+    // True once the records are a fixed share of their checkpoint, which keeps the cost of both linear.
+    bool wants_checkpoint() const;
+    // True once they outweigh it several times over, which bounds the time that a replay takes.
+    bool needs_checkpoint() const;
 
     static bool exists(const process::SharedState& shared);
     static Result<std::string> read(const process::SharedState& shared);
 
 private:
-    bool records_outweigh_checkpoint(size_t times) const;
+    size_t record_bytes() const { return file_ >= 0 ? size_ - checkpoint_size_ : 0; }
     void give_up(const Error& error);
 
     process::SharedState& shared_;

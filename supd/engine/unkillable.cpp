@@ -55,7 +55,8 @@ NodeId remove(Context& ctx, Run run) {
         Note{ended.name, nullptr, ended.pid, ended.cause, note::UnkillableExited{}, 0, ended.supervisors});
 
     const NodeId id = find(state, ended.name);
-    if (id == no_node || !std::exchange(ctx.node(id).exit.unkillable, false)) return no_node;
+    if (id == no_node || !ctx.node(id).exit.unkillable) return no_node;
+    ctx.node(id).exit.unkillable = false;
     // Its group may be restarting again by now, and it must not start in the middle of the stops.
     const Node& n = ctx.node(id);
     if (n.pending_start && !n.spec->is_scheduled() && restarts_groups(ctx.rules(n.parent).strategy)) {

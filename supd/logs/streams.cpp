@@ -65,7 +65,7 @@ Streams::Streams(loop::Loop& loop, Destinations& destinations, const spec::LogOv
       observer_(std::move(observer)),
       review_timer_(loop, [this] { review_paused_pipes(); }),
       unfinished_(loop, [this](const UnfinishedLines::Overdue& line) { return show_unfinished(line); }) {
-    static_assert(sizeof(Stream) <= 64, "the cost of a silent worker");
+    static_assert(sizeof(Stream) <= 56, "the cost of a silent worker");
 }
 
 Streams::~Streams() {

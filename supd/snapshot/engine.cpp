@@ -84,13 +84,17 @@ void fields(Archive& a, engine::ExitReason& reason) {
 void fields(Archive& a, engine::ExitInfo& exit) {
     auto& [reason, main_exited, killed, unkillable, daemonized, was_immediate, oom_killed, code, signal,
            spawn_errno, detail] = exit;
+    const auto flag = [&](std::string_view name, bool value) {  // a bit-field cannot be passed by reference
+        a(name, value);
+        return value;
+    };
     a("why", reason);
-    a("main_gone", main_exited);
-    a("killed", killed);
-    a("unkillable", unkillable);
-    a("backgrounded", daemonized);
-    a("was_immediate", was_immediate);
-    a("oom_killed", oom_killed);
+    main_exited = flag("main_gone", main_exited);
+    killed = flag("killed", killed);
+    unkillable = flag("unkillable", unkillable);
+    daemonized = flag("backgrounded", daemonized);
+    was_immediate = flag("was_immediate", was_immediate);
+    oom_killed = flag("oom_killed", oom_killed);
     a("code", code);
     a("signal", signal);
     a("spawn_errno", spawn_errno);

@@ -32,13 +32,13 @@ SUPD_ENUM(ExitReason,
 // How a child exited or, while it is stopping, as much of that as is known.
 struct ExitInfo {
     ExitReason reason = ExitReason::none;
-    bool main_exited = false;    // so `code` and `signal` are known
-    bool killed = false;         // supd sent KILL
-    bool unkillable = false;     // KILL has not ended it yet, though it counts as down
-    bool daemonized = false;     // it exited 0 at once and left processes behind
-    bool was_immediate = false;  // it exited by itself within seconds of its start
-    bool oom_killed = false;     // the kernel killed it, or a process of it, for lack of memory
-    uint8_t code = 0;            // a supervisor's is that of the first significant child that failed
+    bool main_exited : 1 = false;    // so `code` and `signal` are known
+    bool killed : 1 = false;         // supd sent KILL
+    bool unkillable : 1 = false;     // KILL has not ended it yet, though it counts as down
+    bool daemonized : 1 = false;     // it exited 0 at once and left processes behind
+    bool was_immediate : 1 = false;  // it exited by itself within seconds of its start
+    bool oom_killed : 1 = false;     // the kernel killed it, or a process of it, for lack of memory
+    uint8_t code = 0;                // a supervisor's is that of the first significant child that failed
     uint8_t signal = 0;
     uint8_t spawn_errno = 0;  // with `not_run`, if a system call was the cause
     // A probe's answer, the name of a linked worker or an owner, or the exit that made a supervisor give up.

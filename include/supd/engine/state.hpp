@@ -82,6 +82,8 @@ struct Node {
     ExitReason pending_stop = ExitReason::none;
     PendingStart pending_start;
 };
+static_assert(sizeof(Node) <= 168,
+              "three fit in a block of the deque, and two would take a tenth more memory");
 
 struct QueuedExit {
     NodeId child = no_node;

@@ -67,9 +67,9 @@ private:
         uint32_t serial = 0;
         bool pass_through = false;
         StandardStream origin = StandardStream::out;
-        bool verbatim = false;
-        bool echo = false;
-        bool is_held = false;
+        bool verbatim : 1 = false;
+        bool echo : 1 = false;
+        bool is_held : 1 = false;
 
         ReadState& ensure_read_state();
         bool is_paused() const { return read_state && read_state->paused_at; }

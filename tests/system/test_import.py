@@ -83,7 +83,8 @@ def programs_below(supervisor, count):
     def running():
         return [pid for pid in descendants(supervisor) if argv(pid)[:1] == ["/bin/sh"]]
 
-    eventually(lambda: len(running()) == count)
+    # An exec shows the arguments a moment before the environment.
+    eventually(lambda: sum(bool(environment(pid)) for pid in running()) == count)
     return {tuple(argv(pid)): describe(pid) for pid in running()}
 
 

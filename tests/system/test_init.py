@@ -156,6 +156,7 @@ def test_a_tree_runs_under_an_unknown_uid_with_nothing_writable(supd):
     under = [*container(read_only=True), *as_user(12345)]
     tree = supd(worker("a", "echo up; exec sleep inf"), socket=None, under=under, wait=False)
     tree.wait_output("up$")
+    tree.wait_log("a is running")
     status = run(*inside(tree.own_pid), *as_user(12345), "supctl", "status", "a", "--json")
     assert json.loads(status.stdout)["state"] == "running"
     assert tree.terminate() == 0

@@ -37,6 +37,7 @@ def test_a_scheduled_worker_runs_again_and_again_and_its_failure_stays_its_own(s
 def test_a_time_that_comes_during_a_run_is_skipped(supd):
     tree = supd(actor("job", schedule={"every": "100ms"}))
     tree.wait_event("skipped", "job")
+    tree.wait_state("job")
     tree.ctl("stop", "job")
     assert tree.notes().count("start job") == 1
     assert "next_run" not in tree.node("job")
@@ -117,17 +118,21 @@ def test_supd_sleeps_while_it_waits_and_has_the_kernel_report_a_step_of_the_cloc
     tree = supd(actor("app"))
     pid = tree.daemon_pid
 
+    def fd_info():
+        return run("cat", *Path(f"/proc/{pid}/fdinfo").iterdir(), status=None).stdout
+
     def timer_flags():
-        texts = [run("cat", path, status=None).stdout for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
-        return [int(flags, 8) for flags in re.findall(r"settime flags: (\d+)", "".join(texts))]
+        return [int(flags, 8) for flags in re.findall(r"settime flags: (\d+)", fd_info())]
 
     def wake_ups():
         return int(proc_status(pid)["voluntary_ctxt_switches"][0])
 
+    eventually(lambda: "inotify wd:" in fd_info())  # it wakes to watch its socket, a moment after its start
     assert timer_flags() == []
     tree.ctl("add", "root", "job", "--set", "schedule = '0 0 29 feb *'", "--", "true")
     assert tree.state("job") == "stopped" and tree.node("job")["next_run"]
     eventually(lambda: timer_flags() == [TFD_TIMER_ABSTIME_AND_CANCEL_ON_SET])
+    eventually(lambda: proc_status(pid)["State"][0] == "S")
     before = wake_ups()
     stays(lambda: wake_ups() <= before + 1, seconds=1.2)
 

@@ -96,6 +96,7 @@ def test_it_recovers_under_an_unknown_uid_with_nothing_writable(supd):
     under = [*container(read_only=True), *as_user(12345)]
     tree = supd(worker("a", "echo up; exec sleep 7313"), socket=None, under=under, wait=False)
     (pid,) = eventually(lambda: tree.find("sleep", "7313"))
+    tree.wait_output("up$")  # a crash loses a line that has been read and not yet written
     tree.crash_daemon()
     ping = run(*inside(tree.own_pid), *as_user(12345), "supctl", "ping", "--json")
     assert json.loads(ping.stdout)["recoveries"] == 1 and tree.find("sleep", "7313") == [pid]
@@ -128,6 +129,7 @@ def test_a_supervisor_process_recovers_by_itself_and_outlives_a_crash_above_it(s
     (folder / "sub.toml").write_text(worker("x", "echo hello; exec actor", ready={"fd": 3}))
     tree = supd(actor("a"), supervisor("sub", file="sub.toml"))
     sub, x = tree.pid("sub"), tree.pid("sub/x")
+    tree.wait_output("hello$")
     crash_daemon_of(tree, "sub")
     tree.crash_daemon()
     assert (tree.pid("sub"), tree.pid("sub/x"), tree.node("sub")["restarts"]) == (sub, x, 0)
@@ -236,6 +238,8 @@ def test_a_signal_to_both_processes_counts_once(supd, order):
     for pid in [tree.own_pid, tree.daemon_pid][::order]:
         send(pid, signal.SIGINT)
     tree.expect("stop b")
+    # While the keeper's INT is pending, the next one would merge with it.
+    eventually(lambda: int(proc_status(tree.own_pid)["ShdPnd"][0], 16) == 0)
     b = tree.pid("b")
     stays(lambda: alive(b))  # a second INT would kill it
     tree.send(signal.SIGINT)

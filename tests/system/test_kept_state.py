@@ -12,6 +12,7 @@ from harness import (
     Load,
     actor,
     daemon,
+    descriptors,
     environment,
     free_port,
     pool,
@@ -123,9 +124,7 @@ def test_a_stored_descriptor_outlives_a_crash_and_a_stop_but_not_an_escalation(s
 def test_without_fd_store_no_descriptor_is_kept(supd):
     tree = supd(python("a", COUNTER, ready="notify"))
     assert tree.wait_replaced("a", tree.kill("a"))["status_text"] == "run 1"
-    assert not [
-        fd for fd in Path(f"/proc/{tree.own_pid}/fd").glob("*") if "memfd:runs" in os.path.realpath(fd)
-    ]
+    assert not [path for path in descriptors(tree.own_pid).values() if "memfd:runs" in path]
 
 
 def test_a_state_folder_outlives_a_crash_is_put_aside_on_escalation_and_ends_with_supd(supd, folder):

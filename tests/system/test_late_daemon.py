@@ -10,16 +10,18 @@ import pytest
 from harness import actor, alive, eventually, proc_status, python, send, supervisor, suspend, worker
 
 TIMEOUT = "1s"
+# For a worker that has yet to answer after the pause, when about half of the timeout is left.
+LONG_TIMEOUT = "2s"
 
 
 @contextlib.contextmanager
-def held_up(*pids):
-    """The processes are suspended during the block, and for longer than TIMEOUT."""
+def held_up(*pids, timeout=TIMEOUT):
+    """The processes are suspended during the block, and for longer than `timeout`."""
     for pid in pids:
         suspend(pid)
     try:
         yield
-        time.sleep(1.1)
+        time.sleep(float(timeout.removesuffix("s")) + 0.1)
     finally:
         for pid in pids:
             send(pid, signal.SIGCONT)
@@ -74,10 +76,10 @@ def test_a_worker_that_has_stopped_is_not_killed(supd, folder):
 
 def test_a_worker_that_was_suspended_with_supd_gets_the_time_back(supd, folder):
     (folder / "hold").touch()
-    tree = supd(actor("a", "--hold hold", start_timeout=TIMEOUT), wait=False)
+    tree = supd(actor("a", "--hold hold", start_timeout=LONG_TIMEOUT), wait=False)
     tree.expect("start a")
     pid = tree.wait_until("a", lambda node: node["pid"], "spawned")["pid"]
-    with held_up(tree.daemon_pid, pid):
+    with held_up(tree.daemon_pid, pid, timeout=LONG_TIMEOUT):
         pass
     assert tree.state("a") == "starting"
     (folder / "hold").unlink()
@@ -94,10 +96,10 @@ def test_a_watchdog_does_not_count_a_pause_of_both(supd):
             notify.sendto(b"WATCHDOG=1", os.environ["NOTIFY_SOCKET"].replace("@", "\\0", 1))
             print("fed")
     """
-    tree = supd(python("a", source, watchdog=TIMEOUT))
+    tree = supd(python("a", source, watchdog=LONG_TIMEOUT))
     pid = tree.pid("a")
     tree.wait_output("fed")
-    with held_up(tree.daemon_pid, pid):
+    with held_up(tree.daemon_pid, pid, timeout=LONG_TIMEOUT):
         fed = tree.stdout().count("fed")
     eventually(lambda: tree.stdout().count("fed") > fed + 2)
     assert tree.pid("a") == pid

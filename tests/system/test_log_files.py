@@ -1,5 +1,6 @@
 """Log files that are rotated, renamed, deleted or replaced while supd has them open."""
 
+import contextlib
 import gzip
 import os
 import stat
@@ -20,9 +21,13 @@ class Writer:
         self.tree = supd(RAW, worker("a", "exec cat <input", output={"file": path, **output}))
 
     def say(self, line, expected_in=None):
+        def has_arrived():
+            with contextlib.suppress(FileNotFoundError):  # also in the middle of a rotation
+                return expected_in.read_text().endswith(f"{line}\n")
+
         self.input.write(f"{line}\n".encode())
         if expected_in:
-            eventually(lambda: expected_in.exists() and expected_in.read_text().endswith(f"{line}\n"))
+            eventually(has_arrived, f"{line} in {expected_in}")
 
 
 @pytest.fixture

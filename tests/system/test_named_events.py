@@ -3,7 +3,7 @@
 import contextlib
 import json
 
-from harness import actor, daemon, eventually, pool, supervisor, worker
+from harness import PATIENCE, actor, daemon, eventually, pool, supervisor, worker
 
 
 @contextlib.contextmanager
@@ -87,7 +87,9 @@ def test_names_reach_into_a_supervisor_process(supd, folder):
         tree.ctl("stop", "sub/x")
         until("ended sub/x")
         assert {each.split()[1] for each in until("ready z")} == {"sub/x", "z"}
-    assert "in sub: x (pid" in tree.ctl("events", "sub/x", "-n", 1, "--timeout", "1s", status=None).stdout
+    with tree.ctl_later("events", "sub/x", "-n", 1, "--timeout", f"{PATIENCE:g}s") as follower:
+        assert "in sub: x (pid" in follower.stdout.readline()
+        follower.kill()
     assert "in sub: there is no child" in tree.ctl("events", "sub/nobody", status=1).stderr
 
 
@@ -96,6 +98,7 @@ def test_a_supervisor_process_is_followed_through_its_restart(supd, folder):
     tree = supd(supervisor("sub", file="sub.toml"), actor("other"))
     with following(tree, "sub", "sub/x", "-n", 100) as until:
         until("ready sub")
+        until("ready sub/x")  # which comes over a connection of its own
         tree.ctl("restart", "sub")
         tree.ctl("start", "sub/y")
         seen = until("ready sub/y")

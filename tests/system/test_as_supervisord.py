@@ -248,9 +248,18 @@ def test_a_user_whom_chmod_lets_in_has_all_of_supervisorctl(start, folder):
         return run(*as_user(4243), "./supervisorctl", *words).stdout
 
     eventually(lambda: "hello" in ask_as_other("tail", "talker"))
-    for line in ["status", "restart a", "signal WINCH a", "stop a", "remove a", "add a", "reread", "update"]:
+    for line, notes in {
+        "status": [],
+        "restart a": ["stop a", "start a"],
+        "signal WINCH a": ["WINCH a"],
+        "stop a": ["stop a"],
+        "remove a": [],
+        "add a": ["start a"],
+        "reread": [],
+        "update": [],
+    }.items():
         assert "ERROR" not in ask_as_other(*line.split()), line
-    tree.expect("stop a", "start a", "WINCH a", "stop a", "start a")
+        tree.expect(*notes)
     ask_as_other("reload")
     tree.expect("stop a", "start a")
     ask_as_other("shutdown")
@@ -264,6 +273,7 @@ def test_plain_supctl_finds_it(start, sandbox, link, folder, server, user):
     (folder / "supervisorctl").symlink_to(shutil.which("supctl"))
     write(program("a"), server=server)
     start(notes=["start a"], under=[*sandbox, *as_user(user)])
+    run(*sandbox, *as_user(user), "env", "-C", "/", "supctl", "wait", "a")
     for asker in {0, user}:
         assert "a is " in run(*sandbox, *as_user(asker), "env", "-C", "/", "supctl", "why", "a").stdout
         assert "RUNNING" in run(*sandbox, *as_user(asker), "./supervisorctl", "status").stdout

@@ -21,7 +21,8 @@ def worker_with_helper(name, escape=ESCAPES["double fork and setsid"], options="
 
 
 def helpers(tree, name, *options):
-    return tree.find("actor", "--name", f"helper-of-{name}", *options)
+    """A search can miss a helper whose parent exits meanwhile."""
+    return eventually(lambda: tree.find("actor", "--name", f"helper-of-{name}", *options))
 
 
 @pytest.fixture(params=["no cgroup", "cgroup"])
@@ -29,7 +30,8 @@ def contained(request):
     """Starts a tree in one of the two ways to contain workers."""
     under = request.getfixturevalue("cgroup").enter if request.param == "cgroup" else []
     supd = request.getfixturevalue("supd")
-    return lambda *parts: supd(daemon(cgroup="required" if under else "off"), *parts, under=under)
+    keys = daemon(cgroup="required" if under else "off")
+    return lambda *parts, **options: supd(keys, *parts, under=under, **options)
 
 
 @pytest.mark.parametrize("escape", ESCAPES)
@@ -122,7 +124,7 @@ def test_an_orphan_that_belongs_to_nobody_is_not_waited_for_but_is_reaped(supd):
 
 def test_a_program_that_daemonizes_is_recognised_and_never_runs_twice(contained):
     launcher = "(setsid actor --name copy 3>&1 &) | read -r up"
-    tree = contained(worker("forker", launcher))
+    tree = contained(worker("forker", launcher), wait=False)
     tree.wait_log("(?i)forker.*daemoni[sz]ed")
     tree.wait_log("foreground")
     eventually(lambda: len(tree.notes()) >= 6)

@@ -18,6 +18,11 @@ def settings(tree, name):
     return keys
 
 
+def environment_of(pid):
+    """/proc shows none until an exec is complete, which supd does not wait for."""
+    return eventually(lambda: environment(pid))
+
+
 def save(path, text):
     """As most editors do."""
     Path("new").write_text(text)
@@ -41,7 +46,7 @@ def test_the_defaults_yield_to_the_file_and_reach_added_workers_and_supervisor_p
     tree.ctl("add", "root", "added", "--", "sleep", "inf")
     for name in "plain", "added", "inner/deep":
         assert settings(tree, name).items() >= {"optional": True, "keep_trying": True, "tty": True}.items()
-        assert environment(tree.pid(name))["GREETING"] == "hello"
+        assert environment_of(tree.pid(name))["GREETING"] == "hello"
     assert not settings(tree, "own").keys() & {"optional", "keep_trying", "tty"}
     assert "tty" not in settings(tree, "apart")
     assert settings(tree, "root")["intensity"] == "infinity"
@@ -58,7 +63,8 @@ def test_a_syntax_error_takes_down_one_worker_and_a_task_runs_once(supd):
     tree.wait_until("jobs", lambda node: node["restarts"] >= 3, "tried again")
     save("app.py", "import time\nprint('mended', flush=True)\ntime.sleep(1000)\n")
     tree.wait_output("mended$")
-    assert tree.pid("web") == web and tree.state("task") == "done" and Path("runs").read_text() == "ran\n"
+    tree.wait_state("task", "done")
+    assert tree.pid("web") == web and Path("runs").read_text() == "ran\n"
 
 
 def test_saving_a_source_file_ends_the_backoff_of_a_worker_that_has_no_watch(supd):
@@ -107,7 +113,7 @@ def test_an_edit_reloads_the_tree_and_a_broken_one_is_harmless(supd):
         save(".env", "A=1\n")
     second = tree.wait_replaced("a", first)["pid"]
     save(".env", "A=2\n")
-    assert environment(tree.wait_replaced("a", second)["pid"])["A"] == "2"
+    assert environment_of(tree.wait_replaced("a", second)["pid"])["A"] == "2"
 
 
 def test_only_leaves_the_rest_stopped_on_purpose(supd):

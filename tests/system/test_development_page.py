@@ -36,7 +36,9 @@ def test_the_pages_loop(folder, monkeypatch):
     jobs.write_text(source + "def broken(\n")
     type_from_page(shell, "supctl restart jobs")
     log.shows("jobs still fails as above")
-    jobs.write_text(source.replace("    return f", "    breakpoint()\n    return f"))
+    # A retry that found the file empty would exit 0, and be the last.
+    Path("new").write_text(source.replace("    return f", "    breakpoint()\n    return f"))
+    Path("new").rename(jobs)
     log.shows(r"(?s)still fails.*waiting for jobs")
     assert log.screen().count("SyntaxError") == 1 and log.screen().count("listening") == 1
 

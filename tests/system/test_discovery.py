@@ -171,9 +171,11 @@ def test_a_deleted_socket_comes_back(supd, between):
 
 
 def test_a_deleted_runtime_directory_comes_back(start, plain, sandbox):
-    start("shop")
+    tree = start("shop")
     socket = json.loads(plain("ping", "--json").stdout)["socket"]
+    suspend(tree.daemon_pid)  # or it could make the socket again before rm gets to the directory
     run(*sandbox, "rm", "-r", os.path.dirname(socket))
+    send(tree.daemon_pid, signal.SIGCONT)
     eventually(lambda: plain("status", "shop", status=None).returncode == 0)
 
 

@@ -7,7 +7,19 @@ import struct
 import termios
 
 import pytest
-from harness import NOBODY, PID_1, Terminal, actor, as_user, daemon, pool, send, supervisor, worker
+from harness import (
+    NOBODY,
+    PID_1,
+    Terminal,
+    actor,
+    as_user,
+    daemon,
+    eventually,
+    pool,
+    send,
+    supervisor,
+    worker,
+)
 
 OWN_AND_OTHER_USER = pytest.mark.parametrize(
     "user", [{}, pytest.param({"user": NOBODY}, marks=pytest.mark.root)], ids=["own", "other"]
@@ -41,7 +53,11 @@ def test_the_command_is_given_just_what_the_worker_is(supd, folder, user, keys):
     before_any_start = exec_in(tree, "a", REPORT, cwd="/", env={**os.environ, "OF_CALLER": "1"})
     tree.ctl("start", "a")
     assert "OF_SUPD=1" in before_any_start and "KEY=not \ufffd UTF-8" in before_any_start
-    assert before_any_start == (folder / "report").read_text(errors="replace")
+
+    def report():
+        return (folder / "report").read_text(errors="replace")
+
+    eventually(lambda: report() == before_any_start, lambda: f"{before_any_start!r}, not {report()!r}")
 
 
 @OWN_AND_OTHER_USER

@@ -46,11 +46,15 @@ def test_a_hook_has_the_limit_of_its_worker(supd):
 
 
 @pytest.mark.root
-def test_pages_that_forked_processes_share_count_once(supd):
+def test_pages_that_forked_processes_share_count_once(supd, folder):
     def server(name, before_fork="", **keys):
         source = f"""
             import os, time
             kept = b"x" * 30_000_000
+            def grow():
+                while not os.path.exists("grow"):
+                    time.sleep(0.05)
+                return b"y" * 20_000_000
             for _ in range(4):
                 if os.fork() == 0:
                     {before_fork}
@@ -67,10 +71,11 @@ def test_pages_that_forked_processes_share_count_once(supd):
         server("root_user"),
         server("other_user", user=f"{NOBODY}:{NOBODY}"),
         server("unreadable", drop),
-        server("grows", f"{drop}; more = b'y' * 20_000_000", restart="temporary"),
+        server("grows", f"{drop}; more = grow()", restart="temporary"),
         under=LIKE_DOCKER,
     )
     pids = tree.pids()
+    (folder / "grow").touch()
     tree.wait_log("grows went over its memory_max")
     del pids["grows"]
     stays(lambda: pids.items() <= tree.pids().items(), 1.2)

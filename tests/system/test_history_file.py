@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, HungMount, actor, alive, daemon, eventually, pool, run, send, worker
+from harness import NOBODY, HungMount, actor, alive, daemon, eventually, pool, proc_status, run, send, worker
 
 KEPT = daemon(history_file="state/history")
 # It crashes once for each file `fail`.
@@ -75,7 +75,9 @@ def test_the_history_is_in_the_file_without_an_orderly_exit(supd, folder):
     send(pid, signal.SIGSTOP)
     first.send(signal.SIGKILL)
     send(pid, signal.SIGKILL)
-    eventually(lambda: not alive(pid))
+    # The socket and its lock last as long as the keeper or any thread of the daemon.
+    first.wait_exit()
+    eventually(lambda: not alive(pid) and proc_status(pid).get("Threads", ["1"]) == ["1"])
     assert "out of memory" in supd().ctl("why", "a").stdout
 
 

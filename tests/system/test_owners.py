@@ -80,8 +80,8 @@ def test_a_program_that_cannot_be_run_reaches_the_owner(supd, trap_exit):
 def test_a_server_spawns_before_it_is_ready_and_waits_for_its_job_while_it_stops(supd):
     script = """
         trap 'supctl stop job@1 --no-wait; head -1 <&$SUPD_EVENTS_FD; exit' TERM
-        supctl spawn jobs --owner "$SUPD_NAME" && echo >&3
-        sleep 1000 & wait"""
+        supctl spawn jobs --owner "$SUPD_NAME" || exit
+        sh -c 'echo >&3; exec sleep 1000' & wait"""
     server = worker("server", ["bash", "-c", script], ready={"fd": 3}, trap_exit=True, shutdown="infinity")
     tree = supd(ROOT, JOBS, JOB, server)
     assert tree.node("job@1")["owner"] == "server"

@@ -50,10 +50,17 @@ def test_the_flag_overrides_the_file_for_as_long_as_supd_runs(supd, folder):
     parts = worker("a", hello), supervisor("inner", file="inner.toml")
     tree = supd(daemon(log_format="json"), *parts, flags=["--log-format", "pretty"])
     tree.write(daemon(log_format="raw"), *parts)
-    for step in lambda: tree.ctl("reload"), lambda: tree.ctl("upgrade"), tree.crash_daemon:
+
+    def wait_for_runs(count):
+        line = r"(?m)^[\d:]{8} (a|inner/x) +\| hello$"
+        eventually(lambda: len(re.findall(line, tree.stdout())) == 2 * count)
+
+    wait_for_runs(1)
+    steps = [lambda: tree.ctl("reload"), lambda: tree.ctl("upgrade"), tree.crash_daemon]
+    for count, step in enumerate(steps, 2):
         step()
         tree.ctl("restart", "a", "inner")
-    eventually(lambda: len(re.findall(r"(?m)^[\d:]{8} (a|inner/x) +\| hello$", tree.stdout())) == 8)
+        wait_for_runs(count)
 
 
 def failing(supd, folder, script, **keys):
@@ -82,6 +89,8 @@ def test_the_same_failure_is_shown_once_and_a_change_at_once(supd, folder):
         supd, folder, "echo loading; echo $(date +%T.%N) pid=100$$ line 3 >&2; exit 1", stderr="capture"
     )
     wait_for_tries(tree, 8)
+    tree.wait_output("line 3")
+    tree.wait_log("repeats are hidden")
     assert tree.stdout().count("loading") == tree.stdout().count("line 3") == 1
     assert messages(tree.stderr()) == [
         "started a",
@@ -111,7 +120,11 @@ def test_a_saved_file_that_does_not_help_gets_an_answer(supd, folder):
 
 
 def test_a_slow_failure_shows_its_first_lines_again_but_not_its_last(supd, folder):
-    tree = failing(supd, folder, "echo loading; sleep 0.7; echo broken; exit 1")
+    (folder / "go").touch()
+    gate = "until test -e go; do sleep 0.01; done; rm go"
+    tree = failing(supd, folder, f"echo loading; sleep 0.7; {gate}; echo broken; exit 1")
+    eventually(lambda: tree.stdout().count("loading") == 2)
+    (folder / "go").touch()
     tree.wait_log("still fails")
     assert messages(tree.stdout())[:3] == ["loading", "broken", "loading"]
     assert tree.stdout().count("broken") == 1

@@ -1,9 +1,11 @@
 """Each way for a worker to be ready. The test itself plays the service that is probed."""
 
+import contextlib
+import select
 import socket
 
 import pytest
-from harness import PATIENCE, actor, eventually, free_port, stays, worker
+from harness import PATIENCE, actor, eventually, stays, worker
 
 
 def gated(supd, command, ready, **keys):
@@ -69,7 +71,15 @@ def test_http_is_ready_only_on_a_status_from_200_to_399(supd):
         for text in (b"HTTP/1.1 503 Busy", b"HTTP/1.1 404 Not Found", b"SSH-2.0", b"HTTP/1.1 400 Bad"):
             answer(text)
         assert_not_ready(tree)
-        answer(b"HTTP/1.1 302 Found")
+
+        def redirect_until_ready():  # supd may have given up on an attempt that has waited to be accepted
+            if select.select([server], [], [], 0)[0]:
+                with server.accept()[0] as connection, contextlib.suppress(ConnectionError):
+                    connection.recv(4096)
+                    connection.sendall(b"HTTP/1.1 302 Found\r\n\r\n")
+            return tree.notes()
+
+        eventually(redirect_until_ready)
         tree.expect("start client")
 
 
@@ -83,9 +93,11 @@ def test_a_hung_probe_blocks_nothing_and_ends_with_its_worker(supd):
 
 
 def test_a_missed_start_timeout_says_what_was_waited_for(supd):
-    address = f"127.0.0.1:{free_port()}"
-    tree = supd(worker("service", "sleep inf", ready={"tcp": address}, start_timeout="200ms"), wait=False)
-    assert tree.wait_exit() == 1
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{not_listening.getsockname()[1]}"
+        tree = supd(worker("service", "sleep inf", ready={"tcp": address}, start_timeout="200ms"), wait=False)
+        assert tree.wait_exit() == 1
     assert address in tree.stderr() and "refused" in tree.stderr()
 
 

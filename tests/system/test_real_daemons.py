@@ -74,6 +74,7 @@ def test_nginx_upgrades_its_binary_twice(nginx):
     tree, port = nginx
     for _ in range(2):
         old = tree.pid("nginx")
+        eventually(lambda: descendants(old))  # it writes its pid file before it heeds signals
         tree.ctl("signal", "USR2", "nginx")
         new = eventually(lambda: pid_in("nginx.pid") not in (None, old) and pid_in("nginx.pid"))
         eventually(lambda: descendants(new))

@@ -93,6 +93,7 @@ def test_wrapper(supd, tree_file):
 def test_deploy(supd, tree_file):
     tree = supd()
     (old,) = tree.pids().values()
+    eventually(lambda: tree.notes() == ["start app@1"])
     Path("broken").touch()
     tree.ctl("restart", "--rolling", "--surge", "web", status=1)
     assert list(tree.pids().values()) == [old]

@@ -1,5 +1,6 @@
 """The daemon crashes, and the next one carries on with all that it knew."""
 
+import contextlib
 import json
 import os
 import re
@@ -31,8 +32,13 @@ ENDLESS = supervisor("root", intensity="infinity", backoff=False)
 FAULTS = [pytest.param(name, marks=pytest.mark.unsanitized) for name in ("SEGV", "BUS")]
 
 
+def notify_socket(pid):
+    """/proc shows no variables during an exec."""
+    return eventually(lambda: environment(pid).get("NOTIFY_SOCKET"))
+
+
 def notify(pid, message):
-    subprocess.run(["notify", message], env=environment(pid), check=True)
+    subprocess.run(["notify", message], env={**os.environ, "NOTIFY_SOCKET": notify_socket(pid)}, check=True)
 
 
 @pytest.mark.parametrize("name", ["KILL", "ABRT", *FAULTS])
@@ -103,7 +109,7 @@ def test_an_exit_in_the_gap_keeps_its_status(supd):
         eventually(lambda: not any(map(alive, pids.values())))
     assert tree.wait_replaced("failed", pids["failed"])["reason"] == "exited with status 3"
     assert "signal KILL" in tree.wait_replaced("killed", pids["killed"])["reason"]
-    assert not tree.node("finished")["pid"]
+    tree.wait_until("finished", lambda node: not node["pid"], "down")
     tree.expect_in_any_order("start failed", "start killed")
     eventually(lambda: not any(map(proc_status, pids.values())), "the zombies to be reaped")
 
@@ -157,7 +163,12 @@ def test_a_log_file_is_still_rotated(supd, folder):
     )
     tree.crash_daemon()
     Path("go").touch()
-    eventually(lambda: any(file.read_text().endswith("\n1000\n") for file in folder.glob("a.log")))
+
+    def has_last_line():
+        with contextlib.suppress(FileNotFoundError):  # in the middle of a rotation
+            return (folder / "a.log").read_text().endswith("\n1000\n")
+
+    eventually(has_last_line)
     assert sorted(file.name for file in folder.glob("a.log*")) == ["a.log", "a.log.1", "a.log.2"]
 
 
@@ -206,7 +217,7 @@ BUSY = worker("busy", "notify READY=1; exec sleep inf", ready="notify")
 def send_status_lines(tree, count):
     """Each is a record of about 1 kB in the journal, and none is an event."""
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-        sender.connect(environment(tree.pid("busy"))["NOTIFY_SOCKET"].replace("@", "\0"))
+        sender.connect(notify_socket(tree.pid("busy")).replace("@", "\0"))
         for text in [*(f"{number:01000}" for number in range(count)), "done"]:
             sender.send(f"STATUS={text}".encode())
     tree.wait_until("busy", lambda node: node.get("status_text") == "done", "done")
@@ -246,13 +257,14 @@ def test_links_and_monitors_are_kept(supd):
     tree.wait_replaced("c", c)
     (message,) = eventually(lambda: [note for note in tree.notes() if note.startswith("message m ")])
     assert json.loads(message.removeprefix("message m "))["pid"] == c
-    assert {"stop b", "stop c"} <= set(tree.notes())
+    eventually(lambda: {"stop b", "stop c"} <= set(tree.notes()))
 
 
 def test_a_reload_that_was_done_stays_done(supd):
     tree = supd(actor("a"), actor("b"))
     tree.write(daemon(log_format="json"), actor("a"), worker("c", "echo hello; exec sleep inf"))
     tree.ctl("reload")
+    tree.wait_output("hello")
     tree.file.unlink()
     tree.crash_daemon()
     tree.ctl("restart", "c")
@@ -307,9 +319,11 @@ def test_the_notify_socket_its_status_and_the_watchdog_are_kept(supd):
     pid = tree.pid("a")
     notify(pid, "STATUS=busy")
     tree.wait_until("a", lambda node: node.get("status_text") == "busy", "busy")
+    tree.crash_daemon()
+    assert tree.node("a")["status_text"] == "busy"
     with tree.daemon_down():
         notify(pid, "WATCHDOG_USEC=1000000")
-    assert tree.node("a")["status_text"] == "busy"
+    tree.call("ping")  # by its reply, the message has been read
     tree.crash_daemon()
     assert "WATCHDOG=1 came within 1s" in tree.wait_replaced("a", pid)["reason"]
 

@@ -159,7 +159,7 @@ def test_a_message_and_an_on_down_command(supd):
     lost_commands = []
 
     def story(tree):
-        send(*tree.find("sleep", "7331"), signal.SIGKILL)
+        send(*eventually(lambda: tree.find("sleep", "7331")), signal.SIGKILL)
         eventually(lambda: any(note.startswith("message m") for note in tree.notes()[tree.notes_seen :]))
         eventually(tree.node)
         eventually(lambda: len(descendants(tree.own_pid)) == 2, "the command to end")

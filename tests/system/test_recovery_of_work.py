@@ -56,7 +56,8 @@ def test_a_start_still_runs_into_its_timeout(supd, interrupt):
     tree.ctl("start", "a", "--no-wait")
     eventually(tree.notes)
     interrupt(tree)
-    assert "start_timeout" in tree.wait_until("a", lambda node: not node["pid"], "down")["reason"]
+    down = tree.wait_until("a", lambda node: node["state"] != "starting" and not node["pid"], "down")
+    assert "start_timeout" in down["reason"]
     tree.expect("start a", "stop a")
 
 

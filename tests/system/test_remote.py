@@ -87,7 +87,8 @@ def test_arguments_reach_the_far_side_as_they_are(host, supd):
     tree = supd(pool("jobs", "job"), worker("job", ["sh", "-c", "sleep 1000; :", "sh"]))
     words = ["two words", "$HOME", "it's", "*", "", "a;b", "--host"]
     assert run("supctl", "--host", host, "spawn", "jobs", "--", *words).stdout == "job@1\n"
-    assert argv(tree.pid("job@1"))[4:] == words
+    pid = tree.pid("job@1")
+    eventually(lambda: argv(pid)[4:] == words, lambda: f"{words} in {argv(pid)}")  # once the exec is complete
 
 
 def test_exec_gets_stdin_and_gives_its_exit_status(host, supd):

@@ -45,8 +45,8 @@ def test_every_kind_of_line_repeats_the_id(supd, folder):
             assert client.call("ping", request_id=each)["request_id"] == each
         client.send("logs", name="step", request_id="log")
         assert [line["request_id"] for line in lines_until_reply(client, "log")] == ["log", "log"]
-        client.send("start", names=["slow"], progress=True, request_id=1)
-        client.send("start", names=["slow"], progress=True, request_id=2)
+        start = {"command": "start", "names": ["slow"], "progress": True}
+        send_all(client, ({**start, "request_id": each} for each in (1, 2)))
         first, second = client.read(), client.read()
         assert "progress" in first and "progress" in second
         assert {first["request_id"], second["request_id"]} == {1, 2}

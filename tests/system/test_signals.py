@@ -146,11 +146,11 @@ def test_on_a_terminal_supd_says_that_it_leaves_the_tree_file_here_alone(shell):
 
 @pytest.mark.namespaces
 def test_shutdown_timeout_holds_for_a_command_that_ignores_term(supd):
-    tree = supd(daemon(shutdown_timeout="500ms"), actor("db"), command=["actor", "--stubborn"], under=PID_1)
+    tree = supd(daemon(shutdown_timeout="1500ms"), actor("db"), command=["actor", "--stubborn"], under=PID_1)
     eventually(lambda: "start command" in tree.notes())
     assert tree.terminate() == 137
     assert tree.notes()[-2:] == ["stop command", "stop db"]
-    assert re.search("waiting up to 500ms.*actor has not exited; killing it", tree.stderr(), re.S)
+    assert re.search("waiting up to 1.5s.*actor has not exited; killing it", tree.stderr(), re.S)
 
 
 @pytest.mark.parametrize("parts", [[], [actor("a")]], ids=["alone", "with a tree"])

@@ -1,7 +1,9 @@
 """supctl spawn --env."""
 
+import itertools
+
 import pytest
-from harness import environment, eventually, pool, supervisor, worker
+from harness import PATIENCE, environment, eventually, pool, supervisor, worker
 
 TEXT = "a=b ${env:HOME} ${instance:id} $HOME 'é\"\n\\"
 
@@ -11,8 +13,9 @@ def jobs(**keys):
 
 
 def variables(tree, name):
-    """/proc shows none until the exec is complete."""
-    return eventually(lambda: environment(tree.pid(name)))
+    """Until the exec is complete, /proc shows supd's own or none."""
+    pid = tree.pid(name)
+    return eventually(lambda: "SUPD_NAME" in (found := environment(pid)) and found)
 
 
 def test_variables_are_text_for_one_instance_and_override_the_files_but_not_supds(supd, folder):
@@ -49,7 +52,10 @@ def test_variables_last_as_long_as_the_instance_and_are_never_logged(supd, folde
     tree.ctl("stop", "job@x")
     tree.ctl("spawn", "jobs", "--name", "x")
     assert "TOKEN" not in variables(tree, "job@x")
-    events = tree.ctl("events", "-n", "1000", "--json", "--timeout", "200ms", status=4).stdout
+    tree.ctl("spawn", "jobs", "--name", "last")
+    with tree.ctl_later("events", "-n", "1000", "--json", "--timeout", f"{PATIENCE:.0f}s") as follower:
+        events = "".join(itertools.takewhile(lambda line: "job@last" not in line, follower.stdout))
+        follower.kill()
     assert "spawn jobs" in events
     assert "hunter2" not in events + tree.stderr() + (folder / "history").read_text()
 

@@ -74,7 +74,7 @@ def test_stderr_that_is_captured_apart_goes_to_stderr(supd, folder):
     tree = supd(*shells(output={"file": "out.log"}, stderr={"file": "error.log"}))
     result = wait(tree, "printf o; echo e >&2; echo ut")
     assert (result.stdout, result.stderr) == ("out\n", "e\n")
-    assert "out" in (folder / "out.log").read_text()
+    eventually(lambda: "out" in (folder / "out.log").read_text())
 
 
 def test_a_terminals_output_comes_without_the_added_carriage_returns(supd):
@@ -131,8 +131,8 @@ def test_the_instance_is_stopped_when_the_caller_goes_away(supd, number):
 
 def test_a_timeout_stops_the_instance(supd):
     tree = supd(*shells())
-    result = wait(tree, LONG, "--timeout", "500ms", status=4)
-    assert "timed out after 500ms, so supd stops" in result.stderr
+    result = wait(tree, LONG, "--timeout", "1500ms", status=4)
+    assert "timed out after 1500ms, so supd stops" in result.stderr
     eventually(lambda: tree.children("jobs") == [])
 
 
@@ -176,6 +176,7 @@ def test_a_pool_does_not_restart_the_instance(supd):
     tree = supd(*shells(restart="permanent"))
     assert wait(tree, "echo once; exit 3", status=3).stdout == "once\n"
     assert tree.children("jobs") == []
+    tree.wait_output("once")
     stays(lambda: tree.stdout().count("once") == 1, 0.1)
 
 
@@ -244,6 +245,6 @@ def test_jobs_on_one_connection_run_side_by_side_and_a_cancel_stops_one(supd):
                 lines[line["request_id"]].append(line["item"]["message"])
         assert replies == {0: 0, 1: 1, 2: 2}
         assert lines[0] == lines[1] == lines[2] == [str(n) for n in range(1, 5001)]
-        assert tree.state("job@1") == "running"
+        tree.wait_state("job@1")
         client.send("cancel", target="long")
         assert tree.wait_event("ended", "job@1")["signal"] == "TERM"

@@ -46,6 +46,8 @@ def kill(tree):
     assert family
     kill_both(tree.own_pid, daemon)
     tree.wait_exit()
+    # Its last thread holds the socket's lock.
+    eventually(lambda: not alive(daemon) and proc_status(daemon).get("Threads", ["1"]) == ["1"])
     return family
 
 

@@ -103,7 +103,7 @@ def test_without_a_supd(ctl, folder):
 def test_options_choose_the_supd(supd, ctl, folder):
     tree = supd(program("a"), file="etc/other.conf", socket=None)
     pid = [str(tree.own_pid)]
-    socket = environment(tree.pid("a"))["SUPD_SOCKET"]
+    socket = eventually(lambda: environment(tree.pid("a")).get("SUPD_SOCKET"))
     assert ctl("-c etc/other.conf -u me -p secret pid") == pid
     assert ctl("--configuration=etc/other.conf -s http://127.0.0.1:9001 pid") == pid
     assert ctl(f"-s unix://{socket} pid") == pid

@@ -51,7 +51,7 @@ def test_tail_follows_a_file_through_a_rotation_until_supd_exits(as_supervisord,
 
 def test_tail_of_a_tree_file_reads_the_recent_lines(supd, ctl):
     tree = supd(
-        worker("a", ["sh", "-c", "echo one; trap 'echo two' HUP; while :; do sleep 1000 & wait; done"])
+        worker("a", ["sh", "-c", "trap 'echo two' HUP; echo one; while :; do sleep 1000 & wait; done"])
     )
     eventually(lambda: ctl("tail a") == ["one", ""])
     assert "a is running" in "".join(ctl("maintail"))

@@ -89,7 +89,8 @@ def test_a_command_is_split_after_its_variables_are_expanded(start):
         "[program:flags]\ncommand=sleep 1000 %(ENV_EXTRA)s\nstartsecs=0\n",
         env={"APP_CMD": "sleep '1000'", "EXTRA": ""},
     )
-    assert argv(tree.pid("whole")) == argv(tree.pid("flags")) == ["sleep", "1000"]
+    for name in ("whole", "flags"):
+        assert eventually(lambda: argv(tree.pid(name))) == ["sleep", "1000"]
 
 
 @pytest.mark.root

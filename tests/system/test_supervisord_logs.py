@@ -71,7 +71,7 @@ def test_redirect_stderr_and_a_file_that_two_programs_share(supervisord):
 )
 def test_maxbytes(supervisord, most, files):
     supervisord(conf(f"stdout_logfile=out.log\nstdout_logfile_maxbytes={most}"))
-    for name, content in files.items():
+    for name, content in reversed(files.items()):  # out.log is missing for a moment after its renaming
         wait_bytes(name, content)
     assert sorted(map(str, Path().glob("out.log*"))) == list(files)
 
@@ -173,13 +173,14 @@ def test_programs_start_by_priority_whichever_log_opens_first(supervisord):
         for n in range(12)
     )
     tree = supervisord(conf(more=more), under=PID_1)
-    pids = [tree.node(f"p{n}")["pid"] for n in range(12)]
+    pids = [tree.wait_until(f"p{n}", lambda node: node["pid"], "spawned")["pid"] for n in range(12)]
     assert pids == sorted(pids)
 
 
 def test_under_its_own_name_supd_makes_no_file_that_is_not_named(supd):
     tree = supd(conf("stdout_logfile=out.log"), file="supervisord.conf")
     wait_bytes("out.log", b"out\r\xff")
+    eventually(lambda: tree.find("sleep", "inf"))
     tree.terminate()
     assert tree.stdout() == "err\n" and not os.path.exists("supervisord.log") and not os.path.exists("auto")
     assert (

@@ -6,7 +6,7 @@ import re
 import termios
 
 import pytest
-from harness import Terminal, daemon, eventually, stays, supervisor, worker
+from harness import Terminal, daemon, eventually, proc_status, stays, supervisor, worker
 
 HOSTILE = r"printf '\033[31mred\033[2J\033[5A\033]0;title\007\033[?1049h\033c still\nnext\n'"
 
@@ -111,6 +111,9 @@ def test_a_prompt_and_its_follower_survive_an_upgrade(supd):
 def test_a_waiting_prompt_causes_no_wake_ups(supd):
     speaker, terminal = watched(supd, "supd")
     pid = speaker.tree.daemon_pid
+    # The daemon begins to watch its socket a moment after its start, on a thread.
+    speaker.tree.count_descriptors()
+    eventually(lambda: proc_status(pid)["Threads"] == ["1"])
     speaker.say("Name?")
     terminal.wait_for("a Name?")
 

@@ -117,6 +117,7 @@ def test_a_key_attaches_to_a_workers_terminal_and_comes_back(top):
     tmux.shows(r"root .*\n\Z")
     tmux.press("End", "a")
     tmux.shows("attached to shell")
+    tmux.shows(r"^name\?")
     tmux.press("Ada", "Enter")
     tmux.shows("^hi Ada")
     tmux.press("C-\\")

@@ -1,12 +1,17 @@
 """The key `tty`, and `supctl attach`."""
 
+import contextlib
 import json
 import signal
+import socketserver
 import termios
+import threading
+import time
 
 import pytest
 from harness import (
     NOBODY,
+    PATIENCE,
     PYTHON,
     Terminal,
     actor,
@@ -28,10 +33,14 @@ FULL_SCREEN = "\033[?1049h\033[?25l"
 DRAWER = python(
     "a",
     rf"""
-    import os, signal
-    def draw(*_):
+    import os, signal, threading
+    def draw():
         os.write(1, b"\033[H\033[2Jcolumns=%d.\n" % os.get_terminal_size().columns)
-    signal.signal(signal.SIGWINCH, draw)
+    def redraw():  # a handler would not run for a signal that came just before the read in input()
+        while signal.sigwait([signal.SIGWINCH]):
+            draw()
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGWINCH])
+    threading.Thread(target=redraw, daemon=True).start()
     os.write(1, {FULL_SCREEN.encode()!r})
     draw()
     input()
@@ -46,14 +55,37 @@ def messages(tree, name="a"):
     return [json.loads(line)["message"] for line in tree.ctl("logs", "--json", name).stdout.splitlines()]
 
 
-def attach(tree, name="a"):
+def attach(tree, name="a", socket=None):
     """The shell waits, so that the terminal has its size and its settings are known before supctl starts."""
-    terminal = Terminal("sh", "-c", 'read x; exec "$@"', "sh", *tree.ctl_line("attach", name))
+    line = ["supctl", "--socket", socket or tree.socket, "attach", name]
+    terminal = Terminal("sh", "-c", 'read x; exec "$@"', "sh", *line)
     termios.tcsetwinsize(terminal.master, (30, 100))
     terminal.settings = termios.tcgetattr(terminal.master)
     terminal.type("\n")
     terminal.wait_for("detaches")
     return terminal
+
+
+@contextlib.contextmanager
+def relay(tree, before_request):
+    """A socket that leads to supd's. `before_request` may hold each request up."""
+
+    class Handler(socketserver.StreamRequestHandler):
+        def handle(self):
+            request = self.rfile.readline()
+            before_request(json.loads(request))
+            with contextlib.suppress(OSError), tree.client() as client:
+                client.socket.settimeout(None)
+                client.socket.sendall(request)
+                self.wfile.writelines(client.lines)
+
+    with socketserver.ThreadingUnixStreamServer("relay", Handler) as server:
+        server.daemon_threads = True
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield tree.folder / "relay"
+        finally:
+            server.shutdown()
 
 
 def is_restored(terminal):
@@ -138,7 +170,7 @@ def test_sizes_and_ctrl_c_reach_the_worker_and_every_client_sees_it(supd):
     termios.tcsetwinsize(first.master, (40, 120))
     first.type("stty size\r")
     first.wait_for("40 120")
-    second.type("\x03")
+    second.type("\x03\r")  # after an INT just before its read, sh runs the trap only when that returns
     first.wait_for("interrupted")
     second.wait_for("40 120")
 
@@ -147,16 +179,26 @@ def test_sizes_and_ctrl_c_reach_the_worker_and_every_client_sees_it(supd):
 def test_a_full_screen_program_is_redrawn_and_the_terminal_is_restored(supd, ending):
     tree = supd(DRAWER, actor("other"))
     tree.crash_daemon()  # the modes must outlive that
-    terminal = attach(tree)
-    eventually(lambda: terminal.text().endswith("columns=100.\r\n") and "=99." in terminal.text())
-    assert "\033[?1049h" in terminal.text()
-    {
-        "detach": lambda: terminal.type(DETACH),
-        "signal": terminal.process.terminate,
-        "exit": lambda: terminal.type("\r"),
-        "crash": tree.crash_daemon,
-    }[ending]()
-    assert terminal.wait_exit() == {"signal": -signal.SIGTERM, "crash": 3}.get(ending, 0)
+    began, delays, has_drawn = time.monotonic(), [], threading.Event()
+
+    def hold_true_size(request):  # a worker that is late would see only the second of the two sizes
+        if request["command"] == "terminal_input" and request["columns"] == 100:
+            delays.append(time.monotonic() - began)
+            has_drawn.wait(PATIENCE)
+
+    with relay(tree, hold_true_size) as socket:
+        terminal = attach(tree, socket=socket)
+        terminal.wait_for("=99.")
+        has_drawn.set()
+        eventually(lambda: terminal.text().endswith("columns=100.\r\n"))
+        assert "\033[?1049h" in terminal.text() and delays[0] >= 0.15
+        {
+            "detach": lambda: terminal.type(DETACH),
+            "signal": terminal.process.terminate,
+            "exit": lambda: terminal.type("\r"),
+            "crash": tree.crash_daemon,
+        }[ending]()
+        assert terminal.wait_exit() == {"signal": -signal.SIGTERM, "crash": 3}.get(ending, 0)
     assert "\033[?1049l" in terminal.text() and is_restored(terminal)
     assert tree.state("a") == ("done" if ending == "exit" else "running")
 
@@ -186,7 +228,7 @@ def test_checks_pause_across_an_upgrade_and_resume_when_the_client_is_lost(supd,
 def test_the_watchdog_pauses(supd):
     script = "read x; notify READY=1; read x"
     tree = supd(worker("a", script, tty=True, ready="notify", watchdog="50ms"), wait=False)
-    eventually(lambda: tree.socket.exists() and tree.node("a")["pid"])
+    tree.wait_until("a", lambda node: node["pid"], "spawned")
     terminal = attach(tree)
     terminal.type("\r")
     tree.wait_state("a")

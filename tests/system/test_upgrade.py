@@ -183,7 +183,7 @@ def test_links_monitors_and_their_messages_carry_over(supd):
     tree.crash("a")
     (message,) = eventually(lambda: [note for note in tree.notes() if note.startswith("message m ")])
     assert json.loads(message.removeprefix("message m "))["pid"] == c
-    assert {"stop b", "stop c"} <= set(tree.notes())
+    eventually(lambda: {"stop b", "stop c"} <= set(tree.notes()))
 
 
 def test_listen_sockets_stored_descriptors_and_state_folders_carry_over(supd, folder):
@@ -219,9 +219,10 @@ def test_listen_sockets_stored_descriptors_and_state_folders_carry_over(supd, fo
 def test_the_notify_socket_and_the_watchdog_carry_over(supd):
     tree = supd(worker("a", "notify READY=1; exec sleep 7102", ready="notify", watchdog="1h"))
     pid = tree.pid("a")
+    eventually(lambda: tree.find("sleep", "7102"))  # during an exec, /proc shows no environment
 
     def notify(message):
-        subprocess.run(["notify", message], env=environment(pid), check=True)
+        subprocess.run(["notify", message], env=eventually(lambda: environment(pid)), check=True)
 
     tree.ctl("upgrade")
     notify("WATCHDOG_USEC=1000000")
@@ -317,7 +318,8 @@ def test_an_exit_a_signal_and_a_request_during_the_switch_are_handled_after_it(s
 def test_it_does_not_wait_for_starts_stops_and_on_down_commands(supd, folder):
     on_down = {"command": 'echo told >>"$JOURNAL"; while test -e busy; do sleep 0.01; done; echo finished'}
     tree = supd(
-        actor("a", "--hold hold --linger linger"), actor("m", monitors=["a"], on_down=on_down, shutdown="1m")
+        actor("a", "--hold hold --linger linger", shutdown="1m"),
+        actor("m", monitors=["a"], on_down=on_down, shutdown="1m"),
     )
     for name in ("hold", "linger", "busy"):
         (folder / name).touch()
@@ -409,7 +411,7 @@ def test_descriptors_neither_reach_workers_nor_accumulate(supd):
     tree.ctl("restart", "b")
     pid = tree.pid("b")
     eventually(lambda: sorted(descriptors(pid)) == [0, 1, 2])
-    assert "SUPD_SNAPSHOT_FD" not in environment(pid)
+    assert "SUPD_SNAPSHOT_FD" not in eventually(lambda: environment(pid))
 
 
 def test_the_snapshot_after_an_upgrade_is_the_one_before_it(supd, program):

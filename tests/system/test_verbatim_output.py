@@ -1,5 +1,6 @@
 """Output with `verbatim`, the keys that decide how a log file is made, and the file for supd's own lines."""
 
+import contextlib
 import json
 import os
 import re
@@ -23,8 +24,16 @@ def mode_of(path):
     return stat.S_IMODE(os.stat(path).st_mode)
 
 
+def wait_file(path, condition):
+    def is_met():
+        with contextlib.suppress(FileNotFoundError):
+            return condition(Path(path).read_bytes())
+
+    eventually(is_met, f"the right bytes in {path}")
+
+
 def wait_bytes(path, expected):
-    eventually(lambda: Path(path).exists() and Path(path).read_bytes() == expected)
+    wait_file(path, lambda content: content == expected)
 
 
 @pytest.fixture
@@ -107,7 +116,7 @@ def test_it_is_rotated_after_the_write_that_fills_it(supd, say):
     supd(worker("a", "cat input", output=verbatim("a.log", max_size=10, keep=2)))
     for piece, newest in [(b"123456", "a.log"), (b"one that is long", "a.log.1"), (b"0123456789", "a.log.1")]:
         say(piece)
-        eventually(lambda: Path(newest).exists() and Path(newest).read_bytes().endswith(piece))
+        wait_file(newest, lambda content: content.endswith(piece))
     wait_bytes("a.log", b"")
     assert Path("a.log.2").read_bytes() == b"123456one that is long"
 
@@ -120,7 +129,7 @@ def test_it_stays_verbatim_through_an_upgrade_and_a_recovery(supd, say):
         say(b"piece\nmore ")
         said += b"piece\nmore "
         wait_bytes("a.log", said)
-    eventually(lambda: len(re.findall(r"Z a (more )?piece\n", tree.stdout())) == 3)
+        eventually(lambda: len(re.findall(r"Z a (more )?piece\n", tree.stdout())) == said.count(b"piece"))
 
 
 def test_create_mode_is_for_a_new_file_and_less_the_umask(supd):
@@ -170,7 +179,7 @@ def test_log_file_has_every_line_through_an_upgrade_a_recovery_and_the_exit(supd
     tree = supd(daemon(log_file="own.log"), worker("a", "sleep inf"))
     assert tree.call("ping")["log_file"] == str(folder / "own.log")
     tree.ctl("upgrade")
-    eventually(lambda: "upgraded" in Path("own.log").read_text())
+    wait_file("own.log", lambda content: b"upgraded" in content)
     tree.crash_daemon()
     assert tree.terminate() == 0
     assert Path("own.log").read_text() == tree.stderr()

@@ -1,13 +1,17 @@
 """The key `watch`, on real files. tests/unit has the rules of the engine and of patterns."""
 
+import contextlib
 import os
 import shutil
 import signal
 import socket
+import time
 from pathlib import Path
 
 import pytest
 from harness import actor, descriptors, eventually, pool, proc_status, run, stays, suspend, worker
+
+CLOCK_REALTIME_COARSE = 5
 
 
 @pytest.fixture
@@ -40,6 +44,23 @@ def wait_watched(tree, path):
     eventually(lambda: path.stat().st_ino in watched_inodes(tree))
 
 
+@contextlib.contextmanager
+def in_one_burst(tree):
+    """Even a save has two steps, which a pause of the test would turn into two changes."""
+    pid = tree.daemon_pid
+    suspend(pid)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def wait_for_file_clock():
+    """A file's times lag by up to a tick of the kernel, so it could seem older than a run that it follows."""
+    now = time.time()
+    eventually(lambda: time.clock_gettime(CLOCK_REALTIME_COARSE) > now)
+
+
 def restarts_for(tree, files):
     """A file that was wrongly counted before would show in the log."""
     __tracebackhide__ = True
@@ -54,14 +75,16 @@ def test_a_save_by_renaming_restarts_once_and_is_named(supd, app):
         save(app / name)
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(app / "socket"))
-    save(app / "src/main.tmp")
-    (app / "src/main.tmp").rename(app / "src/main.py")
+    with in_one_burst(tree):
+        save(app / "src/main.tmp")
+        (app / "src/main.tmp").rename(app / "src/main.py")
     restarts_for(tree, "src/main.py")
     assert tree.wait_event("changed", "a")["message"] == "src/main.py changed; restarting a"
     assert "src/main.py changed" in tree.ctl("why", "a").stdout
     assert (app / "node_modules").stat().st_ino not in watched_inodes(tree)
     (app / "socket").unlink()
-    save(app / "../lib/x/util.py")
+    with in_one_burst(tree):
+        save(app / "../lib/x/util.py")
     restarts_for(tree, "../lib/x/util.py")
 
 
@@ -70,6 +93,7 @@ def test_folders_are_followed_as_they_come_move_and_go(supd, folder, app):
         actor("a", watch="src/**/*.py", directory="app"), worker("holder", "sleep 99", directory="app/src")
     )
     wait_watched(tree, app / "src")
+    eventually(lambda: proc_status(tree.daemon_pid)["Threads"] == ["1"], "the first walk to end")
     save(folder / "outside/deep/new.py")
     (folder / "outside").rename(app / "src/package")
     restarts_for(tree, "src/package/deep/new.py")
@@ -78,7 +102,8 @@ def test_folders_are_followed_as_they_come_move_and_go(supd, folder, app):
     save(folder / "outside/deep/new.py")
     shutil.rmtree(app / "src")
     restarts_for(tree, "src/main.py")
-    save(app / "src/again.py")
+    with in_one_burst(tree):
+        save(app / "src/again.py")
     restarts_for(tree, "src/again.py")
 
 
@@ -90,13 +115,15 @@ def test_links_lead_to_their_files(supd, folder, app):
     (folder / "current").symlink_to("app")
     tree = supd(actor("a", watch=["src", "settings"], directory="current"))
     wait_watched(tree, app / "src")
-    (folder / "common/settings").rename(folder / "common/settings~")
-    save(folder / "common/settings")
+    with in_one_burst(tree):
+        (folder / "common/settings").rename(folder / "common/settings~")
+        save(folder / "common/settings")
     restarts_for(tree, "settings")
     (folder / "next").symlink_to("release-2")
     (folder / "next").rename(folder / "current")
     tree.expect("stop a", "start a")
-    save(folder / "release-2/src/other.py")
+    with in_one_burst(tree):
+        save(folder / "release-2/src/other.py")
     restarts_for(tree, "src/other.py")
 
 
@@ -115,14 +142,17 @@ def test_a_burst_is_one_change_and_so_is_an_overflow(supd, app):
     (app / "unseen").mkdir()
     os.kill(tree.daemon_pid, signal.SIGCONT)
     restarts_for(tree, "more files than the kernel could list")
-    save(app / "unseen/new.py")
+    with in_one_burst(tree):
+        save(app / "unseen/new.py")
     restarts_for(tree, "unseen/new.py")
 
 
 def test_its_own_output_restarts_nothing_and_supd_then_sleeps(supd, folder, app):
     command = "sh -c 'echo hello; exec actor'"
     tree = supd(worker("a", command, watch=[".", "!journal"], ready={"fd": 3}, output={"file": "app/out"}))
-    save(app / "src/main.py")
+    wait_watched(tree, app / "src")
+    with in_one_burst(tree):
+        save(app / "src/main.py")
     restarts_for(tree, "app/src/main.py")
     pid = tree.daemon_pid
 
@@ -150,11 +180,15 @@ def test_a_fix_ends_the_backoff_of_every_instance(supd, app):
 def test_a_reload_and_add_change_what_is_watched_and_leave_no_descriptor(supd, app):
     tree = supd(actor("a", directory="app"))
     wait_watched(tree, tree.socket)
-    before = descriptors(tree.daemon_pid)
+    with tree.client() as client:
+        client.call("ping")  # by its reply, supd has closed the connections before it
+        before = len(descriptors(tree.daemon_pid)) - 1
     save(app / "src/main.py")
     tree.write(watcher("src"))
     tree.ctl("reload")
-    save(app / "src/new.py")
+    wait_watched(tree, app / "src")
+    with in_one_burst(tree):
+        save(app / "src/new.py")
     restarts_for(tree, "src/new.py")
     tree.write(actor("a", directory="app"))
     tree.ctl("reload")
@@ -162,19 +196,24 @@ def test_a_reload_and_add_change_what_is_watched_and_leave_no_descriptor(supd, a
         "add", supervisor="root", name="b", keys='command = "actor"\nwatch = "app"', folder=str(app.parent)
     )
     tree.expect("start b")
-    save(app / "src/main.py")
+    wait_watched(tree, app / "src")
+    with in_one_burst(tree):
+        save(app / "src/main.py")
     tree.expect("stop b", "start b")
     tree.ctl("stop", "b")
     tree.ctl("remove", "b")
-    eventually(lambda: len(descriptors(tree.daemon_pid)) == len(before))
+    eventually(lambda: len(descriptors(tree.daemon_pid)) == before)
 
 
 def test_an_upgrade_and_a_recovery_lose_no_change_and_repeat_none(supd, app):
     tree = supd(watcher("src"))
     wait_watched(tree, app / "src")
-    save(app / "src/first.py")
+    wait_for_file_clock()
+    with in_one_burst(tree):
+        save(app / "src/first.py")
     tree.ctl("upgrade")
     restarts_for(tree, "src/first.py")
+    wait_for_file_clock()
     with tree.daemon_down():
         save(app / "src/second.py")
     restarts_for(tree, "src/second.py")
@@ -193,7 +232,8 @@ def test_a_limit_of_the_kernel_is_named_with_its_cure(supd, app, limit):
     tree.ctl("restart", "a")
     tree.expect("stop a", "start a")
     wait_watched(tree, app / "src")
-    save(app / "src/main.py")
+    with in_one_burst(tree):
+        save(app / "src/main.py")
     restarts_for(tree, "src/main.py")
 
 

@@ -1,5 +1,6 @@
 """`directories`, and a log file's `mode` and `owner`."""
 
+import contextlib
 import os
 import stat
 
@@ -102,7 +103,12 @@ def test_a_log_file_has_its_mode_and_owner_through_rotation_and_deletion(supd, f
     tree = supd(worker("a", "while seq 9; do sleep 0.01; done", **keys), umask=0o077)
     eventually(lambda: os.path.exists("logs/out.1"))
     tree.ctl("stop", "a")
-    assert permissions("logs/out") == permissions("logs/out.1") == (1234, 4321, 0o664)
+
+    def both_are_right():  # the last lines may still be on their way, and bring about a rotation
+        with contextlib.suppress(FileNotFoundError):
+            return permissions("logs/out") == permissions("logs/out.1") == (1234, 4321, 0o664)
+
+    eventually(both_are_right)
     assert permissions("errors") == (0, 0, 0o600) and permissions("logs") == (0, 0, 0o755)
     os.unlink("errors")
     tree.ctl("start", "a")

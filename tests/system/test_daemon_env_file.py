@@ -12,11 +12,6 @@ cat >snapshot && exec supd "$1" snapshot
 """
 
 
-def environment_of(pid):
-    """/proc shows none until an exec is complete, which supd does not wait for."""
-    return eventually(lambda: environment(pid))
-
-
 def test_it_supplies_substitutions_workers_and_command_but_the_real_environment_wins(supd):
     Path(".env").write_text("A=file\nB=file\nC=file\nSPACED='a  $b'\nWANTED=no\n")
     tree = supd(
@@ -31,7 +26,7 @@ def test_it_supplies_substitutions_workers_and_command_but_the_real_environment_
     )
     tree.wait_output(r"a file real own file a  \$b real$")
     tree.wait_output("^command file real$")
-    assert "A" not in environment_of(tree.pid("clean"))
+    assert "A" not in environment(tree.pid("clean"))
     assert tree.children() == ["a", "clean"]
 
 
@@ -45,7 +40,7 @@ def test_a_reload_restarts_the_workers_that_use_a_changed_file(supd):
     assert tree.ctl("reload").stdout == "nothing has changed\n"
     Path(".env").write_text("A=2\n")
     assert tree.ctl("reload").stdout == "restart a: its [daemon] env_file changed\n"
-    assert environment_of(tree.pid("a"))["A"] == "2" and tree.pid("clean") == clean
+    assert environment(tree.pid("a"))["A"] == "2" and tree.pid("clean") == clean
     Path(".env").write_text(f"A=3\n{SECRET}\n")
     refused = tree.ctl("reload", status=1).stderr
     assert ".env:2: expected NAME=value" in refused and SECRET not in refused
@@ -79,7 +74,7 @@ def test_a_value_is_in_no_message_setting_alert_journal_or_snapshot(supd, folder
     assert [text for text in texts if SECRET in text] == []
 
     tree.ctl("restart", "a")
-    assert environment_of(tree.pid("a"))["URL"] == f"db://{SECRET}@x"
+    assert environment(tree.pid("a"))["URL"] == f"db://{SECRET}@x"
 
 
 def test_an_error_in_the_tree_file_names_the_variable_and_not_its_value(folder):

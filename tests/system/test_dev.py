@@ -18,11 +18,6 @@ def settings(tree, name):
     return keys
 
 
-def environment_of(pid):
-    """/proc shows none until an exec is complete, which supd does not wait for."""
-    return eventually(lambda: environment(pid))
-
-
 def save(path, text):
     """As most editors do."""
     Path("new").write_text(text)
@@ -46,7 +41,7 @@ def test_the_defaults_yield_to_the_file_and_reach_added_workers_and_supervisor_p
     tree.ctl("add", "root", "added", "--", "sleep", "inf")
     for name in "plain", "added", "inner/deep":
         assert settings(tree, name).items() >= {"optional": True, "keep_trying": True, "tty": True}.items()
-        assert environment_of(tree.pid(name))["GREETING"] == "hello"
+        assert environment(tree.pid(name))["GREETING"] == "hello"
     assert not settings(tree, "own").keys() & {"optional", "keep_trying", "tty"}
     assert "tty" not in settings(tree, "apart")
     assert settings(tree, "root")["intensity"] == "infinity"
@@ -113,7 +108,7 @@ def test_an_edit_reloads_the_tree_and_a_broken_one_is_harmless(supd):
         save(".env", "A=1\n")
     second = tree.wait_replaced("a", first)["pid"]
     save(".env", "A=2\n")
-    assert environment_of(tree.wait_replaced("a", second)["pid"])["A"] == "2"
+    assert environment(tree.wait_replaced("a", second)["pid"])["A"] == "2"
 
 
 def test_only_leaves_the_rest_stopped_on_purpose(supd):

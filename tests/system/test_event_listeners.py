@@ -180,7 +180,7 @@ def test_groups_and_the_shutdown_have_events(start):
     notes(3)
     tree.write(*first, slow, listener(name="late", events="PROCESS_STATE_STOPPED,PROCESS_GROUP"))
     tree.ctl("reload")
-    notes(6), eventually(Path("trapped").exists)
+    notes(6), notes(1, "late"), eventually(Path("trapped").exists)
     tree.terminate()
     heard = [(note["eventname"].split("_")[-1], note["payload"][10:-1]) for note in notes()]
     assert heard[:3] == [("ADDED", "ear"), ("ADDED", "old"), ("RUNNING", "")]
@@ -224,7 +224,7 @@ def test_it_is_the_main_process_with_its_own_user(start, main, keys):
     assert int(proc_status(pid)["SigBlk"][0], 16) == 0 and "SUPD_STATE_DIR" not in environment(pid)
     assert "eventname:PROCESS_STATE_STARTING" in tree.notes()[0]
     tree.ctl("stop", "ear")
-    assert Path("ear.log").read_text() == "READY\n"
+    eventually(lambda: Path("ear.log").read_text() == "READY\n")
     assert not [each for each in descendants() if "listener" in argv(each)] and "killing" not in tree.stderr()
 
 

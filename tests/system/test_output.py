@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 from datetime import datetime
 
 import pytest
@@ -126,9 +127,14 @@ def test_a_file_is_appended_to_across_restarts(supd, folder):
 
 def test_a_workers_last_line_is_in_its_file_when_its_exit_is_reported(supd, folder):
     tree = supd(RAW, step("a", "printf last", output={"file": "a.log"}, autostart=False))
+    log, times = folder / "a.log", []
     for runs in range(1, 21):
+        began = time.monotonic()
         tree.call("start", names=["a"])
-        assert (folder / "a.log").read_text() == "last\n" * runs
+        times.append(time.monotonic() - began)
+        # supd waits for a write for 50 ms at most, and not at all once such waits have added up to 100 ms.
+        assert log.read_text() == "last\n" * runs or times[-1] >= 0.05 or sum(times) >= 0.1
+        eventually(lambda: log.read_text() == "last\n" * runs)
 
 
 @pytest.mark.parametrize("overflow", ["block", "drop"])

@@ -88,6 +88,17 @@ def test_a_save_by_renaming_restarts_once_and_is_named(supd, app):
     restarts_for(tree, "../lib/x/util.py")
 
 
+def test_a_restart_waits_for_the_files_to_be_quiet(supd, app):
+    tree = supd(watcher("src"))
+    wait_watched(tree, app / "src")
+    eventually(lambda: proc_status(tree.daemon_pid)["Threads"] == ["1"], "the first walk to end")
+    with in_one_burst(tree):
+        save(app / "src/main.py")
+        saved = time.monotonic()
+    restarts_for(tree, "src/main.py")
+    assert time.monotonic() - saved > 0.14
+
+
 def test_folders_are_followed_as_they_come_move_and_go(supd, folder, app):
     tree = supd(
         actor("a", watch="src/**/*.py", directory="app"), worker("holder", "sleep 99", directory="app/src")

@@ -17,6 +17,7 @@ from .processes import (
     children,
     descendants,
     descriptors,
+    is_in_exec,
     proc_status,
     run,
     send,
@@ -133,8 +134,9 @@ class Supd:
         return DAEMON_CRASH.findall(self.stderr())
 
     def count_descriptors(self):
-        """Once the daemon watches its socket's file, which it begins a moment after its start."""
+        """Once the daemon watches its socket's file, a moment after its start, and its threads have ended."""
         eventually(lambda: "anon_inode:inotify" in descriptors(self.own_pid).values())
+        eventually(lambda: proc_status(self.daemon_pid)["Threads"] == ["1"])
         return len(descriptors(self.own_pid))
 
     def send(self, number):
@@ -234,9 +236,12 @@ class Supd:
         (node,) = eventually(settled, f"{name} to have a process")
         pid = node.get("pid")
         assert pid, f"{name} has no process: {node}"
-        if not self.forks:
-            return pid
-        return next(p for p in descendants(self.own_pid) if proc_status(p).get("NSpid", [0])[-1] == str(pid))
+        if self.forks:
+            pid = next(
+                p for p in descendants(self.own_pid) if proc_status(p).get("NSpid", [0])[-1] == str(pid)
+            )
+        eventually(lambda: not is_in_exec(pid), f"{name} to finish its exec")
+        return pid
 
     def wait_until(self, name, condition, what):
         __tracebackhide__ = True

@@ -1,6 +1,7 @@
 """Running, finding and ending processes. Only those below the test's own process are ever signalled."""
 
 import contextlib
+import itertools
 import os
 import re
 import signal
@@ -12,6 +13,10 @@ from .waiting import PATIENCE, eventually
 
 PYTHON = "/usr/bin/python3"
 SANITIZER_REPORT = re.compile(r"ERROR: \w+Sanitizer|: runtime error: ")
+FLAGS, END_OF_ENVIRONMENT = 9, 51  # fields of /proc/PID/stat
+FORKED_WITHOUT_EXEC = 0x40
+FIRST_PORT = 20_000 + 500 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
+ports = itertools.cycle(range(FIRST_PORT, FIRST_PORT + 500))
 
 
 def run(*command, status=0, **options):
@@ -47,8 +52,31 @@ def argv(pid):
     return read_proc(pid, "cmdline").split("\0")[:-1]
 
 
+def stat_field(pid, number):
+    """Numbered as in proc(5), from 4 on. It is None once the process is dead."""
+    fields = read_proc(pid, "stat").rpartition(") ")[2].split()
+    return int(fields[number - 3]) if fields and fields[0] not in "XZ" else None
+
+
+def is_in_exec(pid):
+    """supd takes an exec for done while /proc still shows supd's arguments and variables, or none."""
+    is_copy_of_supd = (stat_field(pid, FLAGS) or 0) & FORKED_WITHOUT_EXEC and read_proc(
+        pid, "comm"
+    ) == "supd\n"
+    return is_copy_of_supd or stat_field(pid, END_OF_ENVIRONMENT) == 0
+
+
 def environment(pid):
-    return dict(entry.split("=", 1) for entry in read_proc(pid, "environ").split("\0") if "=" in entry)
+    def read():  # a shell's `exec` empties it for a moment, so an empty one must stay so
+        text = read_proc(pid, "environ")
+        return (
+            [text]
+            if text or (stat_field(pid, END_OF_ENVIRONMENT) != 0 and not read_proc(pid, "environ"))
+            else None
+        )
+
+    (text,) = eventually(read, f"process {pid} to finish its exec")
+    return dict(entry.split("=", 1) for entry in text.split("\0") if "=" in entry)
 
 
 def descriptors(pid):
@@ -99,5 +127,9 @@ def end_children(spared):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Each of pytest's processes has a range of its own, below those that the kernel gives to clients."""
+    for port in itertools.islice(ports, 500):
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise AssertionError(f"no port from {FIRST_PORT} on is free")

@@ -53,13 +53,16 @@ function(supd_favour_speed)
     endif()
 endfunction()
 
-# Templates give many functions the same code, and gold can keep one copy. Not every system has gold.
-function(supd_fold_identical_code program)
-    set(options -fuse-ld=gold -Wl,--icf=safe)
+# The code of one short task is scattered over the whole program. Linux maps that 64 KiB at a time, which costs a
+# fifth of the time of `supctl status NAME`, and a restart misses the CPU's cache of pages at nearly every call. So
+# the linker is told to put such code together, if it takes these options. packaging/order-code makes the list, from
+# the linker's map.
+function(supd_order_code program list)
     include(CheckLinkerFlag)
-    check_linker_flag(CXX "${options}" HAS_CODE_FOLDING)
-    if(HAS_CODE_FOLDING AND CMAKE_BUILD_TYPE STREQUAL Release)
-        target_link_options(${program} PRIVATE ${options})
+    check_linker_flag(CXX "${ARGN}" CAN_ORDER_${program})
+    if(CAN_ORDER_${program})
+        target_link_options(${program} PRIVATE ${ARGN} "LINKER:-Map=${PROJECT_BINARY_DIR}/${program}.map")
+        set_property(TARGET ${program} PROPERTY LINK_DEPENDS ${list})
     endif()
 endfunction()
 

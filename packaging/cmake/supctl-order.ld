@@ -1,4 +1,4 @@
-/* Made by packaging/order-startup. supctl/CMakeLists.txt gives the reason. */
+/* Made by packaging/order-code. packaging/cmake/Toolchain.cmake gives the reason. */
 SECTIONS { .text.first : {
 *(.text._ZN12_GLOBAL__N_113constant_initD2Ev)
 *(.text._ZN12_GLOBAL__N_113constant_initINS_21system_error_categoryEED2Ev)

@@ -102,9 +102,10 @@ void Reaper::read_signals() {
     report_stop_of_command();
     take_forwarded_signals();
     is_explained |= take_forwarded_exits();
+    // Several exits can share one CHLD, so the scan for the others is never skipped. But it comes after the
+    // replacement of this one has been spawned, and a costly one is postponed.
+    if (is_explained && handlers_.before_other_work) handlers_.before_other_work();
     if (!is_explained || throttle_.is_scan_cheap()) return scan(is_explained);
-    // Several exits can share one CHLD, so the scan for the others is postponed, never skipped. It then also
-    // comes after the replacement of this one has been spawned.
     if (!deferred_scan_.is_running()) deferred_scan_.start_at(throttle_.next_scan());
 }
 

@@ -162,7 +162,10 @@ void Daemon::close_unused_sockets() {
 void Daemon::when_idle() {
     close_unused_sockets();
     // A parsed file and a queue of starts take several times the memory of the tree that they leave.
-    if (std::exchange(wants_trim_, false)) ::malloc_trim(0);
+    if (std::exchange(wants_trim_, false)) {
+        if (actions_.empty()) actions_ = journal::ActionQueue{actions_.taken()};
+        ::malloc_trim(0);
+    }
     if (!finished_) return;
     if (helpers_.is_idle() && alerts_.is_idle()) return loop_.stop();
     if (!exit_deadline_.is_running())

@@ -32,7 +32,7 @@ Processes::Processes(loop::Loop& loop, process::SharedState& shared, JournalFile
       limits({loop, logs, families, !settings.name_prefix.empty(),
               [this](Slot slot) { return is_executing(slot); },
               [this](Slot slot, uint64_t bytes) {
-                  claims_[slot].owner->memory_exceeded(claims_[slot].key, bytes);
+                  owner_of(claims_[slot]).memory_exceeded(claims_[slot].key, bytes);
               }}),
       loop_(loop),
       shared_(shared),
@@ -114,10 +114,10 @@ bool Processes::wait_for_oldest_spawn() {
     executing_.erase(execution);
     const Claim claim = claims_[slot];
     if (*outcome) {
-        claim.owner->executed(claim.key, families.main_of(slot));
+        owner_of(claim).executed(claim.key, families.main_of(slot));
     } else {
         families.abandon(slot);
-        claim.owner->exec_failed(claim.key, outcome->error());
+        owner_of(claim).exec_failed(claim.key, outcome->error());
         release(slot);
     }
     return true;
@@ -170,7 +170,7 @@ void Processes::check_execution(Slot slot) {
     if (found == executing_.end() || found->second.is_cancelled) return;
     if (const std::optional<Result<>> outcome = found->second.outcome(); !outcome || !*outcome) return;
     executing_.erase(found);
-    claims_[slot].owner->executed(claims_[slot].key, families.main_of(slot));
+    owner_of(claims_[slot]).executed(claims_[slot].key, families.main_of(slot));
 }
 
 bool Processes::has_unreported_exit(Slot slot) const {
@@ -199,7 +199,9 @@ bool Processes::cancel_execution(Slot slot) {
 
 void Processes::claim(Slot slot, ProcessOwner& owner, uint32_t key) {
     if (slot >= claims_.size()) claims_.resize(slot + 1);
-    claims_[slot] = {&owner, key};
+    const auto index = static_cast<uint32_t>(std::ranges::find(owners_, &owner) - owners_.begin());
+    if (index == owners_.size()) owners_.push_back(&owner);
+    claims_[slot] = {index, key};
 }
 
 // Only after the owner has recorded the exit, so that the journal never has two families in one slot.
@@ -222,7 +224,7 @@ void Processes::restore(const process::SavedFamilies& saved) {
         if (family.start_time) watch_successor(family.slot);
     }
     for (Slot slot = 0; slot < claims_.size(); ++slot) {
-        if (claims_[slot].owner == nullptr) free_slots_.push_back(slot);
+        if (claims_[slot].owner == 0) free_slots_.push_back(slot);
     }
 }
 
@@ -233,17 +235,17 @@ void Processes::reaped(const process::Exit& exit) {
     if (const auto execution = executing_.extract(main->slot)) {
         const Result<> outcome = execution.mapped().outcome_after(exit);
         if (!outcome && !main->family_remains) {
-            claim.owner->exec_failed(claim.key, outcome.error());
+            owner_of(claim).exec_failed(claim.key, outcome.error());
             return release(main->slot);
         }
-        claim.owner->executed(claim.key, exit.pid);
+        owner_of(claim).executed(claim.key, exit.pid);
     }
-    claim.owner->main_exited(claim.key, exit, main->family_remains);
+    owner_of(claim).main_exited(claim.key, exit, main->family_remains);
     if (!main->family_remains) release(main->slot);
 }
 
 void Processes::family_exited(Slot slot) {
-    claims_[slot].owner->family_exited(claims_[slot].key);
+    owner_of(claims_[slot]).family_exited(claims_[slot].key);
     release(slot);
 }
 

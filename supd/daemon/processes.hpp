@@ -74,7 +74,7 @@ public:
 
 private:
     struct Claim {
-        ProcessOwner* owner = nullptr;
+        uint32_t owner = 0;  // its index in `owners_`, which is 0 for none
         uint32_t key = 0;
     };
 
@@ -87,6 +87,7 @@ private:
         Result<> outcome_after(const process::Exit& exit) const;
     };
 
+    ProcessOwner& owner_of(const Claim& claim) const { return *owners_[claim.owner]; }
     void release(Slot slot);
     void watch_executions();
     void poll_executions();
@@ -100,6 +101,7 @@ private:
     loop::Loop& loop_;
     process::SharedState& shared_;
     JournalFiles& journal_;
+    std::vector<ProcessOwner*> owners_{nullptr};
     std::vector<Claim> claims_;  // by slot
     std::vector<Slot> free_slots_;
     std::map<Slot, Execution> executing_;

@@ -44,7 +44,7 @@ SavedStream Streams::description_of(int fd) const {
     return {fd,
             stream.serial,
             stream.name,
-            destination.path,
+            destination.path == stdout_path ? "" : destination.path,
             stream.pass_through,
             "",
             destination.file ? destination.file->settings : FileSettings{},
@@ -85,7 +85,8 @@ void Streams::recover(const Saved& described) {
     for (const SavedStream& old : described.streams) {
         if (!is_still_open(old)) continue;
         Destination& destination =
-            destinations_.open_file(old.path, old.settings, {.real_path = old.real_path});
+            old.path.empty() ? destinations_.out()
+                             : destinations_.open_file(old.path, old.settings, {.real_path = old.real_path});
         const Result<> adopted = adopt(UniqueFd{old.fd}, stream_of(old, &destination));
         if (!adopted)
             destinations_.log(
@@ -98,6 +99,7 @@ void Streams::save(Saved& saved) const {
     saved.last_serial = described.last_serial;
     saved.streams = std::move(described.streams);
     for (SavedStream& each : saved.streams) {
+        each.path = by_fd_[each.fd].destination->path;
         if (const auto& read_state = by_fd_[each.fd].read_state) each.partial = read_state->buffer.partial;
     }
 }

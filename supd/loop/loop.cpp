@@ -88,13 +88,13 @@ void Loop::run() { uv_run(raw(), UV_RUN_DEFAULT); }
 
 void Loop::stop() { uv_stop(raw()); }
 
-Timer::Timer(Loop& loop, Callback fire) : handle_(new Handle) {
-    handle_->run = std::move(fire);
-    uv_timer_init(loop.raw(), &handle_->timer);
-}
-
 void Timer::start_at(Time deadline) {
-    if (deadline == handle_->deadline) return;
+    if (deadline == (handle_ ? handle_->deadline : never)) return;
+    if (!handle_) {
+        handle_.reset(new Handle);
+        handle_->run = std::move(fire_);
+        uv_timer_init(loop_->raw(), &handle_->timer);
+    }
     handle_->deadline = deadline;
     if (deadline == never) {
         uv_timer_stop(&handle_->timer);
@@ -103,7 +103,7 @@ void Timer::start_at(Time deadline) {
     }
 }
 
-bool Timer::is_running() const { return handle_->deadline != never; }
+bool Timer::is_running() const { return handle_ && handle_->deadline != never; }
 
 Deferred::Deferred(Loop& loop, Callback run) : handle_(new Handle) {
     handle_->run = std::move(run);

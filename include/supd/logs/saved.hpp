@@ -21,7 +21,9 @@ struct SavedStream {
     int fd = -1;
     uint32_t serial = 0;
     std::string name;
-    std::string path;  // the path of a SavedFile, "/dev/stdout" or "/dev/stderr"
+    // The path of a SavedFile, "/dev/stdout" or "/dev/stderr". The journal, which stays in memory, leaves out
+    // the usual "/dev/stdout".
+    std::string path;
     bool pass_through = false;
     std::string partial;
     FileSettings settings;  // of its file, so that `Logs::recover` needs no SavedFile

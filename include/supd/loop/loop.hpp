@@ -47,7 +47,7 @@ using OwnedHandle = std::unique_ptr<Handle, CloseHandle>;
 // Fires once for each `start`, never early, and at least a millisecond later so that it cannot starve I/O.
 class Timer {
 public:
-    Timer(Loop& loop, Callback fire);
+    Timer(Loop& loop, Callback fire) : loop_(&loop), fire_(std::move(fire)) {}
 
     void start(Duration wait) { start_at(after(now(), wait)); }
     void start_at(Time deadline);  // `never` stops it
@@ -55,7 +55,9 @@ public:
     bool is_running() const;
 
 private:
-    OwnedHandle handle_;
+    Loop* loop_;
+    Callback fire_;       // until the handle has it
+    OwnedHandle handle_;  // made at the first start, which most timers never have
 };
 
 // Runs its callback once in the next loop iteration, however often it is scheduled before then.

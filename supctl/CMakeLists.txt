@@ -5,8 +5,3 @@ foreach(module ${modules})
 endforeach()
 
 supd_program(supctl supd_commands supd_supervisorctl)
-
-if(SUPD_STATIC)
-    set(order ${PROJECT_SOURCE_DIR}/packaging/cmake/supctl-order.ld)
-    supd_order_code(supctl ${order} -T${order})
-endif()

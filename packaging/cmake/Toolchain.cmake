@@ -53,16 +53,16 @@ function(supd_favour_speed)
     endif()
 endfunction()
 
-# The code of one short task is scattered over the whole program. Linux maps that 64 KiB at a time, which costs a
-# fifth of the time of `supctl status NAME`, and a restart misses the CPU's cache of pages at nearly every call. So
-# the linker is told to put such code together, if it takes these options. packaging/order-code makes the list, from
-# the linker's map.
-function(supd_order_code program list)
+# The code and data of one short task are scattered over the whole program. Linux maps that 64 KiB at a time, which
+# costs a fifth of the time of `supctl status NAME`, and a restart misses the CPU's cache of pages at nearly every
+# call. So the linker is told to put them together. packaging/order-code makes its script, from the map.
+function(supd_order_code program)
+    set(script ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${program}-order.ld)
     include(CheckLinkerFlag)
-    check_linker_flag(CXX "${ARGN}" CAN_ORDER_${program})
-    if(CAN_ORDER_${program})
-        target_link_options(${program} PRIVATE ${ARGN} "LINKER:-Map=${PROJECT_BINARY_DIR}/${program}.map")
-        set_property(TARGET ${program} PROPERTY LINK_DEPENDS ${list})
+    check_linker_flag(CXX "-T${script}" HAS_SECTION_INSERTION)
+    if(HAS_SECTION_INSERTION)
+        target_link_options(${program} PRIVATE "-T${script}" "LINKER:-Map=${PROJECT_BINARY_DIR}/${program}.map")
+        set_property(TARGET ${program} PROPERTY LINK_DEPENDS ${script})
     endif()
 endfunction()
 
@@ -83,5 +83,8 @@ function(supd_program name)
     target_link_libraries(${name} PRIVATE ${ARGN})
     if(CMAKE_BUILD_TYPE STREQUAL Release)
         supd_set_symbols_aside(${name})
+    endif()
+    if(SUPD_STATIC)
+        supd_order_code(${name})
     endif()
 endfunction()

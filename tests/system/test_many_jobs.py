@@ -66,20 +66,22 @@ def test_ten_thousand_jobs_leave_memory_flat(supd, folder):
     with tree.client() as client:
 
         def least_over(count):
-            """The journal grows from one checkpoint to the next."""
             samples = []
             for _ in range(10):
                 run_jobs(client, count // 10)
-                samples.append((heap_kib(tree), journal_kib(tree)))
-            return [min(each) for each in zip(*samples)]
+                samples.append(heap_kib(tree))
+            return min(samples)
 
         watcher, open_at_start = tree.pid("watcher"), len(descriptors(tree.own_pid))
         run_jobs(client, 1000)  # which fill the history, and the pools' lists of finished instances
-        heap, journal = least_over(500)
+        heap = least_over(500)
+        # The journal is shortened only in a pause, which the thread for log files also takes to end.
+        eventually(lambda: proc_status(tree.daemon_pid)["Threads"] == ["1"])
+        journal = journal_kib(tree)
         run_jobs(client, 9500)
-        later_heap, later_journal = least_over(500)
+        later_heap = least_over(500)
     assert later_heap - heap < MOST_GROWTH_KIB
-    assert later_journal < 2 * journal
+    eventually(lambda: journal_kib(tree) < 2 * journal)
     assert tree.pid("watcher") == watcher  # no job's log file has counted as a change
     eventually(lambda: len(descriptors(tree.own_pid)) <= open_at_start + 5)
     eventually(lambda: count_directories(folder / "state") < 300)

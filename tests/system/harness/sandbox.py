@@ -12,8 +12,12 @@ from .waiting import eventually
 NOBODY = 65534
 PID_1 = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
 
-# With a /run and a network of its own, no default socket leads to a supd that is not the test's.
-PRIVATE = "mount -t tmpfs -o mode=755 tmpfs /run; busybox ip link set lo up"
+# With these directories and a network of its own, no default socket leads to a supd that is not the test's.
+PRIVATE = (
+    "mount -t tmpfs -o mode=755 tmpfs /run; busybox ip link set lo up; "
+    f"setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups mkdir -p -m 700 /tmp/supd-{NOBODY}; "
+    f"mount -t tmpfs -o mode=700,uid={NOBODY},gid={NOBODY} tmpfs /tmp/supd-{NOBODY}"
+)
 READ_ONLY = 'findmnt -rno TARGET | grep -v ^/proc | while read -r m; do mount -o remount,bind,ro "$m"; done'
 
 

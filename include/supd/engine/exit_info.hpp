@@ -29,7 +29,8 @@ SUPD_ENUM(ExitReason,
           by_user, by_strategy, by_reload, with_supervisor, by_shutdown, by_watch, with_owner,
           without_caller);
 
-// How a child exited or, while it is stopping, as much of that as is known.
+// How a child exited or, while it is stopping, as much of that as is known. Every Node has one, so its flags
+// are bit-fields.
 struct ExitInfo {
     ExitReason reason = ExitReason::none;
     bool main_exited : 1 = false;    // so `code` and `signal` are known
